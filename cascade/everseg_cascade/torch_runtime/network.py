@@ -1,0 +1,78 @@
+"""A timm model as the cascade's backbone: bytes in; patches, middle patches and a summary out.
+
+This is what gets exported to ONNX, so both runtimes compute the same function.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional
+
+Outputs = tuple[Tensor, Tensor, Tensor]
+
+
+def create_model(architecture: str, options: dict[str, Any], *, pretrained: bool = False) -> Any:
+    return timm.create_model(architecture, pretrained=pretrained, num_classes=0, **options).eval()
+
+
+class Network(nn.Module):
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.model = model
+        self.mean = nn.Buffer(255 * torch.tensor(mean))
+        self.scale = nn.Buffer(1 / (255 * torch.tensor(std)))
+
+    def forward(self, pixels: Tensor) -> Outputs:
+        """uint8 (B, H, W, 3) to float16 (B, rows, columns, D), the same for M, and (B, D)."""
+        images = ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
+        is_plain_vit = type(self.model) is VisionTransformer
+        patches, middle, summary = self._vit(images) if is_plain_vit else self._stages(images)
+        return patches.half(), middle.half(), summary.half()
+
+    def _vit(self, images: Tensor) -> Outputs:
+        model = self.model
+        grid = model.patch_embed.proj(images).permute(0, 2, 3, 1)
+        batch, rows, columns, width = grid.shape
+        tokens = model.patch_embed.norm(grid) + self._positions(rows, columns)
+        tokens = tokens.reshape(batch, rows * columns, width)
+        count = model.num_prefix_tokens
+        if count:
+            prefix = torch.cat([t for t in (model.cls_token, model.reg_token) if t is not None], 1)
+            if not model.no_embed_class:
+                prefix = prefix + model.pos_embed[:, :count]
+            tokens = torch.cat([prefix.expand(batch, -1, -1), tokens], 1)
+        split = 2 * len(model.blocks) // 3
+        middle = model.blocks[:split](model.norm_pre(tokens))
+        last = model.norm(model.blocks[split:](middle))
+        return (
+            last[:, count:].reshape(batch, rows, columns, width),
+            model.norm(middle[:, count:]).reshape(batch, rows, columns, width),
+            last[:, 0] if model.cls_token is not None else last[:, count:].mean(1),
+        )
+
+    def _positions(self, rows: int, columns: int) -> Tensor:
+        """Bicubic position embeddings, as two matrix products: far cheaper than a 2-D resize."""
+        native_rows, native_columns = self.model.patch_embed.grid_size
+        table = self.model.pos_embed[0, -native_rows * native_columns :]
+        down = _bicubic_weights(native_rows, rows, table) @ table.reshape(native_rows, -1)
+        across = _bicubic_weights(native_columns, columns, table)
+        return across @ down.reshape(rows, native_columns, -1)
+
+    def _stages(self, images: Tensor) -> Outputs:
+        middle, last = self.model.forward_intermediates(images, indices=2, intermediates_only=True)
+        middle = functional.interpolate(middle, size=last.shape[-2:], mode="bilinear")
+        patches, middle = (
+            functional.layer_norm(stage.permute(0, 2, 3, 1), stage.shape[1:2])
+            for stage in (last, middle)
+        )
+        return patches, middle, patches.mean((1, 2))
+
+
+def _bicubic_weights(source: int, target: int, like: Tensor) -> Tensor:
+    identity = torch.eye(source, device=like.device)[None, None]
+    weights: Tensor = functional.interpolate(identity, size=(target, source), mode="bicubic")
+    return weights[0, 0].to(like.dtype)

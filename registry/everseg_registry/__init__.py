@@ -1,0 +1,1 @@
+"""Numbered, immutable releases of class files, in a folder or on S3."""

@@ -1,0 +1,1 @@
+"""Datasets, learners and evaluation: all that makes or measures a class."""

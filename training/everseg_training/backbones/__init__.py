@@ -1,0 +1,1 @@
+"""Making a backbone: fetch its weights, export its graph, measure its reference statistics."""
