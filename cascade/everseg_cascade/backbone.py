@@ -1,0 +1,82 @@
+"""The frozen backbone: what it is, where its files are, and what it computes."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from everseg_cascade.arrays import Bytes, Halves
+from everseg_cascade.geometry import Geometry
+from everseg_cascade.images import Size
+from everseg_cascade.reference import Reference
+
+
+class NetworkSpec(BaseModel):
+    """Enough to build the network again from its weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    digest: str
+    """Of the weights and the input normalisation."""
+    architecture: str
+    options: dict[str, Any]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    stride: int
+    fixed_size: Size | None
+    width: int
+    middle_width: int
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.stride, self.fixed_size)
+
+
+@dataclass(frozen=True)
+class BackboneFiles:
+    """A backbone on disk. `paths` has `graph` (ONNX), `weights` and `reference` (safetensors)."""
+
+    network: NetworkSpec
+    identity: str
+    paths: Mapping[str, Path]
+
+
+def identity_of(network: NetworkSpec, reference: Reference) -> str:
+    """What a class must fit. Neither the ONNX bytes, the resolution nor the precision count."""
+    digest = hashlib.sha256(network.digest.encode())
+    digest.update(reference.mean.tobytes())
+    digest.update(reference.covariance.tobytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Features:
+    """One image through the backbone. Half precision, so that a cached copy is exact."""
+
+    patches: Halves
+    """(rows, columns, width), from the last layer."""
+    middle: Halves
+    """(rows, columns, middle width), from a middle layer."""
+    summary: Halves
+    """(width,): the class token, or the mean patch where there is none."""
+
+
+class Runtime(Protocol):
+    """Runs the backbone. Implementations are safe to call from several threads."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    def run(self, pixels: Bytes) -> list[Features]:
+        """`pixels` is (batch, height, width, 3), RGB."""
+        ...

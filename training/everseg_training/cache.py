@@ -1,0 +1,51 @@
+"""Backbone features on disk, so that no image goes through the backbone twice."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import diskcache
+import platformdirs
+import safetensors.numpy
+
+from everseg_cascade.arrays import Bytes
+from everseg_cascade.backbone import Features, NetworkSpec, Runtime
+from everseg_cascade.errors import ParameterError
+
+DEFAULT_CACHE_GB = 10
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EVERSEG_CACHE") or platformdirs.user_cache_dir("everseg"))
+
+
+class CachedRuntime:
+    """A runtime that remembers. Keyed by the very pixels, so crops and flips are cached too."""
+
+    def __init__(self, runtime: Runtime, network: NetworkSpec) -> None:
+        self._runtime = runtime
+        self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
+        self._prefix = f"{network.digest}/{self.name}/{self.device}/{self.precision}"
+        try:
+            gigabytes = float(os.environ.get("EVERSEG_CACHE_GB", DEFAULT_CACHE_GB))
+        except ValueError as error:
+            raise ParameterError(f"EVERSEG_CACHE_GB must be a number: {error}") from error
+        self._cache = diskcache.Cache(
+            cache_folder() / "features",
+            size_limit=int(gigabytes * 1e9),
+            eviction_policy="least-recently-used",
+        )
+
+    def run(self, pixels: Bytes) -> list[Features]:
+        return [self._features(image) for image in pixels]
+
+    def _features(self, image: Bytes) -> Features:
+        key = f"{self._prefix}/{image.shape}/{hashlib.sha256(image.tobytes()).hexdigest()}"
+        if stored := self._cache.get(key, retry=True):
+            try:
+                return Features(**safetensors.numpy.load(stored))
+            except safetensors.SafetensorError:
+                pass  # cut short by a power loss: compute it again
+        [features] = self._runtime.run(image[None])
+        self._cache.set(key, safetensors.numpy.save(vars(features)), retry=True)
+        return features
