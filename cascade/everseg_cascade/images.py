@@ -1,14 +1,17 @@
 """Decoding: a file as a camera or an editor saved it becomes upright 8-bit RGB."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from everseg_cascade.errors import (
     Error,
@@ -25,6 +28,21 @@ SUFFIXES = frozenset(
     + [".heic", ".heif"]
 )
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow's own limit warns from 89 megapixels and refuses from 179, whatever `Limits` allows. It has
+# no setting but this one; every image opened here is held to `Limits` before it is decoded.
+Image.MAX_IMAGE_PIXELS = None
 
 with suppress(ImportError):
     import pillow_heif
@@ -64,35 +82,58 @@ class Photo:
         _check_length(len(data), limits)
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
+        _check_pixels(_canvas(data), limits)
         with _opened(data) as image:
-            width, height = image.size
-            if width * height > limits.max_pixels:
-                raise TooLargeError(
-                    f"the image is {width}x{height}; "
-                    f"the limit is {limits.max_pixels / 1e6:g} megapixels"
-                )
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
-            # Pillow turns a TIFF by itself, and reports its upright size.
-            turned = orientation in {5, 6, 7, 8} and image.format != "TIFF"
-        size = Size(height, width) if turned else Size(width, height)
-        return cls(data, size, orientation if orientation in range(1, 9) else 1)
+            size = Size(*image.size)
+            _check_pixels(size, limits)
+            orientation = _orientation(image, data)
+            if orientation >= 5 and not _turns_itself(image):
+                size = Size(size.height, size.width)
+        return cls(data, size, orientation)
 
     @classmethod
     def from_path(cls, path: Path, limits: Limits = DEFAULT_LIMITS) -> "Photo":
-        if not path.is_file():
-            raise NotFoundError(f"{path}: no such file")
         with naming(path):
-            _check_length(path.stat().st_size, limits)
-            return cls.from_bytes(path.read_bytes(), limits)
+            return cls.from_bytes(read_file(path, limits), limits)
 
     def decode(self, at_least: Size | None = None) -> Image.Image:
-        """The first frame as upright RGB. A large JPEG may come reduced, but `at_least` this big."""
+        """The first frame as upright RGB. A large JPEG may be reduced, but to `at_least` this."""
         with _opened(self.data) as image:
             if at_least is not None:
                 image.draft(None, at_least[::-1] if self.orientation >= 5 else at_least)
+            if (deep := _deep_colour(image, self.data)) is not None:
+                # OpenCV, too, turns a TIFF by itself.
+                return upright(_to_rgb(deep), 1 if _turns_itself(image) else self.orientation)
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+            return upright(_to_rgb(image), 1 if _turns_itself(image) else self.orientation)
+
+    def decode_raw(self) -> Image.Image:
+        """The first frame, upright, in the mode it was stored in: for masks."""
+        with _opened(self.data) as image:
+            image.load()
+            return upright(image, 1 if _turns_itself(image) else self.orientation)
+
+    def verify(self) -> None:
+        """Raise what `decode` would for a damaged file, at a fraction of its cost."""
+        with _opened(self.data) as image:
+            image.draft(None, (1, 1))
+            image.load()
+
+
+def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
+    """An image file's bytes. Errors leave it to the caller to name the file."""
+    try:
+        if not path.is_file():
+            raise NotFoundError("no such file")
+        _check_length(path.stat().st_size, limits)
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableError(str(error.strerror), code="unreadable_image") from error
+
+
+def upright(image: Image.Image, orientation: int) -> Image.Image:
+    """Turn stored pixels as an EXIF orientation tag says."""
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 @contextmanager
@@ -109,27 +150,108 @@ def _check_length(length: int, limits: Limits) -> None:
         raise TooLargeError(f"the image is over the limit of {limits.max_bytes / 2**20:g} MiB")
 
 
+def _check_pixels(size: Size, limits: Limits) -> None:
+    if size.width * size.height > limits.max_pixels:
+        raise TooLargeError(
+            f"the image is {size.width}x{size.height}; "
+            f"the limit is {limits.max_pixels / 1e6:g} megapixels"
+        )
+
+
+def _canvas(data: bytes) -> Size:
+    """The declared size, for formats whose animations Pillow allocates as soon as it opens them."""
+    if data.startswith(b"\x89PNG") and data[12:16] == b"IHDR":
+        return Size(int.from_bytes(data[16:20]), int.from_bytes(data[20:24]))
+    if data.startswith(b"GIF8"):
+        return Size(int.from_bytes(data[6:8], "little"), int.from_bytes(data[8:10], "little"))
+    if data[8:16] == b"WEBPVP8X":
+        return Size(*(int.from_bytes(data[at : at + 3], "little") + 1 for at in (24, 27)))
+    return Size(0, 0)
+
+
 @contextmanager
 def _opened(data: bytes) -> Iterator[Image.Image]:
     try:
         yield Image.open(io.BytesIO(data), formats=FORMATS)
-    except Image.DecompressionBombError as error:
-        raise TooLargeError(f"the image has too many pixels: {error}") from error
     except UnidentifiedImageError as error:
+        if data.startswith(_SIGNATURES) or data[8:12] in {b"WEBP", b"avif"}:
+            cause = "the image is damaged, or of a rare kind: its header cannot be read"
+            raise UnreadableError(cause, code="unreadable_image") from error
         if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and "HEIF" not in FORMATS:
             raise UnsupportedError("HEIC needs the optional extra: everseg[heic]") from error
-        raise UnsupportedError(f"not an image in a supported format ({', '.join(FORMATS)})") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        formats = ", ".join(FORMATS)
+        raise UnsupportedError(f"not an image in a supported format ({formats})") from error
+    except _DAMAGE as error:
         raise UnreadableError(f"the image is damaged: {error}", code="unreadable_image") from error
+
+
+def _turns_itself(image: Image.Image) -> bool:
+    """Pillow reports a TIFF's upright size, and turns it as it loads."""
+    return image.format == "TIFF"
+
+
+def _orientation(image: Image.Image, data: bytes) -> int:
+    # PNG's own `getexif` decodes every pixel, in case a tag follows them.
+    read = type(image).getexif if b"eXIf" in data or image.format != "PNG" else Image.Image.getexif
+    try:
+        orientation = read(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # Viewers show a photo with damaged EXIF as it is stored.
+    return int(orientation) if orientation in _TURNS else 1
+
+
+def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:
+    """16-bit colour. Pillow keeps only the high bytes, which leaves 12-bit data all but black."""
+    if image.format == "PNG":
+        deep = data[24] == 16
+    else:
+        deep = image.format == "TIFF" and image.getexif().get(ExifTags.Base.BitsPerSample, ()) in {
+            (16, 16, 16),
+            (16, 16, 16, 16),
+        }
+    if not deep or image.mode not in {"RGB", "RGBA"}:
+        return None
+    image.load()  # Pillow is the stricter judge of damage.
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None or values.ndim != 3:
+        return None
+    rgb = Image.fromarray(_stretch(values[..., 2::-1]))
+    if values.shape[2] == 4:
+        rgb.putalpha(Image.fromarray(np.asarray(values[..., 3] // 257, np.uint8)))
+    return rgb
+
+
+def _stretch(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Sensors rarely fill their type, so black is 0 (or the lowest value) and white the highest."""
+    levels = np.array(values, np.float32, order="C")
+    known = np.isfinite(levels) & (levels > -1e38)  # Rasters mark gaps with the lowest float.
+    low, high = float(levels.min(initial=0, where=known)), levels.max(initial=-1e38, where=known)
+    levels[~known] = low
+    levels -= low
+    levels *= 255 / (high - low) if high > low else 0
+    return np.rint(levels, out=levels).astype(np.uint8)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        # Sensors rarely fill 16 bits, so the range in use is what spans black to white.
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        values -= min(values.min(), 0)
-        values *= 255 / (values.max() or 1)
-        image = Image.fromarray(np.rint(values, out=values).astype(np.uint8))
+        values = np.asarray(image)
+        levels = _stretch(values)
+        if "transparency" in image.info:
+            levels[values == image.info["transparency"]] = 255
+        image = Image.fromarray(levels)
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        # Inks mean little without their profile. A broken one leaves the plain conversion.
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            converted = ImageCms.profileToProfile(
+                image,
+                io.BytesIO(profile),
+                srgb,
+                ImageCms.Intent.RELATIVE_COLORIMETRIC,
+                "RGB",
+                flags=ImageCms.Flags.BLACKPOINTCOMPENSATION,
+            )
+            image = converted or image
     if image.has_transparency_data:
         rgba = image.convert("RGBA")
         image = Image.new("RGB", rgba.size, "white")

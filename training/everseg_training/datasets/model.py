@@ -1,10 +1,14 @@
 """What every dataset format is read into. Nothing past this module knows a format."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.names import name_key
+from everseg_training.datasets.report import listing
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Dataset:
     split: str | None
     """The split that was read; None where the dataset has none."""
     classes: tuple[str, ...]
-    """In label order, without the background."""
+    """In label order, without the background. Some may have no examples in this split."""
     samples: tuple[Sample, ...]
     """In a stable order that does not depend on the labels."""
     tag_only: frozenset[str] = frozenset()
@@ -42,3 +46,27 @@ class Dataset:
     pixels: Mapping[str, int] = field(default_factory=dict)
     """Labelled pixels a class."""
     warnings: tuple[str, ...] = ()
+
+    def image_counts(self) -> dict[str, int]:
+        """How many images show each class that has examples, in label order."""
+        counts = Counter(name for sample in self.samples for name in sample.present)
+        return {name: counts[name] for name in self.classes if counts[name]}
+
+    def select(self, names: Sequence[str] = ()) -> tuple[str, ...]:
+        """The dataset's spelling of each of `names`; with none, every class that has examples."""
+        usable = self.image_counts()
+        where = f"the split {self.split!r}" if self.split else "the dataset"
+        if not usable and not names:
+            raise ParameterError(f"no class has a labelled image in {where}", code="empty_class")
+        known = {name_key(name): name for name in self.classes}
+        for name in names:
+            if name_key(name) not in known:
+                raise ParameterError(
+                    f"the dataset has no class {name!r}; it has {listing(self.classes, 30)}",
+                    code="unknown_class",
+                )
+            if known[name_key(name)] not in usable:
+                raise ParameterError(
+                    f"the class {name!r} has no pixels or tags in {where}", code="empty_class"
+                )
+        return tuple(dict.fromkeys(known[name_key(name)] for name in names)) or tuple(usable)

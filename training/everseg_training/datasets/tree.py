@@ -1,0 +1,127 @@
+"""A dataset's files, walked once, and the one place where a path in a label becomes a file."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from everseg_cascade.errors import NotFoundError, UnreadableError
+from everseg_cascade.images import SUFFIXES
+from everseg_cascade.names import name_key
+from everseg_training.datasets.report import listing
+
+_JUNK = frozenset(["__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"])
+
+
+def is_junk(name: str) -> bool:
+    """What operating systems and editors leave in folders."""
+    return name.startswith((".", "~$")) or name.lower() in _JUNK
+
+
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Every image under `folder`, sorted."""
+    if not folder.is_dir():
+        raise NotFoundError(f"{folder}: no such folder")
+    return Tree(folder, confined=False).images
+
+
+class Tree:
+    """The files under `root`. When `confined`, nothing outside it is opened or even looked for."""
+
+    def __init__(self, root: Path, *, confined: bool) -> None:
+        self.root = root
+        self.confined = confined
+        self.files = list(self._walk(root, (root.resolve(),)))
+        self.images = [file for file in self.files if is_image(file)]
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    def folders_of(self, file: Path) -> tuple[str, ...]:
+        """The names of the folders between the root and `file`."""
+        return file.parts[len(self.root.parts) : -1]
+
+    def find_image(self, reference: str, near: Sequence[Path] = ()) -> Path:
+        """The image that a label calls `reference`, taken from each of `near` and then the root.
+
+        Tools record paths of the machine they ran on, and users convert images afterwards, so
+        failing that it is the image of that stem whose name and folders agree best.
+        """
+        written = PureWindowsPath(reference.strip().replace("\0", ""))  # Takes either slash.
+        places = [Path(os.path.normpath(base / written.as_posix())) for base in [*near, self.root]]
+        for place in places:
+            if place in self._image_set:
+                return place
+        outside = [place for place in places if not place.is_relative_to(self.root)]
+        if not self.confined:
+            for place in outside:
+                if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on overlong names)
+                    return place
+        namesakes = self._by_stem.get(name_key(written.name))
+        if not namesakes and is_image(Path(written.name)):
+            namesakes = self._by_stem.get(name_key(written.stem))
+        if namesakes:
+            return self._closest(namesakes, written, near)
+        if self.confined and (written.anchor or places[0] in outside):
+            raise UnreadableError(f"the path {reference!r} leaves the dataset")
+        raise NotFoundError(f"the image {reference!r} is missing")
+
+    def _closest(self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]) -> Path:
+        if len(files) == 1:
+            return files[0]
+        wanted = [name_key(part) for part in reversed(written.parent.parts)]
+
+        def agreement(file: Path) -> tuple[int, int, bool]:
+            folders = [name_key(part) for part in reversed(self.folders_of(file))]
+            return (
+                _shared_start(folders, wanted),
+                max((_shared_start(file.parts, base.parts) for base in near), default=0),
+                name_key(file.name) == name_key(written.name),
+            )
+
+        first, second, *_ = sorted(files, key=agreement, reverse=True)
+        if agreement(first) == agreement(second):
+            shown = listing(file.relative_to(self.root).as_posix() for file in files)
+            raise UnreadableError(f"{written.as_posix()!r} could be any of {shown}")
+        return first
+
+    @cached_property
+    def _image_set(self) -> frozenset[Path]:
+        return frozenset(self.images)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[name_key(image.stem)].append(image)
+        return dict(index)
+
+    def _walk(self, folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+        """`ancestors` are the real paths from the root to `folder`; a link to one is a loop."""
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            raise UnreadableError(f"{folder}: {error.strerror}") from error
+        for entry in entries:
+            if is_junk(entry.name):
+                continue
+            path = folder / entry.name
+            if self.confined and entry.is_symlink():
+                if not Path(os.path.realpath(path)).is_relative_to(ancestors[0]):
+                    raise UnreadableError(f"{path.relative_to(self.root)} links out of the dataset")
+            if entry.is_dir():
+                if (real := path.resolve()) not in ancestors:
+                    yield from self._walk(path, (*ancestors, real))
+            elif entry.is_file() or not path.exists():  # A dead link is reported when it is read.
+                yield path
+
+
+def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
