@@ -1,10 +1,10 @@
 """The frozen backbone: what it is, where its files are, and what it computes."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -38,11 +38,17 @@ class NetworkSpec(BaseModel):
 
 @dataclass(frozen=True)
 class BackboneFiles:
-    """A backbone on disk. `paths` has `graph` (ONNX), `weights` and `reference` (safetensors)."""
+    """A backbone on disk: its graph (ONNX), its weights and its reference (both safetensors)."""
+
+    PARTS: ClassVar = ("graph", "weights", "reference")
 
     network: NetworkSpec
     identity: str
-    paths: Mapping[str, Path]
+    path: Callable[[str], Path]
+    """Finds one of the parts, so that none is fetched or checked unless it is used."""
+
+    def reference(self) -> Reference:
+        return Reference.from_bytes(self.path("reference").read_bytes())
 
 
 def identity_of(network: NetworkSpec, reference: Reference) -> str:

@@ -5,23 +5,30 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
+from PIL import Image
+
 from everseg_cascade.arbiter import Arbiter
-from everseg_cascade.backbone import NetworkSpec, Runtime
+from everseg_cascade.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.claims import Claim, Member, Verdict
+from everseg_cascade.drawing import label_image
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.fusion import Fusion, rule_of, unarbitrated
 from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.images import Photo, Size
-from everseg_cascade.names import name_key
+from everseg_cascade.names import DEFAULT_LAYER, name_key
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
 from everseg_cascade.presence import Layer
 from everseg_cascade.reference import Reference
 from everseg_cascade.results import Segment, Segmentation, Tag, Tags
 from everseg_cascade.routers import RouterBank
+from everseg_cascade.runtimes import Hardware, open_runtime
 from everseg_cascade.upsample import upsample
 from everseg_cascade.view import View
 
 Scores = dict[Member, float]
+
+# No head vouches for an unrouted class, so it ranks below those that were heard.
+_UNROUTED_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +42,11 @@ class Engine:
     heads: HeadCache = field(default_factory=HeadCache)
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
     """Wraps each named stage, to time it."""
+
+    @classmethod
+    def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
+        runtime = open_runtime(backbone, hardware)
+        return cls(backbone.network, backbone.identity, backbone.reference(), runtime)
 
     def look(self, photo: Photo, patches: int) -> View:
         with self.stage("decode"):
@@ -67,9 +79,12 @@ class Cascade:
             for layer, arbiter in arbiters.items()
         }
 
-    def segment(self, photo: Photo, options: SegmentOptions) -> Segmentation:
+    def segment(
+        self, photo: Photo, options: SegmentOptions, view: View | None = None
+    ) -> Segmentation:
+        """Pass `view` where the photo has been through the backbone already."""
         wanted = self._wanted(options.classes, options.layer)
-        view = self.engine.look(photo, options.patches)
+        view = view or self.engine.look(photo, options.patches)
         routed = self.route(self.score(view), options, options.max_heads)
         claims = self.run_heads(routed, view)
         verdicts = self.arbitrate(claims, view, options.fusion)
@@ -82,9 +97,9 @@ class Cascade:
             segments=[segment for segment in segments if wanted(segment.label)],
         ).of(photo)
 
-    def tags(self, photo: Photo, options: TagOptions) -> Tags:
+    def tags(self, photo: Photo, options: TagOptions, view: View | None = None) -> Tags:
         wanted = self._wanted(options.classes)
-        view = self.engine.look(photo, options.patches)
+        view = view or self.engine.look(photo, options.patches)
         scores = self.score(view)
         routed = self.route(scores, options)
         verdicts = self.arbitrate(self.run_heads(routed, view), view, Fusion.ARBITER)
@@ -155,7 +170,13 @@ class Cascade:
                 ]
         return sorted(segments, key=lambda segment: -segment.confidence)
 
-    def layer_members(self, layer: str) -> list[Member]:
+    def label_image(self, answer: Segmentation, layer: str | None) -> Image.Image:
+        """One layer's label map. Its depth follows the layer's ids, not what this photo holds."""
+        layer = layer or DEFAULT_LAYER
+        highest_id = max((member.id for member in self._layer_members(layer)), default=0)
+        return label_image(answer.label_map(layer), highest_id)
+
+    def _layer_members(self, layer: str) -> list[Member]:
         return [member for member in self.members if name_key(member.layer) == name_key(layer)]
 
     def _wanted(self, classes: Sequence[str], layer: str | None = None) -> Callable[[str], bool]:
@@ -165,7 +186,7 @@ class Cascade:
                 message = f"release {self.release} has no class {name!r}"
                 raise ParameterError(message, code="unknown_class")
         named = {self._by_key[name_key(name)].name for name in classes}
-        in_layer = set() if layer is None else {m.name for m in self.layer_members(layer)}
+        in_layer = set() if layer is None else {m.name for m in self._layer_members(layer)}
         if layer is not None and not in_layer:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
@@ -185,7 +206,3 @@ def _tags(scores: Scores, routed: Scores, layers: Sequence[Sequence[Verdict]]) -
             confidence, present = score, member in routed
         tags.append(Tag(label=member.name, score=score, confidence=confidence, present=present))
     return sorted(tags, key=lambda tag: -tag.confidence)
-
-
-# No head vouches for an unrouted class, so it ranks below those that were heard.
-_UNROUTED_WEIGHT = 0.01

@@ -13,7 +13,7 @@ from everseg_cascade.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 class Options(Frozen):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    classes: list[str] = []
+    classes: tuple[str, ...] = ()
     """Answer for these classes only. The others still take part in arbitration."""
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Route a class where its score is above this, in place of the class's own threshold."""

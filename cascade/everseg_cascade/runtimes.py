@@ -32,8 +32,8 @@ def open_runtime(files: BackboneFiles, hardware: Hardware) -> Runtime:
     """`auto` takes CUDA where it works. Asking for CUDA where it does not is an error."""
 
     def on(device: Device) -> Runtime:
-        threads = hardware.threads or len(os.sched_getaffinity(0))
-        return OnnxRuntime(files.paths["graph"], device=device, precision="fp32", threads=threads)
+        threads = hardware.threads or os.cpu_count() or 1
+        return OnnxRuntime(files.path("graph"), device=device, precision="fp32", threads=threads)
 
     has_driver = hardware.device is not Device.CPU and ctypes.util.find_library("cuda") is not None
     if hardware.device is Device.CUDA:

@@ -1,0 +1,69 @@
+"""A backbone ready to store in a registry. Exports are kept, so each happens once a machine."""
+
+import hashlib
+import shutil
+import tempfile
+from pathlib import Path
+
+from everseg_cascade.backbone import BackboneFiles, NetworkSpec, identity_of
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.reference import Reference
+from everseg_cascade.runtimes import Hardware, open_runtime
+from everseg_training.backbones.reference import measure_reference
+from everseg_training.cache import CachedRuntime, cache_folder
+from everseg_training.datasets import list_images
+from everseg_training.progress import say
+from everseg_training.starter import shipped_reference
+
+DEFAULT_BACKBONE = "dinov2-small"
+
+_EXPORT_VERSION = 1
+"""Raise it when the exported graph changes, so that no older export is reused."""
+
+
+def prepare_backbone(
+    name: str = DEFAULT_BACKBONE, photos: Path | None = None, hardware: Hardware = Hardware()
+) -> BackboneFiles:
+    """With the shipped reference statistics, or those of the folder `photos`."""
+    reference_photos = None if photos is None else list_images(photos)
+    folder = _exported(name)
+    network = NetworkSpec.model_validate_json((folder / "network.json").read_bytes())
+    if reference_photos is None:
+        reference = shipped_reference(network)
+        if reference is None:
+            raise ParameterError(
+                f"no reference statistics ship for {name}: give --reference DIR, "
+                "a folder of a few hundred varied, unlabelled photos"
+            )
+    else:
+        runtime = open_runtime(BackboneFiles(network, "", folder.joinpath), hardware)
+        data = measure_reference(
+            reference_photos, network, CachedRuntime(runtime, network)
+        ).to_bytes()
+        reference = folder / f"reference-{hashlib.sha256(data).hexdigest()}"
+        reference.write_bytes(data)
+    identity = identity_of(network, Reference.from_bytes(reference.read_bytes()))
+    paths = {"graph": folder / "graph", "weights": folder / "weights", "reference": reference}
+    return BackboneFiles(network, identity, paths.__getitem__)
+
+
+def _exported(name: str) -> Path:
+    key = hashlib.sha256(f"{_EXPORT_VERSION}/{name}".encode())
+    if Path(name).is_dir():
+        for path in sorted(Path(name).resolve().iterdir()):
+            key.update(f"{path}/{path.stat().st_mtime_ns}".encode())
+    folder = cache_folder() / "backbones" / key.hexdigest()[:16]
+    if not folder.exists():
+        say(f"Fetching {name} and exporting it to ONNX. This happens once, and takes a minute.")
+        from everseg_training.backbones.export import export_network  # imports torch
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        try:
+            network = export_network(name, draft / "graph", draft / "weights")
+            (draft / "network.json").write_text(network.model_dump_json(), "utf-8")
+            if not folder.exists():
+                draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder

@@ -1,0 +1,36 @@
+"""Learning each chosen class of a dataset from its own labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from everseg_cascade.cascade import Engine
+from everseg_cascade.classfile import SUFFIX, write_class
+from everseg_cascade.names import file_stem
+from everseg_training.datasets import Dataset
+from everseg_training.learners import learner_for
+from everseg_training.lessons import Learned, Recipe, lesson_for
+from everseg_training.progress import track
+
+Progress = Callable[[float], None]
+"""Told the share of the work that is done. It may raise, to stop the run."""
+
+
+def learn_classes(
+    dataset: Dataset, engine: Engine, recipe: Recipe, progress: Progress | None = None
+) -> list[Learned]:
+    lessons = [lesson_for(name, dataset, recipe) for name in dataset.select(recipe.classes)]
+    learners = [learner_for(recipe.method, lesson) for lesson in lessons]
+    learned = []
+    for lesson, learner in track(zip(lessons, learners, strict=True), "Classes", len(lessons)):
+        learned.append(learner(lesson, engine))
+        if progress is not None:
+            progress(len(learned) / len(lessons))
+    return learned
+
+
+def write_classes(classes: Sequence[Learned], folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / (file_stem(learned.card.name) + SUFFIX) for learned in classes]
+    for learned, path in zip(classes, paths, strict=True):
+        path.write_bytes(write_class(learned.card, learned.tensors))
+    return paths

@@ -1,0 +1,108 @@
+"""A lesson is all that a learner sees: one class's own labels, and nothing of any other class."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.card import Card
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.geometry import DEFAULT_PATCHES
+from everseg_cascade.names import name_key
+from everseg_cascade.tensors import Tensors
+from everseg_training.datasets import Dataset, Sample
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The user's choices for a run of `learn`."""
+
+    classes: Sequence[str] = ()
+    """Empty for all of the dataset's."""
+    method: str = "default"
+    max_images: int | None = None
+    """Caps positives and negatives each."""
+    seed: int = 0
+    negatives: Sequence[Path] = ()
+    """Photos from outside the dataset that hold none of the classes."""
+    patches: int = DEFAULT_PATCHES
+
+    def __post_init__(self) -> None:
+        if self.max_images is not None and self.max_images < 1:
+            raise ParameterError("max_images must be at least 1")
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where one class is in one image, each (height, width)."""
+
+    mask: Bools
+    void: Bools
+
+    def on_grid(self, grid: tuple[int, int]) -> tuple[Floats, Floats]:
+        """For each patch: the class's share of its labelled pixels, and the share labelled."""
+        covered, labelled = (_pooled(m, grid) for m in (self.mask, self.mask | ~self.void))
+        return covered / np.maximum(labelled, np.float32(1e-6)), labelled
+
+
+@dataclass(frozen=True)
+class Example:
+    image: Path
+    read_target: Callable[[], Target] | None
+    """None in a lesson from image-level labels."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    positives: Sequence[Example]
+    negatives: Sequence[Path]
+    """In a seeded random order, the user's explicit ones first: a learner may take any prefix."""
+    seed: int
+    """The user's seed mixed with the name."""
+    patches: int
+
+    @property
+    def has_masks(self) -> bool:
+        return self.positives[0].read_target is not None
+
+
+@dataclass(frozen=True)
+class Learned:
+    card: Card
+    tensors: Tensors
+    fits: Mapping[Path, float] = field(default_factory=dict)
+    """From 0 to 1, how well each positive agrees with a model that never saw it."""
+
+
+def lesson_for(name: str, dataset: Dataset, recipe: Recipe) -> Lesson:
+    mixed = hashlib.sha256(f"{recipe.seed}/{name_key(name)}".encode())
+    seed = int.from_bytes(mixed.digest()[:4])
+    rng = np.random.default_rng(seed)
+    shuffled = [dataset.samples[index] for index in rng.permutation(len(dataset.samples))]
+    positives = [
+        Example(s.image, None if name in dataset.tag_only else partial(_read_target, s, name))
+        for s in shuffled
+        if name in s.present
+    ]
+    negatives = [recipe.negatives[index] for index in rng.permutation(len(recipe.negatives))]
+    negatives += [s.image for s in shuffled if name not in s.present | s.unknown]
+    cap = recipe.max_images
+    return Lesson(name, positives[:cap], negatives[:cap], seed, recipe.patches)
+
+
+def _read_target(sample: Sample, name: str) -> Target:
+    assert sample.read_masks is not None
+    masks = sample.read_masks()
+    mask = masks.by_class[name]
+    return Target(mask, np.zeros_like(mask) if masks.void is None else masks.void)
+
+
+def _pooled(mask: Bools, grid: tuple[int, int]) -> Floats:
+    image = Image.fromarray(mask.astype(np.float32))
+    return np.asarray(image.resize(grid[::-1], Image.Resampling.BOX), np.float32).ravel()

@@ -1,0 +1,22 @@
+"""What ships in the package: reference statistics for DINOv2, and 20 starter classes."""
+
+from pathlib import Path
+
+from everseg_cascade.backbone import NetworkSpec
+from everseg_cascade.classfile import SUFFIX
+
+FOLDER = Path(__file__).parent
+
+
+def reference_path(network: NetworkSpec) -> Path:
+    """Named by the weights, so that a local copy of a hub model finds its statistics too."""
+    return FOLDER / "references" / f"{network.digest[:16]}.safetensors"
+
+
+def shipped_reference(network: NetworkSpec) -> Path | None:
+    path = reference_path(network)
+    return path if path.is_file() else None
+
+
+def starter_files() -> list[Path]:
+    return sorted((FOLDER / "classes").glob(f"*{SUFFIX}"))
