@@ -2,6 +2,7 @@
 
 import io
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -40,9 +41,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own limit warns from 89 megapixels and refuses from 179, whatever `Limits` allows. It has
-# no setting but this one; every image opened here is held to `Limits` before it is decoded.
-Image.MAX_IMAGE_PIXELS = None
+# Pillow warns of large images that `Limits` allows. Its refusal of far larger ones stays in force.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 with suppress(ImportError):
     import pillow_heif
@@ -82,8 +82,8 @@ class Photo:
         _check_length(len(data), limits)
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
-        _check_pixels(_canvas(data), limits)
-        with _opened(data) as image:
+        _make_room(limits)
+        with _opened(data, limits) as image:
             size = Size(*image.size)
             _check_pixels(size, limits)
             orientation = _orientation(image, data)
@@ -114,7 +114,9 @@ class Photo:
             return upright(image, 1 if _turns_itself(image) else self.orientation)
 
     def verify(self) -> None:
-        """Raise what `decode` would for a damaged file, at a fraction of its cost."""
+        """Raise what `decode` would for a truncated file, at a fraction of its cost."""
+        if self.data[8:12] == b"WEBP":
+            return  # Its chunks state their lengths, which were checked with the header.
         with _opened(self.data) as image:
             image.draft(None, (1, 1))
             image.load()
@@ -158,21 +160,19 @@ def _check_pixels(size: Size, limits: Limits) -> None:
         )
 
 
-def _canvas(data: bytes) -> Size:
-    """The declared size, for formats whose animations Pillow allocates as soon as it opens them."""
-    if data.startswith(b"\x89PNG") and data[12:16] == b"IHDR":
-        return Size(int.from_bytes(data[16:20]), int.from_bytes(data[20:24]))
-    if data.startswith(b"GIF8"):
-        return Size(int.from_bytes(data[6:8], "little"), int.from_bytes(data[8:10], "little"))
-    if data[8:16] == b"WEBPVP8X":
-        return Size(*(int.from_bytes(data[at : at + 3], "little") + 1 for at in (24, 27)))
-    return Size(0, 0)
+def _make_room(limits: Limits) -> None:
+    """Pillow's limit is global. Lift it to ours but keep it: an animation allocates as it opens."""
+    if Image.MAX_IMAGE_PIXELS is not None and limits.max_pixels > Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = limits.max_pixels
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Iterator[Image.Image]:
     try:
         yield Image.open(io.BytesIO(data), formats=FORMATS)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        limit = f"{limits.max_pixels / 1e6:g} megapixels"
+        raise TooLargeError(f"the image is over the limit of {limit}") from error
     except UnidentifiedImageError as error:
         if data.startswith(_SIGNATURES) or data[8:12] in {b"WEBP", b"avif"}:
             cause = "the image is damaged, or of a rare kind: its header cannot be read"

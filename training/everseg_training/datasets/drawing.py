@@ -7,9 +7,12 @@ from pathlib import Path
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images import Size
+from everseg_training.datasets.mask_files import Meaning, Role
 from everseg_training.datasets.model import Masks
 from everseg_training.datasets.shapes import Points, Polygon, Rle, Shape, union_to_mask
 from everseg_training.datasets.source import Draft, Entry, Source
+
+BOXES_ALONE = "classes with boxes alone are tag-only, and get no masks"
 
 
 @dataclass
@@ -25,14 +28,24 @@ class Drawing:
     void: list[Shape] = field(default_factory=list)
     erasures: list[tuple[int, Shape]] = field(default_factory=list)
     """Each with the number of shapes that were drawn before it."""
-    slivers: int = 0
+    slivers: list[Meaning] = field(default_factory=list)
+    """The classes of polygons with too few points to draw."""
 
-    def add_polygon(self, name: str, points: Points, *, relative: bool = False) -> None:
-        if len(points) < 3:
-            self.slivers += 1
-            self.tags.add(name)
+    def add(self, name: Meaning, shape: Shape) -> None:
+        if isinstance(name, str):
+            self.shapes.append((name, shape))
+        elif name is Role.VOID:
+            self.void.append(shape)
+
+    def add_polygon(self, name: Meaning, points: Points, *, relative: bool = False) -> None:
+        if len(points) >= 3:
+            self.add(name, Polygon(points, relative))
         else:
-            self.shapes.append((name, Polygon(points, relative)))
+            self.slivers.append(name)
+
+    def add_box(self, name: Meaning, shape: Shape) -> None:
+        if isinstance(name, str):
+            self.boxes.append((name, shape))
 
     def erase(self, shape: Shape) -> None:
         self.erasures.append((len(self.shapes), shape))
@@ -71,6 +84,7 @@ class Drawing:
         self.shapes += other.shapes
         self.boxes += other.boxes
         self.tags |= other.tags
+        self.slivers += other.slivers
         self.void += other.void
 
 
@@ -87,6 +101,7 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
     outlined = {name for drawing in merged.values() for name, _ in drawing.shapes}
     entries = []
     for drawing in merged.values():
+        drawing.tags |= outlined.intersection(drawing.slivers)
         for name, box in drawing.boxes:
             drawing.tags.add(name)
             if name in outlined:
@@ -95,6 +110,6 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
                 where = f"{report.show(drawing.file)} ({name})"
                 report.warn("boxes among polygons are left out, and what they cover is void", where)
             else:
-                report.warn("classes with boxes alone are tag-only, and get no masks", name)
+                report.warn(BOXES_ALONE, name)
         entries.append(Entry(drawing.image, drawing, frozenset(drawing.tags)))
     return Draft(format, entries)

@@ -10,7 +10,7 @@ from everseg_training.datasets.source import Source
 from everseg_training.datasets.text import read_json, read_lines, read_rows
 
 _FILE_STEM = re.compile(r"class|label|colou?r|categor|palette|legend|names", re.IGNORECASE)
-_SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
+SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
 
 _RGB = r"(?P<r>\d{1,3})[\s,]+(?P<g>\d{1,3})[\s,]+(?P<b>\d{1,3})"
 _LINES = [
@@ -40,10 +40,12 @@ def find_label_map(source: Source, mask: Path) -> Path | None:
     """The label map nearest above `mask`, unless the user named one."""
     files = [
         file
-        for file in source.candidates(*_SUFFIXES)
+        for file in source.candidates(*SUFFIXES)
         if file == source.file
-        or (_FILE_STEM.search(file.stem) or file.suffix == ".names")
-        and mask.is_relative_to(file.parent)
+        or (
+            (_FILE_STEM.search(file.stem) or file.suffix == ".names")
+            and mask.is_relative_to(file.parent)
+        )
     ]
     # Of those in one folder, a table says more than a list.
     return max(files, key=lambda f: (len(f.parts), f.stat().st_size), default=None)

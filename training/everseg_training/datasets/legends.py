@@ -9,7 +9,14 @@ from everseg_cascade.errors import Error, ParameterError
 from everseg_cascade.names import name_key
 from everseg_training.datasets.checking import in_parallel
 from everseg_training.datasets.label_maps import Row, find_label_map, read_label_map
-from everseg_training.datasets.mask_files import Legend, MaskImage, Meaning, Role, show_value
+from everseg_training.datasets.mask_files import (
+    Legend,
+    MaskImage,
+    Meaning,
+    Role,
+    role_named,
+    show_value,
+)
 from everseg_training.datasets.report import listing
 from everseg_training.datasets.source import Source
 
@@ -17,14 +24,6 @@ VOID_INDEX = 255
 MAX_UNNAMED_CLASSES = 256
 
 _BLURRED = frozenset([0, 255])
-_ROLES = dict.fromkeys(["background", "bg"], Role.BACKGROUND) | dict.fromkeys(
-    ["void", "ignore", "unlabelled", "unlabeled"], Role.VOID
-)
-
-
-def role_named(name: str) -> Role | None:
-    """Tools wrap these names in underscores, as in `_background_` and `__ignore__`."""
-    return _ROLES.get(name_key(name).strip("_"))
 
 
 def survey(masks: Sequence[Path]) -> list[frozenset[int]]:
@@ -102,7 +101,7 @@ def _first_index(source: Source, count: int, masks: Sequence[Path]) -> int:
 
 
 def _mostly_void(legend: Legend, masks: Sequence[Path]) -> bool:
-    """Some tools call the background "unlabelled". Ignoring it would leave nothing to learn from."""
+    """Some tools call the background "unlabelled". Ignoring it would leave no negatives."""
     shares = []
     for file in spread(masks, 16):
         try:

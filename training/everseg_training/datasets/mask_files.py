@@ -13,6 +13,7 @@ from PIL import Image
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images import Photo, Size, read_file
+from everseg_cascade.names import name_key
 from everseg_training.datasets.model import Masks
 from everseg_training.datasets.report import listing
 
@@ -28,6 +29,14 @@ class Role(Enum):
 
 
 Meaning = str | Role
+
+_ROLES = {"background": Role.BACKGROUND, "bg": Role.BACKGROUND}
+_ROLES |= dict.fromkeys(["void", "ignore", "unlabelled", "unlabeled"], Role.VOID)
+
+
+def role_named(name: str) -> Role | None:
+    """Tools wrap these names in underscores, as in `_background_` and `__ignore__`."""
+    return _ROLES.get(name_key(name).strip("_"))
 
 
 def colour(red: int, green: int, blue: int) -> int:

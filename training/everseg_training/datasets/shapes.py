@@ -66,11 +66,16 @@ def rectangle(corners: Points) -> Points:
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
 
 
-def ellipse(centre: Points, radii: Points, degrees: float = 0) -> Points:
-    """An outline, turned clockwise. It errs by under a pixel up to a radius of 6,000."""
+def ellipse(centre: Points, radii: Points) -> Points:
+    """An outline that errs by under a pixel up to a radius of 6,000."""
     steps = np.linspace(0, 2 * np.pi, 180, endpoint=False)
-    outline = (radii[0] * np.cos(steps) + 1j * radii[1] * np.sin(steps)) * 1j ** (degrees / 90)
-    return np.asarray(centre + np.stack([outline.real, outline.imag], axis=1))
+    return np.asarray(centre + radii * np.stack([np.cos(steps), np.sin(steps)], axis=1))
+
+
+def turned(points: Points, pivot: Points, degrees: float) -> Points:
+    """Clockwise, as seen on a screen."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.asarray(pivot + (points - pivot) @ np.array([[cos, sin], [-sin, cos]]))
 
 
 def mask_to_rle(mask: Bools) -> Rle:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from everseg_cascade.errors import NotFoundError, UnreadableError
+from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
 from everseg_cascade.images import SUFFIXES
 from everseg_cascade.names import name_key
 from everseg_training.datasets.report import listing
@@ -46,6 +46,10 @@ class Tree:
         """The names of the folders between the root and `file`."""
         return file.parts[len(self.root.parts) : -1]
 
+    def images_like(self, file: Path) -> list[Path]:
+        """The images whose path differs from `file`'s only in its suffix."""
+        return self._by_place.get(file.with_suffix(""), [])
+
     def find_image(self, reference: str, near: Sequence[Path] = ()) -> Path:
         """The image that a label calls `reference`, taken from each of `near` and then the root.
 
@@ -57,6 +61,8 @@ class Tree:
         for place in places:
             if place in self._image_set:
                 return place
+            if len(suffixed := self._by_place.get(place, [])) == 1:
+                return suffixed[0]
         outside = [place for place in places if not place.is_relative_to(self.root)]
         if not self.confined:
             for place in outside:
@@ -87,12 +93,19 @@ class Tree:
         first, second, *_ = sorted(files, key=agreement, reverse=True)
         if agreement(first) == agreement(second):
             shown = listing(file.relative_to(self.root).as_posix() for file in files)
-            raise UnreadableError(f"{written.as_posix()!r} could be any of {shown}")
+            raise ConflictError(f"{written.as_posix()!r} could be any of {shown}")
         return first
 
     @cached_property
     def _image_set(self) -> frozenset[Path]:
         return frozenset(self.images)
+
+    @cached_property
+    def _by_place(self) -> dict[Path, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[image.with_suffix("")].append(image)
+        return dict(index)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
@@ -112,9 +125,9 @@ class Tree:
             if is_junk(entry.name):
                 continue
             path = folder / entry.name
-            if self.confined and entry.is_symlink():
-                if not Path(os.path.realpath(path)).is_relative_to(ancestors[0]):
-                    raise UnreadableError(f"{path.relative_to(self.root)} links out of the dataset")
+            suspect = self.confined and entry.is_symlink()
+            if suspect and not Path(os.path.realpath(path)).is_relative_to(ancestors[0]):
+                raise UnreadableError(f"{path.relative_to(self.root)} links out of the dataset")
             if entry.is_dir():
                 if (real := path.resolve()) not in ancestors:
                     yield from self._walk(path, (*ancestors, real))

@@ -1,14 +1,26 @@
 """One module a format. Its `read` gives None when the files are not in that format."""
 
-from everseg_cascade.errors import UnreadableError
-from everseg_training.datasets.formats import voc, yolo
+from everseg_training.datasets.formats import (
+    ade20k,
+    class_folders,
+    coco,
+    label_studio,
+    labelme,
+    mask_folders,
+    tag_table,
+    voc,
+    voc_boxes,
+    yolo,
+)
 from everseg_training.datasets.source import Draft, Source
 
-_READERS = (voc.read, yolo.read)
+# A folder may hold labels of several kinds. Sure signs go before loose ones, and masks before tags.
+_FORMATS = (coco, label_studio, labelme, ade20k, voc, yolo, mask_folders, voc_boxes, tag_table)
 
 
 def read(source: Source) -> Draft:
-    for reader in _READERS:
-        if (draft := reader(source)) is not None:
+    for module in _FORMATS:
+        draft: Draft | None = module.read(source)
+        if draft is not None:
             return draft
-    raise UnreadableError("no labels in a known format were found")
+    return class_folders.read(source)

@@ -11,14 +11,13 @@ from everseg_training.datasets.legends import (
     VOID_INDEX,
     find_legend,
     legend_of_rows,
-    role_named,
     spread,
     survey,
 )
-from everseg_training.datasets.mask_files import MaskFile
+from everseg_training.datasets.mask_files import MaskFile, role_named
 from everseg_training.datasets.report import listing
 from everseg_training.datasets.source import Draft, Entry, Source
-from everseg_training.datasets.splits import UNSPLIT, is_split
+from everseg_training.datasets.splits import is_split
 from everseg_training.datasets.text import read_lines
 from everseg_training.datasets.tree import is_image
 
@@ -80,7 +79,7 @@ def _read_masks(source: Source, root: Path, masks: dict[str, Path]) -> Draft:
             with source.report.requiring(file):
                 ids |= {_listed_id(line, masks): file for _, line in read_lines(file)}
     else:
-        source.choose([root], lambda _: source.split_of(root / "ImageSets") or UNSPLIT)
+        source.choose([root], lambda _: source.split_of(root / "ImageSets"))
 
     pairs = []
     for image_id, file in ids.items():

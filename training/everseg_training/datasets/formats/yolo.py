@@ -155,6 +155,6 @@ def _read_labels(source: Source, drawing: Drawing, names: dict[int, str]) -> Non
         if len(points) == 2:
             centre, extent = points
             corners = np.stack([centre - extent / 2, centre + extent / 2])
-            drawing.boxes.append((name, Polygon(rectangle(corners), relative=True)))
+            drawing.add_box(name, Polygon(rectangle(corners), relative=True))
         else:
             drawing.add_polygon(name, points, relative=True)
