@@ -1,0 +1,44 @@
+"""Image segmentation and tagging that learns a new class in seconds, while it serves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from everseg._learn import learn
+    from everseg._model import Model, open
+    from everseg_cascade.errors import Error
+    from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+    from everseg_registry.learning import LearnedClass, Learning
+
+__all__ = [
+    "Error",
+    "LearnedClass",
+    "Learning",
+    "Model",
+    "Segment",
+    "Segmentation",
+    "Tag",
+    "Tags",
+    "learn",
+    "open",
+]
+
+# Imported on first use, so that each command and each program pays only for what it touches.
+_HOMES = {
+    "everseg._learn": ["learn"],
+    "everseg._model": ["Model", "open"],
+    "everseg_cascade.errors": ["Error"],
+    "everseg_cascade.results": ["Segment", "Segmentation", "Tag", "Tags"],
+    "everseg_registry.learning": ["LearnedClass", "Learning"],
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'everseg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

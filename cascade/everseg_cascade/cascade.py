@@ -13,6 +13,7 @@ from everseg_cascade.claims import Claim, Member, Verdict
 from everseg_cascade.drawing import label_image
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.fusion import Fusion, rule_of, unarbitrated
+from everseg_cascade.hardware import Hardware
 from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.images import Photo, Size
 from everseg_cascade.names import DEFAULT_LAYER, name_key
@@ -21,7 +22,7 @@ from everseg_cascade.presence import Layer
 from everseg_cascade.reference import Reference
 from everseg_cascade.results import Segment, Segmentation, Tag, Tags
 from everseg_cascade.routers import RouterBank
-from everseg_cascade.runtimes import Hardware, open_runtime
+from everseg_cascade.runtimes import open_runtime
 from everseg_cascade.upsample import upsample
 from everseg_cascade.view import View
 

@@ -1,31 +1,12 @@
-"""Choosing where, and at what precision, the backbone runs."""
+"""Opening the runtime that fits the hardware."""
 
 import ctypes.util
 import os
-from dataclasses import dataclass
-from enum import StrEnum
 
 from everseg_cascade.backbone import BackboneFiles, Runtime
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.hardware import Device, Hardware
 from everseg_cascade.onnx_runtime import OnnxRuntime
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
-class Precision(StrEnum):
-    AUTO = "auto"
-    FP32 = "fp32"
-
-
-@dataclass(frozen=True)
-class Hardware:
-    device: Device = Device.AUTO
-    precision: Precision = Precision.AUTO
-    threads: int | None = None
 
 
 def open_runtime(files: BackboneFiles, hardware: Hardware) -> Runtime:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from everseg_cascade.card import Card, Frozen
-from everseg_registry.registry import Registry
+from everseg_registry.registry import Published, Registry
 from everseg_registry.release import ClassEntry, Release
 
 
@@ -29,6 +29,25 @@ class ReleaseInfo(Frozen):
 class ReleaseList(Frozen):
     releases: list[ReleaseInfo]
     """Oldest first; the last is live."""
+
+
+class Change(Frozen):
+    """The outcome of registering, removing or rolling back."""
+
+    release: int
+    changed: bool
+    """False where the live release already was what was asked for."""
+    change: str
+    classes: list[ClassEntry]
+    """The classes that were registered."""
+
+
+def describe_change(published: Published) -> Change:
+    release, changed = published.release, published.changed
+    change = release.change if changed else "nothing"
+    return Change(
+        release=release.number, changed=changed, change=change, classes=list(published.classes)
+    )
 
 
 def list_classes(registry: Registry, release: Release) -> ClassList:

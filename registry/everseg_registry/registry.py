@@ -52,6 +52,8 @@ class Published:
     release: Release
     changed: bool
     """False where the live release already was what was asked for."""
+    classes: Sequence[ClassEntry] = ()
+    """The classes that were registered."""
 
 
 class Registry:
@@ -165,7 +167,10 @@ class Registry:
         self, classes: Sequence[Addition], *, replace: bool = False, note: str = ""
     ) -> Published:
         """All of them in one release, or none."""
-        return self.publish(self.adding(self.release(), classes, replace=replace), note)
+        published = self.publish(self.adding(self.release(), classes, replace=replace), note)
+        digests = {digest_of(addition.data) for addition in classes}
+        entries = [entry for entry in published.release.classes if entry.digest in digests]
+        return Published(published.release, published.changed, entries)
 
     def remove(self, which: str | int, note: str = "") -> Published:
         return self.publish(lambda draft: draft.remove(which), note)
@@ -233,7 +238,7 @@ class Registry:
         return release if created else None
 
     def _fit_arbiters(self, draft: Draft) -> None:
-        """Fit one for each layer whose classes changed. The other layers keep theirs, to the bit."""
+        """Fit one for each layer whose classes changed. The others keep theirs, to the bit."""
         before, after = _layers(draft.base.classes), _layers(draft.classes.values())
         for layer in before.keys() | after.keys():
             if before[layer] == after[layer]:

@@ -8,8 +8,8 @@ from PIL import Image
 
 from everseg_cascade.backbone import BackboneFiles
 from everseg_cascade.cascade import Engine
+from everseg_cascade.hardware import Hardware
 from everseg_cascade.images import Photo, naming
-from everseg_cascade.runtimes import Hardware
 from everseg_cascade.view import View
 from everseg_training.cache import CachedRuntime
 from everseg_training.progress import track_map

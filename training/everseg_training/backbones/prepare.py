@@ -7,8 +7,9 @@ from pathlib import Path
 
 from everseg_cascade.backbone import BackboneFiles, NetworkSpec, identity_of
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.hardware import Hardware
 from everseg_cascade.reference import Reference
-from everseg_cascade.runtimes import Hardware, open_runtime
+from everseg_cascade.runtimes import open_runtime
 from everseg_training.backbones.reference import measure_reference
 from everseg_training.cache import CachedRuntime, cache_folder
 from everseg_training.datasets import list_images

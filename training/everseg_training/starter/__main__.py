@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from everseg_cascade.runtimes import Hardware, Precision
+from everseg_cascade.hardware import Hardware, Precision
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.datasets import open_dataset
 from everseg_training.features import cached_engine

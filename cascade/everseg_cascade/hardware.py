@@ -1,0 +1,31 @@
+"""Where, and at what precision, the user wants the backbone to run."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from everseg_cascade.errors import ParameterError
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class Precision(StrEnum):
+    AUTO = "auto"
+    FP32 = "fp32"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Device = Device.AUTO
+    precision: Precision = Precision.AUTO
+    threads: int | None = None
+
+    @classmethod
+    def checked(cls, device: str, precision: str) -> "Hardware":
+        try:
+            return cls(Device(device), Precision(precision))
+        except ValueError as error:
+            raise ParameterError(str(error)) from error

@@ -1,0 +1,43 @@
+"""The forms in which Python callers hold an image."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.images import Photo
+
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+"""A path, a file's bytes, a PIL image, or an array of (height, width) or (height, width, RGB[A])."""
+
+
+def to_photo(image: ImageLike) -> Photo:
+    if isinstance(image, str | os.PathLike):
+        return Photo.from_path(Path(image))
+    if isinstance(image, bytes | bytearray | memoryview):
+        return Photo.from_bytes(bytes(image))
+    if isinstance(image, np.ndarray):
+        is_colour = image.ndim == 3 and image.shape[2] in {3, 4} and image.dtype == np.uint8
+        is_grey = image.ndim == 2 and image.dtype in (np.uint8, np.uint16)
+        if not (is_colour or is_grey) or image.size == 0:
+            raise ParameterError(
+                "an image array is uint8 (height, width, 3 or 4), or uint8 or uint16 "
+                f"(height, width); this one is {image.dtype} {image.shape}"
+            )
+        image = Image.fromarray(image)
+    if not isinstance(image, Image.Image):
+        raise ParameterError(
+            f"an image is a path, bytes, a PIL image or an array, not {type(image)}"
+        )
+    buffer = io.BytesIO()
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode in {"CMYK", "F", "I", "YCbCr"}:
+        upright.save(buffer, "TIFF")  # PNG has no such modes
+    else:
+        upright.save(buffer, "PNG", compress_level=1)
+    return Photo.from_bytes(buffer.getvalue())

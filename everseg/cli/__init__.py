@@ -1,0 +1,65 @@
+"""The command line. Each command imports what it needs only when it runs."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from threadpoolctl import threadpool_limits
+
+from everseg.cli import registry
+from everseg.cli.evaluate import evaluate
+from everseg.cli.learn import learn
+from everseg.cli.output import warn
+from everseg.cli.predict import predict
+from everseg.cli.serve import serve
+from everseg_cascade.errors import Error
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (
+    serve,
+    registry.init,
+    learn,
+    predict,
+    evaluate,
+    registry.classes,
+    registry.releases,
+    registry.register,
+    registry.export,
+    registry.remove,
+    registry.rollback,
+    registry.verify,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("everseg"))
+        raise typer.Exit
+
+
+@app.callback()
+def _everseg(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print it.")
+    ] = False,
+) -> None:
+    """Image segmentation and tagging that learns a new class in seconds, while it serves."""
+
+
+def main() -> None:
+    """The one place where errors become exit codes."""
+    # The cascade's matrices are small, and idle BLAS threads would spin on the backbone's cores.
+    threadpool_limits(1, "blas")
+    try:
+        app(prog_name="everseg")
+    except (Error, OSError) as error:
+        warn(f"everseg: {error}")
+        sys.exit(2)

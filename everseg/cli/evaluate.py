@@ -1,0 +1,104 @@
+"""`everseg evaluate`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from everseg._locations import locate
+from everseg.cli.options import (
+    ClassesOption,
+    DatasetArgument,
+    Detail,
+    DetailOption,
+    DeviceOption,
+    JsonOption,
+    PrecisionOption,
+    RegistryOption,
+    ReleaseOption,
+    SkipBadOption,
+    SplitOption,
+)
+from everseg.cli.output import print_json, print_table, say, warn
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.fusion import Fusion
+from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.options import SegmentOptions
+from everseg_registry.registry import Registry
+
+if TYPE_CHECKING:
+    from everseg_training.evaluation.comparison import Comparison
+    from everseg_training.evaluation.scoring import Evaluation
+
+
+def evaluate(
+    dataset: DatasetArgument,
+    classes: ClassesOption = None,
+    registry: RegistryOption = None,
+    split: SplitOption = None,
+    release: ReleaseOption = None,
+    report: Annotated[Path | None, Option(help="Write one self-contained HTML page.")] = None,
+    against: Annotated[int | None, Option(help="Show what changed since this release.")] = None,
+    max_drop: Annotated[
+        float | None,
+        Option(
+            min=0,
+            help="Exit 1 if a class's IoU or AP fell by more points than this, "
+            "since --against or else the release before.",
+        ),
+    ] = None,
+    fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
+    detail: DetailOption = Detail.STANDARD,
+    skip_bad: SkipBadOption = False,
+    device: DeviceOption = Device.AUTO,
+    precision: PrecisionOption = Precision.AUTO,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a release on a dataset's validation images, over the classes that both have."""
+    from everseg_registry.loader import Loader
+    from everseg_training.datasets import open_dataset
+    from everseg_training.evaluation.comparison import compare
+    from everseg_training.evaluation.scoring import score_releases
+    from everseg_training.features import cached_engine
+
+    opened = Registry.open(locate(registry))
+    releases = [opened.release(release)]
+    if against is None and max_drop is not None and (against := releases[0].parent) is None:
+        raise ParameterError("--max-drop needs an earlier release to compare with")
+    if against is not None:
+        releases.append(opened.release(against))
+    if report is not None:
+        report.parent.mkdir(parents=True, exist_ok=True)
+    engine = cached_engine(opened.backbone(releases[0]), Hardware(device, precision))
+    cascades = list(map(Loader(opened, engine).load, releases))
+    options, names = SegmentOptions.checked(fusion=fusion, detail=detail.value), classes or ()
+    with open_dataset(
+        dataset, split=split, purpose="evaluate", names=names, skip_bad=skip_bad
+    ) as labelled:
+        for warning in labelled.warnings:
+            warn(f"Warning: {warning}")
+        card, *earlier = score_releases(cascades, labelled, names, options)
+        result = card.summary()
+        change = compare(earlier[0].summary(), result) if earlier else None
+        if report is not None:
+            from everseg_training.evaluation.report import write_report
+
+            write_report(report, f"{dataset.resolve().name} {labelled.split or ''}", card, change)
+    if as_json:
+        print_json(result.model_dump() | ({} if change is None else {"against": change}))
+    else:
+        _print(result, change)
+    if change is not None and max_drop is not None and (fallen := change.fallen(max_drop)):
+        warn(f"Fell by more than {max_drop:g} points: {', '.join(fallen)}")
+        raise Exit(1)
+
+
+def _print(result: "Evaluation", change: "Comparison | None") -> None:
+    header = ["class", "images", "IoU", "AP", "recall", "false alarms"]
+    rows = [(n, s.images, s.iou, s.ap, s.recall, s.false_alarms) for n, s in result.classes.items()]
+    say(f"Release {result.release}, in percent:")
+    print_table(header, [*rows, ("mean", result.images, result.miou, result.map, "", "")])
+    if change is not None:
+        say(f"\nChange since release {change.release}, in points:")
+        changes = [(name, c.status, c.iou, c.ap) for name, c in change.classes.items()]
+        print_table(["class", "", "IoU", "AP"], [*changes, ("mean", "", change.miou, change.map)])

@@ -1,0 +1,50 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from everseg_cascade.hardware import Device, Precision
+
+
+class Detail(StrEnum):
+    STANDARD = "standard"
+    HIGH = "high"
+
+
+RegistryOption = Annotated[
+    str | None,
+    Option(
+        "--registry",
+        envvar="EVERSEG_REGISTRY",
+        help="A folder or s3://bucket/prefix. The default is in your data directory.",
+    ),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print one JSON document.")]
+NoteOption = Annotated[str, Option("--note", help="Why; kept with the release.")]
+ReleaseOption = Annotated[
+    int | None, Option("--release", help="Use this release in place of the live one.")
+]
+LayerOption = Annotated[
+    str | None, Option("--layer", help="Classes compete for pixels only within a layer.")
+]
+ReplaceOption = Annotated[
+    bool, Option("--replace", help="Publish the next version of a class that exists.")
+]
+DeviceOption = Annotated[
+    Device, Option("--device", envvar="EVERSEG_DEVICE", help="auto takes CUDA where it works.")
+]
+PrecisionOption = Annotated[
+    Precision, Option("--precision", envvar="EVERSEG_PRECISION", help="Of the backbone.")
+]
+DetailOption = Annotated[
+    Detail, Option("--detail", help="high doubles the resolution, for small and thin things.")
+]
+DatasetArgument = Annotated[Path, Argument(help="A labelled folder, zip or annotation file.")]
+ClassesOption = Annotated[
+    list[str] | None, Option("--class", help="Only this class; repeatable. It names binary masks.")
+]
+SplitOption = Annotated[str | None, Option("--split", help="Such as train or val.")]
+SkipBadOption = Annotated[bool, Option("--skip-bad", help="Go on without the faulty files.")]

@@ -1,0 +1,183 @@
+"""The commands that create, read and change a registry."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from everseg._locations import locate
+from everseg.cli.options import (
+    DeviceOption,
+    JsonOption,
+    LayerOption,
+    NoteOption,
+    RegistryOption,
+    ReleaseOption,
+    ReplaceOption,
+)
+from everseg.cli.output import print_json, print_table, say
+from everseg_cascade.classfile import MAX_CLASS_FILE_BYTES, SUFFIX
+from everseg_cascade.hardware import Device, Hardware
+from everseg_cascade.names import file_stem
+from everseg_registry import listings
+from everseg_registry.registry import Addition, Published, Registry
+from everseg_registry.verify import verify as verify_registry
+
+NameArgument = Annotated[str, Argument(help="The class's name.")]
+
+
+def init(
+    registry: RegistryOption = None,
+    backbone: Annotated[
+        str, Option(help="dinov2-small, dinov2-base, timm:NAME, or a folder with such a model.")
+    ] = "dinov2-small",
+    starter: Annotated[bool, Option("--starter", help="Add the 20 starter classes.")] = False,
+    reference: Annotated[
+        Path | None, Option(help="Unlabelled photos; needed for a backbone other than DINOv2.")
+    ] = None,
+    exist_ok: Annotated[
+        bool, Option("--exist-ok", help="Leave a registry that exists as it is, and succeed.")
+    ] = False,
+    device: DeviceOption = Device.AUTO,
+    as_json: JsonOption = False,
+) -> None:
+    """Create a registry."""
+    from everseg_training.creation import create_registry
+
+    created = create_registry(
+        locate(registry),
+        backbone,
+        starter=starter,
+        reference=reference,
+        hardware=Hardware(device),
+        exist_ok=exist_ok,
+    )
+    release, location = created.release(), created.store.location
+    if as_json:
+        print_json({"registry": location, **listings.describe(release).model_dump()})
+    else:
+        say(f"{location} is at release {release.number}: {release.change}.")
+
+
+def classes(
+    registry: RegistryOption = None, release: ReleaseOption = None, as_json: JsonOption = False
+) -> None:
+    """List the classes of the live release."""
+    opened = _open(registry)
+    listing = listings.list_classes(opened, opened.release(release))
+    if as_json:
+        print_json(listing)
+        return
+    say(f"Release {listing.release}")
+    print_table(
+        ["id", "name", "layer", "version", "images", "gives"],
+        (
+            (
+                c.id,
+                c.name,
+                c.layer,
+                c.version,
+                c.card.images,
+                "masks" if c.card.head_kind else "tags",
+            )
+            for c in listing.classes
+        ),
+    )
+
+
+def releases(registry: RegistryOption = None, as_json: JsonOption = False) -> None:
+    """List the releases. The last is live."""
+    listing = listings.list_releases(_open(registry))
+    if as_json:
+        print_json(listing)
+        return
+    print_table(
+        ["release", "time (UTC)", "classes", "change", "note"],
+        (
+            (r.release, f"{r.time:%Y-%m-%d %H:%M:%S}", r.classes, r.change, r.note)
+            for r in listing.releases
+        ),
+    )
+
+
+def register(
+    files: Annotated[list[Path], Argument(help="Class files.")],
+    registry: RegistryOption = None,
+    layer: LayerOption = None,
+    replace: ReplaceOption = False,
+    note: NoteOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Publish one release with these class files added."""
+    additions = []
+    for path in files:
+        with path.open("rb") as file:
+            additions.append(Addition(file.read(MAX_CLASS_FILE_BYTES + 1), layer, str(path)))
+    _report(_open(registry).register(additions, replace=replace, note=note), as_json)
+
+
+def export(
+    name: NameArgument,
+    registry: RegistryOption = None,
+    out: Annotated[Path, Option(help=f"A folder, or a file name ending in {SUFFIX}.")] = Path(),
+    release: ReleaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a class's file."""
+    opened = _open(registry)
+    entry = opened.release(release).find(name)
+    path = out if out.suffix == SUFFIX else out / (file_stem(entry.name) + SUFFIX)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(opened.blobs.path(entry.digest).read_bytes())
+    if as_json:
+        print_json({"name": entry.name, "file": path, "digest": entry.digest})
+    else:
+        say(str(path))
+
+
+def remove(
+    name: NameArgument,
+    registry: RegistryOption = None,
+    note: NoteOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Publish a release without a class."""
+    _report(_open(registry).remove(name, note), as_json)
+
+
+def rollback(
+    release: Annotated[int, Argument(help="The release to serve again.")],
+    registry: RegistryOption = None,
+    note: NoteOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Publish an earlier release's contents again."""
+    _report(_open(registry).rollback(release, note), as_json)
+
+
+def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None:
+    """Check every release and every blob. Exits 1 if any is damaged."""
+    result = verify_registry(_open(registry))
+    if as_json:
+        print_json(result)
+    else:
+        say(
+            "\n".join(result.faults)
+            or f"{result.releases} releases and {result.blobs} blobs are whole."
+        )
+    if not result.ok:
+        raise Exit(1)
+
+
+def _open(registry: str | None) -> Registry:
+    return Registry.open(locate(registry))
+
+
+def _report(published: Published, as_json: bool) -> None:
+    change = listings.describe_change(published)
+    if as_json:
+        print_json(change)
+    elif change.changed:
+        say(f"Published release {change.release}: {change.change}.")
+    else:
+        say(f"Release {change.release} has this already.")

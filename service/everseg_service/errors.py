@@ -1,0 +1,60 @@
+"""The one place where errors become HTTP statuses."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from everseg_cascade import errors
+
+STATUSES: dict[type[errors.Error], int] = {
+    errors.UnreadableError: 400,
+    errors.UnauthorizedError: 401,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.UnsupportedError: 415,
+    errors.ParameterError: 422,
+    errors.UnavailableError: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Failure(BaseModel):
+    error: str
+    code: str
+
+
+def failures(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI description of a route's errors."""
+    return {status: {"model": Failure} for status in statuses}
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (errors.Error, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(_: Request, error: Exception) -> JSONResponse:
+    headers = None
+    match error:
+        case errors.Error():
+            status = next((s for kind, s in STATUSES.items() if isinstance(error, kind)), 500)
+            message, code, headers = str(error), error.code, _HEADERS.get(status)
+        case RequestValidationError():
+            fault = error.errors()[0]
+            status, code = 422, errors.ParameterError.code
+            message = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        case HTTPException():
+            status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+            code = HTTPStatus(status).name.lower()
+        case ClientDisconnect():
+            status, message, code = 400, "the upload was cut short", errors.UnreadableError.code
+        case _:
+            status, message, code = 500, "internal error; the server's log has more", "internal"
+    return JSONResponse({"error": message, "code": code}, status, headers)

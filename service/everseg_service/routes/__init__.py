@@ -1,0 +1,1 @@
+"""The routes of our own API. Foreign protocols are in `protocols`."""

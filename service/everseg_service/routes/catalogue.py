@@ -1,0 +1,47 @@
+"""What the registry holds."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import FileResponse
+
+from everseg_cascade.classfile import SUFFIX
+from everseg_cascade.names import file_stem
+from everseg_registry.listings import ClassList, ReleaseList, list_classes, list_releases
+from everseg_registry.release import Release
+from everseg_service.errors import failures
+from everseg_service.replica import Replica, ThisReplica
+
+router = APIRouter(prefix="/v1", tags=["registry"], responses=failures(404, 422, 503))
+
+
+@router.get("/classes")
+def classes(request: Request, replica: ThisReplica, release: int | None = None) -> ClassList:
+    """The classes being served, or those of another release, with their cards."""
+    return list_classes(replica.registry, _release(request, replica, release))
+
+
+@router.get(
+    "/classes/{id}/file",
+    response_class=FileResponse,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def class_file(
+    request: Request, replica: ThisReplica, id: int, release: int | None = None
+) -> FileResponse:
+    """A class's file, ready to register elsewhere."""
+    entry = _release(request, replica, release).find(id)
+    path, name = replica.registry.blobs.path(entry.digest), file_stem(entry.name) + SUFFIX
+    return FileResponse(path, media_type="application/octet-stream", filename=name)
+
+
+@router.get("/releases")
+def releases(replica: ThisReplica, last: Annotated[int | None, Query(ge=1)] = None) -> ReleaseList:
+    """The history, oldest first: all of it, or the `last` few."""
+    return list_releases(replica.registry, last)
+
+
+def _release(request: Request, replica: Replica, number: int | None) -> Release:
+    release = replica.registry.release(replica.live.current.release if number is None else number)
+    request.state.release = release.number
+    return release

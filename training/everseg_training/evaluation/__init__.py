@@ -1,0 +1,1 @@
+"""Scoring a release on labelled images, through the cascade that serves it."""

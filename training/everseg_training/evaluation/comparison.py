@@ -1,0 +1,51 @@
+"""What changed between two releases, on the same images."""
+
+from typing import Literal
+
+from everseg_cascade.card import Frozen
+from everseg_training.evaluation.scoring import ClassScore, Evaluation
+
+
+class ClassChange(Frozen):
+    """In points. What can no longer be answered has fallen to zero."""
+
+    status: Literal["kept", "added", "removed"]
+    iou: float | None
+    ap: float | None
+
+
+class Comparison(Frozen):
+    release: int
+    """The earlier one."""
+    miou: float | None
+    map: float | None
+    classes: dict[str, ClassChange]
+
+    def fallen(self, points: float) -> list[str]:
+        return [name for name, c in self.classes.items() if min(c.iou or 0, c.ap or 0) < -points]
+
+
+def compare(before: Evaluation, after: Evaluation) -> Comparison:
+    return Comparison(
+        release=before.release,
+        miou=_difference(before.miou, after.miou),
+        map=_difference(before.map, after.map),
+        classes={
+            name: _change(before.classes.get(name), after.classes.get(name))
+            for name in after.classes | before.classes
+        },
+    )
+
+
+def _change(before: ClassScore | None, after: ClassScore | None) -> ClassChange:
+    if before is None:
+        return ClassChange(status="added", iou=None, ap=None)
+    return ClassChange(
+        status="removed" if after is None else "kept",
+        iou=_difference(before.iou, None if after is None else after.iou),
+        ap=_difference(before.ap, None if after is None else after.ap),
+    )
+
+
+def _difference(before: float | None, after: float | None) -> float | None:
+    return None if before is None else (after or 0) - before

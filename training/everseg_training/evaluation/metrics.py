@@ -1,0 +1,85 @@
+"""Intersection over union, and average precision."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from everseg_cascade.arrays import Bools
+from everseg_training.datasets import Masks
+
+
+class PixelCounts:
+    """Pixels summed over images. Index 0 is the background: pixels of none of the classes.
+
+    Each class is counted on its own mask, so labels and answers may overlap, as layers do. Where
+    neither does, this is the usual confusion matrix.
+    """
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._index = {name: index for index, name in enumerate(classes, 1)}
+        self.confusion = np.zeros((len(classes) + 1,) * 2, np.int64)
+        """[true, predicted]"""
+        self.true = np.zeros(len(classes) + 1, np.int64)
+        self.predicted = np.zeros_like(self.true)
+
+    def add(self, truth: Masks, answer: Mapping[str, Bools], shape: tuple[int, int]) -> float:
+        """Count one image, and return its mean IoU over the classes that either side has."""
+        counted = np.ones(shape, bool) if truth.void is None else ~truth.void
+        true, predicted = self._planes(truth.by_class, counted), self._planes(answer, counted)
+        for column, mask in predicted.items():
+            self.predicted[column] += np.count_nonzero(mask)
+        for row, mask in true.items():
+            self.true[row] += np.count_nonzero(mask)
+            for column, other in predicted.items():
+                self.confusion[row, column] += np.count_nonzero(mask & other)
+        both = true.keys() & predicted.keys() - {0}
+        ious = [
+            np.count_nonzero(true[i] & predicted[i]) / np.count_nonzero(true[i] | predicted[i])
+            for i in both
+        ]
+        either = len(true.keys() | predicted.keys()) - 1
+        return float(sum(ious) / either) if either else 1.0
+
+    def ious(self) -> list[float | None]:
+        """None for a class that is in no label and no answer."""
+        hits = self.confusion.diagonal()
+        unions = self.true + self.predicted - hits
+        return [float(h / u) if u else None for h, u in zip(hits, unions, strict=True)]
+
+    def _planes(self, masks: Mapping[str, Bools], counted: Bools) -> dict[int, Bools]:
+        planes = {
+            self._index[name]: m & counted for name, m in masks.items() if name in self._index
+        }
+        background = counted.copy()
+        for mask in planes.values():
+            background &= ~mask
+        return {0: background, **{index: mask for index, mask in planes.items() if mask.any()}}
+
+
+def precision_recall(
+    truth: ArrayLike, scores: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """At each distinct score, from the highest. `truth` needs at least one positive."""
+    ranked = np.asarray(scores, float)
+    order = np.argsort(-ranked)
+    ends = np.flatnonzero(np.diff(ranked[order], append=-np.inf))
+    hits = np.cumsum(np.asarray(truth, bool)[order])[ends]
+    return hits / (ends + 1), hits / hits[-1]
+
+
+def average_precision(truth: ArrayLike, scores: ArrayLike) -> float | None:
+    """Not interpolated, with tied scores taken together. None without a positive."""
+    if not np.any(truth):
+        return None
+    precision, recall = precision_recall(truth, scores)
+    return float(precision @ np.diff(recall, prepend=0))
+
+
+def percent(share: float | None) -> float | None:
+    return None if share is None else 100 * share
+
+
+def mean_of(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None

@@ -1,0 +1,133 @@
+"""Running a cascade over a dataset, and what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from everseg_cascade.card import Frozen
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.images import Photo
+from everseg_cascade.names import name_key
+from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_cascade.results import Tag
+from everseg_cascade.view import View
+from everseg_training.datasets import Dataset, Sample
+from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent
+from everseg_training.features import look_at_file
+from everseg_training.progress import track_map
+
+
+class ClassScore(Frozen):
+    """In percent. None where there was nothing to measure on."""
+
+    iou: float | None
+    ap: float | None
+    recall: float | None
+    """Of the images with the class, those in which it is `present`."""
+    false_alarms: float | None
+    """Of the images without it, those in which it is `present`."""
+    images: int
+
+
+class Evaluation(Frozen):
+    release: int
+    images: int
+    miou: float | None
+    """The background counts as a class."""
+    map: float | None
+    background_iou: float | None
+    classes: dict[str, ClassScore]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One class in one image."""
+
+    truth: bool
+    confidence: float
+    present: bool
+
+
+class Scorecard:
+    """Gathers one cascade's answers, image by image, for the classes it shares with a dataset."""
+
+    def __init__(
+        self, cascade: Cascade, dataset: Dataset, classes: Sequence[str], options: SegmentOptions
+    ) -> None:
+        members = {name_key(member.name): member for member in cascade.members}
+        shared = {name: members[name_key(name)] for name in classes if name_key(name) in members}
+        self.cascade, self.options = cascade, options
+        self.names = {member.name: name for name, member in shared.items()}
+        """From the release's spelling to the dataset's."""
+        self.masked = [n for n, m in shared.items() if m.has_head and n not in dataset.tag_only]
+        self.pixels = PixelCounts(self.masked)
+        self.outcomes: dict[str, list[Outcome]] = {name: [] for name in shared}
+        self.image_scores: list[tuple[float, Sample]] = []
+        """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
+
+    def add(self, sample: Sample, photo: Photo, view: View) -> None:
+        asked = TagOptions(classes=tuple(self.names), threshold=self.options.threshold)
+        tags = self.cascade.tags(photo, asked, view).tags if self.names else []
+        score = 1 - max((self._add_tag(sample, tag) for tag in tags), default=0)
+        if self.masked and sample.read_masks is not None:
+            segments = self.cascade.segment(photo, self.options, view).segments
+            masks = {self.names[s.label]: s.mask for s in segments if s.label in self.names}
+            known = {name: mask for name, mask in masks.items() if name not in sample.unknown}
+            score = self.pixels.add(sample.read_masks(), known, photo.size[::-1])
+        self.image_scores.append((score, sample))
+
+    def summary(self) -> Evaluation:
+        background, *ious = self.pixels.ious()
+        iou_of = dict(zip(self.masked, ious, strict=True))
+        classes = {
+            name: ClassScore(
+                iou=percent(iou_of.get(name)),
+                ap=percent(
+                    average_precision([o.truth for o in seen], [o.confidence for o in seen])
+                ),
+                recall=percent(mean_of([o.present for o in seen if o.truth])),
+                false_alarms=percent(mean_of([o.present for o in seen if not o.truth])),
+                images=sum(o.truth for o in seen),
+            )
+            for name, seen in self.outcomes.items()
+        }
+        return Evaluation(
+            release=self.cascade.release,
+            images=len(self.image_scores),
+            miou=percent(mean_of([background, *ious])),
+            map=mean_of([score.ap for score in classes.values()]),
+            background_iou=percent(background),
+            classes=classes,
+        )
+
+    def _add_tag(self, sample: Sample, tag: Tag) -> float:
+        """Returns how far off the confidence was."""
+        name = self.names[tag.label]
+        if name in sample.unknown:
+            return 0
+        self.outcomes[name].append(Outcome(name in sample.present, tag.confidence, tag.present))
+        return abs((name in sample.present) - tag.confidence)
+
+
+def score_releases(
+    cascades: Sequence[Cascade], dataset: Dataset, classes: Sequence[str], options: SegmentOptions
+) -> list[Scorecard]:
+    """One scorecard a cascade, from one backbone pass an image. No `classes` means all shared."""
+    chosen = dataset.select(classes) if classes else dataset.classes
+    cards = [Scorecard(cascade, dataset, chosen, options) for cascade in cascades]
+    shared = {name for card in cards for name in card.outcomes}
+    if not shared or (classes and len(shared) < len(chosen)):
+        missing = ", ".join(repr(name) for name in chosen if name not in shared)
+        message = f"release {cascades[0].release} lacks the dataset's classes: {missing}"
+        raise ParameterError(message, code="unknown_class")
+    fill(cards, dataset.samples)
+    return cards
+
+
+def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
+    """The cards share one engine and one resolution."""
+    engine, patches = cards[0].cascade.engine, cards[0].options.patches
+    looks = track_map(lambda s: look_at_file(engine, s.image, patches), samples, "Evaluating")
+    for sample, (photo, view) in zip(samples, looks, strict=True):
+        for card in cards:
+            card.add(sample, photo, view)
