@@ -13,7 +13,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images import Photo
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
-"""A path, a file's bytes, a PIL image, or an array of (height, width) or (height, width, RGB[A])."""
+"""A path, the bytes of a file, a PIL image, or a grey, RGB or RGBA array."""
 
 
 def to_photo(image: ImageLike) -> Photo:

@@ -83,6 +83,11 @@ class Runtime(Protocol):
     @property
     def precision(self) -> str: ...
 
+    @property
+    def concurrency(self) -> int:
+        """How many callers at once keep it busy."""
+        ...
+
     def run(self, pixels: Bytes) -> list[Features]:
         """`pixels` is (batch, height, width, 3), RGB."""
         ...

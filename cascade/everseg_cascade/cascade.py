@@ -2,27 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
 
 from PIL import Image
 
 from everseg_cascade.arbiter import Arbiter
-from everseg_cascade.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.claims import Claim, Member, Verdict
 from everseg_cascade.drawing import label_image
+from everseg_cascade.engine import Engine
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.fusion import Fusion, rule_of, unarbitrated
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.images import Photo, Size
 from everseg_cascade.names import DEFAULT_LAYER, name_key
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
 from everseg_cascade.presence import Layer
-from everseg_cascade.reference import Reference
 from everseg_cascade.results import Segment, Segmentation, Tag, Tags
 from everseg_cascade.routers import RouterBank
-from everseg_cascade.runtimes import open_runtime
 from everseg_cascade.upsample import upsample
 from everseg_cascade.view import View
 
@@ -30,31 +24,6 @@ Scores = dict[Member, float]
 
 # No head vouches for an unrouted class, so it ranks below those that were heard.
 _UNROUTED_WEIGHT = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Engine:
-    """What all releases of a registry share."""
-
-    network: NetworkSpec
-    identity: str
-    reference: Reference
-    runtime: Runtime
-    heads: HeadCache = field(default_factory=HeadCache)
-    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
-    """Wraps each named stage, to time it."""
-
-    @classmethod
-    def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
-        runtime = open_runtime(backbone, hardware)
-        return cls(backbone.network, backbone.identity, backbone.reference(), runtime)
-
-    def look(self, photo: Photo, patches: int) -> View:
-        with self.stage("decode"):
-            pixels = self.network.geometry.decode(photo, patches)
-        with self.stage("backbone"):
-            [features] = self.runtime.run(pixels[None])
-        return View(features, self.reference)
 
 
 class Cascade:

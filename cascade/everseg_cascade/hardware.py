@@ -17,10 +17,16 @@ class Precision(StrEnum):
     FP32 = "fp32"
 
 
+class RuntimeKind(StrEnum):
+    AUTO = "auto"
+    ONNX = "onnx"
+
+
 @dataclass(frozen=True)
 class Hardware:
     device: Device = Device.AUTO
     precision: Precision = Precision.AUTO
+    runtime: RuntimeKind = RuntimeKind.AUTO
     threads: int | None = None
 
     @classmethod

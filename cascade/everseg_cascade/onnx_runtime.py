@@ -15,6 +15,7 @@ _CPU = "CPUExecutionProvider"
 
 class OnnxRuntime:
     name = "onnx"
+    concurrency = 2
 
     def __init__(self, graph: Path, *, device: str, precision: str, threads: int) -> None:
         self.device = device

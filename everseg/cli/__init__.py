@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 from threadpoolctl import threadpool_limits
 
-from everseg.cli import registry
+from everseg.cli import benchmark, registry
 from everseg.cli.evaluate import evaluate
 from everseg.cli.learn import learn
 from everseg.cli.output import warn
 from everseg.cli.predict import predict
 from everseg.cli.serve import serve
+from everseg.cli.worker import worker
 from everseg_cascade.errors import Error
 
 app = typer.Typer(
@@ -35,8 +36,10 @@ for command in (
     registry.remove,
     registry.rollback,
     registry.verify,
+    worker,
 ):
     app.command()(command)
+app.add_typer(benchmark.app, name="benchmark")
 
 
 def _print_version(asked: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from everseg_cascade.hardware import Device, Precision
+from everseg_cascade.hardware import Device, Precision, RuntimeKind
 
 
 class Detail(StrEnum):
@@ -38,6 +38,13 @@ DeviceOption = Annotated[
 ]
 PrecisionOption = Annotated[
     Precision, Option("--precision", envvar="EVERSEG_PRECISION", help="Of the backbone.")
+]
+RuntimeOption = Annotated[
+    RuntimeKind, Option("--runtime", envvar="EVERSEG_RUNTIME", help="What runs the backbone.")
+]
+ThreadsOption = Annotated[
+    int | None,
+    Option("--threads", envvar="EVERSEG_THREADS", min=1, help="The default is the CPU quota."),
 ]
 DetailOption = Annotated[
     Detail, Option("--detail", help="high doubles the resolution, for small and thin things.")

@@ -32,7 +32,7 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Segment images, without a server."""
-    from everseg_cascade.cascade import Engine
+    from everseg_cascade.engine import Engine
     from everseg_cascade.images import Photo, naming
     from everseg_cascade.options import SegmentOptions
     from everseg_registry.loader import Loader

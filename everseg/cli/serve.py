@@ -8,9 +8,15 @@ from typing import Annotated
 from typer import Exit, Option
 
 from everseg._locations import default_registry, locate
-from everseg.cli.options import DeviceOption, PrecisionOption, RegistryOption
+from everseg.cli.options import (
+    DeviceOption,
+    PrecisionOption,
+    RegistryOption,
+    RuntimeOption,
+    ThreadsOption,
+)
 from everseg.cli.output import warn
-from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 
@@ -25,8 +31,10 @@ def serve(
     ] = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
+    runtime: RuntimeOption = RuntimeKind.AUTO,
+    threads: ThreadsOption = None,
 ) -> None:
-    """Serve a registry over HTTP. The default one is created, with the starter classes, if need be."""
+    """Serve a registry over HTTP. The default one is first created with the starter classes."""
     from everseg_service import server
     from everseg_service.settings import Settings
 
@@ -38,4 +46,8 @@ def serve(
     if not admin_token:
         admin_token = secrets.token_hex(16)
         warn(f"Admin token for this run: {admin_token}")
-    server.serve(Settings(locate(registry), admin_token, Hardware(device, precision)), host, port)
+    server.serve(
+        Settings(locate(registry), admin_token, Hardware(device, precision, runtime, threads)),
+        host,
+        port,
+    )

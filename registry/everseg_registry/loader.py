@@ -1,8 +1,9 @@
 """From a stored release to a cascade that answers."""
 
 from everseg_cascade.arbiter import Arbiter
-from everseg_cascade.cascade import Cascade, Engine
+from everseg_cascade.cascade import Cascade
 from everseg_cascade.claims import Member
+from everseg_cascade.engine import Engine
 from everseg_registry.registry import Registry
 from everseg_registry.release import ARBITER_PREFIX, ClassEntry, Release
 

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from everseg_service import console, protocols
 from everseg_service.errors import handle_errors
 from everseg_service.replica import Replica
 from everseg_service.routes import admin, catalogue, health, inference
@@ -28,6 +29,8 @@ def create_app(replica: Replica) -> FastAPI:
     app.state.replica = replica
     for module in (inference, catalogue, admin, health):
         app.include_router(module.router)
+    protocols.add_to(app)
+    console.add_to(app)
     handle_errors(app)
     app.add_middleware(_ReleaseHeader, replica=replica)
     return app

@@ -6,7 +6,8 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from everseg_cascade.cascade import Cascade, Engine
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.engine import Engine
 from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.images import Photo
 from everseg_registry.loader import Loader
@@ -17,8 +18,6 @@ from everseg_service.settings import Settings
 
 T = TypeVar("T")
 
-_WORKERS = 2
-
 
 class Replica:
     def __init__(self, settings: Settings) -> None:
@@ -27,7 +26,8 @@ class Replica:
         engine = Engine.open(self.registry.backbone(self.registry.release()), settings.hardware)
         self.engine = replace(engine, heads=HeadCache(settings.head_cache_bytes))
         self.live = LiveRelease(Loader(self.registry, self.engine))
-        self.scheduler = Scheduler(_WORKERS, settings.max_queue)
+        self.scheduler = Scheduler(engine.runtime.concurrency, settings.max_queue)
+        self.engine.warm_up()
 
     async def infer(
         self,

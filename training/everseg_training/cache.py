@@ -25,6 +25,7 @@ class CachedRuntime:
     def __init__(self, runtime: Runtime, network: NetworkSpec) -> None:
         self._runtime = runtime
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
+        self.concurrency = runtime.concurrency
         self._prefix = f"{network.digest}/{self.name}/{self.device}/{self.precision}"
         try:
             gigabytes = float(os.environ.get("EVERSEG_CACHE_GB", DEFAULT_CACHE_GB))

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from everseg_cascade.backbone import BackboneFiles
-from everseg_cascade.cascade import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.hardware import Hardware
 from everseg_cascade.images import Photo, naming
 from everseg_cascade.view import View

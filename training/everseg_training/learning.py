@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from everseg_cascade.cascade import Engine
 from everseg_cascade.classfile import SUFFIX, write_class
+from everseg_cascade.engine import Engine
 from everseg_cascade.names import file_stem
 from everseg_training.datasets import Dataset
 from everseg_training.learners import learner_for

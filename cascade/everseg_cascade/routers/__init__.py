@@ -9,6 +9,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats
 from everseg_cascade.backbone import NetworkSpec
 from everseg_cascade.card import Calibration
+from everseg_cascade.routers.linear import LinearRouter
 from everseg_cascade.routers.template import TemplateRouter
 from everseg_cascade.tensors import Tensors
 from everseg_cascade.view import View
@@ -30,7 +31,7 @@ class Router(Protocol):
         ...
 
 
-ROUTER_KINDS: dict[str, type[Router]] = {"template": TemplateRouter}
+ROUTER_KINDS: dict[str, type[Router]] = {"template": TemplateRouter, "linear": LinearRouter}
 
 
 class RouterBank:

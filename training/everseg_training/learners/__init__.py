@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pkgutil import resolve_name
 
-from everseg_cascade.cascade import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.errors import ParameterError
 from everseg_training.lessons import Learned, Lesson
 
@@ -12,6 +12,8 @@ Learner = Callable[[Lesson, Engine], Learned]
 # By method, and by whether the lesson has masks.
 _LEARNERS = {
     ("default", True): "default:learn",
+    ("default", False): "tagger:learn",
+    ("cogcas", True): "cogcas:learn",
 }
 
 

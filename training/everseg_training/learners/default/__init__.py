@@ -6,7 +6,7 @@ from torch import nn
 
 from everseg_cascade.arrays import Floats, top_mean, unit
 from everseg_cascade.card import Calibration, Card
-from everseg_cascade.cascade import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.routers.template import TOP_PATCHES
 from everseg_cascade.sketch import Sketch
 from everseg_cascade.tensors import Tensors

@@ -1,0 +1,5 @@
+"""`everseg benchmark segmentation`"""
+
+
+def segmentation() -> None:
+    raise NotImplementedError

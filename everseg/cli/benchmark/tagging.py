@@ -1,0 +1,5 @@
+"""`everseg benchmark tagging`"""
+
+
+def tagging() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`everseg worker`"""
+
+
+def worker() -> None:
+    raise NotImplementedError

@@ -1,0 +1,7 @@
+"""The browser console."""
+
+from fastapi import FastAPI
+
+
+def add_to(app: FastAPI) -> None:
+    pass
