@@ -1,0 +1,1 @@
+"""The papers' incremental protocols, run on the cascade that is served."""

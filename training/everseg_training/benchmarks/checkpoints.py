@@ -1,0 +1,75 @@
+"""A benchmark's work folder: finished pieces, each filed under all that it depends on.
+
+A run that is stopped goes on where it was, runs share the pieces that they have in common, and a
+change of settings, data or code can never bring back a stale result.
+"""
+
+import hashlib
+import importlib.util
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic_core import to_json
+
+from everseg_cascade.engine import Engine
+from everseg_registry.blobs import digest_of
+from everseg_training.cache import cache_folder
+from everseg_training.datasets import Sample
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    @classmethod
+    def open(cls, folder: Path | None, engine: Engine) -> "Checkpoints":
+        """The work done on this engine's features, in `folder` or else in the user's cache."""
+        runtime = engine.runtime
+        root = cls(folder or cache_folder() / "benchmarks")
+        return root.under(engine.identity, runtime.name, runtime.device, runtime.precision)
+
+    def under(self, *settings: object) -> "Checkpoints":
+        """The part that also depends on `settings`: JSON values, dataclasses or models. No sets."""
+        return Checkpoints(self.folder / digest_of(to_json(settings))[:20])
+
+    def file(self, name: str, compute: Callable[[], bytes]) -> Path:
+        """The piece `name`, computed only if no run has finished it before."""
+        path = self.folder / name
+        if not path.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            data = compute()
+            draft = path.with_name(f".{uuid.uuid4().hex}")
+            draft.write_bytes(data)
+            draft.replace(path)
+        return path
+
+    def remember(self, name: str, compute: Callable[[], bytes]) -> bytes:
+        return self.file(name, compute).read_bytes()
+
+
+def data_digest(samples: Iterable[Sample]) -> str:
+    """Of the images and their labels, in order, wherever the files lie."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        labels = [digest_of(sample.image), sorted(sample.present), sorted(sample.unknown)]
+        digest.update(to_json(labels))
+        if sample.read_masks is not None:
+            masks = sample.read_masks()
+            for plane in [*(masks.by_class[name] for name in sorted(masks.by_class)), masks.void]:
+                digest.update(b"-" if plane is None else np.packbits(plane).tobytes())
+    return digest.hexdigest()
+
+
+def code_digest(*modules: str) -> str:
+    """Of the source of these modules or packages, which are not imported."""
+    files = []
+    for module in modules:
+        spec = importlib.util.find_spec(module)
+        assert spec is not None and spec.origin is not None
+        origin = Path(spec.origin)
+        is_package = spec.submodule_search_locations is not None
+        files += sorted(origin.parent.rglob("*.py")) if is_package else [origin]
+    return digest_of(to_json([digest_of(file) for file in files]))
