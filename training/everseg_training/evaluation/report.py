@@ -1,0 +1,98 @@
+"""An evaluation as one self-contained HTML page, with no script and nothing to fetch."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.drawing import overlay
+from everseg_cascade.options import TagOptions
+from everseg_training.datasets import Sample
+from everseg_training.evaluation.comparison import Comparison
+from everseg_training.evaluation.metrics import precision_recall
+from everseg_training.evaluation.scoring import Outcome, Scorecard
+from everseg_training.features import look_at_file
+
+WORST_IMAGES = 12
+
+_THUMBNAIL = (480, 480)
+_CURVE_POINTS = 200
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class _Comparand:
+    """One image's labels, or the release's answer for it."""
+
+    names: list[str]
+    jpeg: str
+    """Base64."""
+
+
+def write_report(path: Path, title: str, card: Scorecard, change: Comparison | None) -> None:
+    worst = sorted(card.image_scores, key=lambda scored: scored[0])[:WORST_IMAGES]
+    page = _TEMPLATES.get_template("report.html").render(
+        title=title.strip(),
+        result=card.summary(),
+        change=change,
+        labels=["background", *card.masked] if card.masked else [],
+        confusion=(100 * card.pixels.confusion / np.maximum(card.pixels.true, 1)[:, None]).tolist(),
+        curves={
+            name: _curve(seen) for name, seen in card.outcomes.items() if any(o.truth for o in seen)
+        },
+        worst=[(sample.image.name, score, _side_by_side(card, sample)) for score, sample in worst],
+    )
+    path.write_text(page, "utf-8", errors="replace")
+
+
+def _curve(seen: list[Outcome]) -> str:
+    """SVG points in a box of 100 by 100, with recall to the right and precision upward."""
+    precision, recall = precision_recall([o.truth for o in seen], [o.confidence for o in seen])
+    rises = np.flatnonzero(np.diff(recall, prepend=0))
+    kept = np.unique(rises[np.linspace(0, len(rises) - 1, _CURVE_POINTS).astype(int)])
+    starts = [0, *recall[kept][:-1]]
+    return " ".join(
+        f"{100 * x:.1f},{100 - 100 * precision[index]:.1f}"
+        for start, index in zip(starts, kept, strict=True)
+        for x in (start, recall[index])
+    )
+
+
+def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
+    cascade = card.cascade
+    photo, view = look_at_file(cascade.engine, sample.image, card.options.patches)
+    image = photo.decode()
+    image.thumbnail(_THUMBNAIL)
+    ids = {card.names[m.name]: m.id for m in cascade.members if m.name in card.names}
+
+    def drawn(names: list[str], masks: dict[str, Bools]) -> _Comparand:
+        small = [
+            (name, ids[name], np.asarray(Image.fromarray(mask).resize(image.size)))
+            for name, mask in sorted(masks.items(), key=lambda item: -item[1].sum())
+            if name in ids
+        ]
+        buffer = io.BytesIO()
+        overlay(image, small).save(buffer, "JPEG", quality=80)
+        return _Comparand(
+            sorted(n for n in names if n in ids), base64.b64encode(buffer.getvalue()).decode()
+        )
+
+    true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
+    segments = cascade.segment(photo, card.options, view).segments
+    tags = cascade.tags(photo, TagOptions(), view).tags
+    return drawn(list(sample.present), true_masks), drawn(
+        [card.names[tag.label] for tag in tags if tag.label in card.names],
+        {card.names[s.label]: s.mask for s in segments if s.label in card.names},
+    )

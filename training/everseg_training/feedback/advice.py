@@ -1,0 +1,75 @@
+"""A learned class's measurements, in plain words."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from everseg_cascade.card import Card
+from everseg_registry.learning import Disturbance
+from everseg_training.feedback.layers import Placement
+from everseg_training.lessons import Learned
+
+FEW_IMAGES = 10
+
+_WEAK_IOU = 0.5
+_MANY_FALSE_ALARMS = 0.1
+_SUSPECT_FIT = 0.3
+"""Of the median image's fit."""
+_MOST_NAMED = 5
+
+
+def suspects(learned: Learned) -> list[Path]:
+    """The images that the others explain far worse than they explain each other, worst first."""
+    fits = learned.fits
+    if len(fits) < 4:
+        return []
+    limit = _SUSPECT_FIT * statistics.median(fits.values())
+    return sorted((path for path, fit in fits.items() if fit < limit), key=fits.__getitem__)
+
+
+def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> list[str]:
+    quality, advice = card.quality, []
+    if card.head_kind is None:
+        advice.append("Its labels have no masks, so it gives tags only.")
+    if card.images < FEW_IMAGES:
+        doubt = "nothing could be held out" if quality.recall is None else "these figures are rough"
+        advice.append(
+            f"Too few images: with {card.images} it will miss unfamiliar views, and {doubt}. "
+            f"Aim for {2 * FEW_IMAGES} varied ones."
+        )
+    elif quality.iou is not None and quality.iou < _WEAK_IOU:
+        advice.append(
+            "Its masks are weak. Add images or, if it is small or thin, learn and ask with "
+            "detail high."
+        )
+    if quality.false_alarms is None:
+        advice.append(
+            "There were no photos without it, so its false alarms are unmeasured. "
+            "Give some with --negatives DIR."
+        )
+    elif quality.false_alarms > _MANY_FALSE_ALARMS:
+        advice.append(
+            f"It fires on {quality.false_alarms:.0%} of your photos without it. "
+            "Check whether it is in them, unlabelled."
+        )
+    if suspect_names:
+        advice.append(f"These look mislabelled, or unlike the rest: {_some(suspect_names)}.")
+    if placement.apart_from:
+        advice.append(
+            f"Its labels overlap those of {_some(placement.apart_from)}, so it goes in a separate "
+            f"layer, {placement.layer}, and both get the pixels."
+        )
+    return advice
+
+
+def warn_of_disturbance(name: str, takes_from: Sequence[Disturbance]) -> str:
+    losers = _some([f"{loser.name} (about {loser.share:.0%})" for loser in takes_from])
+    return (
+        f"{name} will take pixels from {losers}. "
+        "If both should keep them, give it a layer of its own with --layer NAME."
+    )
+
+
+def _some(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_NAMED
+    return ", ".join(items[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,86 @@
+"""Which existing classes will new ones take pixels from?
+
+The old classes' images are gone, so their sketches stand in: patches drawn from a sketch are laid
+out as a small scene, and the real cascade segments it with and without the new classes.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from everseg_cascade.arbiter import fit_arbiter
+from everseg_cascade.arrays import Bools
+from everseg_cascade.backbone import Features
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.claims import Member
+from everseg_cascade.engine import Engine
+from everseg_cascade.fusion import Fusion
+from everseg_cascade.images import Photo, Size
+from everseg_cascade.names import name_key
+from everseg_cascade.options import SegmentOptions
+from everseg_cascade.view import View
+from everseg_registry.learning import Disturbance
+from everseg_training.progress import track
+
+MIN_SHARE = 0.05
+
+_SCENES = 6
+_SIDE = 10
+_OBJECT_ROWS = 5
+
+
+def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list[Disturbance]]:
+    """By new class, worst first. The new members need ids that no live one has."""
+    replaced = {name_key(member.name) for member in new}
+    taken: dict[str, list[Disturbance]] = {member.name: [] for member in new}
+    for layer in {member.layer for member in new if member.has_head}:
+        comers = [m for m in new if m.layer == layer and m.has_head]
+        old = [m for m in live.members if m.layer == layer and m.has_head]
+        if not (kept := [member for member in old if name_key(member.name) not in replaced]):
+            continue
+        alone, after = Cascade(live.engine, 0, comers, {}), _together(live.engine, kept + comers)
+        for member in track(kept, "Checking existing classes"):
+            for name, share in _losses(member, live, after, alone).items():
+                if share >= MIN_SHARE:
+                    taken[name].append(Disturbance(name=member.name, share=share))
+    return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
+
+
+def _together(engine: Engine, members: Sequence[Member]) -> Cascade:
+    arbiter = fit_arbiter([member.file for member in members], engine.reference)
+    return Cascade(engine, 0, members, {members[0].layer: arbiter})
+
+
+def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> dict[str, float]:
+    """The share of the patches that `member` holds today, by the new class that costs it them."""
+    scenes = [(v, _masks(alone, v, Fusion.NONE)) for v in _scenes(member, before.engine)]
+    if not any(claims for _, claims in scenes):
+        return {}
+    nothing = np.zeros((_OBJECT_ROWS, _SIDE), bool)
+    total, lost = 0, Counter[str]()
+    for view, claims in scenes:
+        held, kept = (
+            _masks(c, view, Fusion.ARBITER).get(member.name, nothing) for c in (before, after)
+        )
+        total += int(held.sum())
+        lost.update({name: int((held & ~kept & claim).sum()) for name, claim in claims.items()})
+    return {name: count / max(total, 1) for name, count in lost.items()}
+
+
+def _scenes(member: Member, engine: Engine) -> Iterator[View]:
+    """The class's patches above, and the patches that were around it below."""
+    rng, sketch = np.random.default_rng(0), member.file.sketch()
+    for _ in range(_SCENES):
+        inside = rng.choice(sketch.inside, (_OBJECT_ROWS, _SIDE))
+        outside = rng.choice(sketch.outside, (_SIDE - _OBJECT_ROWS, _SIDE))
+        patches = np.concatenate([inside, outside]).astype(np.float16)
+        middle = np.zeros((_SIDE, _SIDE, engine.network.middle_width), np.float16)
+        yield View(Features(patches, middle, patches.mean((0, 1))), engine.reference)
+
+
+def _masks(cascade: Cascade, scene: View, fusion: Fusion) -> dict[str, Bools]:
+    """Over the rows that the object fills, at one pixel a patch."""
+    blank = Photo(b"", Size(_SIDE, _SIDE), orientation=1)
+    answer = cascade.segment(blank, SegmentOptions(fusion=fusion), scene)
+    return {segment.label: segment.mask[:_OBJECT_ROWS] for segment in answer.segments}
