@@ -1,0 +1,54 @@
+"""The Python API."""
+
+import inspect
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import everseg
+from everseg.cli.learn import learn as learn_command
+from everseg_registry.registry import Registry
+from tests.support import CAT
+
+
+@pytest.fixture(scope="module")
+def model(starter_template):
+    return everseg.open(starter_template)
+
+
+def test_learn_takes_what_the_command_takes():
+    options = inspect.signature(learn_command).parameters.keys() - {"as_json"}
+    assert inspect.signature(everseg.learn).parameters.keys() == options
+
+
+def test_a_path_bytes_an_image_and_an_array_give_one_answer(model):
+    forms = [str(CAT), CAT.read_bytes(), Image.open(CAT), np.array(Image.open(CAT))]
+    first, *others = (model.segment(image) for image in forms)
+    assert all(other.model_dump() == first.model_dump() for other in others)
+    cat = first.segments[0]
+    assert (cat.label, cat.mask.shape, cat.mask.dtype) == ("cat", (300, 451), bool)
+    assert np.array_equal(first.label_map() == cat.id, cat.mask)
+    assert first.overlay().size == (451, 300)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda model: model.segment("absent.jpg"), "absent.jpg"),
+        (lambda model: model.segment(np.zeros((3, 8, 8), np.float32)), "float32"),
+        (lambda model: model.segment(CAT, fusion="magic"), "fusion"),
+        (lambda model: model.tags(CAT, top_k=0), "top_k"),
+        (lambda model: model.tags(CAT, classes="yeti"), "'yeti'"),
+    ],
+)
+def test_every_mistake_is_an_everseg_error(model, call, cause):
+    with pytest.raises(everseg.Error, match=cause):
+        call(model)
+
+
+def test_a_model_follows_the_live_release_unless_pinned(starter_registry):
+    following, pinned = everseg.open(starter_registry), everseg.open(starter_registry, release=1)
+    Registry.open(starter_registry).remove("cat")
+    assert (following.release, "cat" in following.classes) == (2, False)
+    assert (pinned.release, pinned.tags(CAT).tags[0].label) == (1, "cat")
