@@ -70,20 +70,20 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
     for name in source.classes:
         if name not in pixels and name not in tag_only:
             report.warn("classes with no pixels or tags here", name)
-    samples = tuple(
-        Sample(
-            entry.image,
-            present=(entry.tags & tag_only).union(found.pixels),
-            read_masks=found.read_masks if pixels else None,
-            # Tagged but not drawn, or never drawn on at all: no example, and no negative either.
-            unknown=(entry.tags - tag_only).difference(found.pixels)
-            if entry.labels
-            else frozenset(pixels),
-        )
-        for entry, found in sound
-    )
+    samples = []
+    for entry, found in sound:
+        present = (entry.tags & tag_only).union(found.pixels)
+        # A class that is tagged here but drawn only elsewhere is neither example nor negative.
+        unknown = entry.unknown | (entry.tags - present)
+        samples.append(Sample(entry.image, present, found.read_masks if pixels else None, unknown))
     return Dataset(
-        draft.format, source.split, source.classes, samples, tag_only, pixels, report.warnings()
+        draft.format,
+        source.split,
+        source.classes,
+        tuple(samples),
+        tag_only,
+        dict(pixels),
+        report.warnings(),
     )
 
 

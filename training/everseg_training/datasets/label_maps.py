@@ -10,7 +10,7 @@ from everseg_training.datasets.source import Source
 from everseg_training.datasets.text import read_json, read_lines, read_rows
 
 _FILE_STEM = re.compile(r"class|label|colou?r|categor|palette|legend|names", re.IGNORECASE)
-SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
+_SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
 
 _RGB = r"(?P<r>\d{1,3})[\s,]+(?P<g>\d{1,3})[\s,]+(?P<b>\d{1,3})"
 _LINES = [
@@ -36,19 +36,22 @@ class Row:
     colour: int | None = None
 
 
+def is_label_map(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    return suffix == ".names" or (suffix in _SUFFIXES and _FILE_STEM.search(file.stem) is not None)
+
+
 def find_label_map(source: Source, mask: Path) -> Path | None:
-    """The label map nearest above `mask`, unless the user named one."""
+    """The one that the user named, else the nearest above `mask`, else the fullest there."""
     files = [
         file
-        for file in source.candidates(*SUFFIXES)
-        if file == source.file
-        or (
-            (_FILE_STEM.search(file.stem) or file.suffix == ".names")
-            and mask.is_relative_to(file.parent)
-        )
+        for file in source.tree.with_suffix(*_SUFFIXES)
+        if is_label_map(file) and mask.is_relative_to(file.parent)
     ]
-    # Of those in one folder, a table says more than a list.
-    return max(files, key=lambda f: (len(f.parts), f.stat().st_size), default=None)
+    with source.report.requiring(source.tree.root):
+        return max(
+            files, key=lambda f: (f == source.file, len(f.parts), f.stat().st_size), default=None
+        )
 
 
 def read_label_map(file: Path) -> list[Row]:
@@ -73,7 +76,8 @@ def _read_list(file: Path) -> list[Row]:
             return [_row(match.groupdict(), number) for number, match in matches.items() if match]
         if len(misfits) <= len(lines) / 2:
             raise UnreadableError(f"line {misfits[0]} is not in the form of the other lines")
-    return [Row(line) for _, line in lines]
+    # LabelMe's lists start with a name for -1, which no mask holds.
+    return [Row(line) for _, line in lines if line != "__ignore__"]
 
 
 def _read_table(file: Path) -> list[Row]:

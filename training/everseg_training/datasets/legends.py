@@ -14,6 +14,7 @@ from everseg_training.datasets.mask_files import (
     MaskImage,
     Meaning,
     Role,
+    colour,
     role_named,
     show_value,
 )
@@ -23,6 +24,7 @@ from everseg_training.datasets.source import Source
 VOID_INDEX = 255
 MAX_UNNAMED_CLASSES = 256
 
+_VOID_COLOUR = colour(224, 224, 192)
 _BLURRED = frozenset([0, 255])
 
 
@@ -44,10 +46,10 @@ def spread(files: Sequence[Path], count: int) -> Sequence[Path]:
     return files[:: max(1, len(files) // count)]
 
 
-def find_legend(source: Source, masks: Sequence[Path]) -> Legend:
+def find_legend(source: Source, masks: Sequence[Path], *, may_be_instances: bool = True) -> Legend:
     file = find_label_map(source, masks[0])
     if file is None:
-        return _legend_of_values(source, survey(masks))
+        return _legend_of_values(source, survey(masks), may_be_instances)
     with source.report.requiring(file):
         return legend_of_rows(source, read_label_map(file), masks)
 
@@ -63,7 +65,7 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
 
     def build() -> Legend:
         by_value: dict[int, Meaning] = {0: Role.BACKGROUND, VOID_INDEX: Role.VOID}
-        by_colour: dict[int, Meaning] = {0: Role.BACKGROUND}
+        by_colour: dict[int, Meaning] = {0: Role.BACKGROUND, _VOID_COLOUR: Role.VOID}
         for position, (row, meaning) in enumerate(zip(rows, meanings, strict=True), first):
             by_value[position if row.index is None else row.index] = meaning
             if row.colour is not None:
@@ -121,7 +123,9 @@ def _has_void(surveyed: Sequence[frozenset[int]]) -> bool:
     )
 
 
-def _legend_of_values(source: Source, surveyed: Sequence[frozenset[int]]) -> Legend:
+def _legend_of_values(
+    source: Source, surveyed: Sequence[frozenset[int]], may_be_instances: bool
+) -> Legend:
     fixed: dict[int, Meaning] = {0: Role.BACKGROUND}
     if _has_void(surveyed):
         fixed[VOID_INDEX] = Role.VOID
@@ -130,7 +134,7 @@ def _legend_of_values(source: Source, surveyed: Sequence[frozenset[int]]) -> Leg
     binary = len(values) <= 1 or values == [1, 255]
     names = list({name_key(name): name for name in source.names}.values())
 
-    if len(names) == 1 and (binary or name_key(names[0]) not in shown):
+    if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
         name = source.declare(names[0])
         if not binary:
             source.report.warn(
@@ -150,7 +154,9 @@ def _legend_of_values(source: Source, surveyed: Sequence[frozenset[int]]) -> Leg
     else:
         source.report.warn(
             "no label map was found, so classes are named by their mask values; "
-            "add a classes.txt, or give one --class if the values number its instances"
+            "name them in a classes.txt"
+            + may_be_instances
+            * ", or give one --class if the values number its instances"
         )
         return Legend(fixed | {v: source.declare(s) for v, s in zip(values, shown, strict=True)})
     return Legend(fixed | dict.fromkeys(values, name), white=name)

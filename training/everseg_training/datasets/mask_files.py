@@ -77,25 +77,18 @@ class MaskImage:
     def soft_foreground(self) -> Bools | None:
         """The white of a black and white mask that JPEG or resizing has blurred; else None."""
         blurred = any(0 < v < 64 for v in self.used) and any(192 <= v < 255 for v in self.used)
-        if self.lossy:
-            channels = (
-                [
-                    np.where(self.values >= COLOUR, self.values >> shift & 255, self.values)
-                    for shift in (0, 8, 16)
-                ]
-                if self.used[-1] > 255
-                else [self.values]
-            )
-            grey = np.max(channels, axis=0).astype(np.uint8)
-            tinted = np.count_nonzero(grey - np.min(channels, axis=0) > 64)
-        elif blurred and self.used[-1] <= 255:
-            grey, tinted = self.values.astype(np.uint8), 0
-        else:
+        if not self.lossy and not (blurred and self.used[-1] <= 255):
             return None
-        # Blur leaves greys only along edges; a grey area is a label of its own.
+        grey, areas = self.values.astype(np.uint8), 0
+        if self.used[-1] >= COLOUR:
+            rgb = np.where(
+                self.values >= COLOUR, [self.values >> s & 255 for s in (16, 8, 0)], grey
+            )
+            grey, areas = rgb.max(0).astype(np.uint8), int((np.ptp(rgb, axis=0) > 64).sum())
+        # Blur leaves greys only along edges; a grey or coloured area is a label of its own.
         level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 4
-        areas = np.count_nonzero(level & (grey >= 32) & (grey < 224)) + tinted
-        white = grey >= 128
+        areas += int(np.count_nonzero(level & (grey >= 32) & (grey < 224)))
+        white: Bools = grey >= 128
         if areas <= 0.02 * np.count_nonzero(white) and (white.any() or not grey.any()):
             return white
         if self.lossy:
@@ -170,4 +163,4 @@ def _values(image: Image.Image) -> Values:
     if grey.all():
         return np.ascontiguousarray(red)
     packed = COLOUR | red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
-    return np.where(grey, red, packed)
+    return np.asarray(np.where(grey, red, packed), np.int32)

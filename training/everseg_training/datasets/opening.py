@@ -58,8 +58,12 @@ def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | Non
         return Tree(_unwrapped(folder), confined=True), None
     if is_image(path):
         raise ParameterError("a dataset is a folder, a zip or an annotation file, not one image")
-    beside_images = path.parent.name.lower() in _LABEL_FOLDERS and not confined
-    return Tree(path.parents[1] if beside_images else path.parent, confined=confined), path
+    root = path.parent
+    if not confined and root.name.lower() in _LABEL_FOLDERS:
+        root = root.parent
+    elif not confined and root.parent.name == "ImageSets":
+        root = root.parent.parent
+    return Tree(root, confined=confined), path
 
 
 def _is_zip(file: Path) -> bool:

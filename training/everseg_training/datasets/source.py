@@ -38,6 +38,8 @@ class Entry:
     labels: Labels | None = None
     tags: frozenset[str] = frozenset()
     """Classes that are in the image, whether or not `labels` show where."""
+    unknown: frozenset[str] = frozenset()
+    """Classes that the labels neither give nor deny."""
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,6 @@ class Source:
         """
         found = {file for file, has in self._json_keys.items() if has and has.issuperset(keys)}
         return [f for f, has in self._json_keys.items() if found and (f in found or has is None)]
-
-    @cached_property
-    def has_held_out_folder(self) -> bool:
-        """Whether a top folder is named as validation or test images are."""
-        tops = {name for image in self.tree.images for name in self.tree.folders_of(image)[:1]}
-        return any(role_of(name) in {"val", "test"} for name in tops)
 
     def split_of(self, file: Path) -> str:
         """The split that the folders above `file` put it in."""

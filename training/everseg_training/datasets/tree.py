@@ -1,6 +1,7 @@
 """A dataset's files, walked once, and the one place where a path in a label becomes a file."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -10,8 +11,10 @@ from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
 from everseg_cascade.images import SUFFIXES
 from everseg_cascade.names import name_key
 from everseg_training.datasets.report import listing
+from everseg_training.datasets.splits import role_of, split_in
 
 _JUNK = frozenset(["__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"])
+_MASK_FOLDER = re.compile(r"masks|labels|segmentation(class|object)\w*", re.IGNORECASE)
 
 
 def is_junk(name: str) -> bool:
@@ -46,6 +49,9 @@ class Tree:
         """The names of the folders between the root and `file`."""
         return file.parts[len(self.root.parts) : -1]
 
+    def images_under(self, folder: Path) -> list[Path]:
+        return [image for image in self.images if image.parts[: len(folder.parts)] == folder.parts]
+
     def images_like(self, file: Path) -> list[Path]:
         """The images whose path differs from `file`'s only in its suffix."""
         return self._by_place.get(file.with_suffix(""), [])
@@ -71,23 +77,40 @@ class Tree:
         namesakes = self._by_stem.get(name_key(written.name))
         if not namesakes and is_image(Path(written.name)):
             namesakes = self._by_stem.get(name_key(written.stem))
-        if namesakes:
+        if namesakes := self._plausible(namesakes or [], written, near):
             return self._closest(namesakes, written, near)
         if self.confined and (written.anchor or places[0] in outside):
             raise UnreadableError(f"the path {reference!r} leaves the dataset")
         raise NotFoundError(f"the image {reference!r} is missing")
+
+    def _plausible(
+        self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]
+    ) -> list[Path]:
+        """When `train/1.jpg` is missing, neither `val/1.jpg` nor `masks/1.png` may stand in."""
+        if (folder := name_key(written.parent.name)) in self._folder_names:
+            return [file for file in files if folder in map(name_key, self.folders_of(file))]
+        depth = len(self.root.parts)
+        role = role_of(split_in(part for base in near for part in base.parts[depth:]))
+        if role is not None and role in self.roles:
+            files = [f for f in files if role_of(split_in(self.folders_of(f))) in {role, None}]
+        return [
+            file
+            for file in files
+            if name_key(file.name) == name_key(written.name)
+            or not any(map(_MASK_FOLDER.fullmatch, self.folders_of(file)))
+        ]
 
     def _closest(self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]) -> Path:
         if len(files) == 1:
             return files[0]
         wanted = [name_key(part) for part in reversed(written.parent.parts)]
 
-        def agreement(file: Path) -> tuple[int, int, bool]:
+        def agreement(file: Path) -> tuple[int, bool, int]:
             folders = [name_key(part) for part in reversed(self.folders_of(file))]
             return (
                 _shared_start(folders, wanted),
-                max((_shared_start(file.parts, base.parts) for base in near), default=0),
                 name_key(file.name) == name_key(written.name),
+                max((_shared_start(file.parts, base.parts) for base in near), default=0),
             )
 
         first, second, *_ = sorted(files, key=agreement, reverse=True)
@@ -95,6 +118,20 @@ class Tree:
             shown = listing(file.relative_to(self.root).as_posix() for file in files)
             raise ConflictError(f"{written.as_posix()!r} could be any of {shown}")
         return first
+
+    @cached_property
+    def folders(self) -> frozenset[tuple[str, ...]]:
+        """The `folders_of` every image."""
+        return frozenset(map(self.folders_of, self.images))
+
+    @cached_property
+    def roles(self) -> frozenset[str | None]:
+        """The kinds of split that the images' folders are named for."""
+        return frozenset(role_of(split_in(names)) for names in self.folders)
+
+    @cached_property
+    def _folder_names(self) -> frozenset[str]:
+        return frozenset(name_key(name) for names in self.folders for name in names)
 
     @cached_property
     def _image_set(self) -> frozenset[Path]:

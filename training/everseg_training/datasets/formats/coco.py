@@ -1,7 +1,7 @@
 """COCO instances: polygons and both kinds of RLE, as COCO, Roboflow and CVAT lay them out."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,11 +77,8 @@ def _split_of(source: Source, file: Path) -> str:
 
 def _read_file(source: Source, file: Path) -> Iterator[Drawing]:
     document = parse(_Document, read_json(file))
-    for kind, items in [("images", document.images), ("categories", document.categories)]:
-        seen: dict[int | str, BaseModel] = {}
-        for item in items:
-            if seen.setdefault(item.id, item) != item:
-                raise UnreadableError(f"two {kind} have the id {item.id}")
+    _check_ids("images", document.images)
+    _check_ids("categories", document.categories)
     if any("segments_info" in annotation for annotation in document.annotations[:1]):
         raise UnreadableError("these are panoptic labels; give the instances file")
     names = _class_names(source, document)
@@ -103,6 +100,13 @@ def _read_file(source: Source, file: Path) -> Iterator[Drawing]:
                 yield drawing
     for image_id in by_image:
         source.report.fault(file, f"annotations refer to the image id {image_id}, which none has")
+
+
+def _check_ids(kind: str, items: Sequence[_Image | _Category]) -> None:
+    seen: dict[int | str, _Image | _Category] = {}
+    for item in items:
+        if seen.setdefault(item.id, item) != item:
+            raise UnreadableError(f"two {kind} have the id {item.id}")
 
 
 def _class_names(source: Source, document: _Document) -> dict[int | str, Meaning]:

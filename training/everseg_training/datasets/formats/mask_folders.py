@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from everseg_cascade.names import name_key
-from everseg_training.datasets.label_maps import SUFFIXES
+from everseg_training.datasets.label_maps import is_label_map
 from everseg_training.datasets.legends import find_legend
 from everseg_training.datasets.mask_files import MaskFile
 from everseg_training.datasets.report import listing
@@ -24,7 +24,7 @@ _Key = tuple[str, ...]
 
 
 def read(source: Source) -> Draft | None:
-    if not source.tree.images or (source.file and source.file.suffix.lower() not in SUFFIXES):
+    if not source.tree.images or (source.file and not is_label_map(source.file)):
         return None
     top = len(Path(os.path.commonpath([image.parent for image in source.tree.images])).parts)
     masks = _find_masks(source.tree.images, top)

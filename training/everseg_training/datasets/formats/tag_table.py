@@ -152,7 +152,7 @@ def _split(source: Source, table: _Table, cells: _Cells) -> str:
     folders = re.split(r"[/\\]", cells[table.images])[:-1]
     found = split_in([*source.tree.folders_of(table.file), table.file.stem])
     # A folder of trains is not a split, so the images' folders count only beside a held-out one.
-    return split_in(folders[:1]) if found == UNSPLIT and source.has_held_out_folder else found
+    return split_in(folders) if found == UNSPLIT and source.tree.roles & {"val", "test"} else found
 
 
 def _plain(title: str) -> str:

@@ -27,7 +27,7 @@ CLASSES = (
     *("train", "tvmonitor"),
 )
 
-# SBD's additions to VOC are a superset of the masks that come with it.
+# The second holds SBD's masks, for the images that VOC's own do not cover.
 _MASK_FOLDERS = ("SegmentationClass", "SegmentationClassAug")
 _PASCAL_ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")
 
@@ -39,7 +39,9 @@ def read(source: Source) -> Draft | None:
     named = source.file.parent.name if source.file else None
     masks: dict[str, Path] = {}
     for folder in reversed(_MASK_FOLDERS):
-        masks |= {_id(f, root / folder): f for f in _under(source, root / folder) if is_image(f)}
+        masks |= {
+            _id(file, root / folder): file for file in source.tree.images_under(root / folder)
+        }
     if masks and named != "Main":
         return _read_masks(source, root, masks)
     return _read_tags(source, root)
@@ -62,11 +64,8 @@ def _find_root(source: Source) -> Path | None:
         if name in {*_MASK_FOLDERS, "ImageSets"}
     }
     if len(roots) > 1:
-        by_split = source.choose(sorted(roots), lambda root: source.split_of(root / "ImageSets"))
-        if len(by_split) > 1:
-            shown = listing(map(source.report.show, by_split))
-            raise ParameterError(f"there are several VOC datasets here; give one of {shown}")
-        return by_split[0]
+        shown = listing(map(source.report.show, sorted(roots)))
+        raise ParameterError(f"there are several VOC datasets here; give one of {shown}")
     return next(iter(roots), None)
 
 
@@ -93,7 +92,7 @@ def _read_masks(source: Source, root: Path, masks: dict[str, Path]) -> Draft:
     if find_label_map(source, files[0]) is None and _is_pascal(source, list(masks.values())):
         legend = legend_of_rows(source, [Row("background"), *map(Row, CLASSES)], files)
     else:
-        legend = find_legend(source, files)
+        legend = find_legend(source, files, may_be_instances=False)
     return Draft("voc", [Entry(image, MaskFile(mask, legend)) for image, mask in pairs])
 
 
@@ -122,23 +121,10 @@ def _is_pascal(source: Source, masks: Sequence[Path]) -> bool:
 
 def _read_tags(source: Source, root: Path) -> Draft | None:
     """`Main/<class>_<split>.txt` marks each image 1 (present), -1 or 0 (absent, or difficult)."""
-    files = [f for f in source.tree.with_suffix(".txt") if f.parent == root / "ImageSets" / "Main"]
-    stems = {file.stem for file in files}
-    lists = []
-    for file in files:
-        cuts = [(file.stem[:i], file.stem[i + 1 :]) for i, c in enumerate(file.stem) if c == "_"]
-        # In train_val.txt, "train" is the class: the longest split with a list of its own wins.
-        cuts = [cut for cut in cuts if cut[1] in stems] or [c for c in cuts if is_split(c[1])]
-        if (
-            cuts
-            and not role_named(cuts[0][0])
-            and source.file in {None, file, file.with_stem(cuts[0][1])}
-        ):
-            lists.append((*cuts[0], file))
+    lists = _tag_lists(source, root / "ImageSets" / "Main")
     if not lists:
         return None
-
-    tags: dict[str, set[str]] = {}
+    marks: dict[str, dict[str, bool]] = {}
     listed_in: dict[str, Path] = {}
     for name, _, file in source.choose(lists, lambda item: item[1]):
         with source.report.requiring(file):
@@ -148,17 +134,29 @@ def _read_tags(source: Source, root: Path) -> Draft | None:
                 if not words or mark not in {"1", "+1", "0", "-1"}:
                     raise UnreadableError(f"line {number} is not an image id and 1, 0 or -1")
                 listed_in.setdefault(words[0], file)
-                tags.setdefault(words[0], set()).update([name] if int(mark) == 1 else [])
+                marks.setdefault(words[0], {})[name] = int(mark) == 1
+    classes = frozenset(source.classes)
     entries = []
-    for image_id, present in tags.items():
+    for image_id, marked in marks.items():
         with source.report.gathering(listed_in[image_id]):
-            entries.append(Entry(_find_image(source, root, image_id), tags=frozenset(present)))
+            image = _find_image(source, root, image_id)
+            present = frozenset(name for name, there in marked.items() if there)
+            entries.append(Entry(image, tags=present, unknown=classes.difference(marked)))
     return Draft("voc-tags", entries)
 
 
-def _under(source: Source, folder: Path) -> list[Path]:
-    depth = len(folder.parts)
-    return [file for file in source.tree.files if file.parts[:depth] == folder.parts]
+def _tag_lists(source: Source, folder: Path) -> list[tuple[str, str, Path]]:
+    """The class, the split and the file. Either name may hold underscores."""
+    files = [file for file in source.tree.with_suffix(".txt") if file.parent == folder]
+    stems = {file.stem for file in files}
+    lists = []
+    for file in files:
+        cuts = [(file.stem[:i], file.stem[i + 1 :]) for i, c in enumerate(file.stem) if c == "_"]
+        fitting = [cut for cut in cuts if cut[1] in stems] or [c for c in cuts if is_split(c[1])]
+        for name, split in fitting[:1]:
+            if not role_named(name) and source.file in {None, file, file.with_stem(split)}:
+                lists.append((name, split, file))
+    return lists
 
 
 def _id(file: Path, folder: Path) -> str:
@@ -175,7 +173,4 @@ def _listed_id(line: str, masks: dict[str, Path]) -> str:
 
 
 def _find_image(source: Source, root: Path, image_id: str) -> Path:
-    image = source.tree.find_image(f"JPEGImages/{image_id}", [root])
-    if image.relative_to(root.anchor).parent.name.startswith("Segmentation"):
-        raise NotFoundError(f"the image {image_id!r} is missing")
-    return image
+    return source.tree.find_image(f"JPEGImages/{image_id}", [root])

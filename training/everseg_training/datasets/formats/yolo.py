@@ -1,6 +1,6 @@
 """YOLO: a text file an image, with a line an object, in fractions of the upright image's size."""
 
-import os
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,7 +11,7 @@ from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableErro
 from everseg_training.datasets.drawing import Drawing, drawings_to_draft
 from everseg_training.datasets.shapes import Polygon, rectangle, to_points
 from everseg_training.datasets.source import Draft, Source
-from everseg_training.datasets.splits import is_split
+from everseg_training.datasets.splits import is_split, role_of
 from everseg_training.datasets.text import read_bytes, read_lines
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -23,24 +23,18 @@ def read(source: Source) -> Draft | None:
     if source.file is not None and not source.candidates(".yaml", ".yml"):
         return None
     texts = {file for file in source.tree.with_suffix(".txt") if file.name not in _NAME_LISTS}
-    labelled = {image: file for image in source.tree.images if (file := _label_of(image)) in texts}
-    labelled |= {i: file for i in source.tree.images if (file := i.with_suffix(".txt")) in texts}
+    labelled = {
+        image: file
+        for image in source.tree.images
+        for file in (image.with_suffix(".txt"), _label_of(image))
+        if file in texts
+    }
     if not labelled:
         return None
-    file, config = _find_config(source)
-    with source.report.requiring(file or source.tree.root):
-        names = _class_names(source, config)
-        listed = _listed_images(source, file, config) if file else []
-    if not listed:
-        folders = {image.parent for image in labelled}
-        listed = [(source.split_of(i), i) for i in source.tree.images if i.parent in folders]
-    chosen = source.choose(listed, lambda item: item[0])
-    images = dict.fromkeys(image for _, image in chosen)
-    if source.purpose != "inspect":
-        splits = {split for split, _ in chosen}
-        for split, image in listed:
-            if split not in splits and image in images:
-                source.report.warn(f"images that are in the split {split!r} too", image)
+    config_file, config = _find_config(source)
+    names = _class_names(source, config_file, config)
+    listed = _listed_images(source, config_file, config) if config_file else []
+    images = _choose_images(source, listed, {image.parent for image in labelled})
 
     drawings = []
     for image in images:
@@ -51,14 +45,28 @@ def read(source: Source) -> Draft | None:
             else:
                 source.report.warn("images with no label file are taken as negatives", image)
             drawings.append(drawing)
-    folders = {drawing.file.parent for drawing in drawings if drawing.file.parent.name == "labels"}
-    folders |= {
-        _label_of(image).parent for image in images if _label_of(image).parent != image.parent
-    }
+    label_folders = {d.file.parent for d in drawings if d.file.parent != d.image.parent}
     for orphan in sorted(texts.difference(labelled.values())):
-        if orphan.parent in folders:
+        if orphan.parent in label_folders:
             source.report.fault(orphan, "its image is missing")
     return drawings_to_draft("yolo", drawings, source)
+
+
+def _choose_images(
+    source: Source, listed: list[tuple[str, Path]], folders: set[Path]
+) -> list[Path]:
+    """`folders` hold labelled images. Those that no listed split uses go by their own names."""
+    unlisted = folders - {image.parent for _, image in listed}
+    roles = {role_of(split) for split, _ in listed}
+    for image in source.tree.images:
+        if image.parent in unlisted and role_of(source.split_of(image)) not in roles:
+            listed.append((source.split_of(image), image))
+    chosen = source.choose(listed, lambda item: item[0])
+    splits, images = {split for split, _ in chosen}, {image for _, image in chosen}
+    for split, image in listed:
+        if split not in splits and image in images:
+            source.report.warn(f"images that are in the split {split!r} too", image)
+    return sorted(images)
 
 
 def _label_of(image: Path) -> Path:
@@ -84,56 +92,60 @@ def _find_config(source: Source) -> tuple[Path | None, dict[str, Any]]:
     return None, {}
 
 
-def _class_names(source: Source, config: dict[str, Any]) -> dict[int, str]:
-    if "kpt_shape" in config:
-        raise ParameterError("this dataset holds poses, which are neither masks nor tags")
-    names = config.get("names")
-    if names is None:
-        lists = [file for file in source.tree.files if file.name in _NAME_LISTS]
-        if not lists and len(source.names) != 1:
+def _class_names(source: Source, file: Path | None, config: dict[str, Any]) -> dict[int, str]:
+    file = file or next((f for f in source.tree.files if f.name in _NAME_LISTS), None)
+    if file is None:
+        if len(source.names) != 1:
             raise NotFoundError("YOLO labels need a data.yaml with `names`, or a classes.txt")
-        names = [line for _, line in read_lines(lists[0])] if lists else list(source.names)
-    if isinstance(names, list):
-        names = {str(index): name for index, name in enumerate(names)}
-    if not isinstance(names, dict) or not all(
-        index.isdecimal() and isinstance(name, str) for index, name in names.items()
-    ):
-        raise UnreadableError("`names` must be a list of names, or map indices to names")
-    return {int(index): source.declare(names[index]) for index in sorted(names, key=int)}
+        return {0: source.declare(source.names[0])}
+    with source.report.requiring(file):
+        if "kpt_shape" in config:
+            raise ParameterError("this dataset holds poses, which are neither masks nor tags")
+        names = config["names"] if config else [line for _, line in read_lines(file)]
+        if isinstance(names, list):
+            names = {str(index): name for index, name in enumerate(names)}
+        if not isinstance(names, dict) or not all(
+            index.isdecimal() and isinstance(name, str) for index, name in names.items()
+        ):
+            raise UnreadableError("`names` must be a list of names, or map indices to names")
+        return {int(index): source.declare(names[index]) for index in sorted(names, key=int)}
 
 
 def _listed_images(source: Source, file: Path, config: dict[str, Any]) -> list[tuple[str, Path]]:
-    """Each split's images. A split that was not exported is left out."""
+    """Each split's images. Exports often list a split that they do not hold."""
+    places = set(source.tree.with_suffix(".txt"))
+    for folder in {image.parent for image in source.tree.images}:
+        places |= {folder, *folder.parents}
     listed = []
-    for split, value in config.items():
-        for reference in (value if isinstance(value, list) else [value]) if is_split(split) else []:
-            place = _find_place(source, file.parent, str(reference))
-            if place is None:
-                if reference not in ("", "null", "~"):
-                    source.report.warn(f"{file.name} lists splits that are not here", split)
-            elif place.is_dir():
-                depth = len(place.parts)
-                listed += [(split, i) for i in source.tree.images if i.parts[:depth] == place.parts]
-            else:
-                for _, line in read_lines(place):
-                    with source.report.gathering(place):
-                        listed.append((split, source.tree.find_image(line, [place.parent])))
+    for split in filter(is_split, config):
+        references = config[split] if isinstance(config[split], list) else [config[split]]
+        for reference in (one for one in references if isinstance(one, str) and one):
+            place = next((p for p in _tails(file.parent, reference) if p in places), None)
+            if place is not None:
+                listed += [(split, image) for image in _images_at(source, place)]
     return listed
 
 
-def _find_place(source: Source, base: Path, reference: str) -> Path | None:
-    """Paths here date from the machine that wrote them, so take the longest tail that exists."""
+def _tails(base: Path, reference: str) -> Iterator[Path]:
+    """Paths here date from the machine that wrote them, so each shorter ending is tried too."""
     written = PureWindowsPath(reference)
     parts = [part for part in written.parts if part not in {written.anchor, ".."}]
-    if reference.strip() in {".", "./"}:
-        return base
-    for start in range(len(parts)):
-        # Roboflow's "../test/images" must not fall back to the "images" of every split.
-        if any(map(is_split, parts[:start][-1:])):
-            break
-        if os.path.exists(place := base.joinpath(*parts[start:])):  # noqa: PTH110
-            return place
-    return None
+    for start in range(max(1, len(parts))):
+        yield base.joinpath(*parts[start:])
+        # Roboflow's "../test/images" must not shrink to the "images" of every split.
+        if parts and is_split(parts[start]):
+            return
+
+
+def _images_at(source: Source, place: Path) -> list[Path]:
+    if place.is_dir():
+        return source.tree.images_under(place)
+    images = []
+    with source.report.requiring(place):
+        for _, line in read_lines(place):
+            with source.report.gathering(place):
+                images.append(source.tree.find_image(line, [place.parent]))
+    return images
 
 
 def _read_labels(source: Source, drawing: Drawing, names: dict[int, str]) -> None:

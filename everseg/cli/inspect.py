@@ -1,0 +1,67 @@
+"""`everseg inspect`: what was understood of a dataset, before anything is learned from it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from everseg.cli.options import (
+    ClassesOption,
+    DatasetArgument,
+    JsonOption,
+    SkipBadOption,
+    SplitOption,
+)
+from everseg.cli.output import print_json, print_table, say, warn
+
+PreviewOption = Annotated[
+    Path | None, Option("--preview", help="Draw a contact sheet of the labels to this image file.")
+]
+
+
+def inspect(
+    dataset: DatasetArgument,
+    split: SplitOption = None,
+    classes: ClassesOption = None,
+    skip_bad: SkipBadOption = False,
+    preview: PreviewOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a dataset, and say what was understood of it."""
+    from everseg_training.datasets import open_dataset
+
+    names = classes or []
+    with open_dataset(
+        dataset, split=split, purpose="inspect", names=names, skip_bad=skip_bad
+    ) as data:
+        counts = data.image_counts()
+        shown = data.select(names) if names else tuple(counts)
+        if preview is not None:
+            from everseg_training.datasets.preview import save_preview
+
+            save_preview(data, shown, preview)
+
+    if as_json:
+        print_json(
+            {
+                "format": data.format,
+                "split": data.split,
+                "images": len(data.samples),
+                "classes": {
+                    name: {
+                        "images": counts[name],
+                        "pixels": data.pixels.get(name, 0),
+                        "tag_only": name in data.tag_only,
+                    }
+                    for name in shown
+                },
+                "warnings": data.warnings,
+            }
+        )
+        return
+    say(f"format: {data.format}\nsplit: {data.split or '(all)'}\nimages: {len(data.samples)}\n")
+    pixels = {name: f"{count:,}" for name, count in data.pixels.items()}
+    rows = [(name, counts[name], pixels.get(name, "tags only")) for name in shown]
+    print_table(["class", "images", "pixels"], rows)
+    for warning in data.warnings:
+        warn(f"warning: {warning}")
