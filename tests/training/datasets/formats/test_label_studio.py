@@ -69,3 +69,8 @@ def test_faults(tmp_path):
     cut = task(result("brushlabels", rle=BRUSH[:12], brushlabels=["cat"]))
     with pytest.raises(Error, match=r"(?s)task 9: the image 'd\.jpg' is missing.*ends early"):
         export(tmp_path, cut, task(image="d.jpg"))
+
+
+def test_a_region_with_no_label_is_no_negative(tmp_path):
+    with pytest.raises(Error, match="task 9: a region of type 'polygonlabels' has no label"):
+        export(tmp_path, task(result("polygonlabels", points=POINTS, polygonlabels=[])))

@@ -15,7 +15,7 @@ IMAGES = {f"images/{stem}.jpg": PHOTO for stem in "abc"}
         "\ufeffsep=;\r\nTags;Image\r\ncat|hot dog;images\\a.jpg\r\n;\r\ncat;b\r\n;C.JPG\r\n",
         "a.jpg,cat\na.jpg,hot dog\nb.jpg,cat\nc.jpg,",
         ",path,tags\n0,a.jpg,\"['cat', 'hot dog']\"\n1,b.jpg,['cat']\n2,c.jpg,[]",
-        "filename, cat, hot dog\na.jpg, 1, 1\nb.jpg, 1, 0\nc.jpg, 0, 0",
+        "filename, cat, hot dog\na.jpg, 1E+00, 1\nb.jpg, 1.00E+00, 0\nc.jpg, 0, 0",
         "id\tfilename\tcat\thot dog\n0\ta.jpg\tTRUE\t1.0\n1\tb.jpg\tyes\t\n2\tc.jpg\tFALSE\t0",
     ],
 )

@@ -95,8 +95,8 @@ def _read_task(source: Source, file: Path, task: _Task) -> Drawing | None:
         named = [r for r in results if r.type.endswith("labels")] or results
         for name in (name for result in named for name in _names(result)):
             _add(source, drawing, role_named(name) or source.declare(name), shape)
-        if shape.type in {"polygon", "brush", "ellipse"} and not any(map(_names, results)):
-            raise UnreadableError(f"a {shape.type} has no label")
+        if shape.value.keys() & {"points", "rle", "radiusX"} and not any(map(_names, results)):
+            raise UnreadableError(f"a region of type {shape.type!r} has no label")
     return drawing
 
 

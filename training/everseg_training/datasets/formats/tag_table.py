@@ -137,7 +137,8 @@ def _mark(cell: str) -> bool:
 
 
 def _bare(cell: str) -> str:
-    return re.sub(r"[.,]0+$", "", name_key(cell))
+    """Without the zeros that a spreadsheet's number format adds, as in 1.00 and 1E+00."""
+    return re.sub(r"(?<=\d)([.,]0+)?(e\+0+)?$", "", name_key(cell))
 
 
 def _split_labels(cell: str) -> list[str]:
