@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from everseg.cli import benchmark, registry
 from everseg.cli.evaluate import evaluate
+from everseg.cli.inspect import inspect
 from everseg.cli.learn import learn
 from everseg.cli.output import warn
 from everseg.cli.predict import predict
@@ -29,6 +30,7 @@ for command in (
     learn,
     predict,
     evaluate,
+    inspect,
     registry.classes,
     registry.releases,
     registry.register,

@@ -1,0 +1,102 @@
+"""What the main job costs: learning a class, starting a server, and going live.
+
+    python benchmarks/footprint.py POTHOLES
+
+POTHOLES is a YOLO polygon dataset of one class, with `images/train` and `labels/train`.
+Prints one JSON document.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from everseg_training.creation import create_registry
+
+EVERSEG = [sys.executable, "-m", "everseg"]
+
+
+def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
+    """`count` images, going round the first `distinct` of the source's."""
+    images = sorted((source / "images" / "train").iterdir())[:distinct]
+    for folder in ("images", "labels"):
+        (target / folder / "train").mkdir(parents=True)
+    for number, image in zip(range(count), itertools.cycle(images)):
+        label = source / "labels" / "train" / f"{image.stem}.txt"
+        (target / "images" / "train" / f"{number}{image.suffix}").write_bytes(image.read_bytes())
+        (target / "labels" / "train" / f"{number}.txt").write_bytes(label.read_bytes())
+    (target / "data.yaml").write_text("train: images/train\nnames: [new]\n")
+    return target
+
+
+def learn(dataset: Path, registry: Path, cache: Path) -> dict[str, float]:
+    started = time.perf_counter()
+    command = [*EVERSEG, "learn", str(dataset), "--registry", str(registry), "--replace"]
+    environment = os.environ | {"EVERSEG_CACHE": str(cache)}
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("learn failed")
+    return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
+
+
+def seconds_until(condition: Callable[[], bool], limit: float = 60) -> float:
+    started = time.perf_counter()
+    while time.perf_counter() - started < limit:
+        with suppress(httpx.TransportError):
+            if condition():
+                return time.perf_counter() - started
+        time.sleep(0.02)
+    sys.exit("timed out")
+
+
+def measure(source: Path, work: Path) -> dict[str, object]:
+    registry, cache = work / "registry", work / "cache"
+    create_registry(registry, starter=True)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
+    twenty = copy_of(source, work / "twenty", 20, 20)
+    command = [*EVERSEG, "serve", "--registry", str(registry), "--port", str(port)]
+    server = psutil.Popen(command, stderr=subprocess.DEVNULL)
+    try:
+        start = seconds_until(lambda: http.get("/readyz").is_success)
+        for image in (twenty / "images" / "train").iterdir():
+            http.post("/v1/segment", content=image.read_bytes()).raise_for_status()
+        memory = sum(p.memory_info().rss for p in [server, *server.children(recursive=True)])
+        cold = learn(twenty, registry, cache)
+        live = seconds_until(lambda: http.get("/v1/classes").json()["release"] == 2)
+    finally:
+        server.terminate()
+        server.wait()
+    # Repeats hit the cache, which leaves just the work that might grow faster than the images do.
+    small, large = (
+        learn(copy_of(source, work / str(n), n, 20), registry, cache) for n in (200, 2000)
+    )
+    return {
+        "warm_start_seconds": start,
+        "server_mb": memory / 1e6,
+        "learn_20_photos": cold,
+        "live_after_seconds": live,
+        "learn_200_cached": small,
+        "learn_2000_cached": large,
+        "ten_times_the_images": large["seconds"] / small["seconds"],
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("potholes", type=Path)
+    with tempfile.TemporaryDirectory() as folder:
+        print(json.dumps(measure(parser.parse_args().potholes, Path(folder)), indent=2))
