@@ -3,11 +3,13 @@
 import secrets
 import subprocess
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Exit, Option
 
 from everseg._locations import default_registry, locate
+from everseg.cli.daemon import LogFormat, LogFormatOption, PollOption, RedisOption, start_daemon
 from everseg.cli.options import (
     DeviceOption,
     PrecisionOption,
@@ -16,9 +18,14 @@ from everseg.cli.options import (
     ThreadsOption,
 )
 from everseg.cli.output import warn
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.images import Limits
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
+from everseg_service.settings import Settings
+
+_MIB = 2**20
 
 
 def serve(
@@ -29,25 +36,94 @@ def serve(
         str | None,
         Option(envvar="EVERSEG_ADMIN_TOKEN", help="Without one, a random one is made and printed."),
     ] = None,
+    api_key: Annotated[
+        list[str] | None,
+        Option(envvar="EVERSEG_API_KEY", help="Inference needs one of these; repeatable."),
+    ] = None,
+    redis: RedisOption = None,
+    worker: Annotated[
+        bool | None,
+        Option(envvar="EVERSEG_WORKER", help="Run training jobs here. Default: without --redis."),
+    ] = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     runtime: RuntimeOption = RuntimeKind.AUTO,
     threads: ThreadsOption = None,
+    poll: PollOption = Settings.poll_seconds,
+    max_queue: Annotated[
+        int, Option(envvar="EVERSEG_MAX_QUEUE", min=0, help="Requests that may wait; more get 503.")
+    ] = Settings.max_queue,
+    deadline: Annotated[
+        float,
+        Option(
+            envvar="EVERSEG_DEADLINE",
+            min=0.01,
+            max=3600,
+            help="Seconds that a request may wait for its turn, or its upload stall.",
+        ),
+    ] = Settings.deadline_seconds,
+    max_image_mb: Annotated[
+        int, Option(envvar="EVERSEG_MAX_IMAGE_MB", min=1, help="An image file's limit, in MiB.")
+    ] = Limits.max_bytes // _MIB,
+    max_megapixels: Annotated[
+        int, Option(envvar="EVERSEG_MAX_MEGAPIXELS", min=1, help="An image's limit.")
+    ] = Limits.max_pixels // 10**6,
+    max_dataset_mb: Annotated[
+        int,
+        Option(envvar="EVERSEG_MAX_DATASET_MB", min=1, max=5120, help="A job's zip, in MiB."),
+    ] = Settings.max_dataset_bytes // _MIB,
+    upload_memory_mb: Annotated[
+        int,
+        Option(envvar="EVERSEG_UPLOAD_MEMORY_MB", min=1, help="For all request bodies, in MiB."),
+    ] = Settings.upload_memory_bytes // _MIB,
+    head_cache_mb: Annotated[
+        int, Option(envvar="EVERSEG_HEAD_CACHE_MB", min=1, help="For class heads, in MiB.")
+    ] = Settings.head_cache_bytes // _MIB,
+    label_studio_url: Annotated[
+        str | None,
+        Option(envvar="EVERSEG_LABEL_STUDIO_URL", help="The one host to fetch task images from."),
+    ] = None,
+    label_studio_token: Annotated[
+        str | None,
+        Option(envvar="EVERSEG_LABEL_STUDIO_TOKEN", help="An access token for that host."),
+    ] = None,
+    log_format: LogFormatOption = LogFormat.AUTO,
 ) -> None:
     """Serve a registry over HTTP. The default one is first created with the starter classes."""
     from everseg_service import server
-    from everseg_service.settings import Settings
+    from everseg_service.replica import Replica
+    from everseg_training.worker import Worker, WorkerSettings
 
+    start_daemon(log_format)
+    keys = tuple(key for keys in api_key or () for key in keys.replace(",", " ").split())
+    if api_key and not keys:
+        raise ParameterError("--api-key is empty; leave it out to serve without keys")
     if not registry and not Registry(open_store(default_registry())).exists():
         # In a child process, so that this one never loads torch.
         init = [sys.executable, "-P", "-m", "everseg", "init", "--starter", "--exist-ok"]
         if status := subprocess.run(init, stdout=sys.stderr, check=False).returncode:
             raise Exit(status)
-    if not admin_token:
-        admin_token = secrets.token_hex(16)
-        warn(f"Admin token for this run: {admin_token}")
-    server.serve(
-        Settings(locate(registry), admin_token, Hardware(device, precision, runtime, threads)),
-        host,
-        port,
+    given_token = (admin_token or "").strip()
+    settings = Settings(
+        locate(registry),
+        given_token or secrets.token_hex(16),
+        Hardware(device, precision, runtime, threads),
+        api_keys=keys,
+        redis=redis,
+        poll_seconds=poll,
+        limits=Limits(max_image_mb * _MIB, max_megapixels * 10**6),
+        max_dataset_bytes=max_dataset_mb * _MIB,
+        head_cache_bytes=head_cache_mb * _MIB,
+        upload_memory_bytes=upload_memory_mb * _MIB,
+        max_queue=max_queue,
+        deadline_seconds=deadline,
+        label_studio_url=label_studio_url,
+        label_studio_token=label_studio_token,
     )
+    replica = Replica(settings)
+    listener = server.listen(host, port)
+    if not given_token:
+        warn(f"Admin token for this run: {settings.admin_token}")
+    jobs = Worker(replica.registry, WorkerSettings(settings.hardware))
+    with jobs.running() if (not redis if worker is None else worker) else nullcontext():
+        server.serve(replica, listener)

@@ -1,10 +1,17 @@
-"""Immutable content, named by its SHA-256."""
+"""Immutable content, named by its SHA-256, and this machine's verified copy of it."""
 
 import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from everseg_registry.errors import DamagedError
 from everseg_registry.stores import Store
+
+_DOWNLOADS = 8
 
 
 def digest_of(content: bytes | Path) -> str:
@@ -17,27 +24,77 @@ def digest_of(content: bytes | Path) -> str:
 class Blobs:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._local = store.local
+        self._remote = store.local is not store
         self._checked: dict[str, tuple[int, int]] = {}
 
     def put(self, content: bytes | Path) -> str:
         digest = digest_of(content)
-        if not self._store.create(_key(digest), content):
-            self.path(digest)  # never build a release on a damaged copy
+        key = _key(digest)
+        with _opened(content) as source:
+            if self._store.exists(key) or not self._store.create(key, source):
+                self.check(digest)  # never build a release on a damaged copy
+            elif self._remote:
+                self._local.overwrite(key, source)
         return digest
 
     def path(self, digest: str) -> Path:
         """A local file with this content. It is hashed on first use, and again if it changes."""
+        key = _key(digest)
+        path = self._local.path(key)
+        if not self._is_whole(path, digest):
+            if not self._remote:
+                raise DamagedError(f"{key} is {'corrupt' if path.exists() else 'missing'}")
+            with self._downloaded(digest) as file:
+                self._local.overwrite(key, file)
+        return path
+
+    def mirror(self, digests: Iterable[str]) -> None:
+        """Download, several at a time, those of which this machine has no copy."""
+        if self._remote and (absent := [d for d in digests if not self._local.exists(_key(d))]):
+            with ThreadPoolExecutor(_DOWNLOADS) as pool:
+                list(pool.map(self.path, absent))
+
+    def check(self, digest: str) -> None:
+        """Raise unless the store itself, whatever this machine has kept, holds the blob whole."""
+        if self._remote:
+            with self._downloaded(digest):
+                return
+        self.path(digest)
+
+    def _is_whole(self, path: Path, digest: str) -> bool:
         try:
-            path = self._store.path(_key(digest))
-        except FileNotFoundError as error:
-            raise DamagedError(f"{_key(digest)} is missing") from error
-        status = path.stat()
+            status = path.stat()
+        except FileNotFoundError:
+            return False
         state = (status.st_size, status.st_mtime_ns)
         if self._checked.get(digest) != state:
             if digest_of(path) != digest:
-                raise DamagedError(f"{_key(digest)} is corrupt")
+                return False
             self._checked[digest] = state
-        return path
+        return True
+
+    @contextmanager
+    def _downloaded(self, digest: str) -> Iterator[BinaryIO]:
+        key = _key(digest)
+        with tempfile.TemporaryFile() as file:
+            try:
+                self._store.read_into(key, file)
+            except FileNotFoundError as error:
+                raise DamagedError(f"{key} is missing") from error
+            file.seek(0)
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                raise DamagedError(f"{key} is corrupt")
+            yield file
+
+
+@contextmanager
+def _opened(content: bytes | Path) -> Iterator[bytes | BinaryIO]:
+    if isinstance(content, bytes):
+        yield content
+    else:
+        with content.open("rb") as file:
+            yield file
 
 
 def _key(digest: str) -> str:

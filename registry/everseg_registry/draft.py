@@ -18,6 +18,7 @@ class Draft:
         self.changes: list[str] = []
         """In words. A draft without any is not published."""
         self.restored: Release | None = None
+        self.job: str | None = None
 
     def add(self, card: Card, digest: str, layer: str | None, *, replace: bool) -> None:
         key = name_key(card.name)

@@ -1,8 +1,10 @@
 """What the registry holds, as the routes, the command line and the client report it."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from everseg_cascade.card import Card, Frozen
+from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Published, Registry
 from everseg_registry.release import ClassEntry, Release
 
@@ -22,6 +24,8 @@ class ReleaseInfo(Frozen):
     time: datetime
     change: str
     note: str
+    job: str | None
+    """The training job that published it."""
     classes: int
     """How many."""
 
@@ -51,6 +55,7 @@ def describe_change(published: Published) -> Change:
 
 
 def list_classes(registry: Registry, release: Release) -> ClassList:
+    registry.blobs.mirror(entry.digest for entry in release.classes)
     classes = [
         ClassInfo(**entry.model_dump(), card=registry.class_file(release, entry).card)
         for entry in release.classes
@@ -65,10 +70,15 @@ def describe(release: Release) -> ReleaseInfo:
         time=release.time,
         change=release.change,
         note=release.note,
+        job=release.job,
         classes=len(release.classes),
     )
 
 
 def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
-    numbers = registry.numbers()[-(last or 0) :]
-    return ReleaseList(releases=[describe(registry.release(number)) for number in numbers])
+    """A release that cannot be read is left out, so that the way back can still be found."""
+    releases = []
+    for number in registry.numbers()[-(last or 0) :]:
+        with suppress(DamagedError):
+            releases.append(describe(registry.release(number)))
+    return ReleaseList(releases=releases)

@@ -23,16 +23,16 @@ from everseg_cascade.reference import Reference
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.errors import DamagedError
+from everseg_registry.hints import Hints, Topic
 from everseg_registry.release import (
     ARBITER_PREFIX,
+    MAX_NOTE_LENGTH,
     RELEASE_FORMAT,
     BackboneEntry,
     ClassEntry,
     Release,
 )
-from everseg_registry.stores import Store, open_store
-
-MAX_NOTE_LENGTH = 1000
+from everseg_registry.stores import Store, open_store, read
 
 _RELEASE_KEY = re.compile(r"releases/(\d{8})\.json")
 
@@ -57,8 +57,9 @@ class Published:
 
 
 class Registry:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, hints: Hints | None = None) -> None:
         self.store = store
+        self.hints = hints or Hints.from_environment()
         self.blobs = Blobs(store)
         self._latest = 0
         self._reference: Reference | None = None
@@ -66,12 +67,15 @@ class Registry:
         self._lock = threading.Lock()
 
     @classmethod
-    def open(cls, location: str | Path) -> "Registry":
-        registry = cls(open_store(location))
-        if not registry.exists():
-            message = f"there is no registry at {location}; `everseg init` creates one"
-            raise NotFoundError(message, code="no_registry")
+    def open(cls, location: str | Path, hints: Hints | None = None) -> "Registry":
+        registry = cls(open_store(location), hints)
+        registry.check_present()
         return registry
+
+    def check_present(self) -> None:
+        if not self.exists():
+            message = f"there is no registry at {self.store.location}; `everseg init` creates one"
+            raise NotFoundError(message, code="no_registry")
 
     def exists(self) -> bool:
         return self.latest() > 0
@@ -96,12 +100,15 @@ class Registry:
         if not _RELEASE_KEY.fullmatch(key):
             raise missing
         try:
-            fields = json.loads(self.store.path(key).read_bytes())
+            fields = json.loads(read(self.store, key))
             if fields["format"] != RELEASE_FORMAT:
                 raise DamagedError(
                     f"{key} has format {fields['format']!r}, "
-                    f"and this version of everseg reads format {RELEASE_FORMAT}"
+                    f"and this version of everseg reads format {RELEASE_FORMAT}",
+                    code="unknown_format",
                 )
+            if fields["number"] != number:
+                raise DamagedError(f"{key} is corrupt: it holds release {fields['number']!r}")
             return Release.model_validate(fields)
         except FileNotFoundError as error:
             raise missing from error
@@ -134,6 +141,7 @@ class Registry:
     def create(self, backbone: BackboneFiles, classes: Sequence[Addition] = ()) -> Release:
         """Publish release 1."""
         self.check_absent()
+        self.store.prepare()
         entry = BackboneEntry(
             network=backbone.network,
             identity=backbone.identity,
@@ -153,7 +161,7 @@ class Registry:
         draft = Draft(nothing)
         self.adding(nothing, classes, replace=False)(draft)
         draft.changes = [f"create with {backbone.network.name} and {len(classes)} classes"]
-        if (release := self._commit(draft, "")) is None:
+        if (release := self._commit(draft, 1, "")) is None:
             self.check_absent()
         assert release is not None
         return release
@@ -176,22 +184,39 @@ class Registry:
         return self.publish(lambda draft: draft.remove(which), note)
 
     def rollback(self, number: int, note: str = "") -> Published:
+        """This works even where the live release cannot be read."""
         old = self.release(number)
-        return self.publish(lambda draft: draft.restore(old), note)
+        return self._publish(lambda draft: draft.restore(old), note, self._readable_from)
 
     def publish(self, edit: Callable[[Draft], None], note: str = "") -> Published:
         """Apply `edit` to the live release; on losing a race, to the winner's, until it lands."""
+        return self._publish(edit, note, self.release)
+
+    def _publish(
+        self, edit: Callable[[Draft], None], note: str, base_at: Callable[[int], Release]
+    ) -> Published:
         if len(note) > MAX_NOTE_LENGTH:
             raise ParameterError(f"a note may have at most {MAX_NOTE_LENGTH} characters")
         while True:
-            draft = Draft(self.release())
+            latest = self.latest()
+            draft = Draft(base_at(latest))
             edit(draft)
             if not draft.changes:
                 return Published(draft.base, changed=False)
-            if release := self._commit(draft, note):
-                self.store.sweep()
+            if release := self._commit(draft, latest + 1, note):
+                self.hints.send(Topic.RELEASES)
+                self.store.local.sweep()
                 return Published(release, changed=True)
             time.sleep(random.uniform(0, 0.05))
+
+    def _readable_from(self, number: int) -> Release:
+        while True:
+            try:
+                return self.release(number)
+            except (DamagedError, NotFoundError) as error:
+                if error.code == "unknown_format" or number <= 1:
+                    raise
+            number -= 1
 
     def adding(
         self, base: Release, classes: Sequence[Addition], *, replace: bool
@@ -214,24 +239,27 @@ class Registry:
 
         return edit
 
-    def _commit(self, draft: Draft, note: str) -> Release | None:
+    def _commit(self, draft: Draft, number: int, note: str) -> Release | None:
         base = draft.base
         if draft.restored is None:
             self._fit_arbiters(draft)
         release = base.model_copy(
             update={
-                "number": base.number + 1,
-                "parent": base.number or None,
+                "number": number,
+                "parent": number - 1 or None,
                 "time": datetime.now(UTC),
                 "change": _summary(draft.changes),
                 "note": note,
+                "job": draft.job,
                 "classes": tuple(sorted(draft.classes.values(), key=lambda entry: entry.id)),
                 "artifacts": draft.artifacts,
                 "issued": draft.issued,
             }
         )
-        for digest in [*(entry.digest for entry in release.classes), *release.artifacts.values()]:
-            self.blobs.path(digest)  # a release that cannot be served is never published
+        if draft.restored is not None:
+            # Other edits have just stored what they add; this one trusts old blobs.
+            for digest in release.digests:
+                self.blobs.check(digest)
         created = self.store.create(
             _release_key(release.number), release.model_dump_json().encode()
         )
@@ -244,6 +272,7 @@ class Registry:
             if before[layer] == after[layer]:
                 continue
             draft.artifacts.pop(ARBITER_PREFIX + layer, None)
+            self.blobs.mirror(entry.digest for entry in after[layer])
             files = [self.class_file(draft.base, entry) for entry in after[layer]]
             if files := [file for file in files if file.card.head_kind is not None]:
                 arbiter = fit_arbiter(files, self.reference(draft.base))

@@ -12,6 +12,7 @@ from everseg_cascade.names import name_key
 
 RELEASE_FORMAT = 1
 ARBITER_PREFIX = "arbiter/"
+MAX_NOTE_LENGTH = 1000
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
@@ -40,11 +41,18 @@ class Release(Frozen):
     """What changed."""
     note: str
     """Why, in the publisher's words."""
+    job: str | None = None
+    """The training job that published it."""
     backbone: BackboneEntry
     classes: tuple[ClassEntry, ...]
     artifacts: dict[str, Digest]
     issued: dict[str, tuple[int, int]]
     """The id and the highest version of every name ever registered, by name key."""
+
+    @property
+    def digests(self) -> set[str]:
+        """Its blobs, apart from the backbone's."""
+        return {*(entry.digest for entry in self.classes), *self.artifacts.values()}
 
     def find(self, which: str | int) -> ClassEntry:
         """A class by its name or its id."""

@@ -1,7 +1,7 @@
 """Checking that every release of a registry can still be served."""
 
 from everseg_cascade.card import Frozen
-from everseg_cascade.errors import Error
+from everseg_cascade.errors import NotFoundError
 from everseg_registry.blobs import Blobs
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Registry
@@ -23,14 +23,14 @@ def verify(registry: Registry) -> Verification:
     for number in range(latest, 0, -1):
         try:
             release = registry.release(number)
-        except Error as error:
+        except (DamagedError, NotFoundError) as error:
             faults.append(str(error))
             continue
         for digest, role in _roles(release).items():
             if digest not in seen:
                 seen.add(digest)
                 try:
-                    blobs.path(digest)
+                    blobs.check(digest)
                 except DamagedError as error:
                     faults.append(f"{error}: {role}, last used in release {number}")
     return Verification(ok=not faults, releases=latest, blobs=len(seen), faults=faults)

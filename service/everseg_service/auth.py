@@ -1,20 +1,24 @@
-"""Bearer tokens."""
+"""Dependencies that guard routes. No route declares a body, so they run before any is read."""
 
-import hmac
 from typing import Annotated
 
-from fastapi import Depends
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
 
-from everseg_cascade.errors import UnauthorizedError
 from everseg_service.replica import ThisReplica
+from everseg_service.tokens import check_admin, check_key
 
-_ADMIN = HTTPBearer(scheme_name="admin", auto_error=False)
+# These two only describe the header in the OpenAPI schema.
+_ADMIN_SCHEME = HTTPBearer(scheme_name="admin", auto_error=False)
+KEY_SCHEME = HTTPBearer(scheme_name="key", auto_error=False)
 
 
 async def require_admin(
-    replica: ThisReplica, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_ADMIN)]
+    request: Request, replica: ThisReplica, _: Annotated[object, Depends(_ADMIN_SCHEME)]
 ) -> None:
-    given = b"" if bearer is None else bearer.credentials.encode("latin-1")
-    if not hmac.compare_digest(given, replica.settings.admin_token.encode()):
-        raise UnauthorizedError("this route needs the header `Authorization: Bearer <admin token>`")
+    check_admin(request, replica.settings)
+
+
+async def require_key(request: Request, replica: ThisReplica) -> None:
+    """An API key or the admin token, as Bearer or as Basic's password, if the server has keys."""
+    check_key(request, replica.settings)

@@ -1,42 +1,73 @@
 """Reading an upload, raw or as a multipart field, and stopping as soon as it passes its limit."""
 
+import asyncio
+import io
 from typing import Any
 
 from fastapi import Request
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
-from everseg_cascade.errors import ParameterError, TooLargeError
+from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_service.uploads import Allowance
 
-_FORM_OVERHEAD = 2**16
+FORM_OVERHEAD = 2**16
 
 
-def limited(request: Request, max_bytes: int) -> Request:
-    """The same request, with a body that raises once it is longer than `max_bytes`."""
-    too_large = TooLargeError(f"the upload is over the limit of {max_bytes / 2**20:.0f} MiB")
-    if int(request.headers.get("content-length", 0)) > max_bytes:
-        raise too_large
+def limited(request: Request, max_bytes: int, *, in_memory: bool = True) -> Request:
+    """The same request, with a body that raises if it stalls, or passes `max_bytes`.
+
+    Unless it goes to disk, the body also counts against the memory that all uploads share.
+    """
+    allowance: Allowance = request.state.allowance
+    declared = int(request.headers.get("content-length", 0))
+    _check_length(declared, max_bytes)
+    if in_memory:
+        allowance.check(declared)
     received = 0
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
+        try:
+            async with asyncio.timeout(allowance.stall_seconds):
+                message = await request.receive()
+        except TimeoutError:
+            raise UnreadableError("the upload stalled", code="upload_stalled") from None
         received += len(message.get("body", b""))
-        if received > max_bytes:
-            raise too_large
+        _check_length(received, max_bytes)
+        if in_memory:
+            allowance.grow_to(received)
         return message
 
     return Request(request.scope, receive)
 
 
+def is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
+def file_in(form: FormData, field: str) -> UploadFile:
+    uploads = form.getlist(field)
+    if len(uploads) != 1 or not isinstance(uploads[0], UploadFile):
+        raise ParameterError(f"the form needs one file, in the field {field!r}")
+    return uploads[0]
+
+
 async def read_upload(request: Request, field: str, max_bytes: int) -> bytes:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await limited(request, max_bytes).body()
-    async with limited(request, max_bytes + _FORM_OVERHEAD).form(max_fields=16) as form:
-        uploads = form.getlist(field)
-        if len(uploads) != 1 or not isinstance(uploads[0], UploadFile):
-            raise ParameterError(f"the form needs one file, in the field {field!r}")
-        return await uploads[0].read()
+    if is_form(request):
+        async with limited(request, max_bytes + FORM_OVERHEAD).form(
+            max_fields=16, max_files=16
+        ) as form:
+            return await file_in(form, field).read()
+    body = io.BytesIO()  # `Request.body` would hold two copies at its end
+    async for chunk in limited(request, max_bytes).stream():
+        body.write(chunk)
+    return body.getvalue()
+
+
+def _check_length(length: int, max_bytes: int) -> None:
+    if length > max_bytes:
+        raise TooLargeError(f"the upload is over the limit of {max_bytes / 2**20:.0f} MiB")
 
 
 def upload_schema(field: str) -> dict[str, Any]:

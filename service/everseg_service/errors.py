@@ -36,11 +36,11 @@ def failures(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (errors.Error, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _respond)
+    for kind in (errors.Error, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, respond)
 
 
-async def _respond(_: Request, error: Exception) -> JSONResponse:
+async def respond(request: Request, error: Exception) -> JSONResponse:
     headers = None
     match error:
         case errors.Error():
@@ -54,7 +54,10 @@ async def _respond(_: Request, error: Exception) -> JSONResponse:
             status, message, headers = error.status_code, error.detail, dict(error.headers or {})
             code = HTTPStatus(status).name.lower()
         case ClientDisconnect():
-            status, message, code = 400, "the upload was cut short", errors.UnreadableError.code
+            status, message, code = 400, "the client went away", "client_gone"
         case _:
             status, message, code = 500, "internal error; the server's log has more", "internal"
+    request.state.code = code
+    # A message may quote the request, and JSON cannot hold half of a surrogate pair.
+    message = message.encode(errors="replace").decode()
     return JSONResponse({"error": message, "code": code}, status, headers)

@@ -1,20 +1,29 @@
 """One server's state, and the path that every protocol's inference takes through it."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.images import Photo
-from everseg_registry.loader import Loader
+from everseg_registry.hints import Hints
+from everseg_registry.job_queue import JobQueue
 from everseg_registry.registry import Registry
+from everseg_registry.release import Release
+from everseg_registry.stores import open_store
 from everseg_service.live import LiveRelease
-from everseg_service.scheduler import Scheduler
+from everseg_service.metrics import Metrics
+from everseg_service.scheduler import LARGE_PIXELS, Scheduler
 from everseg_service.settings import Settings
+from everseg_service.tokens import check_key
+from everseg_service.uploads import UploadMemory
 
 T = TypeVar("T")
 
@@ -22,12 +31,15 @@ T = TypeVar("T")
 class Replica:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.registry = Registry.open(settings.registry)
-        engine = Engine.open(self.registry.backbone(self.registry.release()), settings.hardware)
-        self.engine = replace(engine, heads=HeadCache(settings.head_cache_bytes))
-        self.live = LiveRelease(Loader(self.registry, self.engine))
-        self.scheduler = Scheduler(engine.runtime.concurrency, settings.max_queue)
-        self.engine.warm_up()
+        self.metrics = Metrics(self)
+        self.registry = Registry(open_store(settings.registry), Hints(settings.redis))
+        self.jobs = JobQueue(self.registry)
+        self.live = LiveRelease(self.registry, self._open_engine)
+        self.engine = self.live.engine
+        self.uploads = UploadMemory(settings.upload_memory_bytes)
+        self.scheduler = Scheduler(
+            self.engine.runtime.concurrency, settings.max_queue, settings.deadline_seconds
+        )
 
     async def infer(
         self,
@@ -36,16 +48,47 @@ class Replica:
         work: Callable[[Cascade, Photo], T],
         release: int | None = None,
     ) -> T:
-        """Take a place in the queue, read the image, and do `work` on one release, off the loop."""
+        """Check the key, read the image, wait in the queue, and do `work` on one release.
 
-        def job() -> T:
-            cascade = self.live.cascade(release)
+        A place in the queue is taken only once the image is here, so slow clients hold none.
+        """
+        check_key(request, self.settings)
+        self.scheduler.check_room()
+        image = await read_image()
+        request.state.allowance.grow_to(len(image))
+
+        def answer(photo: Photo) -> T:
+            self.metrics.spent("queue", time.perf_counter() - queued)
+            cascade = pinned or self.live.current
             request.state.release = cascade.release
-            return work(cascade, Photo.from_bytes(image, self.settings.limits))
+            return work(cascade, photo)
 
-        with self.scheduler.place():
-            image = await read_image()
-            return await self.scheduler.run(job)
+        def answer_unless_large() -> tuple[T] | Photo:
+            photo = Photo.from_bytes(image, self.settings.limits)
+            large = photo.size.width * photo.size.height > LARGE_PIXELS
+            return photo if large else (answer(photo),)
+
+        async with self.scheduler.place(partial(_hang_up, request)) as place:
+            queued = time.perf_counter()
+            # Not on an inference thread, which a slow registry would hold up.
+            pinned = (
+                None if release is None else await run_in_threadpool(self.live.cascade, release)
+            )
+            result = await self.scheduler.run(place, answer_unless_large)
+            if isinstance(result, Photo):
+                return await self.scheduler.run_large(place, partial(answer, result))
+            return result[0]
+
+    def _open_engine(self, release: Release) -> Engine:
+        engine = Engine.open(self.registry.backbone(release), self.settings.hardware)
+        engine.warm_up()
+        heads = HeadCache(self.settings.head_cache_bytes)
+        return replace(engine, heads=heads, stage=self.metrics.stage)
+
+
+async def _hang_up(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _replica_of(request: Request) -> Replica:

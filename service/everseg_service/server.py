@@ -1,6 +1,7 @@
 """Running the application on a socket."""
 
 import logging
+import math
 import socket
 
 import uvicorn
@@ -8,26 +9,39 @@ import uvicorn
 from everseg_cascade.errors import ParameterError
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
-from everseg_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+# Longer than a proxy's usual 60 s, so that the proxy never sends on a connection as it closes.
+_KEEP_ALIVE_SECONDS = 75
 
-def serve(settings: Settings, host: str, port: int) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    replica = Replica(settings)
+
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise ParameterError(f"cannot listen on {host} port {port}: {error.strerror}") from error
-    runtime = replica.engine.runtime
+
+
+def serve(replica: Replica, listener: socket.socket) -> None:
+    """Until SIGTERM or SIGINT; requests that were accepted by then are answered first."""
+    runtime, release = replica.engine.runtime, replica.live.current.release
+    host, port = listener.getsockname()[:2]
     logger.info(
-        "serving release %d on http://%s:%d (%s, %s, %s)",
-        replica.live.current.release,
-        *listener.getsockname()[:2],
-        runtime.name,
-        runtime.device,
-        runtime.precision,
+        "serving release %d on http://%s:%d",
+        release,
+        f"[{host}]" if ":" in host else host,
+        port,
+        extra={"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision},
     )
-    uvicorn.Server(uvicorn.Config(create_app(replica), log_config=None)).run([listener])
+    config = uvicorn.Config(
+        create_app(replica),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(replica.settings.deadline_seconds) + 5,
+    )
+    uvicorn.Server(config).run([listener])

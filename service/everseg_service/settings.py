@@ -12,7 +12,17 @@ class Settings:
     registry: str
     admin_token: str = field(repr=False)
     hardware: Hardware = field(default_factory=Hardware)
-    limits: Limits = DEFAULT_LIMITS
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    """Without any, inference is open to all."""
+    redis: str | None = field(default=None, repr=False)
     poll_seconds: float = 0.5
+    limits: Limits = DEFAULT_LIMITS
+    max_dataset_bytes: int = 2 * 2**30
     head_cache_bytes: int = DEFAULT_HEAD_CACHE_BYTES
+    upload_memory_bytes: int = 256 * 2**20
+    """For the bodies of all requests together."""
     max_queue: int = 32
+    deadline_seconds: float = 30
+    """How long a request may wait for its turn, and how long its upload may stall."""
+    label_studio_url: str | None = None
+    label_studio_token: str | None = field(default=None, repr=False)

@@ -1,18 +1,29 @@
-"""Where a registry's files live. A store only ever creates: it has no way to overwrite."""
+"""Where a registry's files live: a folder, or a prefix of an S3 bucket."""
 
+import io
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
+from everseg_cascade.errors import ParameterError
 from everseg_registry.stores.folder import FolderStore
 
 
 class Store(Protocol):
-    """Keys are relative paths with forward slashes."""
+    """Keys are relative paths with forward slashes. Failures are raised as `StorageError`."""
 
     @property
     def location(self) -> str: ...
 
-    def create(self, key: str, content: bytes | Path) -> bool:
+    @property
+    def local(self) -> FolderStore:
+        """Where this machine keeps the files: the store itself, or a folder for copies."""
+        ...
+
+    def prepare(self) -> None:
+        """Get ready to hold a new registry, or refuse if this place cannot keep one safe."""
+        ...
+
+    def create(self, key: str, content: bytes | BinaryIO) -> bool:
         """Store `content` whole and durably, unless `key` exists. Of racing writers, one wins."""
         ...
 
@@ -22,14 +33,31 @@ class Store(Protocol):
         """The keys under `folder`, sorted."""
         ...
 
-    def path(self, key: str) -> Path:
-        """A local file with the content of `key`. Raises `FileNotFoundError` if there is none."""
+    def read_into(self, key: str, file: BinaryIO) -> None:
+        """Raises `FileNotFoundError` if there is no such key."""
         ...
 
-    def sweep(self) -> None:
-        """Remove what writers that died long ago left behind."""
+    def overwrite(self, key: str, content: bytes) -> None:
+        """For what is cheap to lose. A release or a blob is never overwritten or deleted."""
         ...
+
+    def delete(self, key: str) -> None:
+        """It need not exist."""
+        ...
+
+
+def read(store: Store, key: str) -> bytes:
+    buffer = io.BytesIO()
+    store.read_into(key, buffer)
+    return buffer.getvalue()
 
 
 def open_store(location: str | Path) -> Store:
-    return FolderStore(Path(location).expanduser())
+    scheme, separator, _ = str(location).partition("://")
+    if not separator:
+        return FolderStore(Path(location).expanduser())
+    if scheme != "s3":
+        raise ParameterError(f"a registry is a folder or s3://bucket/prefix, not {scheme}://")
+    from everseg_registry.stores.s3 import S3Store
+
+    return S3Store(str(location))

@@ -1,12 +1,15 @@
 """A registry in a local or shared folder."""
 
-import io
 import os
 import shutil
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from everseg_registry.errors import StorageError
 
 _STALE_SECONDS = 3600
 
@@ -17,43 +20,82 @@ class FolderStore:
         self._drafts = self._root / "tmp"
         self.location = str(root)
 
-    def create(self, key: str, content: bytes | Path) -> bool:
-        target = self._root / key
-        _make_folder(self._drafts)
-        _make_folder(target.parent)
-        draft = self._drafts / f"{uuid.uuid4().hex}.draft"
-        try:
-            source = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-            with source, draft.open("xb") as file:
-                shutil.copyfileobj(source, file)
-                file.flush()
-                os.fsync(file.fileno())
-            # Unlike a rename, a link fails where the target exists.
-            os.link(draft, target)
-        except FileExistsError:
-            return False
-        finally:
-            draft.unlink(missing_ok=True)
-            _sync_folder(target.parent)
+    @property
+    def local(self) -> "FolderStore":
+        return self
+
+    def path(self, key: str) -> Path:
+        return self._root / key
+
+    def prepare(self) -> None:
+        with self._writing():
+            _make_folder(self._root)
+
+    def create(self, key: str, content: bytes | BinaryIO) -> bool:
+        with self._drafted(key, content) as draft:
+            try:
+                # Unlike a rename, a link fails where the target exists.
+                os.link(draft, self.path(key))
+            except FileExistsError:
+                return False
         return True
 
     def exists(self, key: str) -> bool:
-        return (self._root / key).is_file()
+        return self.path(key).is_file()
 
     def keys(self, folder: str) -> list[str]:
-        files = (path for path in (self._root / folder).rglob("*") if path.is_file())
-        return sorted(path.relative_to(self._root).as_posix() for path in files)
+        keys = []
+        for parent, _, names in os.walk(self.path(folder)):
+            prefix = Path(parent).relative_to(self._root).as_posix()
+            keys += [f"{prefix}/{name}" for name in names]
+        return sorted(keys)
 
-    def path(self, key: str) -> Path:
-        if not self.exists(key):
-            raise FileNotFoundError(self._root / key)
-        return self._root / key
+    def read_into(self, key: str, file: BinaryIO) -> None:
+        with self.path(key).open("rb") as source:
+            shutil.copyfileobj(source, file)
+
+    def overwrite(self, key: str, content: bytes | BinaryIO) -> None:
+        with self._drafted(key, content) as draft:
+            draft.replace(self.path(key))
+
+    def delete(self, key: str) -> None:
+        with self._writing():
+            self.path(key).unlink(missing_ok=True)
 
     def sweep(self) -> None:
+        """Remove what writers that died long ago left behind."""
         for draft in self._drafts.glob("*.draft"):
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 if draft.stat().st_mtime < time.time() - _STALE_SECONDS:
                     draft.unlink()
+
+    @contextmanager
+    def _drafted(self, key: str, content: bytes | BinaryIO) -> Iterator[Path]:
+        """A synced temporary file, for the caller to put in place."""
+        folder, draft = self.path(key).parent, self._drafts / f"{uuid.uuid4().hex}.draft"
+        with self._writing():
+            _make_folder(self._drafts)
+            _make_folder(folder)
+            try:
+                with draft.open("xb") as file:
+                    if isinstance(content, bytes):
+                        file.write(content)
+                    else:
+                        content.seek(0)
+                        shutil.copyfileobj(content, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+            _sync_folder(folder)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(f"cannot write to {self.location}: {error.strerror}") from error
 
 
 def _make_folder(folder: Path) -> None:

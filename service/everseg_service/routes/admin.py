@@ -44,6 +44,7 @@ async def register(
 ) -> Change:
     """Publish a release with this class file added, or as its class's next version."""
     addition = Addition(await read_upload(request, "file", MAX_CLASS_FILE_BYTES), layer)
+    await run_in_threadpool(replica.live.refresh)  # raises, rather than build on a damaged release
     published = await run_in_threadpool(
         replica.registry.register, [addition], replace=replace, note=note
     )
@@ -81,6 +82,6 @@ def rollback(
 
 
 def _serve(request: Request, replica: Replica, published: Published) -> Change:
-    replica.live.refresh()
+    replica.live.adopt(published.release)
     request.state.release = published.release.number
     return describe_change(published)

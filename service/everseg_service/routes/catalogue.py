@@ -42,6 +42,6 @@ def releases(replica: ThisReplica, last: Annotated[int | None, Query(ge=1)] = No
 
 
 def _release(request: Request, replica: Replica, number: int | None) -> Release:
-    release = replica.registry.release(replica.live.current.release if number is None else number)
+    release = replica.live.release(number)
     request.state.release = release.number
     return release

@@ -1,6 +1,8 @@
-"""Probes for an orchestrator."""
+"""Probes for an orchestrator, and metrics."""
 
 from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
 from everseg_service.replica import ThisReplica
@@ -23,3 +25,9 @@ async def healthz(replica: ThisReplica) -> Health:
 async def readyz(replica: ThisReplica) -> Health:
     """A release is loaded, and requests will be answered."""
     return Health(status="ready", release=replica.live.current.release)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(replica: ThisReplica) -> PlainTextResponse:
+    """This replica's metrics, for Prometheus."""
+    return PlainTextResponse(replica.metrics.render(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,63 @@
+"""What `serve` and `worker` share: their common options, their log, and how they stop."""
+
+import json
+import logging
+import signal
+import sys
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+
+class LogFormat(StrEnum):
+    AUTO = "auto"
+    TEXT = "text"
+    JSON = "json"
+
+
+RedisOption = Annotated[
+    str | None,
+    Option(envvar="EVERSEG_REDIS", help="A redis:// URL, to hear of changes at once."),
+]
+PollOption = Annotated[
+    float, Option(envvar="EVERSEG_POLL", min=0.01, help="Seconds between looks at the registry.")
+]
+LogFormatOption = Annotated[
+    LogFormat, Option(envvar="EVERSEG_LOG_FORMAT", help="auto is text on a terminal, else JSON.")
+]
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+
+
+class _Formatter(logging.Formatter):
+    """One line a record, with the fields given as `extra`."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), record.getMessage()
+        fields = {k: v for k, v in vars(record).items() if k not in _STANDARD_FIELDS}
+        trace = self.formatException(record.exc_info) if record.exc_info else None
+        if self._as_json:
+            line = {"time": time, "level": level, "message": message, **fields}
+            return json.dumps(line | ({"exception": trace} if trace else {}), default=str)
+        words = [time, level, message, *(f"{name}={value}" for name, value in fields.items())]
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(words))
+        return f"{text}\n{trace}" if trace else text
+
+
+def start_daemon(log_format: LogFormat) -> None:
+    """Log to stderr, and let SIGTERM unwind the stack and exit 0, so that work is handed back."""
+    is_text = sys.stderr.isatty() if log_format is LogFormat.AUTO else log_format is LogFormat.TEXT
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json=not is_text))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    for package in ("everseg_cascade", "everseg_registry", "everseg_service", "everseg_training"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

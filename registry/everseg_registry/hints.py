@@ -1,0 +1,86 @@
+"""Messages that say "look now". They only save waiting: whoever listens also polls the registry."""
+
+import logging
+import os
+import threading
+from enum import StrEnum
+
+from everseg_cascade.errors import ParameterError
+
+logger = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 0.5
+_PING_SECONDS = 5
+
+
+class Topic(StrEnum):
+    RELEASES = "everseg:releases"
+    JOBS = "everseg:jobs"
+
+
+class Hints:
+    """Within this process, and through Redis to every other if `url` is given."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._events: dict[Topic, list[threading.Event]] = {topic: [] for topic in Topic}
+        self._redis = None
+        self.connected = False
+        """Whether this process is subscribed to Redis now."""
+        if url:
+            import redis
+            from redis.backoff import NoBackoff
+            from redis.retry import Retry
+
+            try:
+                self._redis = redis.Redis.from_url(
+                    url,
+                    socket_timeout=_TIMEOUT_SECONDS,
+                    socket_connect_timeout=_TIMEOUT_SECONDS,
+                    health_check_interval=_PING_SECONDS,
+                    # One more try, for a connection that a restart of Redis has broken.
+                    retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+                )
+            except ValueError:
+                # The parser's message may quote a password.
+                raise ParameterError("the Redis URL must be like redis://host:6379/0") from None
+
+    @classmethod
+    def from_environment(cls) -> "Hints":
+        return cls(os.environ.get("EVERSEG_REDIS"))
+
+    def send(self, topic: Topic) -> None:
+        for event in self._events[topic]:
+            event.set()
+        if self._redis is not None:
+            import redis
+
+            try:
+                self._redis.publish(topic.value, b"")
+            except redis.RedisError as error:
+                logger.warning("Redis is away, so others will see this when they poll: %s", error)
+
+    def listen(self, topic: Topic, event: threading.Event, stop: threading.Event) -> None:
+        """Set `event` at each hint from now until `stop` is set."""
+        self._events[topic].append(event)
+        if self._redis is not None:
+            threading.Thread(target=self._subscribe, args=(topic, event, stop), daemon=True).start()
+
+    def _subscribe(self, topic: Topic, event: threading.Event, stop: threading.Event) -> None:
+        import redis
+
+        assert self._redis is not None
+        reported = False
+        while not stop.is_set():
+            try:
+                with self._redis.pubsub() as subscription:
+                    subscription.subscribe(topic.value)
+                    while not stop.is_set():
+                        # The confirmation counts too, since hints were lost while Redis was away.
+                        if subscription.get_message(timeout=1):
+                            self.connected, reported = True, False
+                            event.set()
+            except redis.RedisError as error:
+                if not reported:
+                    logger.warning("Redis is away, so polling alone finds changes: %s", error)
+                self.connected, reported = False, True
+                stop.wait(1)

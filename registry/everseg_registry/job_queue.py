@@ -1,0 +1,174 @@
+"""Jobs in the store. Like releases, their steps are numbered and created once, so nothing locks.
+
+uploads/<id>.zip           the dataset, until the job ends: this folder is the queue
+jobs/<id>/00000001.json    a step; the highest is the job's state
+jobs/<id>/pulse.json       rewritten by the job's worker, to show that it lives
+"""
+
+import re
+import secrets
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, BinaryIO
+
+from cachetools import LRUCache, cached
+
+from everseg_cascade.card import Frozen
+from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
+from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.hints import Topic
+from everseg_registry.jobs import Job, JobOptions, JobState
+from everseg_registry.learning import Learning
+from everseg_registry.registry import Registry
+from everseg_registry.stores import read
+
+MAX_WAITING_JOBS = 100
+
+_ID = re.compile("[0-9a-f]{22}")
+_STEP_KEY = re.compile(rf"jobs/({_ID.pattern})/\d{{8}}\.json")
+_UPLOAD_KEY = re.compile(rf"uploads/({_ID.pattern})\.zip")
+_ORPHAN_SECONDS = 24 * 3600
+
+
+class Trained(Frozen):
+    """Classes whose blobs are stored. From here on, a job only goes forward."""
+
+    learning: Learning
+    after: int
+    """A release that is older than any which this job has published."""
+
+
+class Step(Frozen):
+    number: int
+    job: Job
+    trained: Trained | None = None
+
+
+class Pulse(Frozen):
+    step: int
+    progress: float
+    time: datetime
+    """Only makes each pulse differ: workers never compare their clocks."""
+
+
+class JobQueue:
+    def __init__(self, registry: Registry) -> None:
+        self._store = registry.store
+        self._hints = registry.hints
+        self._step_at = cached(LRUCache(256), lock=threading.Lock())(self._read_step)
+
+    def check_room(self) -> None:
+        if len(self.unfinished()) >= MAX_WAITING_JOBS:
+            message = f"{MAX_WAITING_JOBS} jobs are waiting already; try again later"
+            raise UnavailableError(message, code="too_many_jobs")
+
+    def submit(self, dataset: BinaryIO, options: JobOptions) -> Job:
+        now = datetime.now(UTC)
+        job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
+        job = Job(id=job_id, state=JobState.QUEUED, options=options, created=now, updated=now)
+        self._store.create(_upload_key(job_id), dataset)
+        self._create(Step(number=1, job=job))
+        self._hints.send(Topic.JOBS)
+        return job
+
+    def get(self, job_id: str) -> Job:
+        return self._with_progress(self.step(job_id))
+
+    def recent(self, count: int) -> list[Job]:
+        """Newest first. A damaged record is left out, so that it does not hide the others."""
+        matches = filter(None, map(_STEP_KEY.fullmatch, self._store.keys("jobs")))
+        last_steps = list({match[1]: match[0] for match in matches}.values())
+        jobs = []
+        for key in reversed(last_steps[-count:]):
+            with suppress(DamagedError):
+                jobs.append(self._with_progress(self._step_at(key)))
+        return jobs
+
+    def cancel(self, job_id: str) -> Job:
+        while (step := self.step(job_id)).job.state is not JobState.CANCELLED:
+            if step.job.finished or step.trained is not None:
+                state = f"is {step.job.state}" if step.job.finished else "is being published"
+                raise ConflictError(f"job {job_id} {state} already", code="job_finished")
+            self.advance(step, state=JobState.CANCELLED)
+        return step.job
+
+    def unfinished(self) -> list[str]:
+        """Oldest first."""
+        matches = map(_UPLOAD_KEY.fullmatch, self._store.keys("uploads"))
+        return [match[1] for match in matches if match]
+
+    def step(self, job_id: str) -> Step:
+        keys = self._store.keys(f"jobs/{job_id}") if _ID.fullmatch(job_id) else []
+        if not (steps := list(filter(_STEP_KEY.fullmatch, keys))):
+            raise NotFoundError(f"there is no job {job_id[:40]!r}", code="unknown_job")
+        return self._step_at(steps[-1])
+
+    def is_current(self, step: Step) -> bool:
+        return not self._store.exists(_step_key(step.job.id, step.number + 1))
+
+    def advance(self, step: Step, trained: Trained | None = None, **changes: Any) -> Step | None:
+        """Take the job's next step. Returns None if someone else took it first."""
+        job = step.job.model_copy(update={**changes, "updated": datetime.now(UTC)})
+        trained = None if job.finished else trained or step.trained
+        following = Step(number=step.number + 1, job=job, trained=trained)
+        if not self._create(following):
+            return None
+        if job.finished:
+            with suppress(StorageError):  # a worker that comes across it tries again
+                self.clear(job.id)
+        elif job.state is JobState.QUEUED:
+            self._hints.send(Topic.JOBS)
+        return following
+
+    def read_upload(self, job_id: str, file: BinaryIO) -> None:
+        self._store.read_into(_upload_key(job_id), file)
+
+    def clear(self, job_id: str) -> None:
+        """No image is kept once its job has ended."""
+        self._store.delete(_pulse_key(job_id))
+        self._store.delete(_upload_key(job_id))
+
+    def clear_orphan(self, job_id: str) -> None:
+        """For an upload without a record: its server died before it could answer."""
+        if int(job_id[:14], 16) / 1e6 < time.time() - _ORPHAN_SECONDS:
+            self.clear(job_id)
+
+    def beat(self, step: Step, progress: float) -> None:
+        pulse = Pulse(step=step.number, progress=progress, time=datetime.now(UTC))
+        self._store.overwrite(_pulse_key(step.job.id), pulse.model_dump_json().encode())
+
+    def pulse(self, step: Step) -> Pulse | None:
+        try:
+            pulse = Pulse.model_validate_json(read(self._store, _pulse_key(step.job.id)))
+        except (FileNotFoundError, ValueError):
+            return None
+        return pulse if pulse.step == step.number else None
+
+    def _with_progress(self, step: Step) -> Job:
+        if step.job.state is JobState.RUNNING and (pulse := self.pulse(step)):
+            return step.job.model_copy(update={"progress": pulse.progress})
+        return step.job
+
+    def _create(self, step: Step) -> bool:
+        key = _step_key(step.job.id, step.number)
+        return self._store.create(key, step.model_dump_json().encode())
+
+    def _read_step(self, key: str) -> Step:
+        try:
+            return Step.model_validate_json(read(self._store, key))
+        except (FileNotFoundError, ValueError) as error:
+            raise DamagedError(f"{key} is corrupt") from error
+
+
+def _upload_key(job_id: str) -> str:
+    return f"uploads/{job_id}.zip"
+
+
+def _step_key(job_id: str, number: int) -> str:
+    return f"jobs/{job_id}/{number:08}.json"
+
+
+def _pulse_key(job_id: str) -> str:
+    return f"jobs/{job_id}/pulse.json"

@@ -1,0 +1,65 @@
+"""A training job, as the routes and the client report it."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import ConfigDict, Field
+
+from everseg_cascade.card import Frozen, Name
+from everseg_registry.learning import Learning
+from everseg_registry.release import MAX_NOTE_LENGTH
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class JobOptions(Frozen):
+    """The options of `everseg learn` that go with an upload."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    classes: tuple[Name, ...] = ()
+    """Learn only these; by default, all. They also name binary masks."""
+    layer: Name | None = None
+    replace: bool = False
+    """Publish the next version of a class that exists."""
+    note: str = Field(default="", max_length=MAX_NOTE_LENGTH)
+    """Why; kept with the release."""
+    split: Name | None = None
+    max_images: int | None = Field(default=None, ge=1)
+    skip_bad: bool = False
+    """Go on without the faulty files."""
+
+
+class Job(Frozen):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    id: str
+    state: JobState
+    progress: float = 0
+    """From 0 to 1."""
+    release: int | None = None
+    """The one that holds the new classes, once the job is done."""
+    error: str | None = None
+    code: str | None = None
+    """The stable name of `error`."""
+    result: Learning | None = None
+    options: JobOptions
+    attempts: int = 0
+    """How many times a worker has started it."""
+    created: datetime
+    updated: datetime
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in {JobState.QUEUED, JobState.RUNNING}
+
+
+class JobList(Frozen):
+    jobs: list[Job]
+    """Newest first."""

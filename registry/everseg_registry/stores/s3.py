@@ -1,0 +1,150 @@
+"""A registry on S3. boto3 finds the endpoint and the credentials, as it does for any program."""
+
+import hashlib
+import os
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import boto3
+import platformdirs
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from everseg_cascade.errors import ParameterError
+from everseg_registry.errors import StorageError
+from everseg_registry.stores.folder import FolderStore
+
+_CONFIG = Config(
+    connect_timeout=2,
+    read_timeout=15,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    max_pool_connections=32,
+    # Not every S3 server reads trailing checksums, and blobs carry their own.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+_ABSENT = frozenset(["404", "NoSuchKey", "NoSuchBucket"])
+_RACES, _RACERS = 3, 4
+
+
+class S3Store:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
+        if not self._bucket:
+            raise ParameterError(f"{location} names no bucket; write s3://bucket/prefix")
+        try:
+            self._s3 = boto3.Session().client("s3", config=_CONFIG)
+        except (BotoCoreError, ValueError) as error:
+            raise ParameterError(f"{location}: {error}") from error
+        place = f"{self._s3.meta.endpoint_url}/{self._bucket}/{self._prefix}"
+        cache = Path(os.environ.get("EVERSEG_CACHE") or platformdirs.user_cache_dir("everseg"))
+        self.local = FolderStore(
+            cache / "mirrors" / hashlib.sha256(place.encode()).hexdigest()[:16]
+        )
+
+    def prepare(self) -> None:
+        """Some servers ignore `If-None-Match`, or honour it only when writers take turns."""
+        self._make_bucket()
+        for _ in range(_RACES):
+            key = f"tmp/{uuid.uuid4().hex}.race"
+            with ThreadPoolExecutor(_RACERS) as pool:
+                winners = sum(pool.map(self.create, [key] * _RACERS, [b"race"] * _RACERS))
+            self.delete(key)
+            if winners != 1:
+                raise ParameterError(
+                    f"{self.location} cannot hold a registry: {winners} of {_RACERS} racing "
+                    "create-only writes (If-None-Match) succeeded, where exactly one must",
+                    code="unsafe_store",
+                )
+
+    def create(self, key: str, content: bytes | BinaryIO) -> bool:
+        # A retry after a lost reply is refused by its own first try. The mark tells whose it is.
+        mark = {"writer": uuid.uuid4().hex}
+        with self._reaching():
+            while True:
+                if not isinstance(content, bytes):
+                    content.seek(0)
+                try:
+                    self._s3.put_object(
+                        **self._at(key), Body=content, IfNoneMatch="*", Metadata=mark
+                    )
+                    return True
+                except ClientError as error:
+                    if _code(error) not in {"PreconditionFailed", "ConditionalRequestConflict"}:
+                        raise
+                if (stored := self._head(key)) is not None:
+                    return mark["writer"] in stored["Metadata"].values()
+                time.sleep(random.uniform(0.05, 0.2))  # the rival's write is still under way
+
+    def exists(self, key: str) -> bool:
+        with self._reaching():
+            return self._head(key) is not None
+
+    def keys(self, folder: str) -> list[str]:
+        pages = self._s3.get_paginator("list_objects_v2").paginate(
+            Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"
+        )
+        try:
+            with self._reaching(absent=folder):
+                keys = [item["Key"] for page in pages for item in page.get("Contents", ())]
+        except FileNotFoundError:
+            return []
+        return sorted(key.removeprefix(self._prefix) for key in keys if not key.endswith("/"))
+
+    def read_into(self, key: str, file: BinaryIO) -> None:
+        with self._reaching(absent=key):
+            file.writelines(self._s3.get_object(**self._at(key))["Body"].iter_chunks(2**20))
+
+    def overwrite(self, key: str, content: bytes) -> None:
+        with self._reaching():
+            self._s3.put_object(**self._at(key), Body=content)
+
+    def delete(self, key: str) -> None:
+        with self._reaching():
+            self._s3.delete_object(**self._at(key))
+
+    def _make_bucket(self) -> None:
+        with self._reaching():
+            try:
+                self._s3.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+            except ClientError as error:
+                if _code(error) != "NoSuchBucket":
+                    raise
+                region = self._s3.meta.region_name
+                elsewhere = {"CreateBucketConfiguration": {"LocationConstraint": region}}
+                self._s3.create_bucket(
+                    Bucket=self._bucket, **({} if region == "us-east-1" else elsewhere)
+                )
+
+    def _head(self, key: str) -> Any:
+        try:
+            return self._s3.head_object(**self._at(key))
+        except ClientError as error:
+            if _code(error) in _ABSENT:
+                return None
+            raise
+
+    def _at(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + key}
+
+    @contextmanager
+    def _reaching(self, absent: str | None = None) -> Iterator[None]:
+        """`absent` is what to report as not found, where that is an answer and not a failure."""
+        try:
+            yield
+        except (BotoCoreError, ClientError) as error:
+            if absent is not None and isinstance(error, ClientError) and _code(error) in _ABSENT:
+                raise FileNotFoundError(absent) from error
+            raise StorageError(f"{self.location}: {error}") from error
+
+
+def _code(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code"))

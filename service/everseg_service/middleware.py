@@ -1,0 +1,79 @@
+"""What every request gets: an id, a share of upload memory, headers, a log line and a count."""
+
+import logging
+import re
+import time
+import uuid
+from http import HTTPMethod
+
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from everseg_service.errors import respond
+from everseg_service.metrics import STAGE_SECONDS
+from everseg_service.replica import Replica
+from everseg_service.uploads import Allowance
+
+logger = logging.getLogger("everseg_service.requests")
+
+_REQUEST_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_PROBES = frozenset(["/healthz", "/readyz", "/metrics"])
+
+
+class EveryRequest:
+    def __init__(self, app: ASGIApp, replica: Replica) -> None:
+        self._app = app
+        self._replica = replica
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        replica, request, start = self._replica, Request(scope), time.perf_counter()
+        state = request.state
+        given = request.headers.get("x-request-id", "")
+        state.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+        state.allowance = Allowance(replica.uploads, replica.settings.deadline_seconds)
+        state.status, state.code, state.release = 0, "", None
+        stages: dict[str, float] = {}
+        STAGE_SECONDS.set(stages)
+
+        async def stamped(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                state.status = message["status"]
+                state.release = state.release or replica.live.current.release
+                headers = MutableHeaders(scope=message)
+                headers["Everseg-Release"] = str(state.release)
+                headers["X-Request-ID"] = state.id
+                if stages:
+                    headers["Server-Timing"] = ", ".join(
+                        f"{stage};dur={1000 * seconds:.1f}" for stage, seconds in stages.items()
+                    )
+            await send(message)
+
+        try:
+            await self._app(scope, receive, stamped)
+        except Exception as error:
+            logger.exception("request failed", extra={"request_id": state.id})
+            if not state.status:
+                await (await respond(request, error))(scope, receive, stamped)
+        finally:
+            state.allowance.release()
+            self._record(request, time.perf_counter() - start)
+
+    def _record(self, request: Request, seconds: float) -> None:
+        """Neither headers nor the query are logged, since either may hold a token."""
+        state, path = request.state, request.scope["path"]
+        route = getattr(request.scope.get("route"), "path", "other")
+        method = request.method if request.method in HTTPMethod.__members__ else "other"
+        self._replica.metrics.answered(method, route, state.status, state.code, seconds)
+        if path not in _PROBES or state.status != 200:
+            fields = {
+                "request_id": state.id,
+                "method": method,
+                "path": path[:200],
+                "status": state.status,
+                "release": state.release,
+                "ms": round(1000 * seconds, 1),
+            }
+            logger.info("request", extra=fields | ({"code": state.code} if state.code else {}))

@@ -1,0 +1,43 @@
+"""Checking the token that a request carries."""
+
+import base64
+import hashlib
+import hmac
+from collections.abc import Iterable
+
+from fastapi import Request
+
+from everseg_cascade.errors import UnauthorizedError
+from everseg_service.settings import Settings
+
+
+def check_admin(request: Request, settings: Settings) -> None:
+    # Never Basic: a browser would send that by itself, for any page that asks.
+    if not _is_among(_token(request, basic=False), [settings.admin_token]):
+        raise UnauthorizedError("this route needs the header `Authorization: Bearer <admin token>`")
+
+
+def check_key(request: Request, settings: Settings) -> None:
+    keys = settings.api_keys
+    if keys and not _is_among(_token(request, basic=True), [*keys, settings.admin_token]):
+        raise UnauthorizedError("this route needs the header `Authorization: Bearer <API key>`")
+
+
+def _token(request: Request, *, basic: bool) -> bytes:
+    """The bearer token or, with `basic`, also a password, whatever the user name."""
+    scheme, _, value = request.headers.get("authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return value.strip()
+    if basic and scheme.lower() == b"basic":
+        try:
+            return base64.b64decode(value).partition(b":")[2]
+        except ValueError:
+            pass
+    return b""
+
+
+def _is_among(given: bytes, tokens: Iterable[str]) -> bool:
+    """By digest and against all, so that time shows neither a token's length nor its place."""
+    digest = hashlib.sha256(given).digest()
+    matches = [hmac.compare_digest(digest, hashlib.sha256(t.encode()).digest()) for t in tokens]
+    return bool(given) and any(matches)

@@ -1,0 +1,105 @@
+"""Running training jobs, oldest first. Any number of workers may share a registry.
+
+This module is light: all that training imports lives and dies with each job's own process.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from everseg_cascade.errors import Error, NotFoundError
+from everseg_cascade.hardware import Hardware
+from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.hints import Topic
+from everseg_registry.job_queue import JobQueue, Step
+from everseg_registry.jobs import JobState
+from everseg_registry.registry import Registry
+from everseg_training.worker_attempt import Attempt
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    hardware: Hardware = field(default_factory=Hardware)
+    poll_seconds: float = 1
+    lease_seconds: float = 10
+    """A running job whose pulse stays the same for this long is taken over."""
+
+
+class Worker:
+    def __init__(self, registry: Registry, settings: WorkerSettings) -> None:
+        self._registry, self._queue, self._settings = registry, JobQueue(registry), settings
+        self._stop, self._wake = threading.Event(), threading.Event()
+        self._watched: dict[str, tuple[object, float]] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[threading.Thread]:
+        """Work on a thread until the block ends. A job that is training goes back to the queue."""
+        thread = threading.Thread(target=self._run, name="worker", daemon=True)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            self._stop.set()
+            self._wake.set()
+            thread.join(self._settings.lease_seconds)
+
+    def _run(self) -> None:
+        self._registry.hints.listen(Topic.JOBS, self._wake, self._stop)
+        reported = None
+        while not self._stop.is_set():
+            self._wake.clear()
+            try:
+                if step := self._take():
+                    logger.info("job is running", extra={"job": step.job.id})
+                    Attempt(self._registry, step, self._settings.hardware, self._stop).run()
+                    continue
+                reported = None
+            except Exception as error:
+                if isinstance(error, StorageError):
+                    self._watched.clear()  # no worker could show a pulse meanwhile
+                if str(error) != reported:
+                    trace = not isinstance(error, Error)
+                    logger.error("cannot run jobs: %s", error, exc_info=trace)
+                reported = str(error)
+            self._wake.wait(self._settings.poll_seconds)
+
+    def _take(self) -> Step | None:
+        waiting = self._queue.unfinished()
+        self._watched = {job: seen for job, seen in self._watched.items() if job in waiting}
+        for job_id in waiting:
+            try:
+                step = self._queue.step(job_id)
+            except (NotFoundError, DamagedError):
+                self._queue.clear_orphan(job_id)
+                continue
+            if step.job.finished:
+                self._queue.clear(job_id)
+            elif self._is_free(step) and (taken := self._claim(step)):
+                return taken
+        return None
+
+    def _is_free(self, step: Step) -> bool:
+        if step.job.state is JobState.QUEUED:
+            return True
+        sign, now = (step.number, self._queue.pulse(step)), time.monotonic()
+        last_sign, since = self._watched.get(step.job.id, (None, now))
+        if sign != last_sign:
+            self._watched[step.job.id] = (sign, now)
+            return False
+        return now - since >= self._settings.lease_seconds
+
+    def _claim(self, step: Step) -> Step | None:
+        attempts = step.job.attempts
+        # A job that is trained may have published already, so it is never given up on.
+        if attempts >= MAX_ATTEMPTS and step.trained is None:
+            error = f"training was cut off {attempts} times; the worker may have too little memory"
+            self._queue.advance(step, state=JobState.FAILED, error=error, code="worker_died")
+            return None
+        return self._queue.advance(step, state=JobState.RUNNING, attempts=attempts + 1)

@@ -1,0 +1,165 @@
+"""One worker's try at one job: train in a child process, store the classes, publish once."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from everseg_cascade.errors import Error
+from everseg_cascade.hardware import Hardware
+from everseg_registry.draft import Draft
+from everseg_registry.errors import StorageError
+from everseg_registry.job_queue import JobQueue, Step, Trained
+from everseg_registry.jobs import JobState
+from everseg_registry.learning import Learning
+from everseg_registry.registry import Addition, Registry
+from everseg_training.worker_task import DATASET, OUTCOME, PROGRESS, TASK, Outcome, Task
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PULSE_SECONDS = 1
+
+_TRAINING_SHARE = 0.95
+
+
+class Attempt:
+    def __init__(
+        self, registry: Registry, step: Step, hardware: Hardware, stop: threading.Event
+    ) -> None:
+        """`step` is the one by which this worker took the job."""
+        self._registry, self._queue = registry, JobQueue(registry)
+        self._step, self._hardware, self._stop = step, hardware, stop
+        self._job = step.job
+        self._progress = step.job.progress
+        self._over = threading.Event()
+        self._superseded: Step | None = None
+
+    def run(self) -> None:
+        pulse = threading.Thread(target=self._beat, daemon=True)
+        pulse.start()
+        try:
+            if trained := self._step.trained or self._train():
+                number = self._patiently(lambda: self._publish(trained))
+                result = trained.learning.model_copy(update={"release": number})
+                self._advance(state=JobState.DONE, progress=1, release=number, result=result)
+        except StorageError:
+            raise
+        except Error as error:
+            self._advance(state=JobState.FAILED, error=str(error), code=error.code)
+        finally:
+            self._over.set()
+            pulse.join()
+
+    def _train(self) -> Trained | None:
+        """None where the job was cancelled, was taken over, or is to be tried again."""
+        with TemporaryDirectory(prefix="everseg-job-") as folder:
+            outcome = self._run_child(Path(folder))
+            if outcome is None:
+                # An orderly stop is not held against the job.
+                attempts = self._job.attempts - self._stop.is_set()
+                self._advance(state=JobState.QUEUED, progress=0, attempts=attempts)
+                return None
+            if (learning := outcome.learning) is None:
+                raise Error(str(outcome.error), code=outcome.code)
+            trained = self._patiently(lambda: self._store(learning))
+        return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
+
+    def _run_child(self, scratch: Path) -> Outcome | None:
+        task = Task(
+            registry=self._registry.store.location,
+            options=self._job.options,
+            hardware=self._hardware,
+        )
+        (scratch / TASK).write_bytes(task.model_dump_json().encode())
+        with (scratch / DATASET).open("wb") as file:
+            self._queue.read_upload(self._job.id, file)
+        with (scratch / "log").open("w+b") as log:
+            with subprocess.Popen(
+                [sys.executable, "-P", "-m", "everseg_training.worker_child", str(scratch)],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"TMPDIR": str(scratch)},
+                start_new_session=True,  # so that Ctrl-C reaches only the worker
+            ) as child:
+                while child.poll() is None:
+                    if self._stop.wait(0.05) or self._superseded is self._step:
+                        child.kill()
+                        return None
+                    with suppress(FileNotFoundError):
+                        self._progress = _TRAINING_SHARE * float((scratch / PROGRESS).read_text())
+            outcome = None
+            with suppress(FileNotFoundError):
+                outcome = Outcome.model_validate_json((scratch / OUTCOME).read_bytes())
+            if outcome is None or outcome.code == "internal":
+                log.seek(0)
+                tail = log.read()[-4000:].decode(errors="replace")
+                fields = {"job": self._job.id, "status": child.returncode, "output": tail}
+                logger.error("training crashed", extra=fields)
+        return outcome
+
+    def _store(self, learning: Learning) -> Trained:
+        for learned in learning.classes:
+            assert learned.file is not None
+            self._registry.blobs.put(learned.file)
+        classes = [learned.model_copy(update={"file": None}) for learned in learning.classes]
+        learning = learning.model_copy(update={"classes": classes})
+        return Trained(learning=learning, after=self._registry.latest())
+
+    def _publish(self, trained: Trained) -> int:
+        """The job's release. One that an earlier try published is found, and not repeated."""
+        registry, options = self._registry, self._job.options
+        additions = [
+            Addition(registry.blobs.path(learned.digest).read_bytes(), learned.layer)
+            for learned in trained.learning.classes
+        ]
+        add = registry.adding(registry.release(), additions, replace=options.replace)
+        found: list[int] = []
+
+        def edit(draft: Draft) -> None:
+            # Whoever publishes first takes the number after `base`, and the other looks again.
+            since = range(trained.after + 1, draft.base.number + 1)
+            found.extend(n for n in since if registry.release(n).job == self._job.id)
+            if not found:
+                draft.job = self._job.id
+                add(draft)
+
+        published = registry.publish(edit, options.note)
+        return found[0] if found else published.release.number
+
+    def _advance(self, **changes: Any) -> bool:
+        """False where the job is no longer this worker's."""
+        step = self._patiently(lambda: self._queue.advance(self._step, **changes))
+        if step is not None:
+            self._step, self._progress = step, step.job.progress
+            if step.job.state is not JobState.RUNNING:
+                fields = step.job.model_dump(include={"release", "error"}, exclude_none=True)
+                logger.info("job is %s", step.job.state, extra={"job": self._job.id, **fields})
+        return step is not None
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        """Wait for the store to come back, rather than throw the training away."""
+        while True:
+            try:
+                return call()
+            except StorageError as error:
+                logger.warning("waiting for storage: %s", error, extra={"job": self._job.id})
+                if self._stop.wait(PULSE_SECONDS):
+                    raise
+
+    def _beat(self) -> None:
+        while not self._over.wait(PULSE_SECONDS):
+            step = self._step
+            with suppress(StorageError):
+                if self._queue.is_current(step):
+                    self._queue.beat(step, self._progress)
+                else:
+                    self._superseded = step

@@ -1,0 +1,85 @@
+"""The process that trains one job. It publishes nothing, so it is safe to kill at any moment."""
+
+import os
+import re
+import shutil
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from everseg_cascade.errors import Error
+from everseg_registry.draft import Draft
+from everseg_registry.errors import StorageError
+from everseg_registry.learning import Learning
+from everseg_registry.registry import Registry
+from everseg_training.worker_task import (
+    DATASET,
+    OUTCOME,
+    PROGRESS,
+    TASK,
+    Outcome,
+    Task,
+    write_whole,
+)
+
+
+def main(scratch: Path) -> None:
+    threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
+    threadpool_limits(1, "blas")  # as the command line does, so that both give the same file
+    try:
+        learning = _learn(Task.model_validate_json((scratch / TASK).read_bytes()), scratch)
+        warnings = [_without(scratch, warning) for warning in learning.warnings]
+        outcome = Outcome(learning=learning.model_copy(update={"warnings": warnings}))
+    except (StorageError, MemoryError):
+        raise  # no outcome, so the job is tried again
+    except Error as error:
+        outcome = Outcome(error=_without(scratch, str(error)), code=error.code)
+    except Exception:
+        traceback.print_exc()
+        outcome = Outcome(error="internal error; the worker's log has more", code="internal")
+    write_whole(scratch / OUTCOME, outcome.model_dump_json())
+
+
+def _learn(task: Task, scratch: Path) -> Learning:
+    from everseg_training.datasets import open_dataset
+    from everseg_training.lessons import Recipe
+    from everseg_training.teaching import Destination, teach
+
+    options, registry = task.options, Registry.open(task.registry)
+    with open_dataset(
+        scratch / DATASET,
+        split=options.split,
+        names=options.classes,
+        skip_bad=options.skip_bad,
+        confined=True,
+    ) as dataset:
+        if not options.replace:
+            draft = Draft(registry.release())
+            for name in dataset.select(options.classes):
+                draft.check_new(name)
+        return teach(
+            dataset,
+            Recipe(classes=options.classes, max_images=options.max_images),
+            Destination(registry, layer=options.layer, out=scratch / "classes"),
+            task.hardware,
+            lambda share: write_whole(scratch / PROGRESS, str(share)),
+        )
+
+
+def _without(scratch: Path, message: str) -> str:
+    """Paths as they are inside the zip, in text that JSON can hold."""
+    unpacked = re.escape(str(scratch)) + r"([/\\]everseg-\w+([/\\]unpacked)?)?[/\\]?"
+    return re.sub(unpacked, "", message).encode(errors="replace").decode()
+
+
+def _die_with_parent(scratch: Path) -> None:
+    os.read(0, 1)  # The worker never writes, and its end of the pipe closes however it dies.
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

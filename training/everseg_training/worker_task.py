@@ -1,0 +1,33 @@
+"""What a worker and the process that trains one job pass each other, through a scratch folder."""
+
+from pathlib import Path
+
+from everseg_cascade.card import Frozen
+from everseg_cascade.hardware import Hardware
+from everseg_registry.jobs import JobOptions
+from everseg_registry.learning import Learning
+
+TASK = "task.json"
+DATASET = "dataset.zip"
+PROGRESS = "progress"
+OUTCOME = "outcome.json"
+
+
+class Task(Frozen):
+    registry: str
+    options: JobOptions
+    hardware: Hardware
+
+
+class Outcome(Frozen):
+    """Either `learning`, whose class files are in the scratch folder, or an error."""
+
+    learning: Learning | None = None
+    error: str | None = None
+    code: str | None = None
+
+
+def write_whole(path: Path, text: str) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(text, encoding="utf-8", errors="replace")
+    draft.replace(path)
