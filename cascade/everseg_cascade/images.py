@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
@@ -211,6 +210,8 @@ def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:
         }
     if not deep or image.mode not in {"RGB", "RGBA"}:
         return None
+    import cv2  # large, and few servers ever see such an image
+
     image.load()  # Pillow is the stricter judge of damage.
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None or values.ndim != 3:
