@@ -1,15 +1,16 @@
 """The frozen backbone: what it is, where its files are, and what it computes."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
 from everseg_cascade.arrays import Bytes, Halves
 from everseg_cascade.geometry import Geometry
+from everseg_cascade.hardware import Precision
 from everseg_cascade.images import Size
 from everseg_cascade.reference import Reference
 
@@ -30,6 +31,9 @@ class NetworkSpec(BaseModel):
     fixed_size: Size | None
     width: int
     middle_width: int
+    faster_graphs: tuple[Precision, ...] = ()
+    """The precisions, besides fp32, that agreed with it when the backbone was exported."""
+    export_version: int = 1
 
     @property
     def geometry(self) -> Geometry:
@@ -38,17 +42,26 @@ class NetworkSpec(BaseModel):
 
 @dataclass(frozen=True)
 class BackboneFiles:
-    """A backbone on disk: its graph (ONNX), its weights and its reference (both safetensors)."""
-
-    PARTS: ClassVar = ("graph", "weights", "reference")
+    """A backbone on disk: its graphs (ONNX), its weights and its reference (safetensors)."""
 
     network: NetworkSpec
     identity: str
     path: Callable[[str], Path]
     """Finds one of the parts, so that none is fetched or checked unless it is used."""
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        graphs = map(graph_part, (Precision.FP32, *self.network.faster_graphs))
+        return (*graphs, "weights", "reference")
+
+    PARTS = parts
+
     def reference(self) -> Reference:
         return Reference.from_bytes(self.path("reference").read_bytes())
+
+
+def graph_part(precision: Precision) -> str:
+    return "graph" if precision is Precision.FP32 else f"graph-{precision}"
 
 
 def identity_of(network: NetworkSpec, reference: Reference) -> str:
@@ -90,4 +103,8 @@ class Runtime(Protocol):
 
     def run(self, pixels: Bytes) -> list[Features]:
         """`pixels` is (batch, height, width, 3), RGB."""
+        ...
+
+    def warm_up(self, sizes: Sequence[Size]) -> None:
+        """Pay the first pass's costs now. `sizes` are the likely inputs, the likeliest first."""
         ...

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from everseg_cascade.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.hardware import Hardware
 from everseg_cascade.heads.cache import HeadCache
-from everseg_cascade.images import Photo
+from everseg_cascade.images import Photo, Size
 from everseg_cascade.reference import Reference
 from everseg_cascade.runtimes import open_runtime
 from everseg_cascade.view import View
+
+_COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), Size(1, 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +42,5 @@ class Engine:
     def warm_up(self) -> None:
         """Pay the costs of a first request before one comes."""
         self.reference.whiten(self.reference.mean)
+        sizes = dict.fromkeys(map(self.network.geometry.input_size, _COMMON_ASPECTS))
+        self.runtime.warm_up(list(sizes))

@@ -15,11 +15,14 @@ class Device(StrEnum):
 class Precision(StrEnum):
     AUTO = "auto"
     FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
 
 
 class RuntimeKind(StrEnum):
     AUTO = "auto"
     ONNX = "onnx"
+    TORCH = "torch"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Hardware:
     precision: Precision = Precision.AUTO
     runtime: RuntimeKind = RuntimeKind.AUTO
     threads: int | None = None
+    """The default is `available_cpus()`."""
 
     @classmethod
     def checked(cls, device: str, precision: str) -> "Hardware":
@@ -35,3 +39,10 @@ class Hardware:
             return cls(Device(device), Precision(precision))
         except ValueError as error:
             raise ParameterError(str(error)) from error
+
+
+def available_cpus() -> int:
+    """What this process may use, given its affinity and its container's CPU quota."""
+    import joblib
+
+    return int(joblib.cpu_count())

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import diskcache
@@ -11,6 +12,8 @@ import safetensors.numpy
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.backbone import Features, NetworkSpec, Runtime
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.hardware import Precision
+from everseg_cascade.images import Size
 
 DEFAULT_CACHE_GB = 10
 
@@ -27,6 +30,8 @@ class CachedRuntime:
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
         self.concurrency = runtime.concurrency
         self._prefix = f"{network.digest}/{self.name}/{self.device}/{self.precision}"
+        if self.precision != Precision.FP32:
+            self._prefix += f"/{network.export_version}"  # another export may round otherwise
         try:
             gigabytes = float(os.environ.get("EVERSEG_CACHE_GB", DEFAULT_CACHE_GB))
         except ValueError as error:
@@ -39,6 +44,9 @@ class CachedRuntime:
 
     def run(self, pixels: Bytes) -> list[Features]:
         return [self._features(image) for image in pixels]
+
+    def warm_up(self, sizes: Sequence[Size]) -> None:
+        self._runtime.warm_up(sizes)
 
     def _features(self, image: Bytes) -> Features:
         key = f"{self._prefix}/{image.shape}/{hashlib.sha256(image.tobytes()).hexdigest()}"

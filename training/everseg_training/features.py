@@ -12,7 +12,8 @@ from everseg_cascade.hardware import Hardware
 from everseg_cascade.images import Photo, naming
 from everseg_cascade.view import View
 from everseg_training.cache import CachedRuntime
-from everseg_training.progress import track_map
+from everseg_training.parallel import map_ahead
+from everseg_training.progress import track
 
 
 def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
@@ -29,7 +30,10 @@ def look_at_file(engine: Engine, path: Path, patches: int) -> tuple[Photo, View]
 def look_at_files(
     engine: Engine, paths: Sequence[Path], patches: int, description: str
 ) -> Iterable[View]:
-    return track_map(lambda path: look_at_file(engine, path, patches)[1], paths, description)
+    """As many at once as keep the runtime busy: one a core, or enough to fill a GPU's batches."""
+    threads = engine.runtime.concurrency
+    views = map_ahead(lambda path: look_at_file(engine, path, patches)[1], paths, threads)
+    return track(views, description, len(paths))
 
 
 def look_at_image(engine: Engine, image: Image.Image, patches: int) -> View:

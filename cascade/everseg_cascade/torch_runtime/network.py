@@ -8,6 +8,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.layers.patch_embed import PatchEmbed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,6 +18,15 @@ Outputs = tuple[Tensor, Tensor, Tensor]
 
 def create_model(architecture: str, options: dict[str, Any], *, pretrained: bool = False) -> Any:
     return timm.create_model(architecture, pretrained=pretrained, num_classes=0, **options).eval()
+
+
+def is_plain_vit(model: Any) -> bool:
+    """Square patches and a learned position table, which can be resized to any grid."""
+    return (
+        type(model) is VisionTransformer
+        and type(model.patch_embed) is PatchEmbed
+        and model.pos_embed is not None
+    )
 
 
 class Network(nn.Module):
@@ -29,8 +39,7 @@ class Network(nn.Module):
     def forward(self, pixels: Tensor) -> Outputs:
         """uint8 (B, H, W, 3) to float16 (B, rows, columns, D), the same for M, and (B, D)."""
         images = ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
-        is_plain_vit = type(self.model) is VisionTransformer
-        patches, middle, summary = self._vit(images) if is_plain_vit else self._stages(images)
+        patches, middle, summary = (self._vit if is_plain_vit(self.model) else self._stages)(images)
         return patches.half(), middle.half(), summary.half()
 
     def _vit(self, images: Tensor) -> Outputs:

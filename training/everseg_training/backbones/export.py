@@ -8,20 +8,26 @@ from typing import Any
 
 import torch
 from safetensors.torch import save_file
-from timm.models.vision_transformer import Attention, VisionTransformer
+from timm.layers.attention import Attention
 from torch import Tensor, nn
 from torch.export import Dim
 from torch.nn import functional
 
-from everseg_cascade.backbone import NetworkSpec
+from everseg_cascade.backbone import NetworkSpec, graph_part
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.geometry import Geometry
+from everseg_cascade.hardware import Precision
 from everseg_cascade.images import Size
-from everseg_cascade.torch_runtime.network import Network
+from everseg_cascade.onnx_runtime import OnnxCpuRuntime
+from everseg_cascade.torch_runtime.network import Network, is_plain_vit
+from everseg_training.backbones.precisions import feature_error, sample_picture, write_faster_graphs
 from everseg_training.backbones.sources import load_pretrained
 
+_MAX_EXPORT_ERROR = 0.01
 
-def export_network(name: str, graph: Path, weights: Path) -> NetworkSpec:
-    """Write the backbone's graph and its weights, and describe it."""
+
+def export_network(name: str, folder: Path) -> NetworkSpec:
+    """Write the backbone's graphs and its weights into `folder`, and describe it."""
     source = load_pretrained(name)
     config = source.model.pretrained_cfg
     network = Network(source.model, config["mean"], config["std"]).eval()
@@ -34,15 +40,13 @@ def export_network(name: str, graph: Path, weights: Path) -> NetworkSpec:
     is_flexible = _takes_any_size(network, stride)
 
     tensors = {key: value.contiguous() for key, value in source.model.state_dict().items()}
-    save_file(tensors, weights)
+    save_file(tensors, folder / "weights")
     digest = hashlib.sha256(repr((list(config["mean"]), list(config["std"]))).encode())
     for key in sorted(tensors):
         digest.update(tensors[key].numpy().tobytes())
 
-    if type(source.model) is VisionTransformer:
-        _fuse_attention(source.model)
-    height, width = (10 * stride, 12 * stride) if is_flexible else (side, side)
-    _write_graph(network, graph, height, width, is_flexible=is_flexible)
+    geometry = Geometry(stride, None if is_flexible else Size(side, side))
+    _write_checked_graph(name, network, geometry, folder / graph_part(Precision.FP32))
     return NetworkSpec(
         name=Path(name).resolve().name if Path(name).is_dir() else name,
         digest=digest.hexdigest(),
@@ -51,9 +55,10 @@ def export_network(name: str, graph: Path, weights: Path) -> NetworkSpec:
         mean=config["mean"],
         std=config["std"],
         stride=stride,
-        fixed_size=None if is_flexible else Size(side, side),
+        fixed_size=geometry.fixed_size,
         width=patches.shape[-1],
         middle_width=middle.shape[-1],
+        faster_graphs=write_faster_graphs(folder, geometry),
     )
 
 
@@ -69,7 +74,29 @@ def _takes_any_size(network: Network, stride: int) -> bool:
         return False
 
 
-def _write_graph(network: Network, graph: Path, height: int, width: int, is_flexible: bool) -> None:
+def _write_checked_graph(name: str, network: Network, geometry: Geometry, graph: Path) -> None:
+    """The check is at another size than the export, to catch a size that was baked in."""
+    picture = sample_picture("cat", geometry, patches=54)[None]
+    with torch.no_grad():
+        expected = network(torch.tensor(picture))[0][0].numpy()
+    if is_plain_vit(network.model):
+        _fuse_attention(network.model)
+    try:
+        _write_graph(network, geometry, graph)
+        [features] = OnnxCpuRuntime(graph, Precision.FP32).run(picture)
+        is_faithful = feature_error(features.patches, expected) <= _MAX_EXPORT_ERROR
+    except OSError:
+        raise
+    except Exception as error:  # Neither library's errors share a base class.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ParameterError(f"{name} cannot be exported to ONNX: {cause}") from error
+    if not is_faithful:
+        raise ParameterError(f"{name} cannot be exported to ONNX: its graph gives other features")
+
+
+def _write_graph(network: Network, geometry: Geometry, graph: Path) -> None:
+    is_flexible = geometry.fixed_size is None
+    width, height = geometry.fixed_size or Size(12 * geometry.stride, 10 * geometry.stride)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -91,8 +118,9 @@ def _write_graph(network: Network, graph: Path, height: int, width: int, is_flex
 def _fuse_attention(model: Any) -> None:
     for block in model.blocks:
         attention = block.attn
-        extras = (attention.q_norm, attention.k_norm, attention.norm)
-        if type(attention) is Attention and all(type(e) is nn.Identity for e in extras):
+        idle = (nn.Identity, nn.Dropout)
+        parts = {name for name, part in attention.named_children() if not isinstance(part, idle)}
+        if type(attention) is Attention and parts == {"qkv", "proj"}:
             block.attn = _FusedAttention(attention)
 
 

@@ -3,11 +3,12 @@
 import hashlib
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from everseg_cascade.backbone import BackboneFiles, NetworkSpec, identity_of
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.hardware import Hardware, Precision
 from everseg_cascade.reference import Reference
 from everseg_cascade.runtimes import open_runtime
 from everseg_training.backbones.reference import measure_reference
@@ -18,8 +19,8 @@ from everseg_training.starter import shipped_reference
 
 DEFAULT_BACKBONE = "dinov2-small"
 
-_EXPORT_VERSION = 1
-"""Raise it when the exported graph changes, so that no older export is reused."""
+_EXPORT_VERSION = 2
+"""Raise it when an exported graph changes, so that no older export is reused."""
 
 
 def prepare_backbone(
@@ -27,25 +28,31 @@ def prepare_backbone(
 ) -> BackboneFiles:
     """With the shipped reference statistics, or those of the folder `photos`."""
     reference_photos = None if photos is None else list_images(photos)
+    needs_photos = ParameterError(
+        f"no reference statistics ship for {name}: give --reference DIR, "
+        "a folder of a few hundred varied, unlabelled photos"
+    )
+    if photos is None and name.startswith("timm:"):
+        raise needs_photos  # before a minute is spent on the export
     folder = _exported(name)
     network = NetworkSpec.model_validate_json((folder / "network.json").read_bytes())
     if reference_photos is None:
         reference = shipped_reference(network)
         if reference is None:
-            raise ParameterError(
-                f"no reference statistics ship for {name}: give --reference DIR, "
-                "a folder of a few hundred varied, unlabelled photos"
-            )
+            raise needs_photos
     else:
-        runtime = open_runtime(BackboneFiles(network, "", folder.joinpath), hardware)
+        # The statistics are part of the identity, which no choice of precision may change.
+        exact = replace(hardware, precision=Precision.FP32)
+        runtime = open_runtime(BackboneFiles(network, "", folder.joinpath), exact)
         data = measure_reference(
             reference_photos, network, CachedRuntime(runtime, network)
         ).to_bytes()
         reference = folder / f"reference-{hashlib.sha256(data).hexdigest()}"
         reference.write_bytes(data)
     identity = identity_of(network, Reference.from_bytes(reference.read_bytes()))
-    paths = {"graph": folder / "graph", "weights": folder / "weights", "reference": reference}
-    return BackboneFiles(network, identity, paths.__getitem__)
+    return BackboneFiles(
+        network, identity, lambda part: reference if part == "reference" else folder / part
+    )
 
 
 def _exported(name: str) -> Path:
@@ -61,10 +68,13 @@ def _exported(name: str) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         try:
-            network = export_network(name, draft / "graph", draft / "weights")
+            version = {"export_version": _EXPORT_VERSION}
+            network = export_network(name, draft).model_copy(update=version)
             (draft / "network.json").write_text(network.model_dump_json(), "utf-8")
-            if not folder.exists():
-                draft.rename(folder)
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # Or else another process was quicker.
+                raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return folder

@@ -50,7 +50,7 @@ def load_pretrained(name: str) -> Pretrained:
         return _from_folder(folder)
     if name.startswith("timm:"):
         try:
-            return _from_timm(name.removeprefix("timm:"), pretrained=True)
+            return _from_timm(name.removeprefix("timm:"), {}, pretrained=True)
         except (OSError, RuntimeError) as error:
             raise NotFoundError(f"cannot load the backbone {name}: {error}") from error
     if Path(name).is_dir():
@@ -60,15 +60,15 @@ def load_pretrained(name: str) -> Pretrained:
     )
 
 
-def _from_timm(architecture: str, *, pretrained: bool) -> Pretrained:
+def _from_timm(architecture: str, given: dict[str, Any], *, pretrained: bool) -> Pretrained:
     # A CNN's usual stride of 32 is too coarse for masks, so dilate its last stage where it can be.
-    options: dict[str, Any] = {"output_stride": 16}
+    options = {**given, "output_stride": 16}
     try:
         with torch.device("meta"):
             if isinstance(timm.create_model(architecture, **options), VisionTransformer):
-                options = {}
-    except (TypeError, AssertionError):
-        options = {}
+                options = given
+    except (TypeError, ValueError, AssertionError):
+        options = given
     model = create_model(architecture, options, pretrained=pretrained)
     return Pretrained(model, architecture, options)
 
@@ -83,10 +83,11 @@ def _from_folder(folder: Path) -> Pretrained:
             loaded = Pretrained(create_model(architecture, {}), architecture, {})
             weights = _dinov2_to_timm(weights)
         else:
-            loaded = _from_timm(config["architecture"], pretrained=False)
+            given = {k: v for k, v in config.get("model_args", {}).items() if k != "num_classes"}
+            loaded = _from_timm(config["architecture"], given, pretrained=False)
             loaded.model.pretrained_cfg.update(config.get("pretrained_cfg", {}))
         loaded.model.load_state_dict({key: weights[key] for key in loaded.model.state_dict()})
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UnreadableError(
             f"{folder}: expected the {' and '.join(_FILES)} of a DINOv2 or timm model: {error!r}"
         ) from error

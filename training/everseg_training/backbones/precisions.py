@@ -1,0 +1,64 @@
+"""The backbone's faster graphs. Each is kept only if its features agree with the fp32 graph's."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from everseg_cascade.arrays import Bytes, Halves
+from everseg_cascade.backbone import graph_part
+from everseg_cascade.geometry import Geometry
+from everseg_cascade.hardware import Precision
+from everseg_cascade.images import Photo
+from everseg_cascade.onnx_runtime import OnnxCpuRuntime
+from everseg_training.backbones.quantise import to_int8
+from everseg_training.progress import say
+
+MAX_ERROR = 0.1
+"""As `feature_error` measures it. dinov2-small has about 0.06 in int8."""
+
+_PHOTOS = Path(__file__).with_name("photos")
+_FIT_ON = ("astronaut", "cat", "rocket")
+_CHECK_ON = "coffee"
+
+
+def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ...]:
+    """Beside the fp32 graph in `folder`. Returns the precisions that were kept."""
+
+    def patches(precision: Precision) -> Halves:
+        runtime = OnnxCpuRuntime(folder / graph_part(precision), precision)
+        return runtime.run(sample_picture(_CHECK_ON, geometry)[None])[0].patches
+
+    def agrees(precision: Precision, model: onnx.ModelProto) -> bool:
+        path = folder / graph_part(precision)
+        path.write_bytes(model.SerializeToString())
+        try:
+            error = feature_error(patches(precision), exact)
+            fault = None if error <= MAX_ERROR else f"its features are off by {error:.0%}"
+        except Exception as refusal:  # ONNX Runtime's errors share no base class.
+            fault = str(refusal)
+        if fault is not None:
+            say(f"This backbone will not run in {precision}: {fault}")
+            path.unlink()
+        return fault is None
+
+    exact, kept = patches(Precision.FP32), []
+    source = (folder / graph_part(Precision.FP32)).read_bytes()
+    if agrees(Precision.FP16, convert_float_to_float16(onnx.load_from_string(source))):
+        kept.append(Precision.FP16)
+    model = onnx.load_from_string(source)
+    pictures = [sample_picture(name, geometry) for name in _FIT_ON]
+    if to_int8(model, pictures) and agrees(Precision.INT8, model):
+        kept.append(Precision.INT8)
+    return tuple(kept)
+
+
+def sample_picture(name: str, geometry: Geometry, patches: int = 500) -> Bytes:
+    return geometry.decode(Photo.from_path(_PHOTOS / f"{name}.jpg"), patches)
+
+
+def feature_error(patches: Halves, exact: Halves) -> float:
+    """The error in one image's patches, relative to how much they differ from one another."""
+    truth = exact.astype(np.float32)
+    return float(np.linalg.norm(patches - truth) / np.linalg.norm(truth - truth.mean((0, 1))))
