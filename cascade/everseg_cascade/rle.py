@@ -26,7 +26,7 @@ class Rle(Frozen):
         edges, repeats = np.unique(np.concatenate([*parts, np.zeros(0, int)]), return_counts=True)
         total = size.width * size.height
         # An offset that ends one run and starts the next is no edge.
-        edges = edges[(repeats == 1) & (edges < total)]
+        edges = edges[(repeats % 2 == 1) & (edges < total)]
         shape = (size.height, size.width)
         runs = {"size": shape, "counts": np.diff(edges, prepend=0, append=total)}
         return cls(size=shape, counts=coco.frPyObjects(runs, *shape)["counts"].decode())

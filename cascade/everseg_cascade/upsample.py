@@ -1,12 +1,16 @@
-"""From patch logits to run-length masks at the photo's size, a strip of columns at a time.
+"""From patch logits to run-length masks at the photo's size, without a full-size array.
 
-No full-size array ever exists, so memory does not grow with the photo, and a class costs nothing
-in the strips that it does not reach.
+Each column of pixels is cut into spans at the rows of patch centres. Logits are linear along a
+span, so where its ends agree, they decide it. Only spans on a boundary, or with several
+claimants, are computed pixel by pixel: the cost follows the masks' outlines, not the photo's area.
+
+All arithmetic is element by element, so no class's rounding depends on the other classes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Floats, Ints
 from everseg_cascade.claims import Verdict
@@ -14,44 +18,81 @@ from everseg_cascade.fusion import Rule
 from everseg_cascade.images import Size
 from everseg_cascade.rle import Rle
 
-_STRIP_PIXELS = 2**17
+_CHUNK = 2**16
+"""Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""
 
 
 def upsample(
     verdicts: Sequence[Verdict], grid: tuple[int, int], size: Size, rule: Rule
 ) -> list[Rle]:
     """One mask a verdict: logits and ranks are interpolated bilinearly, then `rule` decides."""
-    down, across = _bilinear(grid[0], size.height).T, _bilinear(grid[1], size.width)
-    # (width, rows) each. Class by class, so that no class's rounding depends on the others.
-    logits = [across @ verdict.logits.reshape(grid).T for verdict in verdicts]
-    ranks = [across @ verdict.rank.reshape(grid).T for verdict in verdicts]
+    if not verdicts:
+        return []
+    # (logits and ranks, classes, columns, rows), with the outermost patches repeated.
+    fields = np.array([[v.logits for v in verdicts], [v.rank for v in verdicts]], np.float32)
+    fields = fields.reshape(2, -1, *grid).swapaxes(2, 3)
+    fields = np.pad(fields, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
     edges: list[list[Ints]] = [[] for _ in verdicts]
-    step = max(_STRIP_PIXELS // size.height, 1)
+    step = max(_CHUNK // fields.shape[3] // max(len(verdicts) // 4, 1), 1)
     for left in range(0, size.width, step):
-        strip = slice(left, left + step)
-        active = [index for index, values in enumerate(logits) if values[strip].max() > 0]
-        if not active:
+        position = _position(np.arange(left, min(left + step, size.width)), grid[1], size.width)
+        before = position.astype(np.intp)
+        near = fields[0, :, before[0] : before[-1] + 2]
+        active = np.flatnonzero(near.max((1, 2)) > 0)
+        if not len(active):
             continue
-        held = rule(*(_tall([f[i][strip] for i in active], down) for f in (logits, ranks)))
-        for index, pixels in zip(active, held, strict=True):
-            edges[index].append(_edges(pixels) + left * size.height)
+        share = (position - before).astype(np.float32)[:, None]
+        reached = fields[:, active]
+        strip = _mix(reached.take(before, 2), reached.take(before + 1, 2), share)
+        for index, offsets in _strip_edges(strip, size.height, rule):
+            edges[active[index]].append(offsets + left * size.height)
     return [Rle.from_edges(parts, size) for parts in edges]
 
 
-def _tall(strips: Sequence[Floats], down: Floats) -> Floats:
-    """Strips of (columns, rows) to (strips, columns * height)."""
-    pixels = np.empty((len(strips), len(strips[0]), down.shape[1]), np.float32)
-    for strip, out in zip(strips, pixels, strict=True):
-        np.matmul(strip, down, out=out)
-    return pixels.reshape(len(strips), -1)
+def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[int, Ints]]:
+    """`strip` is (2, classes, columns, rows + 2). Yields a class and where its runs turn."""
+    _, classes, _, ends = strip.shape
+    rows = ends - 2
+    # The first pixel of each span, and the height.
+    tops = np.ceil((np.arange(ends) - 0.5) * height / rows - 0.5).clip(0, height).astype(np.int64)
+    claimed = strip[0] > 0
+    contested = claimed.sum(0, dtype=np.uint16) > 1
+    held = rule(*strip.reshape(2, classes, -1)).reshape(claimed.shape)
+    turns = (claimed[..., :-1] != claimed[..., 1:]) | (held[..., :-1] != held[..., 1:])
+    unsettled = turns.any(0) | contested[:, 1:]
+
+    for index, whole in enumerate(held[..., 1:] & ~unsettled):
+        column, span = np.divmod(_edges(whole.ravel()), ends - 1)
+        yield index, column * height + tops[span]
+
+    longest = int(np.diff(tops).max())
+    step = max(_CHUNK // longest, 1)
+    all_columns, all_spans = np.nonzero(unsettled)
+    for start in range(0, len(all_spans), step):
+        column, span = all_columns[start : start + step], all_spans[start : start + step]
+        upper, lower = strip[:, :, column, span], strip[:, :, column, span + 1]
+        active = np.flatnonzero(np.maximum(upper[0], lower[0]).max(1) > 0)
+        # One pixel too many, so that every span ends outside its runs.
+        distinct, which = np.unique(span, return_inverse=True)
+        y = tops[distinct, None] + np.arange(longest + 1)
+        share = (_position(y, rows, height) - distinct[:, None]).astype(np.float32)[which]
+        values = _mix(upper[:, active, :, None], lower[:, active, :, None], share)
+        inside = (y < tops[distinct + 1, None])[which].ravel()
+        for index, pixels in zip(active, rule(*values.reshape(2, len(active), -1)), strict=True):
+            which_span, along = np.divmod(_edges(pixels & inside), longest + 1)
+            yield index, (column * height + tops[span])[which_span] + along
+
+
+def _position(pixels: Ints, patches: int, length: int) -> NDArray[np.float64]:
+    """Where pixel centres lie among the padded patch centres."""
+    return (pixels + 0.5) * patches / length + 0.5
+
+
+def _mix(first: Floats, second: Floats, share: Floats) -> Floats:
+    """In this form the result is positive wherever both ends are."""
+    return first * (1 - share) + second * share
 
 
 def _edges(pixels: Bools) -> Ints:
     """Where each run starts and ends."""
     return np.flatnonzero(np.diff(pixels, prepend=False, append=False))
-
-
-def _bilinear(source: int, target: int) -> Floats:
-    """(target, source) weights, with pixel centres aligned."""
-    centres = np.clip((np.arange(target) + 0.5) * source / target - 0.5, 0, source - 1)
-    return np.asarray(np.maximum(1 - np.abs(centres[:, None] - np.arange(source)), 0), np.float32)

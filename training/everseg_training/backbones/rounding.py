@@ -43,7 +43,7 @@ def round_weights(weights: Floats, covariance: Floats) -> tuple[NDArray[np.int8]
 
 
 def _spread(covariance: Floats) -> Floats:
-    """The unit upper triangle U of `covariance = U D U.T`: how much of row i's error row j takes."""
+    """The unit upper triangle U of `covariance = U D U.T`: what row j takes of row i's error."""
     ridge = _DAMPING * max(float(covariance.diagonal().mean()), 1e-20)
     damped = covariance.astype(np.float64) + ridge * np.eye(len(covariance))
     upper = np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]
