@@ -1,0 +1,21 @@
+# The replicas and the worker on an NVIDIA GPU, which they share:
+#
+#   docker compose -f docker-compose.yml -f deploy/compose.gpu.yml up --build --detach
+
+x-gpu: &gpu
+  build:
+    target: cuda
+  environment:
+    EVERSEG_DEVICE: cuda # fail to start, where `auto` would fall back to the CPU
+  deploy:
+    resources:
+      reservations:
+        devices:
+          - driver: nvidia
+            count: 1
+            capabilities: [gpu]
+
+services:
+  replica-1: *gpu
+  replica-2: *gpu
+  worker: *gpu

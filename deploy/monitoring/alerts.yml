@@ -1,0 +1,55 @@
+# Prometheus rules. They expect the replicas to be scraped as the job "everseg".
+groups:
+  - name: everseg
+    rules:
+      - alert: EversegReplicaDown
+        expr: up{job="everseg"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: EversegNoReplica
+        expr: absent(everseg_live_release)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica answers.
+
+      - alert: EversegReleaseNotServed
+        expr: everseg_live_release < on (job) group_left max by (job) (everseg_latest_release)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is stuck on release {{ $value }}. Run everseg verify."
+
+      - alert: EversegRegistryUnreachable
+        expr: everseg_registry_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the registry, so changes and jobs fail."
+
+      - alert: EversegRedisUnreachable
+        expr: everseg_redis_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees changes only when it polls."
+
+      - alert: EversegOverloaded
+        expr: >
+          sum by (job) (rate(everseg_requests_total{code=~"overloaded|deadline"}[5m]))
+          / sum by (job) (rate(everseg_requests_total{method="POST"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of requests are refused for load. Add replicas.
+
+      - alert: EversegInternalErrors
+        expr: >
+          increase(everseg_requests_total{status="500"}[10m]) > 0
+          or (everseg_requests_total{status="500"} unless everseg_requests_total offset 10m)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} answered 500 on {{ $labels.route }}. Its log has more."
