@@ -10,6 +10,7 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.backbone import NetworkSpec
 from everseg_cascade.card import Calibration
 from everseg_cascade.routers.linear import LinearRouter
+from everseg_cascade.routers.tag import TagRouter
 from everseg_cascade.routers.template import TemplateRouter
 from everseg_cascade.tensors import Tensors
 from everseg_cascade.view import View
@@ -31,7 +32,11 @@ class Router(Protocol):
         ...
 
 
-ROUTER_KINDS: dict[str, type[Router]] = {"template": TemplateRouter, "linear": LinearRouter}
+ROUTER_KINDS: dict[str, type[Router]] = {
+    "template": TemplateRouter,
+    "linear": LinearRouter,
+    "tag": TagRouter,
+}
 
 
 class RouterBank:

@@ -1,0 +1,118 @@
+"""The default tagger: a router and a sketch, from one class's image-level labels."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.card import Calibration, Card, Quality
+from everseg_cascade.engine import Engine
+from everseg_cascade.geometry import DEFAULT_PATCHES
+from everseg_cascade.routers.tag import TagRouter, top_count
+from everseg_cascade.sketch import Sketch
+from everseg_training.features import look_at_files
+from everseg_training.learners.tagger.bags import Bags
+from everseg_training.learners.tagger.calibration import (
+    calibrate,
+    calibrate_unseen,
+    ordinary_output,
+)
+from everseg_training.learners.tagger.fitting import (
+    discount_of,
+    fit_router,
+    held_out_outputs,
+    locate,
+)
+from everseg_training.lessons import Learned, Lesson
+
+MAX_POSITIVES = 300
+MAX_NEGATIVES = 900
+
+_THRESHOLD = 0.5
+_SCOUTS = 96
+"""Images of each kind that are held whole, to find which patches of all the others to keep."""
+_SHORTLIST = 4
+"""Times the number of patches that vote."""
+_SKETCH_IMAGES = 32
+_SKETCH_PATCHES = 256
+
+
+def learn(lesson: Lesson, engine: Engine) -> Learned:
+    positives = [example.image for example in lesson.positives[:MAX_POSITIVES]]
+    negatives = list(lesson.negatives[:MAX_NEGATIVES])
+    bags = _read(positives, negatives, lesson, engine)
+    truth = np.arange(len(bags)) < len(positives)
+    discount = discount_of(engine.reference)
+    router = fit_router(bags, truth, discount)
+    ordinary = ordinary_output(router, engine.reference)
+    if len(positives) > 1:
+        outputs = held_out_outputs(bags, truth, discount, folds=5 if len(bags) < 100 else 3)
+        calibration = calibrate(outputs[truth], outputs[~truth], ordinary)
+        quality = _quality(outputs, truth, calibration)
+        fits = dict(zip(positives, _fits(outputs, truth, ordinary), strict=True))
+    else:
+        calibration = calibrate_unseen(float(bags.outputs(router)[0]), ordinary)
+        quality, fits = Quality(), {}
+    card = Card(
+        name=lesson.name,
+        router_kind="tag",
+        head_kind=None,
+        backbone=engine.identity,
+        backbone_name=engine.network.name,
+        calibration=calibration,
+        threshold=_THRESHOLD,
+        images=len(positives),
+        negatives=len(negatives),
+        settings={"method": "default", "patches": lesson.patches, "seed": lesson.seed},
+        quality=quality,
+    )
+    sketch = _sketch(positives[:_SKETCH_IMAGES], router, lesson, engine)
+    return Learned(card, {**router.tensors(), **sketch.tensors()}, fits)
+
+
+def _read(
+    positives: Sequence[Path], negatives: Sequence[Path], lesson: Lesson, engine: Engine
+) -> Bags:
+    """Positives, then negatives, each cut down to the patches most like the class."""
+
+    def bags_of(paths: Sequence[Path]) -> Iterator[Bags]:
+        for view in look_at_files(engine, paths, lesson.patches, lesson.name):
+            yield Bags.of(view, min(lesson.patches, DEFAULT_PATCHES))
+
+    scouts = Bags.joined(bags_of([*positives[:_SCOUTS], *negatives[:_SCOUTS]]))
+    truth = np.arange(len(scouts)) < len(positives[:_SCOUTS])
+    direction, count = locate(scouts, truth), _SHORTLIST * scouts.votes
+    scouts = scouts.shortlist(direction, count)
+    return Bags.joined(
+        [
+            scouts[truth],
+            *(bag.shortlist(direction, count) for bag in bags_of(positives[_SCOUTS:])),
+            scouts[~truth],
+            *(bag.shortlist(direction, count) for bag in bags_of(negatives[_SCOUTS:])),
+        ]
+    )
+
+
+def _quality(outputs: Floats, truth: Bools, calibration: Calibration) -> Quality:
+    present = np.array([calibration.score(output) > _THRESHOLD for output in outputs.tolist()])
+    false_alarms = None if truth.all() else float(present[~truth].mean())
+    return Quality(recall=float(present[truth].mean()), false_alarms=false_alarms)
+
+
+def _fits(outputs: Floats, truth: Bools, ordinary: float) -> list[float]:
+    """0 for a positive that scores like an image without the class, 1 for a typical one."""
+    low = ordinary if truth.all() else float(np.median(outputs[~truth]))
+    span = max(float(np.median(outputs[truth])) - low, 1e-6)
+    return [min(max((output - low) / span, 0), 1) for output in outputs[truth].tolist()]
+
+
+def _sketch(paths: Sequence[Path], router: TagRouter, lesson: Lesson, engine: Engine) -> Sketch:
+    """With no masks, inside is where the router votes, and outside is the half it likes least."""
+    inside, outside = [], []
+    for view in look_at_files(engine, paths, lesson.patches, lesson.name):
+        order = np.argsort(router.evidence(view))
+        inside.append(view.tokens[order[-top_count(len(order)) :]])
+        outside.append(view.tokens[order[: len(order) // 2]])
+    rng = np.random.default_rng(lesson.seed)
+    return Sketch(*(rng.permutation(np.vstack(p))[:_SKETCH_PATCHES] for p in (inside, outside)))

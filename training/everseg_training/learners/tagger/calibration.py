@@ -1,0 +1,65 @@
+"""Where a router's output starts to mean "present", with no threshold for the user to tune."""
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, top_mean
+from everseg_cascade.card import Calibration
+from everseg_cascade.reference import Reference
+from everseg_cascade.routers.tag import TagRouter, top_count
+
+_MIN_SPAN = 0.05
+_CENTRE = 0.73
+"""Of the way from an ordinary photo's output to a typical positive's."""
+_DEVIATIONS = 0.85
+_LOGITS_A_SPAN = 10.0
+_ENOUGH = 20
+"""Positives at which their spread is half trusted."""
+_UNSEEN = 0.25
+"""How much of a lone image's own output others of its class may be expected to reach."""
+
+
+def ordinary_output(router: TagRouter, reference: Reference) -> float:
+    """The patches' part of the output on the median reference photo."""
+    evidence = reference.whiten(reference.bank) @ router.patch
+    return float(np.median(top_mean(evidence, top_count(evidence.shape[1]))))
+
+
+def calibrate(positives: Floats, negatives: Floats, ordinary: float) -> Calibration:
+    """From held-out outputs. Negatives may be easy ones, so they can only raise the bar."""
+    general = _against_ordinary_photos(positives, ordinary)
+    if len(negatives) == 0:
+        return general
+    specific = _platt(positives, negatives)
+    return specific if specific is not None and specific.centre > general.centre else general
+
+
+def calibrate_unseen(own: float, ordinary: float) -> Calibration:
+    """For a single positive, whose output is inflated because the router was made from it."""
+    expected = ordinary + _UNSEEN * (own - ordinary)
+    return _against_ordinary_photos(np.array([expected], np.float32), ordinary)
+
+
+def _against_ordinary_photos(positives: Floats, ordinary: float) -> Calibration:
+    span = max(float(np.median(positives)) - ordinary, _MIN_SPAN)
+    by_span = ordinary + _CENTRE * span
+    by_spread = float(positives.mean() - _DEVIATIONS * positives.std())
+    trust = (len(positives) - 1) / (len(positives) - 1 + _ENOUGH)
+    centre = by_span + trust / 2 * (by_spread - by_span)
+    return Calibration(centre=max(centre, ordinary + span / 2), slope=_LOGITS_A_SPAN / span)
+
+
+def _platt(positives: Floats, negatives: Floats) -> Calibration | None:
+    """Platt's sigmoid, by Newton's method. None where the outputs do not tell the two apart."""
+    outputs = np.concatenate([positives, negatives]).astype(np.float64)
+    counts = [len(positives), len(negatives)]
+    targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
+    design = np.stack([outputs - outputs.mean(), np.ones_like(outputs)], 1)
+    weights = np.zeros(2)
+    for _ in range(20):
+        chances = 0.5 + 0.5 * np.tanh(design @ weights / 2)
+        curvature = design.T * (chances * (1 - chances)) @ design + 1e-6 * np.eye(2)
+        weights -= np.linalg.solve(curvature, design.T @ (chances - targets))
+    slope, bias = weights
+    if not slope > 1e-3:
+        return None
+    return Calibration(centre=float(outputs.mean() - bias / slope), slope=float(slope))

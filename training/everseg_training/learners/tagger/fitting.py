@@ -1,0 +1,59 @@
+"""From bags to a router: find the class in its images, then sharpen it against the negatives."""
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools, Floats, unit
+from everseg_cascade.reference import Reference
+from everseg_cascade.routers.tag import TagRouter
+from everseg_training.learners.tagger.bags import Bags
+from everseg_training.learners.tagger.logistic import fit_logistic
+
+_ROUNDS = 4
+_DOUBT = 10
+"""Against this many negatives, half of their mean is subtracted: fewer are mostly noise."""
+_DISCOUNT = 4.0
+_SUMMARY_WEIGHT = 0.35
+_SUMMARY_SCALE = 0.5
+"""Keeps the regression on the patches, since the class token also describes the class's scenes."""
+_PRIOR_LENGTH = 20.0
+_PULL = 0.2
+
+
+def discount_of(reference: Reference) -> Floats:
+    """(width, width): shortens the directions in which ordinary photos vary even once whitened."""
+    variances, axes = np.linalg.eigh(reference.covariance.astype(np.float64))
+    left = variances / (variances + variances.mean())
+    return np.asarray((axes / (1 + _DISCOUNT * left / left.mean())) @ axes.T, np.float32)
+
+
+def locate(bags: Bags, truth: Bools) -> Floats:
+    """(width,): the unit direction of the patches that the positives share and negatives lack."""
+    weights = np.where(truth, 1 / truth.sum(), -1 / ((~truth).sum() + _DOUBT)).astype(np.float32)
+    direction = unit(weights @ bags.patches.mean(1))
+    for _ in range(_ROUNDS):
+        direction = unit(weights @ bags.pooled(direction, 2 * bags.votes))
+    return direction
+
+
+def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
+    """`truth` is (images,), and need hold no negative."""
+    found = bags[truth].pooled(locate(bags, truth), 2 * bags.votes)
+    patch = unit(discount @ found.mean(0))
+    summary = _SUMMARY_WEIGHT * unit(discount @ bags.summaries[truth].mean(0))
+    if truth.all():
+        return TagRouter(patch, summary)
+    # The negatives may be a biased few, so they only correct what the positives alone suggest.
+    inputs = np.hstack([bags.pooled(patch, bags.votes), _SUMMARY_SCALE * bags.summaries])
+    prior = _PRIOR_LENGTH * np.concatenate([patch, summary / _SUMMARY_SCALE])
+    patch, summary = np.split(fit_logistic(inputs, truth, prior, _PULL), 2)
+    return TagRouter(unit(patch), _SUMMARY_SCALE * summary / np.linalg.norm(patch))
+
+
+def held_out_outputs(bags: Bags, truth: Bools, discount: Floats, folds: int) -> Floats:
+    """(images,): from routers that never saw the image. The positives come first, two at least."""
+    fold_of = np.arange(len(bags)) % folds
+    outputs = np.zeros(len(bags), np.float32)
+    for fold in range(min(folds, len(bags))):
+        held = fold_of == fold
+        outputs[held] = bags[held].outputs(fit_router(bags[~held], truth[~held], discount))
+    return outputs
