@@ -127,7 +127,12 @@ def score_releases(
 def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     """The cards share one engine and one resolution."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
-    looks = track_map(lambda s: look_at_file(engine, s.image, patches), samples, "Evaluating")
+    looks = track_map(
+        lambda s: look_at_file(engine, s.image, patches),
+        samples,
+        "Evaluating",
+        engine.runtime.concurrency,
+    )
     for sample, (photo, view) in zip(samples, looks, strict=True):
         for card in cards:
             card.add(sample, photo, view)
