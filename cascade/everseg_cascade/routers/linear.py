@@ -1,4 +1,4 @@
-"""CogCaS's router: one trained layer on the pooled features."""
+"""CogCaS's router: one trained layer on each patch, pooled over the patches that score highest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
+from everseg_cascade.arrays import Floats, top_mean
 from everseg_cascade.backbone import NetworkSpec
 from everseg_cascade.tensors import Tensors, take
 from everseg_cascade.view import View
+
+POOLED_PATCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class LinearRouter:
     weight: Floats
-    """(width,)"""
+    """(width,), for whitened patches."""
     bias: float
 
     @classmethod
@@ -25,12 +27,8 @@ class LinearRouter:
 
     @classmethod
     def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
-        def outputs(view: View) -> Floats:
-            # One at a time: a stacked product's low bits would depend on the number of routers.
-            pooled = view.tokens.mean(0)
-            return np.array([r.weight @ pooled + r.bias for r in routers], np.float32)
-
-        return outputs
+        # One at a time: a stacked product's low bits would depend on the number of routers.
+        return lambda view: top_mean(np.stack([r.evidence(view) for r in routers]), POOLED_PATCHES)
 
     def evidence(self, view: View) -> Floats:
-        return view.tokens @ self.weight + np.float32(self.bias)
+        return view.whitened @ self.weight + np.float32(self.bias)

@@ -1,0 +1,1 @@
+"""Class-incremental segmentation: learn in steps, and score what is known after each."""

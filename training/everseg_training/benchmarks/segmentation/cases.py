@@ -1,0 +1,77 @@
+"""A validation image, and what the benchmark asks a model about it."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from pycocotools import mask as coco
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.engine import Engine
+from everseg_cascade.rle import Rle
+from everseg_cascade.view import View
+from everseg_training.datasets import Masks, Sample
+from everseg_training.features import look_at_file
+from everseg_training.parallel import map_ahead
+
+T = TypeVar("T")
+
+
+class Case(View):
+    """A view that also has its labels, and keeps what steps and variants can share."""
+
+    def __init__(self, sample: Sample, engine: Engine, patches: int) -> None:
+        self.sample = sample
+        self.photo, view = look_at_file(engine, sample.image, patches)
+        super().__init__(view.features, view.reference)
+        self._kept: dict[Hashable, Any] = {}
+
+    @cached_property
+    def truth(self) -> Masks:
+        assert self.sample.read_masks is not None
+        return self.sample.read_masks()
+
+    def recall(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """`key` names all that the value depends on, besides this image."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        value: T = self._kept[key]
+        return value
+
+
+def look_at_cases(samples: Sequence[Sample], engine: Engine, patches: int) -> list[Case]:
+    threads = engine.runtime.concurrency
+    return list(map_ahead(lambda sample: Case(sample, engine, patches), samples, threads))
+
+
+@dataclass(frozen=True)
+class Answer:
+    masks: Mapping[str, Rle]
+    scores: Mapping[str, float]
+    """The router's, for every known class. Empty for a method without a router."""
+    routed: frozenset[str]
+
+
+class Model(Protocol):
+    """What one variant knows after one step."""
+
+    @property
+    def digest(self) -> str:
+        """Of all that its answers depend on, besides code and the backbone."""
+        ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def answer(self, case: Case) -> Answer: ...
+
+    def own_mask(self, name: str, case: Case) -> tuple[float, Rle] | None:
+        """A class's score and its mask before fusion, computed afresh. None without a mask."""
+        ...
+
+
+def encode(mask: Bools) -> Rle:
+    counts = coco.encode(np.asfortranarray(mask).view(np.uint8))["counts"]
+    return Rle(size=mask.shape, counts=counts.decode())

@@ -1,0 +1,104 @@
+"""CogCaS (arXiv 2603.13874): a trained router and an ASPP head, with near-OOD negatives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from everseg_cascade.card import Calibration, Card
+from everseg_cascade.engine import Engine
+from everseg_cascade.sketch import Sketch
+from everseg_training.features import look_at_files, look_at_image
+from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
+from everseg_training.learners.cogcas.near_ood import near_ood
+from everseg_training.learners.cogcas.router import cross_validate, train_router
+from everseg_training.learners.cogcas.shots import Shot
+from everseg_training.lessons import Example, Learned, Lesson
+
+# Their features are held in memory.
+_MOST_POSITIVES = 200
+_MOST_NEGATIVES = 120
+"""Or as many as there are positives, if that is more."""
+
+_MOST_MADE_FROM = 12
+"""Each of these images costs up to three backbone passes, at a quarter of the patches."""
+_SKETCH_PATCHES = 512
+
+
+def learn(lesson: Lesson, engine: Engine) -> Learned:
+    return _learn(lesson, engine, with_near_ood=True)
+
+
+def learn_without_near_ood(lesson: Lesson, engine: Engine) -> Learned:
+    """The ablation: the router sees the lesson's images only, and the head its positives only."""
+    return _learn(lesson, engine, with_near_ood=False)
+
+
+def _learn(lesson: Lesson, engine: Engine, *, with_near_ood: bool) -> Learned:
+    rng = np.random.default_rng(lesson.seed)
+    examples = lesson.positives[:_MOST_POSITIVES]
+    photos, pixels = _photos(examples, lesson, engine)
+    paths = lesson.negatives[: max(_MOST_NEGATIVES, len(photos))]
+    others = [Shot.of(view) for view in look_at_files(engine, paths, lesson.patches, lesson.name)]
+
+    positives, negatives = list(photos), list(others)
+    if with_near_ood and (lacking := len(photos) - len(others)) > 0:
+        geometry, patches = engine.network.geometry, lesson.patches // 4
+        for source, example in enumerate(examples[: min(lacking, _MOST_MADE_FROM)]):
+            for picture in near_ood(example, geometry, patches, rng, control=source % 2 == 0):
+                view = look_at_image(engine, picture.image, patches)
+                kind = negatives if picture.target is None else positives
+                kind.append(Shot.of(view, picture.target, source))
+
+    head_negatives = negatives[: len(positives)] if with_near_ood else []
+    tensors = {
+        **train_router(positives, negatives),
+        **train_head(positives + head_negatives, engine.reference, lesson.seed),
+        **_sketch(photos, rng).tensors(),
+    }
+    card = Card(
+        name=lesson.name,
+        router_kind="linear",
+        head_kind="aspp",
+        backbone=engine.identity,
+        backbone_name=engine.network.name,
+        calibration=Calibration(centre=0, slope=1),
+        threshold=0.5,
+        images=len(photos),
+        negatives=len(others),
+        # Scaled up where images were left out, since `distributed` ranks classes by it.
+        pixels=pixels * len(lesson.positives) // len(examples),
+        settings={
+            "method": "cogcas",
+            "patches": lesson.patches,
+            "channels": CHANNELS,
+            "steps": [PATCH_STEPS, PICTURE_STEPS],
+            "near_ood": with_near_ood,
+            "made_negatives": len(negatives) - len(others),
+        },
+        quality=cross_validate(photos, positives, negatives),
+    )
+    return Learned(card, tensors)
+
+
+def _photos(examples: Sequence[Example], lesson: Lesson, engine: Engine) -> tuple[list[Shot], int]:
+    """The positives, and the number of the class's pixels in them."""
+    views = look_at_files(engine, [e.image for e in examples], lesson.patches, lesson.name)
+    shots, pixels = [], 0
+    for source, (example, view) in enumerate(zip(examples, views, strict=True)):
+        assert example.read_target is not None
+        target = example.read_target()
+        shots.append(Shot.of(view, target, source))
+        pixels += int(np.count_nonzero(target.mask))
+    return shots, pixels
+
+
+def _sketch(photos: Sequence[Shot], rng: np.random.Generator) -> Sketch:
+    tokens = torch.cat([shot.tokens for shot in photos]).numpy()
+    share = torch.cat([shot.share for shot in photos]).numpy()
+    labelled = torch.cat([shot.labelled for shot in photos]).numpy() > 0
+    # A class may be too thin to fill half of any patch, or so large that it touches every one.
+    inside = share >= min(0.5, share.max() / 2)
+    outside = share <= share[labelled].min()
+    chosen = (rng.permutation(np.flatnonzero(side & labelled)) for side in (inside, outside))
+    return Sketch(*(tokens[rows[:_SKETCH_PATCHES]].astype(np.float32) for rows in chosen))

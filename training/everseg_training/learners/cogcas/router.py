@@ -1,0 +1,86 @@
+"""Training the router: one layer on each picture's best patches, with BCE."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everseg_cascade.card import Quality
+from everseg_cascade.routers.linear import POOLED_PATCHES
+from everseg_cascade.tensors import Tensors
+from everseg_training.learners.cogcas.shots import Shot
+
+_ROUNDS = 2
+_DECAY = 1e-3
+_FOLDS = 3
+
+# The positives' share of the loss. Made-up negatives are easier than photos of other things, and
+# would leave the router too ready to fire if they counted the same.
+_PRIOR_AGAINST_PHOTOS = 0.3
+_PRIOR_AGAINST_MADE = 0.1
+
+
+def train_router(positives: Sequence[Shot], negatives: Sequence[Shot]) -> Tensors:
+    weight, bias = _train(positives, negatives)
+    return {"router.weight": weight.numpy(), "router.bias": bias.numpy()}
+
+
+def cross_validate(
+    photos: Sequence[Shot], positives: Sequence[Shot], negatives: Sequence[Shot]
+) -> Quality:
+    """Scored on real photos only. `photos` are those among `positives`."""
+    folds = min(_FOLDS, len(photos))
+    if folds < 2:
+        return Quality()
+    others = [shot for shot in negatives if shot.source is None]
+    hits, alarms = [], []
+    for fold in range(folds):
+        present, absent = photos[fold::folds], others[fold::folds]
+        sources = {shot.source for shot in present}
+        weight, bias = _train(
+            [shot for shot in positives if shot.source not in sources],
+            [shot for shot in negatives if shot.source not in sources and shot not in absent],
+        )
+        hits += [bool(_pooled(shot, weight) @ weight + bias > 0) for shot in present]
+        alarms += [bool(_pooled(shot, weight) @ weight + bias > 0) for shot in absent]
+    return Quality(recall=fmean(hits), false_alarms=fmean(alarms) if alarms else None)
+
+
+def _train(positives: Sequence[Shot], negatives: Sequence[Shot]) -> tuple[Tensor, Tensor]:
+    """Which patches are best depends on the weights, so choosing and fitting take turns."""
+    priors = [_PRIOR_AGAINST_PHOTOS if s.source is None else _PRIOR_AGAINST_MADE for s in negatives]
+    prior = fmean(priors or [1])
+    is_positive = torch.arange(len(positives) + len(negatives)) < len(positives)
+    shares = torch.where(is_positive, prior / len(positives), (1 - prior) / max(len(negatives), 1))
+    # The first choice is by likeness to the patches under the masks.
+    inside = torch.stack([(s.share * s.labelled) @ s.whitened.float() for s in positives])
+    weight, bias = functional.normalize(inside).mean(0), torch.zeros(1)
+    for _ in range(_ROUNDS):
+        pooled = torch.stack([_pooled(shot, weight) for shot in (*positives, *negatives)])
+        weight, bias = _fit(pooled, is_positive.float(), shares)
+    return weight, bias
+
+
+def _pooled(shot: Shot, weight: Tensor) -> Tensor:
+    patches = shot.whitened.float()
+    return patches[(patches @ weight).topk(min(POOLED_PATCHES, len(patches))).indices].mean(0)
+
+
+def _fit(pooled: Tensor, labels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    weight, bias = (torch.zeros(size, requires_grad=True) for size in (pooled.shape[1], 1))
+    optimiser = torch.optim.LBFGS(
+        [weight, bias], max_iter=50, history_size=10, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        logits = pooled @ weight + bias
+        bce = functional.binary_cross_entropy_with_logits(logits, labels, shares, reduction="sum")
+        total = bce + _DECAY / 2 * weight @ weight
+        total.backward()
+        return total.detach()
+
+    optimiser.step(loss)
+    return weight.detach(), bias.detach()

@@ -1,0 +1,42 @@
+"""A picture as the router and the head train on it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from everseg_cascade.view import View
+from everseg_training.lessons import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """Features are kept in half precision, since a lesson has hundreds of these."""
+
+    grid: tuple[int, int]
+    tokens: Tensor
+    """(patches, width)"""
+    whitened: Tensor
+    """(patches, width)"""
+    share: Tensor
+    """(patches,): how much of each patch's labelled part the class covers."""
+    labelled: Tensor
+    """(patches,): how much of each patch is not void."""
+    source: int | None
+    """The positive that it is, or is made from. None for a photo without the class."""
+
+    @classmethod
+    def of(cls, view: View, target: Target | None = None, source: int | None = None) -> Self:
+        """Without a target, the class is nowhere in the picture."""
+        ones = np.ones(len(view.tokens), np.float32)
+        share, labelled = (0 * ones, ones) if target is None else target.on_grid(view.grid)
+        return cls(
+            view.grid,
+            torch.from_numpy(view.tokens).half(),
+            torch.from_numpy(view.whitened).half(),
+            torch.tensor(share),
+            torch.tensor(labelled),
+            source,
+        )
