@@ -145,7 +145,7 @@ class Registry:
         entry = BackboneEntry(
             network=backbone.network,
             identity=backbone.identity,
-            blobs={part: self.blobs.put(backbone.path(part)) for part in backbone.PARTS},
+            blobs={part: self.blobs.put(backbone.path(part)) for part in backbone.parts},
         )
         nothing = Release(
             number=0,

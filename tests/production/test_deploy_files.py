@@ -1,0 +1,96 @@
+"""The deployment files pass their own tools, and what those tools are known to miss."""
+
+import json
+import re
+import shutil
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from tests.production.stack import SECRETS, compose_config, excluded_from_serving
+from tests.support import ROOT, need
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+KUBERNETES = ROOT / "deploy" / "kubernetes"
+MONITORING = ROOT / "deploy" / "monitoring"
+
+
+def check(program, *arguments):
+    need(shutil.which(program), program)
+    result = subprocess.run([program, *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_dockerfile_is_clean_and_copies_only_what_it_is_sent():
+    check("hadolint", ROOT / "Dockerfile")
+    sent = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+    assert all((ROOT / path).exists() for path in sent)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    copied = " ".join(
+        re.findall(r"^COPY (?!--from|\. )(.+) \S+$", DOCKERFILE, re.MULTILINE)
+    ).split()
+    assert copied
+    for path in copied + project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]:
+        assert path in sent or path.split("/")[0] in sent, path
+    assert re.findall(r"^USER (.+)", DOCKERFILE, re.MULTILINE) == ["10001"]
+    assert "torch" in excluded_from_serving()
+
+
+@pytest.mark.parametrize("overrides", [[], ["deploy/compose.gpu.yml"]])
+def test_compose_builds_what_exists_pins_the_rest_and_publishes_only_the_proxy(overrides):
+    services = json.loads(compose_config(*overrides).stdout)["services"]
+    targets = re.findall(r"^FROM runtime AS (\S+)", DOCKERFILE, re.MULTILINE)
+    for service in services.values():
+        if build := service.get("build"):
+            assert (ROOT / build["context"] / build["dockerfile"]).is_file()
+            assert build["target"] in targets
+        else:
+            assert re.search(r":\d+\.\d+", service["image"])
+    assert [name for name, service in services.items() if "ports" in service] == ["proxy"]
+    assert services["worker"]["build"]["target"] == ("cuda" if overrides else "cpu")
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_compose_has_no_default_secret(secret):
+    result = compose_config(env=SECRETS | {secret: ""})
+    assert result.returncode != 0
+    assert secret in result.stderr
+
+
+def test_every_kubernetes_resource_is_valid_and_no_pod_gets_service_links():
+    names = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
+    files = [KUBERNETES / name for name in names]
+    resources = [one for file in files for one in yaml.safe_load_all(file.read_text())]
+    # The tool lets an unknown kind through, so count what it says it checked.
+    assert check("kubernetes-validate", "--strict", *files).count(" passed ") == len(resources)
+    pods = [r["spec"]["template"]["spec"] for r in resources if r["kind"] in {"Deployment", "Job"}]
+    assert [pod["enableServiceLinks"] for pod in pods] == [False] * 4
+
+
+def test_every_variable_that_a_deployment_sets_is_one_that_is_read():
+    variables = re.compile(r"EVERSEG_[A-Z_]+")
+    read = {"EVERSEG_CACHE"}
+    for source in (ROOT / "everseg" / "cli").glob("*.py"):
+        read.update(variables.findall(source.read_text()))
+    files = [ROOT / "Dockerfile", ROOT / "docker-compose.yml", *(ROOT / "deploy").rglob("*.y*ml")]
+    assert {name for file in files for name in variables.findall(file.read_text())} <= read
+
+
+def test_the_alerts_fire_and_the_dashboard_queries_parse(tmp_path):
+    check("promtool", "test", "rules", MONITORING / "alerts.test.yml")
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    queries = [t["expr"].replace("$__rate_interval", "1m") for p in panels for t in p["targets"]]
+    rules = [{"record": f"query{index}", "expr": query} for index, query in enumerate(queries)]
+    (tmp_path / "rules.yml").write_text(yaml.dump({"groups": [{"name": "all", "rules": rules}]}))
+    check("promtool", "check", "rules", tmp_path / "rules.yml")
+
+
+def test_the_dashboard_and_alerts_use_only_metrics_that_a_replica_has(stack):
+    client = stack.replicas["replica-1"]
+    client.post("/v1/tags", content=(ROOT / "docs" / "images" / "cat.jpg").read_bytes())
+    names = re.compile(r"\b(?:everseg|process)_\w+")
+    used = {name for file in MONITORING.iterdir() for name in names.findall(file.read_text())}
+    assert used and used <= set(names.findall(client.get("/metrics").text))
