@@ -1,9 +1,15 @@
 """`everseg predict`"""
 
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from everseg._locations import locate
 from everseg.cli.options import (
@@ -14,51 +20,127 @@ from everseg.cli.options import (
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
+    RuntimeOption,
+    ThreadsOption,
 )
-from everseg.cli.output import print_json, say
+from everseg.cli.output import say, warn
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.fusion import Fusion
-from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_training.bulk.formats import Format
+
+if TYPE_CHECKING:
+    from everseg_training.bulk.job import Outcome
+
+_LOGGED_PROGRESS_SECONDS = 30
 
 
 def predict(
-    paths: Annotated[list[Path], Argument(help="Images, or folders of them.")],
+    paths: Annotated[list[str], Argument(help="Images, folders, or s3://bucket/prefix.")],
     registry: RegistryOption = None,
-    out: Annotated[Path | None, Option(help="Write label maps and overlays here.")] = None,
+    out: Annotated[Path | None, Option(help="Write the results to this folder.")] = None,
+    formats: Annotated[
+        list[Format] | None,
+        Option("--format", help="What to write; repeatable. The default is png and overlay."),
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume/--restart", help="Keep the answers that --out holds already.")
+    ] = True,
+    classes: Annotated[
+        list[str] | None, Option("--class", help="Answer for this class only; repeatable.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Route a class above this score, in place of its own.")
+    ] = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
     detail: DetailOption = Detail.STANDARD,
     release: ReleaseOption = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on Ray Data: host:port, auto or local.")
+    ] = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
+    runtime: RuntimeOption = RuntimeKind.AUTO,
+    threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Segment images, without a server."""
-    from everseg_cascade.engine import Engine
-    from everseg_cascade.images import Photo, naming
+    """Segment any number of images, without a server. Exits 1 if some could not be read."""
     from everseg_cascade.options import SegmentOptions
-    from everseg_registry.loader import Loader
     from everseg_registry.registry import Registry
-    from everseg_training.datasets import list_images
-    from everseg_training.progress import track
+    from everseg_training.bulk.job import Job, Segmenter, Task
+    from everseg_training.bulk.on_ray import cluster
+    from everseg_training.bulk.output import pictures_for, write_run
+    from everseg_training.bulk.sources import list_sources
 
-    opened = Registry.open(locate(registry))
-    pinned = opened.release(release)
-    engine = Engine.open(opened.backbone(pinned), Hardware(device, precision))
-    cascade = Loader(opened, engine).load(pinned)
-    options = SegmentOptions.checked(fusion=fusion, detail=detail.value)
-    answers = []
-    for path in track(
-        [f for p in paths for f in (list_images(p) if p.is_dir() else [p])], "Images"
-    ):
-        photo = Photo.from_path(path)
-        with naming(path):
-            answer = cascade.segment(photo, options)
-        if out is not None:
-            out.mkdir(parents=True, exist_ok=True)
-            answer.overlay().save(out / f"{path.stem}.overlay.png")
-            if fusion is not Fusion.NONE:
-                cascade.label_image(answer, None).save(out / f"{path.stem}.labels.png")
-        answers.append({"file": path, **answer.model_dump()})
-        if not as_json:
-            say(f"{path}: {', '.join(segment.label for segment in answer.segments) or 'nothing'}")
+    formats = _formats(formats, out, fusion)
+    options = SegmentOptions.checked(
+        classes=classes, threshold=threshold, fusion=fusion, detail=detail.value
+    )
+    sources, location = list_sources(paths), locate(registry)
+    pinned = Registry.open(location).release(release)
+    for name in options.classes:
+        pinned.find(name)
+    if "://" not in location:
+        location = str(Path(location).expanduser().absolute())  # for a cluster's workers
+    hardware = Hardware(device, precision, runtime, threads)
+    job = Job(location, pinned.number, options, hardware, pictures_for(formats, pinned))
+    with ExitStack() as stack:
+        answer = stack.enter_context(cluster(ray, job)) if ray else Segmenter(job).answer
+        if out is None:
+            outcomes = answer(map(Task, sources))
+        else:
+            run = write_run(sources, answer, job, pinned, out, formats, resume=resume)
+            outcomes = stack.enter_context(closing(run))
+        counts = _report(outcomes, as_json)
+    if counts.total() > 1:
+        warn(_summary(counts))
+    if counts["failed"]:
+        raise Exit(2 if counts["failed"] == counts.total() else 1)
+
+
+def _formats(asked: list[Format] | None, out: Path | None, fusion: Fusion) -> list[Format]:
+    if out is None:
+        if asked:
+            raise ParameterError("--format needs --out DIR")
+        return []
+    if fusion is not Fusion.NONE:
+        return asked or [Format.PNG, Format.OVERLAY]
+    if asked and Format.PNG in asked:
+        raise ParameterError("with --fusion none masks may overlap, which a label map cannot show")
+    return asked or [Format.OVERLAY]
+
+
+def _report(outcomes: Iterable["Outcome"], as_json: bool) -> Counter[str]:
+    """Print each outcome as it comes, so that none is kept."""
+    from tqdm import tqdm
+
+    from everseg_training.bulk import writers
+
+    counts: Counter[str] = Counter()
+    opening, logged = b"[", time.monotonic()
+    with tqdm(unit=" images", leave=False, disable=None) as bar:
+        for outcome in outcomes:
+            file = outcome.task.source.file
+            if outcome.error is not None or sys.stdout.isatty():
+                bar.clear()
+            if outcome.error is not None:
+                warn(f"everseg: {file}: {outcome.error}")
+            elif as_json:
+                sys.stdout.buffer.write(opening + b"\n" + writers.as_json(outcome).encode())
+                opening = b","
+            else:
+                labels = [segment["label"] for segment in json.loads(outcome.answer)["segments"]]
+                say(f"{file}: {', '.join(labels) or 'nothing'}")
+            done = "segmented" if outcome.task.known is None else "done before"
+            counts["failed" if outcome.error else done] += 1
+            bar.update()
+            if bar.disable and time.monotonic() > logged + _LOGGED_PROGRESS_SECONDS:
+                warn(f"So far {_summary(counts)}")
+                logged = time.monotonic()
     if as_json:
-        print_json(answers)
+        sys.stdout.buffer.write(b"\n]\n" if opening == b"," else b"[]\n")
+    return counts
+
+
+def _summary(counts: Counter[str]) -> str:
+    return f"{counts.total()} images: {', '.join(f'{n} {what}' for what, n in counts.items())}."

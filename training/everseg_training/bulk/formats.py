@@ -1,0 +1,10 @@
+"""What a run can write to its output folder."""
+
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    PNG = "png"
+    OVERLAY = "overlay"
+    JSONL = "jsonl"
+    COCO = "coco"
