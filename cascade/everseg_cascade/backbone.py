@@ -54,8 +54,6 @@ class BackboneFiles:
         graphs = map(graph_part, (Precision.FP32, *self.network.faster_graphs))
         return (*graphs, "weights", "reference")
 
-    PARTS = parts
-
     def reference(self) -> Reference:
         return Reference.from_bytes(self.path("reference").read_bytes())
 

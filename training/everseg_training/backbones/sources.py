@@ -19,6 +19,7 @@ from everseg_cascade.torch_runtime.network import create_model
 HUB_BACKBONES = {"dinov2-small": "facebook/dinov2-small", "dinov2-base": "facebook/dinov2-base"}
 
 _FILES = ["config.json", "model.safetensors"]
+_MISFITS = (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError)
 _DINOV2_BY_WIDTH = {384: "small", 768: "base", 1024: "large"}
 _DINOV2_TO_TIMM = {
     r"embeddings\.position_embeddings": "pos_embed",
@@ -87,7 +88,7 @@ def _from_folder(folder: Path) -> Pretrained:
             loaded = _from_timm(config["architecture"], given, pretrained=False)
             loaded.model.pretrained_cfg.update(config.get("pretrained_cfg", {}))
         loaded.model.load_state_dict({key: weights[key] for key in loaded.model.state_dict()})
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except _MISFITS as error:
         raise UnreadableError(
             f"{folder}: expected the {' and '.join(_FILES)} of a DINOv2 or timm model: {error!r}"
         ) from error
