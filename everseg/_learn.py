@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from everseg._locations import locate
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.hardware import Hardware
 from everseg_cascade.options import Options
 from everseg_registry.learning import Learning
@@ -12,6 +13,7 @@ from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
 from everseg_training.datasets import list_images, open_dataset
+from everseg_training.kbk.settings import KbkSettings
 from everseg_training.lessons import Recipe
 from everseg_training.teaching import Destination, teach
 
@@ -29,6 +31,8 @@ def learn(
     replace: bool = False,
     out: str | os.PathLike[str] | None = None,
     method: str = "default",
+    without: Sequence[str] = (),
+    replay: int = 0,
     detail: str = "standard",
     skip_bad: bool = False,
     dry_run: bool = False,
@@ -51,6 +55,11 @@ def learn(
         negatives=() if negatives is None else list_images(Path(negatives)),
         patches=options.patches,
     )
+    kbk = KbkSettings.without(without, replay=replay, seed=seed)
+    if method != "kbk" and (without or replay):
+        raise ParameterError("--without and --replay are for --method kbk")
+    if method == "kbk" and (out is not None or layer is not None):
+        raise ParameterError("a KBK tagger has no class files or layers: drop --out and --layer")
     location = locate(registry)
     with open_dataset(
         Path(dataset), split=split, names=recipe.classes, skip_bad=skip_bad
@@ -66,4 +75,8 @@ def learn(
             out=None if out is None else Path(out),
             dry_run=dry_run,
         )
+        if method == "kbk":
+            from everseg_training.kbk.teaching import teach_kbk  # imports torch
+
+            return teach_kbk(labelled, recipe, kbk, destination, hardware)
         return teach(labelled, recipe, destination, hardware)

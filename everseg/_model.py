@@ -63,11 +63,18 @@ class Model:
         classes: Sequence[str] = (),
         threshold: float | None = None,
         top_k: int | None = None,
+        tagger: str = "default",
+        explain: bool = False,
         detail: str = "standard",
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.checked(
-            classes=classes, threshold=threshold, top_k=top_k, detail=detail
+            classes=classes,
+            threshold=threshold,
+            top_k=top_k,
+            tagger=tagger,
+            explain=explain,
+            detail=detail,
         )
         return self._current().tags(to_photo(image), options)
 

@@ -2,28 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from PIL import Image
 
 from everseg_cascade.arbiter import Arbiter
+from everseg_cascade.arrays import Floats
 from everseg_cascade.claims import Claim, Member, Verdict
 from everseg_cascade.drawing import label_image
 from everseg_cascade.engine import Engine
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.fusion import Fusion, rule_of, unarbitrated
 from everseg_cascade.images import Photo, Size
+from everseg_cascade.kbk.tagger import KbkTagger
 from everseg_cascade.names import DEFAULT_LAYER, name_key
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
 from everseg_cascade.presence import Layer
-from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+from everseg_cascade.results import Segment, Segmentation, Tags
 from everseg_cascade.routers import RouterBank
+from everseg_cascade.tagging import explained, judged, listed, router_heat, spellings
 from everseg_cascade.upsample import upsample
 from everseg_cascade.view import View
 
 Scores = dict[Member, float]
-
-# No head vouches for an unrouted class, so it ranks below those that were heard.
-_UNROUTED_WEIGHT = 0.01
 
 
 class Cascade:
@@ -33,13 +34,16 @@ class Cascade:
         release: int,
         members: Sequence[Member],
         arbiters: Mapping[str, Arbiter],
+        kbk: KbkTagger | None = None,
     ) -> None:
         """`arbiters` has one entry for each layer in which a class has a head."""
         self.engine = engine
         self.release = release
+        self.kbk = kbk
         # By name, so that no answer depends on the order in which classes were registered.
         self._by_key = dict(sorted((name_key(member.name), member) for member in members))
         self.members = list(self._by_key.values())
+        self._names = {key: member.name for key, member in self._by_key.items()}
         self._routers = RouterBank(
             [member.router for member in self.members],
             [member.file.card.calibration for member in self.members],
@@ -68,15 +72,16 @@ class Cascade:
         ).of(photo)
 
     def tags(self, photo: Photo, options: TagOptions, view: View | None = None) -> Tags:
-        wanted = self._wanted(options.classes)
+        if options.tagger == "kbk":
+            return self._kbk_tags(photo, options, view)
+        named = self._named(options.classes)
         view = view or self.engine.look(photo, options.patches)
         scores = self.score(view)
         routed = self.route(scores, options)
         verdicts = self.arbitrate(self.run_heads(routed, view), view, Fusion.ARBITER)
-        tags = [tag for tag in _tags(scores, routed, verdicts) if wanted(tag.label)]
-        if options.top_k is None and not options.classes:
-            tags = [tag for tag in tags if tag.present]
-        return Tags(release=self.release, tags=tags[: options.top_k])
+        tags = listed(judged(scores, routed, verdicts), named, options.top_k)
+        tags = explained(tags, partial(self._heat, view), view, options)
+        return Tags(release=self.release, tags=tags)
 
     def score(self, view: View) -> Scores:
         with self.engine.stage("route"):
@@ -146,33 +151,31 @@ class Cascade:
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
         return label_image(answer.label_map(layer), highest_id)
 
+    def _kbk_tags(self, photo: Photo, options: TagOptions, view: View | None) -> Tags:
+        if self.kbk is None:
+            raise ParameterError(
+                f"release {self.release} has no KBK tagger; `everseg learn --method kbk` makes one",
+                code="no_kbk_tagger",
+            )
+        named = self.kbk.named(options.classes)
+        view = view or self.engine.look(photo, options.patches)
+        with self.engine.stage("kbk"):
+            return Tags(release=self.release, tags=self.kbk.tags(view, named, options))
+
+    def _heat(self, view: View, name: str) -> Floats:
+        return router_heat(self._by_key[name_key(name)], view)
+
+    def _named(self, classes: Sequence[str]) -> set[str]:
+        return spellings(classes, self._names, f"release {self.release}")
+
     def _layer_members(self, layer: str) -> list[Member]:
         return [member for member in self.members if name_key(member.layer) == name_key(layer)]
 
-    def _wanted(self, classes: Sequence[str], layer: str | None = None) -> Callable[[str], bool]:
+    def _wanted(self, classes: Sequence[str], layer: str | None) -> Callable[[str], bool]:
         """Check the names that an answer is to be filtered by, before any work is done."""
-        for name in classes:
-            if name_key(name) not in self._by_key:
-                message = f"release {self.release} has no class {name!r}"
-                raise ParameterError(message, code="unknown_class")
-        named = {self._by_key[name_key(name)].name for name in classes}
+        named = self._named(classes)
         in_layer = set() if layer is None else {m.name for m in self._layer_members(layer)}
         if layer is not None and not in_layer:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
         return lambda name: (not named or name in named) and (not in_layer or name in in_layer)
-
-
-def _tags(scores: Scores, routed: Scores, layers: Sequence[Sequence[Verdict]]) -> list[Tag]:
-    """Every class, by falling confidence."""
-    verdicts = {verdict.claim.member: verdict for layer in layers for verdict in layer}
-    tags = []
-    for member, score in scores.items():
-        if member in verdicts:
-            confidence, present = verdicts[member].confidence, verdicts[member].present
-        elif member.has_head:
-            confidence, present = score * _UNROUTED_WEIGHT, False
-        else:
-            confidence, present = score, member in routed
-        tags.append(Tag(label=member.name, score=score, confidence=confidence, present=present))
-    return sorted(tags, key=lambda tag: -tag.confidence)

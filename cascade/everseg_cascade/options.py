@@ -48,3 +48,7 @@ class SegmentOptions(Options):
 class TagOptions(Options):
     top_k: int | None = Field(default=None, ge=1)
     """List this many classes, present or not."""
+    tagger: Literal["default", "kbk"] = "default"
+    """`kbk` asks the release's KBK tagger, which has classes of its own."""
+    explain: bool = False
+    """Give each tag a small heat map of where the evidence is."""

@@ -77,6 +77,10 @@ class Tag(Frozen):
     score: float
     confidence: float
     present: bool
+    heatmap: list[list[float]] | None = Field(
+        default=None, exclude_if=lambda rows: rows is None, repr=False
+    )
+    """With `explain`: rows of values from 0 to 1 that span the image, at most 16 a side."""
 
 
 class Tags(Frozen):

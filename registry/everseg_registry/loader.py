@@ -4,8 +4,19 @@ from everseg_cascade.arbiter import Arbiter
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.claims import Member
 from everseg_cascade.engine import Engine
+from everseg_cascade.kbk.file import KbkFile
+from everseg_cascade.kbk.tagger import KbkTagger
 from everseg_registry.registry import Registry
 from everseg_registry.release import ARBITER_PREFIX, ClassEntry, Release
+
+KBK_ARTIFACT = "kbk"
+
+
+def read_kbk(registry: Registry, release: Release) -> KbkFile | None:
+    if KBK_ARTIFACT not in release.artifacts:
+        return None
+    data = registry.blobs.path(release.artifacts[KBK_ARTIFACT]).read_bytes()
+    return KbkFile.from_bytes(data, release.backbone.identity)
 
 
 class Loader:
@@ -15,6 +26,7 @@ class Loader:
         self.registry = registry
         self.engine = engine
         self._members: dict[ClassEntry, Member] = {}
+        self._kbk: tuple[str | None, KbkTagger | None] = (None, None)
 
     def load(self, release: Release) -> Cascade:
         """Raises `DamagedError` unless every class and artifact is whole."""
@@ -27,8 +39,17 @@ class Loader:
             for name, digest in release.artifacts.items()
             if name.startswith(ARBITER_PREFIX)
         }
+        kbk = self._kbk_tagger(release)
         self._members = members
-        return Cascade(self.engine, release.number, list(members.values()), arbiters)
+        return Cascade(self.engine, release.number, list(members.values()), arbiters, kbk)
+
+    def _kbk_tagger(self, release: Release) -> KbkTagger | None:
+        digest, tagger = self._kbk
+        if release.artifacts.get(KBK_ARTIFACT) != digest:
+            file = read_kbk(self.registry, release)
+            tagger = None if file is None else KbkTagger(file)
+            self._kbk = (release.artifacts.get(KBK_ARTIFACT), tagger)
+        return tagger
 
     def _member(self, release: Release, entry: ClassEntry) -> Member:
         file = self.registry.class_file(release, entry)

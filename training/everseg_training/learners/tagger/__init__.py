@@ -82,7 +82,7 @@ def _read(
 
     scouts = Bags.joined(bags_of([*positives[:_SCOUTS], *negatives[:_SCOUTS]]))
     truth = np.arange(len(scouts)) < len(positives[:_SCOUTS])
-    direction, count = locate(scouts, truth), _SHORTLIST * scouts.votes
+    direction, count = locate(scouts, truth, 2 * scouts.votes), _SHORTLIST * scouts.votes
     scouts = scouts.shortlist(direction, count)
     return Bags.joined(
         [

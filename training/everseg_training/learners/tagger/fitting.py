@@ -26,18 +26,19 @@ def discount_of(reference: Reference) -> Floats:
     return np.asarray((axes / (1 + _DISCOUNT * left / left.mean())) @ axes.T, np.float32)
 
 
-def locate(bags: Bags, truth: Bools) -> Floats:
-    """(width,): the unit direction of the patches that the positives share and negatives lack."""
+def locate(bags: Bags, truth: Bools, count: int) -> Floats:
+    """(width,): the unit direction of `count` patches that positives share and negatives lack."""
     weights = np.where(truth, 1 / truth.sum(), -1 / ((~truth).sum() + _DOUBT)).astype(np.float32)
     direction = unit(weights @ bags.patches.mean(1))
     for _ in range(_ROUNDS):
-        direction = unit(weights @ bags.pooled(direction, 2 * bags.votes))
+        direction = unit(weights @ bags.pooled(direction, count))
     return direction
 
 
 def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
     """`truth` is (images,), and need hold no negative."""
-    found = bags[truth].pooled(locate(bags, truth), 2 * bags.votes)
+    count = 2 * bags.votes
+    found = bags[truth].pooled(locate(bags, truth, count), count)
     patch = unit(discount @ found.mean(0))
     summary = _SUMMARY_WEIGHT * unit(discount @ bags.summaries[truth].mean(0))
     if truth.all():

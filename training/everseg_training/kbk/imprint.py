@@ -1,0 +1,47 @@
+"""Starting new classes at what their images have in common, and not at random.
+
+The paper has the updates to get there from anywhere. A CPU does not.
+"""
+
+import numpy as np
+import torch
+
+from everseg_cascade.arrays import Floats, unit
+from everseg_cascade.reference import Reference
+from everseg_training.kbk.examples import ABSENT, PRESENT, Examples
+from everseg_training.kbk.network import QUERY_GAIN, Tagger
+from everseg_training.learners.tagger.bags import Bags
+from everseg_training.learners.tagger.fitting import discount_of, locate
+
+_IMAGES = 300
+"""Of each kind."""
+_QUERY_LENGTH = 1.5
+_CLASSIFIER_LENGTH = 15.0
+_CENTRE = 0.6
+"""Of the positives' mean logit."""
+
+
+@torch.no_grad()
+def imprint(tagger: Tagger, new: Examples, reference: Reference, rng: np.random.Generator) -> None:
+    """Set the new classes' embeddings, classifiers and biases from `new`, labelled for them."""
+    width, discount = tagger.shared.width, discount_of(reference)
+    first = len(tagger.old["biases"])
+    for row, labels in enumerate(new.labels.T):
+        positives, negatives = (
+            new.tokens[rng.permutation(np.flatnonzero(labels == kind))[:_IMAGES]]
+            for kind in (PRESENT, ABSENT)
+        )
+        template = _template(positives[..., :width], negatives[..., :width])
+        embedding = template * _QUERY_LENGTH * width**0.5 / QUERY_GAIN
+        classifier = unit(discount @ template) * _CLASSIFIER_LENGTH / width**0.5
+        tagger.new["embeddings"][row] = torch.from_numpy(embedding)
+        tagger.new["classifiers"][row] = torch.from_numpy(classifier)
+        logits, _ = tagger(torch.from_numpy(positives))
+        tagger.new["biases"][row] = -_CENTRE * logits[:, first + row].mean()
+
+
+def _template(positives: Floats, negatives: Floats) -> Floats:
+    """The unit mean of the one token of each positive that shows the class best."""
+    tokens = np.concatenate([positives, negatives])
+    bags, truth = Bags(tokens, tokens[:, -1], votes=1), np.arange(len(tokens)) < len(positives)
+    return unit(bags[truth].pooled(locate(bags, truth, 1), 1).mean(0))

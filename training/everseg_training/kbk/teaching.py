@@ -1,0 +1,116 @@
+"""`learn --method kbk`: the live release's tagger learns some classes, and the next is published."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.card import Quality
+from everseg_cascade.errors import ConflictError, ParameterError
+from everseg_cascade.hardware import Hardware
+from everseg_cascade.kbk.file import KbkFile
+from everseg_cascade.names import DEFAULT_LAYER, name_key
+from everseg_registry.blobs import digest_of
+from everseg_registry.draft import Draft
+from everseg_registry.learning import LearnedClass, Learning
+from everseg_registry.loader import KBK_ARTIFACT, read_kbk
+from everseg_training.backbones.prepare import prepare_backbone
+from everseg_training.datasets import Dataset, Sample
+from everseg_training.datasets.report import listing
+from everseg_training.features import cached_engine
+from everseg_training.kbk.examples import ABSENT, PRESENT, Examples, Labels, labels_of, read_tokens
+from everseg_training.kbk.network import ROWS
+from everseg_training.kbk.settings import KbkSettings
+from everseg_training.kbk.step import check_continues, learn_step
+from everseg_training.lessons import Recipe, lesson_for
+from everseg_training.teaching import Destination
+
+_ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
+
+
+def teach_kbk(
+    dataset: Dataset,
+    recipe: Recipe,
+    settings: KbkSettings,
+    destination: Destination,
+    hardware: Hardware,
+) -> Learning:
+    registry = destination.registry
+    live = registry.release() if registry.exists() else None
+    base = None if live is None else live.artifacts.get(KBK_ARTIFACT)
+    names = dataset.select(recipe.classes)
+    previous = None if live is None else read_kbk(registry, live)
+    if previous is not None:
+        check_continues(previous, settings)
+        previous = _without(previous, names, replace=destination.replace)
+    paths, labels = _labelled(dataset, names, recipe)
+    backbone = prepare_backbone() if live is None else registry.backbone(live)
+    engine = cached_engine(backbone, hardware)
+    examples = Examples(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
+    tagger = learn_step(previous, names, examples, settings, engine)
+    data = tagger.to_bytes()
+
+    def edit(draft: Draft) -> None:
+        if draft.artifacts.get(KBK_ARTIFACT) != base:
+            raise ConflictError(
+                f"release {draft.base.number} has another KBK tagger than the one that this step "
+                "continued, so nothing was published; run it again",
+                code="kbk_changed",
+            )
+        draft.artifacts[KBK_ARTIFACT] = registry.blobs.put(data)
+        draft.changes.append(f"KBK tagger {tagger.card.version} learns {listing(names, 8)}")
+
+    published = None if destination.dry_run else registry.publish(edit, destination.note)
+    digest = digest_of(data)
+    classes = [
+        LearnedClass(
+            name=name,
+            file=None,
+            digest=digest,
+            layer=DEFAULT_LAYER,
+            images=int((column == PRESENT).sum()),
+            negatives=int((column == ABSENT).sum()),
+            tag_only=True,
+            quality=Quality(),
+            advice=[_ADVICE],
+        )
+        for name, column in zip(names, labels.T, strict=True)
+    ]
+    number = None if published is None else published.release.number
+    return Learning(release=number, classes=classes, warnings=list(dataset.warnings))
+
+
+def _labelled(dataset: Dataset, names: Sequence[str], recipe: Recipe) -> tuple[list[Path], Labels]:
+    """The images of all the classes' lessons, each labelled for all the classes."""
+    chosen: set[Path] = set()
+    for name in names:
+        lesson = lesson_for(name, dataset, recipe)
+        if not lesson.negatives:
+            raise ParameterError(
+                f"KBK needs images without {name!r}: give some with --negatives DIR, "
+                "or use the default method, which needs none"
+            )
+        chosen.update(lesson.negatives, (example.image for example in lesson.positives))
+    outside = (Sample(path, frozenset()) for path in recipe.negatives)
+    samples = [sample for sample in (*dataset.samples, *outside) if sample.image in chosen]
+    return [sample.image for sample in samples], labels_of(samples, names)
+
+
+def _without(tagger: KbkFile, names: Sequence[str], *, replace: bool) -> KbkFile:
+    """The tagger less the classes that are about to be learned again."""
+    again = {name_key(name) for name in names}
+    kept = np.array([name_key(name) not in again for name in tagger.card.names])
+    if not replace and not kept.all():
+        raise ConflictError(
+            f"the KBK tagger knows {tagger.card.names[kept.argmin()]!r}; name the new classes with "
+            "--class, or ask to replace it (--replace) to learn it afresh",
+            code="class_exists",
+        )
+    tensors = {**tagger.tensors, **{name: tagger.tensors[name][kept] for name in ROWS}}
+    if "replay.labels" in tensors:
+        # Its old positives must not be replayed as lacking it.
+        others = (tensors["replay.labels"][:, ~kept] != PRESENT).all(1)
+        tensors["replay.labels"] = tensors["replay.labels"][others][:, kept]
+        tensors["replay.tokens"] = tensors["replay.tokens"][others]
+    classes = tuple(known for known, keep in zip(tagger.card.classes, kept, strict=True) if keep)
+    return KbkFile(tagger.card.model_copy(update={"classes": classes}), tensors)
