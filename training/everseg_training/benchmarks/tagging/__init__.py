@@ -1,0 +1,1 @@
+"""Multi-label class-incremental tagging: learn in steps, and score what is known after each."""

@@ -1,0 +1,86 @@
+"""The default method: class files from `learn`, answering through the cascade."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.claims import Member
+from everseg_cascade.classfile import SUFFIX, ClassFile, write_class
+from everseg_cascade.engine import Engine
+from everseg_cascade.names import DEFAULT_LAYER
+from everseg_cascade.options import TagOptions
+from everseg_registry.blobs import digest_of
+from everseg_training.benchmarks.checkpoints import code_digest, data_digest
+from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
+from everseg_training.datasets import Dataset, Sample
+from everseg_training.features import look_at_file
+from everseg_training.learners import tagger
+from everseg_training.lessons import Lesson, Recipe, lesson_for
+from everseg_training.progress import track, track_map
+
+_CODE = (
+    __name__,
+    "everseg_cascade.routers.tag",
+    "everseg_cascade.tagging",
+    "everseg_training.learners.tagger",
+    "everseg_training.lessons",
+)
+
+
+def frozen_answers(course: Course) -> list[Answers]:
+    """No class's answer depends on another's, so one pass over the test split serves all steps."""
+    engine, checkpoints = course.engine, course.checkpoints.under(code_digest(*_CODE))
+    recipe = Recipe(seed=course.seed, patches=course.patches)
+    members: list[Member] = []
+    for dataset in track(_datasets(course), "Steps", len(course.steps)):
+        seen = checkpoints.under(recipe, data_digest(dataset.samples))
+        for name in dataset.classes:
+            learn = partial(_class_file, lesson_for(name, dataset, recipe), engine)
+            data = seen.under(name).remember("class" + SUFFIX, learn)
+            file = ClassFile.from_bytes(data, engine.network, engine.identity)
+            members.append(
+                Member(name, len(members) + 1, DEFAULT_LAYER, digest_of(data), file, file.router())
+            )
+    tag = partial(_tag, Cascade(engine, 0, members, {}), course)
+    rows = in_chunks(checkpoints.under([member.digest for member in members]), course.test, tag)
+    known = np.cumsum([len(step.new) for step in course.steps])
+    return [Answers(rows[:, :count, 0], rows[:, :count, 1] > 0) for count in known]
+
+
+def _datasets(course: Course) -> Iterator[Dataset]:
+    """Each step's. All that replay can give a frozen class is a few more negatives."""
+    rng = np.random.default_rng(course.seed)
+    kept: dict[Path, Sample] = {}
+    for step in course.steps:
+        samples = course.samples_of(step)
+        own = {sample.image for sample in samples}
+        replayed = [sample for image, sample in kept.items() if image not in own]
+        yield Dataset("step", None, step.new, (*samples, *replayed), frozenset(step.new))
+        for name in step.new:
+            positives = [sample for sample in samples if name in sample.present]
+            for index in rng.permutation(len(positives))[: course.replay]:
+                kept[positives[index].image] = replace(positives[index], present=frozenset())
+
+
+def _class_file(lesson: Lesson, engine: Engine) -> bytes:
+    learned = tagger.learn(lesson, engine)
+    return write_class(learned.card, learned.tensors)
+
+
+def _tag(cascade: Cascade, course: Course, paths: Sequence[Path]) -> Floats:
+    """(images, classes, 2): the confidence, and 1 where present."""
+    order = course.order
+    options = TagOptions(top_k=len(order))
+
+    def answer(path: Path) -> list[tuple[float, bool]]:
+        photo, view = look_at_file(course.engine, path, course.patches)
+        tags = {tag.label: tag for tag in cascade.tags(photo, options, view).tags}
+        return [(tags[name].confidence, tags[name].present) for name in order]
+
+    threads = course.engine.runtime.concurrency
+    return np.array(list(track_map(answer, paths, "Tagging", threads)), np.float32)

@@ -1,0 +1,109 @@
+"""The benchmark's figures, in percent but for calibration errors. None where nothing counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.card import Frozen
+from everseg_training.benchmarks.tagging.course import Answers
+from everseg_training.benchmarks.tagging.protocol import Step
+from everseg_training.evaluation.metrics import average_precision, mean_of, percent
+from everseg_training.kbk.examples import PRESENT, UNLABELLED, Labels
+
+_BINS = 15
+
+
+class StepFigures(Frozen):
+    """On the test images that hold a class known by then."""
+
+    step: int
+    new: list[str]
+    training_images: int
+    test_images: int
+    map: float | None
+    cf1: float | None
+    """The mean of the classes' F1, by `present`."""
+    of1: float | None
+    """F1 over all pairs of an image and a class."""
+    forgetting: float | None
+    """The mean fall of older classes' AP from its best. On all test images, which do not change."""
+    calibration_error: float | None
+    present_calibration_error: float | None
+    """Over the present tags alone, since easy absent ones swamp the other."""
+    aps: dict[str, float | None]
+
+
+class VariantFigures(Frozen):
+    method: str
+    label: str
+    avg_map: float | None
+    last_map: float | None
+    steps: list[StepFigures]
+
+
+class Benchmark(VariantFigures):
+    """The first method's figures, with the others' in `compared`."""
+
+    protocol: str
+    setting: str
+    replay: int
+    backbone: str
+    precision: str
+    patches: int
+    seed: int
+    compared: list[VariantFigures]
+
+
+def step_figures(
+    answers: Sequence[Answers], steps: Sequence[Step], labels: Labels
+) -> list[StepFigures]:
+    """`labels` is (test images, classes), in the order of learning."""
+    figures: list[StepFigures] = []
+    names: list[str] = []
+    best: dict[int, float] = {}
+    for number, (answer, step) in enumerate(zip(answers, steps, strict=True), 1):
+        names += step.new
+        truth, labelled = labels[:, : len(names)] == PRESENT, labels[:, : len(names)] != UNLABELLED
+        counted = labelled & truth.any(1, keepdims=True)
+        confidence, present = answer.confidence, answer.present & counted
+        aps = _aps(truth, confidence, counted)
+        steady = _aps(truth, confidence, labelled)
+        now = {column: ap for column, ap in enumerate(steady) if ap is not None}
+        figures.append(
+            StepFigures(
+                step=number,
+                new=list(step.new),
+                training_images=len(step.images),
+                test_images=int(truth.any(1).sum()),
+                map=mean_of(aps),
+                cf1=mean_of([f1(t, p) for t, p in zip(truth.T, present.T, strict=True)]),
+                of1=f1(truth, present),
+                forgetting=mean_of([ap - now[column] for column, ap in best.items()]),
+                calibration_error=calibration_error(truth[counted], confidence[counted]),
+                present_calibration_error=calibration_error(truth[present], confidence[present]),
+                aps=dict(zip(names, aps, strict=True)),
+            )
+        )
+        best = {column: max(ap, best.get(column, 0)) for column, ap in now.items()}
+    return figures
+
+
+def f1(truth: Bools, present: Bools) -> float | None:
+    """None without a positive."""
+    if not truth.any():
+        return None
+    return float(200 * (truth & present).sum() / (truth.sum() + present.sum()))
+
+
+def calibration_error(truth: Bools, confidence: Floats) -> float | None:
+    """The expected gap between confidence and truth, from 0 to 1, over bins of equal width."""
+    if len(truth) == 0:
+        return None
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - truth)).sum() / len(truth))
+
+
+def _aps(truth: Bools, confidence: Floats, counted: Bools) -> list[float | None]:
+    columns = zip(truth.T, confidence.T, counted.T, strict=True)
+    return [percent(average_precision(t[rows], c[rows])) for t, c, rows in columns]

@@ -1,0 +1,79 @@
+"""The methods whose classes share layers: KBK, and fine-tuning and joint training on its network."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, Halves
+from everseg_cascade.kbk.file import KbkFile
+from everseg_cascade.kbk.network import KbkNetwork
+from everseg_cascade.kbk.tagger import THRESHOLD
+from everseg_training.benchmarks.checkpoints import code_digest, data_digest
+from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
+from everseg_training.benchmarks.tagging.protocol import Step
+from everseg_training.benchmarks.tagging.variants import Method, Variant
+from everseg_training.datasets import Sample
+from everseg_training.kbk.examples import Examples, labels_of, read_tokens
+from everseg_training.kbk.settings import KbkSettings, Part
+from everseg_training.kbk.step import learn_step
+from everseg_training.progress import track
+
+_POOLING_CODE = ("everseg_cascade.kbk.regions",)
+_CODE = (
+    __name__,
+    "everseg_cascade.kbk",
+    "everseg_training.kbk",
+    "everseg_training.learners.tagger.bags",
+    "everseg_training.learners.tagger.fitting",
+)
+
+
+class SharedMethods:
+    """Pools every image once, for all of them."""
+
+    def __init__(self, course: Course) -> None:
+        self._course = course
+        self._train = self._pooled(course.train)
+        self._test = self._pooled(course.test).astype(np.float32)
+        self._test_digest = data_digest(course.test)
+
+    def answers(self, variant: Variant) -> list[Answers]:
+        course = self._course
+        without = tuple(Part) if variant.method is Method.FINETUNE else variant.without
+        if variant.method is Method.JOINT:
+            images = sorted({position for step in course.steps for position in step.images})
+            everything = Step(tuple(course.order), tuple(images))
+            [last] = self._run([everything], KbkSettings(seed=course.seed))
+            known = np.cumsum([len(step.new) for step in course.steps])
+            by_step = [last[:, :count] for count in known]
+        else:
+            settings = KbkSettings.without(without, replay=course.replay, seed=course.seed)
+            by_step = list(self._run(course.steps, settings))
+        return [Answers(probabilities, probabilities > THRESHOLD) for probabilities in by_step]
+
+    def _run(self, steps: Sequence[Step], settings: KbkSettings) -> Iterator[Floats]:
+        """The test split's probabilities after each step."""
+        course = self._course
+        history: list[object] = [settings, code_digest(*_CODE)]
+        tagger: KbkFile | None = None
+        for step in track(steps, "Steps"):
+            history += [step.new, data_digest(course.samples_of(step))]
+            saved = course.checkpoints.under(history)
+            data = saved.remember("tagger", partial(self._learn, tagger, step, settings))
+            tagger = KbkFile.from_bytes(data, course.engine.identity)
+            scores = saved.remember(self._test_digest, partial(self._score, tagger))
+            yield np.frombuffer(scores, np.float32).reshape(len(self._test), -1)
+
+    def _learn(self, previous: KbkFile | None, step: Step, settings: KbkSettings) -> bytes:
+        tokens = self._train[list(step.images)].astype(np.float32)
+        examples = Examples(tokens, labels_of(self._course.samples_of(step), step.new))
+        return learn_step(previous, step.new, examples, settings, self._course.engine).to_bytes()
+
+    def _score(self, tagger: KbkFile) -> bytes:
+        return KbkNetwork(tagger).probabilities(self._test).tobytes()
+
+    def _pooled(self, samples: Sequence[Sample]) -> Halves:
+        course = self._course
+        read = partial(read_tokens, course.engine, patches=course.patches)
+        return in_chunks(course.checkpoints.under(code_digest(*_POOLING_CODE)), samples, read)
