@@ -1,0 +1,107 @@
+"""The two image tasks of Hugging Face's Inference API, as its `InferenceClient` calls them."""
+
+import base64
+from functools import partial
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+from fastapi import APIRouter, Request
+from PIL import Image
+from pydantic import BaseModel, Field
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.drawing import png
+from everseg_cascade.images import Photo
+from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_service.errors import failures
+from everseg_service.protocols.payloads import (
+    base64_to_bytes,
+    body_schema,
+    infer_from_body,
+    parse_json,
+)
+from everseg_service.replica import ThisReplica
+
+router = APIRouter(
+    prefix="/hf", tags=["Hugging Face"], responses=failures(400, 404, 413, 415, 422, 503)
+)
+
+Parameters = TypeVar("Parameters", bound=BaseModel)
+Detail = Literal["standard", "high"]
+
+
+class SegmentationParameters(BaseModel):
+    subtask: Literal["semantic"] | None = None
+    threshold: float = Field(0, ge=0, le=1, description="Leave out masks that score below this.")
+
+
+class ClassificationParameters(BaseModel):
+    top_k: int = Field(5, ge=1)
+
+
+class Payload(BaseModel, Generic[Parameters]):
+    inputs: str = Field(description="An image file, in base64.")
+    parameters: Parameters | None = None
+
+
+class ScoredLabel(BaseModel):
+    label: str
+    score: float = Field(description="The release's confidence.")
+
+
+class ScoredMask(ScoredLabel):
+    mask: str = Field(description="A PNG of 0 and 255, in base64.")
+
+
+@router.post(
+    "/image-segmentation",
+    openapi_extra=body_schema(Payload[SegmentationParameters], or_binary=True),
+)
+async def image_segmentation(
+    request: Request, replica: ThisReplica, detail: Detail = "standard", release: int | None = None
+) -> list[ScoredMask]:
+    """One mask for each class in the image."""
+
+    def work(cascade: Cascade, photo: Photo, asked: SegmentationParameters) -> list[ScoredMask]:
+        answer = cascade.segment(photo, SegmentOptions(detail=detail))
+        with cascade.engine.stage("encode"):
+            return [
+                ScoredMask(label=one.label, score=one.confidence, mask=_mask_to_text(one.mask))
+                for one in answer.segments
+                if one.confidence >= asked.threshold
+            ]
+
+    unpack = partial(_unpack, Payload[SegmentationParameters], SegmentationParameters())
+    return await infer_from_body(request, replica, unpack, work, release)
+
+
+@router.post(
+    "/image-classification",
+    openapi_extra=body_schema(Payload[ClassificationParameters], or_binary=True),
+)
+async def image_classification(
+    request: Request, replica: ThisReplica, detail: Detail = "standard", release: int | None = None
+) -> list[ScoredLabel]:
+    """The likeliest classes. Each is judged on its own, so scores do not sum to one."""
+
+    def work(cascade: Cascade, photo: Photo, asked: ClassificationParameters) -> list[ScoredLabel]:
+        answer = cascade.tags(photo, TagOptions(top_k=asked.top_k, detail=detail))
+        return [ScoredLabel(label=tag.label, score=tag.confidence) for tag in answer.tags]
+
+    unpack = partial(_unpack, Payload[ClassificationParameters], ClassificationParameters())
+    return await infer_from_body(request, replica, unpack, work, release)
+
+
+def _unpack(
+    model: type[Payload[Parameters]], defaults: Parameters, body: bytes
+) -> tuple[bytes, Parameters]:
+    # The client may send no Content-Type, and no image format starts with a brace.
+    if not body[:256].lstrip().startswith(b"{"):
+        return body, defaults
+    payload = parse_json(model, body)
+    return base64_to_bytes(payload.inputs), payload.parameters or defaults
+
+
+def _mask_to_text(mask: Bools) -> str:
+    return base64.b64encode(png(Image.fromarray(mask * np.uint8(255)))).decode()

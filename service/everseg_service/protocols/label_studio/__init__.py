@@ -1,0 +1,1 @@
+"""A Label Studio ML backend, which pre-labels tasks with brush masks."""

@@ -1,0 +1,37 @@
+"""Masks in Label Studio's brush format: a bit stream of runs over an RGBA canvas."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from everseg_cascade.arrays import Bools, Bytes
+
+_CHANNELS = 4
+_VALUE_BITS = 8
+_LENGTH_BITS = (3, 4, 8, 16)
+"""A run chooses one of four widths for its length. Every run here takes the last."""
+_LONGEST_RUN = 2 ** _LENGTH_BITS[-1] // _CHANNELS
+"""In pixels."""
+
+
+def mask_to_brush(mask: Bools) -> list[int]:
+    pixels = mask.ravel()
+    changes = np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
+    starts = np.union1d(changes, np.arange(0, pixels.size, _LONGEST_RUN))
+    lengths = np.diff(starts, append=pixels.size) * _CHANNELS
+    header = [
+        _bits(pixels.size * _CHANNELS, 32),
+        _bits(_VALUE_BITS - 1, 5),
+        _bits(np.subtract(_LENGTH_BITS, 1), 4).ravel(),
+    ]
+    runs = [
+        np.ones((len(starts), 3), np.uint8),  # One value repeated, then the last width.
+        _bits(lengths - 1, _LENGTH_BITS[-1]),
+        _bits(pixels[starts] * 255, _VALUE_BITS),
+    ]
+    return list(np.packbits(np.concatenate([*header, np.hstack(runs).ravel()])).tobytes())
+
+
+def _bits(numbers: ArrayLike, width: int) -> Bytes:
+    """(..., width), highest bit first."""
+    shifted = np.asarray(numbers, np.int64)[..., None] >> np.arange(width)[::-1]
+    return np.asarray(shifted & 1, np.uint8)

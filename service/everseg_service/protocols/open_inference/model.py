@@ -1,0 +1,76 @@
+"""The cascade as one model with named output tensors."""
+
+import numpy as np
+from fastapi import Response
+
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.fusion import Fusion
+from everseg_cascade.images import Photo
+from everseg_cascade.names import DEFAULT_LAYER
+from everseg_cascade.options import TagOptions
+from everseg_service.protocols.open_inference.messages import (
+    InferenceRequest,
+    InferenceResponse,
+    OutputName,
+    TensorMetadata,
+)
+from everseg_service.protocols.open_inference.wire import Tensor, write_response, write_tensor
+
+NAME = "everseg"
+INPUTS = [TensorMetadata(name="image", datatype="BYTES", shape=[1])]
+OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
+    "labels": ("BYTES", [-1]),
+    "ids": ("INT32", [-1]),
+    "scores": ("FP32", [-1]),
+    "confidences": ("FP32", [-1]),
+    "label_map": ("UINT16", [-1, -1]),
+    "segmentation": ("BYTES", [1]),
+    "tags": ("BYTES", [1]),
+}
+
+
+def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
+    options, wanted = request.parameters, _wanted(request)
+    view = cascade.engine.look(photo, options.patches)
+    found = cascade.segment(photo, options, view)
+
+    def tensor(name: OutputName) -> Tensor:
+        match name:
+            case "labels":
+                return [segment.label for segment in found.segments]
+            case "ids":
+                return np.array([segment.id for segment in found.segments])
+            case "scores":
+                return np.array([segment.score for segment in found.segments])
+            case "confidences":
+                return np.array([segment.confidence for segment in found.segments])
+            case "label_map":
+                return found.label_map(options.layer or DEFAULT_LAYER)
+            case "segmentation":
+                return [found.model_dump_json()]
+            case "tags":
+                asked = TagOptions(classes=options.classes, threshold=options.threshold)
+                return [cascade.tags(photo, asked, view).model_dump_json()]
+
+    written = [
+        write_tensor(name, OUTPUTS[name][0], tensor(name), binary=binary)
+        for name, binary in wanted.items()
+    ]
+    outputs = [output for output, _ in written]
+    response = InferenceResponse(
+        model_name=NAME, model_version=str(cascade.release), id=request.id, outputs=outputs
+    )
+    return write_response(response, [raw for _, raw in written])
+
+
+def _wanted(request: InferenceRequest) -> dict[OutputName, bool]:
+    """The outputs to send, each with whether it goes as binary data."""
+    binary = request.parameters.binary_data_output
+    overlapping = request.parameters.fusion is Fusion.NONE
+    if not request.outputs:
+        return {name: binary for name in OUTPUTS if not (overlapping and name == "label_map")}
+    wanted = {output.name: output.parameters.binary_data for output in request.outputs}
+    if overlapping and "label_map" in wanted:
+        raise ParameterError("with fusion=none masks may overlap, which a label map cannot show")
+    return {name: binary if own is None else own for name, own in wanted.items()}
