@@ -4,17 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from everseg._client import Client
     from everseg._learn import learn
     from everseg._model import Model, open
     from everseg_cascade.errors import Error
     from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+    from everseg_registry.jobs import Job
     from everseg_registry.learning import LearnedClass, Learning
+    from everseg_registry.listings import Change, ClassInfo, ReleaseInfo
 
 __all__ = [
+    "Change",
+    "ClassInfo",
+    "Client",
     "Error",
+    "Job",
     "LearnedClass",
     "Learning",
     "Model",
+    "ReleaseInfo",
     "Segment",
     "Segmentation",
     "Tag",
@@ -25,11 +33,14 @@ __all__ = [
 
 # Imported on first use, so that each command and each program pays only for what it touches.
 _HOMES = {
+    "everseg._client": ["Client"],
     "everseg._learn": ["learn"],
     "everseg._model": ["Model", "open"],
     "everseg_cascade.errors": ["Error"],
     "everseg_cascade.results": ["Segment", "Segmentation", "Tag", "Tags"],
+    "everseg_registry.jobs": ["Job"],
     "everseg_registry.learning": ["LearnedClass", "Learning"],
+    "everseg_registry.listings": ["Change", "ClassInfo", "ReleaseInfo"],
 }
 
 

@@ -1,0 +1,99 @@
+"""The client's connection: credentials, time-outs, retries, and statuses made into errors."""
+
+import random
+import time
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from everseg_cascade.errors import Error, ParameterError, UnavailableError
+
+Answer = TypeVar("Answer", bound=BaseModel)
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30
+
+
+class Connection:
+    def __init__(
+        self, url: str, token: str | None, api_key: str | None, timeout: float | None, retries: int
+    ) -> None:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ParameterError(f"a server's URL starts with http:// or https://, not {url!r}")
+        try:
+            self._http = httpx.Client(base_url=url, timeout=timeout)
+        except httpx.InvalidURL as error:
+            raise ParameterError(f"the server's URL is not valid: {error}") from error
+        self._server = self._http.base_url.netloc.decode()
+        self._admin_headers = _bearer(token)
+        self._headers = _bearer(api_key or token)
+        self._retries = retries
+
+    def close(self) -> None:
+        self._http.close()
+
+    def ask(self, answer: type[Answer], method: str, path: str, **request: Any) -> Answer:
+        """`send`, with the body read as an `answer`."""
+        response = self.send(method, path, **request)
+        try:
+            return answer.model_validate_json(response.content)
+        except ValidationError as error:
+            raise _failure(response) from error
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: dict[str, Any] | None = None,
+        repeatable: bool = True,
+        **body: Any,
+    ) -> httpx.Response:
+        """A call is `repeatable` if making it twice leaves what making it once does."""
+        headers = self._admin_headers if path.startswith("/v1/admin/") else self._headers
+        params = {name: value for name, value in (query or {}).items() if value is not None}
+        attempt = 0
+        while True:
+            try:
+                response = self._http.request(method, path, params=params, headers=headers, **body)
+            except httpx.TimeoutException as error:
+                cause = f"{self._server} did not answer within {self._http.timeout.read} s"
+                raise UnavailableError(cause, code="timeout") from error
+            except httpx.RequestError as error:
+                cause = f"the connection to {self._server} failed: {error}"
+                raise UnavailableError(cause, code="unreachable") from error
+            if response.is_success:
+                return response
+            if response.status_code != 503 or not repeatable or attempt >= self._retries:
+                raise _failure(response)
+            time.sleep(_pause(response, attempt))
+            attempt += 1
+
+
+def _bearer(secret: str | None) -> dict[bytes, bytes]:
+    # A secret read from a file ends in a newline, which httpx would refuse and quote.
+    secret = (secret or "").strip()
+    if not secret.isprintable():
+        raise ParameterError("a token or key cannot hold control characters")
+    return {b"Authorization": f"Bearer {secret}".encode()} if secret else {}
+
+
+def _pause(response: httpx.Response, attempt: int) -> float:
+    """What the server asks for or more, with jitter so that clients do not return as one."""
+    asked = response.headers.get("retry-after", "")
+    seconds: float = max(int(asked) if asked.isdecimal() else 0, _FIRST_PAUSE * 2**attempt)
+    return min(seconds, _LONGEST_PAUSE) * random.uniform(1, 1.5)
+
+
+def _failure(response: httpx.Response) -> Error:
+    from everseg_service.errors import STATUSES, Failure  # This loads FastAPI, so only on failure.
+
+    kind = next((k for k, status in STATUSES.items() if status == response.status_code), Error)
+    try:
+        failure = Failure.model_validate_json(response.content)
+    except ValidationError:  # A proxy's page, a redirect, or another program on that port.
+        status = f"{response.status_code} {response.reason_phrase}"
+        cause = f"{response.url.path} gave {status}, with a body that is not everseg's"
+        return kind(cause, code="unexpected_answer")
+    return kind(failure.error, code=failure.code)
