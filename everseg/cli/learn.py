@@ -24,6 +24,7 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.hardware import Device, Precision
 from everseg_registry.learning import LearnedClass
+from everseg_training.kbk.settings import Part
 
 
 def learn(
@@ -42,6 +43,12 @@ def learn(
     replace: ReplaceOption = False,
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
     method: Annotated[str, Option(help="default, or a paper's: cogcas or kbk.")] = "default",
+    without: Annotated[
+        list[Part] | None, Option(help="With kbk: switch off this part; repeatable.")
+    ] = None,
+    replay: Annotated[
+        int, Option(min=0, help="With kbk: keep this many images a class, as features.")
+    ] = 0,
     detail: DetailOption = Detail.STANDARD,
     skip_bad: SkipBadOption = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Learn and report; keep nothing.")] = False,
@@ -63,6 +70,8 @@ def learn(
         replace=replace,
         out=out,
         method=method,
+        without=without or (),
+        replay=replay,
         detail=detail.value,
         skip_bad=skip_bad,
         dry_run=dry_run,

@@ -45,7 +45,7 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
     if quality.false_alarms is None:
         advice.append(
             "There were no photos without it, so its false alarms are unmeasured. "
-            "Give some with --negatives DIR."
+            "Add some to the dataset, or give them as negatives."
         )
     elif quality.false_alarms > _MANY_FALSE_ALARMS:
         advice.append(
