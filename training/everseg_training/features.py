@@ -12,8 +12,7 @@ from everseg_cascade.hardware import Hardware
 from everseg_cascade.images import Photo, naming
 from everseg_cascade.view import View
 from everseg_training.cache import CachedRuntime
-from everseg_training.parallel import map_ahead
-from everseg_training.progress import track
+from everseg_training.progress import track_map
 
 
 def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
@@ -32,8 +31,7 @@ def look_at_files(
 ) -> Iterable[View]:
     """As many at once as keep the runtime busy: one a core, or enough to fill a GPU's batches."""
     threads = engine.runtime.concurrency
-    views = map_ahead(lambda path: look_at_file(engine, path, patches)[1], paths, threads)
-    return track(views, description, len(paths))
+    return track_map(lambda p: look_at_file(engine, p, patches)[1], paths, description, threads)
 
 
 def look_at_image(engine: Engine, image: Image.Image, patches: int) -> View:
