@@ -1,28 +1,31 @@
-"""A layer's arbiter: a linear classifier over its classes, fitted on their sketches alone."""
+"""A layer's arbiter: a linear discriminant for each class, fitted on the sketches alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.arrays import Floats, softmax, unit
+from everseg_cascade.arrays import Floats
 from everseg_cascade.classfile import ClassFile
 from everseg_cascade.names import name_key
 from everseg_cascade.reference import Reference
+from everseg_cascade.sketch import Sketch
+from everseg_cascade.view import View
 
-_BACKGROUND_POOL = 16_384
-_FOREIGN_COSINE = 0.3
-_STEPS = 60
-_BATCH = 512
+_POOL = 12_288
+"""The patches kept from inside all the sketches together, and as many from outside."""
+_REFERENCE_PATCHES = 1024
+"""How many patches of background the reference photos count for."""
+_RIDGE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Arbiter:
-    """Row 0 is the background; the classes follow in the order of their name keys."""
+    """One row a class, in the order of their name keys."""
 
     weight: Floats
-    """(1 + classes, width)"""
+    """(classes, width)"""
     bias: Floats
 
     @classmethod
@@ -32,41 +35,42 @@ class Arbiter:
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in vars(self).items()})
 
+    def support(self, view: View, rows: Sequence[int]) -> Floats:
+        """(rows, patches): about 1 on a class, and 0 on the background and on other classes."""
+        support = view.tokens @ self.weight[list(rows)].T + self.bias[list(rows)]
+        return np.asarray((support + view.affinity @ support).T / 2, np.float32)
+
 
 def fit_arbiter(files: Sequence[ClassFile], reference: Reference) -> Arbiter:
     """`files` are the classes of one layer that have a head, in any order."""
-    rng = np.random.default_rng(0)
-    sketches = [file.sketch() for file in sorted(files, key=lambda f: name_key(f.card.name))]
-    templates = unit(np.stack([reference.whiten(s.inside).mean(0) for s in sketches]))
-    quota = max(_BACKGROUND_POOL // len(sketches), 1)
-    background = []
-    for index, sketch in enumerate(sketches):
-        # One class's background may be another class.
-        matches = reference.whiten(sketch.outside[:quota]) @ templates.T
-        matches[:, index] = 0
-        background.append(sketch.outside[:quota][matches.max(1) < _FOREIGN_COSINE])
-    groups = [np.concatenate([*background, reference.mean[None]]), *(s.inside for s in sketches)]
+    ordered = sorted(files, key=lambda file: name_key(file.card.name))
+    return fit_sketches((file.sketch() for file in ordered), len(ordered), reference)
 
-    means = np.stack([group.mean(0) for group in groups])
-    residuals = np.concatenate([g[:quota] - mean for g, mean in zip(groups, means, strict=True)])
-    scatter = residuals.T @ residuals / len(residuals)
-    scatter += (
-        np.eye(len(scatter), dtype=np.float32) * 0.1 * np.trace(reference.covariance) / len(scatter)
-    )
-    weight = np.linalg.solve(scatter, means.T).T / 10
-    parameters = np.hstack([weight, -0.5 * (weight * means).sum(1, keepdims=True)])
 
-    tokens = np.concatenate(groups)
-    labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    momentum, variance = np.zeros_like(parameters), np.zeros_like(parameters)
-    for step in range(1, _STEPS + 1):
-        batch = rng.integers(len(tokens), size=_BATCH)
-        inputs = np.hstack([tokens[batch], np.ones((_BATCH, 1), np.float32)])
-        errors = softmax(inputs @ parameters.T) - 0.05 / len(groups)
-        errors[np.arange(_BATCH), labels[batch]] -= 0.95
-        gradient = errors.T @ inputs / _BATCH
-        momentum += 0.1 * (gradient - momentum)
-        variance += 0.001 * (gradient**2 - variance)
-        rate = 5e-3 * (1 - step / _STEPS) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        parameters -= rate * momentum / (np.sqrt(variance) + 1e-8)
-    return Arbiter(parameters[:, :-1], parameters[:, -1])
+def fit_sketches(sketches: Iterable[Sketch], count: int, reference: Reference) -> Arbiter:
+    """Holds one of the `count` sketches at a time, and a bounded sample of the rest."""
+    quota = max(_POOL // count, 1)
+    centres, insides, outsides = [], [], []
+    for sketch in sketches:
+        centres.append(sketch.inside.mean(0) - reference.mean)
+        insides.append(_sample(sketch.inside, quota) - reference.mean)
+        outsides.append(_sample(sketch.outside, quota) - reference.mean)
+    means, inside, outside = np.stack(centres), np.concatenate(insides), np.concatenate(outsides)
+    total = len(inside) + len(outside) + _REFERENCE_PATCHES
+    centre = (inside.sum(0) + outside.sum(0)) / total
+    products = inside.T @ inside + outside.T @ outside + _REFERENCE_PATCHES * reference.covariance
+    scatter = products / total - np.outer(centre, centre)
+    scatter += _RIDGE * np.eye(len(scatter)) * np.trace(reference.covariance) / len(scatter)
+    # Ridge regression of each class against all else. One class's background may be another class;
+    # that does no harm, since the background enters only through its mean and the shared scatter.
+    weight = np.linalg.solve(scatter, (means - centre).T).T
+    # Scaled by the class's own mean, so that support reads the same among 2 classes or 10,000.
+    background = outside.sum(0) / (len(outside) + _REFERENCE_PATCHES)
+    weight /= np.maximum(np.einsum("cd,cd->c", weight, means - background), 1e-3)[:, None]
+    bias = -weight @ (background + reference.mean)
+    return Arbiter(weight.astype(np.float32), bias.astype(np.float32))
+
+
+def _sample(patches: Floats, quota: int) -> Floats:
+    count = min(quota, len(patches))
+    return patches[np.arange(count) * len(patches) // count]

@@ -5,10 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from everseg_cascade.arbiter import Arbiter
-from everseg_cascade.arrays import logit, sigmoid, softmax, top_mean
+from everseg_cascade.arrays import Floats, logit, sigmoid, softmax, top_mean
 from everseg_cascade.claims import Claim, Member, Verdict
 from everseg_cascade.names import name_key
 from everseg_cascade.view import View
+
+_SHARPNESS = 8
+"""Turns a difference in support into log odds."""
+_BACKGROUND_SUPPORT = 0.4
+
+# A logistic regression on the columns of `signs`, the same for every class. It was fitted on
+# held-out training photos of several datasets, for classes both alone and among rivals.
+_SIGN_WEIGHTS = np.array([0.63, 1.64, 0.35, 1.9], np.float32)
+_SIGN_BIAS = -3.5
 
 
 class Layer:
@@ -16,26 +25,39 @@ class Layer:
 
     def __init__(self, members: Sequence[Member], arbiter: Arbiter) -> None:
         ordered = sorted(members, key=lambda member: name_key(member.name))
-        self._rows = {member.id: row for row, member in enumerate(ordered, 1)}
+        self._rows = {member.id: row for row, member in enumerate(ordered)}
         self._arbiter = arbiter
 
     def arbitrate(self, claims: Sequence[Claim], view: View) -> list[Verdict]:
         """One verdict a claim, in order. It may withdraw a claim, and never invents one."""
-        rows = [0, *(self._rows[claim.member.id] for claim in claims)]
-        ranks = view.affinity @ (
-            view.tokens @ self._arbiter.weight[rows].T + self._arbiter.bias[rows]
-        )
-        shares = softmax(ranks).T[1:]
-        verdicts = []
-        for claim, share, rank in zip(claims, shares, ranks.T[1:], strict=True):
-            own = sigmoid(claim.logits)
-            agreement = top_mean(share * own, 8) + (share * own**2).sum() / max(
-                (own**2).sum(), 1e-6
-            )
-            confidence = float(agreement + 2 * claim.score) / 4
-            logits = np.minimum(claim.logits, claim.logits + logit(share) / 2)
-            passes = claim.score > 0.5 if len(self._rows) == 1 else confidence > 0.5
-            verdicts.append(
-                Verdict(claim, confidence, passes and bool((logits > 0).any()), logits, rank)
-            )
-        return verdicts
+        support = self._arbiter.support(view, [self._rows[claim.member.id] for claim in claims])
+        own = np.stack([claim.logits for claim in claims])
+        confidences = confidence([claim.score for claim in claims], own, support)
+        return [
+            Verdict(claim, float(sure), bool(sure > 0.5), logits, rank)
+            for claim, sure, logits, rank in zip(claims, confidences, own, support, strict=True)
+        ]
+
+
+def confidence(scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
+    """(claims,): the probability that each is in the image. The arrays are (claims, patches)."""
+    sure = sigmoid(signs(scores, logits, support) @ _SIGN_WEIGHTS + np.float32(_SIGN_BIAS))
+    # A class that claims no patch is not present, whatever else speaks for it.
+    return np.asarray(np.where(logits.max(1) > 0, sure, sure / 2), np.float32)
+
+
+def signs(scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
+    """(claims, signs): what the router, the head and the arbiter each make of a claim."""
+    belief = sigmoid(logits)
+    region = belief**2 + np.float32(1e-9)
+    region /= region.sum(1, keepdims=True)
+    background = np.full_like(support[:1], _BACKGROUND_SUPPORT)
+    among_rivals = softmax(_SHARPNESS * support.T).T
+    among_all = softmax(_SHARPNESS * np.concatenate([support, background]).T).T[:-1]
+    columns = [
+        np.clip(logit(np.array(scores, np.float32)), -5, 5),
+        top_mean(support * belief, 4),
+        (region * among_rivals).sum(1),
+        (region * among_all).sum(1),
+    ]
+    return np.stack(columns, 1)

@@ -47,6 +47,12 @@ class Reference:
         return unit((tokens - self.mean) @ self._whitening)
 
     @cached_property
+    def whitened_covariance(self) -> Floats:
+        """(width, width): of what `whiten` gives for ordinary photos, whose mean is near zero."""
+        covariance = self._whitening @ self.covariance @ self._whitening
+        return np.asarray(covariance / np.trace(covariance), np.float32)
+
+    @cached_property
     def _whitening(self) -> Floats:
         values, vectors = np.linalg.eigh(self.covariance.astype(np.float64))
         shrunk = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean()

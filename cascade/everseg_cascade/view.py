@@ -3,12 +3,16 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from everseg_cascade.arrays import Floats, softmax
+from everseg_cascade.arrays import Floats, Ints, softmax, unit
 from everseg_cascade.backbone import Features
 from everseg_cascade.reference import Reference
 
-_AFFINITY_TEMPERATURE = 0.1
+_AFFINITY_SHARPNESS = 10
+_REACH = 2
+_NEIGHBOUR_SHARPNESS = 3
+_DISTANCE_COST = 0.15
 
 
 class View:
@@ -31,6 +35,44 @@ class View:
         return self.reference.whiten(self.tokens)
 
     @cached_property
+    def texture(self) -> Floats:
+        """(patches, middle width), each of length one: how a patch stands out in this image."""
+        middle = self.features.middle.reshape(len(self.tokens), -1).astype(np.float32)
+        middle -= middle.mean(0)
+        middle /= np.sqrt(np.einsum("pd,pd->d", middle, middle)) + np.float32(1e-6)
+        return unit(middle)
+
+    @cached_property
     def affinity(self) -> Floats:
         """(patches, patches). Multiplying by it averages each patch with those that look alike."""
-        return softmax(self.whitened @ self.whitened.T / np.float32(_AFFINITY_TEMPERATURE))
+        # In place, and with no maximum taken off first, since cosines are bounded.
+        weights: Floats = self.whitened @ self.whitened.T
+        weights *= _AFFINITY_SHARPNESS
+        np.exp(weights, out=weights)
+        weights /= weights.sum(1, keepdims=True)
+        return weights
+
+    def blur(self, values: Floats) -> Floats:
+        """(patches, ...) averaged over a Gaussian window of five patches by five."""
+        field = values.reshape(*self.grid, -1)
+        for _ in range(4):
+            padded = np.concatenate([field[:1], field, field[-1:]])
+            field = (padded[:-2] + 2 * padded[1:-1] + padded[2:]).swapaxes(0, 1) / 4
+        return field.reshape(values.shape)
+
+    def smooth(self, values: Floats) -> Floats:
+        """(patches,) averaged over nearby patches of a like texture, so that edges stay put."""
+        indices, weights = self._neighbours
+        return np.asarray(np.einsum("pn,pn->p", weights, values[indices]), np.float32)
+
+    @cached_property
+    def _neighbours(self) -> tuple[Ints, Floats]:
+        """Indices and weights, each (patches, window)."""
+        side = 2 * _REACH + 1
+        places = np.pad(np.arange(len(self.tokens)).reshape(self.grid), _REACH, mode="edge")
+        indices = sliding_window_view(places, (side, side)).reshape(-1, side * side)
+        windows = sliding_window_view(self.texture[places], (side, side), axis=(0, 1))
+        cosines = np.einsum("rcd,rcdij->rcij", self.texture.reshape(*self.grid, -1), windows)
+        squares = np.arange(-_REACH, _REACH + 1, dtype=np.float32) ** 2
+        likeness = _NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COST * np.add.outer(squares, squares)
+        return indices, softmax(likeness.reshape(indices.shape))

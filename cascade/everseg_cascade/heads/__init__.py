@@ -5,7 +5,7 @@ from typing import Protocol, Self
 from everseg_cascade.arrays import Floats
 from everseg_cascade.backbone import NetworkSpec
 from everseg_cascade.heads.aspp import AsppHead
-from everseg_cascade.heads.mlp import MlpHead
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.tensors import Tensors
 from everseg_cascade.view import View
 
@@ -24,4 +24,4 @@ class Head(Protocol):
         ...
 
 
-HEAD_KINDS: dict[str, type[Head]] = {"mlp": MlpHead, "aspp": AsppHead}
+HEAD_KINDS: dict[str, type[Head]] = {"ridge": RidgeHead, "aspp": AsppHead}

@@ -11,7 +11,7 @@ from everseg_cascade.backbone import NetworkSpec
 from everseg_cascade.tensors import Tensors, take
 from everseg_cascade.view import View
 
-TOP_PATCHES = 8
+TOP_PATCHES = 4
 
 # Unit vectors scaled by this and rounded have dot products under 2**24, which float32 sums exactly
 # in any order. So a score is the same to the bit however many routers share the matrix product.

@@ -4,6 +4,8 @@ import argparse
 import shutil
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from everseg_cascade.hardware import Hardware, Precision
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.datasets import open_dataset
@@ -21,6 +23,7 @@ def main() -> None:
         "--voc", type=Path, help="VOC2012: rebuild the classes from its train split"
     )
     arguments = parser.parse_args()
+    threadpool_limits(1, "blas")  # as the command line does, so that both give the same files
     hardware = Hardware(precision=Precision.FP32)
     if arguments.photos:
         for name in arguments.backbone or [DEFAULT_BACKBONE, "dinov2-base"]:

@@ -1,0 +1,182 @@
+"""From shots to a router, a head and a sketch: from all of them, and without each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, Ints, unit
+from everseg_cascade.heads.ridge import RidgeHead
+from everseg_cascade.reference import Reference
+from everseg_cascade.routers.template import TemplateRouter
+from everseg_cascade.sketch import Sketch
+from everseg_cascade.view import View
+from everseg_training.learners.default.regression import Moments
+from everseg_training.learners.default.shots import Shot
+
+_ROWS = 16_384
+_ROWS_A_PHOTO = 128
+"""At least, where there are so many photos that `_ROWS` would leave each with fewer."""
+_TEXTURE_SCALE = 0.5
+_HEAD_RIDGES = (2e-3, 5e-4)
+"""The first serves where nothing can be held out."""
+
+_ROUTER_RIDGE = 2e-3
+_REFERENCE_WEIGHT = 4
+_NEGATIVE_WEIGHT = 0.5
+_HARD_PATCHES = 8
+_TEMPLATE_WEIGHT = 1.0
+
+_SKETCH_PATCHES = 768
+_SKETCH_BYTES = 900_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    router: TemplateRouter
+    head: RidgeHead
+    sketch: Sketch
+    familiar: float
+    """The router's output for a typical patch of the class, among those it was fitted on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    whole: Model
+    without: dict[int, Model]
+    """By the fold that was held out. Empty for a single photo."""
+    ridge: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Patches:
+    """A weighted sample. Every array has one row a patch."""
+
+    tokens: Floats
+    share: Floats
+    weight: Floats
+    fold: Ints
+
+    def outside_fold(self, fold: int | None) -> "_Patches":
+        kept = self.fold != fold
+        return _Patches(*(array[kept] for array in vars(self).values()))
+
+
+def fit_models(
+    shots: Sequence[Shot], negatives: Sequence[Shot], reference: Reference, seed: int
+) -> Models:
+    """Negative photos teach the router and the sketch. They would make the head timid."""
+    rng = np.random.default_rng(seed)
+    patches, moments = _sample(shots, reference, rng)
+    total = sum(moments.values(), start=Moments(np.zeros((), np.float32)))
+    folds = sorted({shot.fold for shot in shots if shot.share.any()})
+    folds = folds if len(folds) > 1 else []
+    solutions = {r: {f: (total - moments[f]).solve(r) for f in folds} for r in _HEAD_RIDGES}
+    ridge = min(_HEAD_RIDGES, key=lambda r: sum(moments[f].error(solutions[r][f]) for f in folds))
+    width = len(reference.mean)
+    centres = [_centre(shot, reference) for shot in shots]
+    hard = _hard_patches(negatives, unit(np.sum(centres, 0)), reference)
+
+    def model(fold: int | None, seen: Moments, solution: Floats) -> Model:
+        template = unit(
+            np.sum([c for c, s in zip(centres, shots, strict=True) if s.fold != fold], 0)
+        )
+        against, own = hard.outside_fold(fold), seen.first(width)
+        router = _router(own, template, against, reference)
+        head = RidgeHead(
+            solution[: 2 * width].reshape(2, width),
+            solution[2 * width : -1] * np.float32(_TEXTURE_SCALE),
+            solution[-1:],
+        )
+        sketch = _sketch(patches.outside_fold(fold), against, rng)
+        return Model(router, head, sketch, float(router.template @ own.positive_mean()))
+
+    without = {f: model(f, total - moments[f], solutions[ridge][f]) for f in folds}
+    return Models(model(None, total, total.solve(ridge)), without, ridge)
+
+
+def _sample(
+    shots: Sequence[Shot], reference: Reference, rng: np.random.Generator
+) -> tuple[_Patches, dict[int, Moments]]:
+    """Patches of all the shots, and by fold the moments of the head's inputs there."""
+    weights = _weights(shots)
+    rate = max(_ROWS, _ROWS_A_PHOTO * len(shots)) / sum(weight.sum() for weight in weights)
+    parts, moments = [], {}
+    for fold in sorted({shot.fold for shot in shots}):
+        rows = []
+        for shot, weight in zip(shots, weights, strict=True):
+            if shot.fold != fold:
+                continue
+            # A patch sure to be drawn keeps its weight; the rest stand for those passed over.
+            drawn = np.flatnonzero(rng.random(len(weight)) < rate * weight)
+            view = View(shot.features, reference)
+            forms = [view.whitened, view.blur(view.whitened), _TEXTURE_SCALE * view.texture]
+            labels = shot.share[drawn], np.maximum(rate * weight[drawn], 1)
+            rows.append((np.hstack([form[drawn] for form in forms]), *labels))
+            parts.append((view.tokens[drawn], *labels, np.full(len(drawn), fold)))
+        moments[fold] = Moments.of(*map(np.concatenate, zip(*rows, strict=True)))
+    return _Patches(*map(np.concatenate, zip(*parts, strict=True))), moments
+
+
+def _weights(shots: Sequence[Shot]) -> list[Floats]:
+    """(patches,) a shot. A rare class, and a small instance, count for more than their area."""
+    areas = np.array([shot.share.sum() for shot in shots])
+    boosts = (areas + 4) ** -0.4
+    boosts *= areas.sum() / (boosts @ areas)
+    prior = np.clip(areas.sum() / sum(len(shot.share) for shot in shots), 1e-6, 0.99)
+    inside, outside = (boosts / np.sqrt(prior)).tolist(), float(1 / np.sqrt(1 - prior))
+    return [
+        shot.labelled * (boost * shot.share + outside * (1 - shot.share))
+        for shot, boost in zip(shots, inside, strict=True)
+    ]
+
+
+def _centre(shot: Shot, reference: Reference) -> Floats:
+    """(width,): the direction of the class's whitened patches; zero where it has none."""
+    on = np.flatnonzero(shot.share)
+    tokens = shot.features.patches.reshape(len(shot.share), -1)[on].astype(np.float32)
+    return unit((shot.share * shot.labelled)[on] @ reference.whiten(tokens))
+
+
+def _hard_patches(negatives: Sequence[Shot], template: Floats, reference: Reference) -> _Patches:
+    """Those most like the class. A photo of something very like it gives more than its share."""
+    tokens, likeness, folds = [np.zeros((0, len(template)), np.float32)], [np.zeros(0)], []
+    for shot in negatives:
+        view = View(shot.features, reference)
+        cosines = view.whitened @ template
+        best = np.argsort(cosines)[-3 * _HARD_PATCHES :]
+        tokens.append(view.tokens[best])
+        likeness.append(cosines[best])
+        folds += [shot.fold] * len(best)
+    kept = np.argsort(-np.concatenate(likeness))[: _HARD_PATCHES * len(negatives)]
+    nothing = np.zeros(len(kept), np.float32)
+    return _Patches(np.concatenate(tokens)[kept], nothing, nothing + 1, np.array(folds, int)[kept])
+
+
+def _router(own: Moments, template: Floats, hard: _Patches, reference: Reference) -> TemplateRouter:
+    """The class's mean patch, which generalises, plus a discriminant, which refuses look-alikes."""
+    world = Moments.of_background(reference.whitened_covariance).weighing(_REFERENCE_WEIGHT)
+    rivals = Moments.of(reference.whiten(hard.tokens), hard.share, hard.weight)
+    # A handful of negatives must not count for as much as a full set.
+    rivals = rivals.weighing(_NEGATIVE_WEIGHT * min(len(hard.tokens) / 256, 1))
+    discriminant = (own.weighing(1) + world + rivals).solve(_ROUTER_RIDGE)[:-1]
+    return TemplateRouter(unit(unit(discriminant) + np.float32(_TEMPLATE_WEIGHT) * template))
+
+
+def _sketch(patches: _Patches, hard: _Patches, rng: np.random.Generator) -> Sketch:
+    count = min(_SKETCH_PATCHES, _SKETCH_BYTES // patches.tokens.shape[1])
+
+    def draw(pool: _Patches, odds: Floats, wanted: int) -> Floats:
+        """Without replacement, since a patch drawn twice tells the arbiter nothing new."""
+        keys = rng.exponential(size=len(odds)) / np.maximum(odds, 1e-30)
+        return pool.tokens[np.argsort(keys)[: min(wanted, np.count_nonzero(odds))]]
+
+    # Relative to the extremes: a thin class fills no patch, and a backdrop may leave none empty.
+    share, weight = patches.share, patches.weight
+    inside = draw(
+        patches, weight * (share >= 0.6 * np.quantile(share[share > 0], 0.9)), count * 2 // 5
+    )
+    rivals = draw(hard, hard.weight, count // 6)
+    empty = share <= share.min() + 0.05
+    outside = draw(patches, weight * empty, count - len(inside) - len(rivals))
+    return Sketch(inside, np.concatenate([outside, rivals]))

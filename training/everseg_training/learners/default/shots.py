@@ -1,0 +1,162 @@
+"""What the learner looks at: a lesson's photos, and the flips and crops that it makes of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image, ImageOps
+
+from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.backbone import Features
+from everseg_cascade.engine import Engine
+from everseg_cascade.images import Photo, Size, naming
+from everseg_training.features import look_at_file, look_at_image
+from everseg_training.lessons import Example, Lesson, Target
+from everseg_training.parallel import map_ahead
+from everseg_training.progress import track
+
+FOLDS = 4
+
+_MEMORY = 400 * 2**20
+"""For the features of the positives; the negatives get half as much again."""
+_MIN_NEGATIVES = 48
+_EMPTY_CROPS = 8
+_FLIPS = 30
+_ZOOMS = 16
+_ZOOM = 0.45
+_CELLS = 40
+_CROP_DETAIL = 3
+"""A crop gets this many times fewer patches than a photo, and costs that much less."""
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the photo's sides."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """One picture through the backbone, with its labels."""
+
+    image: Path
+    fold: int
+    """Shared by all the shots of one photo, so that they are held out together."""
+    features: Features
+    share: Floats
+    """(patches,): how much of each patch's labelled pixels the class covers."""
+    labelled: Floats
+    """(patches,): how much of each patch is not void."""
+    pixels: int = 0
+
+
+class Camera:
+    """Takes the shots of one lesson. Time and memory are bounded, however many photos it has."""
+
+    def __init__(self, lesson: Lesson, engine: Engine) -> None:
+        self._lesson, self._engine = lesson, engine
+        size = 2 * lesson.patches * (engine.network.width + engine.network.middle_width)
+        self._room = max(_MEMORY // size, 2 * FOLDS)
+        self._examples = lesson.positives[: self._room]
+
+    def positives(self) -> list[Shot]:
+        return self._take(self._photo, range(len(self._examples)), "photos")
+
+    def negatives(self) -> list[Shot]:
+        wanted = min(max(2 * len(self._examples), _MIN_NEGATIVES), self._room // 2)
+        count = min(wanted, len(self._lesson.negatives))
+        return self._take(self._negative, range(count), "negatives")
+
+    def empty_crops(self) -> list[Shot]:
+        """Parts of the photos that miss the class: negatives from its own domain."""
+        return self._take(self._empty_crop, range(_EMPTY_CROPS), "backgrounds")
+
+    def variations(self) -> list[Shot]:
+        """Mirror images, and close-ups of the class."""
+        flips = self._take(self._flip, range(min(len(self._examples), _FLIPS)), "flips")
+        zooms = range(min(4 * len(self._examples), _ZOOMS))
+        return flips + self._take(self._zoom, zooms, "close-ups")
+
+    def _take(self, shoot: Callable[[int], Shot | None], turns: range, what: str) -> list[Shot]:
+        shots = map_ahead(shoot, turns, self._engine.runtime.concurrency)
+        return [
+            shot
+            for shot in track(shots, f"{self._lesson.name}: {what}", len(turns))
+            if shot is not None
+        ]
+
+    def _photo(self, turn: int) -> Shot:
+        example, target = self._labelled(turn)
+        _, view = look_at_file(self._engine, example.image, self._lesson.patches)
+        share, labelled = target.on_grid(view.grid)
+        pixels = int(target.mask.sum())
+        return Shot(example.image, turn % FOLDS, view.features, share, labelled, pixels)
+
+    def _negative(self, turn: int) -> Shot:
+        path = self._lesson.negatives[turn]
+        _, view = look_at_file(self._engine, path, self._lesson.patches)
+        nothing = np.zeros(view.grid[0] * view.grid[1], np.float32)
+        return Shot(path, turn % FOLDS, view.features, nothing, nothing + 1)
+
+    def _flip(self, turn: int) -> Shot:
+        return self._crop(turn, self._labelled(turn)[1], (0, 0, 1, 1), self._lesson.patches)
+
+    def _zoom(self, turn: int) -> Shot:
+        target, rng = self._labelled(turn)[1], self._rng(turn)
+        rows, columns = np.nonzero(_coarse(target.mask))
+        cell = rng.integers(len(rows))
+        spot = (np.array([columns[cell], rows[cell]]) + 0.5) / _CELLS
+        left, top = np.clip(spot - _ZOOM * rng.uniform(0.2, 0.8, 2), 0, 1 - _ZOOM).tolist()
+        box = (left, top, left + _ZOOM, top + _ZOOM)
+        return self._crop(turn, target, box, self._lesson.patches // _CROP_DETAIL)
+
+    def _empty_crop(self, turn: int) -> Shot | None:
+        target = self._labelled(turn)[1]
+        box = empty_box(target.mask, self._rng(turn))
+        return box and self._crop(turn, target, box, self._lesson.patches // _CROP_DETAIL)
+
+    def _crop(self, turn: int, target: Target, box: Box, patches: int) -> Shot:
+        """The mirror image of a part of a photo."""
+        index = turn % len(self._examples)
+        path = self._examples[index].image
+        photo = Photo.from_path(path)
+        width, height = self._engine.network.geometry.input_size(photo.size, patches)
+        scale = 1 / (box[2] - box[0])
+        with naming(path):
+            image = photo.decode(at_least=Size(int(width * scale), int(height * scale)))
+        image = ImageOps.mirror(image.crop(pixel_box(box, Size(*image.size))))
+        view = look_at_image(self._engine, image, patches)
+        left, top, right, bottom = pixel_box(box, Size(*target.mask.shape[::-1]))
+        mask, void = (m[top:bottom, left:right][:, ::-1] for m in (target.mask, target.void))
+        return Shot(path, index % FOLDS, view.features, *Target(mask, void).on_grid(view.grid))
+
+    def _labelled(self, turn: int) -> tuple[Example, Target]:
+        example = self._examples[turn % len(self._examples)]
+        assert example.read_target is not None
+        return example, example.read_target()
+
+    def _rng(self, turn: int) -> np.random.Generator:
+        """One a turn, since shots are taken on several threads."""
+        return np.random.default_rng([self._lesson.seed, turn])
+
+
+def empty_box(mask: Bools, rng: np.random.Generator) -> Box | None:
+    """One of the largest boxes that miss the mask, from 60% of the photo's sides down to 30%."""
+    taken = _coarse(mask)
+    for side in (_CELLS * tenths // 10 for tenths in (6, 5, 4, 3)):
+        free = np.argwhere(~sliding_window_view(taken, (side, side)).any((2, 3)))
+        if len(free):
+            top, left = rng.choice(free).tolist()
+            return left / _CELLS, top / _CELLS, (left + side) / _CELLS, (top + side) / _CELLS
+    return None
+
+
+def pixel_box(box: Box, size: Size) -> tuple[int, int, int, int]:
+    """Never empty, however small the photo."""
+    left, top, right, bottom = (int(s * side) for s, side in zip(box, size * 2, strict=True))
+    return left, top, max(right, left + 1), max(bottom, top + 1)
+
+
+def _coarse(mask: Bools) -> Bools:
+    """(_CELLS, _CELLS): the cells that the mask touches."""
+    image = Image.fromarray(mask.astype(np.float32))
+    return np.asarray(image.resize((_CELLS, _CELLS), Image.Resampling.BOX)) > 0
