@@ -42,7 +42,7 @@ def excluded_from_serving():
 
 
 class Stack:
-    """`http` and `admin` are clients of the proxy, and `replicas` of each replica, with the token."""
+    """`http` and `admin` are clients of the proxy; `replicas` has an admin client of each."""
 
     def __init__(self):
         for program in ("weed", "redis-server", "nginx"):
