@@ -81,7 +81,7 @@ def test_errors_keep_their_kind_and_code(server, client):
         client.tags(CAT, release=999)
     with pytest.raises(errors.NotFoundError, match="no class 'unicorn'"):
         client.remove("unicorn")
-    with pytest.raises(errors.NotFoundError, match="absent.everseg"):
+    with pytest.raises(errors.NotFoundError, match=r"absent\.everseg"):
         client.register("absent.everseg")
     with pytest.raises(errors.ParameterError, match="http://"):
         everseg.Client(server.url.removeprefix("http://"))

@@ -1,0 +1,51 @@
+// A file becomes a photo: an upright JPEG with no metadata, to show, to paint on and to keep.
+
+import * as api from "./api.js";
+import { crc32 } from "./crc32.js";
+import { h } from "./dom.js";
+import { Problem, complain, plainWords } from "./notices.js";
+
+// More than the backbone sees of a photo, even at high detail.
+const LONGEST_SIDE = 1600;
+
+const urls = new Map();
+
+/** Yields `{file, photo}` for each file that can be read, and complains of the others. */
+export async function* openPhotos(files) {
+  for (const file of files) {
+    try {
+      yield { file, photo: await openPhoto(file) };
+    } catch (error) {
+      complain(new Problem(`${file.name}: ${plainWords(error)}`));
+    }
+  }
+}
+
+export function urlOf(photo) {
+  if (!urls.has(photo.key)) urls.set(photo.key, URL.createObjectURL(photo.blob));
+  return urls.get(photo.key);
+}
+
+async function openPhoto(file) {
+  const own = (await readsAsServerDoes(file)) && (await createImageBitmap(file).catch(() => null));
+  const bitmap = own || (await createImageBitmap(await api.decoded(file)));
+  const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
+  const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.max(1, Math.round(side * scale)));
+  const canvas = h("canvas", { width, height });
+  const context = canvas.getContext("2d");
+  Object.assign(context, { fillStyle: "white", imageSmoothingQuality: "high" });
+  context.fillRect(0, 0, width, height);
+  context.drawImage(bitmap, 0, 0, width, height);
+  bitmap.close();
+  const blob = await new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.95));
+  const key = `${blob.size}-${crc32(new Uint8Array(await blob.arrayBuffer()))}`;
+  return { name: file.name, blob, width, height, key };
+}
+
+/** Browsers turn a JPEG upright. On other formats' rotation, and on 16 bits, they differ. */
+async function readsAsServerDoes(file) {
+  const head = new Uint8Array(await file.slice(0, 32).arrayBuffer());
+  if (head[0] === 0xff && head[1] === 0xd8) return true;
+  const isPlainPng = head[0] === 0x89 && head[1] === 0x50 && head[24] <= 8;
+  return isPlainPng && !(await file.text()).includes("eXIf");
+}

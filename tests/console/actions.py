@@ -1,0 +1,76 @@
+"""What a user does on the page."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from everseg_training.datasets import open_dataset
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def go(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+    page.get_by_role("heading", name=name, level=1).wait_for()
+
+
+def choose(page, name, *files):
+    with page.expect_file_chooser() as chooser:
+        button(page, name).click()
+    chooser.value.set_files(files)
+
+
+def saved(image, name, *, sideways=False):
+    """A file to choose. `sideways` stores it as a phone held upright does."""
+    exif, buffer = Image.Exif(), io.BytesIO()
+    buffer.name = name
+    if sideways:
+        image, exif[ExifTags.Base.Orientation] = image.transpose(Image.Transpose.ROTATE_90), 6
+    image.save(buffer, exif=exif)
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": buffer.getvalue()}
+
+
+def deliver(page, kind, name, data):
+    """Drop or paste a file."""
+    script = """([kind, name, data]) => {
+        const files = new DataTransfer();
+        files.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
+        dispatchEvent(kind === "drop" ? new DragEvent(kind, { dataTransfer: files })
+                                      : new ClipboardEvent(kind, { clipboardData: files }));
+    }"""
+    page.evaluate(script, [kind, name, base64.b64encode(data).decode()])
+
+
+def on_screen(page, points, width):
+    """Points of a photo that is `width` wide, where the painter shows them."""
+    painter = page.get_by_label("Painting area")
+    painter.scroll_into_view_if_needed()
+    box = painter.bounding_box()
+    return (np.array(points) * box["width"] / width + [box["x"], box["y"]]).tolist()
+
+
+def drag(page, points, width):
+    first, *rest = on_screen(page, points, width)
+    page.mouse.move(*first)
+    page.mouse.down()
+    for point in rest:
+        page.mouse.move(*point)
+    page.mouse.up()
+
+
+def kept_examples(page):
+    """(image, masks by class) of each example, as the trainer reads the console's zip."""
+    with page.expect_download() as download:
+        button(page, "Download examples").click()
+    file = download.value.path().with_suffix(".zip")
+    download.value.save_as(file)
+    with open_dataset(file) as dataset:
+        return [(np.asarray(Image.open(s.image)), s.read_masks().by_class) for s in dataset.samples]
+
+
+def iou(one, other):
+    return (one & other).sum() / (one | other).sum()
