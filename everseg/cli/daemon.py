@@ -22,7 +22,10 @@ RedisOption = Annotated[
     Option(envvar="EVERSEG_REDIS", help="A redis:// URL, to hear of changes at once."),
 ]
 PollOption = Annotated[
-    float, Option(envvar="EVERSEG_POLL", min=0.01, help="Seconds between looks at the registry.")
+    float,
+    Option(
+        envvar="EVERSEG_POLL", min=0.01, max=86400, help="Seconds between looks at the registry."
+    ),
 ]
 LogFormatOption = Annotated[
     LogFormat, Option(envvar="EVERSEG_LOG_FORMAT", help="auto is text on a terminal, else JSON.")

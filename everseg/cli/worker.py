@@ -29,6 +29,7 @@ def worker(
         Option(
             envvar="EVERSEG_LEASE",
             min=3,
+            max=86400,
             help="Take over a job whose worker has been silent for this many seconds.",
         ),
     ] = 10,

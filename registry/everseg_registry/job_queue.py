@@ -123,7 +123,10 @@ class JobQueue:
         return following
 
     def read_upload(self, job_id: str, file: BinaryIO) -> None:
-        self._store.read_into(_upload_key(job_id), file)
+        try:
+            self._store.read_into(_upload_key(job_id), file)
+        except FileNotFoundError as error:
+            raise DamagedError(f"{_upload_key(job_id)} is missing") from error
 
     def clear(self, job_id: str) -> None:
         """No image is kept once its job has ended."""

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 
 from everseg_cascade.card import Card, Frozen
 from everseg_registry.errors import DamagedError
@@ -80,5 +81,11 @@ def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
     releases = []
     for number in registry.numbers()[-(last or 0) :]:
         with suppress(DamagedError):
-            releases.append(describe(registry.release(number)))
+            releases.append(_described(registry, number))
     return ReleaseList(releases=releases)
+
+
+@lru_cache(maxsize=20_000)
+def _described(registry: Registry, number: int) -> ReleaseInfo:
+    """Releases never change, and on S3 each costs a request."""
+    return describe(registry.release(number))

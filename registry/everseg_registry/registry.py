@@ -15,6 +15,7 @@ from cachetools import LRUCache
 
 from everseg_cascade.arbiter import fit_arbiter
 from everseg_cascade.backbone import BackboneFiles
+from everseg_cascade.card import Card
 from everseg_cascade.classfile import ClassFile
 from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
 from everseg_cascade.images import naming
@@ -222,7 +223,7 @@ class Registry:
         self, base: Release, classes: Sequence[Addition], *, replace: bool
     ) -> Callable[[Draft], None]:
         """Check the files, and return the edit that adds them."""
-        checked = {}
+        checked: dict[str, tuple[Card, str, Addition]] = {}
         for addition in classes:
             with naming(addition.source):
                 backbone = base.backbone

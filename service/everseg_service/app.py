@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 
 from everseg_registry.hints import Topic
 from everseg_service import console, protocols
-from everseg_service.auth import KEY_SCHEME, require_key
+from everseg_service.auth import key_guard
 from everseg_service.errors import failures, handle_errors
 from everseg_service.middleware import EveryRequest
 from everseg_service.replica import Replica
@@ -30,7 +30,7 @@ def create_app(replica: Replica) -> FastAPI:
 
     app = FastAPI(title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None)
     app.state.replica = replica
-    keyed = [Depends(KEY_SCHEME), Depends(require_key)] if replica.settings.api_keys else []
+    keyed = key_guard(replica.settings)
     for module in (inference, catalogue):
         app.include_router(module.router, dependencies=keyed, responses=failures(401))
     for module in (admin, jobs, health):

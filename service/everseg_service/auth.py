@@ -2,15 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, params
 from fastapi.security import HTTPBearer
 
 from everseg_service.replica import ThisReplica
+from everseg_service.settings import Settings
 from everseg_service.tokens import check_admin, check_key
 
 # These two only describe the header in the OpenAPI schema.
 _ADMIN_SCHEME = HTTPBearer(scheme_name="admin", auto_error=False)
-KEY_SCHEME = HTTPBearer(scheme_name="key", auto_error=False)
+_KEY_SCHEME = HTTPBearer(scheme_name="key", auto_error=False)
 
 
 async def require_admin(
@@ -22,3 +23,8 @@ async def require_admin(
 async def require_key(request: Request, replica: ThisReplica) -> None:
     """An API key or the admin token, as Bearer or as Basic's password, if the server has keys."""
     check_key(request, replica.settings)
+
+
+def key_guard(settings: Settings) -> list[params.Depends]:
+    """A router's dependencies, so that the schema asks for a key only where the server does."""
+    return [params.Depends(_KEY_SCHEME), params.Depends(require_key)] if settings.api_keys else []

@@ -1,5 +1,6 @@
 """The one place where errors become HTTP statuses."""
 
+import errno
 from http import HTTPStatus
 from typing import Any
 
@@ -11,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from everseg_cascade import errors
+from everseg_registry.errors import StorageError
 
 STATUSES: dict[type[errors.Error], int] = {
     errors.UnreadableError: 400,
@@ -55,6 +57,9 @@ async def respond(request: Request, error: Exception) -> JSONResponse:
             code = HTTPStatus(status).name.lower()
         case ClientDisconnect():
             status, message, code = 400, "the client went away", "client_gone"
+        case OSError(errno=errno.ENOSPC):
+            status, message, code = 503, "the server's disk is full", StorageError.code
+            headers = _HEADERS[status]
         case _:
             status, message, code = 500, "internal error; the server's log has more", "internal"
     request.state.code = code

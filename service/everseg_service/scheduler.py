@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
@@ -87,9 +87,8 @@ class Scheduler:
         entry = asyncio.ensure_future(lane.acquire())
         try:
             seconds = max(place.deadline - asyncio.get_running_loop().time(), 0)
-            await asyncio.wait(
-                [entry, place.gone], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
-            )
+            either: list[asyncio.Future[Any]] = [entry, place.gone]
+            await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if place.gone.done():
                 raise ClientDisconnect
             if not entry.done():

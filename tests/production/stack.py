@@ -19,8 +19,8 @@ from unittest import mock
 import httpx
 import psutil
 
+from everseg_registry.local_cache import cache_folder
 from everseg_registry.registry import Registry
-from everseg_training.cache import cache_folder
 from tests.support import ROOT, eventually, need
 from tests.support.processes import EVERSEG, TOKEN
 

@@ -52,6 +52,7 @@ class Worker:
 
     def _run(self) -> None:
         self._registry.hints.listen(Topic.JOBS, self._wake, self._stop)
+        logger.info("taking training jobs from %s", self._registry.store.location)
         reported = None
         while not self._stop.is_set():
             self._wake.clear()

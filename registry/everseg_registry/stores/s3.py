@@ -1,23 +1,21 @@
 """A registry on S3. boto3 finds the endpoint and the credentials, as it does for any program."""
 
 import hashlib
-import os
 import random
 import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import boto3
-import platformdirs
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from everseg_cascade.errors import ParameterError
 from everseg_registry.errors import StorageError
+from everseg_registry.local_cache import cache_folder
 from everseg_registry.stores.folder import FolderStore
 
 _CONFIG = Config(
@@ -45,10 +43,8 @@ class S3Store:
         except (BotoCoreError, ValueError) as error:
             raise ParameterError(f"{location}: {error}") from error
         place = f"{self._s3.meta.endpoint_url}/{self._bucket}/{self._prefix}"
-        cache = Path(os.environ.get("EVERSEG_CACHE") or platformdirs.user_cache_dir("everseg"))
-        self.local = FolderStore(
-            cache / "mirrors" / hashlib.sha256(place.encode()).hexdigest()[:16]
-        )
+        name = hashlib.sha256(place.encode()).hexdigest()[:16]
+        self.local = FolderStore(cache_folder() / "mirrors" / name)
 
     def prepare(self) -> None:
         """Some servers ignore `If-None-Match`, or honour it only when writers take turns."""

@@ -95,9 +95,10 @@ def _options(request: Request, form: FormData) -> JobOptions:
 
 
 def _submit(replica: Replica, dataset: BinaryIO, options: JobOptions) -> Job:
-    if not zipfile.is_zipfile(dataset):
-        raise UnreadableError("the dataset is not a zip, or the zip is cut short")
-    return replica.jobs.submit(dataset, options)
+    with suppress(zipfile.BadZipFile):  # one part of a split archive
+        if zipfile.is_zipfile(dataset):
+            return replica.jobs.submit(dataset, options)
+    raise UnreadableError("the dataset is not a zip, or not the whole of one")
 
 
 def _catch_up(replica: Replica, *jobs: Job) -> None:
