@@ -5,7 +5,11 @@ from tests.support.processes import run, run_json
 from tests.support.shapes import scene
 
 COMMAND = ("benchmark", "segmentation")
-TABLE = "Idx\tRatio\tTrain\tVal\tName\n1\t0.8\t4\t2\twall\n2\t0.1\t3\t1\tball, globe\n3\t0.1\t2\t2\tcrate\n"
+TABLE = """Idx\tRatio\tTrain\tVal\tName
+1\t0.8\t4\t2\twall
+2\t0.1\t3\t1\tball, globe
+3\t0.1\t2\t2\tcrate
+"""
 
 
 @pytest.fixture

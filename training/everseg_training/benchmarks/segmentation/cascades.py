@@ -20,6 +20,7 @@ from everseg_cascade.rle import Rle
 from everseg_cascade.view import View
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
+from everseg_training.benchmarks.segmentation.protocol import Step
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import LOOSE, Ablation, Variant
 from everseg_training.learners import learner_for
@@ -35,7 +36,11 @@ class _Replay(Cascade):
     def score(self, view: View) -> Scores:
         assert isinstance(view, Case)
         fresh = cache(partial(super().score, view))
-        return {m: view.recall(("score", m.digest), lambda m=m: fresh()[m]) for m in self.members}
+
+        def score_of(member: Member) -> float:
+            return view.recall(("score", member.digest), lambda: fresh()[member])
+
+        return {member: score_of(member) for member in self.members}
 
     def run_heads(self, routed: Scores, view: View) -> list[Claim]:
         assert isinstance(view, Case)
@@ -125,9 +130,11 @@ def cascade_models(variant: Variant, training: Training) -> list[CascadeModel]:
     """One a step. A class is learned only if no run has had the same lesson before."""
     engine, near_ood = training.engine, variant.ablation is not Ablation.NO_NEAR_OOD
     paths = {}
-    lessons = [(step, name) for step in range(len(training.steps)) for name in training.new(step)]
+    lessons = [(step, name) for step in training.steps for name in step.new]
     for step, name in track(lessons, f"Learning {variant.label}"):
-        work = training.work(step).under(variant.method, near_ood, name)
+        work = training.checkpoints.under(training.digests[step]).under(
+            variant.method, near_ood, name
+        )
         learn = partial(_learn, variant, training, step, name)
         paths[name] = work.file(file_stem(name) + SUFFIX, learn)
     members = [_member(path, index, engine) for index, path in enumerate(paths.values(), 1)]
@@ -140,8 +147,8 @@ def cascade_models(variant: Variant, training: Training) -> list[CascadeModel]:
     return models
 
 
-def _learn(variant: Variant, training: Training, step: int, name: str) -> bytes:
-    lesson = lesson_for(name, training.steps[step].images, training.recipe)
+def _learn(variant: Variant, training: Training, step: Step, name: str) -> bytes:
+    lesson = lesson_for(name, step.images, training.recipe)
     if variant.ablation is Ablation.NO_NEAR_OOD:
         learner = resolve_name(_WITHOUT_NEAR_OOD)
     else:

@@ -8,7 +8,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_training.datasets import Dataset
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     new: tuple[str, ...]
     known: tuple[str, ...]

@@ -116,7 +116,7 @@ def joint_models(training: Training) -> list[SharedModel]:
 def finetuned_models(training: Training) -> list[SharedModel]:
     models: list[SharedModel] = []
     work = training.checkpoints.under(code_digest(__name__))
-    for step, images in zip(track(training.steps, "Fine-tuning"), training.digests, strict=True):
+    for step, images in track(training.digests.items(), "Fine-tuning"):
         before = models[-1] if models else None
         train = partial(_train, before, step.images, step.new, step.known, training)
         file = work.under(before and before.weights, images, step.new).file("finetuned", train)
@@ -140,8 +140,8 @@ def _train(
         log_p = head(tokens.index_select(0, batch)).log_softmax(1)[:, rows]
         p = log_p.exp() * target.sum(1, keepdim=True)
         dice = (2 * (p * target).sum(0) + 1) / ((p + target).sum(0) + 1)
-        entropy: Tensor = -(target * log_p).sum() / target.sum().clamp(min=1)
-        return entropy + 1 - dice.mean()
+        total: Tensor = 1 - dice.mean() - (target * log_p).sum() / target.sum().clamp(min=1)
+        return total
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(training.recipe.seed)

@@ -22,14 +22,7 @@ class Training:
     options: SegmentOptions
     checkpoints: Checkpoints
 
-    def new(self, step: int) -> tuple[str, ...]:
-        return self.steps[step].new
-
-    def work(self, step: int) -> Checkpoints:
-        """For what is learned from one step's images, whichever protocol that step is part of."""
-        return self.checkpoints.under(self.digests[step])
-
     @cached_property
-    def digests(self) -> list[str]:
-        """Of each step's images."""
-        return [data_digest(step.images.samples) for step in self.steps]
+    def digests(self) -> dict[Step, str]:
+        """Of each step's images, so that protocols with a step in common share its classes."""
+        return {step: data_digest(step.images.samples) for step in self.steps}
