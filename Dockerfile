@@ -27,7 +27,8 @@ COPY --from=wheel /dist /dist
 RUN uv pip install --no-deps /dist/*.whl
 
 FROM build AS build-cuda
-RUN uv pip install -r pyproject.toml "onnxruntime-gpu[cuda,cudnn]"
+# Both must be CUDA 13 builds: those for 12 and 13 install cuDNN into one folder.
+RUN uv pip install -r pyproject.toml "torch>=2.11" "onnxruntime-gpu[cuda,cudnn]>=1.27"
 COPY --from=wheel /dist /dist
 RUN uv pip install --no-deps /dist/*.whl
 

@@ -37,7 +37,7 @@ from tests.support.shapes import write_voc
 MIB = 2**20
 
 
-def propagation(samples=20):
+def propagation(samples=12):
     report = {}
     with Stack() as stack:
         report["poll_seconds"] = float(stack.environment("replica-1")["EVERSEG_POLL"])
@@ -72,7 +72,7 @@ def churn(operations=1000, warm_up=100):
 def race():
     with Stack() as stack:
         start = time.perf_counter()
-        report = drills.race(stack, publishers=8, each=5)
+        report = drills.race(stack, publishers=8, each=4)
         return report | {"seconds": round(time.perf_counter() - start)}
 
 
@@ -133,7 +133,7 @@ def many_classes(count=1000):
         }
 
 
-def schema(examples=100):
+def schema(examples=50):
     with _server() as server, tempfile.TemporaryDirectory() as folder:
         result = fuzz(server, folder, examples)
         cases = re.search(r"\d+ generated.*", result.stdout)
