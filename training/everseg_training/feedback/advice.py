@@ -44,7 +44,8 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
         )
     if quality.false_alarms is None:
         advice.append(
-            "There were no photos without it, so its false alarms are unmeasured. "
+            f"There were {'too few' if card.negatives else 'no'} photos without it, "
+            "so its false alarms are unmeasured. "
             "Add some to the dataset, or give them as negatives."
         )
     elif quality.false_alarms > _MANY_FALSE_ALARMS:
