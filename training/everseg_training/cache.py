@@ -3,10 +3,8 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import diskcache
-import platformdirs
 import safetensors.numpy
 
 from everseg_cascade.arrays import Bytes
@@ -14,12 +12,9 @@ from everseg_cascade.backbone import Features, NetworkSpec, Runtime
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.hardware import Precision
 from everseg_cascade.images import Size
+from everseg_registry.local_cache import cache_folder
 
 DEFAULT_CACHE_GB = 10
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EVERSEG_CACHE") or platformdirs.user_cache_dir("everseg"))
 
 
 class CachedRuntime:

@@ -11,8 +11,9 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.hardware import Hardware, Precision
 from everseg_cascade.reference import Reference
 from everseg_cascade.runtimes import open_runtime
+from everseg_registry.local_cache import cache_folder
 from everseg_training.backbones.reference import measure_reference
-from everseg_training.cache import CachedRuntime, cache_folder
+from everseg_training.cache import CachedRuntime
 from everseg_training.datasets import list_images
 from everseg_training.progress import say
 from everseg_training.starter import shipped_reference

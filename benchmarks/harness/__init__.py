@@ -1,0 +1,1 @@
+"""What serving.py and gpu.py share."""

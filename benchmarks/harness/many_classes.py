@@ -1,0 +1,119 @@
+"""What a request costs, and what the real classes lose, as a release grows to thousands."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+
+from everseg_cascade.arrays import Floats
+from everseg_cascade.geometry import DEFAULT_PATCHES
+from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.images import Photo
+from everseg_cascade.options import SegmentOptions
+from everseg_cascade.view import View
+from everseg_registry.loader import Loader
+from everseg_registry.registry import Addition, Registry
+from everseg_training.datasets import open_dataset
+from everseg_training.features import cached_engine, look_at_file, look_at_files
+from harness import servers
+from harness.clusters import cluster_classes
+from harness.load import Reply, latencies, paired_ratio, send
+from harness.servers import Server
+
+
+class Trials:
+    """`starter` is a registry of the 20 real classes. Recall is measured on VOC, where it is."""
+
+    def __init__(self, starter: Path, unlabelled: Sequence[Path], voc: Path, scored: int) -> None:
+        self._starter, self._unlabelled, self._voc, self._scored = starter, unlabelled, voc, scored
+        registry = Registry.open(starter)
+        hardware = Hardware(Device.CPU, Precision.FP32)
+        self._engine = cached_engine(registry.backbone(registry.release()), hardware)
+
+    def run(self, count: int, baselines: dict[str, Server], photos: Sequence[bytes]) -> Any:
+        """`baselines` serve the starter classes, by precision."""
+        with tempfile.TemporaryDirectory(dir=self._starter.parent) as work:
+            folder = shutil.copytree(self._starter, Path(work) / "registry", copy_function=os.link)
+            registry = Registry.open(folder)
+            real = len(registry.release().classes)
+            *files, one_more = cluster_classes(self._tokens, count - real + 1, self._engine)
+            registry.register(list(map(Addition, files)))
+            report = {"real_classes": {"alone": self._alone, "among": self._recall(folder)}}
+            for precision, baseline in baselines.items():
+                options = ("--device", "cpu", "--precision", precision)
+                with servers.everseg(f"{count} classes", folder, *options) as server:
+                    report[precision] = _compare(server, baseline, photos)
+                    if precision == list(baselines)[-1]:
+                        report["register_seconds"] = _register(server, one_more)
+        return report
+
+    @cached_property
+    def _tokens(self) -> Floats:
+        views = look_at_files(self._engine, self._unlabelled, DEFAULT_PATCHES, "Patches")
+        tokens = np.concatenate([view.tokens for view in views])
+        if len(tokens) < 20_000:
+            raise SystemExit("the many classes need at least 30 photos in --unlabelled")
+        return tokens
+
+    @cached_property
+    def _labelled(self) -> list[tuple[frozenset[str], Photo, View]]:
+        if not self._voc.is_dir():
+            return []
+        with open_dataset(self._voc, purpose="evaluate") as dataset:
+            samples = dataset.samples[:: max(len(dataset.samples) // self._scored, 1)]
+            return [
+                (frozenset(s.present), *look_at_file(self._engine, s.image, DEFAULT_PATCHES))
+                for s in samples
+            ]
+
+    @cached_property
+    def _alone(self) -> dict[str, float]:
+        return self._recall(self._starter)
+
+    def _recall(self, folder: Path) -> dict[str, float]:
+        """Of the real classes in each photo, the percentage routed, and that given a mask."""
+        registry = Registry.open(folder)
+        cascade = Loader(registry, self._engine).load(registry.release())
+        routed, masked = [], []
+        for truth, photo, view in self._labelled:
+            answer = cascade.segment(photo, SegmentOptions(), view)
+            routed += [name in answer.routed for name in truth]
+            masked += [any(s.label == name for s in answer.segments) for name in truth]
+        shares = {"routed": routed, "recall": masked} if routed else {}
+        return {"photos": len(self._labelled)} | {
+            name: round(100 * float(np.mean(hits)), 1) for name, hits in shares.items()
+        }
+
+
+def _compare(server: Server, baseline: Server, photos: Sequence[bytes]) -> dict[str, Any]:
+    send(server, photos[:1])
+    many: list[Reply] = []
+    few: list[Reply] = []
+    for photo in photos:
+        many += send(server, [photo]).replies
+        few += send(baseline, [photo]).replies
+    heads = [np.mean([len(json.loads(r.body)["routed"]) for r in side]) for side in (many, few)]
+    return {
+        "ratio": paired_ratio([r.seconds for r in many], [r.seconds for r in few]),
+        "heads_an_image": round(float(heads[0]), 1),
+        "heads_an_image_at_20": round(float(heads[1]), 1),
+        "memory_mb": server.memory_mb(),
+        **latencies(many),
+    }
+
+
+def _register(server: Server, file: bytes) -> float:
+    url = f"http://127.0.0.1:{server.ports[0]}/v1/admin/classes"
+    headers = {"Authorization": f"Bearer {servers.TOKEN}"}
+    with server.awake(), httpx.Client(headers=headers, timeout=600, trust_env=False) as client:
+        start = time.perf_counter()
+        client.post(url, content=file).raise_for_status()
+        return round(time.perf_counter() - start, 2)

@@ -1,0 +1,167 @@
+"""everseg against its peers and against its bare backbone, on real photos over HTTP, on the CPU.
+
+    python benchmarks/serving.py --json
+
+docs/benchmarks/performance.md gives the method. The peers need the `bench` extra.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import servers
+from harness.load import latencies, paired_ratio, rate, send
+from harness.many_classes import Trials
+from harness.photos import DATA, as_12_megapixels, validation_photos
+from harness.report import machine, show
+from harness.servers import Server
+from harness.throughput import Runner, agreement, best_litserve, describe, race
+from threadpoolctl import threadpool_limits
+
+from everseg_cascade.engine import Engine
+from everseg_cascade.hardware import Device, Hardware, Precision, available_cpus
+from everseg_cascade.images import Photo
+from everseg_training.creation import create_registry
+from everseg_training.datasets import list_images
+from everseg_training.progress import say
+
+SECTIONS = ("latency", "throughput", "deeplab", "1000", "10000")
+ROUNDS = 3
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Side:
+    """everseg at one precision."""
+
+    server: Server
+    engine: Engine
+    """The same backbone in this process."""
+
+
+def latency(sides: dict[str, Side], photos: Sequence[bytes]) -> Report:
+    """One request at a time, each right after a bare pass of the backbone over the same photo."""
+    report: Report = {}
+    kinds = {"": photos, "_12mp": [as_12_megapixels(photo) for photo in photos[::4]]}
+    for suffix, side in sides.items():
+        for kind, bodies in kinds.items():
+            bare, replies = [], []
+            for body in bodies:
+                pixels = side.engine.network.geometry.decode(Photo.from_bytes(body))[None]
+                start = time.perf_counter()
+                side.engine.runtime.run(pixels)
+                bare.append(time.perf_counter() - start)
+                replies += send(side.server, [body]).replies
+            report[f"over_backbone{kind}{suffix}"] = paired_ratio(
+                [r.seconds for r in replies], bare
+            )
+            report[f"alone{kind}{suffix}"] = {
+                "backbone_ms": round(1000 * sorted(bare)[len(bare) // 2], 1),
+                "body_kb": round(sum(map(len, bodies)) / len(bodies) / 1000),
+                **latencies(replies),
+            }
+    return report
+
+
+def throughput(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) -> Report:
+    cores = available_cpus()
+    settings = [(w, batch) for w in sorted({1, max(cores // 4, 1), cores}) for batch in (1, 4)]
+    with best_litserve(registry, "cpu", settings, photos[: len(photos) // ROUNDS]) as peer:
+        runners = {suffix: Runner(side.server, 2 * cores) for suffix, side in sides.items()}
+        bursts = race({**runners, "peer": peer.runner}, photos, ROUNDS)
+        report = {"litserve": describe(peer.runner, bursts["peer"]) | {"tried": peer.tried}}
+    for suffix, runner in runners.items():
+        report[f"vs_litserve{suffix}"] = round(rate(bursts[suffix]) / rate(bursts["peer"]), 2)
+        report[f"loaded{suffix}"] = describe(runner, bursts[suffix])
+        report[f"loaded{suffix}"]["against_litserve"] = agreement(bursts[suffix], bursts["peer"])
+    return report
+
+
+def deeplab(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) -> Report:
+    """A worker a core. A pass takes seconds, so it gets one photo a worker in each round."""
+    cores = available_cpus()
+    runners = {suffix: Runner(side.server, 2 * cores) for suffix, side in sides.items()}
+    with servers.litserve("deeplab", registry, "cpu", cores, 1) as server:
+        peer, theirs, ours = Runner(server, cores), [], []
+        peer.warm_up(photos)
+        for turn in range(2):
+            theirs.append(peer.run(photos[turn::2][:cores]))
+            ours.append(race(runners, photos[turn::2][: 6 * cores], 1))
+        report: Report = {"deeplab": describe(peer, theirs)}
+    for suffix in runners:
+        speed = rate([burst for bursts in ours for burst in bursts[suffix]])
+        report[f"vs_deeplab{suffix}"] = round(speed / rate(theirs), 1)
+    return report
+
+
+def classes(count: int, sides: dict[str, Side], trials: Trials, photos: Sequence[bytes]) -> Report:
+    precisions = {suffix: str(side.engine.runtime.precision) for suffix, side in sides.items()}
+    result = trials.run(count, {precisions[s]: side.server for s, side in sides.items()}, photos)
+    ratios = {f"at_{count}_classes{s}": result[p]["ratio"] for s, p in precisions.items()}
+    return {**ratios, f"with_{count}_classes": result}
+
+
+def main() -> None:
+    cores = available_cpus()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--only", action="append", choices=SECTIONS, help="repeatable")
+    parser.add_argument(
+        "--photos", type=int, default=24, help="for each measurement; under load, a core"
+    )
+    parser.add_argument("--voc", type=Path, default=DATA / "voc2012", help="PASCAL VOC 2012")
+    parser.add_argument(
+        "--unlabelled",
+        type=Path,
+        default=DATA / "coco" / "unlabelled",
+        help="other photos, whose patches make up the many classes",
+    )
+    given = parser.parse_args()
+    servers.exit_on_sigterm()
+    sections = given.only or SECTIONS
+    threadpool_limits(1, "blas")
+    photos = validation_photos(given.voc, given.photos)
+    crowd = validation_photos(given.voc, given.photos * max(cores, 2))
+    report: Report = {"machine": machine(), "photos": "VOC" if given.voc.is_dir() else "built in"}
+    with tempfile.TemporaryDirectory() as work, ExitStack() as stack:
+        folder = Path(work) / "registry"
+        registry, sides = create_registry(folder, starter=True), {}
+        for suffix, precision in {"": Precision.AUTO, "_fp32": Precision.FP32}.items():
+            backbone = registry.backbone(registry.release())
+            engine = Engine.open(backbone, Hardware(Device.CPU, precision))
+            engine.warm_up()
+            options = ("--device", "cpu", "--precision", precision)
+            server = servers.everseg(f"everseg {engine.runtime.precision}", folder, *options)
+            sides[suffix] = Side(stack.enter_context(server), engine)
+            send(sides[suffix].server, photos[:2])
+        report["precision"] = sides[""].engine.runtime.precision
+        has_more = given.unlabelled.is_dir()
+        others = list_images(given.unlabelled)[: 4 * given.photos + 30] if has_more else []
+        trials, report["seconds"] = Trials(folder, others, given.voc, 4 * given.photos), {}
+        measures = {
+            "latency": lambda: latency(sides, photos),
+            "throughput": lambda: throughput(sides, folder, crowd),
+            "deeplab": lambda: deeplab(sides, folder, crowd),
+            "1000": lambda: classes(1000, sides, trials, photos),
+            "10000": lambda: classes(10_000, {"": sides[""]}, trials, photos[::2]),
+        }
+        for section, measure in measures.items():
+            if section in sections and section.isdigit() and not others:
+                say(f"Skipping {section} classes: they need --unlabelled DIR")
+            elif section in sections:
+                say(f"Measuring: {section}")
+                start = time.monotonic()
+                report |= measure()
+                report["seconds"][section] = round(time.monotonic() - start)
+    ratios = {key: value for key, value in sorted(report.items()) if isinstance(value, float)}
+    show(ratios | report, given.json)
+
+
+if __name__ == "__main__":
+    main()
