@@ -81,12 +81,19 @@ class Client:
         classes: Sequence[str] = (),
         threshold: float | None = None,
         top_k: int | None = None,
+        tagger: str = "default",
+        explain: bool = False,
         detail: str = "standard",
         release: int | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.checked(
-            classes=classes, threshold=threshold, top_k=top_k, detail=detail
+            classes=classes,
+            threshold=threshold,
+            top_k=top_k,
+            tagger=tagger,
+            explain=explain,
+            detail=detail,
         )
         query = options.model_dump(mode="json") | {"release": release}
         return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).data)

@@ -1,3 +1,4 @@
+import inspect
 import io
 import subprocess
 import sys
@@ -54,6 +55,12 @@ def test_it_loads_no_runtime():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.parametrize("method", ["segment", "tags"])
+def test_it_takes_what_the_local_model_takes(method):
+    remote, local = (inspect.signature(getattr(c, method)) for c in (everseg.Client, everseg.Model))
+    assert list(remote.parameters.values())[:-1] == list(local.parameters.values())
+
+
 def test_answers_are_those_of_the_local_model(server, client):
     local = everseg.open(server.registry)
     answer, expected = client.segment(CAT, fusion="none"), local.segment(CAT, fusion="none")
@@ -61,7 +68,7 @@ def test_answers_are_those_of_the_local_model(server, client):
     assert answer.segments[0].mask.sum() == answer.segments[0].area
     assert answer.overlay().tobytes() == expected.overlay().tobytes()
     assert Image.open(io.BytesIO(answer._repr_png_())).size == (answer.width, answer.height)
-    asked = {"classes": ["dog", "cat"], "threshold": 0.25}
+    asked = {"classes": ["dog", "cat"], "threshold": 0.25, "explain": True}
     assert client.tags(CAT, **asked) == local.tags(CAT, **asked)
 
 

@@ -128,7 +128,8 @@ function onKey(event) {
 function listen(element, types, handle) {
   for (const type of types.split(" ")) {
     element.addEventListener(type, (event) => {
-      if (!example || event.isPrimary === false) return;
+      const isSecondFinger = type.startsWith("pointer") && !event.isPrimary;
+      if (!example || isSecondFinger) return;
       handle(event);
       drawGuides();
     });
