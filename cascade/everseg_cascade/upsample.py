@@ -1,8 +1,8 @@
 """From patch logits to run-length masks at the photo's size, without a full-size array.
 
 Each column of pixels is cut into spans at the rows of patch centres. Logits are linear along a
-span, so where its ends agree, they decide it. Only spans on a boundary, or with several
-claimants, are computed pixel by pixel: the cost follows the masks' outlines, not the photo's area.
+span, so a lone claimant that holds both ends holds it all. Only spans on a boundary, or with
+several claimants, are computed pixel by pixel: the cost follows outlines, not the photo's area.
 
 All arithmetic is element by element, so no class's rounding depends on the other classes.
 """
@@ -44,43 +44,44 @@ def upsample(
         share = (position - before).astype(np.float32)[:, None]
         reached = fields[:, active]
         strip = _mix(reached.take(before, 2), reached.take(before + 1, 2), share)
-        for index, offsets in _strip_edges(strip, size.height, rule):
-            edges[active[index]].append(offsets + left * size.height)
+        found = zip(*_strip_edges(strip, size.height, rule), strict=True)
+        owners, offsets = map(np.concatenate, found)
+        for index, verdict in enumerate(active):
+            edges[verdict].append(offsets[owners == index] + left * size.height)
     return [Rle.from_edges(parts, size) for parts in edges]
 
 
-def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[int, Ints]]:
-    """`strip` is (2, classes, columns, rows + 2). Yields a class and where its runs turn."""
+def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints, Ints]]:
+    """`strip` is (2, classes, columns, rows + 2). Yields classes, and where their runs turn."""
     _, classes, _, ends = strip.shape
     rows = ends - 2
     # The first pixel of each span, and the height.
     tops = np.ceil((np.arange(ends) - 0.5) * height / rows - 0.5).clip(0, height).astype(np.int64)
     claimed = strip[0] > 0
-    contested = claimed.sum(0, dtype=np.uint16) > 1
+    claims = claimed[..., :-1] | claimed[..., 1:]
+    claimants = claims.sum(0, dtype=np.uint16)
     held = rule(*strip.reshape(2, classes, -1)).reshape(claimed.shape)
-    turns = (claimed[..., :-1] != claimed[..., 1:]) | (held[..., :-1] != held[..., 1:])
-    unsettled = turns.any(0) | contested[:, 1:]
-
-    for index, whole in enumerate(held[..., 1:] & ~unsettled):
-        column, span = np.divmod(_edges(whole.ravel()), ends - 1)
-        yield index, column * height + tops[span]
+    whole = held[..., :-1] & held[..., 1:] & (claimants == 1)
+    claimants[whole.any(0)] = 0
+    owner, column, span = _edges(whole)
+    yield owner, column * height + tops[span]
 
     longest = int(np.diff(tops).max())
-    step = max(_CHUNK // longest, 1)
-    all_columns, all_spans = np.nonzero(unsettled)
-    for start in range(0, len(all_spans), step):
-        column, span = all_columns[start : start + step], all_spans[start : start + step]
-        upper, lower = strip[:, :, column, span], strip[:, :, column, span + 1]
-        active = np.flatnonzero(np.maximum(upper[0], lower[0]).max(1) > 0)
-        # One pixel too many, so that every span ends outside its runs.
-        distinct, which = np.unique(span, return_inverse=True)
-        y = tops[distinct, None] + np.arange(longest + 1)
-        share = (_position(y, rows, height) - distinct[:, None]).astype(np.float32)[which]
-        values = _mix(upper[:, active, :, None], lower[:, active, :, None], share)
-        inside = (y < tops[distinct + 1, None])[which].ravel()
-        for index, pixels in zip(active, rule(*values.reshape(2, len(active), -1)), strict=True):
-            which_span, along = np.divmod(_edges(pixels & inside), longest + 1)
-            yield index, (column * height + tops[span])[which_span] + along
+    # Spans with as many claimants go together, so that each carries only its own.
+    for count in (np.flatnonzero(np.bincount(claimants.ravel())[1:]) + 1).tolist():
+        columns, spans = np.nonzero(claimants == count)
+        step = max(_CHUNK // longest // count, 1)
+        for start in range(0, len(spans), step):
+            column, span = columns[start : start + step], spans[start : start + step]
+            rivals = np.nonzero(claims[:, column, span].T)[1].reshape(-1, count).T
+            upper, lower = (strip[:, rivals, column, end, None] for end in (span, span + 1))
+            distinct, which = np.unique(span, return_inverse=True)
+            y = tops[distinct, None] + np.arange(longest)
+            share = (_position(y, rows, height) - distinct[:, None]).astype(np.float32)[which]
+            values = _mix(upper, lower, share)
+            pixels = rule(*values.reshape(2, count, -1)).reshape(values.shape[1:])
+            rival, at, along = _edges(pixels & (y < tops[distinct + 1, None])[which])
+            yield rivals[rival, at], (column * height + tops[span])[at] + along
 
 
 def _position(pixels: Ints, patches: int, length: int) -> NDArray[np.float64]:
@@ -93,6 +94,9 @@ def _mix(first: Floats, second: Floats, share: Floats) -> Floats:
     return first * (1 - share) + second * share
 
 
-def _edges(pixels: Bools) -> Ints:
-    """Where each run starts and ends."""
-    return np.flatnonzero(np.diff(pixels, prepend=False, append=False))
+def _edges(runs: Bools) -> tuple[Ints, ...]:
+    """The indices at which runs along the last axis start and end."""
+    turns = np.zeros((*runs.shape[:-1], runs.shape[-1] + 1), np.bool_)
+    turns[..., :-1] = runs
+    turns[..., 1:] ^= runs
+    return np.unravel_index(np.flatnonzero(turns), turns.shape)
