@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import httpx
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.geometry import DEFAULT_PATCHES
@@ -97,23 +97,37 @@ def _compare(server: Server, baseline: Server, photos: Sequence[bytes]) -> dict[
     send(server, photos[:1])
     many: list[Reply] = []
     few: list[Reply] = []
+    before = _heads_run(server), _heads_run(baseline)
     for photo in photos:
         many += send(server, [photo]).replies
         few += send(baseline, [photo]).replies
-    heads = [np.mean([len(json.loads(r.body)["routed"]) for r in side]) for side in (many, few)]
+    answers = [json.loads(reply.body) for reply in many]
+    totals = {
+        "routed_an_image": sum(len(answer["routed"]) for answer in answers),
+        "heads_an_image": _heads_run(server) - before[0],
+        "masks_an_image": sum(len(answer["segments"]) for answer in answers),
+        "heads_an_image_at_20": _heads_run(baseline) - before[1],
+    }
     return {
         "ratio": paired_ratio([r.seconds for r in many], [r.seconds for r in few]),
-        "heads_an_image": round(float(heads[0]), 1),
-        "heads_an_image_at_20": round(float(heads[1]), 1),
+        **{name: round(total / len(photos), 1) for name, total in totals.items()},
         "memory_mb": server.memory_mb(),
         **latencies(many),
     }
 
 
+def _heads_run(server: Server) -> float:
+    families = text_string_to_metric_families(_call(server, "GET", "/metrics").text)
+    return next(f.samples[0].value for f in families if f.name == "everseg_heads_run")
+
+
 def _register(server: Server, file: bytes) -> float:
-    url = f"http://127.0.0.1:{server.ports[0]}/v1/admin/classes"
+    response = _call(server, "POST", "/v1/admin/classes", file)
+    return round(response.elapsed.total_seconds(), 2)
+
+
+def _call(server: Server, method: str, path: str, body: bytes = b"") -> httpx.Response:
+    url = f"http://127.0.0.1:{server.ports[0]}{path}"
     headers = {"Authorization": f"Bearer {servers.TOKEN}"}
     with server.awake(), httpx.Client(headers=headers, timeout=600, trust_env=False) as client:
-        start = time.perf_counter()
-        client.post(url, content=file).raise_for_status()
-        return round(time.perf_counter() - start, 2)
+        return client.request(method, url, content=body).raise_for_status()

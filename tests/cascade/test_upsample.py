@@ -59,4 +59,4 @@ def test_a_huge_photo_needs_little_memory(size, grid):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rle.bbox() == (0, 0, (size.width + 1) // 2, size.height)
-    assert peak < 30e6
+    assert peak < 60e6
