@@ -66,7 +66,9 @@ def with_replay(new: Examples, previous: Tensors, known: int) -> Examples:
     return Examples(tokens, np.concatenate([labels, replayed]))
 
 
-def keep_for_replay(examples: Examples, count: int, rng: np.random.Generator) -> Examples:
-    """Up to `count` random images of each class, by its given labels."""
-    chosen = [rng.permutation(np.flatnonzero(c == PRESENT))[:count] for c in examples.labels.T]
-    return examples[np.unique(np.concatenate(chosen))]
+def keep_for_replay(
+    examples: Examples, new: Examples, count: int, rng: np.random.Generator
+) -> Examples:
+    """Of `examples` from `with_replay`: `count` images of each new class, and all the replayed."""
+    chosen = [rng.permutation(np.flatnonzero(column == PRESENT))[:count] for column in new.labels.T]
+    return examples[np.unique(np.concatenate([*chosen, np.arange(len(new), len(examples))]))]

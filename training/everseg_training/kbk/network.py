@@ -79,7 +79,7 @@ class Shared(nn.Module):
 
 
 class Tagger(nn.Module):
-    """Old rows are tensors of their own, since weight decay would move rows that are only masked."""
+    """Old rows are tensors of their own: weight decay would move rows that are only masked."""
 
     def __init__(self, shared: Shared, old: Tensors, count: int) -> None:
         """`old` has the ROWS of the known classes, or nothing; `count` classes are new."""

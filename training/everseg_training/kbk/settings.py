@@ -25,12 +25,12 @@ class KbkSettings:
     spu: bool = True
     cgc: bool = True
     replay: int = 0
-    """Images kept a class, as pooled features."""
+    """Images of each new class to keep for all later steps, as pooled features."""
     seed: int = 0
     blocks: int = 1
     epochs: int = 3
-    min_updates: int = 30
-    """A small dataset gets more epochs."""
+    min_images: int = 1000
+    """Counting repeats: a small dataset gets more epochs."""
     batch: int = 64
     embedding_rate: float = 3e-4
     classifier_rate: float = 4e-3

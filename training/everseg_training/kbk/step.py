@@ -53,7 +53,7 @@ def learn_step(
         *(refreshed(known, p) for known, p in zip(old, positives, strict=False)),
         *(measured(name, version, p) for name, p in zip(names, positives[len(old) :], strict=True)),
     )
-    replay = keep_for_replay(examples, settings.replay, rng).replay_tensors()
+    replay = keep_for_replay(examples, new, settings.replay, rng).replay_tensors()
     return KbkFile(card.model_copy(update={"classes": classes}), {**tagger.tensors(), **replay})
 
 
@@ -99,7 +99,7 @@ def _train(
     counted[:, : len(old_steps)] = True
 
     parts = math.ceil(len(examples) / settings.batch)
-    epochs = max(settings.epochs, math.ceil(settings.min_updates / parts))
+    epochs = max(settings.epochs, math.ceil(settings.min_images / len(examples)))
     batches = [b for _ in range(epochs) for b in np.array_split(rng.permutation(len(truth)), parts)]
     rates = dict.fromkeys(ROWS, settings.classifier_rate) | {ROWS[0]: settings.embedding_rate}
     groups = [

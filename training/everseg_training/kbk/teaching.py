@@ -1,4 +1,4 @@
-"""`learn --method kbk`: the live release's tagger learns some classes, and the next is published."""
+"""`learn --method kbk`: the live release's tagger learns some classes, and is published anew."""
 
 from collections.abc import Sequence
 from pathlib import Path

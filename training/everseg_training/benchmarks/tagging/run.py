@@ -79,7 +79,7 @@ def run(plan: Plan, train: Dataset, test: Dataset, engine: Engine) -> Benchmark:
 
 
 def _scored(test: Dataset, train: Dataset, order: Sequence[str]) -> list[Sample]:
-    """The test images less any that are training images too, labelled in the training's spelling."""
+    """The test images less any that are training images too, with names spelled as in `order`."""
     seen = {digest_of(sample.image) for sample in train.samples}
     unseen = [sample for sample in test.samples if digest_of(sample.image) not in seen]
     spelling = {name_key(name): name for name in order}

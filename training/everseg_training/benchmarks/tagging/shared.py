@@ -1,4 +1,4 @@
-"""The methods whose classes share layers: KBK, and fine-tuning and joint training on its network."""
+"""The methods whose classes share layers: KBK, and its fine-tuned and joint baselines."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

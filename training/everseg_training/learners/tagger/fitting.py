@@ -9,8 +9,6 @@ from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.logistic import fit_logistic
 
 _ROUNDS = 4
-_DOUBT = 10
-"""Against this many negatives, half of their mean is subtracted: fewer are mostly noise."""
 _DISCOUNT = 4.0
 _SUMMARY_WEIGHT = 0.35
 _SUMMARY_SCALE = 0.5
@@ -28,7 +26,7 @@ def discount_of(reference: Reference) -> Floats:
 
 def locate(bags: Bags, truth: Bools, count: int) -> Floats:
     """(width,): the unit direction of `count` patches that positives share and negatives lack."""
-    weights = np.where(truth, 1 / truth.sum(), -1 / ((~truth).sum() + _DOUBT)).astype(np.float32)
+    weights = np.where(truth, 1 / truth.sum(), -1 / ((~truth).sum() + 1)).astype(np.float32)
     direction = unit(weights @ bags.patches.mean(1))
     for _ in range(_ROUNDS):
         direction = unit(weights @ bags.pooled(direction, count))
