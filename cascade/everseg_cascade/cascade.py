@@ -1,9 +1,10 @@
 """The cascade of one release. The service, the API and evaluation all answer through it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
+import numpy as np
 from PIL import Image
 
 from everseg_cascade.arbiter import Arbiter
@@ -25,6 +26,9 @@ from everseg_cascade.upsample import upsample
 from everseg_cascade.view import View
 
 Scores = dict[Member, float]
+
+_SCREEN_FROM = 24
+"""With fewer routed classes than this, screening them saves too little to be worth it."""
 
 
 class Cascade:
@@ -60,7 +64,7 @@ class Cascade:
         wanted = self._wanted(options.classes, options.layer)
         view = view or self.engine.look(photo, options.patches)
         routed = self.route(self.score(view), options, options.max_heads)
-        claims = self.run_heads(routed, view)
+        claims = self.run_heads(routed, view, self.screen(routed, view, options.fusion))
         verdicts = self.arbitrate(claims, view, options.fusion)
         segments = self.upsample(verdicts, view, photo.size, options.fusion)
         return Segmentation(
@@ -100,13 +104,25 @@ class Cascade:
         dropped = set() if max_heads is None else set(heads[max_heads:])
         return {member: scores[member] for member in routed if member not in dropped}
 
-    def run_heads(self, routed: Scores, view: View) -> list[Claim]:
+    def screen(self, routed: Scores, view: View, fusion: Fusion) -> set[Member]:
+        """The routed classes that the arbiter is bound to refuse, so that their heads can rest."""
+        if fusion is not Fusion.ARBITER or len(routed) < _SCREEN_FROM:
+            return set()
+        with self.engine.stage("arbitrate"):
+            return {m for layer in self._layers.values() for m in layer.hopeless(routed, view)}
+
+    def run_heads(
+        self, routed: Scores, view: View, resting: Collection[Member] = ()
+    ) -> list[Claim]:
+        """A resting class claims no patch, but stays a rival: no other verdict changes."""
+
+        def logits(member: Member) -> Floats:
+            if member in resting:
+                return np.full(len(view.tokens), -1, np.float32)
+            return self.engine.heads.get(member.digest, member.file.head).logits(view)
+
         with self.engine.stage("heads"):
-            return [
-                Claim(m, score, self.engine.heads.get(m.digest, m.file.head).logits(view))
-                for m, score in routed.items()
-                if m.has_head
-            ]
+            return [Claim(m, score, logits(m)) for m, score in routed.items() if m.has_head]
 
     def arbitrate(self, claims: Sequence[Claim], view: View, fusion: Fusion) -> list[list[Verdict]]:
         """The verdicts of each layer that has a claim."""

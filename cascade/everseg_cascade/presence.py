@@ -1,6 +1,6 @@
 """Arbitration: which of a layer's claims stand, and how sure the release is of each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,6 +28,16 @@ class Layer:
         self._rows = {member.id: row for row, member in enumerate(ordered)}
         self._arbiter = arbiter
 
+    def hopeless(self, routed: Mapping[Member, float], view: View) -> list[Member]:
+        """Those of the layer's routed classes that would be absent whatever their heads said."""
+        rivals = [member for member in routed if member.id in self._rows]
+        if not rivals:
+            return []
+        support = self._arbiter.support(view, [self._rows[member.id] for member in rivals])
+        best = best_signs([routed[member] for member in rivals], support)
+        odds = best @ _SIGN_WEIGHTS + np.float32(_SIGN_BIAS)
+        return [member for member, at_best in zip(rivals, odds, strict=True) if at_best < -1e-3]
+
     def arbitrate(self, claims: Sequence[Claim], view: View) -> list[Verdict]:
         """One verdict a claim, in order. It may withdraw a claim, and never invents one."""
         support = self._arbiter.support(view, [self._rows[claim.member.id] for claim in claims])
@@ -51,13 +61,28 @@ def signs(scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
     belief = sigmoid(logits)
     region = belief**2 + np.float32(1e-9)
     region /= region.sum(1, keepdims=True)
-    background = np.full_like(support[:1], _BACKGROUND_SUPPORT)
-    among_rivals = softmax(_SHARPNESS * support.T).T
-    among_all = softmax(_SHARPNESS * np.concatenate([support, background]).T).T[:-1]
+    among_rivals, among_all = _shares(support)
     columns = [
-        np.clip(logit(np.array(scores, np.float32)), -5, 5),
+        _log_odds(scores),
         top_mean(support * belief, 4),
         (region * among_rivals).sum(1),
         (region * among_all).sum(1),
     ]
     return np.stack(columns, 1)
+
+
+def best_signs(scores: Sequence[float], support: Floats) -> Floats:
+    """What no head's logits can lift `signs` above. Every sign's weight is positive."""
+    peaks = [shares.max(1) for shares in _shares(support)]
+    return np.stack([_log_odds(scores), top_mean(np.maximum(support, 0), 4), *peaks], 1)
+
+
+def _log_odds(scores: Sequence[float]) -> Floats:
+    return np.clip(logit(np.array(scores, np.float32)), -5, 5)
+
+
+def _shares(support: Floats) -> tuple[Floats, Floats]:
+    """Each claim's share of each patch: among its rivals, and with the background too."""
+    background = np.full_like(support[:1], _BACKGROUND_SUPPORT)
+    among_all = softmax(_SHARPNESS * np.concatenate([support, background]).T).T[:-1]
+    return softmax(_SHARPNESS * support.T).T, among_all

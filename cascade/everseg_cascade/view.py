@@ -1,6 +1,7 @@
 """One image's features in the forms that routers, heads and arbiters share."""
 
-from functools import cached_property
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +15,19 @@ _REACH = 2
 _NEIGHBOUR_SHARPNESS = 3
 _DISTANCE_COST = 0.15
 
+T = TypeVar("T")
+
+
+class _once(Generic[T]):
+    """Like `cached_property`, which in Python 3.11 makes all images wait for one lock."""
+
+    def __init__(self, compute: Callable[["View"], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, view: "View", owner: object = None) -> T:
+        value = vars(view)[self._compute.__name__] = self._compute(view)
+        return value
+
 
 class View:
     """Each form is computed at most once, and depends on the image alone, never on a class."""
@@ -23,18 +37,18 @@ class View:
         self.reference = reference
         self.grid: tuple[int, int] = features.patches.shape[:2]
 
-    @cached_property
+    @_once
     def tokens(self) -> Floats:
         """(patches, width), row by row."""
         patches = self.features.patches
         return patches.reshape(-1, patches.shape[-1]).astype(np.float32)
 
-    @cached_property
+    @_once
     def whitened(self) -> Floats:
         """(patches, width), each of length one."""
         return self.reference.whiten(self.tokens)
 
-    @cached_property
+    @_once
     def texture(self) -> Floats:
         """(patches, middle width), each of length one: how a patch stands out in this image."""
         middle = self.features.middle.reshape(len(self.tokens), -1).astype(np.float32)
@@ -42,7 +56,7 @@ class View:
         middle /= np.sqrt(np.einsum("pd,pd->d", middle, middle)) + np.float32(1e-6)
         return unit(middle)
 
-    @cached_property
+    @_once
     def affinity(self) -> Floats:
         """(patches, patches). Multiplying by it averages each patch with those that look alike."""
         # In place, and with no maximum taken off first, since cosines are bounded.
@@ -65,7 +79,7 @@ class View:
         indices, weights = self._neighbours
         return np.asarray(np.einsum("pn,pn->p", weights, values[indices]), np.float32)
 
-    @cached_property
+    @_once
     def _neighbours(self) -> tuple[Ints, Floats]:
         """Indices and weights, each (patches, window)."""
         side = 2 * _REACH + 1
