@@ -51,9 +51,9 @@ def propagation(samples=12):
     return report
 
 
-def churn(operations=1000, warm_up=100):
+def churn(operations=1000, warm_up=50):
     with Stack() as stack:
-        with traffic(stack, clients=2, pause=0.5) as readers:
+        with traffic(stack, clients=2, pause=1) as readers:
             changes = drills.churn(stack)
             list(itertools.islice(changes, warm_up))
             memory = [[stack.memory(name) for name in REPLICAS]]
@@ -61,7 +61,7 @@ def churn(operations=1000, warm_up=100):
                 memory.append([stack.memory(name) for name in REPLICAS])
         by_replica = list(zip(*memory, strict=True))
         return {
-            "operations": operations,
+            "operations": len(memory) - 1,
             "mib_after_warm_up": [series[0] // MIB for series in by_replica],
             "mib_at_end": [series[-1] // MIB for series in by_replica],
             "mib_highest": [max(series) // MIB for series in by_replica],

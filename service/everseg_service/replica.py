@@ -1,7 +1,9 @@
 """One server's state, and the path that every protocol's inference takes through it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, TypeVar
@@ -36,6 +38,7 @@ class Replica:
         self.jobs = JobQueue(self.registry)
         self.live = LiveRelease(self.registry, self._open_engine)
         self.engine = self.live.engine
+        self._changes = ThreadPoolExecutor(1, "changes")
         self.uploads = UploadMemory(settings.upload_memory_bytes)
         self.scheduler = Scheduler(
             self.engine.runtime.concurrency, settings.max_queue, settings.deadline_seconds
@@ -78,6 +81,14 @@ class Replica:
             if isinstance(result, Photo):
                 return await self.scheduler.run_large(place, partial(answer, result))
             return result[0]
+
+    async def change(self, work: Callable[[], T]) -> T:
+        """Changes take turns on one thread.
+
+        At once they would only race each other for the next release, and the allocator would keep
+        an arbiter's worth of memory for every thread that had ever fitted one.
+        """
+        return await asyncio.get_running_loop().run_in_executor(self._changes, work)
 
     def _open_engine(self, release: Release) -> Engine:
         engine = Engine.open(self.registry.backbone(release), self.settings.hardware)

@@ -1,9 +1,9 @@
 """Changing the registry. Each route answers once this replica serves the change."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, StrictInt, ValidationError
 
@@ -44,19 +44,21 @@ async def register(
 ) -> Change:
     """Publish a release with this class file added, or as its class's next version."""
     addition = Addition(await read_upload(request, "file", MAX_CLASS_FILE_BYTES), layer)
-    await run_in_threadpool(replica.live.refresh)  # raises, rather than build on a damaged release
-    published = await run_in_threadpool(
-        replica.registry.register, [addition], replace=replace, note=note
-    )
-    if not published.changed:
+
+    def publish() -> Published:
+        replica.live.refresh()  # raises, rather than build on a damaged release
+        return replica.registry.register([addition], replace=replace, note=note)
+
+    change = await _serve(request, replica, publish)
+    if not change.changed:
         response.status_code = 200
-    return await run_in_threadpool(_serve, request, replica, published)
+    return change
 
 
 @router.delete("/classes/{id}")
-def remove(request: Request, replica: ThisReplica, id: int, note: str = "") -> Change:
+async def remove(request: Request, replica: ThisReplica, id: int, note: str = "") -> Change:
     """Publish a release without this class."""
-    return _serve(request, replica, replica.registry.remove(id, note))
+    return await _serve(request, replica, lambda: replica.registry.remove(id, note))
 
 
 async def _read_rollback(request: Request) -> Rollback:
@@ -74,14 +76,21 @@ _ROLLBACK_BODY = {"application/json": {"schema": Rollback.model_json_schema()}}
 @router.post(
     "/rollback", openapi_extra={"requestBody": {"required": True, "content": _ROLLBACK_BODY}}
 )
-def rollback(
+async def rollback(
     request: Request, replica: ThisReplica, body: Annotated[Rollback, Depends(_read_rollback)]
 ) -> Change:
     """Publish an earlier release's contents again."""
-    return _serve(request, replica, replica.registry.rollback(body.release, body.note))
+    return await _serve(
+        request, replica, lambda: replica.registry.rollback(body.release, body.note)
+    )
 
 
-def _serve(request: Request, replica: Replica, published: Published) -> Change:
-    replica.live.adopt(published.release)
+async def _serve(request: Request, replica: Replica, publish: Callable[[], Published]) -> Change:
+    def work() -> Published:
+        published = publish()
+        replica.live.adopt(published.release)
+        return published
+
+    published = await replica.change(work)
     request.state.release = published.release.number
     return describe_change(published)
