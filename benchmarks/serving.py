@@ -157,10 +157,14 @@ def main() -> None:
             elif section in sections:
                 say(f"Measuring: {section}")
                 start = time.monotonic()
-                report |= measure()
+                report |= (found := measure())
+                say(", ".join(f"{key} {value}" for key, value in _ratios(found).items()))
                 report["seconds"][section] = round(time.monotonic() - start)
-    ratios = {key: value for key, value in sorted(report.items()) if isinstance(value, float)}
-    show(ratios | report, given.json)
+    show(_ratios(report) | report, given.json)
+
+
+def _ratios(report: Report) -> Report:
+    return {key: value for key, value in sorted(report.items()) if isinstance(value, float)}
 
 
 if __name__ == "__main__":
