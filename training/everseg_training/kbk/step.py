@@ -102,9 +102,11 @@ def _train(
     epochs = max(settings.epochs, math.ceil(settings.min_images / len(examples)))
     batches = [b for _ in range(epochs) for b in np.array_split(rng.permutation(len(truth)), parts)]
     rates = dict.fromkeys(ROWS, settings.classifier_rate) | {ROWS[0]: settings.embedding_rate}
+    # The extra epochs of a small dataset are for its own classes, and must not cost the old ones.
+    shared_rate = settings.shared_rate * settings.epochs / epochs
     groups = [
         {"params": [tagger.unknown], "lr": settings.classifier_rate},
-        {"params": list(tagger.shared.parameters()), "lr": settings.shared_rate},
+        {"params": list(tagger.shared.parameters()), "lr": shared_rate},
         *({"params": [tagger.new[name], tagger.old[name]], "lr": rates[name]} for name in ROWS),
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=settings.decay, fused=True)

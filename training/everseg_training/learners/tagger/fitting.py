@@ -19,9 +19,9 @@ _PULL = 0.2
 
 def discount_of(reference: Reference) -> Floats:
     """(width, width): shortens the directions in which ordinary photos vary even once whitened."""
-    variances, axes = np.linalg.eigh(reference.covariance.astype(np.float64))
-    left = variances / (variances + variances.mean())
-    return np.asarray((axes / (1 + _DISCOUNT * left / left.mean())) @ axes.T, np.float32)
+    width = len(reference.mean)
+    spread = width * reference.whitened_covariance
+    return np.asarray(np.linalg.inv(np.eye(width) + _DISCOUNT * spread), np.float32)
 
 
 def locate(bags: Bags, truth: Bools, count: int) -> Floats:
