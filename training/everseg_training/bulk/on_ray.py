@@ -34,7 +34,7 @@ def cluster(address: str, job: Job) -> Iterator[Answer]:
     import ray
     import ray.data
 
-    own = {"include_dashboard": False} if address == LOCAL else {}
+    own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
     except (OSError, ValueError, RuntimeError) as error:
@@ -68,6 +68,7 @@ def _spread(job: Job, tasks: list[Task]) -> Iterator[Outcome]:
         return
     resources, hardware = ray.cluster_resources(), job.hardware
     may_use_gpu = hardware.device is Device.AUTO and hardware.precision is not Precision.INT8
+    needs: dict[str, Any]
     if hardware.device is Device.CUDA and not resources.get("GPU"):
         raise ParameterError("cannot use CUDA: the Ray cluster has no GPU", code="no_cuda")
     if hardware.device is Device.CUDA or (may_use_gpu and resources.get("GPU")):
