@@ -1,0 +1,120 @@
+"""The default tagger: classes from image-level labels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+from sklearn.linear_model import LogisticRegression
+
+import everseg
+from everseg_cascade.classfile import ClassFile, write_class
+from everseg_cascade.routers import RouterBank
+from everseg_registry.registry import Registry
+from everseg_training.features import look_at_file
+from everseg_training.feedback.advice import suspects
+from everseg_training.learners import tagger
+from everseg_training.learners.tagger.calibration import calibrate
+from everseg_training.learners.tagger.logistic import fit_logistic
+from everseg_training.lessons import Example, Lesson
+from tests.support import ASTRONAUT, CAT
+from tests.support.tagged import TEST, TRAIN, peak_label, tags_of, write_tagged
+
+PATCHES = 192
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_tagged(tmp_path_factory.mktemp("tagged"))
+
+
+@pytest.fixture(scope="module")
+def lesson(data):
+    balls = [Example(data / f"{i}.jpg", None) for i in TRAIN if "ball" in tags_of(i)]
+    others = [data / f"{i}.jpg" for i in TRAIN if "ball" not in tags_of(i)]
+    return Lesson("ball", balls, others, seed=0, patches=PATCHES)
+
+
+def present(learned, engine, paths, patches=PATCHES):
+    data = write_class(learned.card, learned.tensors)
+    file = ClassFile.from_bytes(data, engine.network, engine.identity)
+    bank = RouterBank([file.router()], [file.card.calibration])
+    views = (look_at_file(engine, path, patches)[1] for path in paths)
+    return [bank.scores(view)[0] > file.card.threshold for view in views]
+
+
+def test_tags_mix_with_segmenting_classes_and_change_none(data, starter_registry):
+    model = everseg.open(starter_registry)
+    before = model.tags(CAT, classes=model.classes).tags
+    result = everseg.learn(data, registry=starter_registry)
+    assert [(c.name, c.tag_only) for c in result.classes] == [("ball", True), ("crate", True)]
+    assert model.tags(CAT, classes=[tag.label for tag in before]).tags == before
+    for index in TEST:
+        tags = model.tags(data / f"{index}.jpg", classes=["ball", "crate"], explain=True).tags
+        assert {tag.label for tag in tags if tag.present} == tags_of(index)
+        assert all(peak_label(t.heatmap, index) == t.label for t in tags if t.present)
+    both = model.tags(data / "11.jpg", classes=["ball"]).tags
+    Registry.open(starter_registry).remove("crate")
+    assert model.tags(data / "11.jpg", classes=["ball"]).tags == both
+    assert "ball" not in [segment.label for segment in model.segment(data / "11.jpg").segments]
+
+
+@pytest.mark.parametrize("patches", [PATCHES, 768])
+def test_it_answers_at_any_resolution(lesson, engine, data, patches):
+    learned = tagger.learn(lesson, engine)
+    assert present(learned, engine, [data / "9.jpg", data / "10.jpg"], patches) == [True, False]
+    assert learned.card.quality.recall > 0.8 and learned.card.quality.false_alarms == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_positives_alone_are_enough(lesson, engine, data, count):
+    alone = replace(lesson, positives=lesson.positives[:count], negatives=[])
+    learned = tagger.learn(alone, engine)
+    assert present(learned, engine, [data / "9.jpg", CAT, ASTRONAUT]) == [True, False, False]
+    assert learned.card.quality.false_alarms is None
+    assert (learned.card.quality.recall is None) == (count == 1)
+
+
+def test_a_mislabelled_image_is_named(lesson, engine):
+    wrong = replace(lesson, positives=[*lesson.positives, Example(CAT, None)])
+    assert suspects(tagger.learn(wrong, engine)) == [CAT]
+
+
+def test_the_same_lesson_gives_the_same_bytes(lesson, engine):
+    one, two = (tagger.learn(lesson, engine) for _ in range(2))
+    assert write_class(one.card, one.tensors) == write_class(two.card, two.tensors)
+
+
+def test_images_past_the_caps_are_not_read(lesson, engine, data, monkeypatch):
+    for name, value in {"MAX_POSITIVES": 6, "MAX_NEGATIVES": 3, "_SCOUTS": 3}.items():
+        monkeypatch.setattr(tagger, name, value)
+    positives = [*lesson.positives, Example(data / "missing.jpg", None)]
+    negatives = [*lesson.negatives, data / "missing.jpg"]
+    learned = tagger.learn(replace(lesson, positives=positives, negatives=negatives), engine)
+    assert (learned.card.images, learned.card.negatives) == (6, 3)
+    assert present(learned, engine, [data / "9.jpg", data / "10.jpg"]) == [True, False]
+
+
+def test_hard_negatives_raise_the_bar_and_easy_ones_leave_it():
+    positives = np.linspace(0.78, 0.82, 30, dtype=np.float32)
+    alone = calibrate(positives, positives[:0], ordinary=0.1)
+    assert calibrate(positives, positives - 0.7, ordinary=0.1) == alone
+    assert alone.score(0.72) > 0.5
+    assert calibrate(positives, positives - 0.06, ordinary=0.1).centre == approx(0.77, abs=1e-3)
+
+
+@pytest.mark.parametrize("negatives", [[0.5], [0.5, 0.5], [0.9, 0.95]])
+def test_negatives_that_tell_nothing_are_ignored(negatives):
+    positives = np.array([0.5, 0.5], np.float32)
+    alone = calibrate(positives, positives[:0], ordinary=0.1)
+    assert calibrate(positives, np.array(negatives, np.float32), ordinary=0.1) == alone
+
+
+def test_the_regression_agrees_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(0.2, 0.3, (200, 10)).astype(np.float32)
+    truth = inputs[:, 0] + rng.normal(0, 0.2, 200) > 0.4
+    expected = LogisticRegression(C=2, tol=1e-8).fit(inputs, truth).coef_[0]
+    assert fit_logistic(inputs, truth, np.zeros(10, np.float32), 0.5) == approx(expected, abs=0.01)
+    prior = np.ones(10, np.float32)
+    assert fit_logistic(inputs, truth, prior, 1e5) == approx(prior, abs=0.01)
