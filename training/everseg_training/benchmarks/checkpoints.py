@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from everseg_cascade.engine import Engine
 from everseg_registry.blobs import digest_of
-from everseg_training.cache import cache_folder
+from everseg_registry.local_cache import cache_folder
 from everseg_training.datasets import Sample
 
 

@@ -1,6 +1,6 @@
 """The methods that write class files, scored through the cascade that serves them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -42,7 +42,10 @@ class _Replay(Cascade):
 
         return {member: score_of(member) for member in self.members}
 
-    def run_heads(self, routed: Scores, view: View) -> list[Claim]:
+    def run_heads(
+        self, routed: Scores, view: View, resting: Collection[Member] = ()
+    ) -> list[Claim]:
+        """No head rests, since a later step may need its answer. That changes no mask."""
         assert isinstance(view, Case)
         run = super().run_heads
         return [
