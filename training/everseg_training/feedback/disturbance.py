@@ -6,6 +6,7 @@ out as a small scene, and the real cascade segments it with and without the new 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,6 +29,7 @@ MIN_SHARE = 0.05
 _SCENES = 6
 _SIDE = 10
 _OBJECT_ROWS = 5
+_TIE = 1e-3
 
 
 def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list[Disturbance]]:
@@ -39,7 +41,7 @@ def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list
         old = [m for m in live.members if m.layer == layer and m.has_head]
         if not (kept := [member for member in old if name_key(member.name) not in replaced]):
             continue
-        alone, after = Cascade(live.engine, 0, comers, {}), _together(live.engine, kept + comers)
+        alone, after = Cascade(live.engine, 0, comers, {}), _together(live.engine, kept, comers)
         for member in track(kept, "Checking existing classes"):
             for name, share in _losses(member, live, after, alone).items():
                 if share >= MIN_SHARE:
@@ -47,9 +49,12 @@ def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list
     return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
 
 
-def _together(engine: Engine, members: Sequence[Member]) -> Cascade:
+def _together(engine: Engine, kept: Sequence[Member], comers: Sequence[Member]) -> Cascade:
+    """A newcomer wins ties here: which of two equal classes keeps a pixel is down to its name."""
+    members = sorted([*kept, *comers], key=lambda member: name_key(member.name))
     arbiter = fit_arbiter([member.file for member in members], engine.reference)
-    return Cascade(engine, 0, members, {members[0].layer: arbiter})
+    edge = np.array([_TIE if member in comers else 0 for member in members], np.float32)
+    return Cascade(engine, 0, members, {kept[0].layer: replace(arbiter, bias=arbiter.bias + edge)})
 
 
 def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> dict[str, float]:
