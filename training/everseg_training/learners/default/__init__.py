@@ -7,18 +7,19 @@ from everseg_training.learners.default.shots import Camera
 from everseg_training.learners.default.validation import THRESHOLD, Examiner, iou, recall
 from everseg_training.lessons import Learned, Lesson
 
+_FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
-"""A class that does this well on held-out photos is not worth more passes through the backbone."""
+"""With more photos, a class that does this well on held-out ones gains nothing from close-ups."""
 
 
 def learn(lesson: Lesson, engine: Engine) -> Learned:
     reference, camera = engine.reference, Camera(lesson, engine)
     photos, negatives, crops = camera.positives(), camera.negatives(), camera.empty_crops()
-    shots = photos + crops
+    shots = photos + crops + camera.variations()
     examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
     trials = examiner.trials(photos)
-    if (iou(trials) or 0) < _GOOD_IOU:
-        shots += camera.variations()
+    if len(photos) < _FEW_PHOTOS or (iou(trials) or 0) < _GOOD_IOU:
+        shots += camera.close_ups()
         examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
         trials = examiner.trials(photos)
 

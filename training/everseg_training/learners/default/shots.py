@@ -26,6 +26,8 @@ _EMPTY_CROPS = 8
 _FLIPS = 30
 _ZOOMS = 16
 _ZOOM = 0.45
+_CLOSE_UPS = 16
+_MARGIN = 0.3
 _CELLS = 40
 _CROP_DETAIL = 3
 """A crop gets this many times fewer patches than a photo, and costs that much less."""
@@ -71,10 +73,15 @@ class Camera:
         return self._take(self._empty_crop, range(_EMPTY_CROPS), "backgrounds")
 
     def variations(self) -> list[Shot]:
-        """Mirror images, and close-ups of the class."""
+        """Mirror images, and small parts of the photos that hold some of the class."""
         flips = self._take(self._flip, range(min(len(self._examples), _FLIPS)), "flips")
         zooms = range(min(4 * len(self._examples), _ZOOMS))
-        return flips + self._take(self._zoom, zooms, "close-ups")
+        return flips + self._take(self._zoom, zooms, "parts")
+
+    def close_ups(self) -> list[Shot]:
+        """The class filling the frame, so that it is still known where there is little else."""
+        turns = range(min(2 * len(self._examples), _CLOSE_UPS))
+        return self._take(self._close_up, turns, "close-ups")
 
     def _take(self, shoot: Callable[[int], Shot | None], turns: range, what: str) -> list[Shot]:
         shots = map_ahead(shoot, turns, self._engine.runtime.concurrency)
@@ -109,6 +116,17 @@ class Camera:
         box = (left, top, left + _ZOOM, top + _ZOOM)
         return self._crop(turn, target, box, self._lesson.patches // _CROP_DETAIL)
 
+    def _close_up(self, turn: int) -> Shot:
+        target, rng = self._labelled(turn)[1], self._rng(turn)
+        cells = np.argwhere(_coarse(target.mask))[:, ::-1]
+        low, high = cells.min(0) / _CELLS, (cells.max(0) + 1) / _CELLS
+        # No side under half the other, so that a thin class gives no sliver.
+        sides = np.maximum(high - low, (high - low).max() / 2)
+        reach = sides * (0.5 + rng.uniform(0, _MARGIN, (2, 2)))
+        corners = np.clip((low + high) / 2 + reach * [[-1], [1]], 0, 1)
+        left, top, right, bottom = corners.ravel().tolist()
+        return self._crop(turn, target, (left, top, right, bottom), self._lesson.patches)
+
     def _empty_crop(self, turn: int) -> Shot | None:
         target = self._labelled(turn)[1]
         box = empty_box(target.mask, self._rng(turn))
@@ -120,7 +138,7 @@ class Camera:
         path = self._examples[index].image
         photo = Photo.from_path(path)
         width, height = self._engine.network.geometry.input_size(photo.size, patches)
-        scale = 1 / (box[2] - box[0])
+        scale = 1 / min(box[2] - box[0], box[3] - box[1])
         with naming(path):
             image = photo.decode(at_least=Size(int(width * scale), int(height * scale)))
         image = ImageOps.mirror(image.crop(pixel_box(box, Size(*image.size))))
