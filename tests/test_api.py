@@ -17,6 +17,14 @@ def model(starter_template):
     return everseg.open(starter_template)
 
 
+def test_the_public_names_are_these():
+    functions, entries = {"learn", "open"}, {"Client", "Model", "Error"}
+    answers = {"Segment", "Segmentation", "Tag", "Tags"}
+    records = {"Change", "ClassInfo", "Job", "LearnedClass", "Learning", "ReleaseInfo"}
+    names = {getattr(everseg, name).__name__ for name in dir(everseg)}
+    assert names == functions | entries | answers | records
+
+
 def test_learn_takes_what_the_command_takes():
     options = inspect.signature(learn_command).parameters.keys() - {"as_json"}
     assert inspect.signature(everseg.learn).parameters.keys() == options

@@ -1,13 +1,10 @@
-"""Small models with random weights, saved as the hub saves timm's."""
+"""Exporting small models with random weights."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
-import timm
 import torch
-from safetensors.torch import save_file
 
 from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
@@ -16,20 +13,10 @@ from everseg_training.backbones import precisions, quantise
 from everseg_training.backbones.precisions import feature_error, sample_picture
 from everseg_training.backbones.prepare import prepare_backbone
 from everseg_training.backbones.sources import load_pretrained
-from tests.support import ROOT
+from tests.support.backbones import PHOTOS, save_model
 
-PHOTOS = ROOT / "training" / "everseg_training" / "backbones" / "photos"
 VIT = ("vit_tiny_patch16_224", {"embed_dim": 96, "depth": 3})
 CNN = ("resnet10t", {"channels": [16, 16, 24, 32]})
-
-
-def save_model(folder, architecture, arguments):
-    torch.manual_seed(0)
-    model = timm.create_model(architecture, **arguments).eval()
-    config = {"architecture": architecture, "model_args": arguments}
-    (folder / "config.json").write_text(json.dumps(config))
-    save_file(model.state_dict(), folder / "model.safetensors")
-    return model
 
 
 @pytest.fixture(scope="module")
