@@ -47,7 +47,7 @@ class Target:
     def on_grid(self, grid: tuple[int, int]) -> tuple[Floats, Floats]:
         """For each patch: the class's share of its labelled pixels, and the share labelled."""
         covered, labelled = (_pooled(m, grid) for m in (self.mask, self.mask | ~self.void))
-        return covered / np.maximum(labelled, np.float32(1e-6)), labelled
+        return np.asarray(covered / np.maximum(labelled, 1e-6), np.float32), labelled
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def _report(
 ) -> LearnedClass:
     card = learned.card
     # Relative to what the images share, since an unpacked zip's folder means nothing to the user.
-    root = os.path.commonpath([image.absolute().parent for image in learned.fits] or ["/"])
+    root = os.path.commonpath([image.absolute().parent for image in learned.fits] or [Path("/")])
     doubted = [image.absolute().relative_to(root).as_posix() for image in suspects(learned)]
     return LearnedClass(
         name=card.name,

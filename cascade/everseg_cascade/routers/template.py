@@ -19,7 +19,7 @@ _SCALE = 4000
 
 
 def on_lattice(unit_vectors: Floats) -> Floats:
-    return np.rint(unit_vectors * np.float32(_SCALE))
+    return np.asarray(np.rint(unit_vectors * np.float32(_SCALE)), np.float32)
 
 
 def cosines(templates: Floats, patches: Floats) -> Floats:

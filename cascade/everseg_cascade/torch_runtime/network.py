@@ -66,7 +66,7 @@ class Network(nn.Module):
     def _positions(self, rows: int, columns: int) -> Tensor:
         """Bicubic position embeddings, as two matrix products: far cheaper than a 2-D resize."""
         native_rows, native_columns = self.model.patch_embed.grid_size
-        table = self.model.pos_embed[0, -native_rows * native_columns :]
+        table: Tensor = self.model.pos_embed[0, -native_rows * native_columns :]
         down = _bicubic_weights(native_rows, rows, table) @ table.reshape(native_rows, -1)
         across = _bicubic_weights(native_columns, columns, table)
         return across @ down.reshape(rows, native_columns, -1)

@@ -28,8 +28,8 @@ class Block(nn.Module):
         """
 
         def heads(layer: nn.Module, rows: Tensor) -> Tensor:
-            outputs: Tensor = layer(rows)
-            return outputs.unflatten(-1, (HEADS, -1)).transpose(1, 2).expand(len(image), -1, -1, -1)
+            outputs: Tensor = layer(rows).unflatten(-1, (HEADS, -1))
+            return outputs.transpose(1, 2).expand(len(image), -1, -1, -1)
 
         key, value = (
             torch.cat([heads(layer, image), heads(layer, classes)], 2)
@@ -67,7 +67,8 @@ class Shared(nn.Module):
 
     def forward(self, tokens: Tensor, embeddings: Tensor) -> Tensor:
         """(images, classes, width): each class's own feature."""
-        deep, middle = (tokens * self.width**0.5).tensor_split([self.width], dim=-1)
+        scaled: Tensor = tokens * self.width**0.5
+        deep, middle = scaled.tensor_split([self.width], dim=-1)
         if not self.blocks:
             return deep.mean(1, keepdim=True).expand(-1, len(embeddings), -1)
         image, classes = deep + self.shallow(middle) + self.refine(deep), embeddings[None]

@@ -140,15 +140,16 @@ def _centre(shot: Shot, reference: Reference) -> Floats:
 
 def _hard_patches(negatives: Sequence[Shot], template: Floats, reference: Reference) -> _Patches:
     """Those most like the class. A photo of something very like it gives more than its share."""
-    tokens, likeness, folds = [np.zeros((0, len(template)), np.float32)], [np.zeros(0)], []
+    tokens, folds = [np.zeros((0, len(template)), np.float32)], []
+    likeness: list[float] = []
     for shot in negatives:
         view = View(shot.features, reference)
         cosines = view.whitened @ template
         best = np.argsort(cosines)[-3 * _HARD_PATCHES :]
         tokens.append(view.tokens[best])
-        likeness.append(cosines[best])
+        likeness += cosines[best].tolist()
         folds += [shot.fold] * len(best)
-    kept = np.argsort(-np.concatenate(likeness))[: _HARD_PATCHES * len(negatives)]
+    kept = np.argsort(-np.array(likeness))[: _HARD_PATCHES * len(negatives)]
     nothing = np.zeros(len(kept), np.float32)
     return _Patches(np.concatenate(tokens)[kept], nothing, nothing + 1, np.array(folds, int)[kept])
 
