@@ -50,8 +50,8 @@ def tagging(
     backbone: Annotated[str, Option(help="As for init.")] = "dinov2-small",
     reference: Annotated[Path | None, Option(help="As for init.")] = None,
     patches: Annotated[
-        int, Option(min=16, max=3072, help="An image. 192 is 224x168 pixels; 768 is as served.")
-    ] = 192,
+        int, Option(min=16, max=3072, help="An image. 336 is 294x224 pixels; 768 is as served.")
+    ] = 336,
     seed: Annotated[int, Option(min=0, help="Of training, replay and protocol B's split.")] = 0,
     work: Annotated[
         Path | None, Option(help="Keep finished work here, to resume. The default is in the cache.")
