@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from everseg_registry.hints import Topic
 from everseg_service import console, protocols
@@ -14,6 +14,7 @@ from everseg_service.errors import failures, handle_errors
 from everseg_service.middleware import EveryRequest
 from everseg_service.replica import Replica
 from everseg_service.routes import admin, catalogue, health, inference, jobs
+from everseg_service.spelling import refuse_misspellings
 
 
 def create_app(replica: Replica) -> FastAPI:
@@ -30,13 +31,14 @@ def create_app(replica: Replica) -> FastAPI:
 
     app = FastAPI(title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None)
     app.state.replica = replica
-    keyed = key_guard(replica.settings)
+    guards = [*key_guard(replica.settings), Depends(refuse_misspellings)]
     for module in (inference, catalogue):
-        app.include_router(module.router, dependencies=keyed, responses=failures(401))
+        app.include_router(module.router, dependencies=guards, responses=failures(401))
     for module in (admin, jobs, health):
         app.include_router(module.router)
     protocols.add_to(app)
     console.add_to(app)
     handle_errors(app)
     app.add_middleware(EveryRequest, replica=replica)
+    app.openapi()  # now, so that no request waits for it
     return app

@@ -14,13 +14,19 @@ from everseg_service.settings import Settings
 def check_admin(request: Request, settings: Settings) -> None:
     # Never Basic: a browser would send that by itself, for any page that asks.
     if not _is_among(_token(request, basic=False), [settings.admin_token]):
-        raise UnauthorizedError("this route needs the header `Authorization: Bearer <admin token>`")
+        raise _refusal(request, "admin token")
 
 
 def check_key(request: Request, settings: Settings) -> None:
     keys = settings.api_keys
     if keys and not _is_among(_token(request, basic=True), [*keys, settings.admin_token]):
-        raise UnauthorizedError("this route needs the header `Authorization: Bearer <API key>`")
+        raise _refusal(request, "API key")
+
+
+def _refusal(request: Request, what: str) -> UnauthorizedError:
+    if _token(request, basic=False):
+        return UnauthorizedError(f"the bearer token is not this server's {what}")
+    return UnauthorizedError(f"this route needs the header `Authorization: Bearer <{what}>`")
 
 
 def _token(request: Request, *, basic: bool) -> bytes:

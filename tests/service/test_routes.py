@@ -98,6 +98,8 @@ def test_masks_fit_the_upright_image(server, answer):
         (png_declaring(40_000, 40_000), "", (413, "too_large")),
         (png_declaring(11_000, 11_000), "", (413, "too_large")),
         (PHOTO, "classes=yeti", (422, "unknown_class")),
+        (PHOTO, "class=dog", (422, "bad_parameter")),
+        (PHOTO, "Max-Heads=1", (422, "bad_parameter")),
         (PHOTO, "threshold=nan", (422, "bad_parameter")),
         (PHOTO, "fusion=loose", (422, "bad_parameter")),
         (PHOTO, "fusion=none&format=png", (422, "bad_parameter")),
@@ -107,6 +109,12 @@ def test_masks_fit_the_upright_image(server, answer):
 )
 def test_a_bad_request_gets_its_status_and_code(server, body, query, expected):
     assert failure(server.http.post(f"/v1/segment?{query}", content=body)) == expected
+
+
+def test_a_misspelt_parameter_is_named_and_a_foreign_one_passes(server):
+    response = server.admin.post("/v1/admin/classes?layers=gear", content=b"")
+    assert response.json()["error"] == "there is no parameter 'layers'; did you mean 'layer'?"
+    assert server.http.get("/v1/classes?_=1&trace=2").is_success
 
 
 def test_a_body_of_no_declared_length_is_cut_off_at_the_limit(server):
@@ -126,6 +134,7 @@ def test_admin_routes_need_the_token(server, route, headers):
     method, path = route.split()
     response = server.http.request(method, f"/v1/admin/{path}", headers=headers)
     assert failure(response) == (401, "unauthorized")
+    assert ("is not this server's" if headers else "needs the header") in response.json()["error"]
 
 
 def test_register_replace_download_and_remove(server, restored):

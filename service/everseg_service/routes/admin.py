@@ -14,11 +14,12 @@ from everseg_service.auth import require_admin
 from everseg_service.bodies import limited, read_upload, upload_schema
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.spelling import refuse_misspellings
 
 router = APIRouter(
     prefix="/v1/admin",
     tags=["admin"],
-    dependencies=[Depends(require_admin)],
+    dependencies=[Depends(require_admin), Depends(refuse_misspellings)],
     responses=failures(400, 401, 404, 409, 413, 422, 503),
 )
 

@@ -15,11 +15,12 @@ from everseg_service.auth import require_admin
 from everseg_service.bodies import FORM_OVERHEAD, file_in, is_form, limited
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.spelling import refuse_misspellings
 
 router = APIRouter(
     prefix="/v1/admin/jobs",
     tags=["jobs"],
-    dependencies=[Depends(require_admin)],
+    dependencies=[Depends(require_admin), Depends(refuse_misspellings)],
     responses=failures(401, 422, 503),
 )
 

@@ -81,7 +81,7 @@ function routing({ routed, segments }) {
   return [
     h("ul", { class: "chips", "aria-label": "Routed" },
       routed.map((name) => h("li", { class: kept.has(name) ? "chip on" : "chip" }, named(name)))),
-    h("p", { class: "faint" }, "Only these were looked for, pixel by pixel."),
+    h("p", { class: "faint" }, "Only these were likely enough for a closer look."),
   ];
 }
 
