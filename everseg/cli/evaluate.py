@@ -58,7 +58,7 @@ def evaluate(
     from everseg_registry.loader import Loader
     from everseg_training.datasets import open_dataset
     from everseg_training.evaluation.comparison import compare
-    from everseg_training.evaluation.scoring import score_releases
+    from everseg_training.evaluation.scoring import caveats, score_releases
     from everseg_training.features import cached_engine
 
     opened = Registry.open(locate(registry))
@@ -75,10 +75,10 @@ def evaluate(
     with open_dataset(
         dataset, split=split, purpose="evaluate", names=names, skip_bad=skip_bad
     ) as labelled:
-        for warning in labelled.warnings:
-            warn(f"Warning: {warning}")
         card, *earlier = score_releases(cascades, labelled, names, options)
         result = card.summary()
+        for warning in [*labelled.warnings, *caveats(labelled, result)]:
+            warn(f"Warning: {warning}")
         change = compare(earlier[0].summary(), result) if earlier else None
         if report is not None:
             from everseg_training.evaluation.report import write_report
@@ -97,7 +97,9 @@ def _print(result: "Evaluation", change: "Comparison | None") -> None:
     header = ["class", "images", "IoU", "AP", "recall", "false alarms"]
     rows = [(n, s.images, s.iou, s.ap, s.recall, s.false_alarms) for n, s in result.classes.items()]
     say(f"Release {result.release}, in percent:")
-    print_table(header, [*rows, ("mean", result.images, result.miou, result.map, "", "")])
+    background = [("(background)", "", result.background_iou, "", "", "")]
+    mean = ("mean", result.images, result.miou, result.map, "", "")
+    print_table(header, [*rows, *(background if result.miou is not None else []), mean])
     if change is not None:
         say(f"\nChange since release {change.release}, in points:")
         changes = [(name, c.status, c.iou, c.ap) for name, c in change.classes.items()]

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,15 @@ def test_a_dry_run_reports_and_publishes_nothing(learned, shapes):
     assert re.search(r"Cross-validated: IoU \d+%, recall \d+%", result.stdout)
     assert "Too few images" in result.stdout
     assert everseg.open(learned[0]).release == 2
+
+
+def test_evaluate_shows_the_background_and_says_when_figures_flatter(learned, shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (data / "ImageSets/Segmentation/train.txt").write_text("0\n2\n")
+    result = run("evaluate", data, "--split", "train", "--registry", learned[0])
+    assert re.search(r"^\(background\) +9\d\.\d", result.stdout, re.M)
+    assert "no validation split" in result.stderr
+    assert "no image lacks ball, so" in result.stderr
 
 
 def test_max_drop_fails_on_a_lost_class_and_the_report_shows_it(learned, shapes, tmp_path):

@@ -61,13 +61,14 @@ def teach(
         for one in learn_classes(dataset, engine, recipe, progress)
     ]
     files = [write_class(one.card, one.tensors) for one in learned]
+    warnings = [*dataset.warnings, *([] if live is None else _lost_masks(registry, live, learned))]
     takes_from = {} if live is None else _disturbance(registry, live, engine, files)
     number, paths = _deliver(learned, files, destination)
     classes = [
         _report(one, data, path, placements[one.card.name], takes_from.get(one.card.name, []))
         for one, data, path in zip(learned, files, paths, strict=True)
     ]
-    return Learning(release=number, classes=classes, warnings=list(dataset.warnings))
+    return Learning(release=number, classes=classes, warnings=warnings)
 
 
 def _refuse_early(names: Sequence[str], destination: Destination, live: Release | None) -> None:
@@ -92,6 +93,15 @@ def _placements(
         asked = spellings.get(name_key(asked), check_name(asked))
     wanted = {name: asked or registered.get(name_key(name), DEFAULT_LAYER) for name in names}
     return place_classes(dataset, wanted, registered)
+
+
+def _lost_masks(registry: Registry, live: Release, learned: Sequence[Learned]) -> list[str]:
+    tag_only = {name_key(one.card.name) for one in learned if one.card.head_kind is None}
+    return [
+        f"{entry.name!r} has masks in release {live.number}, and its replacement only tags"
+        for entry in live.classes
+        if name_key(entry.name) in tag_only and registry.class_file(live, entry).card.head_kind
+    ]
 
 
 def _disturbance(

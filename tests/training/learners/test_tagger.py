@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import everseg
 from everseg_cascade.classfile import ClassFile, write_class
 from everseg_cascade.routers import RouterBank
-from everseg_registry.registry import Registry
+from everseg_registry.registry import Addition, Registry
 from everseg_training.features import look_at_file
 from everseg_training.feedback.advice import suspects
 from everseg_training.learners import tagger
@@ -18,6 +18,7 @@ from everseg_training.learners.tagger.calibration import calibrate
 from everseg_training.learners.tagger.logistic import fit_logistic
 from everseg_training.lessons import Example, Lesson
 from tests.support import ASTRONAUT, CAT
+from tests.support.classes import renamed
 from tests.support.tagged import TEST, TRAIN, peak_label, tags_of, write_tagged
 
 PATCHES = 192
@@ -41,6 +42,12 @@ def present(learned, engine, paths, patches=PATCHES):
     bank = RouterBank([file.router()], [file.card.calibration])
     views = (look_at_file(engine, path, patches)[1] for path in paths)
     return [bank.scores(view)[0] > file.card.threshold for view in views]
+
+
+def test_replacing_masks_with_tags_alone_is_warned_of(data, starter_registry):
+    Registry.open(starter_registry).register([Addition(renamed("cat", "Ball"))])
+    result = everseg.learn(data, registry=starter_registry, replace=True)
+    assert result.warnings == ["'Ball' has masks in release 2, and its replacement only tags"]
 
 
 def test_tags_mix_with_segmenting_classes_and_change_none(data, starter_registry):

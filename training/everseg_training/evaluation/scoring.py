@@ -12,6 +12,7 @@ from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Tag
 from everseg_cascade.view import View
 from everseg_training.datasets import Dataset, Sample
+from everseg_training.datasets.splits import role_of
 from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent
 from everseg_training.features import look_at_file
 from everseg_training.progress import track_map
@@ -136,3 +137,13 @@ def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     for sample, (photo, view) in zip(samples, looks, strict=True):
         for card in cards:
             card.add(sample, photo, view)
+
+
+def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
+    """Why the figures may look better than the classes are."""
+    found = []
+    if dataset.split is None or role_of(dataset.split) in {"train", "trainval"}:
+        found.append("this is no validation split; if a class learned from it, its figures flatter")
+    if always := [name for name, score in result.classes.items() if score.false_alarms is None]:
+        found.append(f"no image lacks {', '.join(always)}, so an AP of 100 says nothing")
+    return found
