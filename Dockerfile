@@ -39,6 +39,7 @@ ENV PATH=/opt/everseg/bin:$PATH \
     EVERSEG_CACHE=/data/cache \
     EVERSEG_HOST=0.0.0.0 \
     EVERSEG_PORT=8000 \
+    MALLOC_ARENA_MAX=1 \
     PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /data

@@ -44,6 +44,7 @@ x-replica: &replica
     EVERSEG_ADMIN_TOKEN: ${EVERSEG_ADMIN_TOKEN:?set it in .env, to a long random string}
     EVERSEG_API_KEY: ${EVERSEG_API_KEY:-}
     EVERSEG_POLL: ${EVERSEG_POLL:-2}
+    MALLOC_ARENA_MAX: "1" # or glibc keeps each thread's highest use of memory
   depends_on: *after-init
   stop_grace_period: 40s
 

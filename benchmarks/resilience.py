@@ -53,6 +53,9 @@ def propagation(samples=12):
 
 def churn(operations=1000, warm_up=50):
     with Stack() as stack:
+        # Overlapping requests, since a replica's first ones allocate its buffers for good.
+        with traffic(stack, clients=8):
+            time.sleep(5)
         with traffic(stack, clients=2, pause=1) as readers:
             changes = drills.churn(stack)
             list(itertools.islice(changes, warm_up))
@@ -63,7 +66,10 @@ def churn(operations=1000, warm_up=50):
         return {
             "operations": len(memory) - 1,
             "mib_after_warm_up": [series[0] // MIB for series in by_replica],
-            "mib_at_end": [series[-1] // MIB for series in by_replica],
+            "mib_by_tenths": [
+                [size // MIB for size in series[:: max(operations // 10, 1)]]
+                for series in by_replica
+            ],
             "mib_highest": [max(series) // MIB for series in by_replica],
             **audit(stack, readers.results),
         }
