@@ -1,5 +1,7 @@
 """The default learner's parts. `tests/cli/test_main_job.py` runs it whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ from everseg_training.feedback.advice import suspects
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.regression import Moments
 from everseg_training.learners.default.shots import Camera, empty_box, pixel_box
-from everseg_training.lessons import Example, Lesson, Recipe, Target, lesson_for
+from everseg_training.lessons import Example, Recipe, Target, lesson_for
 
 PATCHES = 192
 
@@ -22,10 +24,6 @@ PATCHES = 192
 def lesson(shapes):
     with open_dataset(shapes) as dataset:
         yield lesson_for("ball", dataset, Recipe(patches=PATCHES))
-
-
-def with_positives(lesson, positives):
-    return Lesson(lesson.name, positives, (), lesson.seed, PATCHES)
 
 
 def test_moments_less_a_fold_solve_as_ridge_regression_on_the_rest():
@@ -61,7 +59,7 @@ def test_variations_carry_their_labels_and_their_photo_s_fold(lesson, engine):
 
 
 def test_one_photo_makes_a_class_whose_quality_is_unknown(lesson, engine):
-    learned = learn(with_positives(lesson, lesson.positives[:1]), engine)
+    learned = learn(replace(lesson, positives=lesson.positives[:1], negatives=()), engine)
     assert set(learned.card.quality.model_dump().values()) == {None}
     assert all(np.isfinite(tensor).all() for tensor in learned.tensors.values())
 
@@ -70,4 +68,5 @@ def test_a_photo_with_the_wrong_mask_is_the_suspect(lesson, engine):
     first, *others = lesson.positives
     target = first.read_target()
     wrong = Example(first.image, lambda: Target(np.roll(target.mask, 120, 1), target.void))
-    assert suspects(learn(with_positives(lesson, [wrong, *others]), engine)) == [first.image]
+    learned = learn(replace(lesson, positives=[wrong, *others], negatives=()), engine)
+    assert suspects(learned) == [first.image]

@@ -15,10 +15,12 @@ _GOOD_IOU = 0.7
 def learn(lesson: Lesson, engine: Engine) -> Learned:
     reference, camera = engine.reference, Camera(lesson, engine)
     photos, negatives, crops = camera.positives(), camera.negatives(), camera.empty_crops()
-    shots = photos + crops + camera.variations()
+    shots, few = photos + crops + camera.variations(), len(photos) < _FEW_PHOTOS
+    if few:
+        shots += camera.close_ups()
     examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
     trials = examiner.trials(photos)
-    if len(photos) < _FEW_PHOTOS or (iou(trials) or 0) < _GOOD_IOU:
+    if not few and (iou(trials) or 0) < _GOOD_IOU:
         shots += camera.close_ups()
         examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
         trials = examiner.trials(photos)
