@@ -75,10 +75,12 @@ def evaluate(
     with open_dataset(
         dataset, split=split, purpose="evaluate", names=names, skip_bad=skip_bad
     ) as labelled:
+        for warning in labelled.warnings:
+            warn(f"Warning: {warning}")
         card, *earlier = score_releases(cascades, labelled, names, options)
         result = card.summary()
-        for warning in [*labelled.warnings, *caveats(labelled, result)]:
-            warn(f"Warning: {warning}")
+        for caveat in caveats(labelled, result):
+            warn(f"Warning: {caveat}")
         change = compare(earlier[0].summary(), result) if earlier else None
         if report is not None:
             from everseg_training.evaluation.report import write_report
