@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.hardware import Hardware, Precision
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

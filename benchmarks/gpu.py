@@ -21,8 +21,8 @@ from harness.photos import DATA, validation_photos
 from harness.report import machine, show
 from harness.throughput import Runner, agreement, best_litserve, describe, race
 
-from everseg_cascade.batcher import GPU_BATCH
-from everseg_cascade.hardware import available_cpus
+from everseg_cascade.networks.batcher import GPU_BATCH
+from everseg_cascade.networks.hardware import available_cpus
 from everseg_training.creation import create_registry
 from everseg_training.progress import say
 

@@ -21,15 +21,15 @@ import numpy as np
 import safetensors.numpy
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.arbiter import fit_arbiter
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.claims import Member
-from everseg_cascade.classfile import SUFFIX, ClassFile, write_class
-from everseg_cascade.engine import Engine
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.hardware import Hardware, Precision
-from everseg_cascade.images import Photo, Size
-from everseg_cascade.names import DEFAULT_LAYER, file_stem
+from everseg_cascade.classes.arbiter import fit_arbiter
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.classfile import SUFFIX, ClassFile, write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_registry.blobs import digest_of
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from everseg._http import Connection
 from everseg._images import ImageLike, to_photo
 from everseg._uploads import opened, zipped
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, NotFoundError, UnavailableError
-from everseg_cascade.names import name_key
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
 from everseg_registry.jobs import Job, JobList

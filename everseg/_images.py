@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.images import Photo
+from everseg_cascade.images.photo import Photo
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 """A path, the bytes of a file, a PIL image, or a grey, RGB or RGBA array."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from everseg._locations import locate
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import Options
 from everseg_registry.learning import Learning
 from everseg_registry.registry import Registry

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from everseg._images import ImageLike, to_photo
 from everseg._locations import locate
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.engine import Engine
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
 from everseg_registry.loader import Loader

@@ -66,7 +66,7 @@ def empty_registry(empty_template, tmp_path):
 @pytest.fixture(scope="session")
 def engine(empty_template):
     """The default backbone, behind the feature cache."""
-    from everseg_cascade.hardware import Hardware
+    from everseg_cascade.networks.hardware import Hardware
     from everseg_registry.registry import Registry
     from everseg_training.features import cached_engine
 

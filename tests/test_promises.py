@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import pytest
 
-from everseg_cascade.classfile import ClassFile
-from everseg_cascade.heads import HEAD_KINDS
-from everseg_cascade.heads.cache import HeadCache
-from everseg_cascade.images import Photo
+from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.heads import HEAD_KINDS
+from everseg_cascade.classes.heads.cache import HeadCache
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

@@ -14,11 +14,11 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from everseg_cascade.arrays import Floats
-from everseg_cascade.geometry import DEFAULT_PATCHES
-from everseg_cascade.hardware import Device, Hardware, Precision
-from everseg_cascade.images import Photo
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.options import SegmentOptions
-from everseg_cascade.view import View
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.datasets import open_dataset

@@ -10,13 +10,13 @@ from pycocotools import mask as coco
 from torchvision.models.segmentation import deeplabv3_resnet101
 
 from everseg_cascade.arrays import Bytes
-from everseg_cascade.backbone import Features
-from everseg_cascade.engine import Engine
-from everseg_cascade.hardware import Device, Hardware
-from everseg_cascade.images import Photo
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_cascade.options import SegmentOptions
-from everseg_cascade.torch_runtime.runtime import load_network
-from everseg_cascade.view import View
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from everseg_cascade.hardware import available_cpus
+from everseg_cascade.networks.hardware import available_cpus
 
 _INSTRUCTIONS = ("avx2", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_int8", "asimddp")
 

@@ -7,23 +7,29 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arbiter import Arbiter
 from everseg_cascade.arrays import Floats
-from everseg_cascade.claims import Claim, Member, Verdict
-from everseg_cascade.drawing import label_image
-from everseg_cascade.engine import Engine
+from everseg_cascade.classes.arbiter import Arbiter
+from everseg_cascade.classes.claims import Claim, Member, Verdict
+from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
+from everseg_cascade.classes.presence import Layer
+from everseg_cascade.classes.routers import RouterBank
+from everseg_cascade.classes.taggers.kbk.tagger import KbkTagger
+from everseg_cascade.classes.taggers.tagging import (
+    explained,
+    judged,
+    listed,
+    router_heat,
+    spellings,
+)
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion, rule_of, unarbitrated
-from everseg_cascade.images import Photo, Size
-from everseg_cascade.kbk.tagger import KbkTagger
-from everseg_cascade.names import DEFAULT_LAYER, name_key
+from everseg_cascade.images.drawing import label_image
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
+from everseg_cascade.masks.upsample import upsample
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
-from everseg_cascade.presence import Layer
 from everseg_cascade.results import Segment, Segmentation, Tags
-from everseg_cascade.routers import RouterBank
-from everseg_cascade.tagging import explained, judged, listed, router_heat, spellings
-from everseg_cascade.upsample import upsample
-from everseg_cascade.view import View
 
 Scores = dict[Member, float]
 

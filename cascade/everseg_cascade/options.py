@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
+from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
+from everseg_cascade.masks.fusion import Fusion
 
 
 class Options(Frozen):

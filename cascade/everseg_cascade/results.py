@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from everseg_cascade import drawing
 from everseg_cascade.arrays import Bools
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
+from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.images import Photo
-from everseg_cascade.names import DEFAULT_LAYER, name_key
-from everseg_cascade.rle import Rle
+from everseg_cascade.images import drawing
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.masks.rle import Rle
 
 
 class Segment(Frozen):

@@ -21,8 +21,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.registry import Registry
 

@@ -22,7 +22,7 @@ from everseg.cli.options import (
     SplitOption,
 )
 from everseg.cli.output import print_json, say, warn
-from everseg_cascade.hardware import Device, Precision
+from everseg_cascade.networks.hardware import Device, Precision
 from everseg_registry.learning import LearnedClass
 from everseg_training.kbk.settings import Part
 

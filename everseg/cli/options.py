@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from everseg_cascade.hardware import Device, Precision, RuntimeKind
+from everseg_cascade.networks.hardware import Device, Precision, RuntimeKind
 
 
 class Detail(StrEnum):

@@ -25,8 +25,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import say, warn
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_training.bulk.formats import Format
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from everseg.cli.options import (
     ReplaceOption,
 )
 from everseg.cli.output import print_json, print_table, say
-from everseg_cascade.classfile import MAX_CLASS_FILE_BYTES, SUFFIX
-from everseg_cascade.hardware import Device, Hardware
-from everseg_cascade.names import file_stem
+from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES, SUFFIX
+from everseg_cascade.classes.names import file_stem
+from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_registry import listings
 from everseg_registry.registry import Addition, Published, Registry
 from everseg_registry.verify import verify as verify_registry

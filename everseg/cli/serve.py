@@ -19,8 +19,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import warn
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
-from everseg_cascade.images import Limits
+from everseg_cascade.images.photo import Limits
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_service.settings import Settings

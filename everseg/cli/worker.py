@@ -13,7 +13,7 @@ from everseg.cli.options import (
     RuntimeOption,
     ThreadsOption,
 )
-from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 
 
 def worker(

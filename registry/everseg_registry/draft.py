@@ -1,8 +1,8 @@
 """The next release while it is being edited: the rules for names, ids, versions and layers."""
 
-from everseg_cascade.card import Card
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
 from everseg_cascade.errors import ConflictError
-from everseg_cascade.names import DEFAULT_LAYER, check_name, name_key
 from everseg_registry.release import ClassEntry, Release
 
 MAX_CLASS_ID = 65_535

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from cachetools import LRUCache, cached
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.hints import Topic

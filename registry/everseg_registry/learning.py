@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from everseg_cascade.card import Frozen, Quality
+from everseg_cascade.classes.card import Frozen, Quality
 
 
 class Disturbance(Frozen):

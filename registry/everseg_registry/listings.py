@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
-from everseg_cascade.card import Card, Frozen
+from everseg_cascade.classes.card import Card, Frozen
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Published, Registry
 from everseg_registry.release import ClassEntry, Release

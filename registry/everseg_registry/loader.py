@@ -1,11 +1,11 @@
 """From a stored release to a cascade that answers."""
 
-from everseg_cascade.arbiter import Arbiter
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.claims import Member
-from everseg_cascade.engine import Engine
-from everseg_cascade.kbk.file import KbkFile
-from everseg_cascade.kbk.tagger import KbkTagger
+from everseg_cascade.classes.arbiter import Arbiter
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.taggers.kbk.file import KbkFile
+from everseg_cascade.classes.taggers.kbk.tagger import KbkTagger
+from everseg_cascade.networks.engine import Engine
 from everseg_registry.registry import Registry
 from everseg_registry.release import ARBITER_PREFIX, ClassEntry, Release
 

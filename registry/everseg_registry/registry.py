@@ -13,14 +13,14 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from everseg_cascade.arbiter import fit_arbiter
-from everseg_cascade.backbone import BackboneFiles
-from everseg_cascade.card import Card
-from everseg_cascade.classfile import ClassFile
+from everseg_cascade.classes.arbiter import fit_arbiter
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
-from everseg_cascade.images import naming
-from everseg_cascade.names import name_key
-from everseg_cascade.reference import Reference
+from everseg_cascade.images.photo import naming
+from everseg_cascade.networks.backbone import BackboneFiles
+from everseg_cascade.networks.reference import Reference
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.errors import DamagedError

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from everseg_cascade.backbone import NetworkSpec
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import NotFoundError
-from everseg_cascade.names import name_key
+from everseg_cascade.networks.backbone import NetworkSpec
 
 RELEASE_FORMAT = 1
 ARBITER_PREFIX = "arbiter/"

@@ -1,6 +1,6 @@
 """Checking that every release of a registry can still be served."""
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_cascade.errors import NotFoundError
 from everseg_registry.blobs import Blobs
 from everseg_registry.errors import DamagedError

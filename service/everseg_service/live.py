@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.engine import Engine
 from everseg_cascade.errors import Error
+from everseg_cascade.networks.engine import Engine
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

@@ -12,9 +12,9 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.engine import Engine
-from everseg_cascade.heads.cache import HeadCache
-from everseg_cascade.images import Photo
+from everseg_cascade.classes.heads.cache import HeadCache
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.engine import Engine
 from everseg_registry.hints import Hints
 from everseg_registry.job_queue import JobQueue
 from everseg_registry.registry import Registry

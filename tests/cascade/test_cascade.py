@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.images import Photo
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from everseg_cascade.names import file_stem
+from everseg_cascade.classes.names import file_stem
 from tests.console.actions import button, choose, go
 from tests.console.conftest import KEY
 from tests.support.classes import unrelated

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from everseg_cascade.drawing import colour
-from everseg_cascade.images import Size
-from everseg_cascade.rle import Rle
+from everseg_cascade.images.drawing import colour
+from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.rle import Rle
 from tests.console.actions import button, choose, deliver, go, saved
 from tests.console.conftest import KEY
 from tests.support import CAT

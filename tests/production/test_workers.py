@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everseg_cascade.card import Quality
+from everseg_cascade.classes.card import Quality
 from everseg_cascade.errors import ConflictError, UnavailableError
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry import job_queue
 from everseg_registry.job_queue import JobQueue, Trained
 from everseg_registry.jobs import JobOptions, JobState

@@ -11,7 +11,7 @@ from label_studio_sdk.converter.brush import decode_rle
 from label_studio_sdk.label_interface import LabelInterface
 
 from everseg_cascade.errors import Error
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import read_brushes
 from everseg_service.protocols.label_studio.fetching import Fetcher

@@ -16,8 +16,8 @@ from fastapi import Request
 from PIL import Image
 
 from everseg_cascade.errors import UnavailableError
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.images import Limits
+from everseg_cascade.images.photo import Limits
+from everseg_cascade.networks.hardware import Hardware
 from everseg_service.app import create_app
 from everseg_service.bodies import read_upload
 from everseg_service.replica import Replica

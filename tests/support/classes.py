@@ -4,8 +4,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import safe_open
 
-from everseg_cascade.card import Card
-from everseg_cascade.classfile import write_class
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.classfile import write_class
 from everseg_training.starter import FOLDER
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from everseg_cascade.card import Quality
-from everseg_cascade.claims import Member
-from everseg_cascade.classfile import ClassFile
+from everseg_cascade.classes.card import Quality
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.classfile import ClassFile
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_training.datasets import Dataset, Masks, Sample

@@ -8,10 +8,10 @@ import diskcache
 import safetensors.numpy
 
 from everseg_cascade.arrays import Bytes
-from everseg_cascade.backbone import Features, NetworkSpec, Runtime
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.hardware import Precision
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
+from everseg_cascade.networks.backbone import Features, NetworkSpec, Runtime
+from everseg_cascade.networks.hardware import Precision
 from everseg_registry.local_cache import cache_folder
 
 DEFAULT_CACHE_GB = 10

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from everseg_cascade.errors import ConflictError, ParameterError
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.stores import open_store
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone

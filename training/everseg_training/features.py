@@ -6,11 +6,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from everseg_cascade.backbone import BackboneFiles
-from everseg_cascade.engine import Engine
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.images import Photo, naming
-from everseg_cascade.view import View
+from everseg_cascade.images.photo import Photo, naming
+from everseg_cascade.networks.backbone import BackboneFiles
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.hardware import Hardware
 from everseg_training.cache import CachedRuntime
 from everseg_training.progress import track_map
 

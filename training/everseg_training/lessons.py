@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.card import Card
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.geometry import DEFAULT_PATCHES
-from everseg_cascade.names import name_key
-from everseg_cascade.tensors import Tensors
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_training.datasets import Dataset, Sample
 
 

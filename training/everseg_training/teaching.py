@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from everseg_cascade.claims import Member
-from everseg_cascade.classfile import ClassFile, write_class
-from everseg_cascade.engine import Engine
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.names import DEFAULT_LAYER, check_name, name_key
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.classfile import ClassFile, write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.learning import Disturbance, LearnedClass, Learning

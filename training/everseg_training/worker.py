@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from everseg_cascade.errors import Error, NotFoundError
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.hints import Topic
 from everseg_registry.job_queue import JobQueue, Step

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from everseg_cascade.errors import Error
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
 from everseg_registry.job_queue import JobQueue, Step, Trained

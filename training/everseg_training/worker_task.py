@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from everseg_cascade.card import Frozen
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.classes.card import Frozen
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.jobs import JobOptions
 from everseg_registry.learning import Learning
 

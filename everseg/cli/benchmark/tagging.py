@@ -13,7 +13,7 @@ from everseg.cli.options import (
     SkipBadOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
-from everseg_cascade.hardware import Device, Hardware, Precision
+from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
 from everseg_training.kbk.settings import Part
 

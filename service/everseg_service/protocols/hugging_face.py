@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.drawing import png
-from everseg_cascade.images import Photo
+from everseg_cascade.images.drawing import png
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_service.errors import failures
 from everseg_service.protocols.payloads import (

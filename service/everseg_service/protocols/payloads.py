@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
-from everseg_cascade.images import Photo
+from everseg_cascade.images.photo import Photo
 from everseg_service.bodies import limited
 from everseg_service.replica import Replica
 from everseg_service.uploads import Allowance

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from everseg_cascade.classfile import MAX_CLASS_FILE_BYTES
+from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
 from everseg_registry.listings import Change, describe_change
 from everseg_registry.registry import Addition, Published
 from everseg_service.auth import require_admin

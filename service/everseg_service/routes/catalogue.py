@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse
 
-from everseg_cascade.classfile import SUFFIX
-from everseg_cascade.names import file_stem
+from everseg_cascade.classes.classfile import SUFFIX
+from everseg_cascade.classes.names import file_stem
 from everseg_registry.listings import ClassList, ReleaseList, list_classes, list_releases
 from everseg_registry.release import Release
 from everseg_service.errors import failures

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.drawing import png
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.images import Photo
+from everseg_cascade.images.drawing import png
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
 from everseg_service.bodies import read_upload, upload_schema

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from everseg_cascade.errors import ParameterError, UnreadableError
-from everseg_cascade.hardware import Device, Hardware, Precision, RuntimeKind
-from everseg_cascade.runtimes import open_runtime
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.networks.runtimes import open_runtime
 from everseg_training.backbones import precisions, quantise
 from everseg_training.backbones.precisions import feature_error, sample_picture
 from everseg_training.backbones.prepare import prepare_backbone

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
+from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

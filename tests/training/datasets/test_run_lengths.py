@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
 from everseg_training.datasets.run_lengths import CocoRuns, brush_to_mask
 from everseg_training.datasets.shapes import mask_to_rle, union_to_mask
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from everseg_cascade.arrays import unit
+from everseg_cascade.classes.taggers.kbk.file import KbkFile
+from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.errors import ConflictError, ParameterError, UnreadableError
-from everseg_cascade.kbk.file import KbkFile
-from everseg_cascade.kbk.network import KbkNetwork
 from everseg_training.kbk import step
 from everseg_training.kbk.examples import ABSENT, PRESENT, UNLABELLED, Examples
 from everseg_training.kbk.network import ROWS

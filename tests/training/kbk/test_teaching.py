@@ -59,7 +59,7 @@ def test_it_is_served_without_torch_and_rolled_back_exactly(data, registry):
         assert ask(BOTH, top_k=9).json() == {"release": 4, "tags": before}
         assert [tag["label"] for tag in before] == ["ball"]
         imported = {line.rpartition("|")[2].strip() for line in server.log.splitlines()}
-    assert "everseg_cascade.kbk.network" in imported and "torch" not in imported
+    assert "everseg_cascade.classes.taggers.kbk.network" in imported and "torch" not in imported
 
 
 def test_it_outlives_changes_to_the_classes_beside_it(data, registry):

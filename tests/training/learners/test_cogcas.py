@@ -6,11 +6,11 @@ import pytest
 import torch
 from PIL import Image
 
-from everseg_cascade.classfile import ClassFile, write_class
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.geometry import Geometry
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.images import Photo
+from everseg_cascade.classes.classfile import ClassFile, write_class
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

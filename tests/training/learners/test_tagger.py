@@ -8,8 +8,8 @@ from pytest import approx
 from sklearn.linear_model import LogisticRegression
 
 import everseg
-from everseg_cascade.classfile import ClassFile, write_class
-from everseg_cascade.routers import RouterBank
+from everseg_cascade.classes.classfile import ClassFile, write_class
+from everseg_cascade.classes.routers import RouterBank
 from everseg_registry.registry import Addition, Registry
 from everseg_training.features import look_at_file
 from everseg_training.feedback.advice import suspects

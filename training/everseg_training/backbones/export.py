@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from torch.export import Dim
 from torch.nn import functional
 
-from everseg_cascade.backbone import NetworkSpec, graph_part
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.geometry import Geometry
-from everseg_cascade.hardware import Precision
-from everseg_cascade.images import Size
-from everseg_cascade.onnx_runtime import OnnxCpuRuntime
-from everseg_cascade.torch_runtime.network import Network, is_plain_vit
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Size
+from everseg_cascade.networks.backbone import NetworkSpec, graph_part
+from everseg_cascade.networks.hardware import Precision
+from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
+from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
 from everseg_training.backbones.precisions import feature_error, sample_picture, write_faster_graphs
 from everseg_training.backbones.sources import load_pretrained
 

@@ -7,11 +7,11 @@ import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from everseg_cascade.arrays import Bytes, Halves
-from everseg_cascade.backbone import graph_part
-from everseg_cascade.geometry import Geometry
-from everseg_cascade.hardware import Precision
-from everseg_cascade.images import Photo
-from everseg_cascade.onnx_runtime import OnnxCpuRuntime
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.backbone import graph_part
+from everseg_cascade.networks.hardware import Precision
+from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_training.backbones.quantise import to_int8
 from everseg_training.progress import say
 

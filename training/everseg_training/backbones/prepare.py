@@ -6,11 +6,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from everseg_cascade.backbone import BackboneFiles, NetworkSpec, identity_of
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.hardware import Hardware, Precision
-from everseg_cascade.reference import Reference
-from everseg_cascade.runtimes import open_runtime
+from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, identity_of
+from everseg_cascade.networks.hardware import Hardware, Precision
+from everseg_cascade.networks.reference import Reference
+from everseg_cascade.networks.runtimes import open_runtime
 from everseg_registry.local_cache import cache_folder
 from everseg_training.backbones.reference import measure_reference
 from everseg_training.cache import CachedRuntime

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import VisionTransformer
 
 from everseg_cascade.errors import NotFoundError, ParameterError, UnavailableError, UnreadableError
-from everseg_cascade.torch_runtime.network import create_model
+from everseg_cascade.networks.torch_runtime.network import create_model
 
 HUB_BACKBONES = {"dinov2-small": "facebook/dinov2-small", "dinov2-base": "facebook/dinov2-base"}
 

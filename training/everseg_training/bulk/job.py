@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from everseg_cascade.drawing import png
-from everseg_cascade.engine import Engine
 from everseg_cascade.errors import Error
-from everseg_cascade.hardware import Hardware
+from everseg_cascade.images.drawing import png
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from itertools import chain, count
 from pathlib import Path
 
+from everseg_cascade.classes.names import file_stem, name_key
 from everseg_cascade.errors import ConflictError, UnreadableError
-from everseg_cascade.names import file_stem, name_key
 from everseg_training.bulk.sources import Source
 
 _FILE = ".everseg-predict.sqlite"

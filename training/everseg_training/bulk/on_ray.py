@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
-from everseg_cascade.hardware import Device, Precision
+from everseg_cascade.networks.hardware import Device, Precision
 from everseg_training.bulk.job import Job, Outcome, Segmenter, Task
 from everseg_training.bulk.output import Answer
 

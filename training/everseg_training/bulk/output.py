@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from everseg_cascade.names import DEFAULT_LAYER, file_stem
+from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
 from everseg_registry.release import Release
 from everseg_training.bulk.formats import Format
 from everseg_training.bulk.job import Job, Outcome, Task

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from everseg_cascade.errors import NotFoundError, ParameterError, UnavailableError, UnreadableError
-from everseg_cascade.images import DEFAULT_LIMITS, Photo, read_file
+from everseg_cascade.images.photo import DEFAULT_LIMITS, Photo, read_file
 from everseg_training.datasets.tree import is_image, is_junk
 
 _S3 = "s3://"

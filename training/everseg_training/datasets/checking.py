@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images import Photo, Size, read_file, upright
+from everseg_cascade.images.photo import Photo, Size, read_file, upright
 from everseg_training.datasets.model import Dataset, Masks, Sample
 from everseg_training.datasets.source import Draft, Entry, Labels, Source
 

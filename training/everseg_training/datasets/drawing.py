@@ -6,7 +6,7 @@ from pathlib import Path
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
 from everseg_training.datasets.mask_files import Meaning, Role
 from everseg_training.datasets.model import Masks
 from everseg_training.datasets.shapes import Points, Polygon, Rle, Shape, union_to_mask

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, ParameterError
-from everseg_cascade.names import name_key
 from everseg_training.datasets.checking import in_parallel
 from everseg_training.datasets.label_maps import Row, find_label_map, read_label_map
 from everseg_training.datasets.mask_files import (

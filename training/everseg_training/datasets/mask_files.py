@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images import Photo, Size, read_file
-from everseg_cascade.names import name_key
+from everseg_cascade.images.photo import Photo, Size, read_file
 from everseg_training.datasets.model import Masks
 from everseg_training.datasets.report import listing
 

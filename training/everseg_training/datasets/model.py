@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.names import name_key
 from everseg_training.datasets.report import listing
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from everseg_cascade.errors import NotFoundError, ParameterError
-from everseg_cascade.images import naming
+from everseg_cascade.images.photo import naming
 from everseg_training.datasets.archive import unpack
 from everseg_training.datasets.checking import check
 from everseg_training.datasets.formats import read

@@ -13,7 +13,7 @@ from PIL import Image
 
 from everseg_cascade.arrays import Bools, Bytes
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.images import Photo, Size
+from everseg_cascade.images.photo import Photo, Size
 from everseg_training.datasets.model import Dataset, Sample
 from everseg_training.datasets.report import listing
 

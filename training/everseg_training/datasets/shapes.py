@@ -10,7 +10,7 @@ from pycocotools import mask as coco
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
 
 Rle = dict[str, Any]
 Points = NDArray[np.float64]

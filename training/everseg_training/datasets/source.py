@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from everseg_cascade.classes.names import check_name, name_key
 from everseg_cascade.errors import Error
-from everseg_cascade.images import Size
-from everseg_cascade.names import check_name, name_key
+from everseg_cascade.images.photo import Size
 from everseg_training.datasets.model import Masks
 from everseg_training.datasets.report import Report
 from everseg_training.datasets.splits import UNSPLIT, Purpose, choose_splits, role_of, split_in

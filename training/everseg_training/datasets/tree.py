@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
-from everseg_cascade.images import SUFFIXES
-from everseg_cascade.names import name_key
+from everseg_cascade.images.photo import SUFFIXES
 from everseg_training.datasets.report import listing
 from everseg_training.datasets.splits import role_of, split_in
 

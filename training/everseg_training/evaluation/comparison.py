@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_training.evaluation.scoring import ClassScore, Evaluation
 
 

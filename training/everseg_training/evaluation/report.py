@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.drawing import overlay
+from everseg_cascade.images.drawing import overlay
 from everseg_cascade.options import TagOptions
 from everseg_training.datasets import Sample
 from everseg_training.evaluation.comparison import Comparison

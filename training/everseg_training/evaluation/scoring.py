@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everseg_cascade.card import Frozen
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.card import Frozen
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.images import Photo
-from everseg_cascade.names import name_key
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.features import View
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Tag
-from everseg_cascade.view import View
 from everseg_training.datasets import Dataset, Sample
 from everseg_training.datasets.splits import role_of
 from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from everseg_cascade.card import Card
+from everseg_cascade.classes.card import Card
 from everseg_registry.learning import Disturbance
 from everseg_training.feedback.layers import Placement
 from everseg_training.lessons import Learned

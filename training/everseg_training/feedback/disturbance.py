@@ -10,17 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from everseg_cascade.arbiter import fit_arbiter
 from everseg_cascade.arrays import Bools
-from everseg_cascade.backbone import Features
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.claims import Member
-from everseg_cascade.engine import Engine
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.images import Photo, Size
-from everseg_cascade.names import name_key
+from everseg_cascade.classes.arbiter import fit_arbiter
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
 from everseg_cascade.options import SegmentOptions
-from everseg_cascade.view import View
 from everseg_registry.learning import Disturbance
 from everseg_training.progress import track
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.kbk.file import KbkClass
+from everseg_cascade.classes.taggers.kbk.file import KbkClass
 
 MIN_SAMPLES = 5
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.engine import Engine
+from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkFile
+from everseg_cascade.classes.taggers.kbk.network import HEADS, KbkNetwork
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.kbk.file import KbkCard, KbkFile
-from everseg_cascade.kbk.network import HEADS, KbkNetwork
+from everseg_cascade.networks.engine import Engine
 from everseg_training.kbk.examples import (
     PRESENT,
     UNLABELLED,

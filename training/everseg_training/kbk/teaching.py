@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.card import Quality
+from everseg_cascade.classes.card import Quality
+from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
+from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.errors import ConflictError, ParameterError
-from everseg_cascade.hardware import Hardware
-from everseg_cascade.kbk.file import KbkFile
-from everseg_cascade.names import DEFAULT_LAYER, name_key
+from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.learning import LearnedClass, Learning

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pkgutil import resolve_name
 
-from everseg_cascade.engine import Engine
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.networks.engine import Engine
 from everseg_training.lessons import Learned, Lesson
 
 Learner = Callable[[Lesson, Engine], Learned]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from everseg_cascade.backbone import NetworkSpec
-from everseg_cascade.classfile import SUFFIX
+from everseg_cascade.classes.classfile import SUFFIX
+from everseg_cascade.networks.backbone import NetworkSpec
 
 FOLDER = Path(__file__).parent
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.hardware import Hardware, Precision
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.datasets import open_dataset
 from everseg_training.features import cached_engine

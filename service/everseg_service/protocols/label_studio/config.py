@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.names import name_key
 
 MAX_CONFIG_LENGTH = 2**20
 

@@ -12,9 +12,9 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
-from everseg_cascade.images import Photo
-from everseg_cascade.names import name_key
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import SegmentOptions
 from everseg_service.errors import Failure, failures
 from everseg_service.protocols.label_studio.brush import mask_to_brush

@@ -4,10 +4,10 @@ import numpy as np
 from fastapi import Response
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.names import DEFAULT_LAYER
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.images import Photo
-from everseg_cascade.names import DEFAULT_LAYER
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import TagOptions
 from everseg_service.protocols.open_inference.messages import (
     InferenceRequest,

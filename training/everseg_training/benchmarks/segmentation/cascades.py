@@ -8,16 +8,16 @@ from pkgutil import resolve_name
 
 from pydantic_core import to_json
 
-from everseg_cascade.arbiter import Arbiter, fit_arbiter
 from everseg_cascade.cascade import Cascade, Scores
-from everseg_cascade.claims import Claim, Member
-from everseg_cascade.classfile import SUFFIX, ClassFile, write_class
-from everseg_cascade.engine import Engine
-from everseg_cascade.fusion import Fusion
-from everseg_cascade.names import DEFAULT_LAYER, file_stem
+from everseg_cascade.classes.arbiter import Arbiter, fit_arbiter
+from everseg_cascade.classes.claims import Claim, Member
+from everseg_cascade.classes.classfile import SUFFIX, ClassFile, write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
+from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.masks.rle import Rle
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
 from everseg_cascade.options import SegmentOptions
-from everseg_cascade.rle import Rle
-from everseg_cascade.view import View
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
 from everseg_training.benchmarks.segmentation.protocol import Step

@@ -9,9 +9,9 @@ import numpy as np
 from pycocotools import mask as coco
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.engine import Engine
-from everseg_cascade.rle import Rle
-from everseg_cascade.view import View
+from everseg_cascade.masks.rle import Rle
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import View
 from everseg_training.datasets import Masks, Sample
 from everseg_training.features import look_at_file
 from everseg_training.parallel import map_ahead

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_training.benchmarks.segmentation.cases import Case, Model
 from everseg_training.benchmarks.segmentation.protocol import Step
 from everseg_training.benchmarks.segmentation.tally import Tally

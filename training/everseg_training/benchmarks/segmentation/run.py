@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.engine import Engine
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest

@@ -16,8 +16,8 @@ from pydantic_core import to_json
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_cascade.reference import Reference
-from everseg_cascade.rle import Rle
+from everseg_cascade.masks.rle import Rle
+from everseg_cascade.networks.reference import Reference
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.fusion import Fusion
+from everseg_cascade.masks.fusion import Fusion
 
 LOOSE = "loose"
 """A contested pixel goes to the true class if that claims it. It reads labels, so is not served."""

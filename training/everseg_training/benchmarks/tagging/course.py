@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.engine import Engine
+from everseg_cascade.networks.engine import Engine
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.tagging.protocol import Step
 from everseg_training.datasets import Sample

@@ -9,10 +9,10 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.claims import Member
-from everseg_cascade.classfile import SUFFIX, ClassFile, write_class
-from everseg_cascade.engine import Engine
-from everseg_cascade.names import DEFAULT_LAYER
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.classfile import SUFFIX, ClassFile, write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER
+from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import TagOptions
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
@@ -25,8 +25,8 @@ from everseg_training.progress import track, track_map
 
 _CODE = (
     __name__,
-    "everseg_cascade.routers.tag",
-    "everseg_cascade.tagging",
+    "everseg_cascade.classes.routers.tag",
+    "everseg_cascade.classes.taggers.tagging",
     "everseg_training.learners.tagger",
     "everseg_training.lessons",
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.card import Frozen
+from everseg_cascade.classes.card import Frozen
 from everseg_training.benchmarks.tagging.course import Answers
 from everseg_training.benchmarks.tagging.protocol import Step
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent

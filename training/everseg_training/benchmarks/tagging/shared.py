@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from everseg_cascade.arrays import Floats, Halves
-from everseg_cascade.kbk.file import KbkFile
-from everseg_cascade.kbk.network import KbkNetwork
-from everseg_cascade.kbk.tagger import THRESHOLD
+from everseg_cascade.classes.taggers.kbk.file import KbkFile
+from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
+from everseg_cascade.classes.taggers.kbk.tagger import THRESHOLD
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
 from everseg_training.benchmarks.tagging.protocol import Step
@@ -19,10 +19,10 @@ from everseg_training.kbk.settings import KbkSettings, Part
 from everseg_training.kbk.step import learn_step
 from everseg_training.progress import track
 
-_POOLING_CODE = ("everseg_cascade.kbk.regions",)
+_POOLING_CODE = ("everseg_cascade.classes.taggers.kbk.regions",)
 _CODE = (
     __name__,
-    "everseg_cascade.kbk",
+    "everseg_cascade.classes.taggers.kbk",
     "everseg_training.kbk",
     "everseg_training.learners.tagger.bags",
     "everseg_training.learners.tagger.fitting",

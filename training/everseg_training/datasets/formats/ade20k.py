@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import UnreadableError
-from everseg_cascade.names import name_key
 from everseg_training.datasets.mask_files import Legend, MaskFile, Meaning, Role
 from everseg_training.datasets.source import Draft, Entry, Source
 from everseg_training.datasets.text import read_lines

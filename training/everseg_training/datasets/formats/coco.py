@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images import Size
+from everseg_cascade.images.photo import Size
 from everseg_training.datasets.drawing import Drawing, drawings_to_draft
 from everseg_training.datasets.mask_files import Meaning, role_named
 from everseg_training.datasets.run_lengths import CocoRuns

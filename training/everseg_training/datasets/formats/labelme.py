@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images import Photo, Size
+from everseg_cascade.images.photo import Photo, Size
 from everseg_training.datasets.drawing import Drawing, drawings_to_draft
 from everseg_training.datasets.mask_files import Role, role_named
 from everseg_training.datasets.shapes import (

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from everseg_cascade.names import name_key
+from everseg_cascade.classes.names import name_key
 from everseg_training.datasets.label_maps import is_label_map
 from everseg_training.datasets.legends import find_legend
 from everseg_training.datasets.mask_files import MaskFile

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, Error, UnreadableError
-from everseg_cascade.names import name_key
 from everseg_training.datasets.drawing import BOXES_ALONE
 from everseg_training.datasets.mask_files import role_named
 from everseg_training.datasets.source import Draft, Entry, Source

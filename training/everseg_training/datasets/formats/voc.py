@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
-from everseg_cascade.names import name_key
 from everseg_training.datasets.label_maps import Row, find_label_map
 from everseg_training.datasets.legends import (
     VOID_INDEX,

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from everseg_cascade.card import Calibration, Card
-from everseg_cascade.engine import Engine
-from everseg_cascade.sketch import Sketch
+from everseg_cascade.classes.card import Calibration, Card
+from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.networks.engine import Engine
 from everseg_training.features import look_at_files, look_at_image
 from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
 from everseg_training.learners.cogcas.near_ood import near_ood

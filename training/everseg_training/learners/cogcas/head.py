@@ -1,4 +1,4 @@
-"""Training the binary ASPP head. `everseg_cascade.heads.aspp` runs the same network in NumPy."""
+"""Training the binary ASPP head. `everseg_cascade.classes.heads.aspp` runs the same network in NumPy."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_cascade.heads.aspp import RATES
-from everseg_cascade.reference import Reference
-from everseg_cascade.tensors import Tensors
+from everseg_cascade.classes.heads.aspp import RATES
+from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.cogcas.shots import Shot
 
 CHANNELS = 32

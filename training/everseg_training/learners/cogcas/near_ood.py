@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Bools, Bytes
-from everseg_cascade.geometry import Geometry
-from everseg_cascade.images import Photo, naming
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Photo, naming
 from everseg_training.lessons import Example, Target
 
 _MARGIN = 0.03

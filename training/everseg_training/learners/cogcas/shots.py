@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everseg_cascade.view import View
+from everseg_cascade.networks.features import View
 from everseg_training.lessons import Target
 
 

@@ -1,7 +1,7 @@
 """The default learner: a router, a head and a sketch from one class's masks, all in closed form."""
 
-from everseg_cascade.card import Card, Quality
-from everseg_cascade.engine import Engine
+from everseg_cascade.classes.card import Card, Quality
+from everseg_cascade.networks.engine import Engine
 from everseg_training.learners.default.fitting import fit_models
 from everseg_training.learners.default.shots import Camera
 from everseg_training.learners.default.validation import THRESHOLD, Examiner, iou, recall

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from everseg_cascade.arrays import Floats, Ints, unit
-from everseg_cascade.heads.ridge import RidgeHead
-from everseg_cascade.reference import Reference
-from everseg_cascade.routers.template import TemplateRouter
-from everseg_cascade.sketch import Sketch
-from everseg_cascade.view import View
+from everseg_cascade.classes.heads.ridge import RidgeHead
+from everseg_cascade.classes.routers.template import TemplateRouter
+from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.default.regression import Moments
 from everseg_training.learners.default.shots import Shot
 

@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.backbone import Features
-from everseg_cascade.engine import Engine
-from everseg_cascade.images import Photo, Size, naming
+from everseg_cascade.images.photo import Photo, Size, naming
+from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.engine import Engine
 from everseg_training.features import look_at_file, look_at_image
 from everseg_training.lessons import Example, Lesson, Target
 from everseg_training.parallel import map_ahead

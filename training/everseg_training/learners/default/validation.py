@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everseg_cascade.arbiter import fit_sketches
 from everseg_cascade.arrays import Floats, sigmoid, top_mean
-from everseg_cascade.card import Calibration
-from everseg_cascade.presence import confidence
-from everseg_cascade.reference import Reference
-from everseg_cascade.routers.template import TOP_PATCHES
-from everseg_cascade.view import View
+from everseg_cascade.classes.arbiter import fit_sketches
+from everseg_cascade.classes.card import Calibration
+from everseg_cascade.classes.presence import confidence
+from everseg_cascade.classes.routers.template import TOP_PATCHES
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.default.fitting import Model, Models
 from everseg_training.learners.default.shots import Shot
 

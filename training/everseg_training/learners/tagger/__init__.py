@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.card import Calibration, Card, Quality
-from everseg_cascade.engine import Engine
-from everseg_cascade.geometry import DEFAULT_PATCHES
-from everseg_cascade.routers.tag import TagRouter, top_count
-from everseg_cascade.sketch import Sketch
+from everseg_cascade.classes.card import Calibration, Card, Quality
+from everseg_cascade.classes.routers.tag import TagRouter, top_count
+from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.networks.engine import Engine
 from everseg_training.features import look_at_files
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.calibration import (

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats, Ints, top_mean
-from everseg_cascade.routers.tag import TagRouter, top_count, whitened_summary
-from everseg_cascade.view import View
+from everseg_cascade.classes.routers.tag import TagRouter, top_count, whitened_summary
+from everseg_cascade.networks.features import View
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""A class and its file: routers, heads, sketches, and the arbiter between classes."""

@@ -1,0 +1,59 @@
+"""A class's card: all that its file says about it, besides the tensors."""
+
+import math
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+
+from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
+
+CLASS_FORMAT = 1
+
+Name = Annotated[str, AfterValidator(check_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Calibration(Frozen):
+    """The constants that map a router's output to a score between 0 and 1."""
+
+    centre: float
+    slope: float = Field(gt=0)
+
+    def score(self, output: float) -> float:
+        return 1 / (1 + math.exp(min(self.slope * (self.centre - output), 700)))
+
+
+class Quality(Frozen):
+    """Cross-validated on the class's own images. None where there was nothing to measure on."""
+
+    iou: Share | None = None
+    recall: Share | None = None
+    false_alarms: Share | None = None
+
+
+class Card(Frozen):
+    format: int = CLASS_FORMAT
+    name: Name
+    layer: Name = DEFAULT_LAYER
+    """A suggestion: the release decides."""
+    router_kind: str
+    head_kind: str | None
+    """None for a class that only tags."""
+    backbone: str
+    """The identity of the one backbone that the class fits."""
+    backbone_name: str
+    calibration: Calibration
+    threshold: Share
+    """The class is routed where its score is above this."""
+    images: int = Field(ge=1)
+    negatives: int = Field(default=0, ge=0)
+    pixels: int = Field(default=0, ge=0)
+    """Labelled pixels that it was trained on."""
+    settings: dict[str, JsonValue] = {}
+    quality: Quality = Quality()
+    checksum: str = ""
+    """SHA-256 of the tensors, set when the file is written."""

@@ -1,0 +1,27 @@
+"""Heads say where a class is. One module a kind."""
+
+from typing import Protocol, Self
+
+from everseg_cascade.arrays import Floats
+from everseg_cascade.classes.heads.aspp import AsppHead
+from everseg_cascade.classes.heads.ridge import RidgeHead
+from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.features import View
+
+
+class Head(Protocol):
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        """From a class file's `head.*` tensors, refusing any that do not fit."""
+        ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def logits(self, view: View) -> Floats:
+        """(patches,): the class claims a patch above zero."""
+        ...
+
+
+HEAD_KINDS: dict[str, type[Head]] = {"ridge": RidgeHead, "aspp": AsppHead}

@@ -1,0 +1,71 @@
+"""The default head: a linear guess at each patch, which the image's own structure then refines."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, sigmoid, top_mean, unit
+from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.features import View
+
+# One row a round, and one column a term of `refine`. They are the same for every class, and part
+# of this kind of head: to change them would change the masks of class files that exist.
+_ROUNDS = np.array(
+    [
+        [12.0, 4.8, -4.5, -6.5, 3.2, 3.8, 2.6, 2.2],
+        [9.2, 2.1, -3.1, -11.8, 1.9, 2.6, 1.5, 1.8],
+    ],
+    np.float32,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeHead:
+    weight: Floats
+    """(2, width): on a patch's whitened token, and on those around it."""
+    texture: Floats
+    """(middle width,)"""
+    bias: Floats
+    """(1,)"""
+
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        return cls(
+            take(tensors, "head.weight", 2, network.width),
+            take(tensors, "head.texture", network.middle_width),
+            take(tensors, "head.bias", 1),
+        )
+
+    def tensors(self) -> Tensors:
+        return {f"head.{name}": array for name, array in vars(self).items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
+    def logits(self, view: View) -> Floats:
+        return refine(self.guess(view), view)
+
+    def guess(self, view: View) -> Floats:
+        """(patches,): the share of each patch that the class covers, give or take."""
+        own, around = (view.whitened @ weight for weight in self.weight)
+        shares = own + view.blur(around) + view.texture @ self.texture + self.bias
+        return np.asarray(shares, np.float32)
+
+
+def refine(guess: Floats, view: View) -> Floats:
+    """(patches,) shares to logits. Patches that look alike, or touch, come to agree."""
+    # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
+    peak = top_mean(guess, 8) - np.float32(0.95)
+    centred = guess - np.float32(0.45)
+    fixed = [centred, view.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
+    logits = 8 * centred - 4 * np.minimum(peak, 0)
+    for weights in _ROUNDS:
+        belief = sigmoid(logits)
+        inside, outside = (unit(side**2 @ view.whitened) for side in (belief, 1 - belief))
+        lean = belief - np.float32(0.5)
+        votes = [view.affinity @ lean, view.smooth(lean), lean, view.whitened @ (inside - outside)]
+        logits = weights @ np.stack(fixed + votes)
+    return np.asarray(logits, np.float32)

@@ -1,0 +1,34 @@
+"""CogCaS's router: one trained layer on each patch, pooled over the patches that score highest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, top_mean
+from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.features import View
+
+POOLED_PATCHES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class LinearRouter:
+    weight: Floats
+    """(width,), for whitened patches."""
+    bias: float
+
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        bias = float(take(tensors, "router.bias", 1)[0])
+        return cls(take(tensors, "router.weight", network.width), bias)
+
+    @classmethod
+    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+        # One at a time: a stacked product's low bits would depend on the number of routers.
+        return lambda view: top_mean(np.stack([r.evidence(view) for r in routers]), POOLED_PATCHES)
+
+    def evidence(self, view: View) -> Floats:
+        return view.whitened @ self.weight + np.float32(self.bias)

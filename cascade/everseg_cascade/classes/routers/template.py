@@ -1,0 +1,45 @@
+"""The default router: how well an image's best patches match the class's template."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, top_mean, unit
+from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.features import View
+
+TOP_PATCHES = 4
+
+# Unit vectors scaled by this and rounded have dot products under 2**24, which float32 sums exactly
+# in any order. So a score is the same to the bit however many routers share the matrix product.
+_SCALE = 4000
+
+
+def on_lattice(unit_vectors: Floats) -> Floats:
+    return np.asarray(np.rint(unit_vectors * np.float32(_SCALE)), np.float32)
+
+
+def cosines(templates: Floats, patches: Floats) -> Floats:
+    """Exact (templates, patches) cosines of two sets of vectors on the lattice."""
+    return np.asarray(templates @ patches.T / np.float32(_SCALE**2), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TemplateRouter:
+    template: Floats
+    """(width,): a whitened unit vector."""
+
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        return cls(unit(take(tensors, "router.template", network.width)))
+
+    @classmethod
+    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+        templates = on_lattice(np.stack([router.template for router in routers]))
+        return lambda view: top_mean(cosines(templates, on_lattice(view.whitened)), TOP_PATCHES)
+
+    def evidence(self, view: View) -> Floats:
+        return view.whitened @ self.template

@@ -1,0 +1,35 @@
+"""The few tokens that KBK attends over: an image's patches, pooled with those they resemble."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, softmax, unit
+from everseg_cascade.classes.routers.tag import whitened_summary
+from everseg_cascade.networks.features import View
+
+REGIONS = 12
+
+_ROUNDS = 4
+_SHARPNESS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    tokens: Floats
+    """(REGIONS + 1, width + middle width): last layer, then middle. The whole image comes last."""
+    membership: Floats
+    """(patches, REGIONS): each patch's share in each region."""
+
+
+def pool_regions(view: View) -> Regions:
+    """Soft k-means from horizontal bands. Unlike a coarse grid's cells, it keeps small things."""
+    patches = view.whitened
+    bands = np.arange(len(patches)) * REGIONS // len(patches)
+    membership = np.eye(REGIONS, dtype=np.float32)[bands]
+    for _ in range(_ROUNDS):
+        membership = softmax(_SHARPNESS * (patches @ unit(membership.T @ patches).T))
+    middle = view.features.middle.reshape(len(patches), -1).astype(np.float32)
+    deep = np.vstack([membership.T @ patches, whitened_summary(view)])
+    shallow = np.vstack([membership.T @ middle, middle.mean(0)])
+    return Regions(np.hstack([unit(deep), unit(shallow)]), membership)

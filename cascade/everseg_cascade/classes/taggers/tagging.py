@@ -1,0 +1,74 @@
+"""From what a tagger concluded to the tags that were asked for."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Floats, sigmoid
+from everseg_cascade.classes.claims import Member, Verdict
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.networks.features import View
+from everseg_cascade.options import TagOptions
+from everseg_cascade.results import Tag
+
+HEATMAP_SIDE = 16
+
+# No head vouches for an unrouted class, so it ranks below those that were heard.
+_UNROUTED_WEIGHT = 0.01
+
+
+def spellings(asked: Sequence[str], known: Mapping[str, str], owner: str) -> set[str]:
+    """The names `asked` as their `owner` spells them. `known` has those spellings by name key."""
+    for name in asked:
+        if name_key(name) not in known:
+            raise ParameterError(f"{owner} has no class {name!r}", code="unknown_class")
+    return {known[name_key(name)] for name in asked}
+
+
+def judged(
+    scores: Mapping[Member, float],
+    routed: Mapping[Member, float],
+    layers: Sequence[Sequence[Verdict]],
+) -> list[Tag]:
+    """A tag for every class. One that only tags answers to nothing but its own router."""
+    verdicts = {verdict.claim.member: verdict for layer in layers for verdict in layer}
+    tags = []
+    for member, score in scores.items():
+        if member in verdicts:
+            confidence, present = verdicts[member].confidence, verdicts[member].present
+        elif member.has_head:
+            confidence, present = score * _UNROUTED_WEIGHT, False
+        else:
+            confidence, present = score, member in routed
+        tags.append(Tag(label=member.name, score=score, confidence=confidence, present=present))
+    return tags
+
+
+def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]:
+    """By falling confidence: the present ones, unless the caller `named` some or gave `top_k`."""
+    chosen = (t for t in tags if (t.label in named if named else t.present or top_k is not None))
+    return sorted(chosen, key=lambda tag: -tag.confidence)[:top_k]
+
+
+def explained(
+    tags: list[Tag], heat_of: Callable[[str], Floats], view: View, options: TagOptions
+) -> list[Tag]:
+    """With heat maps, if they were asked for. `heat_of` a label is (patches,), from 0 to 1."""
+    if not options.explain:
+        return tags
+    return [t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), view.grid)}) for t in tags]
+
+
+def router_heat(member: Member, view: View) -> Floats:
+    """For each patch, the class's score if the image held nothing better."""
+    calibration = member.file.card.calibration
+    return sigmoid(calibration.slope * (member.router.evidence(view) - calibration.centre))
+
+
+def _heatmap(heat: Floats, grid: tuple[int, int]) -> list[list[float]]:
+    image = Image.fromarray(heat.reshape(grid))
+    image.thumbnail((HEATMAP_SIDE, HEATMAP_SIDE), Image.Resampling.BOX, reducing_gap=None)
+    rows: list[list[float]] = np.asarray(image, np.float64).round(2).tolist()
+    return rows

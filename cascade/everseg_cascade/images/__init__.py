@@ -1,0 +1,1 @@
+"""Photos in, pictures out: decoding, the patch grid, and drawing."""

@@ -1,0 +1,1 @@
+"""From patch logits to masks at the photo's size."""

@@ -1,0 +1,102 @@
+"""From patch logits to run-length masks at the photo's size, without a full-size array.
+
+Each column of pixels is cut into spans at the rows of patch centres. Logits are linear along a
+span, so a lone claimant that holds both ends holds it all. Only spans on a boundary, or with
+several claimants, are computed pixel by pixel: the cost follows outlines, not the photo's area.
+
+All arithmetic is element by element, so no class's rounding depends on the other classes.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everseg_cascade.arrays import Bools, Floats, Ints
+from everseg_cascade.classes.claims import Verdict
+from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.fusion import Rule
+from everseg_cascade.masks.rle import Rle
+
+_CHUNK = 2**16
+"""Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""
+
+
+def upsample(
+    verdicts: Sequence[Verdict], grid: tuple[int, int], size: Size, rule: Rule
+) -> list[Rle]:
+    """One mask a verdict: logits and ranks are interpolated bilinearly, then `rule` decides."""
+    if not verdicts:
+        return []
+    # (logits and ranks, classes, columns, rows), with the outermost patches repeated.
+    fields = np.array([[v.logits for v in verdicts], [v.rank for v in verdicts]], np.float32)
+    fields = fields.reshape(2, -1, *grid).swapaxes(2, 3)
+    fields = np.pad(fields, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
+    edges: list[list[Ints]] = [[] for _ in verdicts]
+    step = max(_CHUNK // fields.shape[3] // max(len(verdicts) // 4, 1), 1)
+    for left in range(0, size.width, step):
+        position = _position(np.arange(left, min(left + step, size.width)), grid[1], size.width)
+        before = position.astype(np.intp)
+        near = fields[0, :, before[0] : before[-1] + 2]
+        active = np.flatnonzero(near.max((1, 2)) > 0)
+        if not len(active):
+            continue
+        share = (position - before).astype(np.float32)[:, None]
+        reached = fields[:, active]
+        strip = _mix(reached.take(before, 2), reached.take(before + 1, 2), share)
+        found = zip(*_strip_edges(strip, size.height, rule), strict=True)
+        owners, offsets = map(np.concatenate, found)
+        for index, verdict in enumerate(active):
+            edges[verdict].append(offsets[owners == index] + left * size.height)
+    return [Rle.from_edges(parts, size) for parts in edges]
+
+
+def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints, Ints]]:
+    """`strip` is (2, classes, columns, rows + 2). Yields classes, and where their runs turn."""
+    _, classes, _, ends = strip.shape
+    rows = ends - 2
+    # The first pixel of each span, and the height.
+    tops = np.ceil((np.arange(ends) - 0.5) * height / rows - 0.5).clip(0, height).astype(np.int64)
+    claimed = strip[0] > 0
+    claims = claimed[..., :-1] | claimed[..., 1:]
+    claimants = claims.sum(0, dtype=np.uint16)
+    held = rule(*strip.reshape(2, classes, -1)).reshape(claimed.shape)
+    whole = held[..., :-1] & held[..., 1:] & (claimants == 1)
+    claimants[whole.any(0)] = 0
+    owner, column, span = _edges(whole)
+    yield owner, column * height + tops[span]
+
+    longest = int(np.diff(tops).max())
+    # Spans with as many claimants go together, so that each carries only its own.
+    for count in (np.flatnonzero(np.bincount(claimants.ravel())[1:]) + 1).tolist():
+        columns, spans = np.nonzero(claimants == count)
+        step = max(_CHUNK // longest // count, 1)
+        for start in range(0, len(spans), step):
+            column, span = columns[start : start + step], spans[start : start + step]
+            rivals = np.nonzero(claims[:, column, span].T)[1].reshape(-1, count).T
+            upper, lower = (strip[:, rivals, column, end, None] for end in (span, span + 1))
+            distinct, which = np.unique(span, return_inverse=True)
+            y = tops[distinct, None] + np.arange(longest)
+            share = (_position(y, rows, height) - distinct[:, None]).astype(np.float32)[which]
+            values = _mix(upper, lower, share)
+            pixels = rule(*values.reshape(2, count, -1)).reshape(values.shape[1:])
+            rival, at, along = _edges(pixels & (y < tops[distinct + 1, None])[which])
+            yield rivals[rival, at], (column * height + tops[span])[at] + along
+
+
+def _position(pixels: Ints, patches: int, length: int) -> NDArray[np.float64]:
+    """Where pixel centres lie among the padded patch centres."""
+    return (pixels + 0.5) * patches / length + 0.5
+
+
+def _mix(first: Floats, second: Floats, share: Floats) -> Floats:
+    """In this form the result is positive wherever both ends are."""
+    return first * (1 - share) + second * share
+
+
+def _edges(runs: Bools) -> tuple[Ints, ...]:
+    """The indices at which runs along the last axis start and end."""
+    turns = np.zeros((*runs.shape[:-1], runs.shape[-1] + 1), np.bool_)
+    turns[..., :-1] = runs
+    turns[..., 1:] ^= runs
+    return np.unravel_index(np.flatnonzero(turns), turns.shape)

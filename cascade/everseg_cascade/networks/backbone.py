@@ -1,0 +1,108 @@
+"""The frozen backbone: what it is, where its files are, and what it computes."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from everseg_cascade.arrays import Bytes, Halves
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Size
+from everseg_cascade.networks.hardware import Precision
+from everseg_cascade.networks.reference import Reference
+
+
+class NetworkSpec(BaseModel):
+    """Enough to build the network again from its weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    digest: str
+    """Of the weights and the input normalisation."""
+    architecture: str
+    options: dict[str, Any]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    stride: int
+    fixed_size: Size | None
+    width: int
+    middle_width: int
+    faster_graphs: tuple[Precision, ...] = ()
+    """The precisions, besides fp32, that agreed with it when the backbone was exported."""
+    export_version: int = 1
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.stride, self.fixed_size)
+
+
+@dataclass(frozen=True)
+class BackboneFiles:
+    """A backbone on disk: its graphs (ONNX), its weights and its reference (safetensors)."""
+
+    network: NetworkSpec
+    identity: str
+    path: Callable[[str], Path]
+    """Finds one of the parts, so that none is fetched or checked unless it is used."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        graphs = map(graph_part, (Precision.FP32, *self.network.faster_graphs))
+        return (*graphs, "weights", "reference")
+
+    def reference(self) -> Reference:
+        return Reference.from_bytes(self.path("reference").read_bytes())
+
+
+def graph_part(precision: Precision) -> str:
+    return "graph" if precision is Precision.FP32 else f"graph-{precision}"
+
+
+def identity_of(network: NetworkSpec, reference: Reference) -> str:
+    """What a class must fit. Neither the ONNX bytes, the resolution nor the precision count."""
+    digest = hashlib.sha256(network.digest.encode())
+    digest.update(reference.mean.tobytes())
+    digest.update(reference.covariance.tobytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Features:
+    """One image through the backbone. Half precision, so that a cached copy is exact."""
+
+    patches: Halves
+    """(rows, columns, width), from the last layer."""
+    middle: Halves
+    """(rows, columns, middle width), from a middle layer."""
+    summary: Halves
+    """(width,): the class token, or the mean patch where there is none."""
+
+
+class Runtime(Protocol):
+    """Runs the backbone. Implementations are safe to call from several threads."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    @property
+    def concurrency(self) -> int:
+        """How many callers at once keep it busy."""
+        ...
+
+    def run(self, pixels: Bytes) -> list[Features]:
+        """`pixels` is (batch, height, width, 3), RGB."""
+        ...
+
+    def warm_up(self, sizes: Sequence[Size]) -> None:
+        """Pay the first pass's costs now. `sizes` are the likely inputs, the likeliest first."""
+        ...

@@ -1,0 +1,46 @@
+"""The part of the cascade that no release changes: decoding and the backbone."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+
+from everseg_cascade.classes.heads.cache import HeadCache
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
+from everseg_cascade.networks.features import View
+from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.reference import Reference
+from everseg_cascade.networks.runtimes import open_runtime
+
+_COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), Size(1, 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """What all releases of a registry share."""
+
+    network: NetworkSpec
+    identity: str
+    reference: Reference
+    runtime: Runtime
+    heads: HeadCache = field(default_factory=HeadCache)
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """Wraps each named stage, to time it."""
+
+    @classmethod
+    def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
+        runtime = open_runtime(backbone, hardware)
+        return cls(backbone.network, backbone.identity, backbone.reference(), runtime)
+
+    def look(self, photo: Photo, patches: int) -> View:
+        with self.stage("decode"):
+            pixels = self.network.geometry.decode(photo, patches)
+        with self.stage("backbone"):
+            [features] = self.runtime.run(pixels[None])
+        return View(features, self.reference)
+
+    def warm_up(self) -> None:
+        """Pay the costs of a first request before one comes."""
+        self.reference.whiten(self.reference.mean)
+        sizes = dict.fromkeys(map(self.network.geometry.input_size, _COMMON_ASPECTS))
+        self.runtime.warm_up(list(sizes))

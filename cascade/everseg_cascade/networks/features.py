@@ -1,0 +1,92 @@
+"""One image's features in the forms that routers, heads and arbiters share."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from everseg_cascade.arrays import Floats, Ints, softmax, unit
+from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.reference import Reference
+
+_AFFINITY_SHARPNESS = 10
+_REACH = 2
+_NEIGHBOUR_SHARPNESS = 3
+_DISTANCE_COST = 0.15
+
+T = TypeVar("T")
+
+
+class _once(Generic[T]):
+    """Like `cached_property`, which in Python 3.11 makes all images wait for one lock."""
+
+    def __init__(self, compute: Callable[["View"], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, view: "View", owner: object = None) -> T:
+        value = vars(view)[self._compute.__name__] = self._compute(view)
+        return value
+
+
+class View:
+    """Each form is computed at most once, and depends on the image alone, never on a class."""
+
+    def __init__(self, features: Features, reference: Reference) -> None:
+        self.features = features
+        self.reference = reference
+        self.grid: tuple[int, int] = features.patches.shape[:2]
+
+    @_once
+    def tokens(self) -> Floats:
+        """(patches, width), row by row."""
+        patches = self.features.patches
+        return patches.reshape(-1, patches.shape[-1]).astype(np.float32)
+
+    @_once
+    def whitened(self) -> Floats:
+        """(patches, width), each of length one."""
+        return self.reference.whiten(self.tokens)
+
+    @_once
+    def texture(self) -> Floats:
+        """(patches, middle width), each of length one: how a patch stands out in this image."""
+        middle = self.features.middle.reshape(len(self.tokens), -1).astype(np.float32)
+        middle -= middle.mean(0)
+        middle /= np.sqrt(np.einsum("pd,pd->d", middle, middle)) + np.float32(1e-6)
+        return unit(middle)
+
+    @_once
+    def affinity(self) -> Floats:
+        """(patches, patches). Multiplying by it averages each patch with those that look alike."""
+        # In place, and with no maximum taken off first, since cosines are bounded.
+        weights: Floats = self.whitened @ self.whitened.T
+        weights *= _AFFINITY_SHARPNESS
+        np.exp(weights, out=weights)
+        weights /= weights.sum(1, keepdims=True)
+        return weights
+
+    def blur(self, values: Floats) -> Floats:
+        """(patches, ...) averaged over a Gaussian window of five patches by five."""
+        field = values.reshape(*self.grid, -1)
+        for _ in range(4):
+            padded = np.concatenate([field[:1], field, field[-1:]])
+            field = (padded[:-2] + 2 * padded[1:-1] + padded[2:]).swapaxes(0, 1) / 4
+        return field.reshape(values.shape)
+
+    def smooth(self, values: Floats) -> Floats:
+        """(patches,) averaged over nearby patches of a like texture, so that edges stay put."""
+        indices, weights = self._neighbours
+        return np.asarray(np.einsum("pn,pn->p", weights, values[indices]), np.float32)
+
+    @_once
+    def _neighbours(self) -> tuple[Ints, Floats]:
+        """Indices and weights, each (patches, window)."""
+        side = 2 * _REACH + 1
+        places = np.pad(np.arange(len(self.tokens)).reshape(self.grid), _REACH, mode="edge")
+        indices = sliding_window_view(places, (side, side)).reshape(-1, side * side)
+        windows = sliding_window_view(self.texture[places], (side, side), axis=(0, 1))
+        cosines = np.einsum("rcd,rcdij->rcij", self.texture.reshape(*self.grid, -1), windows)
+        squares = np.arange(-_REACH, _REACH + 1, dtype=np.float32) ** 2
+        likeness = _NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COST * np.add.outer(squares, squares)
+        return indices, softmax(likeness.reshape(indices.shape))

@@ -1,0 +1,109 @@
+"""Opening the runtime that fits the hardware. Nothing is timed, so every start chooses alike."""
+
+import ctypes
+import logging
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.errors import Error, ParameterError
+from everseg_cascade.images.photo import Size
+from everseg_cascade.networks.backbone import BackboneFiles, Runtime, graph_part
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.networks.onnx_runtime import OnnxBatchedRuntime, OnnxCpuRuntime
+
+logger = logging.getLogger(__name__)
+
+
+def open_runtime(files: BackboneFiles, hardware: Hardware) -> Runtime:
+    """`auto` takes CUDA where it works. Asking for CUDA where it does not is an error."""
+    if hardware.device is Device.CUDA:
+        return _on_cuda(files, hardware)
+    may_use_cuda = hardware.device is Device.AUTO and hardware.precision is not Precision.INT8
+    if may_use_cuda and (has_nvidia_driver() or hardware.runtime is RuntimeKind.TORCH):
+        try:
+            return _on_cuda(files, hardware)
+        except ParameterError as error:
+            logger.warning("running on the CPU: %s", error)
+    return _on_cpu(files, hardware)
+
+
+def has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _on_cpu(files: BackboneFiles, hardware: Hardware) -> Runtime:
+    precision = hardware.precision
+    if hardware.runtime is RuntimeKind.TORCH:
+        precision = Precision.FP32 if precision is Precision.AUTO else precision
+        return _torch(files, precision, Device.CPU, hardware.threads)
+    if precision is Precision.AUTO:
+        has_int8 = Precision.INT8 in files.network.faster_graphs
+        precision = Precision.INT8 if has_int8 else Precision.FP32
+    return OnnxCpuRuntime(_graph(files, precision), precision, hardware.threads)
+
+
+def _on_cuda(files: BackboneFiles, hardware: Hardware) -> Runtime:
+    """The first runtime and precision, of those allowed, that gets through a pass."""
+    if hardware.precision is Precision.INT8:
+        raise ParameterError("int8 is for the CPU; on CUDA, use fp16 or fp32")
+    kinds, precisions = [hardware.runtime], [hardware.precision]
+    if hardware.runtime is RuntimeKind.AUTO:
+        kinds = [RuntimeKind.ONNX, RuntimeKind.TORCH]
+    if hardware.precision is Precision.AUTO:
+        precisions = [Precision.FP16, Precision.FP32]
+    faults: dict[str, str] = {}
+    for precision in precisions:
+        for kind in kinds:
+            try:
+                runtime = _tried(files, kind, precision, hardware.threads)
+            except Exception as error:  # The libraries' errors share no base class.
+                if isinstance(error, Error) and not isinstance(error, ParameterError):
+                    raise  # The registry is at fault, not the GPU.
+                faults.setdefault(str(error), f"{kind}: {error}")
+                continue
+            if faults:
+                logger.warning("using %s in %s (%s)", kind, precision, "; ".join(faults.values()))
+            return runtime
+    raise ParameterError(f"cannot use CUDA ({'; '.join(faults.values())})", code="no_cuda")
+
+
+def _tried(
+    files: BackboneFiles, kind: RuntimeKind, precision: Precision, threads: int | None
+) -> Runtime:
+    """A missing kernel or library shows only in the first pass, and so does an overflow."""
+    if kind is RuntimeKind.TORCH:
+        runtime = _torch(files, precision, Device.CUDA, threads)
+    elif has_nvidia_driver():
+        runtime = OnnxBatchedRuntime(_graph(files, precision), precision, Device.CUDA)
+    else:
+        raise ParameterError("no NVIDIA driver was found")
+    width, height = files.network.geometry.input_size(Size(4, 3))
+    [features] = runtime.run(np.random.default_rng(0).integers(0, 256, (1, height, width, 3), "u1"))
+    if not np.isfinite(features.patches).all():
+        raise ParameterError(f"{files.network.name} overflows in {precision}")
+    return runtime
+
+
+def _torch(
+    files: BackboneFiles, precision: Precision, device: Device, threads: int | None
+) -> Runtime:
+    if precision is Precision.INT8:
+        raise ParameterError("int8 needs the onnx runtime; torch has fp32 and fp16")
+    from everseg_cascade.networks.torch_runtime.runtime import TorchRuntime
+
+    return TorchRuntime(files, precision, device, threads)
+
+
+def _graph(files: BackboneFiles, precision: Precision) -> Path:
+    if graph_part(precision) not in files.parts:
+        raise ParameterError(
+            f"{files.network.name} has no {precision} graph: one is kept only where it is "
+            "both faster and true to fp32"
+        )
+    return files.path(graph_part(precision))
