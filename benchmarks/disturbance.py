@@ -19,10 +19,10 @@ import numpy as np
 
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import Dataset, Masks, Sample, open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_training.creation import create_registry
-from everseg_training.datasets import Dataset, Masks, Sample, open_dataset
 from everseg_training.features import cached_engine, look_at_file
 from everseg_training.feedback.disturbance import MIN_SHARE
 from everseg_training.lessons import Recipe

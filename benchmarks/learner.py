@@ -31,9 +31,9 @@ from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_datasets import Dataset, Purpose, open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
-from everseg_training.datasets import Dataset, Purpose, open_dataset
 from everseg_training.evaluation.scoring import Evaluation, score_releases
 from everseg_training.features import cached_engine, look_at_file, look_at_image
 from everseg_training.learners.default import learn

@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_limits
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, available_cpus
+from everseg_datasets import list_images
 from everseg_training.creation import create_registry
-from everseg_training.datasets import list_images
 from everseg_training.progress import say
 
 SECTIONS = ("latency", "throughput", "deeplab", "1000", "10000")

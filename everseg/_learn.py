@@ -8,11 +8,11 @@ from everseg._locations import locate
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import Options
+from everseg_datasets import list_images, open_dataset
 from everseg_registry.learning import Learning
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.datasets import list_images, open_dataset
 from everseg_training.kbk.settings import KbkSettings
 from everseg_training.lessons import Recipe
 from everseg_training.teaching import Destination, teach

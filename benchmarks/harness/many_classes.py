@@ -19,9 +19,9 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.features import View
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
-from everseg_training.datasets import open_dataset
 from everseg_training.features import cached_engine, look_at_file, look_at_files
 from harness import servers
 from harness.clusters import cluster_classes

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from everseg_training.datasets import list_images
+from everseg_datasets import list_images
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"

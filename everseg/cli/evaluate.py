@@ -55,8 +55,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a release on a dataset's validation images, over the classes that both have."""
+    from everseg_datasets import open_dataset
     from everseg_registry.loader import Loader
-    from everseg_training.datasets import open_dataset
     from everseg_training.evaluation.comparison import compare
     from everseg_training.evaluation.scoring import caveats, score_releases
     from everseg_training.features import cached_engine

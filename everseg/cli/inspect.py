@@ -28,7 +28,7 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Check a dataset, and say what was understood of it."""
-    from everseg_training.datasets import open_dataset
+    from everseg_datasets import open_dataset
 
     names = classes or []
     with open_dataset(
@@ -37,7 +37,7 @@ def inspect(
         counts = data.image_counts()
         shown = data.select(names) if names else tuple(counts)
         if preview is not None:
-            from everseg_training.datasets.preview import save_preview
+            from everseg_datasets.preview import save_preview
 
             save_preview(data, shown, preview)
 

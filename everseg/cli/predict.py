@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from everseg._locations import locate
+from everseg.bulk.formats import Format
 from everseg.cli.options import (
     Detail,
     DetailOption,
@@ -27,10 +28,9 @@ from everseg.cli.output import say, warn
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
-from everseg_training.bulk.formats import Format
 
 if TYPE_CHECKING:
-    from everseg_training.bulk.job import Outcome
+    from everseg.bulk.job import Outcome
 
 _LOGGED_PROGRESS_SECONDS = 30
 
@@ -65,12 +65,12 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Segment any number of images, without a server. Exits 1 if some could not be read."""
+    from everseg.bulk.job import Job, Segmenter, Task
+    from everseg.bulk.on_ray import cluster
+    from everseg.bulk.output import pictures_for, write_run
+    from everseg.bulk.sources import list_sources
     from everseg_cascade.options import SegmentOptions
     from everseg_registry.registry import Registry
-    from everseg_training.bulk.job import Job, Segmenter, Task
-    from everseg_training.bulk.on_ray import cluster
-    from everseg_training.bulk.output import pictures_for, write_run
-    from everseg_training.bulk.sources import list_sources
 
     formats = _formats(formats, out, fusion)
     options = SegmentOptions.checked(
@@ -114,7 +114,7 @@ def _report(outcomes: Iterable["Outcome"], as_json: bool) -> Counter[str]:
     """Print each outcome as it comes, so that none is kept."""
     from tqdm import tqdm
 
-    from everseg_training.bulk import writers
+    from everseg.bulk import writers
 
     counts: Counter[str] = Counter()
     opening, logged = b"[", time.monotonic()

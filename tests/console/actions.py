@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import ExifTags, Image
 
-from everseg_training.datasets import open_dataset
+from everseg_datasets import open_dataset
 
 
 def button(scope, name):

@@ -6,9 +6,9 @@ import pytest
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_datasets import Dataset, Masks, Sample
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
-from everseg_training.datasets import Dataset, Masks, Sample
 from everseg_training.feedback.advice import advise, suspects
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.feedback.layers import Placement, place_classes

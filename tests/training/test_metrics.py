@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from everseg_training.datasets import Masks
+from everseg_datasets import Masks
 from everseg_training.evaluation.metrics import PixelCounts, average_precision
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.classes.names import file_stem
 from everseg_cascade.networks.engine import Engine
-from everseg_training.datasets import Dataset
+from everseg_datasets import Dataset
 from everseg_training.learners import learner_for
 from everseg_training.lessons import Learned, Recipe, lesson_for
 from everseg_training.progress import track

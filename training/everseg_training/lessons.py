@@ -15,7 +15,7 @@ from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_training.datasets import Dataset, Sample
+from everseg_datasets import Dataset, Sample
 
 
 @dataclass(frozen=True)

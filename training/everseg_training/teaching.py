@@ -10,6 +10,7 @@ from everseg_cascade.classes.classfile import ClassFile, write_class
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
+from everseg_datasets import Dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.learning import Disturbance, LearnedClass, Learning
@@ -17,7 +18,6 @@ from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.release import Release
 from everseg_training.backbones.prepare import prepare_backbone
-from everseg_training.datasets import Dataset
 from everseg_training.features import cached_engine
 from everseg_training.feedback.advice import advise, suspects, warn_of_disturbance
 from everseg_training.feedback.disturbance import estimate_disturbance

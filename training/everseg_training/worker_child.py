@@ -44,7 +44,7 @@ def main(scratch: Path) -> None:
 
 
 def _learn(task: Task, scratch: Path) -> Learning:
-    from everseg_training.datasets import open_dataset
+    from everseg_datasets import open_dataset
     from everseg_training.lessons import Recipe
     from everseg_training.teaching import Destination, teach
 

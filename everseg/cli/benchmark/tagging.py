@@ -63,11 +63,11 @@ def tagging(
     as_json: JsonOption = False,
 ) -> None:
     """Learn a dataset's classes in steps, and score the tags after each. It resumes if stopped."""
+    from everseg_datasets import open_dataset
     from everseg_training.backbones.prepare import prepare_backbone
     from everseg_training.benchmarks.curve import draw_curves, prepare_curve
     from everseg_training.benchmarks.tagging.protocol import Protocol
     from everseg_training.benchmarks.tagging.run import Plan, run
-    from everseg_training.datasets import open_dataset
     from everseg_training.features import cached_engine
 
     names, hardware = classes or (), Hardware(device, precision)

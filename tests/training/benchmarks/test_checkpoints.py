@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from everseg_datasets import Masks, Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest, data_digest
-from everseg_training.datasets import Masks, Sample
 from tests.support import ASTRONAUT, CAT
 
 

@@ -9,13 +9,13 @@ import pytest
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import Masks, open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.benchmarks.segmentation import cascades, shared_head, tally
 from everseg_training.benchmarks.segmentation.protocol import Protocol
 from everseg_training.benchmarks.segmentation.run import Plan, run
 from everseg_training.benchmarks.segmentation.variants import FUSIONS, Ablation, Method, variants_of
-from everseg_training.datasets import Masks, open_dataset
 from everseg_training.evaluation.scoring import score_releases
 
 ROUTERS = [Ablation.NO_ROUTER, Ablation.TRUE_ROUTER]

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from everseg_cascade.errors import ParameterError
+from everseg_datasets import Dataset, Sample
 from everseg_training.benchmarks.segmentation.protocol import Protocol
 from everseg_training.benchmarks.segmentation.variants import Ablation, Method, variants_of
-from everseg_training.datasets import Dataset, Sample
 
 
 def steps(protocol, *images, order="abcde", disjoint=False):

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from everseg_cascade.errors import ParameterError
+from everseg_datasets import Sample, open_dataset
 from everseg_training.benchmarks.tagging import frozen, shared
 from everseg_training.benchmarks.tagging.course import Answers
 from everseg_training.benchmarks.tagging.protocol import Protocol, Step
 from everseg_training.benchmarks.tagging.results import calibration_error, step_figures
 from everseg_training.benchmarks.tagging.run import Plan, run
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
-from everseg_training.datasets import Sample, open_dataset
 from everseg_training.kbk.settings import Part
 from tests.support.tagged import write_tagged
 

@@ -12,10 +12,10 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.creation import create_registry
-from everseg_training.datasets import open_dataset
 from everseg_training.features import cached_engine
 from everseg_training.learners import cogcas, learner_for
 from everseg_training.learners.cogcas.head import focal_and_dice

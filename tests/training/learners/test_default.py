@@ -10,7 +10,7 @@ from pytest import approx
 from sklearn.linear_model import Ridge
 
 from everseg_cascade.images.photo import Size
-from everseg_training.datasets import open_dataset
+from everseg_datasets import open_dataset
 from everseg_training.feedback.advice import suspects
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.regression import Moments

@@ -11,10 +11,10 @@ from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, identi
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.runtimes import open_runtime
+from everseg_datasets import list_images
 from everseg_registry.local_cache import cache_folder
 from everseg_training.backbones.reference import measure_reference
 from everseg_training.cache import CachedRuntime
-from everseg_training.datasets import list_images
 from everseg_training.progress import say
 from everseg_training.starter import shipped_reference
 

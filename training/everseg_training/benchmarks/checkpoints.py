@@ -15,9 +15,9 @@ import numpy as np
 from pydantic_core import to_json
 
 from everseg_cascade.networks.engine import Engine
+from everseg_datasets import Sample
 from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder
-from everseg_training.datasets import Sample
 
 
 @dataclass(frozen=True)

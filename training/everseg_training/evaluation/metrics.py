@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from everseg_cascade.arrays import Bools
-from everseg_training.datasets import Masks
+from everseg_datasets import Masks
 
 
 class PixelCounts:

@@ -12,7 +12,7 @@ from PIL import Image
 from everseg_cascade.arrays import Bools
 from everseg_cascade.images.drawing import overlay
 from everseg_cascade.options import TagOptions
-from everseg_training.datasets import Sample
+from everseg_datasets import Sample
 from everseg_training.evaluation.comparison import Comparison
 from everseg_training.evaluation.metrics import precision_recall
 from everseg_training.evaluation.scoring import Outcome, Scorecard

@@ -11,8 +11,8 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.features import View
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Tag
-from everseg_training.datasets import Dataset, Sample
-from everseg_training.datasets.splits import role_of
+from everseg_datasets import Dataset, Sample
+from everseg_datasets.splits import role_of
 from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent
 from everseg_training.features import look_at_file
 from everseg_training.progress import track_map

@@ -11,7 +11,7 @@ from everseg_cascade.arrays import Floats, Halves, Ints
 from everseg_cascade.classes.taggers.kbk.regions import pool_regions
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.engine import Engine
-from everseg_training.datasets import Sample
+from everseg_datasets import Sample
 from everseg_training.features import look_at_files
 
 ABSENT, PRESENT, UNLABELLED = 0, 1, -1

@@ -10,13 +10,13 @@ from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.errors import ConflictError, ParameterError
 from everseg_cascade.networks.hardware import Hardware
+from everseg_datasets import Dataset, Sample
+from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.learning import LearnedClass, Learning
 from everseg_registry.loader import KBK_ARTIFACT, read_kbk
 from everseg_training.backbones.prepare import prepare_backbone
-from everseg_training.datasets import Dataset, Sample
-from everseg_training.datasets.report import listing
 from everseg_training.features import cached_engine
 from everseg_training.kbk.examples import ABSENT, PRESENT, Examples, Labels, labels_of, read_tokens
 from everseg_training.kbk.network import ROWS

@@ -7,8 +7,8 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.networks.hardware import Hardware, Precision
+from everseg_datasets import open_dataset
 from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
-from everseg_training.datasets import open_dataset
 from everseg_training.features import cached_engine
 from everseg_training.learning import learn_classes, write_classes
 from everseg_training.lessons import Recipe

@@ -12,9 +12,9 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import View
-from everseg_training.datasets import Masks, Sample
+from everseg_cascade.parallel import map_ahead
+from everseg_datasets import Masks, Sample
 from everseg_training.features import look_at_file
-from everseg_training.parallel import map_ahead
 
 T = TypeVar("T")
 

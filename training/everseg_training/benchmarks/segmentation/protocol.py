@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from everseg_cascade.errors import ParameterError
-from everseg_training.datasets import Dataset
+from everseg_datasets import Dataset
 
 
 @dataclass(frozen=True, eq=False)

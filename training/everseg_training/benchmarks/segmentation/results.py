@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from everseg_cascade.classes.card import Frozen
+from everseg_datasets import Sample
 from everseg_training.benchmarks.segmentation.cases import Case, Model
 from everseg_training.benchmarks.segmentation.protocol import Step
 from everseg_training.benchmarks.segmentation.tally import Tally
 from everseg_training.benchmarks.segmentation.variants import Variant
-from everseg_training.datasets import Sample
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent
 
 _IMAGES_A_CHECK = 2

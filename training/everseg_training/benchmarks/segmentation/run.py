@@ -10,6 +10,7 @@ import numpy as np
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest
 from everseg_training.benchmarks.segmentation.cascades import cascade_models
@@ -25,7 +26,6 @@ from everseg_training.benchmarks.segmentation.shared_head import finetuned_model
 from everseg_training.benchmarks.segmentation.tally import tally
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import Method, Variant
-from everseg_training.datasets import Dataset, Sample
 from everseg_training.lessons import Recipe
 from everseg_training.progress import say
 

@@ -18,11 +18,11 @@ from torch.nn import functional
 
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.reference import Reference
+from everseg_datasets import Dataset
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
 from everseg_training.benchmarks.segmentation.training import Training
-from everseg_training.datasets import Dataset
 from everseg_training.features import look_at_files
 from everseg_training.learners.cogcas.head import descend
 from everseg_training.lessons import Target

@@ -9,10 +9,10 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Ints
+from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, Model
 from everseg_training.benchmarks.segmentation.protocol import Step
-from everseg_training.datasets import Sample
 from everseg_training.evaluation.metrics import PixelCounts
 from everseg_training.progress import track
 

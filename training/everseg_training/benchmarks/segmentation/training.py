@@ -6,9 +6,9 @@ from functools import cached_property
 
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import SegmentOptions
+from everseg_datasets import Dataset
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.segmentation.protocol import Step
-from everseg_training.datasets import Dataset
 from everseg_training.lessons import Recipe
 
 

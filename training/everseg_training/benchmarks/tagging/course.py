@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.networks.engine import Engine
+from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.tagging.protocol import Step
-from everseg_training.datasets import Sample
 from everseg_training.progress import track
 
 _CHUNK = 500

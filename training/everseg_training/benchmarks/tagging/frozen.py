@@ -14,10 +14,10 @@ from everseg_cascade.classes.classfile import SUFFIX, ClassFile, write_class
 from everseg_cascade.classes.names import DEFAULT_LAYER
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import TagOptions
+from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
-from everseg_training.datasets import Dataset, Sample
 from everseg_training.features import look_at_file
 from everseg_training.learners import tagger
 from everseg_training.lessons import Lesson, Recipe, lesson_for

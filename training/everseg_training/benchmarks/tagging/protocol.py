@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from everseg_cascade.errors import ParameterError
-from everseg_training.datasets import Sample
+from everseg_datasets import Sample
 
 
 @dataclass(frozen=True)

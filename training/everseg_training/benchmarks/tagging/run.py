@@ -8,6 +8,7 @@ from pathlib import Path
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
+from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints
 from everseg_training.benchmarks.tagging.course import Answers, Course
@@ -15,7 +16,6 @@ from everseg_training.benchmarks.tagging.frozen import frozen_answers
 from everseg_training.benchmarks.tagging.protocol import Protocol
 from everseg_training.benchmarks.tagging.results import Benchmark, VariantFigures, step_figures
 from everseg_training.benchmarks.tagging.variants import Method, Variant
-from everseg_training.datasets import Dataset, Sample
 from everseg_training.evaluation.metrics import mean_of
 from everseg_training.kbk.examples import labels_of
 from everseg_training.progress import say

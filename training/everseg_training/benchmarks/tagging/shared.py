@@ -9,11 +9,11 @@ from everseg_cascade.arrays import Floats, Halves
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.classes.taggers.kbk.tagger import THRESHOLD
+from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
 from everseg_training.benchmarks.tagging.protocol import Step
 from everseg_training.benchmarks.tagging.variants import Method, Variant
-from everseg_training.datasets import Sample
 from everseg_training.kbk.examples import Examples, labels_of, read_tokens
 from everseg_training.kbk.settings import KbkSettings, Part
 from everseg_training.kbk.step import learn_step

@@ -12,9 +12,9 @@ from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.images.photo import Photo, Size, naming
 from everseg_cascade.networks.backbone import Features
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.parallel import map_ahead
 from everseg_training.features import look_at_file, look_at_image
 from everseg_training.lessons import Example, Lesson, Target
-from everseg_training.parallel import map_ahead
 from everseg_training.progress import track
 
 FOLDS = 4

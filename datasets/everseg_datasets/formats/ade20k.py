@@ -1,0 +1,52 @@
+"""ADE20K's scene parsing benchmark: indexed masks in which 0 is void and there is no background."""
+
+from pathlib import Path
+
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import UnreadableError
+from everseg_datasets.mask_files import Legend, MaskFile, Meaning, Role
+from everseg_datasets.source import Draft, Entry, Source
+from everseg_datasets.text import read_lines
+
+
+def read(source: Source) -> Draft | None:
+    tables = [file for file in source.candidates(".txt") if file.name.startswith("objectInfo")]
+    if not tables:
+        return None
+    with source.report.requiring(tables[0]):
+        legend = _read_legend(source, tables[0])
+    root = tables[0].parent
+    masks = {
+        (mask.parent.name, mask.stem): mask
+        for mask in source.tree.images
+        if mask.parent.parent == root / "annotations"
+    }
+    splits = {split for split, _ in masks}
+    images = [
+        image
+        for image in source.tree.images
+        if image.parent.parent == root / "images" and image.parent.name in splits
+    ]
+    entries = []
+    for image in source.choose(images, lambda image: image.parent.name):
+        if mask := masks.get((image.parent.name, image.stem)):
+            entries.append(Entry(image, MaskFile(mask, legend)))
+        else:
+            source.report.fault(image, "its mask is missing")
+    return Draft("ade20k", entries)
+
+
+def _read_legend(source: Source, file: Path) -> Legend:
+    """Columns: index, ratio, two counts, synonyms. A name is the first synonym not yet taken."""
+    meanings: dict[int, Meaning] = {0: Role.VOID}
+    for number, line in read_lines(file):
+        cells = line.split(maxsplit=4)
+        if cells[0].lower() == "idx":
+            continue
+        if len(cells) < 5 or not cells[0].isdecimal():
+            raise UnreadableError(f"line {number} is not Idx, Ratio, Train, Val and Name")
+        synonyms = [name.strip() for name in cells[4].strip('"').split(",")]
+        taken = {name_key(name) for name in source.classes}
+        free = [name for name in synonyms if name_key(name) not in taken]
+        meanings[int(cells[0])] = source.declare(free[0] if free else f"{synonyms[0]} {cells[0]}")
+    return Legend(meanings)

@@ -1,0 +1,160 @@
+"""A spreadsheet of files and their tags: a column of labels, or a column of 0 and 1 a class."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_datasets.drawing import BOXES_ALONE
+from everseg_datasets.mask_files import role_named
+from everseg_datasets.source import Draft, Entry, Source
+from everseg_datasets.splits import UNSPLIT, split_in
+from everseg_datasets.text import read_rows
+
+_FILE = re.compile(r"(image|img|file|photo)s?(file)?(name|path|id)?|path")
+_LABELS = re.compile(r"(label|tag|class|classe|category|categorie)s?(names?)?")
+_SPLIT = re.compile(r"split|subset|set")
+_MARKS = {"1": True, "true": True, "yes": True, "x": True}
+_MARKS |= dict.fromkeys(["0", "-1", "false", "no", ""], False)
+_PROBED_ROWS = 20
+
+_Cells = list[str]
+
+
+@dataclass(frozen=True)
+class _Table:
+    file: Path
+    header: _Cells
+    rows: list[tuple[int, _Cells]]
+    images: int
+    """The column that names them."""
+
+    def columns(self, title: re.Pattern[str]) -> list[int]:
+        return [index for index, text in enumerate(self.header) if title.fullmatch(_plain(text))]
+
+
+def read(source: Source) -> Draft | None:
+    tables, broken = [], []
+    for file in source.candidates(".csv", ".tsv"):
+        try:
+            tables.append(_read_table(source, file))
+        except (Error, OSError) as error:
+            broken.append((file, error))
+    if not any(tables):
+        return None
+    for file, cause in broken:
+        source.report.fault(file, cause)
+
+    rows = []
+    for table in filter(None, tables):
+        with source.report.requiring(table.file):
+            tags_of = _tag_reader(source, table)
+        rows += [(table, tags_of, number, cells) for number, cells in table.rows]
+    tags: dict[Path, set[str]] = {}
+    faulty = set()
+    for table, tags_of, number, cells in source.choose(rows, lambda r: _split(source, r[0], r[3])):
+        image = None
+        try:
+            near = [table.file.parent, table.file.parent / _split(source, table, cells)]
+            image = source.tree.find_image(cells[table.images], near)
+            names = [source.declare(name) for name in tags_of(cells) if not role_named(name)]
+            tags.setdefault(image, set()).update(names)
+        except Error as error:
+            source.report.fault(table.file, f"line {number}: {error}")
+            faulty.add(image)
+    for name in source.classes:
+        if " " in name and set(name.split()) <= set(source.classes):
+            source.report.warn("spaces do not separate tags (use ';'), so each is one class", name)
+    return Draft("csv", [Entry(i, tags=frozenset(t)) for i, t in tags.items() if i not in faulty])
+
+
+def _read_table(source: Source, file: Path) -> _Table | None:
+    """None for a table of something else, in which no column names images."""
+    rows = read_rows(file)
+    if not rows or len(rows[0][1]) < 2:
+        return None
+
+    def is_image(cell: str) -> bool:
+        try:
+            source.tree.find_image(cell, [file.parent])
+        except Error as error:
+            return isinstance(error, ConflictError)
+        return True
+
+    def promise(column: int) -> tuple[bool, int]:
+        hits = sum(is_image(cells[column]) for _, cells in rows[:_PROBED_ROWS])
+        return bool(hits and _FILE.fullmatch(_plain(rows[0][1][column]))), hits
+
+    header = rows[0][1]
+    column = max(range(len(header)), key=promise)
+    if not promise(column)[1]:
+        return None
+    if is_image(header[column]):  # No header: every other cell is a label.
+        return _Table(file, ["label"] * len(header), rows, column)
+    return _Table(file, header, [row for row in rows[1:] if row[1] != header], column)
+
+
+def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
+    reserved = {table.images, *table.columns(_SPLIT)}
+    others = [column for column in range(len(table.header)) if column not in reserved]
+    others = [c for c in others if table.header[c] or any(cells[c] for _, cells in table.rows)]
+    labels = [column for column in table.columns(_LABELS) if column in others]
+    if labels:
+        # Unquoted commas spill a row's labels into columns with no title.
+        labels += [c for c in others if c > labels[-1] and not any(table.header[labels[-1] + 1 :])]
+        if "xmin" in map(_plain, table.header):
+            for _, cells in table.rows:
+                source.report.warn(BOXES_ALONE, cells[labels[0]])
+    else:
+        marked = [c for c in others if table.header[c] and _is_marked(table, c)]
+        if marked:
+            for column in others:
+                if column in marked and not role_named(table.header[column]):
+                    source.declare(table.header[column])
+                elif column not in marked and table.header[column]:
+                    source.report.warn(
+                        "columns that are not 0 or 1 are ignored", table.header[column]
+                    )
+            return lambda cells: [table.header[c] for c in marked if _mark(cells[c])]
+        if len(others) != 1:
+            raise UnreadableError("title the column of tags 'labels', or give each class 0 or 1")
+        labels = others
+    return lambda cells: [name for column in labels for name in _split_labels(cells[column])]
+
+
+def _is_marked(table: _Table, column: int) -> bool:
+    """Mostly marks: the odd typo is then a fault of its row, and does not hide a class."""
+    marks = sum(_bare(cells[column]) in _MARKS for _, cells in table.rows)
+    return marks > len(table.rows) / 2 and _plain(table.header[column]) not in {"id", "index"}
+
+
+def _mark(cell: str) -> bool:
+    if _bare(cell) not in _MARKS:
+        raise UnreadableError(f"{cell!r} is neither 0 nor 1")
+    return _MARKS[_bare(cell)]
+
+
+def _bare(cell: str) -> str:
+    """Without the zeros that a spreadsheet's number format adds, as in 1.00 and 1E+00."""
+    return re.sub(r"(?<=\d)([.,]0+)?(e\+0+)?$", "", name_key(cell))
+
+
+def _split_labels(cell: str) -> list[str]:
+    listed = cell.startswith("[") and cell.endswith("]")  # As pandas writes a list.
+    names = re.split(r"[,;|\r\n]", cell[1:-1] if listed else cell)
+    return [bare for name in names if (bare := name.strip(" '\"" if listed else None))]
+
+
+def _split(source: Source, table: _Table, cells: _Cells) -> str:
+    if columns := table.columns(_SPLIT):
+        return name_key(cells[columns[0]]) or UNSPLIT
+    folders = re.split(r"[/\\]", cells[table.images])[:-1]
+    found = split_in([*source.tree.folders_of(table.file), table.file.stem])
+    # A folder of trains is not a split, so the images' folders count only beside a held-out one.
+    return split_in(folders) if found == UNSPLIT and source.tree.roles & {"val", "test"} else found
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]", "", name_key(title))

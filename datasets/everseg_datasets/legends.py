@@ -1,0 +1,162 @@
+"""Works out what a dataset's mask values mean, from its label map or else from the masks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import Error, ParameterError
+from everseg_datasets.checking import in_parallel
+from everseg_datasets.label_maps import Row, find_label_map, read_label_map
+from everseg_datasets.mask_files import (
+    Legend,
+    MaskImage,
+    Meaning,
+    Role,
+    colour,
+    role_named,
+    show_value,
+)
+from everseg_datasets.report import listing
+from everseg_datasets.source import Source
+
+VOID_INDEX = 255
+MAX_UNNAMED_CLASSES = 256
+
+_VOID_COLOUR = colour(224, 224, 192)
+_BLURRED = frozenset([0, 255])
+
+
+def survey(masks: Sequence[Path]) -> list[frozenset[int]]:
+    """The values of each readable mask. The others are reported when they are checked."""
+
+    def values(file: Path) -> frozenset[int]:
+        try:
+            mask = MaskImage.from_path(file)
+            return frozenset(mask.used) if mask.soft_foreground() is None else _BLURRED
+        except (Error, OSError):
+            return frozenset()
+
+    return [used for used in in_parallel(values, masks, "reading masks") if used]
+
+
+def spread(files: Sequence[Path], count: int) -> Sequence[Path]:
+    """About `count` of `files`, from all over."""
+    return files[:: max(1, len(files) // count)]
+
+
+def find_legend(source: Source, masks: Sequence[Path], *, may_be_instances: bool = True) -> Legend:
+    file = find_label_map(source, masks[0])
+    if file is None:
+        return _legend_of_values(source, survey(masks), may_be_instances)
+    with source.report.requiring(file):
+        return legend_of_rows(source, read_label_map(file), masks)
+
+
+def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -> Legend:
+    meanings: list[Meaning] = [role_named(row.name) or source.declare(row.name) for row in rows]
+    classes = [meaning for meaning in meanings if isinstance(meaning, str)]
+    coloured = any(row.colour is not None for row in rows)
+    numbered = rows[0].index is not None
+    first = 0
+    if not (coloured or numbered) and isinstance(meanings[0], str):
+        first = _first_index(source, len(rows), masks)
+
+    def build() -> Legend:
+        by_value: dict[int, Meaning] = {0: Role.BACKGROUND, VOID_INDEX: Role.VOID}
+        by_colour: dict[int, Meaning] = {0: Role.BACKGROUND, _VOID_COLOUR: Role.VOID}
+        for position, (row, meaning) in enumerate(zip(rows, meanings, strict=True), first):
+            by_value[position if row.index is None else row.index] = meaning
+            if row.colour is not None:
+                by_colour[row.colour] = meaning
+        if numbered:  # Stated indices come first; colours are left for masks in true colour.
+            return Legend(by_value | {c: m for c, m in by_colour.items() if c not in by_value})
+        return Legend(by_value, by_colour if coloured else None)
+
+    legend = build()
+    if Role.VOID in meanings and Role.BACKGROUND not in meanings and _mostly_void(legend, masks):
+        source.report.warn("unlabelled pixels are so many that they are taken as background")
+        meanings = [Role.BACKGROUND if meaning is Role.VOID else meaning for meaning in meanings]
+        legend = build()
+    if len(classes) == 1 and not _has_void(survey(masks)):
+        return Legend({**legend.by_value, 255: classes[0]}, legend.by_colour, white=classes[0])
+    return legend
+
+
+def _first_index(source: Source, count: int, masks: Sequence[Path]) -> int:
+    """Whether a list of `count` names that omits the background starts at 0 or at 1."""
+    if count == 1:
+        return 1
+    values = frozenset[int]().union(*survey(masks))
+    if count in values or 0 not in values:
+        return 1
+    if count - 1 not in values:
+        raise ParameterError(
+            "the masks do not show whether 0 is the first class or the background; "
+            "number the lines, or put 'background' first"
+        )
+    source.report.warn(
+        "0 is taken as the first listed class; if it is not, list 'background' first"
+    )
+    return 0
+
+
+def _mostly_void(legend: Legend, masks: Sequence[Path]) -> bool:
+    """Some tools call the background "unlabelled". Ignoring it would leave no negatives."""
+    shares = []
+    for file in spread(masks, 16):
+        try:
+            mask = MaskImage.from_path(file)
+            void = [value for value, role in legend.meanings(mask).items() if role is Role.VOID]
+        except (Error, OSError):
+            continue  # Reported when it is checked.
+        shares.append(np.isin(mask.values, void).mean())
+    return sum(shares) > len(shares) / 3
+
+
+def _has_void(surveyed: Sequence[frozenset[int]]) -> bool:
+    """255 is void beside a class's index; alone, or last in a run of instances, it is a label."""
+    return any(
+        VOID_INDEX in used and len(used - {0}) > 1 and max(used) == VOID_INDEX and 254 not in used
+        for used in surveyed
+    )
+
+
+def _legend_of_values(
+    source: Source, surveyed: Sequence[frozenset[int]], may_be_instances: bool
+) -> Legend:
+    fixed: dict[int, Meaning] = {0: Role.BACKGROUND}
+    if _has_void(surveyed):
+        fixed[VOID_INDEX] = Role.VOID
+    values = sorted(frozenset[int]().union(*surveyed).difference(fixed))
+    shown = [show_value(value) for value in values]
+    binary = len(values) <= 1 or values == [1, 255]
+    names = list({name_key(name): name for name in source.names}.values())
+
+    if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
+        name = source.declare(names[0])
+        if not binary:
+            source.report.warn(
+                f"the mask values {listing(shown)} are all taken as instances of {name!r}; "
+                "if they are different classes, name them in a classes.txt"
+            )
+    elif binary:
+        if source.purpose != "inspect" or names:
+            raise ParameterError("binary masks carry no class name: give exactly one with --class")
+        name = source.declare("foreground")
+        source.report.warn("binary masks carry no class name: give one with --class")
+    elif len(values) > MAX_UNNAMED_CLASSES:
+        raise ParameterError(
+            f"the masks have {len(values)} different values and no label map; "
+            "if they number the instances of one class, name it with --class"
+        )
+    else:
+        source.report.warn(
+            "no label map was found, so classes are named by their mask values; "
+            "name them in a classes.txt"
+            + may_be_instances
+            * ", or give one --class if the values number its instances"
+        )
+        return Legend(fixed | {v: source.declare(s) for v, s in zip(values, shown, strict=True)})
+    return Legend(fixed | dict.fromkeys(values, name), white=name)

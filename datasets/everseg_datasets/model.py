@@ -1,0 +1,72 @@
+"""What every dataset format is read into. Nothing past this module knows a format."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ParameterError
+from everseg_datasets.report import listing
+
+
+@dataclass(frozen=True)
+class Masks:
+    """One image's labels, each (height, width) at the size of the upright image."""
+
+    by_class: Mapping[str, Bools]
+    """Only the classes that have pixels here. They may overlap."""
+    void: Bools | None = None
+    """Pixels that are neither right nor wrong for any class."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    image: Path
+    present: frozenset[str]
+    """The classes in the image. It is a negative for every other class, but for the `unknown`."""
+    read_masks: Callable[[], Masks] | None = None
+    """Rasterises on demand, so that a dataset of any size fits in memory. None for tags alone."""
+    unknown: frozenset[str] = frozenset()
+    """Classes that the labels leave open here."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    format: str
+    split: str | None
+    """The split that was read; None where the dataset has none."""
+    classes: tuple[str, ...]
+    """In label order, without the background. Some may have no examples in this split."""
+    samples: tuple[Sample, ...]
+    """In a stable order that does not depend on the labels."""
+    tag_only: frozenset[str] = frozenset()
+    """Classes with no masks: image-level labels, or boxes alone."""
+    pixels: Mapping[str, int] = field(default_factory=dict)
+    """Labelled pixels a class."""
+    warnings: tuple[str, ...] = ()
+
+    def image_counts(self) -> dict[str, int]:
+        """How many images show each class that has examples, in label order."""
+        counts = Counter(name for sample in self.samples for name in sample.present)
+        return {name: counts[name] for name in self.classes if counts[name]}
+
+    def select(self, names: Sequence[str] = ()) -> tuple[str, ...]:
+        """The dataset's spelling of each of `names`; with none, every class that has examples."""
+        usable = self.image_counts()
+        where = f"the split {self.split!r}" if self.split else "the dataset"
+        if not usable and not names:
+            raise ParameterError(f"no class has a labelled image in {where}", code="empty_class")
+        known = {name_key(name): name for name in self.classes}
+        for name in names:
+            if name_key(name) not in known:
+                raise ParameterError(
+                    f"the dataset has no class {name!r}; it has {listing(self.classes, 30)}",
+                    code="unknown_class",
+                )
+            if known[name_key(name)] not in usable:
+                raise ParameterError(
+                    f"the class {name!r} has no pixels or tags in {where}", code="empty_class"
+                )
+        return tuple(dict.fromkeys(known[name_key(name)] for name in names)) or tuple(usable)

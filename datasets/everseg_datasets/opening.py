@@ -1,0 +1,83 @@
+"""From a path to a dataset: unpack, find the format, read the labels, check every file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from everseg_cascade.errors import NotFoundError, ParameterError
+from everseg_cascade.images.photo import naming
+from everseg_datasets.archive import unpack
+from everseg_datasets.checking import check
+from everseg_datasets.formats import read
+from everseg_datasets.model import Dataset
+from everseg_datasets.report import Report
+from everseg_datasets.source import Source
+from everseg_datasets.splits import Purpose, is_split
+from everseg_datasets.tree import Tree, is_image, is_junk
+
+_LABEL_FOLDERS = frozenset(["annotations", "labels"])
+
+
+@contextmanager
+def open_dataset(
+    path: Path,
+    *,
+    split: str | None = None,
+    purpose: Purpose = "train",
+    names: Sequence[str] = (),
+    skip_bad: bool = False,
+    confined: bool = False,
+) -> Iterator[Dataset]:
+    """Read a folder, a zip or an annotation file. Its samples can be used until the block ends.
+
+    Without `split`, `purpose` chooses one. `names` are the classes that the user asked for; they
+    name labels that carry no name. All faults are raised as one error, or with `skip_bad` become
+    warnings. When `confined`, as a zip always is, no path or link may leave the dataset.
+    """
+    with TemporaryDirectory(prefix="everseg-") as temporary:
+        scratch = Path(temporary)
+        with naming(path.name if confined else path):
+            tree, file = _locate(Path(os.path.abspath(path)), scratch, confined)  # noqa: PTH100
+            source = Source(tree, file, scratch, Report(tree.root), purpose, names, split)
+            dataset = check(read(source), source, skip_bad=skip_bad)
+        yield dataset
+
+
+def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | None]:
+    """The dataset's files, and the annotation file if `path` is one."""
+    if path.is_dir():
+        return Tree(_unwrapped(path), confined=confined), None
+    if not path.is_file():
+        raise NotFoundError("no such file or folder")
+    if _is_zip(path):
+        folder = scratch / "unpacked"
+        folder.mkdir()
+        unpack(path, folder)
+        return Tree(_unwrapped(folder), confined=True), None
+    if is_image(path):
+        raise ParameterError("a dataset is a folder, a zip or an annotation file, not one image")
+    root = path.parent
+    if not confined and root.name.lower() in _LABEL_FOLDERS:
+        root = root.parent
+    elif not confined and root.parent.name == "ImageSets":
+        root = root.parent.parent
+    return Tree(root, confined=confined), path
+
+
+def _is_zip(file: Path) -> bool:
+    """An upload may be stored without its suffix."""
+    if file.suffix.lower() == ".zip" or not os.access(file, os.R_OK):
+        return file.suffix.lower() == ".zip"
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PK\x03\x04"
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Step into folders that only wrap the dataset, as the top folder of a zip does."""
+    match [child for child in folder.glob("*") if not is_junk(child.name)]:
+        case [only] if only.is_dir() and not only.is_symlink() and not is_split(only.name):
+            return _unwrapped(only)
+        case _:
+            return folder

@@ -1,0 +1,91 @@
+"""Run-length masks, decoded with their lengths checked: pycocotools trusts them, and may crash."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pycocotools import mask as coco
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.errors import UnreadableError
+from everseg_cascade.images.photo import Size
+from everseg_datasets.shapes import Rle
+
+
+@dataclass(frozen=True)
+class CocoRuns:
+    """Runs down the columns, starting with background, as a list or as COCO's compressed text."""
+
+    counts: Sequence[int] | str
+    title: str
+    """What to call it in a message."""
+
+    def rle(self, size: Size) -> Rle:
+        runs = _text_to_runs(self.counts) if isinstance(self.counts, str) else list(self.counts)
+        if runs is None or min(runs, default=0) < 0:
+            raise UnreadableError(f"{self.title}: its RLE is malformed")
+        if sum(runs) != size.width * size.height:
+            raise UnreadableError(
+                f"{self.title}: its RLE covers {sum(runs):,} pixels, "
+                f"but the image has {size.width * size.height:,}"
+            )
+        # pycocotools stops merging at an empty run, so those after the first are folded away.
+        folded = runs[:1]
+        for position, run in enumerate(runs[1:], 1):
+            if run and position % 2 == len(folded) % 2:
+                folded.append(run)
+            else:
+                folded[-1] += run
+        rle: Rle = coco.frPyObjects({"size": size[::-1], "counts": folded}, size.height, size.width)
+        return rle
+
+
+def _text_to_runs(text: str) -> list[int] | None:
+    """Five bits a character, low bits first; from the fourth run on, a difference to two before."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in text:
+        bits = ord(character) - 48
+        if not 0 <= bits < 64 or shift > 35:
+            return None
+        value |= (bits & 31) << shift
+        shift += 5
+        if not bits & 32:
+            value -= (1 << shift) if bits & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return None if shift else runs
+
+
+def brush_to_mask(packed: bytes, size: Size) -> Bools:
+    """Label Studio's brush: a bit stream of runs over the RGBA canvas that was painted on."""
+    position = 0
+
+    def take(count: int) -> int:
+        nonlocal position
+        start, position = position, position + count
+        if position > 8 * len(packed):
+            raise UnreadableError("a brush mask ends early")
+        window = int.from_bytes(packed[start // 8 : (position + 7) // 8])
+        return (window >> (-position % 8)) & ((1 << count) - 1)
+
+    total, value_bits = take(32), take(5) + 1
+    length_bits = [take(4) + 1 for _ in range(4)]
+    if total != 4 * size.width * size.height or value_bits > 8:
+        raise UnreadableError(f"a brush mask does not fit an image of {size.width}x{size.height}")
+    alpha = np.zeros(total // 4, np.uint8)
+    start = 0
+    while start < total:
+        repeated = take(1)
+        stop = start + 1 + take(length_bits[take(2)])
+        if stop > total:
+            raise UnreadableError("a brush mask runs past the end of the image")
+        # Every fourth value is an alpha, so start // 4 of them come before this run.
+        if repeated:
+            alpha[start // 4 : stop // 4] = take(value_bits)
+        else:
+            values = [take(value_bits) for _ in range(start, stop)]
+            alpha[start // 4 : stop // 4] = values[(3 - start) % 4 :: 4]
+        start = stop
+    # Strokes have soft edges, and are not always opaque.
+    return np.asarray(alpha > alpha.max() // 2).reshape(size.height, size.width)

@@ -1,0 +1,116 @@
+"""What a format's reader is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from everseg_cascade.classes.names import check_name, name_key
+from everseg_cascade.errors import Error
+from everseg_cascade.images.photo import Size
+from everseg_datasets.model import Masks
+from everseg_datasets.report import Report
+from everseg_datasets.splits import UNSPLIT, Purpose, choose_splits, role_of, split_in
+from everseg_datasets.text import json_keys
+from everseg_datasets.tree import Tree
+
+Item = TypeVar("Item")
+
+
+class Labels(Protocol):
+    """The pixel labels of one image."""
+
+    @property
+    def file(self) -> Path: ...
+
+    def size(self) -> Size | None:
+        """The size that they were made for; None if they fit any."""
+
+    def draw(self, size: Size) -> Masks: ...
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An image and its labels, neither of them checked yet."""
+
+    image: Path
+    labels: Labels | None = None
+    tags: frozenset[str] = frozenset()
+    """Classes that are in the image, whether or not `labels` show where."""
+    unknown: frozenset[str] = frozenset()
+    """Classes that the labels neither give nor deny."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    format: str
+    entries: Sequence[Entry]
+
+
+@dataclass
+class Source:
+    """A dataset being read, and what the user asked of it."""
+
+    tree: Tree
+    file: Path | None
+    """The annotation file that the user named, if not a folder."""
+    scratch: Path
+    """A folder that lasts as long as the dataset is open."""
+    report: Report
+    purpose: Purpose
+    names: Sequence[str]
+    split: str | None
+    """The split asked for, until `choose` makes it the one that is read."""
+    _classes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self._classes.values())
+
+    def declare(self, name: str) -> str:
+        """Add a class, and return the first spelling of it that was seen."""
+        return self._classes.setdefault(name_key(name), check_name(name))
+
+    def candidates(self, *suffixes: str) -> list[Path]:
+        """The files of these kinds that may hold the labels."""
+        if self.file is None:
+            return self.tree.with_suffix(*suffixes)
+        return [self.file] if self.file.suffix.lower() in suffixes else []
+
+    def documents(self, *keys: str) -> list[Path]:
+        """The JSON files with all these keys and, if there are any, the broken ones.
+
+        A broken file is likely one of the same kind, and must not vanish with its split.
+        """
+        found = {file for file, has in self._json_keys.items() if has and has.issuperset(keys)}
+        return [f for f, has in self._json_keys.items() if found and (f in found or has is None)]
+
+    def split_of(self, file: Path) -> str:
+        """The split that the folders above `file` put it in."""
+        return split_in(self.tree.folders_of(file))
+
+    def choose(self, items: Iterable[Item], split_of: Callable[[Item], str]) -> list[Item]:
+        """Those of `items` that are in the splits to be read."""
+        by_split: dict[str, list[Item]] = {}
+        for item in items:
+            by_split.setdefault(split_of(item), []).append(item)
+        chosen = choose_splits(by_split, self.split, self.purpose)
+        if self.split is None and len(chosen) < len(by_split):
+            roles = {role_of(split) for split in by_split}
+            if role_of(chosen[0]) == "trainval" and "val" in roles:
+                self.report.warn(f"the split {chosen[0]!r} includes the validation images")
+            if UNSPLIT in by_split and UNSPLIT not in chosen:
+                self.report.warn(f"images outside the splits are read only by --split {UNSPLIT}")
+        self.split = chosen[0] if len(chosen) == 1 and chosen != [UNSPLIT] else None
+        return [item for split in chosen for item in by_split[split]]
+
+    @cached_property
+    def _json_keys(self) -> dict[Path, frozenset[str] | None]:
+        keys: dict[Path, frozenset[str] | None] = {}
+        for file in self.candidates(".json"):
+            try:
+                keys[file] = json_keys(file)
+            except (Error, OSError):
+                keys[file] = None
+        return keys

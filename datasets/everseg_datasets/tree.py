@@ -1,0 +1,177 @@
+"""A dataset's files, walked once, and the one place where a path in a label becomes a file."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
+from everseg_cascade.images.photo import SUFFIXES
+from everseg_datasets.report import listing
+from everseg_datasets.splits import role_of, split_in
+
+_JUNK = frozenset(["__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"])
+_MASK_FOLDER = re.compile(r"masks|labels|segmentation(class|object)\w*", re.IGNORECASE)
+
+
+def is_junk(name: str) -> bool:
+    """What operating systems and editors leave in folders."""
+    return name.startswith((".", "~$")) or name.lower() in _JUNK
+
+
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Every image under `folder`, sorted."""
+    if not folder.is_dir():
+        raise NotFoundError(f"{folder}: no such folder")
+    return Tree(folder, confined=False).images
+
+
+class Tree:
+    """The files under `root`. When `confined`, nothing outside it is opened or even looked for."""
+
+    def __init__(self, root: Path, *, confined: bool) -> None:
+        self.root = root
+        self.confined = confined
+        self.files = list(self._walk(root, (root.resolve(),)))
+        self.images = [file for file in self.files if is_image(file)]
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    def folders_of(self, file: Path) -> tuple[str, ...]:
+        """The names of the folders between the root and `file`."""
+        return file.parts[len(self.root.parts) : -1]
+
+    def images_under(self, folder: Path) -> list[Path]:
+        return [image for image in self.images if image.parts[: len(folder.parts)] == folder.parts]
+
+    def images_like(self, file: Path) -> list[Path]:
+        """The images whose path differs from `file`'s only in its suffix."""
+        return self._by_place.get(file.with_suffix(""), [])
+
+    def find_image(self, reference: str, near: Sequence[Path] = ()) -> Path:
+        """The image that a label calls `reference`, taken from each of `near` and then the root.
+
+        Tools record paths of the machine they ran on, and users convert images afterwards, so
+        failing that it is the image of that stem whose name and folders agree best.
+        """
+        written = PureWindowsPath(reference.strip().replace("\0", ""))  # Takes either slash.
+        places = [Path(os.path.normpath(base / written.as_posix())) for base in [*near, self.root]]
+        for place in places:
+            if place in self._image_set:
+                return place
+            if len(suffixed := self._by_place.get(place, [])) == 1:
+                return suffixed[0]
+        outside = [place for place in places if not place.is_relative_to(self.root)]
+        if not self.confined:
+            for place in outside:
+                if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on overlong names)
+                    return place
+        namesakes = self._by_stem.get(name_key(written.name))
+        if not namesakes and is_image(Path(written.name)):
+            namesakes = self._by_stem.get(name_key(written.stem))
+        if namesakes := self._plausible(namesakes or [], written, near):
+            return self._closest(namesakes, written, near)
+        if self.confined and (written.anchor or places[0] in outside):
+            raise UnreadableError(f"the path {reference!r} leaves the dataset")
+        raise NotFoundError(f"the image {reference!r} is missing")
+
+    def _plausible(
+        self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]
+    ) -> list[Path]:
+        """When `train/1.jpg` is missing, neither `val/1.jpg` nor `masks/1.png` may stand in."""
+        if (folder := name_key(written.parent.name)) in self._folder_names:
+            return [file for file in files if folder in map(name_key, self.folders_of(file))]
+        depth = len(self.root.parts)
+        role = role_of(split_in(part for base in near for part in base.parts[depth:]))
+        if role is not None and role in self.roles:
+            files = [f for f in files if role_of(split_in(self.folders_of(f))) in {role, None}]
+        return [
+            file
+            for file in files
+            if name_key(file.name) == name_key(written.name)
+            or not any(map(_MASK_FOLDER.fullmatch, self.folders_of(file)))
+        ]
+
+    def _closest(self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]) -> Path:
+        if len(files) == 1:
+            return files[0]
+        wanted = [name_key(part) for part in reversed(written.parent.parts)]
+
+        def agreement(file: Path) -> tuple[int, bool, int]:
+            folders = [name_key(part) for part in reversed(self.folders_of(file))]
+            return (
+                _shared_start(folders, wanted),
+                name_key(file.name) == name_key(written.name),
+                max((_shared_start(file.parts, base.parts) for base in near), default=0),
+            )
+
+        first, second, *_ = sorted(files, key=agreement, reverse=True)
+        if agreement(first) == agreement(second):
+            shown = listing(file.relative_to(self.root).as_posix() for file in files)
+            raise ConflictError(f"{written.as_posix()!r} could be any of {shown}")
+        return first
+
+    @cached_property
+    def folders(self) -> frozenset[tuple[str, ...]]:
+        """The `folders_of` every image."""
+        return frozenset(map(self.folders_of, self.images))
+
+    @cached_property
+    def roles(self) -> frozenset[str | None]:
+        """The kinds of split that the images' folders are named for."""
+        return frozenset(role_of(split_in(names)) for names in self.folders)
+
+    @cached_property
+    def _folder_names(self) -> frozenset[str]:
+        return frozenset(name_key(name) for names in self.folders for name in names)
+
+    @cached_property
+    def _image_set(self) -> frozenset[Path]:
+        return frozenset(self.images)
+
+    @cached_property
+    def _by_place(self) -> dict[Path, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[image.with_suffix("")].append(image)
+        return dict(index)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[name_key(image.stem)].append(image)
+        return dict(index)
+
+    def _walk(self, folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+        """`ancestors` are the real paths from the root to `folder`; a link to one is a loop."""
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            raise UnreadableError(f"{folder}: {error.strerror}") from error
+        for entry in entries:
+            if is_junk(entry.name):
+                continue
+            path = folder / entry.name
+            suspect = self.confined and entry.is_symlink()
+            if suspect and not Path(os.path.realpath(path)).is_relative_to(ancestors[0]):
+                raise UnreadableError(f"{path.relative_to(self.root)} links out of the dataset")
+            if entry.is_dir():
+                if (real := path.resolve()) not in ancestors:
+                    yield from self._walk(path, (*ancestors, real))
+            elif entry.is_file() or not path.exists():  # A dead link is reported when it is read.
+                yield path
+
+
+def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -1,0 +1,69 @@
+"""What is done to each image, in this process or on a cluster's workers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from everseg.bulk.sources import Source
+from everseg_cascade.errors import Error
+from everseg_cascade.images.drawing import png
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.options import SegmentOptions
+from everseg_cascade.parallel import map_ahead
+from everseg_registry.loader import Loader
+from everseg_registry.registry import Registry
+
+
+@dataclass(frozen=True)
+class Job:
+    registry: str
+    release: int
+    options: SegmentOptions
+    hardware: Hardware
+    pictures: Mapping[str, str | None] = field(default_factory=dict)
+    """By the end of its file name: the layer of each label map, and None for the overlay."""
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Source
+    known: str | None = None
+    """The answer of an earlier run, if it still holds."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: Task
+    answer: str = ""
+    """As /v1/segment sends it."""
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    error: Error | None = None
+
+
+class Segmenter:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        registry = Registry.open(job.registry)
+        release = registry.release(job.release)
+        engine = Engine.open(registry.backbone(release), job.hardware)
+        self._cascade = Loader(registry, engine).load(release)
+
+    def answer(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """One outcome a task, in order."""
+        return map_ahead(self._answer, tasks, self._cascade.engine.runtime.concurrency)
+
+    def _answer(self, task: Task) -> Outcome:
+        if task.known is not None:
+            return Outcome(task, task.known)
+        try:
+            photo = task.source.photo()
+            view = self._cascade.engine.look(photo, self._job.options.patches)
+        except Error as error:
+            return Outcome(task, error=error)
+        # From here on an error is not this image's fault, and would come again with the next.
+        answer = self._cascade.segment(photo, self._job.options, view)
+        pictures = {
+            ending: png(self._cascade.label_image(answer, layer) if layer else answer.overlay())
+            for ending, layer in self._job.pictures.items()
+        }
+        return Outcome(task, answer.model_dump_json(), pictures)

@@ -1,0 +1,145 @@
+"""The images under files, folders and S3 prefixes, as a stream."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from everseg_cascade.errors import NotFoundError, ParameterError, UnavailableError, UnreadableError
+from everseg_cascade.images.photo import DEFAULT_LIMITS, Photo, read_file
+from everseg_datasets.tree import is_image, is_junk
+
+_S3 = "s3://"
+_SORTED_ENTRIES = 20_000
+"""A larger folder is sorted in pieces of this many, so that it is never held in memory."""
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    """As the user would write it."""
+    location: str
+    """The same from any working directory."""
+    parts: tuple[str, ...]
+    """Its place below what the user named. Its pictures get the same place."""
+    version: str = ""
+    """Changes when its content does."""
+    fault: str | None = None
+    """Why it could not be listed."""
+
+    def photo(self) -> Photo:
+        if self.fault is not None:
+            raise UnreadableError(self.fault)
+        if not self.location.startswith(_S3):
+            return Photo.from_bytes(read_file(Path(self.location)))
+        bucket, key = _split(self.location)
+        with _reaching(""), closing(_client().get_object(Bucket=bucket, Key=key)["Body"]) as body:
+            # One byte past the limit is enough to have it refused.
+            return Photo.from_bytes(body.read(DEFAULT_LIMITS.max_bytes + 1))
+
+
+def list_sources(paths: Sequence[str]) -> Iterator[Source]:
+    """Refuses at once if one of `paths` does not exist, or if there is no image at all."""
+    sources = chain.from_iterable([_listing(path, apart=len(paths) > 1) for path in paths])
+    if (first := next(sources, None)) is None:
+        raise NotFoundError(f"there are no images in {', '.join(paths)}")
+    return chain([first], sources)
+
+
+def _listing(path: str, *, apart: bool) -> Iterator[Source]:
+    """With `apart`, a folder's images keep its name in front of their own."""
+    if path.startswith(_S3):
+        return _objects(path, apart)
+    if "://" in path:
+        raise ParameterError(f"{path}: give a file, a folder or s3://bucket/prefix")
+    local = Path(path).expanduser()
+    if local.is_dir():
+        return _walk(local, (local.resolve().name,) if apart else (), (local.resolve(),))
+    if not local.exists():
+        raise NotFoundError(f"{path}: no such file or folder")
+    return iter([_file(local, (local.name,))])
+
+
+def _walk(folder: Path, parts: tuple[str, ...], ancestors: tuple[Path, ...]) -> Iterator[Source]:
+    """`ancestors` are the real paths from the top to `folder`; a link to one is a loop."""
+    try:
+        with os.scandir(folder) as scan:
+            while entries := sorted(islice(scan, _SORTED_ENTRIES), key=lambda entry: entry.name):
+                for entry in entries:
+                    path = folder / entry.name
+                    if is_junk(entry.name):
+                        continue
+                    if os.path.isdir(entry):  # noqa: PTH112 (this one never raises)
+                        if (real := path.resolve()) not in ancestors:
+                            yield from _walk(path, (*parts, entry.name), (*ancestors, real))
+                    elif is_image(path):
+                        yield _file(path, (*parts, entry.name))
+    except OSError as error:
+        yield Source(str(folder), str(folder.absolute()), parts, fault=error.strerror)
+
+
+def _file(path: Path, parts: tuple[str, ...]) -> Source:
+    location = os.path.abspath(path)  # noqa: PTH100 (links keep their own names)
+    try:
+        status = path.stat()
+    except OSError as error:
+        return Source(str(path), location, parts, fault=error.strerror)
+    return Source(str(path), location, parts, f"{status.st_size}/{status.st_mtime_ns}")
+
+
+def _objects(url: str, apart: bool) -> Iterator[Source]:
+    """The one object of that name, or else all that are under it as a folder."""
+    bucket, key = _split(url)
+
+    def under(prefix: str, **limits: int) -> Iterator[Any]:
+        with _reaching(f"{url}: "):
+            pages = _client().get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=bucket, Prefix=prefix, PaginationConfig=limits):
+                yield from page.get("Contents", ())
+
+    def source(item: Any, parts: Sequence[str]) -> Source:
+        location = f"{_S3}{bucket}/{item['Key']}"
+        return Source(location, location, tuple(parts), item["ETag"])
+
+    folder = key if key.endswith("/") or not key else f"{key}/"
+    first = next(under(key, MaxItems=1, PageSize=1), None)
+    if first is not None and first["Key"] == key != folder:
+        return iter([source(first, [PurePosixPath(key).name])])
+    items = under(folder)
+    if (first := next(items, None)) is None:
+        raise NotFoundError(f"{url}: no such object or prefix")
+    top = [PurePosixPath(bucket, folder).name] if apart else []
+    places = ((item, item["Key"][len(folder) :].split("/")) for item in chain([first], items))
+    return (
+        source(item, top + parts)
+        for item, parts in places
+        if is_image(Path(parts[-1])) and not any(map(is_junk, parts))
+    )
+
+
+def _split(url: str) -> tuple[str, str]:
+    bucket, _, key = url.removeprefix(_S3).partition("/")
+    return bucket, key
+
+
+@cache
+def _client() -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(connect_timeout=5, retries={"mode": "standard"}, max_pool_connections=64)
+    return boto3.Session().client("s3", config=config)
+
+
+@contextmanager
+def _reaching(lead: str) -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise UnavailableError(f"{lead}{error}") from error

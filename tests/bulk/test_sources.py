@@ -1,0 +1,81 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
+
+import boto3
+import pytest
+
+from everseg.bulk import sources
+from everseg.bulk.sources import list_sources
+from everseg_cascade.errors import NotFoundError, UnavailableError, UnreadableError
+from everseg_cascade.parallel import map_ahead
+from tests.production.stack import Stack
+from tests.support import CAT
+
+
+def places(*paths):
+    return ["/".join(source.parts) for source in list_sources(list(map(str, paths)))]
+
+
+def test_a_folder_gives_its_images_and_nothing_else(tmp_path):
+    for name in ("top/b.JPG", "top/a/c.png", "top/notes.txt", "top/._b.JPG", "top/__MACOSX/d.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "top/a/loop").symlink_to(tmp_path / "top")
+    assert places(tmp_path / "top") == ["a/c.png", "b.JPG"]
+    assert places(tmp_path / "top", CAT) == ["top/a/c.png", "top/b.JPG", "cat.jpg"]
+
+
+def test_a_folder_too_large_to_sort_is_listed_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_SORTED_ENTRIES", 3)
+    names = [f"{index}.jpg" for index in range(10)]
+    for name in names:
+        (tmp_path / name).touch()
+    assert sorted(places(tmp_path)) == names
+
+
+def test_a_dead_link_is_an_image_that_fails(tmp_path):
+    (tmp_path / "gone.jpg").symlink_to(tmp_path / "nowhere")
+    [source] = list_sources([str(tmp_path)])
+    with pytest.raises(UnreadableError, match="No such file"):
+        source.photo()
+
+
+def test_only_a_few_images_are_ever_in_flight():
+    endless = count()
+    assert list(islice(map_ahead(lambda n: n * n, endless, threads=3), 4)) == [0, 1, 4, 9]
+    assert next(endless) <= 4 + 2 * 3
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    stack = Stack()
+    try:
+        stack.start("s3")
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
+        for name, value in stack.environment("bulk").items():
+            monkeypatch.setenv(name, value)
+        sources._client.cache_clear()
+        yield boto3.Session().client("s3")
+    finally:
+        sources._client.cache_clear()
+        stack.__exit__()
+
+
+def test_an_s3_prefix_is_read_past_its_first_page(s3):
+    s3.create_bucket(Bucket="photos")
+    s3.put_object(Bucket="photos", Key="pets/a cat+é.jpg", Body=CAT.read_bytes())
+    many = [f"pets/many/{index:04}.jpg" for index in range(1001)]
+    with ThreadPoolExecutor(8) as pool:
+        keys = [*many, "pets/notes.txt", "pets-2/other.jpg"]
+        list(pool.map(lambda key: s3.put_object(Bucket="photos", Key=key), keys))
+
+    assert places("s3://photos/pets") == ["a cat+é.jpg", *(key[5:] for key in many)]
+    [cat] = list_sources(["s3://photos/pets/a cat+é.jpg"])
+    assert cat.photo().data == CAT.read_bytes()
+    with pytest.raises(NotFoundError, match="s3://photos/pe: no such"):
+        places("s3://photos/pe")
+    s3.delete_object(Bucket="photos", Key="pets/a cat+é.jpg")
+    with pytest.raises(UnavailableError, match="NoSuchKey"):
+        cat.photo()
