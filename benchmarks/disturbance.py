@@ -25,8 +25,8 @@ from everseg_registry.registry import Registry
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine, look_at_file
 from everseg_training.feedback.disturbance import MIN_SHARE
-from everseg_training.lessons import Recipe
-from everseg_training.teaching import Destination, teach
+from everseg_training.pipeline import Destination, teach
+from everseg_training.training_set import Recipe
 
 ANIMALS = {"bird", "cat", "cow", "dog", "horse", "sheep"}
 HARDWARE = Hardware(precision=Precision.FP32)

@@ -33,13 +33,13 @@ from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_datasets import Dataset, Purpose, open_dataset
 from everseg_registry.blobs import digest_of
-from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.evaluation.scoring import Evaluation, score_releases
 from everseg_training.features import cached_engine, look_at_file, look_at_image
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.shots import empty_box, pixel_box
-from everseg_training.lessons import Recipe, lesson_for
+from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.progress import say, track
+from everseg_training.training_set import Recipe, lesson_for
 
 FOLDERS = {
     "voc": "voc2012",

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from everseg._model import Model, open
     from everseg_cascade.errors import Error
     from everseg_cascade.results import Segment, Segmentation, Tag, Tags
-    from everseg_registry.jobs import Job
-    from everseg_registry.learning import LearnedClass, Learning
+    from everseg_registry.jobs.job import Job
+    from everseg_registry.learn_report import LearnedClass, Learning
     from everseg_registry.listings import Change, ClassInfo, ReleaseInfo
 
 __all__ = [
@@ -38,8 +38,8 @@ _HOMES = {
     "everseg._model": ["Model", "open"],
     "everseg_cascade.errors": ["Error"],
     "everseg_cascade.results": ["Segment", "Segmentation", "Tag", "Tags"],
-    "everseg_registry.jobs": ["Job"],
-    "everseg_registry.learning": ["LearnedClass", "Learning"],
+    "everseg_registry.jobs.job": ["Job"],
+    "everseg_registry.learn_report": ["LearnedClass", "Learning"],
     "everseg_registry.listings": ["Change", "ClassInfo", "ReleaseInfo"],
 }
 

@@ -14,8 +14,8 @@ from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, NotFoundError, UnavailableError
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
-from everseg_registry.jobs import Job, JobList
-from everseg_registry.learning import Learning
+from everseg_registry.jobs.job import Job, JobList
+from everseg_registry.learn_report import Learning
 from everseg_registry.listings import Change, ClassInfo, ClassList, ReleaseInfo, ReleaseList
 
 _POLL_SECONDS = 0.25

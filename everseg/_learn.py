@@ -9,13 +9,13 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import Options
 from everseg_datasets import list_images, open_dataset
-from everseg_registry.learning import Learning
+from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.kbk.settings import KbkSettings
-from everseg_training.lessons import Recipe
-from everseg_training.teaching import Destination, teach
+from everseg_training.learners.kbk.settings import KbkSettings
+from everseg_training.pipeline import Destination, teach
+from everseg_training.training_set import Recipe
 
 
 def learn(
@@ -76,7 +76,7 @@ def learn(
             dry_run=dry_run,
         )
         if method == "kbk":
-            from everseg_training.kbk.teaching import teach_kbk  # imports torch
+            from everseg_training.learners.kbk.teaching import teach_kbk  # imports torch
 
             return teach_kbk(labelled, recipe, kbk, destination, hardware)
         return teach(labelled, recipe, destination, hardware)

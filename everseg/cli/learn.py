@@ -23,8 +23,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_registry.learning import LearnedClass
-from everseg_training.kbk.settings import Part
+from everseg_registry.learn_report import LearnedClass
+from everseg_training.learners.kbk.settings import Part
 
 
 def learn(

@@ -92,7 +92,7 @@ def serve(
     """Serve a registry over HTTP. The default one is first created with the starter classes."""
     from everseg_service import server
     from everseg_service.replica import Replica
-    from everseg_training.worker import Worker, WorkerSettings
+    from everseg_training.jobs.worker import Worker, WorkerSettings
 
     start_daemon(log_format)
     keys = tuple(key for keys in api_key or () for key in keys.replace(",", " ").split())

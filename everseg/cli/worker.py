@@ -36,9 +36,9 @@ def worker(
     log_format: LogFormatOption = LogFormat.AUTO,
 ) -> None:
     """Run the training jobs that were uploaded to a registry's servers."""
-    from everseg_registry.hints import Hints
+    from everseg_registry.notifications import Hints
     from everseg_registry.registry import Registry
-    from everseg_training.worker import Worker, WorkerSettings
+    from everseg_training.jobs.worker import Worker, WorkerSettings
 
     start_daemon(log_format)
     settings = WorkerSettings(Hardware(device, precision, runtime, threads), poll, lease)

@@ -24,7 +24,7 @@ from everseg_cascade.networks.reference import Reference
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.errors import DamagedError
-from everseg_registry.hints import Hints, Topic
+from everseg_registry.notifications import Hints, Topic
 from everseg_registry.release import (
     ARBITER_PREFIX,
     MAX_NOTE_LENGTH,

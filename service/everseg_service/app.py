@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 
-from everseg_registry.hints import Topic
+from everseg_registry.notifications import Topic
 from everseg_service import console, protocols
 from everseg_service.auth import key_guard
 from everseg_service.errors import failures, handle_errors

@@ -10,10 +10,10 @@ from fastapi import Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from everseg_service.admission.uploads import Allowance
 from everseg_service.errors import respond
 from everseg_service.metrics import STAGE_SECONDS
 from everseg_service.replica import Replica
-from everseg_service.uploads import Allowance
 
 logger = logging.getLogger("everseg_service.requests")
 

@@ -15,17 +15,17 @@ from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
-from everseg_registry.hints import Hints
-from everseg_registry.job_queue import JobQueue
+from everseg_registry.jobs.queue import JobQueue
+from everseg_registry.notifications import Hints
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 from everseg_registry.stores import open_store
+from everseg_service.admission.scheduler import LARGE_PIXELS, Scheduler
+from everseg_service.admission.uploads import UploadMemory
 from everseg_service.live import LiveRelease
 from everseg_service.metrics import Metrics
-from everseg_service.scheduler import LARGE_PIXELS, Scheduler
 from everseg_service.settings import Settings
 from everseg_service.tokens import check_key
-from everseg_service.uploads import UploadMemory
 
 T = TypeVar("T")
 

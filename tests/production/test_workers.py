@@ -9,13 +9,13 @@ import pytest
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.errors import ConflictError, UnavailableError
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry import job_queue
-from everseg_registry.job_queue import JobQueue, Trained
-from everseg_registry.jobs import JobOptions, JobState
-from everseg_registry.learning import LearnedClass, Learning
+from everseg_registry.jobs import queue as job_queue
+from everseg_registry.jobs.job import JobOptions, JobState
+from everseg_registry.jobs.queue import JobQueue, Trained
+from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.registry import Addition, Registry
-from everseg_training.worker import Worker, WorkerSettings
-from everseg_training.worker_attempt import Attempt
+from everseg_training.jobs.attempt import Attempt
+from everseg_training.jobs.worker import Worker, WorkerSettings
 from tests.support import eventually
 from tests.support.classes import renamed, unrelated
 

@@ -14,11 +14,11 @@ from everseg_cascade.errors import Error
 from everseg_cascade.images.photo import Size
 from everseg_datasets import open_dataset
 from everseg_datasets.run_lengths import brush_to_mask
+from everseg_service.admission.uploads import Allowance, UploadMemory
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import read_brushes
 from everseg_service.protocols.label_studio.fetching import Fetcher
 from everseg_service.settings import Settings
-from everseg_service.uploads import Allowance, UploadMemory
 from tests.protocols.conftest import KEY, LABEL_STUDIO_TOKEN
 from tests.protocols.hosts import Host
 from tests.support import CAT

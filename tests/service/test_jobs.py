@@ -19,7 +19,7 @@ def dataset(shapes):
 
 def training_process(server):
     [child] = eventually(psutil.Process(server.process.pid).children)
-    eventually(lambda: "everseg_training.worker_child" in child.cmdline())
+    eventually(lambda: "everseg_training.jobs.child" in child.cmdline())
     return child
 
 

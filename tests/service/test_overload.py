@@ -18,10 +18,10 @@ from PIL import Image
 from everseg_cascade.errors import UnavailableError
 from everseg_cascade.images.photo import Limits
 from everseg_cascade.networks.hardware import Hardware
+from everseg_service.admission.bodies import read_upload
+from everseg_service.admission.scheduler import Scheduler
 from everseg_service.app import create_app
-from everseg_service.bodies import read_upload
 from everseg_service.replica import Replica
-from everseg_service.scheduler import Scheduler
 from everseg_service.settings import Settings
 from tests.support import CAT, eventually
 

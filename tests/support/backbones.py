@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from tests.support import ROOT
 
-PHOTOS = ROOT / "training" / "everseg_training" / "backbones" / "photos"
+PHOTOS = ROOT / "training" / "everseg_training" / "networks" / "photos"
 
 
 def save_model(folder, architecture, arguments):

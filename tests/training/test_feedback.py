@@ -12,7 +12,7 @@ from everseg_registry.registry import Registry
 from everseg_training.feedback.advice import advise, suspects
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.feedback.layers import Placement, place_classes
-from everseg_training.lessons import Learned
+from everseg_training.training_set import Learned
 from tests.support.classes import renamed, starter_parts, unrelated
 
 CARD = starter_parts("cat")[0]

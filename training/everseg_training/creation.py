@@ -6,7 +6,7 @@ from everseg_cascade.errors import ConflictError, ParameterError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.stores import open_store
-from everseg_training.backbones.prepare import DEFAULT_BACKBONE, prepare_backbone
+from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.starter import starter_files
 
 

@@ -8,8 +8,8 @@ from everseg_cascade.classes.names import file_stem
 from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Dataset
 from everseg_training.learners import learner_for
-from everseg_training.lessons import Learned, Recipe, lesson_for
 from everseg_training.progress import track
+from everseg_training.training_set import Learned, Recipe, lesson_for
 
 Progress = Callable[[float], None]
 """Told the share of the work that is done. It may raise, to stop the run."""

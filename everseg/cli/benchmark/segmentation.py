@@ -73,11 +73,11 @@ def segmentation(
 ) -> None:
     """Learn a dataset's classes in steps, and score the masks after each. It resumes if stopped."""
     from everseg_datasets import open_dataset
-    from everseg_training.backbones.prepare import prepare_backbone
     from everseg_training.benchmarks.curve import draw_curves, prepare_curve
     from everseg_training.benchmarks.segmentation.protocol import Protocol
     from everseg_training.benchmarks.segmentation.run import Plan, run
     from everseg_training.features import cached_engine
+    from everseg_training.networks.prepare import prepare_backbone
 
     names, hardware = classes or (), Hardware(device, precision)
     plan = Plan(

@@ -15,7 +15,7 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
-from everseg_training.kbk.settings import Part
+from everseg_training.learners.kbk.settings import Part
 
 if TYPE_CHECKING:
     from everseg_training.benchmarks.tagging.results import Benchmark, StepFigures
@@ -64,11 +64,11 @@ def tagging(
 ) -> None:
     """Learn a dataset's classes in steps, and score the tags after each. It resumes if stopped."""
     from everseg_datasets import open_dataset
-    from everseg_training.backbones.prepare import prepare_backbone
     from everseg_training.benchmarks.curve import draw_curves, prepare_curve
     from everseg_training.benchmarks.tagging.protocol import Protocol
     from everseg_training.benchmarks.tagging.run import Plan, run
     from everseg_training.features import cached_engine
+    from everseg_training.networks.prepare import prepare_backbone
 
     names, hardware = classes or (), Hardware(device, precision)
     plan = Plan(

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_cascade.images.photo import Photo
-from everseg_service.bodies import limited
+from everseg_service.admission.bodies import limited
+from everseg_service.admission.uploads import Allowance
 from everseg_service.replica import Replica
-from everseg_service.uploads import Allowance
 
 Model = TypeVar("Model", bound=BaseModel)
 Asked = TypeVar("Asked")

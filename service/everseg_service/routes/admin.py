@@ -10,8 +10,8 @@ from pydantic import BaseModel, StrictInt, ValidationError
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
 from everseg_registry.listings import Change, describe_change
 from everseg_registry.registry import Addition, Published
+from everseg_service.admission.bodies import limited, read_upload, upload_schema
 from everseg_service.auth import require_admin
-from everseg_service.bodies import limited, read_upload, upload_schema
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.spelling import refuse_misspellings

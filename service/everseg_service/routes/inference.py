@@ -14,7 +14,7 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
-from everseg_service.bodies import read_upload, upload_schema
+from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 

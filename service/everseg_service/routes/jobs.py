@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from starlette.datastructures import FormData
 
 from everseg_cascade.errors import ParameterError, UnavailableError, UnreadableError
-from everseg_registry.jobs import Job, JobList, JobOptions
+from everseg_registry.jobs.job import Job, JobList, JobOptions
+from everseg_service.admission.bodies import FORM_OVERHEAD, file_in, is_form, limited
 from everseg_service.auth import require_admin
-from everseg_service.bodies import FORM_OVERHEAD, file_in, is_form, limited
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.spelling import refuse_misspellings

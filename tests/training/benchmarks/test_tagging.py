@@ -17,7 +17,7 @@ from everseg_training.benchmarks.tagging.protocol import Protocol, Step
 from everseg_training.benchmarks.tagging.results import calibration_error, step_figures
 from everseg_training.benchmarks.tagging.run import Plan, run
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
-from everseg_training.kbk.settings import Part
+from everseg_training.learners.kbk.settings import Part
 from tests.support.tagged import write_tagged
 
 

@@ -20,7 +20,7 @@ from everseg_training.features import cached_engine
 from everseg_training.learners import cogcas, learner_for
 from everseg_training.learners.cogcas.head import focal_and_dice
 from everseg_training.learners.cogcas.near_ood import near_ood
-from everseg_training.lessons import Example, Recipe, Target, lesson_for
+from everseg_training.training_set import Example, Recipe, Target, lesson_for
 from tests.support import CAT, ROOT
 from tests.support.shapes import scene
 

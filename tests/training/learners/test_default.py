@@ -15,7 +15,7 @@ from everseg_training.feedback.advice import suspects
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.regression import Moments
 from everseg_training.learners.default.shots import Camera, empty_box, pixel_box
-from everseg_training.lessons import Example, Recipe, Target, lesson_for
+from everseg_training.training_set import Example, Recipe, Target, lesson_for
 
 PATCHES = 192
 

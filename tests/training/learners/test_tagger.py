@@ -16,7 +16,7 @@ from everseg_training.feedback.advice import suspects
 from everseg_training.learners import tagger
 from everseg_training.learners.tagger.calibration import calibrate
 from everseg_training.learners.tagger.logistic import fit_logistic
-from everseg_training.lessons import Example, Lesson
+from everseg_training.training_set import Example, Lesson
 from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed
 from tests.support.tagged import TEST, TRAIN, peak_label, tags_of, write_tagged

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from everseg_cascade.classes.card import Card
-from everseg_registry.learning import Disturbance
+from everseg_registry.learn_report import Disturbance
 from everseg_training.feedback.layers import Placement
-from everseg_training.lessons import Learned
+from everseg_training.training_set import Learned
 
 FEW_IMAGES = 10
 

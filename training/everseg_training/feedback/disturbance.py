@@ -21,7 +21,7 @@ from everseg_cascade.networks.backbone import Features
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import View
 from everseg_cascade.options import SegmentOptions
-from everseg_registry.learning import Disturbance
+from everseg_registry.learn_report import Disturbance
 from everseg_training.progress import track
 
 MIN_SHARE = 0.05

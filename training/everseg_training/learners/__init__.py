@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
-from everseg_training.lessons import Learned, Lesson
+from everseg_training.training_set import Learned, Lesson
 
 Learner = Callable[[Lesson, Engine], Learned]
 

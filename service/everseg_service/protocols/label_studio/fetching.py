@@ -7,9 +7,9 @@ import httpx
 from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_service.admission.uploads import Allowance
 from everseg_service.protocols.payloads import base64_to_bytes
 from everseg_service.settings import Settings
-from everseg_service.uploads import Allowance
 
 _SECONDS = 30
 _MAX_REDIRECTS = 3

@@ -24,8 +24,8 @@ from everseg_training.benchmarks.segmentation.protocol import Step
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import LOOSE, Ablation, Variant
 from everseg_training.learners import learner_for
-from everseg_training.lessons import lesson_for
 from everseg_training.progress import track
+from everseg_training.training_set import lesson_for
 
 _WITHOUT_NEAR_OOD = "everseg_training.learners.cogcas:learn_without_near_ood"
 

@@ -26,14 +26,14 @@ from everseg_training.benchmarks.segmentation.shared_head import finetuned_model
 from everseg_training.benchmarks.segmentation.tally import tally
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import Method, Variant
-from everseg_training.lessons import Recipe
 from everseg_training.progress import say
+from everseg_training.training_set import Recipe
 
 _LEARNING_CODE = (
     "everseg_cascade",
     "everseg_training.features",
     "everseg_training.learners",
-    "everseg_training.lessons",
+    "everseg_training.training_set",
 )
 _SCORING_CODE = ("everseg_training.benchmarks.segmentation", "everseg_training.evaluation.metrics")
 

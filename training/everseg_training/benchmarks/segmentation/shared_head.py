@@ -25,8 +25,8 @@ from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.features import look_at_files
 from everseg_training.learners.cogcas.head import descend
-from everseg_training.lessons import Target
 from everseg_training.progress import track
+from everseg_training.training_set import Target
 
 _HIDDEN = 256
 _DROPOUT = 0.4

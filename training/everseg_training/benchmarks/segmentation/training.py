@@ -9,7 +9,7 @@ from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Dataset
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.segmentation.protocol import Step
-from everseg_training.lessons import Recipe
+from everseg_training.training_set import Recipe
 
 
 @dataclass(frozen=True, eq=False)

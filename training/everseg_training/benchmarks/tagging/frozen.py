@@ -20,15 +20,15 @@ from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
 from everseg_training.features import look_at_file
 from everseg_training.learners import tagger
-from everseg_training.lessons import Lesson, Recipe, lesson_for
 from everseg_training.progress import track, track_map
+from everseg_training.training_set import Lesson, Recipe, lesson_for
 
 _CODE = (
     __name__,
     "everseg_cascade.classes.routers.tag",
     "everseg_cascade.classes.taggers.tagging",
     "everseg_training.learners.tagger",
-    "everseg_training.lessons",
+    "everseg_training.training_set",
 )
 
 

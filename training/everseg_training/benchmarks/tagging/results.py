@@ -9,7 +9,7 @@ from everseg_cascade.classes.card import Frozen
 from everseg_training.benchmarks.tagging.course import Answers
 from everseg_training.benchmarks.tagging.protocol import Step
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent
-from everseg_training.kbk.examples import PRESENT, UNLABELLED, Labels
+from everseg_training.learners.kbk.examples import PRESENT, UNLABELLED, Labels
 
 _BINS = 15
 

@@ -14,16 +14,16 @@ from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
 from everseg_training.benchmarks.tagging.protocol import Step
 from everseg_training.benchmarks.tagging.variants import Method, Variant
-from everseg_training.kbk.examples import Examples, labels_of, read_tokens
-from everseg_training.kbk.settings import KbkSettings, Part
-from everseg_training.kbk.step import learn_step
+from everseg_training.learners.kbk.examples import Examples, labels_of, read_tokens
+from everseg_training.learners.kbk.settings import KbkSettings, Part
+from everseg_training.learners.kbk.step import learn_step
 from everseg_training.progress import track
 
 _POOLING_CODE = ("everseg_cascade.classes.taggers.kbk.regions",)
 _CODE = (
     __name__,
     "everseg_cascade.classes.taggers.kbk",
-    "everseg_training.kbk",
+    "everseg_training.learners.kbk",
     "everseg_training.learners.tagger.bags",
     "everseg_training.learners.tagger.fitting",
 )

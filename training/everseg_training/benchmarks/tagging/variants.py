@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from everseg_cascade.errors import ParameterError
-from everseg_training.kbk.settings import Part
+from everseg_training.learners.kbk.settings import Part
 
 
 class Method(StrEnum):

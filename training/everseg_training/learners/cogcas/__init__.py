@@ -13,7 +13,7 @@ from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE
 from everseg_training.learners.cogcas.near_ood import near_ood
 from everseg_training.learners.cogcas.router import cross_validate, train_router
 from everseg_training.learners.cogcas.shots import Shot
-from everseg_training.lessons import Example, Learned, Lesson
+from everseg_training.training_set import Example, Learned, Lesson
 
 # Their features are held in memory.
 _MOST_POSITIVES = 200

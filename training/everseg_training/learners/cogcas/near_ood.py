@@ -10,7 +10,7 @@ from PIL import Image
 from everseg_cascade.arrays import Bools, Bytes
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, naming
-from everseg_training.lessons import Example, Target
+from everseg_training.training_set import Example, Target
 
 _MARGIN = 0.03
 """Kept clear around the class, as a share of the picture's longer side."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from everseg_cascade.networks.features import View
-from everseg_training.lessons import Target
+from everseg_training.training_set import Target
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from everseg_cascade.networks.engine import Engine
 from everseg_training.learners.default.fitting import fit_models
 from everseg_training.learners.default.shots import Camera
 from everseg_training.learners.default.validation import THRESHOLD, Examiner, iou, recall
-from everseg_training.lessons import Learned, Lesson
+from everseg_training.training_set import Learned, Lesson
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7

@@ -14,8 +14,8 @@ from everseg_cascade.networks.backbone import Features
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.parallel import map_ahead
 from everseg_training.features import look_at_file, look_at_image
-from everseg_training.lessons import Example, Lesson, Target
 from everseg_training.progress import track
+from everseg_training.training_set import Example, Lesson, Target
 
 FOLDS = 4
 

@@ -24,7 +24,7 @@ from everseg_training.learners.tagger.fitting import (
     held_out_outputs,
     locate,
 )
-from everseg_training.lessons import Learned, Lesson
+from everseg_training.training_set import Learned, Lesson
 
 MAX_POSITIVES = 300
 MAX_NEGATIVES = 900

@@ -9,9 +9,9 @@ from pytest import approx
 
 from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkClass, KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
-from everseg_training.kbk.losses import asymmetric_loss, compensation, synthesise_unknown
-from everseg_training.kbk.network import Shared, Tagger
-from everseg_training.kbk.recall import entropy, measured, recall, refreshed
+from everseg_training.learners.kbk.losses import asymmetric_loss, compensation, synthesise_unknown
+from everseg_training.learners.kbk.network import Shared, Tagger
+from everseg_training.learners.kbk.recall import entropy, measured, recall, refreshed
 
 
 def logits_of(probabilities):

@@ -20,8 +20,8 @@ from everseg_cascade.networks.backbone import NetworkSpec, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
-from everseg_training.backbones.precisions import feature_error, sample_picture, write_faster_graphs
-from everseg_training.backbones.sources import load_pretrained
+from everseg_training.networks.precisions import feature_error, sample_picture, write_faster_graphs
+from everseg_training.networks.sources import load_pretrained
 
 _MAX_EXPORT_ERROR = 0.01
 

@@ -18,9 +18,9 @@ from cachetools import LRUCache, cached
 from everseg_cascade.classes.card import Frozen
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, StorageError
-from everseg_registry.hints import Topic
-from everseg_registry.jobs import Job, JobOptions, JobState
-from everseg_registry.learning import Learning
+from everseg_registry.jobs.job import Job, JobOptions, JobState
+from everseg_registry.learn_report import Learning
+from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
 from everseg_registry.stores import read
 

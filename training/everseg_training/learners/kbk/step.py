@@ -11,18 +11,23 @@ from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkFile
 from everseg_cascade.classes.taggers.kbk.network import HEADS, KbkNetwork
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
-from everseg_training.kbk.examples import (
+from everseg_training.learners.kbk.examples import (
     PRESENT,
     UNLABELLED,
     Examples,
     keep_for_replay,
     with_replay,
 )
-from everseg_training.kbk.imprint import imprint
-from everseg_training.kbk.losses import BETA, asymmetric_loss, compensation, synthesise_unknown
-from everseg_training.kbk.network import ROWS, Shared, Tagger
-from everseg_training.kbk.recall import measured, recall, refreshed
-from everseg_training.kbk.settings import KbkSettings
+from everseg_training.learners.kbk.imprint import imprint
+from everseg_training.learners.kbk.losses import (
+    BETA,
+    asymmetric_loss,
+    compensation,
+    synthesise_unknown,
+)
+from everseg_training.learners.kbk.network import ROWS, Shared, Tagger
+from everseg_training.learners.kbk.recall import measured, recall, refreshed
+from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.progress import track
 
 

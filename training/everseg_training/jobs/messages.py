@@ -4,8 +4,8 @@ from pathlib import Path
 
 from everseg_cascade.classes.card import Frozen
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry.jobs import JobOptions
-from everseg_registry.learning import Learning
+from everseg_registry.jobs.job import JobOptions
+from everseg_registry.learn_report import Learning
 
 TASK = "task.json"
 DATASET = "dataset.zip"

@@ -14,16 +14,23 @@ from everseg_datasets import Dataset, Sample
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
-from everseg_registry.learning import LearnedClass, Learning
+from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.loader import KBK_ARTIFACT, read_kbk
-from everseg_training.backbones.prepare import prepare_backbone
 from everseg_training.features import cached_engine
-from everseg_training.kbk.examples import ABSENT, PRESENT, Examples, Labels, labels_of, read_tokens
-from everseg_training.kbk.network import ROWS
-from everseg_training.kbk.settings import KbkSettings
-from everseg_training.kbk.step import check_continues, learn_step
-from everseg_training.lessons import Recipe, lesson_for
-from everseg_training.teaching import Destination
+from everseg_training.learners.kbk.examples import (
+    ABSENT,
+    PRESENT,
+    Examples,
+    Labels,
+    labels_of,
+    read_tokens,
+)
+from everseg_training.learners.kbk.network import ROWS
+from everseg_training.learners.kbk.settings import KbkSettings
+from everseg_training.learners.kbk.step import check_continues, learn_step
+from everseg_training.networks.prepare import prepare_backbone
+from everseg_training.pipeline import Destination
+from everseg_training.training_set import Recipe, lesson_for
 
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 

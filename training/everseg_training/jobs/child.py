@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from everseg_cascade.errors import Error
 from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
-from everseg_registry.learning import Learning
+from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Registry
-from everseg_training.worker_task import (
+from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
     PROGRESS,
@@ -45,8 +45,8 @@ def main(scratch: Path) -> None:
 
 def _learn(task: Task, scratch: Path) -> Learning:
     from everseg_datasets import open_dataset
-    from everseg_training.lessons import Recipe
-    from everseg_training.teaching import Destination, teach
+    from everseg_training.pipeline import Destination, teach
+    from everseg_training.training_set import Recipe
 
     options, registry = task.options, Registry.open(task.registry)
     with open_dataset(

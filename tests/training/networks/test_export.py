@@ -9,10 +9,10 @@ import torch
 from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.runtimes import open_runtime
-from everseg_training.backbones import precisions, quantise
-from everseg_training.backbones.precisions import feature_error, sample_picture
-from everseg_training.backbones.prepare import prepare_backbone
-from everseg_training.backbones.sources import load_pretrained
+from everseg_training.networks import precisions, quantise
+from everseg_training.networks.precisions import feature_error, sample_picture
+from everseg_training.networks.prepare import prepare_backbone
+from everseg_training.networks.sources import load_pretrained
 from tests.support.backbones import PHOTOS, save_model
 
 VIT = ("vit_tiny_patch16_224", {"embed_dim": 96, "depth": 3})

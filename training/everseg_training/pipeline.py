@@ -13,18 +13,18 @@ from everseg_cascade.networks.hardware import Hardware
 from everseg_datasets import Dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import Draft
-from everseg_registry.learning import Disturbance, LearnedClass, Learning
+from everseg_registry.learn_report import Disturbance, LearnedClass, Learning
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.release import Release
-from everseg_training.backbones.prepare import prepare_backbone
 from everseg_training.features import cached_engine
 from everseg_training.feedback.advice import advise, suspects, warn_of_disturbance
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.feedback.layers import Placement, place_classes
 from everseg_training.learning import Progress, learn_classes, write_classes
-from everseg_training.lessons import Learned, Recipe
+from everseg_training.networks.prepare import prepare_backbone
 from everseg_training.progress import say
+from everseg_training.training_set import Learned, Recipe
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import torch
 
 from everseg_cascade.arrays import Floats, unit
 from everseg_cascade.networks.reference import Reference
-from everseg_training.kbk.examples import ABSENT, PRESENT, Examples
-from everseg_training.kbk.network import QUERY_GAIN, Tagger
+from everseg_training.learners.kbk.examples import ABSENT, PRESENT, Examples
+from everseg_training.learners.kbk.network import QUERY_GAIN, Tagger
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.fitting import discount_of, locate
 

@@ -13,8 +13,8 @@ from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.runtimes import open_runtime
 from everseg_datasets import list_images
 from everseg_registry.local_cache import cache_folder
-from everseg_training.backbones.reference import measure_reference
 from everseg_training.cache import CachedRuntime
+from everseg_training.networks.reference import measure_reference
 from everseg_training.progress import say
 from everseg_training.starter import shipped_reference
 
@@ -64,7 +64,7 @@ def _exported(name: str) -> Path:
     folder = cache_folder() / "backbones" / key.hexdigest()[:16]
     if not folder.exists():
         say(f"Fetching {name} and exporting it to ONNX. This happens once, and takes a minute.")
-        from everseg_training.backbones.export import export_network  # imports torch
+        from everseg_training.networks.export import export_network  # imports torch
 
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))

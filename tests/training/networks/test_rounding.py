@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everseg_training.backbones.rounding import round_weights
+from everseg_training.networks.rounding import round_weights
 
 
 def layer(seed, inputs):

@@ -15,11 +15,11 @@ from everseg_cascade.errors import Error
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
-from everseg_registry.job_queue import JobQueue, Step, Trained
-from everseg_registry.jobs import JobState
-from everseg_registry.learning import Learning
+from everseg_registry.jobs.job import JobState
+from everseg_registry.jobs.queue import JobQueue, Step, Trained
+from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Addition, Registry
-from everseg_training.worker_task import DATASET, OUTCOME, PROGRESS, TASK, Outcome, Task
+from everseg_training.jobs.messages import DATASET, OUTCOME, PROGRESS, TASK, Outcome, Task
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Attempt:
             self._queue.read_upload(self._job.id, file)
         with (scratch / "log").open("w+b") as log:
             with subprocess.Popen(
-                [sys.executable, "-P", "-m", "everseg_training.worker_child", str(scratch)],
+                [sys.executable, "-P", "-m", "everseg_training.jobs.child", str(scratch)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -5,7 +5,7 @@ import pytest
 import everseg
 from everseg_registry.loader import KBK_ARTIFACT, read_kbk
 from everseg_registry.registry import Addition, Registry
-from everseg_training.kbk import teaching
+from everseg_training.learners.kbk import teaching
 from tests.conftest import copy_registry
 from tests.support.classes import starter_path
 from tests.support.processes import Server

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from everseg_cascade.errors import Error, NotFoundError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.errors import DamagedError, StorageError
-from everseg_registry.hints import Topic
-from everseg_registry.job_queue import JobQueue, Step
-from everseg_registry.jobs import JobState
+from everseg_registry.jobs.job import JobState
+from everseg_registry.jobs.queue import JobQueue, Step
+from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
-from everseg_training.worker_attempt import Attempt
+from everseg_training.jobs.attempt import Attempt
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
-from everseg_service.uploads import Allowance
+from everseg_service.admission.uploads import Allowance
 
 FORM_OVERHEAD = 2**16
 

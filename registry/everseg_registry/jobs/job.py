@@ -6,7 +6,7 @@ from enum import StrEnum
 from pydantic import ConfigDict, Field
 
 from everseg_cascade.classes.card import Frozen, Name
-from everseg_registry.learning import Learning
+from everseg_registry.learn_report import Learning
 from everseg_registry.release import MAX_NOTE_LENGTH
 
 

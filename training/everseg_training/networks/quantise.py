@@ -14,8 +14,8 @@ import onnxruntime
 from onnx import helper
 
 from everseg_cascade.arrays import Bytes, Floats
-from everseg_training.backbones.editing import GraphEditor, Linear
-from everseg_training.backbones.rounding import round_weights
+from everseg_training.networks.editing import GraphEditor, Linear
+from everseg_training.networks.rounding import round_weights
 
 _ORT = "com.microsoft"
 _PRODUCT = f"{_ORT}::DynamicQuantizeMatMul"

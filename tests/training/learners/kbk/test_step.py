@@ -9,11 +9,11 @@ from everseg_cascade.arrays import unit
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.errors import ConflictError, ParameterError, UnreadableError
-from everseg_training.kbk import step
-from everseg_training.kbk.examples import ABSENT, PRESENT, UNLABELLED, Examples
-from everseg_training.kbk.network import ROWS
-from everseg_training.kbk.settings import KbkSettings
-from everseg_training.kbk.step import learn_step
+from everseg_training.learners.kbk import step
+from everseg_training.learners.kbk.examples import ABSENT, PRESENT, UNLABELLED, Examples
+from everseg_training.learners.kbk.network import ROWS
+from everseg_training.learners.kbk.settings import KbkSettings
+from everseg_training.learners.kbk.step import learn_step
 
 SETTINGS = KbkSettings(min_images=480)
 DIRECTIONS = np.random.default_rng(0).normal(size=(4, 384))

@@ -12,7 +12,7 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
-from everseg_training.backbones.quantise import to_int8
+from everseg_training.networks.quantise import to_int8
 from everseg_training.progress import say
 
 MAX_ERROR = 0.1

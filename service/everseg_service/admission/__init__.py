@@ -1,0 +1,1 @@
+"""What a request may hold: its body's bytes, and its turn on a thread."""

@@ -1,0 +1,1 @@
+"""Running the training jobs that were uploaded to a server."""
