@@ -101,7 +101,7 @@ services:
       disable: true
     restart: on-failure:5
 
-  # It carries only hints, so it keeps nothing.
+  # It carries only notifications, so it keeps nothing.
   redis:
     <<: *service
     image: redis:7.4.2-alpine

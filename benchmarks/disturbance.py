@@ -23,7 +23,7 @@ from everseg_datasets import Dataset, Masks, Sample, open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_training.creation import create_registry
-from everseg_training.features import cached_engine, look_at_file
+from everseg_training.features import cached_engine, encode_file
 from everseg_training.feedback.disturbance import MIN_SHARE
 from everseg_training.pipeline import Destination, teach
 from everseg_training.training_set import Recipe
@@ -62,9 +62,10 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
     held, lost = Counter[str](), Counter[str]()
     for sample in validation:
         assert sample.read_masks is not None
-        photo, view = look_at_file(engine, sample.image, options.patches)
+        photo, features = encode_file(engine, sample.image, options.patches)
         old, now = (
-            {s.label: s.mask for s in c.segment(photo, options, view).segments} for c in cascades
+            {s.label: s.mask for s in c.segment(photo, options, features).segments}
+            for c in cascades
         )
         for label, truth in sample.read_masks().by_class.items():
             if label in old:

@@ -51,8 +51,8 @@ def measure(registry: Path, device: str, runtimes: Sequence[str], photos: Sequen
     counts = sorted({1, min(max(cores // 2, 1), 8)})
     settings = [(workers, batch) for workers in counts for batch in (1, GPU_BATCH)]
     with ExitStack() as stack:
-        trial = photos[: len(photos) // 3]
-        peer = stack.enter_context(best_litserve(registry, device, settings, trial))
+        prediction = photos[: len(photos) // 3]
+        peer = stack.enter_context(best_litserve(registry, device, settings, prediction))
         report = {}
         for runtime in runtimes:
             for count in counts:
@@ -60,7 +60,7 @@ def measure(registry: Path, device: str, runtimes: Sequence[str], photos: Sequen
                 options = ("--device", device, "--runtime", runtime)
                 with servers.everseg(name, registry, *options, replicas=count) as server:
                     runner = Runner(server, count * (2 * GPU_BATCH if on_gpu else 2))
-                    runner.run(trial)
+                    runner.run(prediction)
                     bursts = race({name: runner, "peer": peer.runner}, photos, 3)
                     ratio = round(rate(bursts[name]) / rate(bursts["peer"]), 2)
                     report[name] = {"vs_litserve": ratio, **describe(runner, bursts[name])}

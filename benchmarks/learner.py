@@ -34,12 +34,12 @@ from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_datasets import Dataset, Purpose, open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_training.evaluation.scoring import Evaluation, score_releases
-from everseg_training.features import cached_engine, look_at_file, look_at_image
+from everseg_training.features import cached_engine, encode_file, encode_image
 from everseg_training.learners.default import learn
-from everseg_training.learners.default.shots import empty_box, pixel_box
+from everseg_training.learners.default.augmentation import empty_box, pixel_box
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.progress import say, track
-from everseg_training.training_set import Recipe, lesson_for
+from everseg_training.training_set import Recipe, training_set_for
 
 FOLDERS = {
     "voc": "voc2012",
@@ -74,8 +74,10 @@ class Bench:
         for label in track(dataset.classes, f"Learning {name}"):
             path = folder / (file_stem(label) + SUFFIX)
             if not path.exists():
-                lesson = lesson_for(label, dataset, recipe)
-                learned = learn(lesson if negatives else replace(lesson, negatives=()), self.engine)
+                training_set = training_set_for(label, dataset, recipe)
+                learned = learn(
+                    training_set if negatives else replace(training_set, negatives=()), self.engine
+                )
                 path.write_bytes(write_class(learned.card, learned.tensors))
             files.append(path.read_bytes())
         return files
@@ -118,8 +120,8 @@ def routing(bench: Bench) -> Figures:
     cascade = bench.cascade(bench.classes("voc") + bench.classes("potholes"))
     samples, routed = bench.dataset("voc").samples, Counter[str]()
     for sample in track(samples, "Routing"):
-        _, view = look_at_file(bench.engine, sample.image, STANDARD.patches)
-        routed.update(member.name for member in cascade.route(cascade.score(view), STANDARD))
+        _, features = encode_file(bench.engine, sample.image, STANDARD.patches)
+        routed.update(member.name for member in cascade.route(cascade.score(features), STANDARD))
     strays = routed.pop(pothole, 0)
     return {"heads": routed.total() / len(samples), "pothole_routed": 100 * strays / len(samples)}
 
@@ -132,9 +134,9 @@ def alone(bench: Bench, classes: Sequence[bytes], beside: Sequence[bytes] = ()) 
     for sample in track(bench.dataset("voc").samples, "Evaluating"):
         assert sample.read_masks is not None
         masks = sample.read_masks()
-        photo, view = look_at_file(bench.engine, sample.image, STANDARD.patches)
+        photo, features = encode_file(bench.engine, sample.image, STANDARD.patches)
         for name, count in counts.items():
-            segments = cascades[name].segment(photo, STANDARD, view).segments
+            segments = cascades[name].segment(photo, STANDARD, features).segments
             found = [segment.mask for segment in segments if segment.label == name]
             if name in masks.by_class:
                 count.update(positives=1, hits=len(found), union=int(masks.by_class[name].sum()))
@@ -172,8 +174,8 @@ def crops(bench: Bench, name: str) -> Figures:
         if box := empty_box(mask, rng):
             image = photo.decode()
             crop = image.crop(pixel_box(box, Size(*image.size)))
-            view = look_at_image(bench.engine, crop, STANDARD.patches)
-            alarms.append(bool(cascade.tags(photo, TagOptions(), view).tags))
+            features = encode_image(bench.engine, crop, STANDARD.patches)
+            alarms.append(bool(cascade.tags(photo, TagOptions(), features).tags))
     return {"untagged": 100 - 100 * mean(alarms), "recall": 100 * mean(hits), "crops": len(alarms)}
 
 
@@ -196,9 +198,9 @@ def cost(bench: Bench) -> Figures:
     for count in (20, 1000):
         cascade, times = bench.cascade(classes[:count]), []
         for sample in bench.dataset("voc").samples[:60]:
-            photo, view = look_at_file(engine, sample.image, STANDARD.patches)
+            photo, features = encode_file(engine, sample.image, STANDARD.patches)
             start = time.thread_time()
-            cascade.tags(photo, TagOptions(), view)
+            cascade.tags(photo, TagOptions(), features)
             times.append(time.thread_time() - start)
         figures[f"ms_{count}"] = 1000 * median(times)
     start = time.thread_time()

@@ -100,9 +100,13 @@ def deeplab(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) -> 
     return report
 
 
-def classes(count: int, sides: dict[str, Side], trials: Trials, photos: Sequence[bytes]) -> Report:
+def classes(
+    count: int, sides: dict[str, Side], predictions: Trials, photos: Sequence[bytes]
+) -> Report:
     precisions = {suffix: str(side.engine.runtime.precision) for suffix, side in sides.items()}
-    result = trials.run(count, {precisions[s]: side.server for s, side in sides.items()}, photos)
+    result = predictions.run(
+        count, {precisions[s]: side.server for s, side in sides.items()}, photos
+    )
     ratios = {f"at_{count}_classes{s}": result[p]["ratio"] for s, p in precisions.items()}
     return {**ratios, f"with_{count}_classes": result}
 
@@ -143,13 +147,13 @@ def main() -> None:
         report["precision"] = sides[""].engine.runtime.precision
         has_more = given.unlabelled.is_dir()
         others = list_images(given.unlabelled)[: 4 * given.photos + 30] if has_more else []
-        trials, report["seconds"] = Trials(folder, others, given.voc, 4 * given.photos), {}
+        predictions, report["seconds"] = Trials(folder, others, given.voc, 4 * given.photos), {}
         measures = {
             "latency": lambda: latency(sides, photos),
             "throughput": lambda: throughput(sides, folder, crowd),
             "deeplab": lambda: deeplab(sides, folder, crowd),
-            "1000": lambda: classes(1000, sides, trials, photos),
-            "10000": lambda: classes(10_000, {"": sides[""]}, trials, photos[::2]),
+            "1000": lambda: classes(1000, sides, predictions, photos),
+            "10000": lambda: classes(10_000, {"": sides[""]}, predictions, photos[::2]),
         }
         for section, measure in measures.items():
             if section in sections and section.isdigit() and not others:

@@ -112,7 +112,9 @@ class TestCostFollowsTheImage:
         ]
         load, logits, run = ClassFile.head, kind.logits, engine.runtime.run
         monkeypatch.setattr(ClassFile, "head", lambda f: loaded.append(f.card.name) or load(f))
-        monkeypatch.setattr(kind, "logits", lambda head, view: ran.append(1) or logits(head, view))
+        monkeypatch.setattr(
+            kind, "logits", lambda head, features: ran.append(1) or logits(head, features)
+        )
         monkeypatch.setattr(engine.runtime, "run", lambda pixels: passes.append(1) or run(pixels))
 
         cascade = live(Registry.open(starter_registry), replace(engine, heads=HeadCache()))

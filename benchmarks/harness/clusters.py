@@ -16,7 +16,7 @@ from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import available_cpus
-from everseg_training.learners.default.validation import SLOPE, THRESHOLD
+from everseg_training.learners.default.cross_validation import SLOPE, THRESHOLD
 
 _UNSEEN_LEVEL = 0.8
 _INSIDE, _OUTSIDE = 307, 461

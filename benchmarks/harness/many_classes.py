@@ -16,13 +16,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from everseg_cascade.arrays import Floats
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
-from everseg_training.features import cached_engine, look_at_file, look_at_files
+from everseg_training.features import cached_engine, encode_file, encode_files
 from harness import servers
 from harness.clusters import cluster_classes
 from harness.load import Reply, latencies, paired_ratio, send
@@ -57,20 +57,20 @@ class Trials:
 
     @cached_property
     def _tokens(self) -> Floats:
-        views = look_at_files(self._engine, self._unlabelled, DEFAULT_PATCHES, "Patches")
-        tokens = np.concatenate([view.tokens for view in views])
+        encoded = encode_files(self._engine, self._unlabelled, DEFAULT_PATCHES, "Patches")
+        tokens = np.concatenate([features.tokens for features in encoded])
         if len(tokens) < 20_000:
             raise SystemExit("the many classes need at least 30 photos in --unlabelled")
         return tokens
 
     @cached_property
-    def _labelled(self) -> list[tuple[frozenset[str], Photo, View]]:
+    def _labelled(self) -> list[tuple[frozenset[str], Photo, Features]]:
         if not self._voc.is_dir():
             return []
         with open_dataset(self._voc, purpose="evaluate") as dataset:
             samples = dataset.samples[:: max(len(dataset.samples) // self._scored, 1)]
             return [
-                (frozenset(s.present), *look_at_file(self._engine, s.image, DEFAULT_PATCHES))
+                (frozenset(s.present), *encode_file(self._engine, s.image, DEFAULT_PATCHES))
                 for s in samples
             ]
 
@@ -83,8 +83,8 @@ class Trials:
         registry = Registry.open(folder)
         cascade = Loader(registry, self._engine).load(registry.release())
         routed, masked = [], []
-        for truth, photo, view in self._labelled:
-            answer = cascade.segment(photo, SegmentOptions(), view)
+        for truth, photo, features in self._labelled:
+            answer = cascade.segment(photo, SegmentOptions(), features)
             routed += [name in answer.routed for name in truth]
             masked += [any(s.label == name for s in answer.segments) for name in truth]
         shares = {"routed": routed, "recall": masked} if routed else {}

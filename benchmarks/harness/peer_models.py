@@ -11,9 +11,9 @@ from torchvision.models.segmentation import deeplabv3_resnet101
 
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_cascade.options import SegmentOptions
@@ -41,8 +41,8 @@ class SameCascade:
         for group in by_shape.values():
             outputs = self._network(torch.from_numpy(np.stack([*group.values()])).to(self._device))
             for index, *parts in zip(group, *(o.cpu().numpy() for o in outputs), strict=True):
-                view = View(Features(*parts), engine.reference)
-                answers[index] = self._cascade.segment(photos[index], SegmentOptions(), view)
+                features = Features(BackboneOutput(*parts), engine.reference)
+                answers[index] = self._cascade.segment(photos[index], SegmentOptions(), features)
         return [answers[index].model_dump() for index in range(len(photos))]
 
 

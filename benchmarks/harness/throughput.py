@@ -42,16 +42,16 @@ def best_litserve(
     tried: dict[str, float] = {}
     with ExitStack() as kept:
         for workers, batch in settings:
-            with ExitStack() as trial:
+            with ExitStack() as prediction:
                 server = servers.litserve("cascade", registry, device, workers, batch)
-                runner = Runner(trial.enter_context(server), workers * max(batch, 2))
+                runner = Runner(prediction.enter_context(server), workers * max(batch, 2))
                 send(runner.server, photos[: 2 * workers], 2 * workers)
                 speed = rate([runner.run(photos)])
                 say(f"{runner.server.name}: {speed:.2f} images a second")
                 if speed > max(tried.values(), default=0):
                     best = runner
                     kept.close()
-                    kept.enter_context(trial.pop_all())
+                    kept.enter_context(prediction.pop_all())
                 tried[runner.server.name] = round(speed, 2)
         yield Tuned(best, tried)
 

@@ -27,7 +27,7 @@ from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
 from everseg_cascade.masks.upsample import upsample
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
 from everseg_cascade.results import Segment, Segmentation, Tags
 
@@ -64,15 +64,15 @@ class Cascade:
         }
 
     def segment(
-        self, photo: Photo, options: SegmentOptions, view: View | None = None
+        self, photo: Photo, options: SegmentOptions, features: Features | None = None
     ) -> Segmentation:
-        """Pass `view` where the photo has been through the backbone already."""
+        """Pass `features` where the photo has been through the backbone already."""
         wanted = self._wanted(options.classes, options.layer)
-        view = view or self.engine.look(photo, options.patches)
-        routed = self.route(self.score(view), options, options.max_heads)
-        claims = self.run_heads(routed, view, self.screen(routed, view, options.fusion))
-        verdicts = self.arbitrate(claims, view, options.fusion)
-        segments = self.upsample(verdicts, view, photo.size, options.fusion)
+        features = features or self.engine.encode(photo, options.patches)
+        routed = self.route(self.score(features), options, options.max_heads)
+        claims = self.run_heads(routed, features, self.screen(routed, features, options.fusion))
+        verdicts = self.arbitrate(claims, features, options.fusion)
+        segments = self.upsample(verdicts, features, photo.size, options.fusion)
         return Segmentation(
             release=self.release,
             width=photo.size.width,
@@ -81,21 +81,21 @@ class Cascade:
             segments=[segment for segment in segments if wanted(segment.label)],
         ).of(photo)
 
-    def tags(self, photo: Photo, options: TagOptions, view: View | None = None) -> Tags:
+    def tags(self, photo: Photo, options: TagOptions, features: Features | None = None) -> Tags:
         if options.tagger == "kbk":
-            return self._kbk_tags(photo, options, view)
+            return self._kbk_tags(photo, options, features)
         named = self._named(options.classes)
-        view = view or self.engine.look(photo, options.patches)
-        scores = self.score(view)
+        features = features or self.engine.encode(photo, options.patches)
+        scores = self.score(features)
         routed = self.route(scores, options)
-        verdicts = self.arbitrate(self.run_heads(routed, view), view, Fusion.ARBITER)
+        verdicts = self.arbitrate(self.run_heads(routed, features), features, Fusion.ARBITER)
         tags = listed(judged(scores, routed, verdicts), named, options.top_k)
-        tags = explained(tags, partial(self._heat, view), view, options)
+        tags = explained(tags, partial(self._heat, features), features, options)
         return Tags(release=self.release, tags=tags)
 
-    def score(self, view: View) -> Scores:
+    def score(self, features: Features) -> Scores:
         with self.engine.stage("route"):
-            return dict(zip(self.members, self._routers.scores(view), strict=True))
+            return dict(zip(self.members, self._routers.scores(features), strict=True))
 
     def route(self, scores: Scores, options: Options, max_heads: int | None = None) -> Scores:
         """The classes above their threshold, by falling score."""
@@ -110,27 +110,29 @@ class Cascade:
         dropped = set() if max_heads is None else set(heads[max_heads:])
         return {member: scores[member] for member in routed if member not in dropped}
 
-    def screen(self, routed: Scores, view: View, fusion: Fusion) -> set[Member]:
+    def screen(self, routed: Scores, features: Features, fusion: Fusion) -> set[Member]:
         """The routed classes that the arbiter is bound to refuse, so that their heads can rest."""
         if fusion is not Fusion.ARBITER or len(routed) < _SCREEN_FROM:
             return set()
         with self.engine.stage("arbitrate"):
-            return {m for layer in self._layers.values() for m in layer.hopeless(routed, view)}
+            return {m for layer in self._layers.values() for m in layer.hopeless(routed, features)}
 
     def run_heads(
-        self, routed: Scores, view: View, resting: Collection[Member] = ()
+        self, routed: Scores, features: Features, resting: Collection[Member] = ()
     ) -> list[Claim]:
         """A resting class claims no patch, but stays a rival: no other verdict changes."""
 
         def logits(member: Member) -> Floats:
             if member in resting:
-                return np.full(len(view.tokens), -1, np.float32)
-            return self.engine.heads.get(member.digest, member.file.head).logits(view)
+                return np.full(len(features.tokens), -1, np.float32)
+            return self.engine.heads.get(member.digest, member.file.head).logits(features)
 
         with self.engine.stage("heads"):
             return [Claim(m, score, logits(m)) for m, score in routed.items() if m.has_head]
 
-    def arbitrate(self, claims: Sequence[Claim], view: View, fusion: Fusion) -> list[list[Verdict]]:
+    def arbitrate(
+        self, claims: Sequence[Claim], features: Features, fusion: Fusion
+    ) -> list[list[Verdict]]:
         """The verdicts of each layer that has a claim."""
         by_layer = defaultdict(list)
         for claim in claims:
@@ -139,18 +141,19 @@ class Cascade:
             if fusion is not Fusion.ARBITER:
                 return [unarbitrated(rivals, fusion) for rivals in by_layer.values()]
             return [
-                self._layers[layer].arbitrate(rivals, view) for layer, rivals in by_layer.items()
+                self._layers[layer].arbitrate(rivals, features)
+                for layer, rivals in by_layer.items()
             ]
 
     def upsample(
-        self, layers: Sequence[Sequence[Verdict]], view: View, size: Size, fusion: Fusion
+        self, layers: Sequence[Sequence[Verdict]], features: Features, size: Size, fusion: Fusion
     ) -> list[Segment]:
         """The masks that are left, by falling confidence."""
         segments = []
         with self.engine.stage("upsample"):
             for verdicts in layers:
                 present = [verdict for verdict in verdicts if verdict.present]
-                masks = upsample(present, view.grid, size, rule_of(fusion))
+                masks = upsample(present, features.grid, size, rule_of(fusion))
                 segments += [
                     Segment(
                         label=verdict.claim.member.name,
@@ -173,19 +176,19 @@ class Cascade:
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
         return label_image(answer.label_map(layer), highest_id)
 
-    def _kbk_tags(self, photo: Photo, options: TagOptions, view: View | None) -> Tags:
+    def _kbk_tags(self, photo: Photo, options: TagOptions, features: Features | None) -> Tags:
         if self.kbk is None:
             raise ParameterError(
                 f"release {self.release} has no KBK tagger; `everseg learn --method kbk` makes one",
                 code="no_kbk_tagger",
             )
         named = self.kbk.named(options.classes)
-        view = view or self.engine.look(photo, options.patches)
+        features = features or self.engine.encode(photo, options.patches)
         with self.engine.stage("kbk"):
-            return Tags(release=self.release, tags=self.kbk.tags(view, named, options))
+            return Tags(release=self.release, tags=self.kbk.tags(features, named, options))
 
-    def _heat(self, view: View, name: str) -> Floats:
-        return router_heat(self._by_key[name_key(name)], view)
+    def _heat(self, features: Features, name: str) -> Floats:
+        return router_heat(self._by_key[name_key(name)], features)
 
     def _named(self, classes: Sequence[str]) -> set[str]:
         return spellings(classes, self._names, f"release {self.release}")

@@ -4,13 +4,13 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 from everseg_cascade.masks.fusion import Fusion
 
 
-class Options(Frozen):
+class Options(ImmutableModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     classes: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from PIL import Image
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images import drawing
@@ -14,7 +14,7 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.rle import Rle
 
 
-class Segment(Frozen):
+class Segment(ImmutableModel):
     """All the pixels of one class."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
@@ -37,7 +37,7 @@ class Segment(Frozen):
         return self.rle.decode()
 
 
-class Segmentation(Frozen):
+class Segmentation(ImmutableModel):
     """The classes found in an image, by falling confidence."""
 
     release: int
@@ -72,7 +72,7 @@ class Segmentation(Frozen):
         return None if self._photo is None else drawing.png(self.overlay())
 
 
-class Tag(Frozen):
+class Tag(ImmutableModel):
     label: str
     score: float
     confidence: float
@@ -83,7 +83,7 @@ class Tag(Frozen):
     """With `explain`: rows of values from 0 to 1 that span the image, at most 16 a side."""
 
 
-class Tags(Frozen):
+class Tags(ImmutableModel):
     """Classes by falling confidence."""
 
     release: int

@@ -1,4 +1,4 @@
-# It carries only hints, so it keeps nothing.
+# It carries only notifications, so it keeps nothing.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
-from everseg.bulk.job import Job, Outcome, Segmenter, Task
 from everseg.bulk.output import Answer
+from everseg.bulk.segmenter import BulkResult, BulkSettings, BulkTask, Segmenter
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
 from everseg_cascade.networks.hardware import Device, Precision
 
@@ -24,7 +24,7 @@ _BLOCK = 256
 
 
 @contextmanager
-def cluster(address: str, job: Job) -> Iterator[Answer]:
+def cluster(address: str, job: BulkSettings) -> Iterator[Answer]:
     """`address` is that of a cluster's head, `auto`, or `local` for a cluster of this run's own."""
     if find_spec("ray") is None:
         raise ParameterError("--ray needs the optional extra: everseg[ray]")
@@ -51,16 +51,16 @@ def cluster(address: str, job: Job) -> Iterator[Answer]:
         ray.shutdown()
 
 
-def _answer(job: Job, tasks: Iterable[Task]) -> Iterator[Outcome]:
+def _answer(job: BulkSettings, tasks: Iterable[BulkTask]) -> Iterator[BulkResult]:
     stream = iter(tasks)
     while listed := list(islice(stream, _ROUND)):
         fresh = _spread(job, [task for task in listed if task.known is None])
         for task in listed:
-            yield next(fresh) if task.known is None else Outcome(task, task.known)
+            yield next(fresh) if task.known is None else BulkResult(task, task.known)
         next(fresh, None)  # Let the round end, which frees its workers.
 
 
-def _spread(job: Job, tasks: list[Task]) -> Iterator[Outcome]:
+def _spread(job: BulkSettings, tasks: list[BulkTask]) -> Iterator[BulkResult]:
     """One worker a GPU or, without any, one a core."""
     import ray
 
@@ -96,7 +96,7 @@ def _spread(job: Job, tasks: list[Task]) -> Iterator[Outcome]:
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: BulkSettings) -> None:
         # Opened with the first block, so that a refusal reaches the user as it is.
         self._segmenter = cache(lambda: Segmenter(job))
 

@@ -7,20 +7,20 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from everseg.bulk.formats import Format
-from everseg.bulk.job import Job, Outcome, Task
 from everseg.bulk.ledger import Ledger
+from everseg.bulk.segmenter import BulkResult, BulkSettings, BulkTask
 from everseg.bulk.sources import Source
 from everseg.bulk.writers import coco_json, json_lines
 from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
 from everseg_registry.release import Release
 
-Answer = Callable[[Iterable[Task]], Iterator[Outcome]]
+Answer = Callable[[Iterable[BulkTask]], Iterator[BulkResult]]
 
 _PICTURE = re.compile(r"\.(overlay|([^./]+-)?labels)\.png$")
 
 
 def pictures_for(formats: Collection[Format], release: Release) -> dict[str, str | None]:
-    """As `Job.pictures`. No ending is the end of another, so distinct stems never collide."""
+    """As `BulkSettings.pictures`. No ending ends another, so distinct stems never collide."""
     pictures: dict[str, str | None] = {".overlay.png": None} if Format.OVERLAY in formats else {}
     if Format.PNG in formats:
         for layer in sorted({entry.layer for entry in release.classes} or {DEFAULT_LAYER}):
@@ -32,16 +32,16 @@ def pictures_for(formats: Collection[Format], release: Release) -> dict[str, str
 def write_run(
     sources: Iterable[Source],
     answer: Answer,
-    job: Job,
+    job: BulkSettings,
     release: Release,
     folder: Path,
     formats: Collection[Format],
     *,
     resume: bool,
-) -> Generator[Outcome, None, None]:
+) -> Generator[BulkResult, None, None]:
     """Yields each image's outcome once it is written. Images that failed are tried again."""
 
-    def tasks() -> Iterator[Task]:
+    def tasks() -> Iterator[BulkTask]:
         inside = os.path.realpath(folder) + os.sep
         for source in sources:
             if _PICTURE.search(source.file) and os.path.realpath(source.file).startswith(inside):
@@ -49,7 +49,7 @@ def write_run(
             stem, known = ledger.recall(source) or ("", None)
             # A power loss can leave a file empty, and users delete some.
             is_whole = all(_has_content(folder / (stem + ending)) for ending in job.pictures)
-            yield Task(source, known if is_whole else None)
+            yield BulkTask(source, known if is_whole else None)
 
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -68,7 +68,7 @@ def write_run(
             yield outcome
 
 
-def _store(outcome: Outcome, folder: Path, ledger: Ledger) -> None:
+def _store(outcome: BulkResult, folder: Path, ledger: Ledger) -> None:
     """The pictures first, so that whatever the ledger lists is there."""
     stem = ledger.stem_for(outcome.task.source)
     for ending, picture in outcome.pictures.items():
@@ -82,7 +82,7 @@ def _has_content(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
-def _settings(job: Job, release: Release) -> dict[str, str]:
+def _settings(job: BulkSettings, release: Release) -> dict[str, str]:
     """All that an answer and its pictures depend on. The time tells registries apart."""
     return {
         "--release": f"{release.number} (of {release.time.isoformat(' ')})",

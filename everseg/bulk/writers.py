@@ -9,13 +9,13 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from everseg.bulk.job import Outcome
+from everseg.bulk.segmenter import BulkResult
 from everseg_registry.release import Release
 
-Writer = Callable[[Outcome], None]
+Writer = Callable[[BulkResult], None]
 
 
-def as_json(outcome: Outcome) -> str:
+def as_json(outcome: BulkResult) -> str:
     """One line: the answer or the error, with `file` in front."""
     file = outcome.task.source.file
     if outcome.error is not None:
@@ -41,7 +41,7 @@ def coco_json(path: Path, release: Release) -> Iterator[Writer]:
     info = {"description": f"Predicted by everseg, release {release.number}"}
     image_ids, annotation_ids = count(1), count(1)
 
-    def write(outcome: Outcome) -> None:
+    def write(outcome: BulkResult) -> None:
         answer, image_id = json.loads(outcome.answer), next(image_ids)
         size = {side: answer[side] for side in ("width", "height")}
         _append(images, {"id": image_id, "file_name": outcome.task.source.file, **size})

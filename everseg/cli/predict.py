@@ -30,7 +30,7 @@ from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 
 if TYPE_CHECKING:
-    from everseg.bulk.job import Outcome
+    from everseg.bulk.segmenter import BulkResult
 
 _LOGGED_PROGRESS_SECONDS = 30
 
@@ -65,9 +65,9 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Segment any number of images, without a server. Exits 1 if some could not be read."""
-    from everseg.bulk.job import Job, Segmenter, Task
     from everseg.bulk.on_ray import cluster
     from everseg.bulk.output import pictures_for, write_run
+    from everseg.bulk.segmenter import BulkSettings, BulkTask, Segmenter
     from everseg.bulk.sources import list_sources
     from everseg_cascade.options import SegmentOptions
     from everseg_registry.registry import Registry
@@ -83,11 +83,11 @@ def predict(
     if "://" not in location:
         location = str(Path(location).expanduser().absolute())  # for a cluster's workers
     hardware = Hardware(device, precision, runtime, threads)
-    job = Job(location, pinned.number, options, hardware, pictures_for(formats, pinned))
+    job = BulkSettings(location, pinned.number, options, hardware, pictures_for(formats, pinned))
     with ExitStack() as stack:
         answer = stack.enter_context(cluster(ray, job)) if ray else Segmenter(job).answer
         if out is None:
-            outcomes = answer(map(Task, sources))
+            outcomes = answer(map(BulkTask, sources))
         else:
             run = write_run(sources, answer, job, pinned, out, formats, resume=resume)
             outcomes = stack.enter_context(closing(run))
@@ -110,7 +110,7 @@ def _formats(asked: list[Format] | None, out: Path | None, fusion: Fusion) -> li
     return asked or [Format.OVERLAY]
 
 
-def _report(outcomes: Iterable["Outcome"], as_json: bool) -> Counter[str]:
+def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
     """Print each outcome as it comes, so that none is kept."""
     from tqdm import tqdm
 

@@ -36,11 +36,13 @@ def worker(
     log_format: LogFormatOption = LogFormat.AUTO,
 ) -> None:
     """Run the training jobs that were uploaded to a registry's servers."""
-    from everseg_registry.notifications import Hints
+    from everseg_registry.notifications import Notifications
     from everseg_registry.registry import Registry
     from everseg_training.jobs.worker import Worker, WorkerSettings
 
     start_daemon(log_format)
     settings = WorkerSettings(Hardware(device, precision, runtime, threads), poll, lease)
-    with Worker(Registry.open(locate(registry), Hints(redis)), settings).running() as thread:
+    with Worker(
+        Registry.open(locate(registry), Notifications(redis)), settings
+    ).running() as thread:
         thread.join()

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from everseg_cascade.classes.card import Frozen, Quality
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Quality
 
 
-class Disturbance(Frozen):
+class Disturbance(ImmutableModel):
     """An existing class that a new one is expected to take pixels from."""
 
     name: str
@@ -13,7 +14,7 @@ class Disturbance(Frozen):
     """Of that class's pixels, from 0 to 1, estimated from the sketches."""
 
 
-class LearnedClass(Frozen):
+class LearnedClass(ImmutableModel):
     name: str
     file: Path | None
     """Where the class file is on this machine. None after a dry run."""
@@ -30,7 +31,7 @@ class LearnedClass(Frozen):
     """In plain words."""
 
 
-class Learning(Frozen):
+class Learning(ImmutableModel):
     release: int | None
     """None where nothing was published."""
     classes: list[LearnedClass]

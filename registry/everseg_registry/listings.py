@@ -4,7 +4,8 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
-from everseg_cascade.classes.card import Card, Frozen
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Card
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Published, Registry
 from everseg_registry.release import ClassEntry, Release
@@ -14,12 +15,12 @@ class ClassInfo(ClassEntry):
     card: Card
 
 
-class ClassList(Frozen):
+class ClassList(ImmutableModel):
     release: int
     classes: list[ClassInfo]
 
 
-class ReleaseInfo(Frozen):
+class ReleaseInfo(ImmutableModel):
     release: int
     parent: int | None
     time: datetime
@@ -31,12 +32,12 @@ class ReleaseInfo(Frozen):
     """How many."""
 
 
-class ReleaseList(Frozen):
+class ReleaseList(ImmutableModel):
     releases: list[ReleaseInfo]
     """Oldest first; the last is live."""
 
 
-class Change(Frozen):
+class Change(ImmutableModel):
     """The outcome of registering, removing or rolling back."""
 
     release: int

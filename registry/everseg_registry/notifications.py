@@ -18,7 +18,7 @@ class Topic(StrEnum):
     JOBS = "everseg:jobs"
 
 
-class Hints:
+class Notifications:
     """Within this process, and through Redis to every other if `url` is given."""
 
     def __init__(self, url: str | None = None) -> None:
@@ -45,7 +45,7 @@ class Hints:
                 raise ParameterError("the Redis URL must be like redis://host:6379/0") from None
 
     @classmethod
-    def from_environment(cls) -> "Hints":
+    def from_environment(cls) -> "Notifications":
         return cls(os.environ.get("EVERSEG_REDIS"))
 
     def send(self, topic: Topic) -> None:
@@ -60,7 +60,7 @@ class Hints:
                 logger.warning("Redis is away, so others will see this when they poll: %s", error)
 
     def listen(self, topic: Topic, event: threading.Event, stop: threading.Event) -> None:
-        """Set `event` at each hint from now until `stop` is set."""
+        """Set `event` at each notification from now until `stop` is set."""
         self._events[topic].append(event)
         if self._redis is not None:
             threading.Thread(target=self._subscribe, args=(topic, event, stop), daemon=True).start()
@@ -75,7 +75,7 @@ class Hints:
                 with self._redis.pubsub() as subscription:
                     subscription.subscribe(topic.value)
                     while not stop.is_set():
-                        # The confirmation counts too, since hints were lost while Redis was away.
+                        # The confirmation counts too: messages were lost while Redis was away.
                         if subscription.get_message(timeout=1):
                             self.connected, reported = True, False
                             event.set()

@@ -24,7 +24,7 @@ from everseg_cascade.networks.reference import Reference
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import Draft
 from everseg_registry.errors import DamagedError
-from everseg_registry.notifications import Hints, Topic
+from everseg_registry.notifications import Notifications, Topic
 from everseg_registry.release import (
     ARBITER_PREFIX,
     MAX_NOTE_LENGTH,
@@ -58,9 +58,9 @@ class Published:
 
 
 class Registry:
-    def __init__(self, store: Store, hints: Hints | None = None) -> None:
+    def __init__(self, store: Store, notifications: Notifications | None = None) -> None:
         self.store = store
-        self.hints = hints or Hints.from_environment()
+        self.notifications = notifications or Notifications.from_environment()
         self.blobs = Blobs(store)
         self._latest = 0
         self._reference: Reference | None = None
@@ -68,8 +68,8 @@ class Registry:
         self._lock = threading.Lock()
 
     @classmethod
-    def open(cls, location: str | Path, hints: Hints | None = None) -> "Registry":
-        registry = cls(open_store(location), hints)
+    def open(cls, location: str | Path, notifications: Notifications | None = None) -> "Registry":
+        registry = cls(open_store(location), notifications)
         registry.check_present()
         return registry
 
@@ -205,7 +205,7 @@ class Registry:
             if not draft.changes:
                 return Published(draft.base, changed=False)
             if release := self._commit(draft, latest + 1, note):
-                self.hints.send(Topic.RELEASES)
+                self.notifications.send(Topic.RELEASES)
                 self.store.local.sweep()
                 return Published(release, changed=True)
             time.sleep(random.uniform(0, 0.05))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import NotFoundError
 from everseg_cascade.networks.backbone import NetworkSpec
@@ -17,7 +17,7 @@ MAX_NOTE_LENGTH = 1000
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
 
-class ClassEntry(Frozen):
+class ClassEntry(ImmutableModel):
     name: str
     id: int
     """Its value in label maps. Never 0, and never given to another name."""
@@ -26,13 +26,13 @@ class ClassEntry(Frozen):
     digest: Digest
 
 
-class BackboneEntry(Frozen):
+class BackboneEntry(ImmutableModel):
     network: NetworkSpec
     identity: str
     blobs: dict[str, Digest]
 
 
-class Release(Frozen):
+class Release(ImmutableModel):
     format: int = RELEASE_FORMAT
     number: int
     parent: int | None

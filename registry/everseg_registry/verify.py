@@ -1,6 +1,6 @@
 """Checking that every release of a registry can still be served."""
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import NotFoundError
 from everseg_registry.blobs import Blobs
 from everseg_registry.errors import DamagedError
@@ -8,7 +8,7 @@ from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 
 
-class Verification(Frozen):
+class Verification(ImmutableModel):
     ok: bool
     releases: int
     blobs: int

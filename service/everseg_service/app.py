@@ -20,13 +20,13 @@ from everseg_service.spelling import refuse_misspellings
 def create_app(replica: Replica) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        hinted, stop = threading.Event(), threading.Event()
-        replica.registry.hints.listen(Topic.RELEASES, hinted, stop)
-        arguments = (replica.settings.poll_seconds, hinted, stop)
+        notified, stop = threading.Event(), threading.Event()
+        replica.registry.notifications.listen(Topic.RELEASES, notified, stop)
+        arguments = (replica.settings.poll_seconds, notified, stop)
         threading.Thread(target=replica.live.follow, args=arguments, daemon=True).start()
         yield
         stop.set()
-        hinted.set()
+        notified.set()
         replica.scheduler.close()
 
     app = FastAPI(title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None)

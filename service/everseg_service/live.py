@@ -105,12 +105,12 @@ class LiveRelease:
         if damage is not None:
             raise damage
 
-    def follow(self, seconds: float, hinted: threading.Event, stop: threading.Event) -> None:
-        """Look at each hint, and at least this often, until `stop` is set."""
+    def follow(self, seconds: float, notified: threading.Event, stop: threading.Event) -> None:
+        """Look at each notification, and at least this often, until `stop` is set."""
         reported, damaged, retry_at = None, 0, 0.0
         while True:
-            hinted.wait(seconds)
-            hinted.clear()
+            notified.wait(seconds)
+            notified.clear()
             if stop.is_set():
                 return
             try:

@@ -102,7 +102,9 @@ class _State(Collector):
             ("head_cache_bytes", "Heads held in memory.", heads.nbytes),
         ]
         if replica.settings.redis:
-            gauges.append(("redis_up", "Whether hints arrive.", replica.registry.hints.connected))
+            gauges.append(
+                ("redis_up", "Whether Redis answers.", replica.registry.notifications.connected)
+            )
         for name, meaning, value in gauges:
             yield GaugeMetricFamily(f"everseg_{name}", meaning, float(value))
         for name, meaning, value in [

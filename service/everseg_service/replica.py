@@ -16,7 +16,7 @@ from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_registry.jobs.queue import JobQueue
-from everseg_registry.notifications import Hints
+from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 from everseg_registry.stores import open_store
@@ -34,7 +34,7 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.metrics = Metrics(self)
-        self.registry = Registry(open_store(settings.registry), Hints(settings.redis))
+        self.registry = Registry(open_store(settings.registry), Notifications(settings.redis))
         self.jobs = JobQueue(self.registry)
         self.live = LiveRelease(self.registry, self._open_engine)
         self.engine = self.live.engine

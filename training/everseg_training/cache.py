@@ -10,7 +10,7 @@ import safetensors.numpy
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import Features, NetworkSpec, Runtime
+from everseg_cascade.networks.backbone import BackboneOutput, NetworkSpec, Runtime
 from everseg_cascade.networks.hardware import Precision
 from everseg_registry.local_cache import cache_folder
 
@@ -37,17 +37,17 @@ class CachedRuntime:
             eviction_policy="least-recently-used",
         )
 
-    def run(self, pixels: Bytes) -> list[Features]:
+    def run(self, pixels: Bytes) -> list[BackboneOutput]:
         return [self._features(image) for image in pixels]
 
     def warm_up(self, sizes: Sequence[Size]) -> None:
         self._runtime.warm_up(sizes)
 
-    def _features(self, image: Bytes) -> Features:
+    def _features(self, image: Bytes) -> BackboneOutput:
         key = f"{self._prefix}/{image.shape}/{hashlib.sha256(image.tobytes()).hexdigest()}"
         if stored := self._cache.get(key, retry=True):
             try:
-                return Features(**safetensors.numpy.load(stored))
+                return BackboneOutput(**safetensors.numpy.load(stored))
             except safetensors.SafetensorError:
                 pass  # cut short by a power loss: compute it again
         [features] = self._runtime.run(image[None])

@@ -9,7 +9,7 @@ from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Dataset
 from everseg_training.learners import learner_for
 from everseg_training.progress import track
-from everseg_training.training_set import Learned, Recipe, lesson_for
+from everseg_training.training_set import Learned, Recipe, training_set_for
 
 Progress = Callable[[float], None]
 """Told the share of the work that is done. It may raise, to stop the run."""
@@ -18,13 +18,17 @@ Progress = Callable[[float], None]
 def learn_classes(
     dataset: Dataset, engine: Engine, recipe: Recipe, progress: Progress | None = None
 ) -> list[Learned]:
-    lessons = [lesson_for(name, dataset, recipe) for name in dataset.select(recipe.classes)]
-    learners = [learner_for(recipe.method, lesson) for lesson in lessons]
+    training_sets = [
+        training_set_for(name, dataset, recipe) for name in dataset.select(recipe.classes)
+    ]
+    learners = [learner_for(recipe.method, training_set) for training_set in training_sets]
     learned = []
-    for lesson, learner in track(zip(lessons, learners, strict=True), "Classes", len(lessons)):
-        learned.append(learner(lesson, engine))
+    for training_set, learner in track(
+        zip(training_sets, learners, strict=True), "Classes", len(training_sets)
+    ):
+        learned.append(learner(training_set, engine))
         if progress is not None:
-            progress(len(learned) / len(lessons))
+            progress(len(learned) / len(training_sets))
     return learned
 
 

@@ -1,4 +1,4 @@
-"""A lesson is all that a learner sees: one class's own labels, and nothing of any other class."""
+"""All that a learner sees: one class's own labels, and nothing of any other class."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -51,16 +51,16 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Example:
+class Positive:
     image: Path
     read_target: Callable[[], Target] | None
-    """None in a lesson from image-level labels."""
+    """None in a training set from image-level labels."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     name: str
-    positives: Sequence[Example]
+    positives: Sequence[Positive]
     negatives: Sequence[Path]
     """In a seeded random order, the user's explicit ones first: a learner may take any prefix."""
     seed: int
@@ -80,20 +80,20 @@ class Learned:
     """From 0 to 1, how well each positive agrees with a model that never saw it."""
 
 
-def lesson_for(name: str, dataset: Dataset, recipe: Recipe) -> Lesson:
+def training_set_for(name: str, dataset: Dataset, recipe: Recipe) -> TrainingSet:
     mixed = hashlib.sha256(f"{recipe.seed}/{name_key(name)}".encode())
     seed = int.from_bytes(mixed.digest()[:4])
     rng = np.random.default_rng(seed)
     shuffled = [dataset.samples[index] for index in rng.permutation(len(dataset.samples))]
     positives = [
-        Example(s.image, None if name in dataset.tag_only else partial(_read_target, s, name))
+        Positive(s.image, None if name in dataset.tag_only else partial(_read_target, s, name))
         for s in shuffled
         if name in s.present
     ]
     negatives = [recipe.negatives[index] for index in rng.permutation(len(recipe.negatives))]
     negatives += [s.image for s in shuffled if name not in s.present | s.unknown]
     cap = recipe.max_images
-    return Lesson(name, positives[:cap], negatives[:cap], seed, recipe.patches)
+    return TrainingSet(name, positives[:cap], negatives[:cap], seed, recipe.patches)
 
 
 def _read_target(sample: Sample, name: str) -> Target:

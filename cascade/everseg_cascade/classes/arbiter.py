@@ -10,7 +10,7 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
 
 _POOL = 12_288
@@ -35,10 +35,10 @@ class Arbiter:
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in vars(self).items()})
 
-    def support(self, view: View, rows: Sequence[int]) -> Floats:
+    def support(self, features: Features, rows: Sequence[int]) -> Floats:
         """(rows, patches): about 1 on a class, and 0 on the background and on other classes."""
-        support = view.tokens @ self.weight[list(rows)].T + self.bias[list(rows)]
-        return np.asarray((support + view.affinity @ support).T / 2, np.float32)
+        support = features.tokens @ self.weight[list(rows)].T + self.bias[list(rows)]
+        return np.asarray((support + features.affinity @ support).T / 2, np.float32)
 
 
 def fit_arbiter(files: Sequence[ClassFile], reference: Reference) -> Arbiter:

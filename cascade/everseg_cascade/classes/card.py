@@ -3,8 +3,9 @@
 import math
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
 
 CLASS_FORMAT = 1
@@ -13,11 +14,7 @@ Name = Annotated[str, AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Calibration(Frozen):
+class Calibration(ImmutableModel):
     """The constants that map a router's output to a score between 0 and 1."""
 
     centre: float
@@ -27,7 +24,7 @@ class Calibration(Frozen):
         return 1 / (1 + math.exp(min(self.slope * (self.centre - output), 700)))
 
 
-class Quality(Frozen):
+class Quality(ImmutableModel):
     """Cross-validated on the class's own images. None where there was nothing to measure on."""
 
     iou: Share | None = None
@@ -35,7 +32,7 @@ class Quality(Frozen):
     false_alarms: Share | None = None
 
 
-class Card(Frozen):
+class Card(ImmutableModel):
     format: int = CLASS_FORMAT
     name: Name
     layer: Name = DEFAULT_LAYER

@@ -8,7 +8,7 @@ from everseg_cascade.arrays import Floats, logit, sigmoid, softmax, top_mean
 from everseg_cascade.classes.arbiter import Arbiter
 from everseg_cascade.classes.claims import Claim, Member, Verdict
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 _SHARPNESS = 8
 """Turns a difference in support into log odds."""
@@ -28,19 +28,19 @@ class Layer:
         self._rows = {member.id: row for row, member in enumerate(ordered)}
         self._arbiter = arbiter
 
-    def hopeless(self, routed: Mapping[Member, float], view: View) -> list[Member]:
+    def hopeless(self, routed: Mapping[Member, float], features: Features) -> list[Member]:
         """Those of the layer's routed classes that would be absent whatever their heads said."""
         rivals = [member for member in routed if member.id in self._rows]
         if not rivals:
             return []
-        support = self._arbiter.support(view, [self._rows[member.id] for member in rivals])
+        support = self._arbiter.support(features, [self._rows[member.id] for member in rivals])
         best = best_signs([routed[member] for member in rivals], support)
         odds = best @ _SIGN_WEIGHTS + np.float32(_SIGN_BIAS)
         return [member for member, at_best in zip(rivals, odds, strict=True) if at_best < -1e-3]
 
-    def arbitrate(self, claims: Sequence[Claim], view: View) -> list[Verdict]:
+    def arbitrate(self, claims: Sequence[Claim], features: Features) -> list[Verdict]:
         """One verdict a claim, in order. It may withdraw a claim, and never invents one."""
-        support = self._arbiter.support(view, [self._rows[claim.member.id] for claim in claims])
+        support = self._arbiter.support(features, [self._rows[claim.member.id] for claim in claims])
         own = np.stack([claim.logits for claim in claims])
         confidences = confidence([claim.score for claim in claims], own, support)
         return [

@@ -7,13 +7,13 @@ import numpy as np
 from pycocotools import mask as coco
 
 from everseg_cascade.arrays import Bools, Ints
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.images.photo import Size
 
 warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
 
 
-class Rle(Frozen):
+class Rle(ImmutableModel):
     """A mask as `pycocotools.mask.decode` reads it."""
 
     size: tuple[int, int]

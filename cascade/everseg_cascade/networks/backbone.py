@@ -71,7 +71,7 @@ def identity_of(network: NetworkSpec, reference: Reference) -> str:
 
 
 @dataclass(frozen=True)
-class Features:
+class BackboneOutput:
     """One image through the backbone. Half precision, so that a cached copy is exact."""
 
     patches: Halves
@@ -99,7 +99,7 @@ class Runtime(Protocol):
         """How many callers at once keep it busy."""
         ...
 
-    def run(self, pixels: Bytes) -> list[Features]:
+    def run(self, pixels: Bytes) -> list[BackboneOutput]:
         """`pixels` is (batch, height, width, 3), RGB."""
         ...
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 
 GPU_BATCH = 16
 
@@ -20,19 +20,19 @@ class Batcher:
     aspect ratio share one, and no image is ever padded or stretched to suit its neighbours.
     """
 
-    def __init__(self, forward: Callable[[Bytes], list[Features]], max_batch: int) -> None:
+    def __init__(self, forward: Callable[[Bytes], list[BackboneOutput]], max_batch: int) -> None:
         """`forward` is only ever called from one thread."""
         self._forward = forward
         self._max_batch = max_batch
-        self._waiting: list[tuple[Bytes, Future[Features]]] = []
+        self._waiting: list[tuple[Bytes, Future[BackboneOutput]]] = []
         self._lock = threading.Lock()
         self._device = ThreadPoolExecutor(1, "backbone")
 
-    def run(self, pixels: Bytes) -> list[Features]:
+    def run(self, pixels: Bytes) -> list[BackboneOutput]:
         return [future.result() for future in self.submit(pixels)]
 
-    def submit(self, pixels: Bytes) -> list[Future[Features]]:
-        futures: list[Future[Features]] = [Future() for _ in pixels]
+    def submit(self, pixels: Bytes) -> list[Future[BackboneOutput]]:
+        futures: list[Future[BackboneOutput]] = [Future() for _ in pixels]
         with self._lock:
             self._waiting += zip(pixels, futures, strict=True)
         for _ in futures:
@@ -47,7 +47,7 @@ class Batcher:
 
     def _next_batch(self) -> None:
         """The oldest image and those of its size, so that a rare size is never starved."""
-        batch: list[tuple[Bytes, Future[Features]]] = []
+        batch: list[tuple[Bytes, Future[BackboneOutput]]] = []
         with self._lock:
             queue, self._waiting = self._waiting, []
             for entry in queue:

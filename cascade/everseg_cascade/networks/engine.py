@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.runtimes import open_runtime
@@ -32,12 +32,12 @@ class Engine:
         runtime = open_runtime(backbone, hardware)
         return cls(backbone.network, backbone.identity, backbone.reference(), runtime)
 
-    def look(self, photo: Photo, patches: int) -> View:
+    def encode(self, photo: Photo, patches: int) -> Features:
         with self.stage("decode"):
             pixels = self.network.geometry.decode(photo, patches)
         with self.stage("backbone"):
-            [features] = self.runtime.run(pixels[None])
-        return View(features, self.reference)
+            [raw] = self.runtime.run(pixels[None])
+        return Features(raw, self.reference)
 
     def warm_up(self) -> None:
         """Pay the costs of a first request before one comes."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from everseg_cascade.arrays import Floats, Ints, softmax, unit
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.reference import Reference
 
 _AFFINITY_SHARPNESS = 10
@@ -21,26 +21,26 @@ T = TypeVar("T")
 class _once(Generic[T]):
     """Like `cached_property`, which in Python 3.11 makes all images wait for one lock."""
 
-    def __init__(self, compute: Callable[["View"], T]) -> None:
+    def __init__(self, compute: Callable[["Features"], T]) -> None:
         self._compute = compute
 
-    def __get__(self, view: "View", owner: object = None) -> T:
-        value = vars(view)[self._compute.__name__] = self._compute(view)
+    def __get__(self, features: "Features", owner: object = None) -> T:
+        value = vars(features)[self._compute.__name__] = self._compute(features)
         return value
 
 
-class View:
+class Features:
     """Each form is computed at most once, and depends on the image alone, never on a class."""
 
-    def __init__(self, features: Features, reference: Reference) -> None:
-        self.features = features
+    def __init__(self, raw: BackboneOutput, reference: Reference) -> None:
+        self.raw = raw
         self.reference = reference
-        self.grid: tuple[int, int] = features.patches.shape[:2]
+        self.grid: tuple[int, int] = raw.patches.shape[:2]
 
     @_once
     def tokens(self) -> Floats:
         """(patches, width), row by row."""
-        patches = self.features.patches
+        patches = self.raw.patches
         return patches.reshape(-1, patches.shape[-1]).astype(np.float32)
 
     @_once
@@ -51,7 +51,7 @@ class View:
     @_once
     def texture(self) -> Floats:
         """(patches, middle width), each of length one: how a patch stands out in this image."""
-        middle = self.features.middle.reshape(len(self.tokens), -1).astype(np.float32)
+        middle = self.raw.middle.reshape(len(self.tokens), -1).astype(np.float32)
         middle -= middle.mean(0)
         middle /= np.sqrt(np.einsum("pd,pd->d", middle, middle)) + np.float32(1e-6)
         return unit(middle)

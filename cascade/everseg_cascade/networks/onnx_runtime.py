@@ -15,7 +15,7 @@ import onnxruntime
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.batcher import GPU_BATCH, Batcher
 from everseg_cascade.networks.hardware import Device, Precision, available_cpus
 
@@ -53,11 +53,11 @@ class OnnxCpuRuntime:
         self._running = 0
         self._crowded_until = 0.0
 
-    def run(self, pixels: Bytes) -> list[Features]:
+    def run(self, pixels: Bytes) -> list[BackboneOutput]:
         with self._share() as threads:
             session = self._session(threads)
             passes = (session.run(_OUTPUTS, {"pixels": image[None]}) for image in pixels)
-            return [Features(*(output[0] for output in outputs)) for outputs in passes]
+            return [BackboneOutput(*(output[0] for output in outputs)) for outputs in passes]
 
     def warm_up(self, sizes: Sequence[Size]) -> None:
         self._session(1)
@@ -102,7 +102,7 @@ class OnnxBatchedRuntime:
         batcher = Batcher(self._forward, GPU_BATCH)
         self.run, self.warm_up = batcher.run, batcher.warm_up
 
-    def _forward(self, pixels: Bytes) -> list[Features]:
+    def _forward(self, pixels: Bytes) -> list[BackboneOutput]:
         """Only bytes go to the device, and only halves come back."""
         binding = self._session.io_binding()
         binding.bind_cpu_input("pixels", pixels)
@@ -110,7 +110,9 @@ class OnnxBatchedRuntime:
             binding.bind_output(name, self.device.value)
         self._session.run_with_iobinding(binding)
         binding.synchronize_outputs()
-        return [Features(*parts) for parts in zip(*binding.copy_outputs_to_cpu(), strict=True)]
+        return [
+            BackboneOutput(*parts) for parts in zip(*binding.copy_outputs_to_cpu(), strict=True)
+        ]
 
 
 def _open_cuda(graph: Path) -> Any:

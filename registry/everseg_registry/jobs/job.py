@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from pydantic import ConfigDict, Field
 
-from everseg_cascade.classes.card import Frozen, Name
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Name
 from everseg_registry.learn_report import Learning
 from everseg_registry.release import MAX_NOTE_LENGTH
 
@@ -18,7 +19,7 @@ class JobState(StrEnum):
     CANCELLED = "cancelled"
 
 
-class JobOptions(Frozen):
+class JobOptions(ImmutableModel):
     """The options of `everseg learn` that go with an upload."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
@@ -36,7 +37,7 @@ class JobOptions(Frozen):
     """Go on without the faulty files."""
 
 
-class Job(Frozen):
+class Job(ImmutableModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     id: str
@@ -60,6 +61,6 @@ class Job(Frozen):
         return self.state not in {JobState.QUEUED, JobState.RUNNING}
 
 
-class JobList(Frozen):
+class JobList(ImmutableModel):
     jobs: list[Job]
     """Newest first."""

@@ -2,7 +2,7 @@
 
 uploads/<id>.zip           the dataset, until the job ends: this folder is the queue
 jobs/<id>/00000001.json    a step; the highest is the job's state
-jobs/<id>/pulse.json       rewritten by the job's worker, to show that it lives
+jobs/<id>/heartbeat.json       rewritten by the job's worker, to show that it lives
 """
 
 import re
@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from cachetools import LRUCache, cached
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.jobs.job import Job, JobOptions, JobState
@@ -32,7 +32,7 @@ _UPLOAD_KEY = re.compile(rf"uploads/({_ID.pattern})\.zip")
 _ORPHAN_SECONDS = 24 * 3600
 
 
-class Trained(Frozen):
+class Trained(ImmutableModel):
     """Classes whose blobs are stored. From here on, a job only goes forward."""
 
     learning: Learning
@@ -40,23 +40,23 @@ class Trained(Frozen):
     """A release that is older than any which this job has published."""
 
 
-class Step(Frozen):
+class JobStep(ImmutableModel):
     number: int
     job: Job
     trained: Trained | None = None
 
 
-class Pulse(Frozen):
+class Heartbeat(ImmutableModel):
     step: int
     progress: float
     time: datetime
-    """Only makes each pulse differ: workers never compare their clocks."""
+    """Only makes each heartbeat differ: workers never compare their clocks."""
 
 
 class JobQueue:
     def __init__(self, registry: Registry) -> None:
         self._store = registry.store
-        self._hints = registry.hints
+        self._notifications = registry.notifications
         self._step_at = cached(LRUCache(256), lock=threading.Lock())(self._read_step)
 
     def check_room(self) -> None:
@@ -69,8 +69,8 @@ class JobQueue:
         job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
         job = Job(id=job_id, state=JobState.QUEUED, options=options, created=now, updated=now)
         self._store.create(_upload_key(job_id), dataset)
-        self._create(Step(number=1, job=job))
-        self._hints.send(Topic.JOBS)
+        self._create(JobStep(number=1, job=job))
+        self._notifications.send(Topic.JOBS)
         return job
 
     def get(self, job_id: str) -> Job:
@@ -99,27 +99,29 @@ class JobQueue:
         matches = map(_UPLOAD_KEY.fullmatch, self._store.keys("uploads"))
         return [match[1] for match in matches if match]
 
-    def step(self, job_id: str) -> Step:
+    def step(self, job_id: str) -> JobStep:
         keys = self._store.keys(f"jobs/{job_id}") if _ID.fullmatch(job_id) else []
         if not (steps := list(filter(_STEP_KEY.fullmatch, keys))):
             raise NotFoundError(f"there is no job {job_id[:40]!r}", code="unknown_job")
         return self._step_at(steps[-1])
 
-    def is_current(self, step: Step) -> bool:
+    def is_current(self, step: JobStep) -> bool:
         return not self._store.exists(_step_key(step.job.id, step.number + 1))
 
-    def advance(self, step: Step, trained: Trained | None = None, **changes: Any) -> Step | None:
+    def advance(
+        self, step: JobStep, trained: Trained | None = None, **changes: Any
+    ) -> JobStep | None:
         """Take the job's next step. Returns None if someone else took it first."""
         job = step.job.model_copy(update={**changes, "updated": datetime.now(UTC)})
         trained = None if job.finished else trained or step.trained
-        following = Step(number=step.number + 1, job=job, trained=trained)
+        following = JobStep(number=step.number + 1, job=job, trained=trained)
         if not self._create(following):
             return None
         if job.finished:
             with suppress(StorageError):  # a worker that comes across it tries again
                 self.clear(job.id)
         elif job.state is JobState.QUEUED:
-            self._hints.send(Topic.JOBS)
+            self._notifications.send(Topic.JOBS)
         return following
 
     def read_upload(self, job_id: str, file: BinaryIO) -> None:
@@ -130,7 +132,7 @@ class JobQueue:
 
     def clear(self, job_id: str) -> None:
         """No image is kept once its job has ended."""
-        self._store.delete(_pulse_key(job_id))
+        self._store.delete(_heartbeat_key(job_id))
         self._store.delete(_upload_key(job_id))
 
     def clear_orphan(self, job_id: str) -> None:
@@ -138,29 +140,31 @@ class JobQueue:
         if int(job_id[:14], 16) / 1e6 < time.time() - _ORPHAN_SECONDS:
             self.clear(job_id)
 
-    def beat(self, step: Step, progress: float) -> None:
-        pulse = Pulse(step=step.number, progress=progress, time=datetime.now(UTC))
-        self._store.overwrite(_pulse_key(step.job.id), pulse.model_dump_json().encode())
+    def beat(self, step: JobStep, progress: float) -> None:
+        heartbeat = Heartbeat(step=step.number, progress=progress, time=datetime.now(UTC))
+        self._store.overwrite(_heartbeat_key(step.job.id), heartbeat.model_dump_json().encode())
 
-    def pulse(self, step: Step) -> Pulse | None:
+    def heartbeat(self, step: JobStep) -> Heartbeat | None:
         try:
-            pulse = Pulse.model_validate_json(read(self._store, _pulse_key(step.job.id)))
+            heartbeat = Heartbeat.model_validate_json(
+                read(self._store, _heartbeat_key(step.job.id))
+            )
         except (FileNotFoundError, ValueError):
             return None
-        return pulse if pulse.step == step.number else None
+        return heartbeat if heartbeat.step == step.number else None
 
-    def _with_progress(self, step: Step) -> Job:
-        if step.job.state is JobState.RUNNING and (pulse := self.pulse(step)):
-            return step.job.model_copy(update={"progress": pulse.progress})
+    def _with_progress(self, step: JobStep) -> Job:
+        if step.job.state is JobState.RUNNING and (heartbeat := self.heartbeat(step)):
+            return step.job.model_copy(update={"progress": heartbeat.progress})
         return step.job
 
-    def _create(self, step: Step) -> bool:
+    def _create(self, step: JobStep) -> bool:
         key = _step_key(step.job.id, step.number)
         return self._store.create(key, step.model_dump_json().encode())
 
-    def _read_step(self, key: str) -> Step:
+    def _read_step(self, key: str) -> JobStep:
         try:
-            return Step.model_validate_json(read(self._store, key))
+            return JobStep.model_validate_json(read(self._store, key))
         except (FileNotFoundError, ValueError) as error:
             raise DamagedError(f"{key} is corrupt") from error
 
@@ -173,5 +177,5 @@ def _step_key(job_id: str, number: int) -> str:
     return f"jobs/{job_id}/{number:08}.json"
 
 
-def _pulse_key(job_id: str) -> str:
+def _heartbeat_key(job_id: str) -> str:
     return f"jobs/{job_id}/pulse.json"

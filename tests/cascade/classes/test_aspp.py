@@ -32,9 +32,9 @@ def module():
 @example(grid=(2, 384))
 def test_numpy_computes_what_torch_trained(module, grid):
     tokens = np.random.default_rng(0).normal(REFERENCE.mean, 3, (grid[0] * grid[1], WIDTH))
-    view = SimpleNamespace(grid=grid, tokens=tokens.astype(np.float32))
-    expected = module(torch.from_numpy(view.tokens), grid).numpy()
-    logits = AsppHead.load(module.tensors(), NETWORK).logits(view)
+    features = SimpleNamespace(grid=grid, tokens=tokens.astype(np.float32))
+    expected = module(torch.from_numpy(features.tokens), grid).numpy()
+    logits = AsppHead.load(module.tensors(), NETWORK).logits(features)
     assert logits.dtype == np.float32
     # The file holds its weights in half precision.
     assert np.abs(logits - expected).max() < 0.005 * max(np.abs(expected).max(), 1)

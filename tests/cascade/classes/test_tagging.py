@@ -12,13 +12,13 @@ from tests.support import CAT
 
 
 def test_a_tag_router_gives_the_same_bits_in_any_company(engine):
-    view = engine.look(Photo.from_path(CAT), 768)
+    features = engine.encode(Photo.from_path(CAT), 768)
     vectors = unit(np.random.default_rng(0).normal(size=(1000, 2, 384)).astype(np.float32))
     routers = [TagRouter(patch, 0.4 * summary) for patch, summary in vectors]
-    together = TagRouter.stack(routers)(view)
+    together = TagRouter.stack(routers)(features)
     for part in (slice(1), slice(7, 8), slice(3, 24), slice(None, None, -3)):
-        assert np.array_equal(TagRouter.stack(routers[part])(view), together[part])
-    evidence = np.sort(routers[0].evidence(view))
+        assert np.array_equal(TagRouter.stack(routers[part])(features), together[part])
+    evidence = np.sort(routers[0].evidence(features))
     assert together[0] == pytest.approx(evidence[-round(len(evidence) / 32) :].mean(), abs=1e-3)
 
 

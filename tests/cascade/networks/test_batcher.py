@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.batcher import Batcher
 
 
@@ -25,7 +25,7 @@ class Device:
         self.batches.append(pixels[:, 0, 0, 0].tolist())
         if 13 in self.batches[-1]:
             raise RuntimeError("out of memory")
-        return [Features(one, one, one) for one in pixels]
+        return [BackboneOutput(one, one, one) for one in pixels]
 
 
 def queued_behind_a_pass(images, max_batch):

@@ -122,7 +122,7 @@ def test_a_stopped_run_redoes_only_what_it_had_not_finished(
     with monkeypatch.context() as patch:
         patch.setattr(tally, "PixelCounts", None)
         assert run(plan, *splits, engine) == result
-    # Other chunks, and another order of the same lessons: scored again, but nothing is learned.
+    # Other chunks, and another order of the same training sets: scored again, nothing learned.
     monkeypatch.setattr(tally, "_CHUNK", 2)
     swapped = replace(plan, variants=plan.variants[:1], classes=["crate", "ball", "half"])
     assert run(swapped, *splits, engine).steps[-1].ious == result.steps[-1].ious

@@ -13,7 +13,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_datasets import Sample, open_dataset
 from everseg_training.benchmarks.tagging import frozen, shared
 from everseg_training.benchmarks.tagging.course import Answers
-from everseg_training.benchmarks.tagging.protocol import Protocol, Step
+from everseg_training.benchmarks.tagging.protocol import Protocol, TaggingStep
 from everseg_training.benchmarks.tagging.results import calibration_error, step_figures
 from everseg_training.benchmarks.tagging.run import Plan, run
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
@@ -74,7 +74,7 @@ def test_figures_of_a_case_worked_by_hand():
     first = np.array([[0.9], [0.8], [0.1], [0.2], [1]], np.float32)
     second = np.array([[0.9, 0.1], [0.3, 0.9], [0.6, 0.8], [0.7, 0.99], [1, 0.4]], np.float32)
     answers = [Answers(confidence, confidence > 0.5) for confidence in (first, second)]
-    one, two = step_figures(answers, [Step(("a",), ()), Step(("b",), ())], labels)
+    one, two = step_figures(answers, [TaggingStep(("a",), ()), TaggingStep(("b",), ())], labels)
     assert (one.test_images, one.map, one.forgetting) == (2, 100, None)
     assert two.test_images == 4
     assert two.aps == approx({"a": 100 * (1 + 2 / 3) / 2, "b": 100})
@@ -109,18 +109,18 @@ def test_every_method_runs_and_resumes(splits, engine, tmp_path, monkeypatch):
 
     monkeypatch.delattr(shared, "learn_step")
     monkeypatch.delattr(frozen.tagger, "learn")
-    monkeypatch.delattr(type(engine), "look")
+    monkeypatch.delattr(type(engine), "encode")
     assert run(plan, *splits, engine) == result
 
 
 def test_a_step_sees_no_label_of_another(splits, engine, tmp_path, monkeypatch):
-    lessons, learn = [], frozen.tagger.learn
-    monkeypatch.setattr(frozen.tagger, "learn", lambda x, e: lessons.append(x) or learn(x, e))
+    training_sets, learn = [], frozen.tagger.learn
+    monkeypatch.setattr(frozen.tagger, "learn", lambda x, e: training_sets.append(x) or learn(x, e))
     plan = Plan(Protocol(1, 1), variants_of([Method.DEFAULT]), patches=192, work=tmp_path)
     run(plan, *splits, engine)
-    assert [(len(x.positives), len(x.negatives)) for x in lessons] == [(6, 0), (6, 0)]
+    assert [(len(x.positives), len(x.negatives)) for x in training_sets] == [(6, 0), (6, 0)]
     run(replace(plan, replay=6), *splits, engine)
-    assert [(x.name, len(x.negatives)) for x in lessons[2:]] == [("crate", 3)]
+    assert [(x.name, len(x.negatives)) for x in training_sets[2:]] == [("crate", 3)]
 
 
 def test_training_images_are_never_scored(splits, engine, tmp_path):

@@ -20,7 +20,7 @@ from everseg_training.features import cached_engine
 from everseg_training.learners import cogcas, learner_for
 from everseg_training.learners.cogcas.head import focal_and_dice
 from everseg_training.learners.cogcas.near_ood import near_ood
-from everseg_training.training_set import Example, Recipe, Target, lesson_for
+from everseg_training.training_set import Positive, Recipe, Target, training_set_for
 from tests.support import CAT, ROOT
 from tests.support.shapes import scene
 
@@ -29,15 +29,15 @@ OWN = SegmentOptions(fusion=Fusion.NONE)
 
 
 @pytest.fixture(scope="module")
-def lesson(shapes):
+def training_set(shapes):
     """Six images with a ball, and three without."""
     with open_dataset(shapes) as dataset:
-        yield lesson_for("ball", dataset, Recipe(patches=PATCHES))
+        yield training_set_for("ball", dataset, Recipe(patches=PATCHES))
 
 
 @pytest.fixture(scope="module")
-def ball(lesson, engine):
-    learned = learner_for("cogcas", lesson)(lesson, engine)
+def ball(training_set, engine):
+    learned = learner_for("cogcas", training_set)(training_set, engine)
     return write_class(learned.card, learned.tensors)
 
 
@@ -48,7 +48,7 @@ def serve(location, engine, *files):
 
 def ask(cascade, path, options=OWN):
     photo = Photo.from_path(path)
-    answer = cascade.segment(photo, options, cascade.engine.look(photo, PATCHES))
+    answer = cascade.segment(photo, options, cascade.engine.encode(photo, PATCHES))
     return {segment.label: segment for segment in answer.segments}
 
 
@@ -89,9 +89,9 @@ def test_its_card(ball, engine):
     assert card.quality.recall > 0.8 > card.quality.false_alarms
 
 
-def test_the_same_lesson_gives_the_same_file(ball, lesson, engine):
+def test_the_same_lesson_gives_the_same_file(ball, training_set, engine):
     torch.manual_seed(123)
-    again = cogcas.learn(lesson, engine)
+    again = cogcas.learn(training_set, engine)
     assert write_class(again.card, again.tensors) == ball
 
 
@@ -99,30 +99,30 @@ def test_the_same_lesson_gives_the_same_file(ball, lesson, engine):
     ("learn", "fires"), [(cogcas.learn, False), (cogcas.learn_without_near_ood, True)]
 )
 def test_from_positives_alone_only_near_ood_teaches_the_router_to_refuse(
-    learn, fires, lesson, engine, empty_registry
+    learn, fires, training_set, engine, empty_registry
 ):
-    learned = learn(replace(lesson, negatives=()), engine)
+    learned = learn(replace(training_set, negatives=()), engine)
     cascade = serve(empty_registry, engine, write_class(learned.card, learned.tensors))
-    [score] = cascade.score(engine.look(Photo.from_path(CAT), PATCHES)).values()
+    [score] = cascade.score(engine.encode(Photo.from_path(CAT), PATCHES)).values()
     assert (score > 0.5) == fires
     assert learned.card.quality.false_alarms is None
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(90, 91)])
-def test_one_image_whose_mask_is_everything_or_a_hairline(rows, lesson, engine):
+def test_one_image_whose_mask_is_everything_or_a_hairline(rows, training_set, engine):
     mask = np.zeros((180, 240), bool)
     mask[rows] = True
-    example = Example(lesson.positives[0].image, lambda: Target(mask, np.zeros_like(mask)))
-    learned = cogcas.learn(replace(lesson, positives=[example], negatives=()), engine)
+    example = Positive(training_set.positives[0].image, lambda: Target(mask, np.zeros_like(mask)))
+    learned = cogcas.learn(replace(training_set, positives=[example], negatives=()), engine)
     data = write_class(learned.card, learned.tensors)
     assert ClassFile.from_bytes(data, engine.network, engine.identity).card.quality.recall is None
 
 
-def test_it_learns_on_a_cnn(lesson, shapes, tmp_path):
+def test_it_learns_on_a_cnn(training_set, shapes, tmp_path):
     photos = ROOT / "training" / "everseg_training" / "backbones" / "photos"
     registry = create_registry(tmp_path / "registry", "timm:resnet18", reference=photos)
     engine = cached_engine(registry.backbone(registry.release()), Hardware())
-    learned = cogcas.learn(lesson, engine)
+    learned = cogcas.learn(training_set, engine)
     cascade = serve(tmp_path / "registry", engine, write_class(learned.card, learned.tensors))
     assert iou(ask(cascade, shapes / "JPEGImages/9.jpg")["ball"].mask, 9) > 0.6
     assert not ask(cascade, shapes / "JPEGImages/10.jpg")
@@ -136,7 +136,7 @@ def test_near_ood_negatives_hold_nothing_of_the_class(seed, tmp_path):
     mask[top : top + height, left : left + width] = True
     pixels = np.where(mask[..., None], (255, 0, 0), (0, 0, 255)).astype(np.uint8)
     Image.fromarray(pixels).save(tmp_path / "red.png")
-    example = Example(tmp_path / "red.png", lambda: Target(mask, np.zeros_like(mask)))
+    example = Positive(tmp_path / "red.png", lambda: Target(mask, np.zeros_like(mask)))
     control, *negatives = near_ood(example, Geometry(14), PATCHES, rng, control=True)
     assert [picture.target for picture in negatives] == [None, None]
     assert max(np.asarray(picture.image)[..., 0].max() for picture in negatives) < 20

@@ -13,17 +13,17 @@ from everseg_cascade.images.photo import Size
 from everseg_datasets import open_dataset
 from everseg_training.feedback.advice import suspects
 from everseg_training.learners.default import learn
+from everseg_training.learners.default.augmentation import Augmenter, empty_box, pixel_box
 from everseg_training.learners.default.regression import Moments
-from everseg_training.learners.default.shots import Camera, empty_box, pixel_box
-from everseg_training.training_set import Example, Recipe, Target, lesson_for
+from everseg_training.training_set import Positive, Recipe, Target, training_set_for
 
 PATCHES = 192
 
 
 @pytest.fixture(scope="module")
-def lesson(shapes):
+def training_set(shapes):
     with open_dataset(shapes) as dataset:
-        yield lesson_for("ball", dataset, Recipe(patches=PATCHES))
+        yield training_set_for("ball", dataset, Recipe(patches=PATCHES))
 
 
 def test_moments_less_a_fold_solve_as_ridge_regression_on_the_rest():
@@ -47,26 +47,28 @@ def test_an_empty_box_holds_none_of_the_class(seed, width, height):
     assert empty_box(np.ones_like(mask), rng) is None
 
 
-def test_variations_carry_their_labels_and_their_photo_s_fold(lesson, engine):
-    camera = Camera(lesson, engine)
-    photos = {photo.image: photo for photo in camera.positives()}
-    for flip in camera.variations()[: len(photos)]:
-        original = photos[flip.image].share.reshape(flip.features.patches.shape[:2])
+def test_variations_carry_their_labels_and_their_photo_s_fold(training_set, engine):
+    augmenter = Augmenter(training_set, engine)
+    photos = {photo.image: photo for photo in augmenter.positives()}
+    for flip in augmenter.variations()[: len(photos)]:
+        original = photos[flip.image].share.reshape(flip.raw.patches.shape[:2])
         assert flip.share == approx(original[:, ::-1].ravel(), abs=0.1)
-    for close in camera.close_ups():
+    for close in augmenter.close_ups():
         assert close.fold == photos[close.image].fold
         assert close.share.mean() > 1.5 * photos[close.image].share.mean()
 
 
-def test_one_photo_makes_a_class_whose_quality_is_unknown(lesson, engine):
-    learned = learn(replace(lesson, positives=lesson.positives[:1], negatives=()), engine)
+def test_one_photo_makes_a_class_whose_quality_is_unknown(training_set, engine):
+    learned = learn(
+        replace(training_set, positives=training_set.positives[:1], negatives=()), engine
+    )
     assert set(learned.card.quality.model_dump().values()) == {None}
     assert all(np.isfinite(tensor).all() for tensor in learned.tensors.values())
 
 
-def test_a_photo_with_the_wrong_mask_is_the_suspect(lesson, engine):
-    first, *others = lesson.positives
+def test_a_photo_with_the_wrong_mask_is_the_suspect(training_set, engine):
+    first, *others = training_set.positives
     target = first.read_target()
-    wrong = Example(first.image, lambda: Target(np.roll(target.mask, 120, 1), target.void))
-    learned = learn(replace(lesson, positives=[wrong, *others], negatives=()), engine)
+    wrong = Positive(first.image, lambda: Target(np.roll(target.mask, 120, 1), target.void))
+    learned = learn(replace(training_set, positives=[wrong, *others], negatives=()), engine)
     assert suspects(learned) == [first.image]

@@ -11,12 +11,12 @@ import everseg
 from everseg_cascade.classes.classfile import ClassFile, write_class
 from everseg_cascade.classes.routers import RouterBank
 from everseg_registry.registry import Addition, Registry
-from everseg_training.features import look_at_file
+from everseg_training.features import encode_file
 from everseg_training.feedback.advice import suspects
 from everseg_training.learners import tagger
 from everseg_training.learners.tagger.calibration import calibrate
 from everseg_training.learners.tagger.logistic import fit_logistic
-from everseg_training.training_set import Example, Lesson
+from everseg_training.training_set import Positive, TrainingSet
 from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed
 from tests.support.tagged import TEST, TRAIN, peak_label, tags_of, write_tagged
@@ -30,18 +30,18 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lesson(data):
-    balls = [Example(data / f"{i}.jpg", None) for i in TRAIN if "ball" in tags_of(i)]
+def training_set(data):
+    balls = [Positive(data / f"{i}.jpg", None) for i in TRAIN if "ball" in tags_of(i)]
     others = [data / f"{i}.jpg" for i in TRAIN if "ball" not in tags_of(i)]
-    return Lesson("ball", balls, others, seed=0, patches=PATCHES)
+    return TrainingSet("ball", balls, others, seed=0, patches=PATCHES)
 
 
 def present(learned, engine, paths, patches=PATCHES):
     data = write_class(learned.card, learned.tensors)
     file = ClassFile.from_bytes(data, engine.network, engine.identity)
     bank = RouterBank([file.router()], [file.card.calibration])
-    views = (look_at_file(engine, path, patches)[1] for path in paths)
-    return [bank.scores(view)[0] > file.card.threshold for view in views]
+    encoded = (encode_file(engine, path, patches)[1] for path in paths)
+    return [bank.scores(features)[0] > file.card.threshold for features in encoded]
 
 
 def test_replacing_masks_with_tags_alone_is_warned_of(data, starter_registry):
@@ -67,37 +67,37 @@ def test_tags_mix_with_segmenting_classes_and_change_none(data, starter_registry
 
 
 @pytest.mark.parametrize("patches", [PATCHES, 768])
-def test_it_answers_at_any_resolution(lesson, engine, data, patches):
-    learned = tagger.learn(lesson, engine)
+def test_it_answers_at_any_resolution(training_set, engine, data, patches):
+    learned = tagger.learn(training_set, engine)
     assert present(learned, engine, [data / "9.jpg", data / "10.jpg"], patches) == [True, False]
     assert learned.card.quality.recall > 0.8 and learned.card.quality.false_alarms == 0
 
 
 @pytest.mark.parametrize("count", [1, 2, 6])
-def test_positives_alone_are_enough(lesson, engine, data, count):
-    alone = replace(lesson, positives=lesson.positives[:count], negatives=[])
+def test_positives_alone_are_enough(training_set, engine, data, count):
+    alone = replace(training_set, positives=training_set.positives[:count], negatives=[])
     learned = tagger.learn(alone, engine)
     assert present(learned, engine, [data / "9.jpg", CAT, ASTRONAUT]) == [True, False, False]
     assert learned.card.quality.false_alarms is None
     assert (learned.card.quality.recall is None) == (count == 1)
 
 
-def test_a_mislabelled_image_is_named(lesson, engine):
-    wrong = replace(lesson, positives=[*lesson.positives, Example(CAT, None)])
+def test_a_mislabelled_image_is_named(training_set, engine):
+    wrong = replace(training_set, positives=[*training_set.positives, Positive(CAT, None)])
     assert suspects(tagger.learn(wrong, engine)) == [CAT]
 
 
-def test_the_same_lesson_gives_the_same_bytes(lesson, engine):
-    one, two = (tagger.learn(lesson, engine) for _ in range(2))
+def test_the_same_lesson_gives_the_same_bytes(training_set, engine):
+    one, two = (tagger.learn(training_set, engine) for _ in range(2))
     assert write_class(one.card, one.tensors) == write_class(two.card, two.tensors)
 
 
-def test_images_past_the_caps_are_not_read(lesson, engine, data, monkeypatch):
+def test_images_past_the_caps_are_not_read(training_set, engine, data, monkeypatch):
     for name, value in {"MAX_POSITIVES": 6, "MAX_NEGATIVES": 3, "_SCOUTS": 3}.items():
         monkeypatch.setattr(tagger, name, value)
-    positives = [*lesson.positives, Example(data / "missing.jpg", None)]
-    negatives = [*lesson.negatives, data / "missing.jpg"]
-    learned = tagger.learn(replace(lesson, positives=positives, negatives=negatives), engine)
+    positives = [*training_set.positives, Positive(data / "missing.jpg", None)]
+    negatives = [*training_set.negatives, data / "missing.jpg"]
+    learned = tagger.learn(replace(training_set, positives=positives, negatives=negatives), engine)
     assert (learned.card.images, learned.card.negatives) == (6, 3)
     assert present(learned, engine, [data / "9.jpg", data / "10.jpg"]) == [True, False]
 

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_training.evaluation.scoring import ClassScore, Evaluation
 
 
-class ClassChange(Frozen):
+class ClassChange(ImmutableModel):
     """In points. What can no longer be answered has fallen to zero."""
 
     status: Literal["kept", "added", "removed"]
@@ -14,7 +14,7 @@ class ClassChange(Frozen):
     ap: float | None
 
 
-class Comparison(Frozen):
+class Comparison(ImmutableModel):
     release: int
     """The earlier one."""
     miou: float | None

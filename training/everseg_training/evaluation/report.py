@@ -15,8 +15,8 @@ from everseg_cascade.options import TagOptions
 from everseg_datasets import Sample
 from everseg_training.evaluation.comparison import Comparison
 from everseg_training.evaluation.metrics import precision_recall
-from everseg_training.evaluation.scoring import Outcome, Scorecard
-from everseg_training.features import look_at_file
+from everseg_training.evaluation.scoring import Scorecard, TagResult
+from everseg_training.features import encode_file
 
 WORST_IMAGES = 12
 
@@ -57,7 +57,7 @@ def write_report(path: Path, title: str, card: Scorecard, change: Comparison | N
     path.write_text(page, "utf-8", errors="replace")
 
 
-def _curve(seen: list[Outcome]) -> str:
+def _curve(seen: list[TagResult]) -> str:
     """SVG points in a box of 100 by 100, with recall to the right and precision upward."""
     precision, recall = precision_recall([o.truth for o in seen], [o.confidence for o in seen])
     rises = np.flatnonzero(np.diff(recall, prepend=0))
@@ -72,7 +72,7 @@ def _curve(seen: list[Outcome]) -> str:
 
 def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
     cascade = card.cascade
-    photo, view = look_at_file(cascade.engine, sample.image, card.options.patches)
+    photo, features = encode_file(cascade.engine, sample.image, card.options.patches)
     image = photo.decode()
     image.thumbnail(_THUMBNAIL)
     ids = {card.names[m.name]: m.id for m in cascade.members if m.name in card.names}
@@ -90,8 +90,8 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
         )
 
     true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
-    segments = cascade.segment(photo, card.options, view).segments
-    tags = cascade.tags(photo, TagOptions(), view).tags
+    segments = cascade.segment(photo, card.options, features).segments
+    tags = cascade.tags(photo, TagOptions(), features).tags
     return drawn(list(sample.present), true_masks), drawn(
         [card.names[tag.label] for tag in tags if tag.label in card.names],
         {card.names[s.label]: s.mask for s in segments if s.label in card.names},

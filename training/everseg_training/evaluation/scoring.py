@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.card import Frozen
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Tag
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.splits import role_of
 from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent
-from everseg_training.features import look_at_file
+from everseg_training.features import encode_file
 from everseg_training.progress import track_map
 
 
-class ClassScore(Frozen):
+class ClassScore(ImmutableModel):
     """In percent. None where there was nothing to measure on."""
 
     iou: float | None
@@ -30,7 +30,7 @@ class ClassScore(Frozen):
     images: int
 
 
-class Evaluation(Frozen):
+class Evaluation(ImmutableModel):
     release: int
     images: int
     miou: float | None
@@ -41,7 +41,7 @@ class Evaluation(Frozen):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TagResult:
     """One class in one image."""
 
     truth: bool
@@ -62,16 +62,16 @@ class Scorecard:
         """From the release's spelling to the dataset's."""
         self.masked = [n for n, m in shared.items() if m.has_head and n not in dataset.tag_only]
         self.pixels = PixelCounts(self.masked)
-        self.outcomes: dict[str, list[Outcome]] = {name: [] for name in shared}
+        self.outcomes: dict[str, list[TagResult]] = {name: [] for name in shared}
         self.image_scores: list[tuple[float, Sample]] = []
         """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
 
-    def add(self, sample: Sample, photo: Photo, view: View) -> None:
+    def add(self, sample: Sample, photo: Photo, features: Features) -> None:
         asked = TagOptions(classes=tuple(self.names), threshold=self.options.threshold)
-        tags = self.cascade.tags(photo, asked, view).tags if self.names else []
+        tags = self.cascade.tags(photo, asked, features).tags if self.names else []
         score = 1 - max((self._add_tag(sample, tag) for tag in tags), default=0)
         if self.masked and sample.read_masks is not None:
-            segments = self.cascade.segment(photo, self.options, view).segments
+            segments = self.cascade.segment(photo, self.options, features).segments
             masks = {self.names[s.label]: s.mask for s in segments if s.label in self.names}
             known = {name: mask for name, mask in masks.items() if name not in sample.unknown}
             score = self.pixels.add(sample.read_masks(), known, photo.size[::-1])
@@ -106,7 +106,7 @@ class Scorecard:
         name = self.names[tag.label]
         if name in sample.unknown:
             return 0
-        self.outcomes[name].append(Outcome(name in sample.present, tag.confidence, tag.present))
+        self.outcomes[name].append(TagResult(name in sample.present, tag.confidence, tag.present))
         return abs((name in sample.present) - tag.confidence)
 
 
@@ -128,15 +128,15 @@ def score_releases(
 def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     """The cards share one engine and one resolution."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
-    looks = track_map(
-        lambda s: look_at_file(engine, s.image, patches),
+    encoded = track_map(
+        lambda s: encode_file(engine, s.image, patches),
         samples,
         "Evaluating",
         engine.runtime.concurrency,
     )
-    for sample, (photo, view) in zip(samples, looks, strict=True):
+    for sample, (photo, features) in zip(samples, encoded, strict=True):
         for card in cards:
-            card.add(sample, photo, view)
+            card.add(sample, photo, features)
 
 
 def caveats(dataset: Dataset, result: Evaluation) -> list[str]:

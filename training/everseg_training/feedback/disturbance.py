@@ -17,9 +17,9 @@ from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.learn_report import Disturbance
 from everseg_training.progress import track
@@ -64,16 +64,16 @@ def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> 
         return {}
     nothing = np.zeros((_OBJECT_ROWS, _SIDE), bool)
     total, lost = 0, Counter[str]()
-    for view, claims in scenes:
+    for features, claims in scenes:
         held, kept = (
-            _masks(c, view, Fusion.ARBITER).get(member.name, nothing) for c in (before, after)
+            _masks(c, features, Fusion.ARBITER).get(member.name, nothing) for c in (before, after)
         )
         total += int(held.sum())
         lost.update({name: int((held & ~kept & claim).sum()) for name, claim in claims.items()})
     return {name: count / max(total, 1) for name, count in lost.items()}
 
 
-def _scenes(member: Member, engine: Engine) -> Iterator[View]:
+def _scenes(member: Member, engine: Engine) -> Iterator[Features]:
     """The class's patches above, and the patches that were around it below."""
     rng, sketch = np.random.default_rng(0), member.file.sketch()
     for _ in range(_SCENES):
@@ -81,10 +81,10 @@ def _scenes(member: Member, engine: Engine) -> Iterator[View]:
         outside = rng.choice(sketch.outside, (_SIDE - _OBJECT_ROWS, _SIDE))
         patches = np.concatenate([inside, outside]).astype(np.float16)
         middle = np.zeros((_SIDE, _SIDE, engine.network.middle_width), np.float16)
-        yield View(Features(patches, middle, patches.mean((0, 1))), engine.reference)
+        yield Features(BackboneOutput(patches, middle, patches.mean((0, 1))), engine.reference)
 
 
-def _masks(cascade: Cascade, scene: View, fusion: Fusion) -> dict[str, Bools]:
+def _masks(cascade: Cascade, scene: Features, fusion: Fusion) -> dict[str, Bools]:
     """Over the rows that the object fills, at one pixel a patch."""
     blank = Photo(b"", Size(_SIDE, _SIDE), orientation=1)
     answer = cascade.segment(blank, SegmentOptions(fusion=fusion), scene)

@@ -16,23 +16,30 @@ from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
 from everseg_registry.jobs.job import JobState
-from everseg_registry.jobs.queue import JobQueue, Step, Trained
+from everseg_registry.jobs.queue import JobQueue, JobStep, Trained
 from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Addition, Registry
-from everseg_training.jobs.messages import DATASET, OUTCOME, PROGRESS, TASK, Outcome, Task
+from everseg_training.jobs.messages import (
+    DATASET,
+    OUTCOME,
+    PROGRESS,
+    TASK,
+    TrainingRequest,
+    TrainingResult,
+)
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-PULSE_SECONDS = 1
+HEARTBEAT_SECONDS = 1
 
 _TRAINING_SHARE = 0.95
 
 
 class Attempt:
     def __init__(
-        self, registry: Registry, step: Step, hardware: Hardware, stop: threading.Event
+        self, registry: Registry, step: JobStep, hardware: Hardware, stop: threading.Event
     ) -> None:
         """`step` is the one by which this worker took the job."""
         self._registry, self._queue = registry, JobQueue(registry)
@@ -40,11 +47,11 @@ class Attempt:
         self._job = step.job
         self._progress = step.job.progress
         self._over = threading.Event()
-        self._superseded: Step | None = None
+        self._superseded: JobStep | None = None
 
     def run(self) -> None:
-        pulse = threading.Thread(target=self._beat, daemon=True)
-        pulse.start()
+        heartbeat = threading.Thread(target=self._beat, daemon=True)
+        heartbeat.start()
         try:
             if trained := self._step.trained or self._train():
                 number = self._patiently(lambda: self._publish(trained))
@@ -56,7 +63,7 @@ class Attempt:
             self._advance(state=JobState.FAILED, error=str(error), code=error.code)
         finally:
             self._over.set()
-            pulse.join()
+            heartbeat.join()
 
     def _train(self) -> Trained | None:
         """None where the job was cancelled, was taken over, or is to be tried again."""
@@ -72,8 +79,8 @@ class Attempt:
             trained = self._patiently(lambda: self._store(learning))
         return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
 
-    def _run_child(self, scratch: Path) -> Outcome | None:
-        task = Task(
+    def _run_child(self, scratch: Path) -> TrainingResult | None:
+        task = TrainingRequest(
             registry=self._registry.store.location,
             options=self._job.options,
             hardware=self._hardware,
@@ -98,7 +105,7 @@ class Attempt:
                         self._progress = _TRAINING_SHARE * float((scratch / PROGRESS).read_text())
             outcome = None
             with suppress(FileNotFoundError):
-                outcome = Outcome.model_validate_json((scratch / OUTCOME).read_bytes())
+                outcome = TrainingResult.model_validate_json((scratch / OUTCOME).read_bytes())
             if outcome is None or outcome.code == "internal":
                 log.seek(0)
                 tail = log.read()[-4000:].decode(errors="replace")
@@ -152,11 +159,11 @@ class Attempt:
                 return call()
             except StorageError as error:
                 logger.warning("waiting for storage: %s", error, extra={"job": self._job.id})
-                if self._stop.wait(PULSE_SECONDS):
+                if self._stop.wait(HEARTBEAT_SECONDS):
                     raise
 
     def _beat(self) -> None:
-        while not self._over.wait(PULSE_SECONDS):
+        while not self._over.wait(HEARTBEAT_SECONDS):
             step = self._step
             with suppress(StorageError):
                 if self._queue.is_current(step):

@@ -20,8 +20,8 @@ from everseg_training.jobs.messages import (
     OUTCOME,
     PROGRESS,
     TASK,
-    Outcome,
-    Task,
+    TrainingRequest,
+    TrainingResult,
     write_whole,
 )
 
@@ -30,20 +30,22 @@ def main(scratch: Path) -> None:
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     threadpool_limits(1, "blas")  # as the command line does, so that both give the same file
     try:
-        learning = _learn(Task.model_validate_json((scratch / TASK).read_bytes()), scratch)
+        learning = _learn(
+            TrainingRequest.model_validate_json((scratch / TASK).read_bytes()), scratch
+        )
         warnings = [_without(scratch, warning) for warning in learning.warnings]
-        outcome = Outcome(learning=learning.model_copy(update={"warnings": warnings}))
+        outcome = TrainingResult(learning=learning.model_copy(update={"warnings": warnings}))
     except (StorageError, MemoryError):
         raise  # no outcome, so the job is tried again
     except Error as error:
-        outcome = Outcome(error=_without(scratch, str(error)), code=error.code)
+        outcome = TrainingResult(error=_without(scratch, str(error)), code=error.code)
     except Exception:
         traceback.print_exc()
-        outcome = Outcome(error="internal error; the worker's log has more", code="internal")
+        outcome = TrainingResult(error="internal error; the worker's log has more", code="internal")
     write_whole(scratch / OUTCOME, outcome.model_dump_json())
 
 
-def _learn(task: Task, scratch: Path) -> Learning:
+def _learn(task: TrainingRequest, scratch: Path) -> Learning:
     from everseg_datasets import open_dataset
     from everseg_training.pipeline import Destination, teach
     from everseg_training.training_set import Recipe

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.jobs.job import JobOptions
 from everseg_registry.learn_report import Learning
@@ -13,13 +13,13 @@ PROGRESS = "progress"
 OUTCOME = "outcome.json"
 
 
-class Task(Frozen):
+class TrainingRequest(ImmutableModel):
     registry: str
     options: JobOptions
     hardware: Hardware
 
 
-class Outcome(Frozen):
+class TrainingResult(ImmutableModel):
     """Either `learning`, whose class files are in the scratch folder, or an error."""
 
     learning: Learning | None = None

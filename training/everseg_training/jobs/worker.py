@@ -14,7 +14,7 @@ from everseg_cascade.errors import Error, NotFoundError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.jobs.job import JobState
-from everseg_registry.jobs.queue import JobQueue, Step
+from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
 from everseg_training.jobs.attempt import Attempt
@@ -29,7 +29,7 @@ class WorkerSettings:
     hardware: Hardware = field(default_factory=Hardware)
     poll_seconds: float = 1
     lease_seconds: float = 10
-    """A running job whose pulse stays the same for this long is taken over."""
+    """A running job whose heartbeat stays the same for this long is taken over."""
 
 
 class Worker:
@@ -51,7 +51,7 @@ class Worker:
             thread.join(self._settings.lease_seconds)
 
     def _run(self) -> None:
-        self._registry.hints.listen(Topic.JOBS, self._wake, self._stop)
+        self._registry.notifications.listen(Topic.JOBS, self._wake, self._stop)
         logger.info("taking training jobs from %s", self._registry.store.location)
         reported = None
         while not self._stop.is_set():
@@ -64,14 +64,14 @@ class Worker:
                 reported = None
             except Exception as error:
                 if isinstance(error, StorageError):
-                    self._watched.clear()  # no worker could show a pulse meanwhile
+                    self._watched.clear()  # no worker could show a heartbeat meanwhile
                 if str(error) != reported:
                     trace = not isinstance(error, Error)
                     logger.error("cannot run jobs: %s", error, exc_info=trace)
                 reported = str(error)
             self._wake.wait(self._settings.poll_seconds)
 
-    def _take(self) -> Step | None:
+    def _take(self) -> JobStep | None:
         waiting = self._queue.unfinished()
         self._watched = {job: seen for job, seen in self._watched.items() if job in waiting}
         for job_id in waiting:
@@ -86,17 +86,17 @@ class Worker:
                 return taken
         return None
 
-    def _is_free(self, step: Step) -> bool:
+    def _is_free(self, step: JobStep) -> bool:
         if step.job.state is JobState.QUEUED:
             return True
-        sign, now = (step.number, self._queue.pulse(step)), time.monotonic()
+        sign, now = (step.number, self._queue.heartbeat(step)), time.monotonic()
         last_sign, since = self._watched.get(step.job.id, (None, now))
         if sign != last_sign:
             self._watched[step.job.id] = (sign, now)
             return False
         return now - since >= self._settings.lease_seconds
 
-    def _claim(self, step: Step) -> Step | None:
+    def _claim(self, step: JobStep) -> JobStep | None:
         attempts = step.job.attempts
         # A job that is trained may have published already, so it is never given up on.
         if attempts >= MAX_ATTEMPTS and step.trained is None:

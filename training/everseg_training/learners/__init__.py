@@ -1,15 +1,15 @@
-"""Learners turn a lesson into a class. One package a method, imported when it is asked for."""
+"""Learners turn a training set into a class. One package a method, imported on demand."""
 
 from collections.abc import Callable
 from pkgutil import resolve_name
 
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
-from everseg_training.training_set import Learned, Lesson
+from everseg_training.training_set import Learned, TrainingSet
 
-Learner = Callable[[Lesson, Engine], Learned]
+Learner = Callable[[TrainingSet, Engine], Learned]
 
-# By method, and by whether the lesson has masks.
+# By method, and by whether the training set has masks.
 _LEARNERS = {
     ("default", True): "default:learn",
     ("default", False): "tagger:learn",
@@ -17,10 +17,12 @@ _LEARNERS = {
 }
 
 
-def learner_for(method: str, lesson: Lesson) -> Learner:
-    if (method, lesson.has_masks) not in _LEARNERS:
-        if (method, not lesson.has_masks) in _LEARNERS:
-            raise ParameterError(f"the method {method} needs masks, and {lesson.name!r} has none")
+def learner_for(method: str, training_set: TrainingSet) -> Learner:
+    if (method, training_set.has_masks) not in _LEARNERS:
+        if (method, not training_set.has_masks) in _LEARNERS:
+            raise ParameterError(
+                f"the method {method} needs masks, and {training_set.name!r} has none"
+            )
         raise ParameterError(f"unknown method {method!r}")
-    learner: Learner = resolve_name(f"{__name__}.{_LEARNERS[method, lesson.has_masks]}")
+    learner: Learner = resolve_name(f"{__name__}.{_LEARNERS[method, training_set.has_masks]}")
     return learner

@@ -7,7 +7,7 @@ from everseg_cascade.classes.heads.aspp import AsppHead
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 
 class Head(Protocol):
@@ -19,7 +19,7 @@ class Head(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def logits(self, view: View) -> Floats:
+    def logits(self, features: Features) -> Floats:
         """(patches,): the class claims a patch above zero."""
         ...
 

@@ -8,7 +8,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.tensors import Tensors, take
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 RATES = (6, 12, 18)
 """Patches between the taps of each 3x3 convolution."""
@@ -64,9 +64,9 @@ class AsppHead:
         layers = (self.reduce, self.point, *self.atrous, self.pooled, self.project, self.output)
         return sum(layer.weight.nbytes + layer.bias.nbytes for layer in layers)
 
-    def logits(self, view: View) -> Floats:
-        reduced = np.maximum(self.reduce(view.tokens), 0)
-        grid = reduced.reshape(*view.grid, -1)
+    def logits(self, features: Features) -> Floats:
+        reduced = np.maximum(self.reduce(features.tokens), 0)
+        grid = reduced.reshape(*features.grid, -1)
         branches = [
             self.point(reduced),
             *(layer(_taps(grid, rate)) for layer, rate in zip(self.atrous, RATES, strict=True)),

@@ -8,7 +8,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats, sigmoid, top_mean, unit
 from everseg_cascade.classes.tensors import Tensors, take
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 # One row a round, and one column a term of `refine`. They are the same for every class, and part
 # of this kind of head: to change them would change the masks of class files that exist.
@@ -45,27 +45,32 @@ class RidgeHead:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
 
-    def logits(self, view: View) -> Floats:
-        return refine(self.guess(view), view)
+    def logits(self, features: Features) -> Floats:
+        return refine(self.guess(features), features)
 
-    def guess(self, view: View) -> Floats:
+    def guess(self, features: Features) -> Floats:
         """(patches,): the share of each patch that the class covers, give or take."""
-        own, around = (view.whitened @ weight for weight in self.weight)
-        shares = own + view.blur(around) + view.texture @ self.texture + self.bias
+        own, around = (features.whitened @ weight for weight in self.weight)
+        shares = own + features.blur(around) + features.texture @ self.texture + self.bias
         return np.asarray(shares, np.float32)
 
 
-def refine(guess: Floats, view: View) -> Floats:
+def refine(guess: Floats, features: Features) -> Floats:
     """(patches,) shares to logits. Patches that look alike, or touch, come to agree."""
     # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
     peak = top_mean(guess, 8) - np.float32(0.95)
     centred = guess - np.float32(0.45)
-    fixed = [centred, view.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
+    fixed = [centred, features.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
     logits = 8 * centred - 4 * np.minimum(peak, 0)
     for weights in _ROUNDS:
         belief = sigmoid(logits)
-        inside, outside = (unit(side**2 @ view.whitened) for side in (belief, 1 - belief))
+        inside, outside = (unit(side**2 @ features.whitened) for side in (belief, 1 - belief))
         lean = belief - np.float32(0.5)
-        votes = [view.affinity @ lean, view.smooth(lean), lean, view.whitened @ (inside - outside)]
+        votes = [
+            features.affinity @ lean,
+            features.smooth(lean),
+            lean,
+            features.whitened @ (inside - outside),
+        ]
         logits = weights @ np.stack(fixed + votes)
     return np.asarray(logits, np.float32)

@@ -13,7 +13,7 @@ from everseg_cascade.classes.routers.tag import TagRouter
 from everseg_cascade.classes.routers.template import TemplateRouter
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 
 class Router(Protocol):
@@ -23,11 +23,11 @@ class Router(Protocol):
         ...
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
         """All routers as one function to (routers,). No output may depend on the other routers."""
         ...
 
-    def evidence(self, view: View) -> Floats:
+    def evidence(self, features: Features) -> Floats:
         """(patches,): how much each patch speaks for the class, on the scale of the output."""
         ...
 
@@ -52,9 +52,9 @@ class RouterBank:
         ]
         self._calibrations = calibrations
 
-    def scores(self, view: View) -> list[float]:
+    def scores(self, features: Features) -> list[float]:
         outputs = np.zeros(len(self._calibrations), np.float32)
         for indices, stack in self._stacks:
-            outputs[indices] = stack(view)
+            outputs[indices] = stack(features)
         # One at a time: a vectorised exp may round a value differently at another array position.
         return [c.score(o) for c, o in zip(self._calibrations, outputs.tolist(), strict=True)]

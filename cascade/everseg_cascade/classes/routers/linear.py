@@ -9,7 +9,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats, top_mean
 from everseg_cascade.classes.tensors import Tensors, take
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 POOLED_PATCHES = 8
 
@@ -26,9 +26,11 @@ class LinearRouter:
         return cls(take(tensors, "router.weight", network.width), bias)
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
         # One at a time: a stacked product's low bits would depend on the number of routers.
-        return lambda view: top_mean(np.stack([r.evidence(view) for r in routers]), POOLED_PATCHES)
+        return lambda features: top_mean(
+            np.stack([r.evidence(features) for r in routers]), POOLED_PATCHES
+        )
 
-    def evidence(self, view: View) -> Floats:
-        return view.whitened @ self.weight + np.float32(self.bias)
+    def evidence(self, features: Features) -> Floats:
+        return features.whitened @ self.weight + np.float32(self.bias)

@@ -10,7 +10,7 @@ from everseg_cascade.arrays import Floats, top_mean, unit
 from everseg_cascade.classes.routers.template import cosines, on_lattice
 from everseg_cascade.classes.tensors import Tensors, take
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 _PATCHES_A_VOTE = 32
 
@@ -20,8 +20,8 @@ def top_count(patches: int) -> int:
     return max(round(patches / _PATCHES_A_VOTE), 1)
 
 
-def whitened_summary(view: View) -> Floats:
-    return view.reference.whiten(view.features.summary.astype(np.float32))
+def whitened_summary(features: Features) -> Floats:
+    return features.reference.whiten(features.raw.summary.astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +40,17 @@ class TagRouter:
         return {"router.patch": self.patch, "router.summary": self.summary}
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
         patches = on_lattice(np.stack([router.patch for router in routers]))
         summaries = on_lattice(np.stack([unit(router.summary) for router in routers]))
         weights = np.array([np.linalg.norm(router.summary) for router in routers], np.float32)
 
-        def outputs(view: View) -> Floats:
-            local = cosines(patches, on_lattice(view.whitened))
-            whole = cosines(summaries, on_lattice(whitened_summary(view))[None])[:, 0]
+        def outputs(features: Features) -> Floats:
+            local = cosines(patches, on_lattice(features.whitened))
+            whole = cosines(summaries, on_lattice(whitened_summary(features))[None])[:, 0]
             return top_mean(local, top_count(local.shape[1])) + weights * whole
 
         return outputs
 
-    def evidence(self, view: View) -> Floats:
-        return view.whitened @ self.patch + whitened_summary(view) @ self.summary
+    def evidence(self, features: Features) -> Floats:
+        return features.whitened @ self.patch + whitened_summary(features) @ self.summary

@@ -9,7 +9,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats, top_mean, unit
 from everseg_cascade.classes.tensors import Tensors, take
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 TOP_PATCHES = 4
 
@@ -37,9 +37,11 @@ class TemplateRouter:
         return cls(unit(take(tensors, "router.template", network.width)))
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[View], Floats]:
+    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
         templates = on_lattice(np.stack([router.template for router in routers]))
-        return lambda view: top_mean(cosines(templates, on_lattice(view.whitened)), TOP_PATCHES)
+        return lambda features: top_mean(
+            cosines(templates, on_lattice(features.whitened)), TOP_PATCHES
+        )
 
-    def evidence(self, view: View) -> Floats:
-        return view.whitened @ self.template
+    def evidence(self, features: Features) -> Floats:
+        return features.whitened @ self.template

@@ -9,7 +9,7 @@ from everseg_cascade.arrays import Floats, sigmoid
 from everseg_cascade.classes.claims import Member, Verdict
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import TagOptions
 from everseg_cascade.results import Tag
 
@@ -53,18 +53,20 @@ def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]
 
 
 def explained(
-    tags: list[Tag], heat_of: Callable[[str], Floats], view: View, options: TagOptions
+    tags: list[Tag], heat_of: Callable[[str], Floats], features: Features, options: TagOptions
 ) -> list[Tag]:
     """With heat maps, if they were asked for. `heat_of` a label is (patches,), from 0 to 1."""
     if not options.explain:
         return tags
-    return [t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), view.grid)}) for t in tags]
+    return [
+        t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), features.grid)}) for t in tags
+    ]
 
 
-def router_heat(member: Member, view: View) -> Floats:
+def router_heat(member: Member, features: Features) -> Floats:
     """For each patch, the class's score if the image held nothing better."""
     calibration = member.file.card.calibration
-    return sigmoid(calibration.slope * (member.router.evidence(view) - calibration.centre))
+    return sigmoid(calibration.slope * (member.router.evidence(features) - calibration.centre))
 
 
 def _heatmap(heat: Floats, grid: tuple[int, int]) -> list[list[float]]:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.backbone import BackboneFiles, Features
+from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput
 from everseg_cascade.networks.batcher import GPU_BATCH, Batcher
 from everseg_cascade.networks.hardware import Device, Precision, available_cpus
 from everseg_cascade.networks.torch_runtime.network import Network, Outputs, create_model
@@ -43,11 +43,11 @@ class TorchRuntime:
         batcher = Batcher(self._forward, batch)
         self.run, self.warm_up = batcher.run, batcher.warm_up
 
-    def _forward(self, pixels: Bytes) -> list[Features]:
+    def _forward(self, pixels: Bytes) -> list[BackboneOutput]:
         with torch.inference_mode():
             outputs = self._network(torch.from_numpy(pixels))
             arrays = [output.contiguous().cpu().numpy() for output in outputs]
-        return [Features(*parts) for parts in zip(*arrays, strict=True)]
+        return [BackboneOutput(*parts) for parts in zip(*arrays, strict=True)]
 
 
 class _CudaGraphs:

@@ -38,13 +38,13 @@ class Setup(BaseModel):
     label_config: str | None = Field(None, alias="schema", max_length=MAX_CONFIG_LENGTH)
 
 
-class Task(BaseModel):
+class LabellingTask(BaseModel):
     id: int | None = None
     data: dict[str, Any]
 
 
-class Tasks(BaseModel):
-    tasks: list[Task] = Field(max_length=MAX_TASKS)
+class LabellingTasks(BaseModel):
+    tasks: list[LabellingTask] = Field(max_length=MAX_TASKS)
     label_config: str = Field(max_length=MAX_CONFIG_LENGTH)
 
 
@@ -98,10 +98,10 @@ async def setup(request: Request, replica: ThisReplica) -> Backend:
     return await health(replica)
 
 
-@router.post("/predict", responses=_FAILURES, openapi_extra=body_schema(Tasks))
+@router.post("/predict", responses=_FAILURES, openapi_extra=body_schema(LabellingTasks))
 async def predict(request: Request, replica: ThisReplica) -> Predictions:
     """Brush masks for each task, of the classes that the project has labels for."""
-    asked = await run_in_threadpool(parse_json, Tasks, await read_body(request, replica))
+    asked = await run_in_threadpool(parse_json, LabellingTasks, await read_body(request, replica))
     brushes = await run_in_threadpool(read_brushes, asked.label_config)
     release = request.state.release = replica.live.current.release
     results: list[Prediction | Failure] = []
@@ -123,7 +123,7 @@ async def _predict(
     replica: Replica,
     release: int,
     fetcher: Fetcher,
-    task: Task,
+    task: LabellingTask,
     brushes: Mapping[str, Sequence[Brush]],
 ) -> Prediction:
     regions = []

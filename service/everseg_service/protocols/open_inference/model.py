@@ -32,8 +32,8 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 
 def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
     options, wanted = request.parameters, _wanted(request)
-    view = cascade.engine.look(photo, options.patches)
-    found = cascade.segment(photo, options, view)
+    features = cascade.engine.encode(photo, options.patches)
+    found = cascade.segment(photo, options, features)
 
     def tensor(name: OutputName) -> Tensor:
         match name:
@@ -51,7 +51,7 @@ def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Respons
                 return [found.model_dump_json()]
             case "tags":
                 asked = TagOptions(classes=options.classes, threshold=options.threshold)
-                return [cascade.tags(photo, asked, view).model_dump_json()]
+                return [cascade.tags(photo, asked, features).model_dump_json()]
 
     written = [
         write_tensor(name, OUTPUTS[name][0], tensor(name), binary=binary)

@@ -10,10 +10,10 @@ from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.errors import ConflictError, ParameterError, UnreadableError
 from everseg_training.learners.kbk import step
-from everseg_training.learners.kbk.examples import ABSENT, PRESENT, UNLABELLED, Examples
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import learn_step
+from everseg_training.learners.kbk.tokens import ABSENT, PRESENT, UNLABELLED, TaggedTokens
 
 SETTINGS = KbkSettings(min_images=480)
 DIRECTIONS = np.random.default_rng(0).normal(size=(4, 384))
@@ -25,7 +25,7 @@ def examples(seed, columns=slice(None)):
     tokens = rng.normal(size=(48, 5, 2, 384))
     tokens[:, :4, 0] += 2 * truth[..., None] * DIRECTIONS
     tokens = unit(tokens.astype(np.float32)).reshape(48, 5, -1)
-    return Examples(tokens, truth[:, columns].astype(np.int8))
+    return TaggedTokens(tokens, truth[:, columns].astype(np.int8))
 
 
 def first_step(engine, **changes):

@@ -16,16 +16,16 @@ from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
-from everseg_training.benchmarks.segmentation.protocol import Step
+from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import LOOSE, Ablation, Variant
 from everseg_training.learners import learner_for
 from everseg_training.progress import track
-from everseg_training.training_set import lesson_for
+from everseg_training.training_set import training_set_for
 
 _WITHOUT_NEAR_OOD = "everseg_training.learners.cogcas:learn_without_near_ood"
 
@@ -33,37 +33,39 @@ _WITHOUT_NEAR_OOD = "everseg_training.learners.cogcas:learn_without_near_ood"
 class _Replay(Cascade):
     """Asks each class about an image once. That is exact, because a class never changes."""
 
-    def score(self, view: View) -> Scores:
-        assert isinstance(view, Case)
-        fresh = cache(partial(super().score, view))
+    def score(self, features: Features) -> Scores:
+        assert isinstance(features, Case)
+        fresh = cache(partial(super().score, features))
 
         def score_of(member: Member) -> float:
-            return view.recall(("score", member.digest), lambda: fresh()[member])
+            return features.recall(("score", member.digest), lambda: fresh()[member])
 
         return {member: score_of(member) for member in self.members}
 
     def run_heads(
-        self, routed: Scores, view: View, resting: Collection[Member] = ()
+        self, routed: Scores, features: Features, resting: Collection[Member] = ()
     ) -> list[Claim]:
         """No head rests, since a later step may need its answer. That changes no mask."""
-        assert isinstance(view, Case)
+        assert isinstance(features, Case)
         run = super().run_heads
         return [
             claim
             for m, score in routed.items()
-            for claim in view.recall(("head", m.digest, score), partial(run, {m: score}, view))
+            for claim in features.recall(
+                ("head", m.digest, score), partial(run, {m: score}, features)
+            )
         ]
 
 
 class _NoRouter(_Replay):
-    def score(self, view: View) -> Scores:
+    def score(self, features: Features) -> Scores:
         return dict.fromkeys(self.members, 1.0)
 
 
 class _TrueRouter(_Replay):
-    def score(self, view: View) -> Scores:
-        assert isinstance(view, Case)
-        return {member: float(member.name in view.sample.present) for member in self.members}
+    def score(self, features: Features) -> Scores:
+        assert isinstance(features, Case)
+        return {member: float(member.name in features.sample.present) for member in self.members}
 
 
 _CASCADES: dict[Ablation | None, type[Cascade]] = {
@@ -130,11 +132,11 @@ class CascadeModel:
 
 
 def cascade_models(variant: Variant, training: Training) -> list[CascadeModel]:
-    """One a step. A class is learned only if no run has had the same lesson before."""
+    """One a step. A class is learned only if no run has had the same training set before."""
     engine, near_ood = training.engine, variant.ablation is not Ablation.NO_NEAR_OOD
     paths = {}
-    lessons = [(step, name) for step in training.steps for name in step.new]
-    for step, name in track(lessons, f"Learning {variant.label}"):
+    training_sets = [(step, name) for step in training.steps for name in step.new]
+    for step, name in track(training_sets, f"Learning {variant.label}"):
         work = training.checkpoints.under(training.digests[step]).under(
             variant.method, near_ood, name
         )
@@ -150,13 +152,13 @@ def cascade_models(variant: Variant, training: Training) -> list[CascadeModel]:
     return models
 
 
-def _learn(variant: Variant, training: Training, step: Step, name: str) -> bytes:
-    lesson = lesson_for(name, step.images, training.recipe)
+def _learn(variant: Variant, training: Training, step: SegmentationStep, name: str) -> bytes:
+    training_set = training_set_for(name, step.images, training.recipe)
     if variant.ablation is Ablation.NO_NEAR_OOD:
         learner = resolve_name(_WITHOUT_NEAR_OOD)
     else:
-        learner = learner_for(variant.method, lesson)
-    learned = learner(lesson, training.engine)
+        learner = learner_for(variant.method, training_set)
+    learned = learner(training_set, training.engine)
     return write_class(learned.card, learned.tensors)
 
 

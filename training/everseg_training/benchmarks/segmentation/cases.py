@@ -11,21 +11,21 @@ from pycocotools import mask as coco
 from everseg_cascade.arrays import Bools
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.parallel import map_ahead
 from everseg_datasets import Masks, Sample
-from everseg_training.features import look_at_file
+from everseg_training.features import encode_file
 
 T = TypeVar("T")
 
 
-class Case(View):
-    """A view that also has its labels, and keeps what steps and variants can share."""
+class Case(Features):
+    """Features with their labels. It keeps what steps and variants can share."""
 
     def __init__(self, sample: Sample, engine: Engine, patches: int) -> None:
         self.sample = sample
-        self.photo, view = look_at_file(engine, sample.image, patches)
-        super().__init__(view.features, view.reference)
+        self.photo, features = encode_file(engine, sample.image, patches)
+        super().__init__(features.raw, features.reference)
         self._kept: dict[Hashable, Any] = {}
 
     @cached_property
@@ -41,7 +41,7 @@ class Case(View):
         return value
 
 
-def look_at_cases(samples: Sequence[Sample], engine: Engine, patches: int) -> list[Case]:
+def cases_of(samples: Sequence[Sample], engine: Engine, patches: int) -> list[Case]:
     threads = engine.runtime.concurrency
     return list(map_ahead(lambda sample: Case(sample, engine, patches), samples, threads))
 
@@ -54,7 +54,7 @@ class Answer:
     routed: frozenset[str]
 
 
-class Model(Protocol):
+class StepModel(Protocol):
     """What one variant knows after one step."""
 
     @property

@@ -9,7 +9,7 @@ from everseg_datasets import Dataset
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class SegmentationStep:
     new: tuple[str, ...]
     known: tuple[str, ...]
     """All classes so far in the order learned, so `new` come last."""
@@ -36,7 +36,7 @@ class Protocol:
     def __str__(self) -> str:
         return f"{self.first}-{self.later}"
 
-    def steps(self, dataset: Dataset, order: Sequence[str]) -> list[Step]:
+    def steps(self, dataset: Dataset, order: Sequence[str]) -> list[SegmentationStep]:
         """The last step takes the classes that are left, which may be fewer than N."""
         if self.first > len(order):
             raise ParameterError(
@@ -47,7 +47,9 @@ class Protocol:
         starts = [0, *ends[:-1]]
         return [self._step(dataset, order, *span) for span in zip(starts, ends, strict=True)]
 
-    def _step(self, dataset: Dataset, order: Sequence[str], start: int, end: int) -> Step:
+    def _step(
+        self, dataset: Dataset, order: Sequence[str], start: int, end: int
+    ) -> SegmentationStep:
         new, barred = order[start:end], order[end:] if self.disjoint else ()
         samples = tuple(
             sample
@@ -61,4 +63,4 @@ class Protocol:
                     "so the disjoint setting leaves it none",
                     code="empty_class",
                 )
-        return Step(tuple(new), tuple(order[:end]), replace(dataset, samples=samples))
+        return SegmentationStep(tuple(new), tuple(order[:end]), replace(dataset, samples=samples))

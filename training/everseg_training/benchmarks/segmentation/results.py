@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_datasets import Sample
-from everseg_training.benchmarks.segmentation.cases import Case, Model
-from everseg_training.benchmarks.segmentation.protocol import Step
+from everseg_training.benchmarks.segmentation.cases import Case, StepModel
+from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.benchmarks.segmentation.tally import Tally
 from everseg_training.benchmarks.segmentation.variants import Variant
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent
@@ -15,14 +15,14 @@ from everseg_training.evaluation.metrics import average_precision, mean_of, perc
 _IMAGES_A_CHECK = 2
 
 
-class RouterFigures(Frozen):
+class RouterFigures(ImmutableModel):
     map: float | None
     precision: float | None
     """Over all pairs of an image and a class, as is the recall."""
     recall: float | None
 
 
-class StepFigures(Frozen):
+class StepFigures(ImmutableModel):
     step: int
     learned: list[str]
     training_images: int
@@ -41,7 +41,7 @@ class StepFigures(Frozen):
     ious: dict[str, float | None]
 
 
-class OwnMasks(Frozen):
+class OwnMasks(ImmutableModel):
     """Masks before fusion with their scores, right after a class's step and after the last."""
 
     compared: int
@@ -68,7 +68,10 @@ class Benchmark(VariantFigures):
 
 
 def step_figures(
-    tally: Tally, models: Sequence[Model], steps: Sequence[Step], samples: Sequence[Sample]
+    tally: Tally,
+    models: Sequence[StepModel],
+    steps: Sequence[SegmentationStep],
+    samples: Sequence[Sample],
 ) -> list[StepFigures]:
     figures = []
     at_first: list[float | None] = []
@@ -101,16 +104,16 @@ def step_figures(
 
 
 def check_own_masks(
-    models: Sequence[Model],
-    steps: Sequence[Step],
+    models: Sequence[StepModel],
+    steps: Sequence[SegmentationStep],
     samples: Sequence[Sample],
-    look: Callable[[Sequence[Sample]], list[Case]],
+    encode_cases: Callable[[Sequence[Sample]], list[Case]],
 ) -> OwnMasks:
     """Scoring takes it for granted that a class never changes, so this measures it apart."""
     same = []
     for step, model in zip(steps[:-1], models, strict=False):
         for name in step.new:
-            for case in look([s for s in samples if name in s.present][:_IMAGES_A_CHECK]):
+            for case in encode_cases([s for s in samples if name in s.present][:_IMAGES_A_CHECK]):
                 before, after = model.own_mask(name, case), models[-1].own_mask(name, case)
                 if before or after:
                     same.append(before == after)

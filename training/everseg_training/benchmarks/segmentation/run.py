@@ -14,7 +14,7 @@ from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest
 from everseg_training.benchmarks.segmentation.cascades import cascade_models
-from everseg_training.benchmarks.segmentation.cases import Model, look_at_cases
+from everseg_training.benchmarks.segmentation.cases import StepModel, cases_of
 from everseg_training.benchmarks.segmentation.protocol import Protocol
 from everseg_training.benchmarks.segmentation.results import (
     Benchmark,
@@ -59,13 +59,13 @@ def run(plan: Plan, train: Dataset, validation: Dataset, engine: Engine) -> Benc
     training = Training(engine, train, steps, recipe, plan.options, checkpoints)
     variants = [_models(variant, training) for variant in plan.variants]
 
-    look = partial(look_at_cases, engine=engine, patches=recipe.patches)
+    encode_cases = partial(cases_of, engine=engine, patches=recipe.patches)
     scoring = checkpoints.under([step.new for step in steps], code_digest(*_SCORING_CODE))
-    tallies = tally(variants, steps, samples, look, scoring)
+    tallies = tally(variants, steps, samples, encode_cases, scoring)
     figures = []
     for variant, models, counted in zip(plan.variants, variants, tallies, strict=True):
         by_step = step_figures(counted, models, steps, samples)
-        own = check_own_masks(models, steps, samples, look)
+        own = check_own_masks(models, steps, samples, encode_cases)
         figures.append(
             VariantFigures(**dict(variant), miou=by_step[-1].miou, own_masks=own, steps=by_step)
         )
@@ -81,7 +81,7 @@ def run(plan: Plan, train: Dataset, validation: Dataset, engine: Engine) -> Benc
     )
 
 
-def _models(variant: Variant, training: Training) -> Sequence[Model]:
+def _models(variant: Variant, training: Training) -> Sequence[StepModel]:
     match variant.method:
         case Method.JOINT:
             return joint_models(training)

@@ -23,7 +23,7 @@ from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
 from everseg_training.benchmarks.segmentation.training import Training
-from everseg_training.features import look_at_files
+from everseg_training.features import encode_files
 from everseg_training.learners.cogcas.head import descend
 from everseg_training.progress import track
 from everseg_training.training_set import Target
@@ -159,19 +159,19 @@ def _patches(images: Dataset, classes: Sequence[str], training: Training) -> tup
     samples = [sample for sample in images.samples if sample.read_masks is not None]
     engine, patches = training.engine, training.recipe.patches
     quota = max(_MOST_VALUES // ((engine.network.width + len(classes)) * len(samples)), 1)
-    views = look_at_files(engine, [sample.image for sample in samples], patches, "Shared head")
+    encoded = encode_files(engine, [sample.image for sample in samples], patches, "Shared head")
     tokens, shares = [], []
-    for sample, view in zip(samples, views, strict=True):
+    for sample, features in zip(samples, encoded, strict=True):
         assert sample.read_masks is not None
         masks = sample.read_masks()
         planes = {c: masks.by_class[n] for c, n in enumerate(classes, 1) if n in masks.by_class}
-        shape = next((plane.shape for plane in planes.values()), view.grid)
+        shape = next((plane.shape for plane in planes.values()), features.grid)
         void = np.zeros(shape, bool) if masks.void is None else masks.void
         planes[0] = ~np.logical_or.reduce([void, *planes.values()])
-        share = np.zeros((len(view.tokens), 1 + len(classes)), np.float32)
+        share = np.zeros((len(features.tokens), 1 + len(classes)), np.float32)
         for column, plane in planes.items():
-            share[:, column] = np.prod(Target(plane, void).on_grid(view.grid), axis=0)
+            share[:, column] = np.prod(Target(plane, void).on_grid(features.grid), axis=0)
         kept = torch.randperm(len(share))[:quota]
-        tokens.append(torch.from_numpy(view.tokens)[kept].half())
+        tokens.append(torch.from_numpy(features.tokens)[kept].half())
         shares.append(torch.from_numpy(share)[kept].half())
     return torch.cat(tokens), torch.cat(shares)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from everseg_cascade.arrays import Bools, Ints
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
-from everseg_training.benchmarks.segmentation.cases import Answer, Case, Model
-from everseg_training.benchmarks.segmentation.protocol import Step
+from everseg_training.benchmarks.segmentation.cases import Answer, Case, StepModel
+from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.evaluation.metrics import PixelCounts
 from everseg_training.progress import track
 
@@ -40,10 +40,10 @@ class Tally:
 
 
 def tally(
-    variants: Sequence[Sequence[Model]],
-    steps: Sequence[Step],
+    variants: Sequence[Sequence[StepModel]],
+    steps: Sequence[SegmentationStep],
     samples: Sequence[Sample],
-    look: Callable[[Sequence[Sample]], list[Case]],
+    encode_cases: Callable[[Sequence[Sample]], list[Case]],
     checkpoints: Checkpoints,
 ) -> list[Tally]:
     """One a variant, each given as its model after every step. They share one pass an image."""
@@ -51,15 +51,19 @@ def tally(
     parts: list[list[Tally]] = [[] for _ in variants]
     for start in track(range(0, len(samples), _CHUNK), "Scoring"):
         chunk = samples[start : start + _CHUNK]
-        name, cases = data_digest(chunk), cache(partial(look, chunk))
+        name, cases = data_digest(chunk), cache(partial(encode_cases, chunk))
         for models, work, done in zip(variants, works, parts, strict=True):
             data = work.remember(name, partial(_count, models, steps, cases))
             done.append(Tally(**safetensors.numpy.load(data)))
     return [sum(done[1:], done[0]) for done in parts]
 
 
-def _count(models: Sequence[Model], steps: Sequence[Step], look: Callable[[], list[Case]]) -> bytes:
-    cases, order = look(), steps[-1].known
+def _count(
+    models: Sequence[StepModel],
+    steps: Sequence[SegmentationStep],
+    encode_cases: Callable[[], list[Case]],
+) -> bytes:
+    cases, order = encode_cases(), steps[-1].known
     shape = (len(cases), len(steps), len(order))
     counted = Tally(
         np.zeros((len(steps), 3, 1 + len(order)), np.int64), np.zeros(shape), np.zeros(shape, bool)

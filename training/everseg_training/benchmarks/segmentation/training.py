@@ -8,7 +8,7 @@ from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Dataset
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
-from everseg_training.benchmarks.segmentation.protocol import Step
+from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.training_set import Recipe
 
 
@@ -17,12 +17,12 @@ class Training:
     engine: Engine
     dataset: Dataset
     """Every training image. Only joint training may read it; the other methods get `steps`."""
-    steps: Sequence[Step]
+    steps: Sequence[SegmentationStep]
     recipe: Recipe
     options: SegmentOptions
     checkpoints: Checkpoints
 
     @cached_property
-    def digests(self) -> dict[Step, str]:
+    def digests(self) -> dict[SegmentationStep, str]:
         """Of each step's images, so that protocols with a step in common share its classes."""
         return {step: data_digest(step.images.samples) for step in self.steps}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 
@@ -29,7 +29,7 @@ class Ablation(StrEnum):
 _USUAL_FUSION = {Method.DEFAULT: Fusion.ARBITER.value, Method.COGCAS: Fusion.DISTRIBUTED.value}
 
 
-class Variant(Frozen):
+class Variant(ImmutableModel):
     method: Method
     fusion: str | None = None
     """None for the methods with one shared head."""

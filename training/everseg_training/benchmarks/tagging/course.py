@@ -13,7 +13,7 @@ from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
-from everseg_training.benchmarks.tagging.protocol import Step
+from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.progress import track
 
 _CHUNK = 500
@@ -32,7 +32,7 @@ class Course:
     engine: Engine
     train: Sequence[Sample]
     test: Sequence[Sample]
-    steps: Sequence[Step]
+    steps: Sequence[TaggingStep]
     patches: int
     replay: int
     seed: int
@@ -42,7 +42,7 @@ class Course:
     def order(self) -> list[str]:
         return [name for step in self.steps for name in step.new]
 
-    def samples_of(self, step: Step) -> list[Sample]:
+    def samples_of(self, step: TaggingStep) -> list[Sample]:
         """The step's images, stripped of every label that it may not see."""
         new = frozenset(step.new)
         samples = (self.train[position] for position in step.images)

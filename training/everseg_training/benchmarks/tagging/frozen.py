@@ -18,10 +18,10 @@ from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
-from everseg_training.features import look_at_file
+from everseg_training.features import encode_file
 from everseg_training.learners import tagger
 from everseg_training.progress import track, track_map
-from everseg_training.training_set import Lesson, Recipe, lesson_for
+from everseg_training.training_set import Recipe, TrainingSet, training_set_for
 
 _CODE = (
     __name__,
@@ -40,7 +40,7 @@ def frozen_answers(course: Course) -> list[Answers]:
     for dataset in track(_datasets(course), "Steps", len(course.steps)):
         seen = checkpoints.under(recipe, data_digest(dataset.samples))
         for name in dataset.classes:
-            learn = partial(_class_file, lesson_for(name, dataset, recipe), engine)
+            learn = partial(_class_file, training_set_for(name, dataset, recipe), engine)
             data = seen.under(name).remember("class" + SUFFIX, learn)
             file = ClassFile.from_bytes(data, engine.network, engine.identity)
             members.append(
@@ -67,8 +67,8 @@ def _datasets(course: Course) -> Iterator[Dataset]:
                 kept[positives[index].image] = replace(positives[index], present=frozenset())
 
 
-def _class_file(lesson: Lesson, engine: Engine) -> bytes:
-    learned = tagger.learn(lesson, engine)
+def _class_file(training_set: TrainingSet, engine: Engine) -> bytes:
+    learned = tagger.learn(training_set, engine)
     return write_class(learned.card, learned.tensors)
 
 
@@ -78,8 +78,8 @@ def _tag(cascade: Cascade, course: Course, paths: Sequence[Path]) -> Floats:
     options = TagOptions(top_k=len(order))
 
     def answer(path: Path) -> list[tuple[float, bool]]:
-        photo, view = look_at_file(course.engine, path, course.patches)
-        tags = {tag.label: tag for tag in cascade.tags(photo, options, view).tags}
+        photo, features = encode_file(course.engine, path, course.patches)
+        tags = {tag.label: tag for tag in cascade.tags(photo, options, features).tags}
         return [(tags[name].confidence, tags[name].present) for name in order]
 
     threads = course.engine.runtime.concurrency

@@ -12,7 +12,7 @@ from everseg_datasets import Sample
 
 
 @dataclass(frozen=True)
-class Step:
+class TaggingStep:
     new: tuple[str, ...]
     images: tuple[int, ...]
     """Positions in the training split. The step has their labels for `new` alone."""
@@ -38,7 +38,9 @@ class Protocol:
     def __str__(self) -> str:
         return f"B{self.first}-C{self.later}"
 
-    def steps(self, samples: Sequence[Sample], order: Sequence[str], seed: int) -> list[Step]:
+    def steps(
+        self, samples: Sequence[Sample], order: Sequence[str], seed: int
+    ) -> list[TaggingStep]:
         """The last step takes what is left, if that is fewer."""
         first = self.first or self.later
         if first > len(order):
@@ -55,4 +57,4 @@ class Protocol:
         for name, index in step_of.items():
             if not any(name in samples[position].present for position in images[index]):
                 raise ParameterError(f"protocol B leaves {name!r} no image; try another --seed")
-        return [Step(new, tuple(own)) for new, own in zip(groups, images, strict=True)]
+        return [TaggingStep(new, tuple(own)) for new, own in zip(groups, images, strict=True)]

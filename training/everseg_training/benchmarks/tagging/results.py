@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.classes.card import Frozen
+from everseg_cascade.base_model import ImmutableModel
 from everseg_training.benchmarks.tagging.course import Answers
-from everseg_training.benchmarks.tagging.protocol import Step
+from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent
-from everseg_training.learners.kbk.examples import PRESENT, UNLABELLED, Labels
+from everseg_training.learners.kbk.tokens import PRESENT, UNLABELLED, Labels
 
 _BINS = 15
 
 
-class StepFigures(Frozen):
+class StepFigures(ImmutableModel):
     """On the test images that hold a class known by then."""
 
     step: int
@@ -34,7 +34,7 @@ class StepFigures(Frozen):
     aps: dict[str, float | None]
 
 
-class VariantFigures(Frozen):
+class VariantFigures(ImmutableModel):
     method: str
     label: str
     avg_map: float | None
@@ -56,7 +56,7 @@ class Benchmark(VariantFigures):
 
 
 def step_figures(
-    answers: Sequence[Answers], steps: Sequence[Step], labels: Labels
+    answers: Sequence[Answers], steps: Sequence[TaggingStep], labels: Labels
 ) -> list[StepFigures]:
     """`labels` is (test images, classes), in the order of learning."""
     figures: list[StepFigures] = []

@@ -17,7 +17,7 @@ from everseg_training.benchmarks.tagging.protocol import Protocol
 from everseg_training.benchmarks.tagging.results import Benchmark, VariantFigures, step_figures
 from everseg_training.benchmarks.tagging.variants import Method, Variant
 from everseg_training.evaluation.metrics import mean_of
-from everseg_training.learners.kbk.examples import labels_of
+from everseg_training.learners.kbk.tokens import labels_of
 from everseg_training.progress import say
 
 

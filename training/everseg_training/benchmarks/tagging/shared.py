@@ -12,11 +12,11 @@ from everseg_cascade.classes.taggers.kbk.tagger import THRESHOLD
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
-from everseg_training.benchmarks.tagging.protocol import Step
+from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.benchmarks.tagging.variants import Method, Variant
-from everseg_training.learners.kbk.examples import Examples, labels_of, read_tokens
 from everseg_training.learners.kbk.settings import KbkSettings, Part
 from everseg_training.learners.kbk.step import learn_step
+from everseg_training.learners.kbk.tokens import TaggedTokens, labels_of, read_tokens
 from everseg_training.progress import track
 
 _POOLING_CODE = ("everseg_cascade.classes.taggers.kbk.regions",)
@@ -43,7 +43,7 @@ class SharedMethods:
         without = tuple(Part) if variant.method is Method.FINETUNE else variant.without
         if variant.method is Method.JOINT:
             images = sorted({position for step in course.steps for position in step.images})
-            everything = Step(tuple(course.order), tuple(images))
+            everything = TaggingStep(tuple(course.order), tuple(images))
             [last] = self._run([everything], KbkSettings(seed=course.seed))
             known = np.cumsum([len(step.new) for step in course.steps])
             by_step = [last[:, :count] for count in known]
@@ -52,7 +52,7 @@ class SharedMethods:
             by_step = list(self._run(course.steps, settings))
         return [Answers(probabilities, probabilities > THRESHOLD) for probabilities in by_step]
 
-    def _run(self, steps: Sequence[Step], settings: KbkSettings) -> Iterator[Floats]:
+    def _run(self, steps: Sequence[TaggingStep], settings: KbkSettings) -> Iterator[Floats]:
         """The test split's probabilities after each step."""
         course = self._course
         history: list[object] = [settings, code_digest(*_CODE)]
@@ -65,9 +65,9 @@ class SharedMethods:
             scores = saved.remember(self._test_digest, partial(self._score, tagger))
             yield np.frombuffer(scores, np.float32).reshape(len(self._test), -1)
 
-    def _learn(self, previous: KbkFile | None, step: Step, settings: KbkSettings) -> bytes:
+    def _learn(self, previous: KbkFile | None, step: TaggingStep, settings: KbkSettings) -> bytes:
         tokens = self._train[list(step.images)].astype(np.float32)
-        examples = Examples(tokens, labels_of(self._course.samples_of(step), step.new))
+        examples = TaggedTokens(tokens, labels_of(self._course.samples_of(step), step.new))
         return learn_step(previous, step.new, examples, settings, self._course.engine).to_bytes()
 
     def _score(self, tagger: KbkFile) -> bytes:

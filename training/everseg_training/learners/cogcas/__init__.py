@@ -8,12 +8,12 @@ import torch
 from everseg_cascade.classes.card import Calibration, Card
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.networks.engine import Engine
-from everseg_training.features import look_at_files, look_at_image
+from everseg_training.features import encode_files, encode_image
 from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
 from everseg_training.learners.cogcas.near_ood import near_ood
 from everseg_training.learners.cogcas.router import cross_validate, train_router
-from everseg_training.learners.cogcas.shots import Shot
-from everseg_training.training_set import Example, Learned, Lesson
+from everseg_training.learners.cogcas.samples import TrainingSample
+from everseg_training.training_set import Learned, Positive, TrainingSet
 
 # Their features are held in memory.
 _MOST_POSITIVES = 200
@@ -25,39 +25,42 @@ _MOST_MADE_FROM = 12
 _SKETCH_PATCHES = 512
 
 
-def learn(lesson: Lesson, engine: Engine) -> Learned:
-    return _learn(lesson, engine, with_near_ood=True)
+def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+    return _learn(training_set, engine, with_near_ood=True)
 
 
-def learn_without_near_ood(lesson: Lesson, engine: Engine) -> Learned:
-    """The ablation: the router sees the lesson's images only, and the head its positives only."""
-    return _learn(lesson, engine, with_near_ood=False)
+def learn_without_near_ood(training_set: TrainingSet, engine: Engine) -> Learned:
+    """The ablation: the router sees only the given images, and the head only the positives."""
+    return _learn(training_set, engine, with_near_ood=False)
 
 
-def _learn(lesson: Lesson, engine: Engine, *, with_near_ood: bool) -> Learned:
-    rng = np.random.default_rng(lesson.seed)
-    examples = lesson.positives[:_MOST_POSITIVES]
-    photos, pixels = _photos(examples, lesson, engine)
-    paths = lesson.negatives[: max(_MOST_NEGATIVES, len(photos))]
-    others = [Shot.of(view) for view in look_at_files(engine, paths, lesson.patches, lesson.name)]
+def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) -> Learned:
+    rng = np.random.default_rng(training_set.seed)
+    examples = training_set.positives[:_MOST_POSITIVES]
+    photos, pixels = _photos(examples, training_set, engine)
+    paths = training_set.negatives[: max(_MOST_NEGATIVES, len(photos))]
+    others = [
+        TrainingSample.of(features)
+        for features in encode_files(engine, paths, training_set.patches, training_set.name)
+    ]
 
     positives, negatives = list(photos), list(others)
     if with_near_ood and (lacking := len(photos) - len(others)) > 0:
-        geometry, patches = engine.network.geometry, lesson.patches // 4
+        geometry, patches = engine.network.geometry, training_set.patches // 4
         for source, example in enumerate(examples[: min(lacking, _MOST_MADE_FROM)]):
             for picture in near_ood(example, geometry, patches, rng, control=source % 2 == 0):
-                view = look_at_image(engine, picture.image, patches)
+                features = encode_image(engine, picture.image, patches)
                 kind = negatives if picture.target is None else positives
-                kind.append(Shot.of(view, picture.target, source))
+                kind.append(TrainingSample.of(features, picture.target, source))
 
     head_negatives = negatives[: len(positives)] if with_near_ood else []
     tensors = {
         **train_router(positives, negatives),
-        **train_head(positives + head_negatives, engine.reference, lesson.seed),
+        **train_head(positives + head_negatives, engine.reference, training_set.seed),
         **_sketch(photos, rng).tensors(),
     }
     card = Card(
-        name=lesson.name,
+        name=training_set.name,
         router_kind="linear",
         head_kind="aspp",
         backbone=engine.identity,
@@ -67,10 +70,10 @@ def _learn(lesson: Lesson, engine: Engine, *, with_near_ood: bool) -> Learned:
         images=len(photos),
         negatives=len(others),
         # Scaled up where images were left out, since `distributed` ranks classes by it.
-        pixels=pixels * len(lesson.positives) // len(examples),
+        pixels=pixels * len(training_set.positives) // len(examples),
         settings={
             "method": "cogcas",
-            "patches": lesson.patches,
+            "patches": training_set.patches,
             "channels": CHANNELS,
             "steps": [PATCH_STEPS, PICTURE_STEPS],
             "near_ood": with_near_ood,
@@ -81,22 +84,26 @@ def _learn(lesson: Lesson, engine: Engine, *, with_near_ood: bool) -> Learned:
     return Learned(card, tensors)
 
 
-def _photos(examples: Sequence[Example], lesson: Lesson, engine: Engine) -> tuple[list[Shot], int]:
+def _photos(
+    examples: Sequence[Positive], training_set: TrainingSet, engine: Engine
+) -> tuple[list[TrainingSample], int]:
     """The positives, and the number of the class's pixels in them."""
-    views = look_at_files(engine, [e.image for e in examples], lesson.patches, lesson.name)
-    shots, pixels = [], 0
-    for source, (example, view) in enumerate(zip(examples, views, strict=True)):
+    encoded = encode_files(
+        engine, [e.image for e in examples], training_set.patches, training_set.name
+    )
+    samples, pixels = [], 0
+    for source, (example, features) in enumerate(zip(examples, encoded, strict=True)):
         assert example.read_target is not None
         target = example.read_target()
-        shots.append(Shot.of(view, target, source))
+        samples.append(TrainingSample.of(features, target, source))
         pixels += int(np.count_nonzero(target.mask))
-    return shots, pixels
+    return samples, pixels
 
 
-def _sketch(photos: Sequence[Shot], rng: np.random.Generator) -> Sketch:
-    tokens = torch.cat([shot.tokens for shot in photos]).numpy()
-    share = torch.cat([shot.share for shot in photos]).numpy()
-    labelled = torch.cat([shot.labelled for shot in photos]).numpy() > 0
+def _sketch(photos: Sequence[TrainingSample], rng: np.random.Generator) -> Sketch:
+    tokens = torch.cat([sample.tokens for sample in photos]).numpy()
+    share = torch.cat([sample.share for sample in photos]).numpy()
+    labelled = torch.cat([sample.labelled for sample in photos]).numpy() > 0
     # A class may be too thin to fill half of any patch, or so large that it touches every one.
     inside = share >= min(0.5, share.max() / 2)
     outside = share <= share[labelled].min()

@@ -1,4 +1,4 @@
-"""Training the binary ASPP head. `everseg_cascade.classes.heads.aspp` runs the same network in NumPy."""
+"""Training the binary ASPP head. The cascade's `heads.aspp` runs the same network in NumPy."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ from torch.nn import functional
 from everseg_cascade.classes.heads.aspp import RATES
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.reference import Reference
-from everseg_training.learners.cogcas.shots import Shot
+from everseg_training.learners.cogcas.samples import TrainingSample
 
 CHANNELS = 32
 PATCH_STEPS = 300
@@ -87,14 +87,14 @@ def focal_and_dice(logits: Tensor, share: Tensor, labelled: Tensor) -> Tensor:
     return focal / labelled.sum().clamp(min=1e-6) + 1 - dice
 
 
-def train_head(shots: Sequence[Shot], reference: Reference, seed: int) -> Tensors:
+def train_head(samples: Sequence[TrainingSample], reference: Reference, seed: int) -> Tensors:
     """First on single patches, and only then on whole pictures with their context.
 
     Trained on a few dozen pictures from the start, the wide branches learn those pictures.
     """
-    tokens = torch.cat([shot.tokens for shot in shots])
-    share = torch.cat([shot.share for shot in shots])
-    labelled = torch.cat([shot.labelled for shot in shots])
+    tokens = torch.cat([sample.tokens for sample in samples])
+    share = torch.cat([sample.share for sample in samples])
+    labelled = torch.cat([sample.labelled for sample in samples])
 
     def patch_loss() -> Tensor:
         batch = torch.randint(len(tokens), (_PATCHES_A_STEP,))
@@ -102,11 +102,15 @@ def train_head(shots: Sequence[Shot], reference: Reference, seed: int) -> Tensor
         return focal_and_dice(logits, share[batch], labelled[batch])
 
     def picture_loss() -> Tensor:
-        batch = [shots[index] for index in torch.randperm(len(shots))[:_PICTURES_A_STEP].tolist()]
+        batch = [
+            samples[index] for index in torch.randperm(len(samples))[:_PICTURES_A_STEP].tolist()
+        ]
         return focal_and_dice(
-            torch.cat([head(shot.tokens, shot.grid) for shot in batch]),  # grids differ in shape
-            torch.cat([shot.share for shot in batch]),
-            torch.cat([shot.labelled for shot in batch]),
+            torch.cat(
+                [head(sample.tokens, sample.grid) for sample in batch]
+            ),  # grids differ in shape
+            torch.cat([sample.share for sample in batch]),
+            torch.cat([sample.labelled for sample in batch]),
         )
 
     with torch.random.fork_rng(devices=[]):

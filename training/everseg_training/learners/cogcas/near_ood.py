@@ -10,7 +10,7 @@ from PIL import Image
 from everseg_cascade.arrays import Bools, Bytes
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, naming
-from everseg_training.training_set import Example, Target
+from everseg_training.training_set import Positive, Target
 
 _MARGIN = 0.03
 """Kept clear around the class, as a share of the picture's longer side."""
@@ -26,7 +26,7 @@ class Picture:
 
 
 def near_ood(
-    example: Example, geometry: Geometry, patches: int, rng: np.random.Generator, *, control: bool
+    example: Positive, geometry: Geometry, patches: int, rng: np.random.Generator, *, control: bool
 ) -> Iterator[Picture]:
     """The image with the class filled over, and a crop that misses it, if it leaves room for them.
 

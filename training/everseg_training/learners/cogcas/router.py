@@ -10,7 +10,7 @@ from torch.nn import functional
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.classes.routers.linear import POOLED_PATCHES
 from everseg_cascade.classes.tensors import Tensors
-from everseg_training.learners.cogcas.shots import Shot
+from everseg_training.learners.cogcas.samples import TrainingSample
 
 _ROUNDS = 2
 _DECAY = 1e-3
@@ -22,33 +22,43 @@ _PRIOR_AGAINST_PHOTOS = 0.3
 _PRIOR_AGAINST_MADE = 0.1
 
 
-def train_router(positives: Sequence[Shot], negatives: Sequence[Shot]) -> Tensors:
+def train_router(
+    positives: Sequence[TrainingSample], negatives: Sequence[TrainingSample]
+) -> Tensors:
     weight, bias = _train(positives, negatives)
     return {"router.weight": weight.numpy(), "router.bias": bias.numpy()}
 
 
 def cross_validate(
-    photos: Sequence[Shot], positives: Sequence[Shot], negatives: Sequence[Shot]
+    photos: Sequence[TrainingSample],
+    positives: Sequence[TrainingSample],
+    negatives: Sequence[TrainingSample],
 ) -> Quality:
     """Scored on real photos only. `photos` are those among `positives`."""
     folds = min(_FOLDS, len(photos))
     if folds < 2:
         return Quality()
-    others = [shot for shot in negatives if shot.source is None]
+    others = [sample for sample in negatives if sample.source is None]
     hits, alarms = [], []
     for fold in range(folds):
         present, absent = photos[fold::folds], others[fold::folds]
-        sources = {shot.source for shot in present}
+        sources = {sample.source for sample in present}
         weight, bias = _train(
-            [shot for shot in positives if shot.source not in sources],
-            [shot for shot in negatives if shot.source not in sources and shot not in absent],
+            [sample for sample in positives if sample.source not in sources],
+            [
+                sample
+                for sample in negatives
+                if sample.source not in sources and sample not in absent
+            ],
         )
-        hits += [bool(_pooled(shot, weight) @ weight + bias > 0) for shot in present]
-        alarms += [bool(_pooled(shot, weight) @ weight + bias > 0) for shot in absent]
+        hits += [bool(_pooled(sample, weight) @ weight + bias > 0) for sample in present]
+        alarms += [bool(_pooled(sample, weight) @ weight + bias > 0) for sample in absent]
     return Quality(recall=fmean(hits), false_alarms=fmean(alarms) if alarms else None)
 
 
-def _train(positives: Sequence[Shot], negatives: Sequence[Shot]) -> tuple[Tensor, Tensor]:
+def _train(
+    positives: Sequence[TrainingSample], negatives: Sequence[TrainingSample]
+) -> tuple[Tensor, Tensor]:
     """Which patches are best depends on the weights, so choosing and fitting take turns."""
     priors = [_PRIOR_AGAINST_PHOTOS if s.source is None else _PRIOR_AGAINST_MADE for s in negatives]
     prior = fmean(priors or [1])
@@ -58,13 +68,13 @@ def _train(positives: Sequence[Shot], negatives: Sequence[Shot]) -> tuple[Tensor
     inside = torch.stack([(s.share * s.labelled) @ s.whitened.float() for s in positives])
     weight, bias = functional.normalize(inside).mean(0), torch.zeros(1)
     for _ in range(_ROUNDS):
-        pooled = torch.stack([_pooled(shot, weight) for shot in (*positives, *negatives)])
+        pooled = torch.stack([_pooled(sample, weight) for sample in (*positives, *negatives)])
         weight, bias = _fit(pooled, is_positive.float(), shares)
     return weight, bias
 
 
-def _pooled(shot: Shot, weight: Tensor) -> Tensor:
-    patches = shot.whitened.float()
+def _pooled(sample: TrainingSample, weight: Tensor) -> Tensor:
+    patches = sample.whitened.float()
     return patches[(patches @ weight).topk(min(POOLED_PATCHES, len(patches))).indices].mean(0)
 
 

@@ -2,37 +2,46 @@
 
 from everseg_cascade.classes.card import Card, Quality
 from everseg_cascade.networks.engine import Engine
+from everseg_training.learners.default.augmentation import Augmenter
+from everseg_training.learners.default.cross_validation import (
+    THRESHOLD,
+    CrossValidator,
+    iou,
+    recall,
+)
 from everseg_training.learners.default.fitting import fit_models
-from everseg_training.learners.default.shots import Camera
-from everseg_training.learners.default.validation import THRESHOLD, Examiner, iou, recall
-from everseg_training.training_set import Learned, Lesson
+from everseg_training.training_set import Learned, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
 """With more photos, a class that does this well on held-out ones gains nothing from close-ups."""
 
 
-def learn(lesson: Lesson, engine: Engine) -> Learned:
-    reference, camera = engine.reference, Camera(lesson, engine)
-    photos, negatives, crops = camera.positives(), camera.negatives(), camera.empty_crops()
-    shots, few = photos + crops + camera.variations(), len(photos) < _FEW_PHOTOS
+def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+    reference, augmenter = engine.reference, Augmenter(training_set, engine)
+    photos, negatives, crops = augmenter.positives(), augmenter.negatives(), augmenter.empty_crops()
+    samples, few = photos + crops + augmenter.variations(), len(photos) < _FEW_PHOTOS
     if few:
-        shots += camera.close_ups()
-    examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
-    trials = examiner.trials(photos)
-    if not few and (iou(trials) or 0) < _GOOD_IOU:
-        shots += camera.close_ups()
-        examiner = Examiner(fit_models(shots, negatives, reference, lesson.seed), reference)
-        trials = examiner.trials(photos)
+        samples += augmenter.close_ups()
+    validator = CrossValidator(
+        fit_models(samples, negatives, reference, training_set.seed), reference
+    )
+    predictions = validator.predictions(photos)
+    if not few and (iou(predictions) or 0) < _GOOD_IOU:
+        samples += augmenter.close_ups()
+        validator = CrossValidator(
+            fit_models(samples, negatives, reference, training_set.seed), reference
+        )
+        predictions = validator.predictions(photos)
 
-    on_negatives = examiner.outputs(negatives)
-    calibration = examiner.calibrate(
-        [trial.output for trial in trials],
+    on_negatives = validator.outputs(negatives)
+    calibration = validator.calibrate(
+        [prediction.output for prediction in predictions],
         list(on_negatives.values()),
-        list(examiner.outputs(crops).values()),
+        list(validator.outputs(crops).values()),
     )
     card = Card(
-        name=lesson.name,
+        name=training_set.name,
         router_kind="template",
         head_kind="ridge",
         backbone=engine.identity,
@@ -42,17 +51,25 @@ def learn(lesson: Lesson, engine: Engine) -> Learned:
         images=len(photos),
         negatives=len(negatives),
         pixels=sum(photo.pixels for photo in photos),
-        settings={"patches": lesson.patches, "views": len(shots), "ridge": examiner.models.ridge},
+        settings={
+            "patches": training_set.patches,
+            "views": len(samples),
+            "ridge": validator.models.ridge,
+        },
         quality=Quality(
-            iou=iou(trials),
-            recall=recall(trials, calibration),
-            false_alarms=examiner.false_alarms(on_negatives, calibration),
+            iou=iou(predictions),
+            recall=recall(predictions, calibration),
+            false_alarms=validator.false_alarms(on_negatives, calibration),
         ),
     )
-    model = examiner.models.whole
+    model = validator.models.whole
     tensors = {
         "router.template": model.router.template,
         **model.head.tensors(),
         **model.sketch.tensors(),
     }
-    return Learned(card, tensors, {trial.shot.image: iou([trial]) or 0 for trial in trials})
+    return Learned(
+        card,
+        tensors,
+        {prediction.sample.image: iou([prediction]) or 0 for prediction in predictions},
+    )

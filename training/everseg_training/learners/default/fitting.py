@@ -1,4 +1,4 @@
-"""From shots to a router, a head and a sketch: from all of them, and without each fold."""
+"""From samples to a router, a head and a sketch: from all of them, and without each fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from everseg_cascade.arrays import Floats, Ints, unit
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.routers.template import TemplateRouter
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.regression import Moments
-from everseg_training.learners.default.shots import Shot
 
 _ROWS = 16_384
 _ROWS_A_PHOTO = 128
@@ -32,7 +32,7 @@ _SKETCH_BYTES = 900_000
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ClassModel:
     router: TemplateRouter
     head: RidgeHead
     sketch: Sketch
@@ -41,9 +41,9 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Models:
-    whole: Model
-    without: dict[int, Model]
+class FoldModels:
+    whole: ClassModel
+    without: dict[int, ClassModel]
     """By the fold that was held out. Empty for a single photo."""
     ridge: float
 
@@ -63,23 +63,26 @@ class _Patches:
 
 
 def fit_models(
-    shots: Sequence[Shot], negatives: Sequence[Shot], reference: Reference, seed: int
-) -> Models:
+    samples: Sequence[TrainingSample],
+    negatives: Sequence[TrainingSample],
+    reference: Reference,
+    seed: int,
+) -> FoldModels:
     """Negative photos teach the router and the sketch. They would make the head timid."""
     rng = np.random.default_rng(seed)
-    patches, moments = _sample(shots, reference, rng)
+    patches, moments = _sample(samples, reference, rng)
     total = sum(moments.values(), start=Moments(np.zeros((), np.float32)))
-    folds = sorted({shot.fold for shot in shots if shot.share.any()})
+    folds = sorted({sample.fold for sample in samples if sample.share.any()})
     folds = folds if len(folds) > 1 else []
     solutions = {r: {f: (total - moments[f]).solve(r) for f in folds} for r in _HEAD_RIDGES}
     ridge = min(_HEAD_RIDGES, key=lambda r: sum(moments[f].error(solutions[r][f]) for f in folds))
     width = len(reference.mean)
-    centres = [_centre(shot, reference) for shot in shots]
+    centres = [_centre(sample, reference) for sample in samples]
     hard = _hard_patches(negatives, unit(np.sum(centres, 0)), reference)
 
-    def model(fold: int | None, seen: Moments, solution: Floats) -> Model:
+    def model(fold: int | None, seen: Moments, solution: Floats) -> ClassModel:
         template = unit(
-            np.sum([c for c, s in zip(centres, shots, strict=True) if s.fold != fold], 0)
+            np.sum([c for c, s in zip(centres, samples, strict=True) if s.fold != fold], 0)
         )
         against, own = hard.outside_fold(fold), seen.first(width)
         router = _router(own, template, against, reference)
@@ -89,66 +92,72 @@ def fit_models(
             solution[-1:],
         )
         sketch = _sketch(patches.outside_fold(fold), against, rng)
-        return Model(router, head, sketch, float(router.template @ own.positive_mean()))
+        return ClassModel(router, head, sketch, float(router.template @ own.positive_mean()))
 
     without = {f: model(f, total - moments[f], solutions[ridge][f]) for f in folds}
-    return Models(model(None, total, total.solve(ridge)), without, ridge)
+    return FoldModels(model(None, total, total.solve(ridge)), without, ridge)
 
 
 def _sample(
-    shots: Sequence[Shot], reference: Reference, rng: np.random.Generator
+    samples: Sequence[TrainingSample], reference: Reference, rng: np.random.Generator
 ) -> tuple[_Patches, dict[int, Moments]]:
-    """Patches of all the shots, and by fold the moments of the head's inputs there."""
-    weights = _weights(shots)
-    rate = max(_ROWS, _ROWS_A_PHOTO * len(shots)) / sum(weight.sum() for weight in weights)
+    """Patches of all the samples, and by fold the moments of the head's inputs there."""
+    weights = _weights(samples)
+    rate = max(_ROWS, _ROWS_A_PHOTO * len(samples)) / sum(weight.sum() for weight in weights)
     parts, moments = [], {}
-    for fold in sorted({shot.fold for shot in shots}):
+    for fold in sorted({sample.fold for sample in samples}):
         rows = []
-        for shot, weight in zip(shots, weights, strict=True):
-            if shot.fold != fold:
+        for sample, weight in zip(samples, weights, strict=True):
+            if sample.fold != fold:
                 continue
             # A patch sure to be drawn keeps its weight; the rest stand for those passed over.
             drawn = np.flatnonzero(rng.random(len(weight)) < rate * weight)
-            view = View(shot.features, reference)
-            forms = [view.whitened, view.blur(view.whitened), _TEXTURE_SCALE * view.texture]
-            labels = shot.share[drawn], np.maximum(rate * weight[drawn], 1)
+            features = Features(sample.raw, reference)
+            forms = [
+                features.whitened,
+                features.blur(features.whitened),
+                _TEXTURE_SCALE * features.texture,
+            ]
+            labels = sample.share[drawn], np.maximum(rate * weight[drawn], 1)
             rows.append((np.hstack([form[drawn] for form in forms]), *labels))
-            parts.append((view.tokens[drawn], *labels, np.full(len(drawn), fold)))
+            parts.append((features.tokens[drawn], *labels, np.full(len(drawn), fold)))
         moments[fold] = Moments.of(*map(np.concatenate, zip(*rows, strict=True)))
     return _Patches(*map(np.concatenate, zip(*parts, strict=True))), moments
 
 
-def _weights(shots: Sequence[Shot]) -> list[Floats]:
-    """(patches,) a shot. A rare class, and a small instance, count for more than their area."""
-    areas = np.array([shot.share.sum() for shot in shots])
+def _weights(samples: Sequence[TrainingSample]) -> list[Floats]:
+    """(patches,) a sample. A rare class, and a small instance, count for more than their area."""
+    areas = np.array([sample.share.sum() for sample in samples])
     boosts = (areas + 4) ** -0.4
     boosts *= areas.sum() / (boosts @ areas)
-    prior = np.clip(areas.sum() / sum(len(shot.share) for shot in shots), 1e-6, 0.99)
+    prior = np.clip(areas.sum() / sum(len(sample.share) for sample in samples), 1e-6, 0.99)
     inside, outside = (boosts / np.sqrt(prior)).tolist(), float(1 / np.sqrt(1 - prior))
     return [
-        shot.labelled * (boost * shot.share + outside * (1 - shot.share))
-        for shot, boost in zip(shots, inside, strict=True)
+        sample.labelled * (boost * sample.share + outside * (1 - sample.share))
+        for sample, boost in zip(samples, inside, strict=True)
     ]
 
 
-def _centre(shot: Shot, reference: Reference) -> Floats:
+def _centre(sample: TrainingSample, reference: Reference) -> Floats:
     """(width,): the direction of the class's whitened patches; zero where it has none."""
-    on = np.flatnonzero(shot.share)
-    tokens = shot.features.patches.reshape(len(shot.share), -1)[on].astype(np.float32)
-    return unit((shot.share * shot.labelled)[on] @ reference.whiten(tokens))
+    on = np.flatnonzero(sample.share)
+    tokens = sample.raw.patches.reshape(len(sample.share), -1)[on].astype(np.float32)
+    return unit((sample.share * sample.labelled)[on] @ reference.whiten(tokens))
 
 
-def _hard_patches(negatives: Sequence[Shot], template: Floats, reference: Reference) -> _Patches:
+def _hard_patches(
+    negatives: Sequence[TrainingSample], template: Floats, reference: Reference
+) -> _Patches:
     """Those most like the class. A photo of something very like it gives more than its share."""
     tokens, folds = [np.zeros((0, len(template)), np.float32)], []
     likeness: list[float] = []
-    for shot in negatives:
-        view = View(shot.features, reference)
-        cosines = view.whitened @ template
+    for sample in negatives:
+        features = Features(sample.raw, reference)
+        cosines = features.whitened @ template
         best = np.argsort(cosines)[-3 * _HARD_PATCHES :]
-        tokens.append(view.tokens[best])
+        tokens.append(features.tokens[best])
         likeness += cosines[best].tolist()
-        folds += [shot.fold] * len(best)
+        folds += [sample.fold] * len(best)
     kept = np.argsort(-np.array(likeness))[: _HARD_PATCHES * len(negatives)]
     nothing = np.zeros(len(kept), np.float32)
     return _Patches(np.concatenate(tokens)[kept], nothing, nothing + 1, np.array(folds, int)[kept])

@@ -8,8 +8,8 @@ import torch
 
 from everseg_cascade.arrays import Floats, unit
 from everseg_cascade.networks.reference import Reference
-from everseg_training.learners.kbk.examples import ABSENT, PRESENT, Examples
 from everseg_training.learners.kbk.network import QUERY_GAIN, Tagger
+from everseg_training.learners.kbk.tokens import ABSENT, PRESENT, TaggedTokens
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.fitting import discount_of, locate
 
@@ -22,7 +22,9 @@ _CENTRE = 0.6
 
 
 @torch.no_grad()
-def imprint(tagger: Tagger, new: Examples, reference: Reference, rng: np.random.Generator) -> None:
+def imprint(
+    tagger: Tagger, new: TaggedTokens, reference: Reference, rng: np.random.Generator
+) -> None:
     """Set the new classes' embeddings, classifiers and biases from `new`, labelled for them."""
     width, discount = tagger.shared.width, discount_of(reference)
     first = len(tagger.old["biases"])

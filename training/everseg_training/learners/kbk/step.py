@@ -11,13 +11,6 @@ from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkFile
 from everseg_cascade.classes.taggers.kbk.network import HEADS, KbkNetwork
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.engine import Engine
-from everseg_training.learners.kbk.examples import (
-    PRESENT,
-    UNLABELLED,
-    Examples,
-    keep_for_replay,
-    with_replay,
-)
 from everseg_training.learners.kbk.imprint import imprint
 from everseg_training.learners.kbk.losses import (
     BETA,
@@ -28,13 +21,20 @@ from everseg_training.learners.kbk.losses import (
 from everseg_training.learners.kbk.network import ROWS, Shared, Tagger
 from everseg_training.learners.kbk.recall import measured, recall, refreshed
 from everseg_training.learners.kbk.settings import KbkSettings
+from everseg_training.learners.kbk.tokens import (
+    PRESENT,
+    UNLABELLED,
+    TaggedTokens,
+    keep_for_replay,
+    with_replay,
+)
 from everseg_training.progress import track
 
 
 def learn_step(
     previous: KbkFile | None,
     names: Sequence[str],
-    new: Examples,
+    new: TaggedTokens,
     settings: KbkSettings,
     engine: Engine,
 ) -> KbkFile:
@@ -68,7 +68,7 @@ def check_continues(previous: KbkFile, settings: KbkSettings) -> None:
         raise ParameterError(f"the KBK tagger was begun {had} HFP, and a later step must be too")
 
 
-def _targets(examples: Examples, recaller: KbkFile | None) -> Bools:
+def _targets(examples: TaggedTokens, recaller: KbkFile | None) -> Bools:
     """The given labels, and for old classes without one, what `recaller` is sure of."""
     truth: Bools = examples.labels == PRESENT
     if recaller is not None and (old := recaller.card.classes):
@@ -91,7 +91,7 @@ def _build(previous: KbkFile | None, count: int, settings: KbkSettings, engine: 
 
 def _train(
     tagger: Tagger,
-    examples: Examples,
+    examples: TaggedTokens,
     truth: Bools,
     old_steps: Sequence[int],
     settings: KbkSettings,

@@ -17,20 +17,20 @@ from everseg_registry.draft import Draft
 from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.loader import KBK_ARTIFACT, read_kbk
 from everseg_training.features import cached_engine
-from everseg_training.learners.kbk.examples import (
-    ABSENT,
-    PRESENT,
-    Examples,
-    Labels,
-    labels_of,
-    read_tokens,
-)
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import check_continues, learn_step
+from everseg_training.learners.kbk.tokens import (
+    ABSENT,
+    PRESENT,
+    Labels,
+    TaggedTokens,
+    labels_of,
+    read_tokens,
+)
 from everseg_training.networks.prepare import prepare_backbone
 from everseg_training.pipeline import Destination
-from everseg_training.training_set import Recipe, lesson_for
+from everseg_training.training_set import Recipe, training_set_for
 
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 
@@ -53,7 +53,7 @@ def teach_kbk(
     paths, labels = _labelled(dataset, names, recipe)
     backbone = prepare_backbone() if live is None else registry.backbone(live)
     engine = cached_engine(backbone, hardware)
-    examples = Examples(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
+    examples = TaggedTokens(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
     tagger = learn_step(previous, names, examples, settings, engine)
     data = tagger.to_bytes()
 
@@ -88,16 +88,16 @@ def teach_kbk(
 
 
 def _labelled(dataset: Dataset, names: Sequence[str], recipe: Recipe) -> tuple[list[Path], Labels]:
-    """The images of all the classes' lessons, each labelled for all the classes."""
+    """The images of all the classes' training sets, each labelled for all the classes."""
     chosen: set[Path] = set()
     for name in names:
-        lesson = lesson_for(name, dataset, recipe)
-        if not lesson.negatives:
+        training_set = training_set_for(name, dataset, recipe)
+        if not training_set.negatives:
             raise ParameterError(
                 f"KBK needs images without {name!r}: give some with --negatives DIR, "
                 "or use the default method, which needs none"
             )
-        chosen.update(lesson.negatives, (example.image for example in lesson.positives))
+        chosen.update(training_set.negatives, (example.image for example in training_set.positives))
     outside = (Sample(path, frozenset()) for path in recipe.negatives)
     samples = [sample for sample in (*dataset.samples, *outside) if sample.image in chosen]
     return [sample.image for sample in samples], labels_of(samples, names)

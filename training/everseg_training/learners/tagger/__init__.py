@@ -11,7 +11,7 @@ from everseg_cascade.classes.routers.tag import TagRouter, top_count
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.networks.engine import Engine
-from everseg_training.features import look_at_files
+from everseg_training.features import encode_files
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.calibration import (
     calibrate,
@@ -24,7 +24,7 @@ from everseg_training.learners.tagger.fitting import (
     held_out_outputs,
     locate,
 )
-from everseg_training.training_set import Learned, Lesson
+from everseg_training.training_set import Learned, TrainingSet
 
 MAX_POSITIVES = 300
 MAX_NEGATIVES = 900
@@ -38,10 +38,10 @@ _SKETCH_IMAGES = 32
 _SKETCH_PATCHES = 256
 
 
-def learn(lesson: Lesson, engine: Engine) -> Learned:
-    positives = [example.image for example in lesson.positives[:MAX_POSITIVES]]
-    negatives = list(lesson.negatives[:MAX_NEGATIVES])
-    bags = _read(positives, negatives, lesson, engine)
+def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+    positives = [example.image for example in training_set.positives[:MAX_POSITIVES]]
+    negatives = list(training_set.negatives[:MAX_NEGATIVES])
+    bags = _read(positives, negatives, training_set, engine)
     truth = np.arange(len(bags)) < len(positives)
     discount = discount_of(engine.reference)
     router = fit_router(bags, truth, discount)
@@ -55,7 +55,7 @@ def learn(lesson: Lesson, engine: Engine) -> Learned:
         calibration = calibrate_unseen(float(bags.outputs(router)[0]), ordinary)
         quality, fits = Quality(), {}
     card = Card(
-        name=lesson.name,
+        name=training_set.name,
         router_kind="tag",
         head_kind=None,
         backbone=engine.identity,
@@ -64,21 +64,21 @@ def learn(lesson: Lesson, engine: Engine) -> Learned:
         threshold=_THRESHOLD,
         images=len(positives),
         negatives=len(negatives),
-        settings={"method": "default", "patches": lesson.patches, "seed": lesson.seed},
+        settings={"method": "default", "patches": training_set.patches, "seed": training_set.seed},
         quality=quality,
     )
-    sketch = _sketch(positives[:_SKETCH_IMAGES], router, lesson, engine)
+    sketch = _sketch(positives[:_SKETCH_IMAGES], router, training_set, engine)
     return Learned(card, {**router.tensors(), **sketch.tensors()}, fits)
 
 
 def _read(
-    positives: Sequence[Path], negatives: Sequence[Path], lesson: Lesson, engine: Engine
+    positives: Sequence[Path], negatives: Sequence[Path], training_set: TrainingSet, engine: Engine
 ) -> Bags:
     """Positives, then negatives, each cut down to the patches most like the class."""
 
     def bags_of(paths: Sequence[Path]) -> Iterator[Bags]:
-        for view in look_at_files(engine, paths, lesson.patches, lesson.name):
-            yield Bags.of(view, min(lesson.patches, DEFAULT_PATCHES))
+        for features in encode_files(engine, paths, training_set.patches, training_set.name):
+            yield Bags.of(features, min(training_set.patches, DEFAULT_PATCHES))
 
     scouts = Bags.joined(bags_of([*positives[:_SCOUTS], *negatives[:_SCOUTS]]))
     truth = np.arange(len(scouts)) < len(positives[:_SCOUTS])
@@ -107,12 +107,14 @@ def _fits(outputs: Floats, truth: Bools, ordinary: float) -> list[float]:
     return [min(max((output - low) / span, 0), 1) for output in outputs[truth].tolist()]
 
 
-def _sketch(paths: Sequence[Path], router: TagRouter, lesson: Lesson, engine: Engine) -> Sketch:
+def _sketch(
+    paths: Sequence[Path], router: TagRouter, training_set: TrainingSet, engine: Engine
+) -> Sketch:
     """With no masks, inside is where the router votes, and outside is the half it likes least."""
     inside, outside = [], []
-    for view in look_at_files(engine, paths, lesson.patches, lesson.name):
-        order = np.argsort(router.evidence(view))
-        inside.append(view.tokens[order[-top_count(len(order)) :]])
-        outside.append(view.tokens[order[: len(order) // 2]])
-    rng = np.random.default_rng(lesson.seed)
+    for features in encode_files(engine, paths, training_set.patches, training_set.name):
+        order = np.argsort(router.evidence(features))
+        inside.append(features.tokens[order[-top_count(len(order)) :]])
+        outside.append(features.tokens[order[: len(order) // 2]])
+    rng = np.random.default_rng(training_set.seed)
     return Sketch(*(rng.permutation(np.vstack(p))[:_SKETCH_PATCHES] for p in (inside, outside)))

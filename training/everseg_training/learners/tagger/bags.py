@@ -8,7 +8,7 @@ import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats, Ints, top_mean
 from everseg_cascade.classes.routers.tag import TagRouter, top_count, whitened_summary
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +21,12 @@ class Bags:
     """How many of an image's patches the router averages."""
 
     @classmethod
-    def of(cls, view: View, size: int) -> Self:
+    def of(cls, features: Features, size: int) -> Self:
         """One image, with `size` patches spread evenly over it, so that any two bags stack."""
-        spread = np.linspace(0, len(view.whitened) - 1, size).round().astype(int)
-        return cls(view.whitened[spread][None], whitened_summary(view)[None], top_count(size))
+        spread = np.linspace(0, len(features.whitened) - 1, size).round().astype(int)
+        return cls(
+            features.whitened[spread][None], whitened_summary(features)[None], top_count(size)
+        )
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:

@@ -8,7 +8,8 @@ import safetensors.numpy
 from pydantic import Field
 from safetensors import SafetensorError
 
-from everseg_cascade.classes.card import Frozen, Name, Share
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Name, Share
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.errors import ConflictError, UnreadableError
 
@@ -17,7 +18,7 @@ KBK_FORMAT = 1
 _CARD_KEY = "everseg-kbk"
 
 
-class KbkClass(Frozen):
+class KbkClass(ImmutableModel):
     name: Name
     step: int
     """The version that brought it."""
@@ -26,7 +27,7 @@ class KbkClass(Frozen):
     """With the above, what a later step asks of this tagger to take the class as present."""
 
 
-class KbkCard(Frozen):
+class KbkCard(ImmutableModel):
     format: int = KBK_FORMAT
     version: int = Field(ge=1)
     """How many steps it has learned."""

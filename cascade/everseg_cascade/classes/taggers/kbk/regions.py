@@ -6,7 +6,7 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats, softmax, unit
 from everseg_cascade.classes.routers.tag import whitened_summary
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 
 REGIONS = 12
 
@@ -22,14 +22,14 @@ class Regions:
     """(patches, REGIONS): each patch's share in each region."""
 
 
-def pool_regions(view: View) -> Regions:
+def pool_regions(features: Features) -> Regions:
     """Soft k-means from horizontal bands. Unlike a coarse grid's cells, it keeps small things."""
-    patches = view.whitened
+    patches = features.whitened
     bands = np.arange(len(patches)) * REGIONS // len(patches)
     membership = np.eye(REGIONS, dtype=np.float32)[bands]
     for _ in range(_ROUNDS):
         membership = softmax(_SHARPNESS * (patches @ unit(membership.T @ patches).T))
-    middle = view.features.middle.reshape(len(patches), -1).astype(np.float32)
-    deep = np.vstack([membership.T @ patches, whitened_summary(view)])
+    middle = features.raw.middle.reshape(len(patches), -1).astype(np.float32)
+    deep = np.vstack([membership.T @ patches, whitened_summary(features)])
     shallow = np.vstack([membership.T @ middle, middle.mean(0)])
     return Regions(np.hstack([unit(deep), unit(shallow)]), membership)

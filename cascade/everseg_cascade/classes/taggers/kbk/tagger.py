@@ -8,7 +8,7 @@ from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.classes.taggers.kbk.regions import REGIONS, pool_regions
 from everseg_cascade.classes.taggers.tagging import explained, listed, spellings
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_cascade.options import TagOptions
 from everseg_cascade.results import Tag
 
@@ -29,8 +29,8 @@ class KbkTagger:
     def named(self, classes: Sequence[str]) -> set[str]:
         return spellings(classes, self._names, "the KBK tagger")
 
-    def tags(self, view: View, named: set[str], options: TagOptions) -> list[Tag]:
-        regions = pool_regions(view)
+    def tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
+        regions = pool_regions(features)
         prediction = self._network.predict(regions.tokens[None])
         [probabilities], [attention] = prediction.probabilities, prediction.attention
         level = THRESHOLD if options.threshold is None else options.threshold
@@ -46,4 +46,4 @@ class KbkTagger:
             heat: Floats = looked / max(looked.max(), 1e-30) * probabilities[row]
             return heat
 
-        return explained(listed(tags, named, options.top_k), heat_of, view, options)
+        return explained(listed(tags, named, options.top_k), heat_of, features, options)

@@ -15,7 +15,7 @@ from everseg_registry.registry import Registry
 
 
 @dataclass(frozen=True)
-class Job:
+class BulkSettings:
     registry: str
     release: int
     options: SegmentOptions
@@ -25,15 +25,15 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Task:
+class BulkTask:
     source: Source
     known: str | None = None
     """The answer of an earlier run, if it still holds."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    task: Task
+class BulkResult:
+    task: BulkTask
     answer: str = ""
     """As /v1/segment sends it."""
     pictures: Mapping[str, bytes] = field(default_factory=dict)
@@ -41,29 +41,29 @@ class Outcome:
 
 
 class Segmenter:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: BulkSettings) -> None:
         self._job = job
         registry = Registry.open(job.registry)
         release = registry.release(job.release)
         engine = Engine.open(registry.backbone(release), job.hardware)
         self._cascade = Loader(registry, engine).load(release)
 
-    def answer(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+    def answer(self, tasks: Iterable[BulkTask]) -> Iterator[BulkResult]:
         """One outcome a task, in order."""
         return map_ahead(self._answer, tasks, self._cascade.engine.runtime.concurrency)
 
-    def _answer(self, task: Task) -> Outcome:
+    def _answer(self, task: BulkTask) -> BulkResult:
         if task.known is not None:
-            return Outcome(task, task.known)
+            return BulkResult(task, task.known)
         try:
             photo = task.source.photo()
-            view = self._cascade.engine.look(photo, self._job.options.patches)
+            features = self._cascade.engine.encode(photo, self._job.options.patches)
         except Error as error:
-            return Outcome(task, error=error)
+            return BulkResult(task, error=error)
         # From here on an error is not this image's fault, and would come again with the next.
-        answer = self._cascade.segment(photo, self._job.options, view)
+        answer = self._cascade.segment(photo, self._job.options, features)
         pictures = {
             ending: png(self._cascade.label_image(answer, layer) if layer else answer.overlay())
             for ending, layer in self._job.pictures.items()
         }
-        return Outcome(task, answer.model_dump_json(), pictures)
+        return BulkResult(task, answer.model_dump_json(), pictures)

@@ -12,7 +12,7 @@ from everseg_cascade.classes.taggers.kbk.regions import pool_regions
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Sample
-from everseg_training.features import look_at_files
+from everseg_training.features import encode_files
 
 ABSENT, PRESENT, UNLABELLED = 0, 1, -1
 
@@ -21,7 +21,7 @@ Labels = NDArray[np.int8]
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TaggedTokens:
     tokens: Floats
     """(images, tokens, width + middle width)"""
     labels: Labels
@@ -29,8 +29,8 @@ class Examples:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __getitem__(self, images: Ints) -> "Examples":
-        return Examples(self.tokens[images], self.labels[images])
+    def __getitem__(self, images: Ints) -> "TaggedTokens":
+        return TaggedTokens(self.tokens[images], self.labels[images])
 
     def replay_tensors(self) -> Tensors:
         if not len(self):
@@ -48,27 +48,27 @@ def labels_of(samples: Sequence[Sample], names: Sequence[str]) -> Labels:
 
 
 def read_tokens(engine: Engine, paths: Sequence[Path], patches: int) -> Halves:
-    views = look_at_files(engine, paths, patches, "Features")
-    return np.stack([pool_regions(view).tokens.astype(np.float16) for view in views])
+    encoded = encode_files(engine, paths, patches, "Features")
+    return np.stack([pool_regions(features).tokens.astype(np.float16) for features in encoded])
 
 
-def with_replay(new: Examples, previous: Tensors, known: int) -> Examples:
+def with_replay(new: TaggedTokens, previous: Tensors, known: int) -> TaggedTokens:
     """The step's examples, then the replayed ones, labelled for the old classes and the new.
 
     As in the paper, a replayed image counts as lacking the new classes.
     """
     labels = np.pad(new.labels, ((0, 0), (known, 0)), constant_values=UNLABELLED)
     if "replay.tokens" not in previous:
-        return Examples(new.tokens, labels)
+        return TaggedTokens(new.tokens, labels)
     added = ((0, 0), (0, new.labels.shape[1]))
     replayed = np.pad(previous["replay.labels"], added, constant_values=ABSENT)
     tokens = np.concatenate([new.tokens, previous["replay.tokens"]], dtype=np.float32)
-    return Examples(tokens, np.concatenate([labels, replayed]))
+    return TaggedTokens(tokens, np.concatenate([labels, replayed]))
 
 
 def keep_for_replay(
-    examples: Examples, new: Examples, count: int, rng: np.random.Generator
-) -> Examples:
+    examples: TaggedTokens, new: TaggedTokens, count: int, rng: np.random.Generator
+) -> TaggedTokens:
     """Of `examples` from `with_replay`: `count` images of each new class, and all the replayed."""
     chosen = [rng.permutation(np.flatnonzero(column == PRESENT))[:count] for column in new.labels.T]
     return examples[np.unique(np.concatenate([*chosen, np.arange(len(new), len(examples))]))]

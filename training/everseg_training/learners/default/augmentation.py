@@ -1,4 +1,4 @@
-"""What the learner looks at: a lesson's photos, and the flips and crops that it makes of them."""
+"""Training samples: a class's photos, and flips and crops of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from PIL import Image, ImageOps
 
 from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.images.photo import Photo, Size, naming
-from everseg_cascade.networks.backbone import Features
+from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.parallel import map_ahead
-from everseg_training.features import look_at_file, look_at_image
+from everseg_training.features import encode_file, encode_image
 from everseg_training.progress import track
-from everseg_training.training_set import Example, Lesson, Target
+from everseg_training.training_set import Positive, Target, TrainingSet
 
 FOLDS = 4
 
@@ -37,13 +37,13 @@ Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class TrainingSample:
     """One picture through the backbone, with its labels."""
 
     image: Path
     fold: int
-    """Shared by all the shots of one photo, so that they are held out together."""
-    features: Features
+    """Shared by all the samples of one photo, so that they are held out together."""
+    raw: BackboneOutput
     share: Floats
     """(patches,): how much of each patch's labelled pixels the class covers."""
     labelled: Floats
@@ -51,72 +51,74 @@ class Shot:
     pixels: int = 0
 
 
-class Camera:
-    """Takes the shots of one lesson. Time and memory are bounded, however many photos it has."""
+class Augmenter:
+    """Makes one class's samples. Time and memory are bounded, however many photos it has."""
 
-    def __init__(self, lesson: Lesson, engine: Engine) -> None:
-        self._lesson, self._engine = lesson, engine
-        size = 2 * lesson.patches * (engine.network.width + engine.network.middle_width)
+    def __init__(self, training_set: TrainingSet, engine: Engine) -> None:
+        self._training_set, self._engine = training_set, engine
+        size = 2 * training_set.patches * (engine.network.width + engine.network.middle_width)
         self._room = max(_MEMORY // size, 2 * FOLDS)
-        self._examples = lesson.positives[: self._room]
+        self._examples = training_set.positives[: self._room]
 
-    def positives(self) -> list[Shot]:
+    def positives(self) -> list[TrainingSample]:
         return self._take(self._photo, range(len(self._examples)), "photos")
 
-    def negatives(self) -> list[Shot]:
+    def negatives(self) -> list[TrainingSample]:
         wanted = min(max(2 * len(self._examples), _MIN_NEGATIVES), self._room // 2)
-        count = min(wanted, len(self._lesson.negatives))
+        count = min(wanted, len(self._training_set.negatives))
         return self._take(self._negative, range(count), "negatives")
 
-    def empty_crops(self) -> list[Shot]:
+    def empty_crops(self) -> list[TrainingSample]:
         """Parts of the photos that miss the class: negatives from its own domain."""
         return self._take(self._empty_crop, range(_EMPTY_CROPS), "backgrounds")
 
-    def variations(self) -> list[Shot]:
+    def variations(self) -> list[TrainingSample]:
         """Mirror images, and small parts of the photos that hold some of the class."""
         flips = self._take(self._flip, range(min(len(self._examples), _FLIPS)), "flips")
         zooms = range(min(4 * len(self._examples), _ZOOMS))
         return flips + self._take(self._zoom, zooms, "parts")
 
-    def close_ups(self) -> list[Shot]:
+    def close_ups(self) -> list[TrainingSample]:
         """The class filling the frame, so that it is still known where there is little else."""
         turns = range(min(2 * len(self._examples), _CLOSE_UPS))
         return self._take(self._close_up, turns, "close-ups")
 
-    def _take(self, shoot: Callable[[int], Shot | None], turns: range, what: str) -> list[Shot]:
-        shots = map_ahead(shoot, turns, self._engine.runtime.concurrency)
+    def _take(
+        self, make: Callable[[int], TrainingSample | None], turns: range, what: str
+    ) -> list[TrainingSample]:
+        samples = map_ahead(make, turns, self._engine.runtime.concurrency)
         return [
-            shot
-            for shot in track(shots, f"{self._lesson.name}: {what}", len(turns))
-            if shot is not None
+            sample
+            for sample in track(samples, f"{self._training_set.name}: {what}", len(turns))
+            if sample is not None
         ]
 
-    def _photo(self, turn: int) -> Shot:
+    def _photo(self, turn: int) -> TrainingSample:
         example, target = self._labelled(turn)
-        _, view = look_at_file(self._engine, example.image, self._lesson.patches)
-        share, labelled = target.on_grid(view.grid)
+        _, features = encode_file(self._engine, example.image, self._training_set.patches)
+        share, labelled = target.on_grid(features.grid)
         pixels = int(target.mask.sum())
-        return Shot(example.image, turn % FOLDS, view.features, share, labelled, pixels)
+        return TrainingSample(example.image, turn % FOLDS, features.raw, share, labelled, pixels)
 
-    def _negative(self, turn: int) -> Shot:
-        path = self._lesson.negatives[turn]
-        _, view = look_at_file(self._engine, path, self._lesson.patches)
-        nothing = np.zeros(view.grid[0] * view.grid[1], np.float32)
-        return Shot(path, turn % FOLDS, view.features, nothing, nothing + 1)
+    def _negative(self, turn: int) -> TrainingSample:
+        path = self._training_set.negatives[turn]
+        _, features = encode_file(self._engine, path, self._training_set.patches)
+        nothing = np.zeros(features.grid[0] * features.grid[1], np.float32)
+        return TrainingSample(path, turn % FOLDS, features.raw, nothing, nothing + 1)
 
-    def _flip(self, turn: int) -> Shot:
-        return self._crop(turn, self._labelled(turn)[1], (0, 0, 1, 1), self._lesson.patches)
+    def _flip(self, turn: int) -> TrainingSample:
+        return self._crop(turn, self._labelled(turn)[1], (0, 0, 1, 1), self._training_set.patches)
 
-    def _zoom(self, turn: int) -> Shot:
+    def _zoom(self, turn: int) -> TrainingSample:
         target, rng = self._labelled(turn)[1], self._rng(turn)
         rows, columns = np.nonzero(_coarse(target.mask))
         cell = rng.integers(len(rows))
         spot = (np.array([columns[cell], rows[cell]]) + 0.5) / _CELLS
         left, top = np.clip(spot - _ZOOM * rng.uniform(0.2, 0.8, 2), 0, 1 - _ZOOM).tolist()
         box = (left, top, left + _ZOOM, top + _ZOOM)
-        return self._crop(turn, target, box, self._lesson.patches // _CROP_DETAIL)
+        return self._crop(turn, target, box, self._training_set.patches // _CROP_DETAIL)
 
-    def _close_up(self, turn: int) -> Shot:
+    def _close_up(self, turn: int) -> TrainingSample:
         target, rng = self._labelled(turn)[1], self._rng(turn)
         cells = np.argwhere(_coarse(target.mask))[:, ::-1]
         low, high = cells.min(0) / _CELLS, (cells.max(0) + 1) / _CELLS
@@ -125,14 +127,14 @@ class Camera:
         reach = sides * (0.5 + rng.uniform(0, _MARGIN, (2, 2)))
         corners = np.clip((low + high) / 2 + reach * [[-1], [1]], 0, 1)
         left, top, right, bottom = corners.ravel().tolist()
-        return self._crop(turn, target, (left, top, right, bottom), self._lesson.patches)
+        return self._crop(turn, target, (left, top, right, bottom), self._training_set.patches)
 
-    def _empty_crop(self, turn: int) -> Shot | None:
+    def _empty_crop(self, turn: int) -> TrainingSample | None:
         target = self._labelled(turn)[1]
         box = empty_box(target.mask, self._rng(turn))
-        return box and self._crop(turn, target, box, self._lesson.patches // _CROP_DETAIL)
+        return box and self._crop(turn, target, box, self._training_set.patches // _CROP_DETAIL)
 
-    def _crop(self, turn: int, target: Target, box: Box, patches: int) -> Shot:
+    def _crop(self, turn: int, target: Target, box: Box, patches: int) -> TrainingSample:
         """The mirror image of a part of a photo."""
         index = turn % len(self._examples)
         path = self._examples[index].image
@@ -142,19 +144,21 @@ class Camera:
         with naming(path):
             image = photo.decode(at_least=Size(int(width * scale), int(height * scale)))
         image = ImageOps.mirror(image.crop(pixel_box(box, Size(*image.size))))
-        view = look_at_image(self._engine, image, patches)
+        features = encode_image(self._engine, image, patches)
         left, top, right, bottom = pixel_box(box, Size(*target.mask.shape[::-1]))
         mask, void = (m[top:bottom, left:right][:, ::-1] for m in (target.mask, target.void))
-        return Shot(path, index % FOLDS, view.features, *Target(mask, void).on_grid(view.grid))
+        return TrainingSample(
+            path, index % FOLDS, features.raw, *Target(mask, void).on_grid(features.grid)
+        )
 
-    def _labelled(self, turn: int) -> tuple[Example, Target]:
+    def _labelled(self, turn: int) -> tuple[Positive, Target]:
         example = self._examples[turn % len(self._examples)]
         assert example.read_target is not None
         return example, example.read_target()
 
     def _rng(self, turn: int) -> np.random.Generator:
-        """One a turn, since shots are taken on several threads."""
-        return np.random.default_rng([self._lesson.seed, turn])
+        """One a turn, since samples are taken on several threads."""
+        return np.random.default_rng([self._training_set.seed, turn])
 
 
 def empty_box(mask: Bools, rng: np.random.Generator) -> Box | None:

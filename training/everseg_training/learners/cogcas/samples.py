@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everseg_cascade.networks.features import View
+from everseg_cascade.networks.features import Features
 from everseg_training.training_set import Target
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
-    """Features are kept in half precision, since a lesson has hundreds of these."""
+class TrainingSample:
+    """Features are kept in half precision, since a training set has hundreds of these."""
 
     grid: tuple[int, int]
     tokens: Tensor
@@ -28,14 +28,16 @@ class Shot:
     """The positive that it is, or is made from. None for a photo without the class."""
 
     @classmethod
-    def of(cls, view: View, target: Target | None = None, source: int | None = None) -> Self:
+    def of(
+        cls, features: Features, target: Target | None = None, source: int | None = None
+    ) -> Self:
         """Without a target, the class is nowhere in the picture."""
-        ones = np.ones(len(view.tokens), np.float32)
-        share, labelled = (0 * ones, ones) if target is None else target.on_grid(view.grid)
+        ones = np.ones(len(features.tokens), np.float32)
+        share, labelled = (0 * ones, ones) if target is None else target.on_grid(features.grid)
         return cls(
-            view.grid,
-            torch.from_numpy(view.tokens).half(),
-            torch.from_numpy(view.whitened).half(),
+            features.grid,
+            torch.from_numpy(features.tokens).half(),
+            torch.from_numpy(features.whitened).half(),
             torch.tensor(share),
             torch.tensor(labelled),
             source,

@@ -1,0 +1,121 @@
+"""Cross-validation: how a class does on photos that it did not see, and its calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from everseg_cascade.arrays import Floats, sigmoid, top_mean
+from everseg_cascade.classes.arbiter import fit_sketches
+from everseg_cascade.classes.card import Calibration
+from everseg_cascade.classes.presence import confidence
+from everseg_cascade.classes.routers.template import TOP_PATCHES
+from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.reference import Reference
+from everseg_training.learners.default.augmentation import TrainingSample
+from everseg_training.learners.default.fitting import ClassModel, FoldModels
+
+SLOPE = 8
+"""The score's log odds rise by this much from where the class is absent to where it is present."""
+THRESHOLD = Calibration(centre=0.5, slope=SLOPE).score(0.2)
+"""A class is routed from a fifth of that way up."""
+
+_UNSEEN_LEVEL = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutPrediction:
+    """What a model says about a sample of a photo that it never saw."""
+
+    sample: TrainingSample
+    output: float
+    """The router's."""
+    logits: Floats
+    """(patches,), from the head."""
+    support: Floats
+    """(patches,), from the arbiter of a layer that holds this class alone."""
+
+    def overlap(self) -> Floats:
+        """Intersection and union with the labels, in patches."""
+        # Soft, because upsampling puts an edge inside a patch whose logit is near zero.
+        sides = np.stack([sigmoid(2 * self.logits), self.sample.share])
+        return np.asarray(np.stack([sides.min(0), sides.max(0)]) @ self.sample.labelled, np.float32)
+
+    def present(self, calibration: Calibration) -> bool:
+        score = calibration.score(self.output)
+        [sure] = confidence([score], self.logits[None], self.support[None])
+        return score > THRESHOLD and bool(sure > 0.5)
+
+
+class CrossValidator:
+    """Shows each sample to the model that did not see its fold. Without one, it is skipped."""
+
+    def __init__(self, models: FoldModels, reference: Reference) -> None:
+        self.models, self._reference = models, reference
+        self._arbiters = {
+            fold: fit_sketches([model.sketch], 1, reference)
+            for fold, model in models.without.items()
+        }
+
+    def predictions(self, samples: Sequence[TrainingSample]) -> list[HeldOutPrediction]:
+        predictions = []
+        for sample, model in self._pairs(samples):
+            features = Features(sample.raw, self._reference)
+            [support] = self._arbiters[sample.fold].support(features, [0])
+            predictions.append(
+                HeldOutPrediction(
+                    sample, _output(model, features), model.head.logits(features), support
+                )
+            )
+        return predictions
+
+    def outputs(self, samples: Sequence[TrainingSample]) -> dict[TrainingSample, float]:
+        """The router's alone, which is far cheaper than a prediction."""
+        return {
+            sample: _output(model, Features(sample.raw, self._reference))
+            for sample, model in self._pairs(samples)
+        }
+
+    def calibrate(self, present: Sequence[float], *absent: Sequence[float]) -> Calibration:
+        """From held-out outputs with the class, and from each kind of picture without it."""
+        whole = self.models.whole
+        high = _UNSEEN_LEVEL * whole.familiar
+        if present:
+            high += (float(np.median(present)) - high) * len(present) / (len(present) + 2)
+        ordinary = (self._reference.whiten(self._reference.bank) @ whole.router.template).max(1)
+        low = max(float(np.median(outputs)) for outputs in (ordinary, *absent) if len(outputs))
+        low = min(low, 0.8 * high)
+        span = max(high - low, 0.02)
+        return Calibration(centre=low + span / 2, slope=SLOPE / span)
+
+    def false_alarms(
+        self, outputs: dict[TrainingSample, float], calibration: Calibration
+    ) -> float | None:
+        routed = [
+            sample for sample, output in outputs.items() if calibration.score(output) > THRESHOLD
+        ]
+        alarms = sum(prediction.present(calibration) for prediction in self.predictions(routed))
+        return alarms / len(outputs) if outputs else None
+
+    def _pairs(self, samples: Sequence[TrainingSample]) -> list[tuple[TrainingSample, ClassModel]]:
+        without = self.models.without
+        return [(sample, without[sample.fold]) for sample in samples if sample.fold in without]
+
+
+def iou(predictions: Sequence[HeldOutPrediction]) -> float | None:
+    if not predictions:
+        return None
+    intersection, union = np.sum([prediction.overlap() for prediction in predictions], 0)
+    return min(float(intersection / max(union, 1e-9)), 1)
+
+
+def recall(predictions: Sequence[HeldOutPrediction], calibration: Calibration) -> float | None:
+    return (
+        sum(prediction.present(calibration) for prediction in predictions) / len(predictions)
+        if predictions
+        else None
+    )
+
+
+def _output(model: ClassModel, features: Features) -> float:
+    return float(top_mean(model.router.evidence(features), TOP_PATCHES))
