@@ -119,7 +119,10 @@ class Registry:
     def backbone(self, release: Release) -> BackboneFiles:
         entry = release.backbone
         return BackboneFiles(
-            entry.network, entry.identity, lambda part: self.blobs.path(entry.blobs[part])
+            entry.network,
+            entry.identity,
+            lambda part: self.blobs.path(entry.blobs[part]),
+            entry.blobs.__getitem__,
         )
 
     def reference(self, release: Release) -> Reference:

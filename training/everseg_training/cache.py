@@ -10,7 +10,7 @@ import safetensors.numpy
 from everseg_cascade.arrays import Bytes
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import BackboneOutput, NetworkSpec, Runtime
+from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput, Runtime, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_registry.local_cache import cache_folder
 
@@ -20,13 +20,13 @@ DEFAULT_CACHE_GB = 10
 class CachedRuntime:
     """A runtime that remembers. Keyed by the very pixels, so crops and flips are cached too."""
 
-    def __init__(self, runtime: Runtime, network: NetworkSpec) -> None:
+    def __init__(self, runtime: Runtime, backbone: BackboneFiles) -> None:
         self._runtime = runtime
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
         self.concurrency = runtime.concurrency
-        self._prefix = f"{network.digest}/{self.name}/{self.device}/{self.precision}"
-        if self.precision != Precision.FP32:
-            self._prefix += f"/{network.export_version}"  # another export may round otherwise
+        # By the very graph, since another export of the same weights may round otherwise.
+        part = graph_part(Precision(self.precision)) if self.name == "onnx" else "weights"
+        self._prefix = f"{backbone.digest(part)}/{self.name}/{self.device}/{self.precision}"
         try:
             gigabytes = float(os.environ.get("EVERSEG_CACHE_GB", DEFAULT_CACHE_GB))
         except ValueError as error:

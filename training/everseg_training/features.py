@@ -17,7 +17,7 @@ from everseg_training.progress import track_map
 
 def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
     engine = Engine.open(backbone, hardware)
-    return replace(engine, runtime=CachedRuntime(engine.runtime, engine.network))
+    return replace(engine, runtime=CachedRuntime(engine.runtime, backbone))
 
 
 def encode_file(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:

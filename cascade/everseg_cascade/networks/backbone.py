@@ -48,6 +48,8 @@ class BackboneFiles:
     identity: str
     path: Callable[[str], Path]
     """Finds one of the parts, so that none is fetched or checked unless it is used."""
+    digest: Callable[[str], str]
+    """The SHA-256 of one of the parts."""
 
     @property
     def parts(self) -> tuple[str, ...]:

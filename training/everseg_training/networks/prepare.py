@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.runtimes import open_runtime
 from everseg_datasets import list_images
+from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder
 from everseg_training.cache import CachedRuntime
 from everseg_training.networks.reference import measure_reference
@@ -44,16 +46,21 @@ def prepare_backbone(
     else:
         # The statistics are part of the identity, which no choice of precision may change.
         exact = replace(hardware, precision=Precision.FP32)
-        runtime = open_runtime(BackboneFiles(network, "", folder.joinpath), exact)
+        files = _files(network, "", folder.joinpath)
+        runtime = open_runtime(files, exact)
         data = measure_reference(
-            reference_photos, network, CachedRuntime(runtime, network)
+            reference_photos, network, CachedRuntime(runtime, files)
         ).to_bytes()
         reference = folder / f"reference-{hashlib.sha256(data).hexdigest()}"
         reference.write_bytes(data)
     identity = identity_of(network, Reference.from_bytes(reference.read_bytes()))
-    return BackboneFiles(
+    return _files(
         network, identity, lambda part: reference if part == "reference" else folder / part
     )
+
+
+def _files(network: NetworkSpec, identity: str, path: Callable[[str], Path]) -> BackboneFiles:
+    return BackboneFiles(network, identity, path, lambda part: digest_of(path(part)))
 
 
 def _exported(name: str) -> Path:
