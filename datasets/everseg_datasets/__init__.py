@@ -1,8 +1,17 @@
 """Labelled images as annotation tools export them, read into one model."""
 
-from everseg_datasets.model import Dataset, Masks, Sample
+from everseg_datasets.model import Box, Dataset, Instance, Masks, Sample
 from everseg_datasets.opening import open_dataset
 from everseg_datasets.splits import Purpose
 from everseg_datasets.tree import list_images
 
-__all__ = ["Dataset", "Masks", "Purpose", "Sample", "list_images", "open_dataset"]
+__all__ = [
+    "Box",
+    "Dataset",
+    "Instance",
+    "Masks",
+    "Purpose",
+    "Sample",
+    "list_images",
+    "open_dataset",
+]

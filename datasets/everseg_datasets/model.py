@@ -8,6 +8,7 @@ from pathlib import Path
 from everseg_cascade.arrays import Bools
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.masks.rle import Rle
 from everseg_datasets.report import listing
 
 
@@ -22,6 +23,27 @@ class Masks:
 
 
 @dataclass(frozen=True)
+class Instance:
+    """One object. Its mask has the size of the upright image, and lies within its class's."""
+
+    label: str
+    mask: Rle
+    crowd: bool = False
+    """Whether this is several objects that were not told apart."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """An object that is labelled by a box alone, in pixels of the upright image."""
+
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
 class Sample:
     image: Path
     present: frozenset[str]
@@ -30,6 +52,10 @@ class Sample:
     """Rasterises on demand, so that a dataset of any size fits in memory. None for tags alone."""
     unknown: frozenset[str] = frozenset()
     """Classes that the labels leave open here."""
+    read_instances: Callable[[], Sequence[Instance]] | None = None
+    """None where the labels do not tell objects apart."""
+    boxes: tuple[Box, ...] = ()
+    """Where a box's class has masks too, `read_masks` gives what the box covers as void."""
 
 
 @dataclass(frozen=True)

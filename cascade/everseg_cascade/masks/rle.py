@@ -21,6 +21,12 @@ class Rle(ImmutableModel):
     counts: str
 
     @classmethod
+    def encode(cls, mask: Bools) -> "Rle":
+        """From (height, width)."""
+        runs = coco.encode(np.asfortranarray(mask, np.uint8))
+        return cls(size=runs["size"], counts=runs["counts"].decode())
+
+    @classmethod
     def from_edges(cls, parts: Sequence[Ints], size: Size) -> "Rle":
         """From the column-major offsets at which runs start and end."""
         edges, repeats = np.unique(np.concatenate([*parts, np.zeros(0, int)]), return_counts=True)
