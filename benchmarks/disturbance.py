@@ -22,10 +22,10 @@ from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Dataset, Masks, Sample, open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_training import pipeline
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine, encode_file
 from everseg_training.feedback.disturbance import MIN_SHARE
-from everseg_training.pipeline import Destination, teach
 from everseg_training.training_set import Recipe
 
 ANIMALS = {"bird", "cat", "cow", "dog", "horse", "sheep"}
@@ -54,17 +54,22 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
     before = registry.rollback(1).release
     if any(entry.name == name for entry in before.classes):
         before = registry.remove(name).release
-    [learned] = teach(new, Recipe(), Destination(registry), HARDWARE).classes
+    recipe = Recipe()
+    with tempfile.TemporaryDirectory() as folder:
+        trained = pipeline.train(new, recipe, registry, HARDWARE, Path(folder))
+        [learned] = trained.stored(registry, recipe).publish(registry, recipe).classes
     estimates = {loser.name: loser.share for loser in learned.takes_from}
 
     engine, options = cached_engine(registry.backbone(before), HARDWARE), SegmentOptions()
-    cascades = [Loader(registry, engine).load(release) for release in (before, registry.release())]
+    cascades = [
+        Loader(registry, lambda _: engine).load(release) for release in (before, registry.release())
+    ]
     held, lost = Counter[str](), Counter[str]()
     for sample in validation:
         assert sample.read_masks is not None
         photo, features = encode_file(engine, sample.image, options.patches)
         old, now = (
-            {s.label: s.mask for s in c.segment(photo, options, features).segments}
+            {s.label: s.mask for s in c.segment_features(features, photo.size, options).segments}
             for c in cascades
         )
         for label, truth in sample.read_masks().by_class.items():

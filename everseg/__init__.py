@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from everseg._model import Model, open
     from everseg_cascade.errors import Error
     from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+    from everseg_registry.aliases import Alias
     from everseg_registry.jobs.job import Job
     from everseg_registry.learn_report import LearnedClass, Learning
     from everseg_registry.listings import Change, ClassInfo, ReleaseInfo
 
 __all__ = [
+    "Alias",
     "Change",
     "ClassInfo",
     "Client",
@@ -38,6 +40,7 @@ _HOMES = {
     "everseg._model": ["Model", "open"],
     "everseg_cascade.errors": ["Error"],
     "everseg_cascade.results": ["Segment", "Segmentation", "Tag", "Tags"],
+    "everseg_registry.aliases": ["Alias"],
     "everseg_registry.jobs.job": ["Job"],
     "everseg_registry.learn_report": ["LearnedClass", "Learning"],
     "everseg_registry.listings": ["Change", "ClassInfo", "ReleaseInfo"],

@@ -4,19 +4,25 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from types import EllipsisType
 from typing import Self
 from urllib.parse import quote
 
 from everseg._http import Connection
 from everseg._images import ImageLike, to_photo
 from everseg._uploads import opened, zipped
+from everseg_cascade.base_model import validated
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, NotFoundError, UnavailableError
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
+from everseg_registry.aliases import Alias, AliasList, alias_name
+from everseg_registry.draft import ClassSettings
 from everseg_registry.jobs.job import Job, JobList
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
 from everseg_registry.listings import Change, ClassInfo, ClassList, ReleaseInfo, ReleaseList
+from everseg_registry.release import stale_release
 
 _POLL_SECONDS = 0.25
 
@@ -25,7 +31,9 @@ class Client:
     """A running `everseg serve`. Threads may share one client.
 
     `token` is the admin token, and `api_key` is for a server that asks for keys. `timeout` is the
-    longest silence, in seconds, within one request. A 503 is tried again up to `retries` times.
+    longest silence, in seconds, within one request. A 503 is tried again up to `retries` times,
+    where that cannot make a change twice. Every change takes `if_release`, and is refused unless
+    that is still the newest release.
     """
 
     def __init__(
@@ -54,21 +62,15 @@ class Client:
         *,
         classes: Sequence[str] = (),
         threshold: float | None = None,
+        min_confidence: float | None = None,
         max_heads: int | None = None,
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str = "standard",
-        release: int | None = None,
+        release: int | str | None = None,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
-        options = SegmentOptions.checked(
-            classes=classes,
-            threshold=threshold,
-            max_heads=max_heads,
-            fusion=fusion,
-            layer=layer,
-            detail=detail,
-        )
+        options = SegmentOptions.among(locals())
         photo, query = to_photo(image), options.model_dump(mode="json") | {"release": release}
         return self._server.ask(
             Segmentation, "POST", "/v1/segment", query=query, content=photo.data
@@ -80,25 +82,19 @@ class Client:
         *,
         classes: Sequence[str] = (),
         threshold: float | None = None,
+        min_confidence: float | None = None,
         top_k: int | None = None,
         tagger: str = "default",
         explain: bool = False,
         detail: str = "standard",
-        release: int | None = None,
+        release: int | str | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
-        options = TagOptions.checked(
-            classes=classes,
-            threshold=threshold,
-            top_k=top_k,
-            tagger=tagger,
-            explain=explain,
-            detail=detail,
-        )
+        options = TagOptions.among(locals())
         query = options.model_dump(mode="json") | {"release": release}
         return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).data)
 
-    def classes(self, *, release: int | None = None) -> list[ClassInfo]:
+    def classes(self, *, release: int | str | None = None) -> list[ClassInfo]:
         """The classes being served, or those of another release, with their cards."""
         return self._server.ask(ClassList, "GET", "/v1/classes", query={"release": release}).classes
 
@@ -106,7 +102,7 @@ class Client:
         """The history, oldest first."""
         return self._server.ask(ReleaseList, "GET", "/v1/releases", query={"last": last}).releases
 
-    def export(self, name: str, *, release: int | None = None) -> bytes:
+    def export(self, name: str, *, release: int | str | None = None) -> bytes:
         """A class's file, ready to `register` elsewhere."""
         path = f"/v1/classes/{self._id_of(name, release)}/file"
         return self._server.send("GET", path, query={"release": release}).content
@@ -118,23 +114,71 @@ class Client:
         layer: str | None = None,
         replace: bool = False,
         note: str = "",
+        if_release: int | None = None,
     ) -> Change:
         """Publish a release with this class file added, or as its class's next version."""
         if not isinstance(file, bytes):
             with opened(Path(file)) as stream:
                 file = stream.read()
-        query = {"layer": layer, "replace": replace, "note": note}
-        return self._server.ask(Change, "POST", "/v1/admin/classes", query=query, content=file)
+        query = {"layer": layer, "replace": replace, "note": note, "if_release": if_release}
+        # Sent again, a replacement could undo one that another made in between.
+        repeatable = not replace and if_release is None
+        return self._server.ask(
+            Change, "POST", "/v1/admin/classes", query=query, content=file, repeatable=repeatable
+        )
 
-    def remove(self, name: str, *, note: str = "") -> Change:
+    def set(
+        self,
+        name: str,
+        *,
+        min_confidence: float | EllipsisType | None = ...,
+        min_instance_confidence: float | EllipsisType | None = ...,
+        layer: str | None = None,
+        rename: str | None = None,
+        note: str = "",
+        if_release: int | None = None,
+    ) -> Change:
+        """Publish a release with this class's settings changed. None resets a confidence."""
+        cuts = {
+            "min_confidence": min_confidence,
+            "min_instance_confidence": min_instance_confidence,
+        }
+        fields = {"layer": layer, "name": rename} | {k: v for k, v in cuts.items() if v is not ...}
+        body = validated(ClassSettings, fields).model_dump(exclude_unset=True)
+        return self._change("PATCH", self._class_path(name, if_release), note, if_release, body)
+
+    def remove(self, name: str, *, note: str = "", if_release: int | None = None) -> Change:
         """Publish a release without this class."""
-        path = f"/v1/admin/classes/{self._id_of(name, None)}"
-        return self._server.ask(Change, "DELETE", path, query={"note": note}, repeatable=False)
+        return self._change("DELETE", self._class_path(name, if_release), note, if_release)
 
-    def rollback(self, release: int, *, note: str = "") -> Change:
+    def rollback(
+        self, release: int | str, *, note: str = "", if_release: int | None = None
+    ) -> Change:
         """Publish an earlier release's contents again."""
         body = {"release": release, "note": note}
-        return self._server.ask(Change, "POST", "/v1/admin/rollback", json=body, repeatable=False)
+        return self._change("POST", "/v1/admin/rollback", "", if_release, body)
+
+    def aliases(self) -> list[Alias]:
+        return self._server.ask(AliasList, "GET", "/v1/aliases").aliases
+
+    def alias(
+        self,
+        name: str,
+        release: int | str,
+        *,
+        note: str = "",
+        if_release: int | None = None,
+        if_previous: int | None = None,
+    ) -> Alias:
+        """Point an alias at a release. With `if_previous`, only if it is still at that one."""
+        return self._server.ask(
+            Alias,
+            "PUT",
+            f"/v1/admin/aliases/{alias_name(name)}",
+            query={"note": note, "if_release": if_release},
+            json={"release": release, "if_previous": if_previous},
+            repeatable=False,
+        )
 
     def submit(
         self,
@@ -143,25 +187,25 @@ class Client:
         classes: Sequence[str] = (),
         split: str | None = None,
         max_images: int | None = None,
+        seed: int = 0,
         layer: str | None = None,
         replace: bool = False,
+        method: str = "default",
+        without: Sequence[str] = (),
+        replay: int = 0,
+        detail: str = "standard",
         skip_bad: bool = False,
+        dry_run: bool = False,
         note: str = "",
+        if_release: int | None = None,
     ) -> Job:
         """Upload a labelled folder or zip for the server to learn, with the options of `learn`."""
-        fields = {
-            "classes": classes if isinstance(classes, str) else list(classes),
-            "split": split,
-            "max_images": max_images,
-            "layer": layer,
-            "replace": replace,
-            "skip_bad": skip_bad,
-            "note": note,
-        }
-        data = {name: value for name, value in fields.items() if value is not None}
+        data = LearnOptions.among(locals()).model_dump(mode="json", exclude_defaults=True)
         with zipped(Path(dataset)) as file:
             files = {"dataset": ("dataset.zip", file, "application/zip")}
-            return self._server.ask(Job, "POST", "/v1/admin/jobs", data=data, files=files)
+            return self._server.ask(
+                Job, "POST", "/v1/admin/jobs", data=data, files=files, repeatable=False
+            )
 
     def wait(self, job: Job | str, *, timeout: float | None = None) -> Learning:
         """The job's report, once its classes are served. Raises if it failed or was cancelled."""
@@ -186,7 +230,20 @@ class Client:
     def cancel(self, job: Job | str) -> Job:
         return self._server.ask(Job, "DELETE", _job_path(job))
 
-    def _id_of(self, name: str, release: int | None) -> int:
+    def _change(
+        self, method: str, path: str, note: str, if_release: int | None, body: object = None
+    ) -> Change:
+        query = {"note": note, "if_release": if_release}
+        return self._server.ask(Change, method, path, query=query, json=body, repeatable=False)
+
+    def _class_path(self, name: str, seen: int | None) -> str:
+        """By its name in the newest release, which the server itself may not follow."""
+        newest = self.releases(last=1)
+        if newest and seen is not None and seen != newest[0].release:
+            raise stale_release(seen, newest[0].release, newest[0].change)
+        return f"/v1/admin/classes/{self._id_of(name, newest[0].release if newest else None)}"
+
+    def _id_of(self, name: str, release: int | str | None) -> int:
         for entry in self.classes(release=release):
             if name_key(entry.name) == name_key(name):
                 return entry.id

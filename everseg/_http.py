@@ -2,17 +2,22 @@
 
 import random
 import time
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt
 
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
+from everseg_cascade.statuses import STATUSES, Failure
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
+_NOTHING_DONE = frozenset(["too_many_jobs"])
+"""After any other 503 a change may have been stored, or not."""
 
 
 class Connection:
@@ -53,22 +58,38 @@ class Connection:
         """A call is `repeatable` if making it twice leaves what making it once does."""
         headers = self._admin_headers if path.startswith("/v1/admin/") else self._headers
         params = {name: value for name, value in (query or {}).items() if value is not None}
-        attempt = 0
-        while True:
-            try:
-                response = self._http.request(method, path, params=params, headers=headers, **body)
-            except httpx.TimeoutException as error:
-                cause = f"{self._server} did not answer within {self._http.timeout.read} s"
-                raise UnavailableError(cause, code="timeout") from error
-            except httpx.RequestError as error:
-                cause = f"the connection to {self._server} failed: {error}"
-                raise UnavailableError(cause, code="unreachable") from error
-            if response.is_success:
-                return response
-            if response.status_code != 503 or not repeatable or attempt >= self._retries:
-                raise _failure(response)
-            time.sleep(_pause(response, attempt))
-            attempt += 1
+
+        def is_worth_another_try(response: httpx.Response) -> bool:
+            if response.status_code != HTTPStatus.SERVICE_UNAVAILABLE:
+                return False
+            return repeatable or _failure(response).code in _NOTHING_DONE
+
+        retrying = Retrying(
+            sleep=time.sleep,
+            retry=retry_if_result(is_worth_another_try),
+            wait=lambda state: _pause(_response_in(state), state.attempt_number - 1),
+            stop=stop_after_attempt(self._retries + 1),
+            retry_error_callback=_response_in,
+        )
+        try:
+            response = retrying(
+                self._http.request, method, path, params=params, headers=headers, **body
+            )
+        except httpx.TimeoutException as error:
+            cause = f"{self._server} did not answer within {self._http.timeout.read} s"
+            raise UnavailableError(cause, code="timeout") from error
+        except httpx.RequestError as error:
+            cause = f"the connection to {self._server} failed: {error}"
+            raise UnavailableError(cause, code="unreachable") from error
+        if not response.is_success:
+            raise _failure(response)
+        return response
+
+
+def _response_in(state: RetryCallState) -> httpx.Response:
+    assert state.outcome is not None
+    response: httpx.Response = state.outcome.result()
+    return response
 
 
 def _bearer(secret: str | None) -> dict[bytes, bytes]:
@@ -87,8 +108,6 @@ def _pause(response: httpx.Response, attempt: int) -> float:
 
 
 def _failure(response: httpx.Response) -> Error:
-    from everseg_service.errors import STATUSES, Failure  # This loads FastAPI, so only on failure.
-
     kind = next((k for k, status in STATUSES.items() if status == response.status_code), Error)
     try:
         failure = Failure.model_validate_json(response.content)

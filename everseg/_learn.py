@@ -3,18 +3,18 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from everseg._locations import locate
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import Options
 from everseg_datasets import list_images, open_dataset
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.learners.kbk.settings import KbkSettings
-from everseg_training.pipeline import Destination, teach
+from everseg_training.pipeline import train
 from everseg_training.training_set import Recipe
 
 
@@ -37,6 +37,7 @@ def learn(
     skip_bad: bool = False,
     dry_run: bool = False,
     note: str = "",
+    if_release: int | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> Learning:
@@ -45,38 +46,33 @@ def learn(
     Publishes one release, creating an empty registry first if there is none. With `out`, writes
     class files there instead. The arguments are the options of `everseg learn`.
     """
-    options = Options.checked(classes=classes, detail=detail)
-    hardware = Hardware.checked(device, precision)
+    options = LearnOptions.among(locals())
+    hardware, location = Hardware.checked(device, precision), locate(registry)
+    if options.method == "kbk" and out is not None:
+        raise ParameterError("a KBK tagger has no class files or layers: drop --out")
+    keeps_files, publishes = out is not None and not dry_run, out is None and not dry_run
+    # To the pipeline, writing class files is a dry run.
     recipe = Recipe(
-        classes=options.classes,
-        method=method,
-        max_images=max_images,
-        seed=seed,
-        negatives=() if negatives is None else list_images(Path(negatives)),
-        patches=options.patches,
+        **dict(options, dry_run=not publishes),
+        negatives=() if negatives is None else tuple(list_images(Path(negatives))),
     )
-    kbk = KbkSettings.without(without, replay=replay, seed=seed)
-    if method != "kbk" and (without or replay):
-        raise ParameterError("--without and --replay are for --method kbk")
-    if method == "kbk" and (out is not None or layer is not None):
-        raise ParameterError("a KBK tagger has no class files or layers: drop --out and --layer")
-    location = locate(registry)
-    with open_dataset(
-        Path(dataset), split=split, names=recipe.classes, skip_bad=skip_bad
-    ) as labelled:
-        labelled.select(recipe.classes)
-        if out is None and not dry_run:
+    with (
+        open_dataset(Path(dataset), split=split, names=recipe.classes, skip_bad=skip_bad) as data,
+        TemporaryDirectory(prefix="everseg-") as scratch,
+    ):
+        data.select(recipe.classes)
+        folder = Path(out if out is not None and keeps_files else scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        if publishes:
             create_registry(location, exist_ok=True)
-        destination = Destination(
-            Registry(open_store(location)),
-            layer=layer,
-            replace=replace,
-            note=note,
-            out=None if out is None else Path(out),
-            dry_run=dry_run,
-        )
-        if method == "kbk":
-            from everseg_training.learners.kbk.teaching import teach_kbk  # imports torch
-
-            return teach_kbk(labelled, recipe, kbk, destination, hardware)
-        return teach(labelled, recipe, destination, hardware)
+        opened = Registry(open_store(location))
+        trained = train(data, recipe, opened, hardware, folder)
+        learning = trained.stored(opened, recipe).publish(opened, recipe)
+    if dry_run or trained.tagger is not None:
+        return learning
+    files = (
+        trained.files if keeps_files else [opened.blobs.path(c.digest) for c in learning.classes]
+    )
+    located = zip(learning.classes, files, strict=True)
+    with_files = [learned.model_copy(update={"file": file}) for learned, file in located]
+    return learning.model_copy(update={"classes": with_files})

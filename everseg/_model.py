@@ -1,30 +1,43 @@
 """Segmenting and tagging in this process."""
 
+import logging
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from everseg._images import ImageLike, to_photo
 from everseg._locations import locate
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import UnavailableError
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
+from everseg_registry.follower import Follower
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_registry.release import release_ref
+
+logger = logging.getLogger(__name__)
 
 
 class Model:
-    """A registry, ready to answer. It follows the live release unless it was opened at one.
+    """A registry, ready to answer. Like a server, it follows the newest release that is whole.
 
-    The arguments of `segment` and `tags` are the query parameters of the routes of those names.
+    Opened at an alias it follows that, and opened at a number it stays there. The arguments of
+    its methods are the query parameters of the routes of those names.
     """
 
-    def __init__(self, registry: Registry, release: int | None, hardware: Hardware) -> None:
-        first = registry.release(release)
-        self._loader = Loader(registry, Engine.open(registry.backbone(first), hardware))
-        self._follows = release is None
-        self._cascade = self._loader.load(first)
+    def __init__(self, registry: Registry, release: int | str | None, hardware: Hardware) -> None:
+        loader = Loader(registry, partial(Engine.open, hardware=hardware))
+        which = None if release is None else release_ref(release)
+        if isinstance(which, int):
+            self._follower = Follower(registry, loader, start_on=registry.release(which))
+        else:
+            self._follower = Follower(registry, loader, alias=which)
+        self._is_pinned = isinstance(which, int)
+        self._reported: str | None = None
 
     @property
     def release(self) -> int:
@@ -32,7 +45,7 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
-        return [member.name for member in self._current().members]
+        return sorted((member.name for member in self._current().members), key=name_key)
 
     def segment(
         self,
@@ -40,20 +53,14 @@ class Model:
         *,
         classes: Sequence[str] = (),
         threshold: float | None = None,
+        min_confidence: float | None = None,
         max_heads: int | None = None,
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str = "standard",
     ) -> Segmentation:
         """The masks of the classes in `image`."""
-        options = SegmentOptions.checked(
-            classes=classes,
-            threshold=threshold,
-            max_heads=max_heads,
-            fusion=fusion,
-            layer=layer,
-            detail=detail,
-        )
+        options = SegmentOptions.among(locals())
         return self._current().segment(to_photo(image), options)
 
     def tags(
@@ -62,33 +69,32 @@ class Model:
         *,
         classes: Sequence[str] = (),
         threshold: float | None = None,
+        min_confidence: float | None = None,
         top_k: int | None = None,
         tagger: str = "default",
         explain: bool = False,
         detail: str = "standard",
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
-        options = TagOptions.checked(
-            classes=classes,
-            threshold=threshold,
-            top_k=top_k,
-            tagger=tagger,
-            explain=explain,
-            detail=detail,
-        )
+        options = TagOptions.among(locals())
         return self._current().tags(to_photo(image), options)
 
     def _current(self) -> Cascade:
-        registry = self._loader.registry
-        if self._follows and registry.latest() != self._cascade.release:
-            self._cascade = self._loader.load(registry.release())
-        return self._cascade
+        try:
+            if not self._is_pinned:
+                self._follower.refresh()
+        except UnavailableError as error:
+            if str(error) != self._reported:
+                number = self._follower.live.release.number
+                logger.warning("staying on release %d: %s", number, error)
+            self._reported = str(error)
+        return self._follower.live.cascade
 
 
 def open(
     registry: str | os.PathLike[str] | None = None,
     *,
-    release: int | None = None,
+    release: int | str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> Model:

@@ -8,6 +8,7 @@ from PIL import Image
 
 import everseg
 from everseg.cli.learn import learn as learn_command
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.registry import Registry
 from tests.support import CAT
 
@@ -20,7 +21,7 @@ def model(starter_template):
 def test_the_public_names_are_these():
     functions, entries = {"learn", "open"}, {"Client", "Model", "Error"}
     answers = {"Segment", "Segmentation", "Tag", "Tags"}
-    records = {"Change", "ClassInfo", "Job", "LearnedClass", "Learning", "ReleaseInfo"}
+    records = {"Alias", "Change", "ClassInfo", "Job", "LearnedClass", "Learning", "ReleaseInfo"}
     names = {getattr(everseg, name).__name__ for name in dir(everseg)}
     assert names == functions | entries | answers | records
 
@@ -28,6 +29,12 @@ def test_the_public_names_are_these():
 def test_learn_takes_what_the_command_takes():
     options = inspect.signature(learn_command).parameters.keys() - {"as_json"}
     assert inspect.signature(everseg.learn).parameters.keys() == options
+
+
+@pytest.mark.parametrize("function", [everseg.learn, everseg.Client.submit])
+def test_a_job_and_a_local_run_take_every_option_with_one_default(function):
+    defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
+    assert defaults.items() >= dict(LearnOptions()).items()
 
 
 def test_a_path_bytes_an_image_and_an_array_give_one_answer(model):

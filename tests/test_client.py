@@ -167,6 +167,16 @@ def test_retries_end_and_a_rollback_has_none(host, pauses):
     assert len(host.requests) == 4
 
 
+def test_a_dataset_is_sent_again_only_where_no_job_can_have_been_made(host, pauses, shapes):
+    full = (503, {}, b'{"error": "full", "code": "too_many_jobs"}')
+    answers = [full, (503, {}, b'{"error": "no reply", "code": "storage_unavailable"}')]
+    host.answers["/v1/admin/jobs"] = lambda: answers.pop(0)
+    with pytest.raises(errors.UnavailableError, match="no reply"):
+        everseg.Client(host.url).submit(shapes)
+    first, second = host.requests
+    assert len(first.body) == len(second.body) > 1000
+
+
 def test_silence_a_hang_up_and_a_strange_page_are_errors_of_ours(host):
     ended = threading.Event()
     host.answers["/v1/releases"] = lambda: ended.wait(60) and BUSY

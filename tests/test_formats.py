@@ -7,9 +7,13 @@ import pytest
 from pytest import approx
 
 import everseg
+from everseg_registry.draft import ClassSettings
+from everseg_registry.formats import read_release, write_release
 from everseg_registry.registry import Addition, Registry
+from everseg_training import creation
+from everseg_training.networks import prepare
 from tests.fixtures.record import answers, kbk_answers
-from tests.support import ROOT
+from tests.support import ROOT, code_of
 from tests.support.processes import Server, run_json
 from tests.support.tagged import write_tagged
 
@@ -54,3 +58,49 @@ def test_the_registry_keeps_its_jobs_and_goes_on_learning(stored, expected, tmp_
 def test_a_class_file_fits_a_registry_made_today(stored, expected, empty_registry):
     Registry.open(empty_registry).register([Addition((stored / "ball.everseg").read_bytes())])
     assert answers(empty_registry, 2) == approx(expected["ball.everseg"], abs=CLOSE)
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1.zip", tmp_path / "stored")
+    return tmp_path / "stored" / "registry"
+
+
+def test_each_release_is_written_as_it_was_read(stored):
+    for file in (stored / "registry" / "releases").iterdir():
+        written = write_release(read_release(file.read_bytes(), file.name))
+        assert json.loads(written) == json.loads(file.read_bytes())
+
+
+def test_format_1_stays_format_1_and_refuses_what_needs_more(format_1):
+    registry = Registry.open(format_1)
+    assert registry.set("ball", ClassSettings(layer="boxes")).release.format == 1
+    calls = [
+        lambda: registry.set("ball", ClassSettings(name="sphere")),
+        lambda: registry.set("ball", ClassSettings(min_confidence=0.3)),
+        lambda: registry.move_alias("production", 1),
+    ]
+    assert {code_of(call) for call in calls} == {"upgrade_needed"}
+    registry.remove("ball")
+    ball = registry.blobs.path(registry.release(2).find("ball").digest).read_bytes()
+    assert registry.register([Addition(ball)]).classes[0].layer == "boxes"
+
+
+def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1, monkeypatch):
+    registry = Registry.open(format_1)
+    old = registry.release()
+    then = answers(format_1, old.number)
+    shifted = old.artifacts.confidence.model_copy(update={"bias": 0})
+    monkeypatch.setattr(creation, "shipped_confidence", lambda: shifted)
+    monkeypatch.setattr(prepare, "_EXPORT_VERSION", 1000)
+    new = creation.upgrade_registry(registry).release
+    assert (new.format, new.classes, new.backbone.network.export_version) == (2, old.classes, 1000)
+    assert [entry.classes for entry in new.artifacts.arbiters.values()] == [(1,), (2,)]
+    assert not creation.upgrade_registry(registry).changed
+    now = answers(format_1, new.number)
+    assert now["ball score"] == approx(then["ball score"], abs=1e-4)
+    assert now["ball confidence"] > then["ball confidence"]
+    assert registry.remove("crate").release.artifacts.confidence == shifted
+    back = registry.rollback(old.number).release
+    assert (back.format, back.backbone) == (2, old.backbone)
+    assert answers(format_1, back.number) == answers(format_1, old.number) == then

@@ -28,7 +28,7 @@ PHOTOS = [Photo.from_path(CAT), Photo.from_path(ASTRONAUT)]
 
 
 def live(registry, engine):
-    return Loader(registry, engine).load(registry.release())
+    return Loader(registry, lambda _: engine).load(registry.release())
 
 
 def own_outputs(cascade, names):

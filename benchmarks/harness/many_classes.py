@@ -81,10 +81,10 @@ class Trials:
     def _recall(self, folder: Path) -> dict[str, float]:
         """Of the real classes in each photo, the percentage routed, and that given a mask."""
         registry = Registry.open(folder)
-        cascade = Loader(registry, self._engine).load(registry.release())
+        cascade = Loader(registry, lambda _: self._engine).load(registry.release())
         routed, masked = [], []
         for truth, photo, features in self._labelled:
-            answer = cascade.segment(photo, SegmentOptions(), features)
+            answer = cascade.segment_features(features, photo.size, SegmentOptions())
             routed += [name in answer.routed for name in truth]
             masked += [any(s.label == name for s in answer.segments) for name in truth]
         shares = {"routed": routed, "recall": masked} if routed else {}

@@ -28,7 +28,9 @@ class SameCascade:
         registry = Registry.open(location)
         backbone = registry.backbone(release := registry.release())
         # This engine is never run, so it opens no session.
-        self._cascade = Loader(registry, Engine.open(backbone, Hardware(Device.CPU))).load(release)
+        self._cascade = Loader(
+            registry, lambda _: Engine.open(backbone, Hardware(Device.CPU))
+        ).load(release)
         self._network, self._device = load_network(backbone).to(device, _dtype(device)), device
 
     @torch.inference_mode()
@@ -42,7 +44,9 @@ class SameCascade:
             outputs = self._network(torch.from_numpy(np.stack([*group.values()])).to(self._device))
             for index, *parts in zip(group, *(o.cpu().numpy() for o in outputs), strict=True):
                 features = Features(BackboneOutput(*parts), engine.reference)
-                answers[index] = self._cascade.segment(photos[index], SegmentOptions(), features)
+                answers[index] = self._cascade.segment_features(
+                    features, photos[index].size, SegmentOptions()
+                )
         return [answers[index].model_dump() for index in range(len(photos))]
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Floats
-from everseg_cascade.classes.arbiter import Arbiter
-from everseg_cascade.classes.claims import Claim, Member, Verdict
+from everseg_cascade.classes.arbiter import Arbiter, sort_key
+from everseg_cascade.classes.claims import Claim, Member, Scores, Verdict
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
-from everseg_cascade.classes.presence import Layer
+from everseg_cascade.classes.presence import ConfidenceWeights, Contest
 from everseg_cascade.classes.routers import RouterBank
-from everseg_cascade.classes.taggers.kbk.tagger import KbkTagger
+from everseg_cascade.classes.taggers import Tagger
 from everseg_cascade.classes.taggers.tagging import (
     explained,
     judged,
@@ -29,68 +29,73 @@ from everseg_cascade.masks.upsample import upsample
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.options import Options, SegmentOptions, TagOptions
-from everseg_cascade.results import Segment, Segmentation, Tags
+from everseg_cascade.results import Segment, Segmentation, Tag, Tags
 
-Scores = dict[Member, float]
-
-_SCREEN_FROM = 24
-"""With fewer routed classes than this, screening them saves too little to be worth it."""
+_PRUNE_FROM = 24
+"""With fewer routed classes than this, pruning them saves too little to be worth it."""
 
 
 class Cascade:
+    """`segment` and `tags` take a photo; `segment_features` and `tag_features` its features."""
+
     def __init__(
         self,
         engine: Engine,
         release: int,
         members: Sequence[Member],
         arbiters: Mapping[str, Arbiter],
-        kbk: KbkTagger | None = None,
+        confidence: ConfidenceWeights,
+        taggers: Mapping[str, Tagger] | None = None,
     ) -> None:
         """`arbiters` has one entry for each layer in which a class has a head."""
         self.engine = engine
         self.release = release
-        self.kbk = kbk
-        # By name, so that no answer depends on the order in which classes were registered.
-        self._by_key = dict(sorted((name_key(member.name), member) for member in members))
-        self.members = list(self._by_key.values())
+        self.confidence = confidence
+        self.taggers = taggers or {}
+        self._arbiters = arbiters
+        # So that no answer depends on the order in which classes were registered, or on a rename.
+        self.members = sorted(members, key=lambda member: sort_key(member.file))
+        self._by_key = {name_key(member.name): member for member in self.members}
         self._names = {key: member.name for key, member in self._by_key.items()}
         self._routers = RouterBank(
             [member.router for member in self.members],
             [member.file.card.calibration for member in self.members],
         )
-        self._layers = {
-            layer: Layer([m for m in self.members if m.layer == layer and m.has_head], arbiter)
-            for layer, arbiter in arbiters.items()
-        }
 
-    def segment(
-        self, photo: Photo, options: SegmentOptions, features: Features | None = None
+    def segment(self, photo: Photo, options: SegmentOptions) -> Segmentation:
+        self._wanted(options.classes, options.layer)  # a wrong name is refused before any work
+        features = self.engine.encode(photo, options.patches)
+        return self.segment_features(features, photo.size, options).of(photo)
+
+    def segment_features(
+        self, features: Features, size: Size, options: SegmentOptions, scores: Scores | None = None
     ) -> Segmentation:
-        """Pass `features` where the photo has been through the backbone already."""
+        """Masks of `size` pixels. `scores` stand in for the routers', to measure what those add."""
         wanted = self._wanted(options.classes, options.layer)
-        features = features or self.engine.encode(photo, options.patches)
-        routed = self.route(self.score(features), options, options.max_heads)
-        claims = self.run_heads(routed, features, self.screen(routed, features, options.fusion))
-        verdicts = self.arbitrate(claims, features, options.fusion)
-        segments = self.upsample(verdicts, features, photo.size, options.fusion)
+        routed = self.route(scores or self.score(features), options, options.max_heads)
+        contests = self.contests(routed, features, options.fusion)
+        claims = self.run_heads(routed, features, self.prune(contests, options))
+        verdicts = self.arbitrate(claims, contests, options, options.fusion)
+        segments = self.upsample(verdicts, features, size, options.fusion)
         return Segmentation(
             release=self.release,
-            width=photo.size.width,
-            height=photo.size.height,
+            width=size.width,
+            height=size.height,
             routed=[member.name for member in routed],
             segments=[segment for segment in segments if wanted(segment.label)],
-        ).of(photo)
+        )
 
-    def tags(self, photo: Photo, options: TagOptions, features: Features | None = None) -> Tags:
-        if options.tagger == "kbk":
-            return self._kbk_tags(photo, options, features)
-        named = self._named(options.classes)
-        features = features or self.engine.encode(photo, options.patches)
-        scores = self.score(features)
-        routed = self.route(scores, options)
-        verdicts = self.arbitrate(self.run_heads(routed, features), features, Fusion.ARBITER)
-        tags = listed(judged(scores, routed, verdicts), named, options.top_k)
-        tags = explained(tags, partial(self._heat, features), features, options)
+    def tags(self, photo: Photo, options: TagOptions) -> Tags:
+        self._named_tags(options)  # a wrong name is refused before any work
+        return self.tag_features(self.engine.encode(photo, options.patches), options)
+
+    def tag_features(self, features: Features, options: TagOptions) -> Tags:
+        named = self._named_tags(options)
+        if options.tagger == "default":
+            tags = self._class_tags(features, named, options)
+        else:
+            with self.engine.stage(options.tagger):
+                tags = self.tagger(options.tagger).tags(features, named, options)
         return Tags(release=self.release, tags=tags)
 
     def score(self, features: Features) -> Scores:
@@ -110,40 +115,62 @@ class Cascade:
         dropped = set() if max_heads is None else set(heads[max_heads:])
         return {member: scores[member] for member in routed if member not in dropped}
 
-    def screen(self, routed: Scores, features: Features, fusion: Fusion) -> set[Member]:
-        """The routed classes that the arbiter is bound to refuse, so that their heads can rest."""
-        if fusion is not Fusion.ARBITER or len(routed) < _SCREEN_FROM:
-            return set()
+    def contests(self, routed: Scores, features: Features, fusion: Fusion) -> dict[str, Contest]:
+        """By layer: what its arbiter makes of its routed classes. None without arbitration."""
+        rivals: dict[str, Scores] = defaultdict(dict)
+        for member, score in routed.items():
+            if member.has_head and fusion is Fusion.ARBITER:
+                rivals[member.layer][member] = score
         with self.engine.stage("arbitrate"):
-            return {m for layer in self._layers.values() for m in layer.hopeless(routed, features)}
+            return {
+                layer: Contest(scores, self._arbiters[layer], self.confidence, features)
+                for layer, scores in rivals.items()
+            }
+
+    def prune(self, contests: Mapping[str, Contest], options: Options) -> dict[Member, float]:
+        """The classes that are absent whatever their heads say, with their highest confidence."""
+        if sum(len(contest.scores) for contest in contests.values()) < _PRUNE_FROM:
+            return {}
+        with self.engine.stage("arbitrate"):
+            return {
+                member: ceiling
+                for contest in contests.values()
+                for member, ceiling in contest.ceilings().items()
+                if ceiling <= member.cut(options.min_confidence)
+            }
 
     def run_heads(
-        self, routed: Scores, features: Features, resting: Collection[Member] = ()
+        self, routed: Scores, features: Features, pruned: Collection[Member] = ()
     ) -> list[Claim]:
-        """A resting class claims no patch, but stays a rival: no other verdict changes."""
+        """A pruned class claims no patch, but stays a rival: no other verdict changes."""
 
         def logits(member: Member) -> Floats:
-            if member in resting:
+            if member in pruned:
                 return np.full(len(features.tokens), -1, np.float32)
-            return self.engine.heads.get(member.digest, member.file.head).logits(features)
+            if member.digest not in features.logits:
+                head = self.engine.heads.get(member.digest, member.file.head)
+                features.logits[member.digest] = head.logits(features)
+            return features.logits[member.digest]
 
         with self.engine.stage("heads"):
             return [Claim(m, score, logits(m)) for m, score in routed.items() if m.has_head]
 
     def arbitrate(
-        self, claims: Sequence[Claim], features: Features, fusion: Fusion
+        self,
+        claims: Sequence[Claim],
+        contests: Mapping[str, Contest],
+        options: Options,
+        fusion: Fusion,
     ) -> list[list[Verdict]]:
         """The verdicts of each layer that has a claim."""
         by_layer = defaultdict(list)
         for claim in claims:
             by_layer[claim.member.layer].append(claim)
+        cut = options.min_confidence
         with self.engine.stage("arbitrate"):
             if fusion is not Fusion.ARBITER:
-                return [unarbitrated(rivals, fusion) for rivals in by_layer.values()]
-            return [
-                self._layers[layer].arbitrate(rivals, features)
-                for layer, rivals in by_layer.items()
-            ]
+                return [unarbitrated(rivals, fusion, cut) for rivals in by_layer.values()]
+            return [contests[layer].verdicts(rivals, cut) for layer, rivals in by_layer.items()]
 
     def upsample(
         self, layers: Sequence[Sequence[Verdict]], features: Features, size: Size, fusion: Fusion
@@ -176,16 +203,29 @@ class Cascade:
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
         return label_image(answer.label_map(layer), highest_id)
 
-    def _kbk_tags(self, photo: Photo, options: TagOptions, features: Features | None) -> Tags:
-        if self.kbk is None:
+    def tagger(self, kind: str) -> Tagger:
+        if kind not in self.taggers:
             raise ParameterError(
-                f"release {self.release} has no KBK tagger; `everseg learn --method kbk` makes one",
-                code="no_kbk_tagger",
+                f"release {self.release} has no {kind.upper()} tagger; "
+                f"`everseg learn --method {kind}` makes one",
+                code=f"no_{kind}_tagger",
             )
-        named = self.kbk.named(options.classes)
-        features = features or self.engine.encode(photo, options.patches)
-        with self.engine.stage("kbk"):
-            return Tags(release=self.release, tags=self.kbk.tags(features, named, options))
+        return self.taggers[kind]
+
+    def _class_tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
+        scores = self.score(features)
+        routed = self.route(scores, options)
+        contests = self.contests(routed, features, Fusion.ARBITER)
+        pruned = {m: at for m, at in self.prune(contests, options).items() if m.name not in named}
+        while True:
+            claims = self.run_heads(routed, features, pruned)
+            verdicts = self.arbitrate(claims, contests, options, Fusion.ARBITER)
+            every_tag = judged(scores, routed, verdicts, pruned, options.min_confidence)
+            tags = listed(every_tag, named, options.top_k)
+            # A pruned class ranks by its ceiling. If that gets it listed, its head must run.
+            if not (doubtful := pruned.keys() & {self._by_key[name_key(t.label)] for t in tags}):
+                return explained(tags, partial(self._heat, features), features, options)
+            pruned = {member: at for member, at in pruned.items() if member not in doubtful}
 
     def _heat(self, features: Features, name: str) -> Floats:
         return router_heat(self._by_key[name_key(name)], features)
@@ -193,11 +233,17 @@ class Cascade:
     def _named(self, classes: Sequence[str]) -> set[str]:
         return spellings(classes, self._names, f"release {self.release}")
 
+    def _named_tags(self, options: TagOptions) -> set[str]:
+        if options.tagger == "default":
+            return self._named(options.classes)
+        known = {name_key(name): name for name in self.tagger(options.tagger).classes}
+        return spellings(options.classes, known, f"the {options.tagger.upper()} tagger")
+
     def _layer_members(self, layer: str) -> list[Member]:
         return [member for member in self.members if name_key(member.layer) == name_key(layer)]
 
     def _wanted(self, classes: Sequence[str], layer: str | None) -> Callable[[str], bool]:
-        """Check the names that an answer is to be filtered by, before any work is done."""
+        """Check the names that an answer is to be filtered by."""
         named = self._named(classes)
         in_layer = set() if layer is None else {m.name for m in self._layer_members(layer)}
         if layer is not None and not in_layer:

@@ -1,39 +1,55 @@
 """What a caller may ask of the cascade. The routes take these as their query parameters."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Literal, Self, get_origin
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import ParameterError
+from everseg_cascade.base_model import ImmutableModel, validated
 from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 from everseg_cascade.masks.fusion import Fusion
 
+Detail = Literal["standard", "high"]
+PATCHES: dict[Detail, int] = {"standard": DEFAULT_PATCHES, "high": HIGH_DETAIL_PATCHES}
 
-class Options(ImmutableModel):
+
+class Arguments(ImmutableModel):
+    """Settings that travel as one value, from a keyword, a flag or a query to their use."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
+    @classmethod
+    def checked(cls, **values: object) -> Self:
+        """From a caller's arguments. None is the default, and one name a list of one."""
+        given = {name: value for name, value in values.items() if value is not None}
+        for name, value in given.items():
+            if isinstance(value, str) and cls.is_list(name):
+                given[name] = [value]
+        return validated(cls, given)
+
+    @classmethod
+    def is_list(cls, field: str) -> bool:
+        return get_origin(cls.model_fields[field].annotation) is tuple
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, object]) -> Self:
+        """From a function's `locals()`, where its keywords are this value's fields."""
+        return cls.checked(**{name: arguments.get(name) for name in cls.model_fields})
+
+
+class Options(Arguments):
     classes: tuple[str, ...] = ()
     """Answer for these classes only. The others still take part in arbitration."""
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Route a class where its score is above this, in place of the class's own threshold."""
-    detail: Literal["standard", "high"] = "standard"
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
+    """A routed class is present above this confidence, in place of its stored setting."""
+    detail: Detail = "standard"
     """`high` doubles the backbone's resolution, for small and thin things."""
-
-    @classmethod
-    def checked(cls, **values: object) -> Self:
-        """Build from a caller's arguments, where None stands for the default."""
-        if isinstance(values.get("classes"), str):
-            values["classes"] = [values["classes"]]
-        try:
-            return cls.model_validate({k: v for k, v in values.items() if v is not None})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ParameterError(f"{fault['loc'][0]}: {fault['msg']}") from error
 
     @property
     def patches(self) -> int:
-        return HIGH_DETAIL_PATCHES if self.detail == "high" else DEFAULT_PATCHES
+        return PATCHES[self.detail]
 
 
 class SegmentOptions(Options):

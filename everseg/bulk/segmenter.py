@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from everseg.bulk.sources import Source
 from everseg_cascade.errors import Error
@@ -45,8 +46,7 @@ class Segmenter:
         self._job = job
         registry = Registry.open(job.registry)
         release = registry.release(job.release)
-        engine = Engine.open(registry.backbone(release), job.hardware)
-        self._cascade = Loader(registry, engine).load(release)
+        self._cascade = Loader(registry, partial(Engine.open, hardware=job.hardware)).load(release)
 
     def answer(self, tasks: Iterable[BulkTask]) -> Iterator[BulkResult]:
         """One outcome a task, in order."""
@@ -61,7 +61,7 @@ class Segmenter:
         except Error as error:
             return BulkResult(task, error=error)
         # From here on an error is not this image's fault, and would come again with the next.
-        answer = self._cascade.segment(photo, self._job.options, features)
+        answer = self._cascade.segment_features(features, photo.size, self._job.options).of(photo)
         pictures = {
             ending: png(self._cascade.label_image(answer, layer) if layer else answer.overlay())
             for ending, layer in self._job.pictures.items()

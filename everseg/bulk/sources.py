@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from everseg_cascade.errors import NotFoundError, ParameterError, UnavailableError, UnreadableError
+from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
 from everseg_cascade.images.photo import DEFAULT_LIMITS, Photo, read_file
 from everseg_datasets.tree import is_image, is_junk
 
@@ -36,8 +36,10 @@ class Source:
             raise UnreadableError(self.fault)
         if not self.location.startswith(_S3):
             return Photo.from_bytes(read_file(Path(self.location)))
-        bucket, key = _split(self.location)
-        with _reaching(""), closing(_client().get_object(Bucket=bucket, Key=key)["Body"]) as body:
+        from everseg_registry.stores.s3 import reaching, split_url
+
+        bucket, key = split_url(self.location)
+        with reaching(""), closing(_client().get_object(Bucket=bucket, Key=key)["Body"]) as body:
             # One byte past the limit is enough to have it refused.
             return Photo.from_bytes(body.read(DEFAULT_LIMITS.max_bytes + 1))
 
@@ -93,10 +95,12 @@ def _file(path: Path, parts: tuple[str, ...]) -> Source:
 
 def _objects(url: str, apart: bool) -> Iterator[Source]:
     """The one object of that name, or else all that are under it as a folder."""
-    bucket, key = _split(url)
+    from everseg_registry.stores.s3 import reaching, split_url
+
+    bucket, key = split_url(url)
 
     def under(prefix: str, **limits: int) -> Iterator[Any]:
-        with _reaching(f"{url}: "):
+        with reaching(f"{url}: "):
             pages = _client().get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=bucket, Prefix=prefix, PaginationConfig=limits):
                 yield from page.get("Contents", ())
@@ -121,25 +125,8 @@ def _objects(url: str, apart: bool) -> Iterator[Source]:
     )
 
 
-def _split(url: str) -> tuple[str, str]:
-    bucket, _, key = url.removeprefix(_S3).partition("/")
-    return bucket, key
-
-
 @cache
 def _client() -> Any:
-    import boto3
-    from botocore.config import Config
+    from everseg_registry.stores.s3 import s3_client  # boto3 is slow to load
 
-    config = Config(connect_timeout=5, retries={"mode": "standard"}, max_pool_connections=64)
-    return boto3.Session().client("s3", config=config)
-
-
-@contextmanager
-def _reaching(lead: str) -> Iterator[None]:
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    try:
-        yield
-    except (BotoCoreError, ClientError) as error:
-        raise UnavailableError(f"{lead}{error}") from error
+    return s3_client()

@@ -37,10 +37,13 @@ for command in (
     registry.export,
     registry.remove,
     registry.rollback,
+    registry.alias,
+    registry.upgrade,
     registry.verify,
     worker,
 ):
     app.command()(command)
+app.command("set")(registry.set_class)
 app.add_typer(benchmark.app, name="benchmark")
 
 

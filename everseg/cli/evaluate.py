@@ -1,5 +1,6 @@
 """`everseg evaluate`"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from everseg.cli.options import (
     DetailOption,
     DeviceOption,
     JsonOption,
+    MinConfidenceOption,
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
@@ -23,7 +25,7 @@ from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
-from everseg_cascade.options import SegmentOptions
+from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_registry.registry import Registry
 
 if TYPE_CHECKING:
@@ -38,7 +40,9 @@ def evaluate(
     split: SplitOption = None,
     release: ReleaseOption = None,
     report: Annotated[Path | None, Option(help="Write one self-contained HTML page.")] = None,
-    against: Annotated[int | None, Option(help="Show what changed since this release.")] = None,
+    against: Annotated[
+        str | None, Option(help="Show what changed since this release or alias.")
+    ] = None,
     max_drop: Annotated[
         float | None,
         Option(
@@ -48,6 +52,8 @@ def evaluate(
         ),
     ] = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
+    min_confidence: MinConfidenceOption = None,
+    tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
     detail: DetailOption = Detail.STANDARD,
     skip_bad: SkipBadOption = False,
     device: DeviceOption = Device.AUTO,
@@ -56,6 +62,7 @@ def evaluate(
 ) -> None:
     """Score a release on a dataset's validation images, over the classes that both have."""
     from everseg_datasets import open_dataset
+    from everseg_registry.follower import Loaded
     from everseg_registry.loader import Loader
     from everseg_training.evaluation.comparison import compare
     from everseg_training.evaluation.scoring import caveats, score_releases
@@ -63,21 +70,24 @@ def evaluate(
 
     opened = Registry.open(locate(registry))
     releases = [opened.release(release)]
-    if against is None and max_drop is not None and (against := releases[0].parent) is None:
-        raise ParameterError("--max-drop needs an earlier release to compare with")
     if against is not None:
         releases.append(opened.release(against))
+    elif max_drop is not None:
+        if releases[0].parent is None:
+            raise ParameterError("--max-drop needs an earlier release to compare with")
+        releases.append(opened.release(releases[0].parent))
     if report is not None:
         report.parent.mkdir(parents=True, exist_ok=True)
-    engine = cached_engine(opened.backbone(releases[0]), Hardware(device, precision))
-    cascades = list(map(Loader(opened, engine).load, releases))
-    options, names = SegmentOptions.checked(fusion=fusion, detail=detail.value), classes or ()
+    options = SegmentOptions.checked(fusion=fusion, detail=detail, min_confidence=min_confidence)
+    tagger, names = TagOptions.checked(tagger=tagger).tagger, classes or ()
+    loader = Loader(opened, partial(cached_engine, hardware=Hardware(device, precision)))
+    loaded = [Loaded(one, loader.load(one)) for one in releases]
     with open_dataset(
         dataset, split=split, purpose="evaluate", names=names, skip_bad=skip_bad
     ) as labelled:
         for warning in labelled.warnings:
             warn(f"Warning: {warning}")
-        card, *earlier = score_releases(cascades, labelled, names, options)
+        card, *earlier = score_releases(loaded, labelled, names, options, tagger)
         result = card.summary()
         for caveat in caveats(labelled, result):
             warn(f"Warning: {caveat}")
@@ -96,13 +106,20 @@ def evaluate(
 
 
 def _print(result: "Evaluation", change: "Comparison | None") -> None:
-    header = ["class", "images", "IoU", "AP", "recall", "false alarms"]
-    rows = [(n, s.images, s.iou, s.ap, s.recall, s.false_alarms) for n, s in result.classes.items()]
+    header = ["class", "images", "IoU", "AP", "recall", "false alarms", "suggested min confidence"]
+    rows = [
+        (n, s.images, s.iou, s.ap, s.recall, s.false_alarms, _cut(s.suggested_min_confidence))
+        for n, s in result.classes.items()
+    ]
     say(f"Release {result.release}, in percent:")
-    background = [("(background)", "", result.background_iou, "", "", "")]
-    mean = ("mean", result.images, result.miou, result.map, "", "")
+    background = [("(background)", "", result.background_iou, "", "", "", "")]
+    mean = ("mean", result.images, result.miou, result.map, "", "", "")
     print_table(header, [*rows, *(background if result.miou is not None else []), mean])
     if change is not None:
         say(f"\nChange since release {change.release}, in points:")
         changes = [(name, c.status, c.iou, c.ap) for name, c in change.classes.items()]
         print_table(["class", "", "IoU", "AP"], [*changes, ("mean", "", change.miou, change.map)])
+
+
+def _cut(confidence: float | None) -> str | None:
+    return None if confidence is None else f"{confidence:.2f}"

@@ -12,6 +12,7 @@ from everseg.cli.options import (
     Detail,
     DetailOption,
     DeviceOption,
+    IfReleaseOption,
     JsonOption,
     LayerOption,
     NoteOption,
@@ -23,8 +24,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.networks.hardware import Device, Precision
+from everseg_registry.learn_options import KbkPart
 from everseg_registry.learn_report import LearnedClass
-from everseg_training.learners.kbk.settings import Part
 
 
 def learn(
@@ -44,7 +45,7 @@ def learn(
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
     method: Annotated[str, Option(help="default, or a paper's: cogcas or kbk.")] = "default",
     without: Annotated[
-        list[Part] | None, Option(help="With kbk: switch off this part; repeatable.")
+        list[KbkPart] | None, Option(help="With kbk: switch off this part; repeatable.")
     ] = None,
     replay: Annotated[
         int, Option(min=0, help="With kbk: keep this many images a class, as features.")
@@ -53,32 +54,14 @@ def learn(
     skip_bad: SkipBadOption = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Learn and report; keep nothing.")] = False,
     note: NoteOption = "",
+    if_release: IfReleaseOption = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
 ) -> None:
     """Learn classes, each from its own labels only, and publish them in one release."""
-    result = everseg.learn(
-        dataset,
-        classes=classes or (),
-        registry=registry,
-        split=split,
-        max_images=max_images,
-        seed=seed,
-        layer=layer,
-        negatives=negatives,
-        replace=replace,
-        out=out,
-        method=method,
-        without=without or (),
-        replay=replay,
-        detail=detail.value,
-        skip_bad=skip_bad,
-        dry_run=dry_run,
-        note=note,
-        device=device,
-        precision=precision,
-    )
+    given = {name: value for name, value in locals().items() if name != "as_json"}
+    result = everseg.learn(**given)
     for warning in result.warnings:
         warn(f"Warning: {warning}")
     if as_json:

@@ -25,7 +25,14 @@ RegistryOption = Annotated[
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON document.")]
 NoteOption = Annotated[str, Option("--note", help="Why; kept with the release.")]
 ReleaseOption = Annotated[
-    int | None, Option("--release", help="Use this release in place of the live one.")
+    str | None, Option("--release", help="Use this release or alias in place of the newest.")
+]
+IfReleaseOption = Annotated[
+    int | None, Option("--if-release", help="Exit 2 unless this is still the newest release.")
+]
+MinConfidenceOption = Annotated[
+    float | None,
+    Option("--min-confidence", help="A class is present above this, in place of its own setting."),
 ]
 LayerOption = Annotated[
     str | None, Option("--layer", help="Classes compete for pixels only within a layer.")

@@ -18,6 +18,7 @@ from everseg.cli.options import (
     DetailOption,
     DeviceOption,
     JsonOption,
+    MinConfidenceOption,
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
@@ -52,6 +53,7 @@ def predict(
     threshold: Annotated[
         float | None, Option(help="Route a class above this score, in place of its own.")
     ] = None,
+    min_confidence: MinConfidenceOption = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
     detail: DetailOption = Detail.STANDARD,
     release: ReleaseOption = None,
@@ -73,9 +75,7 @@ def predict(
     from everseg_registry.registry import Registry
 
     formats = _formats(formats, out, fusion)
-    options = SegmentOptions.checked(
-        classes=classes, threshold=threshold, fusion=fusion, detail=detail.value
-    )
+    options = SegmentOptions.among(locals())
     sources, location = list_sources(paths), locate(registry)
     pinned = Registry.open(location).release(release)
     for name in options.classes:

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from everseg._locations import locate
 from everseg.cli.options import (
     DeviceOption,
+    IfReleaseOption,
     JsonOption,
     LayerOption,
     NoteOption,
@@ -15,13 +16,18 @@ from everseg.cli.options import (
     ReleaseOption,
     ReplaceOption,
 )
-from everseg.cli.output import print_json, print_table, say
+from everseg.cli.output import print_json, print_table, say, warn
+from everseg_cascade.base_model import validated
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES, SUFFIX
 from everseg_cascade.classes.names import file_stem
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_registry import listings
+from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Addition, Published, Registry
 from everseg_registry.verify import verify as verify_registry
+
+_TIME = "%Y-%m-%d %H:%M:%S"
 
 NameArgument = Annotated[str, Argument(help="The class's name.")]
 
@@ -62,7 +68,7 @@ def init(
 def classes(
     registry: RegistryOption = None, release: ReleaseOption = None, as_json: JsonOption = False
 ) -> None:
-    """List the classes of the live release."""
+    """List the classes of the newest release."""
     opened = _open(registry)
     listing = listings.list_classes(opened, opened.release(release))
     if as_json:
@@ -70,7 +76,7 @@ def classes(
         return
     say(f"Release {listing.release}")
     print_table(
-        ["id", "name", "layer", "version", "images", "gives"],
+        ["id", "name", "layer", "version", "images", "gives", "min confidence"],
         (
             (
                 c.id,
@@ -79,24 +85,24 @@ def classes(
                 c.version,
                 c.card.images,
                 "masks" if c.card.head_kind else "tags",
+                None if c.min_confidence is None else f"{c.min_confidence:g}",
             )
             for c in listing.classes
         ),
     )
+    for tagger in listing.taggers:
+        say(f"{tagger.kind.upper()} tagger, version {tagger.version}: {', '.join(tagger.classes)}")
 
 
 def releases(registry: RegistryOption = None, as_json: JsonOption = False) -> None:
-    """List the releases. The last is live."""
+    """List the releases. The last is the newest."""
     listing = listings.list_releases(_open(registry))
     if as_json:
         print_json(listing)
         return
     print_table(
         ["release", "time (UTC)", "classes", "change", "note"],
-        (
-            (r.release, f"{r.time:%Y-%m-%d %H:%M:%S}", r.classes, r.change, r.note)
-            for r in listing.releases
-        ),
+        ((r.release, f"{r.time:{_TIME}}", r.classes, r.change, r.note) for r in listing.releases),
     )
 
 
@@ -106,6 +112,7 @@ def register(
     layer: LayerOption = None,
     replace: ReplaceOption = False,
     note: NoteOption = "",
+    if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Publish one release with these class files added."""
@@ -113,7 +120,10 @@ def register(
     for path in files:
         with path.open("rb") as file:
             additions.append(Addition(file.read(MAX_CLASS_FILE_BYTES + 1), layer, str(path)))
-    _report(_open(registry).register(additions, replace=replace, note=note), as_json)
+    _report(
+        _open(registry).register(additions, replace=replace, note=note, if_release=if_release),
+        as_json,
+    )
 
 
 def export(
@@ -139,20 +149,106 @@ def remove(
     name: NameArgument,
     registry: RegistryOption = None,
     note: NoteOption = "",
+    if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Publish a release without a class."""
-    _report(_open(registry).remove(name, note), as_json)
+    _report(_open(registry).remove(name, note, if_release), as_json)
 
 
 def rollback(
-    release: Annotated[int, Argument(help="The release to serve again.")],
+    release: Annotated[str, Argument(help="The release, or alias, to serve again.")],
     registry: RegistryOption = None,
     note: NoteOption = "",
+    if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Publish an earlier release's contents again."""
-    _report(_open(registry).rollback(release, note), as_json)
+    _report(_open(registry).rollback(release, note, if_release), as_json)
+
+
+def set_class(
+    name: NameArgument,
+    min_confidence: Annotated[
+        str | None,
+        Option(metavar="X", help="It is present above this, from 0 to 1; or `default`."),
+    ] = None,
+    min_instance_confidence: Annotated[
+        str | None, Option(metavar="X", help="The same for each of its instances.")
+    ] = None,
+    layer: LayerOption = None,
+    rename: Annotated[
+        str | None, Option(help="Its id stays, and its old name is reserved.")
+    ] = None,
+    registry: RegistryOption = None,
+    note: NoteOption = "",
+    if_release: IfReleaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Publish a release in which a class has other settings."""
+    cuts = {"min_confidence": min_confidence, "min_instance_confidence": min_instance_confidence}
+    fields: dict[str, object] = {k: _cut(text) for k, text in cuts.items() if text is not None}
+    if not fields and layer is None and rename is None:
+        raise ParameterError(
+            "give --min-confidence, --min-instance-confidence, --layer or --rename"
+        )
+    settings = validated(ClassSettings, fields | {"layer": layer, "name": rename})
+    _report(_open(registry).set(name, settings, note, if_release), as_json)
+
+
+def alias(
+    name: Annotated[str | None, Argument(help="Such as production.")] = None,
+    release: Annotated[str | None, Argument(help="The release, or alias, to point it at.")] = None,
+    registry: RegistryOption = None,
+    note: NoteOption = "",
+    if_release: IfReleaseOption = None,
+    if_previous: Annotated[
+        int | None, Option(help="Exit 2 unless it is still at this release; 0 if it is new.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the aliases, show one, or point one at a release."""
+    opened = _open(registry)
+    if name is None:
+        listing = listings.list_aliases(opened)
+        rows = [
+            (a.name, a.release, a.previous, f"{a.time:{_TIME}}", a.note) for a in listing.aliases
+        ]
+        if as_json:
+            print_json(listing)
+        else:
+            print_table(["alias", "release", "previous", "moved (UTC)", "note"], rows)
+        return
+    if release is None:
+        found = opened.aliases.get(name)
+    else:
+        found = opened.move_alias(name, release, note, if_release, if_previous)
+    if as_json:
+        print_json(found)
+    else:
+        say(f"{found.name} is at release {found.release}.")
+
+
+def upgrade(
+    registry: RegistryOption = None,
+    note: NoteOption = "",
+    if_release: IfReleaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Publish a release with this version's format, graphs and shared weights.
+
+    Update every replica and worker first: earlier versions cannot read it.
+    """
+    from everseg_training.creation import upgrade_registry
+
+    published = upgrade_registry(_open(registry), note, if_release)
+    _report(published, as_json)
+    if published.changed:
+        warn(
+            "New graphs may shift scores and masks a little, and new weights confidences. "
+            f"`everseg evaluate DATASET --against {published.release.parent}` shows how far, and "
+            f"`everseg rollback {published.release.parent}` restores the old answers."
+        )
 
 
 def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None:
@@ -167,6 +263,13 @@ def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None
         )
     if not result.ok:
         raise Exit(1)
+
+
+def _cut(text: str) -> float | None:
+    try:
+        return None if text == "default" else float(text)
+    except ValueError:
+        raise ParameterError(f"a confidence is from 0 to 1, or `default`; not {text!r}") from None
 
 
 def _open(registry: str | None) -> Registry:

@@ -40,6 +40,10 @@ def serve(
         list[str] | None,
         Option(envvar="EVERSEG_API_KEY", help="Inference needs one of these; repeatable."),
     ] = None,
+    follow: Annotated[
+        str | None,
+        Option(envvar="EVERSEG_FOLLOW", help="Serve this alias, in place of the newest release."),
+    ] = None,
     redis: RedisOption = None,
     worker: Annotated[
         bool | None,
@@ -110,6 +114,7 @@ def serve(
         Hardware(device, precision, runtime, threads),
         api_keys=keys,
         redis=redis,
+        follow=follow or None,
         poll_seconds=poll,
         limits=Limits(max_image_mb * _MIB, max_megapixels * 10**6),
         max_dataset_bytes=max_dataset_mb * _MIB,

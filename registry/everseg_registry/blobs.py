@@ -2,14 +2,14 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from everseg_registry.errors import DamagedError
-from everseg_registry.stores import Store
+from everseg_registry.stores import Store, read
 
 _DOWNLOADS = 8
 
@@ -55,12 +55,37 @@ class Blobs:
             with ThreadPoolExecutor(_DOWNLOADS) as pool:
                 list(pool.map(self.path, absent))
 
-    def check(self, digest: str) -> None:
-        """Raise unless the store itself, whatever this machine has kept, holds the blob whole."""
-        if self._remote:
+    def check(self, digest: str, *, afresh: bool = False) -> None:
+        """Raise unless the store itself, whatever this machine has kept, holds the blob whole.
+
+        A remote one is read again only `afresh`, or if it was rewritten since its last check here.
+        """
+        if not self._remote:
+            self.path(digest)
+            return
+        version = self._store.version(_key(digest))
+        if afresh or version is None or version != self._checked_version(digest):
             with self._downloaded(digest):
-                return
-        self.path(digest)
+                self._local.overwrite(_checked_key(digest), str(version).encode())
+
+    def faults(self, roles: Mapping[str, str], *, afresh: bool = False) -> list[str]:
+        """`check` each of these digests, and name the damaged ones by their roles."""
+
+        def fault(digest: str) -> str | None:
+            try:
+                self.check(digest, afresh=afresh)
+            except DamagedError as error:
+                return f"{error}: {roles[digest]}"
+            return None
+
+        with ThreadPoolExecutor(_DOWNLOADS) as pool:
+            return list(filter(None, (pool.map if self._remote else map)(fault, roles)))
+
+    def _checked_version(self, digest: str) -> str | None:
+        try:
+            return read(self._local, _checked_key(digest)).decode(errors="replace")
+        except FileNotFoundError:
+            return None
 
     def _is_whole(self, path: Path, digest: str) -> bool:
         try:
@@ -99,3 +124,7 @@ def _opened(content: bytes | Path) -> Iterator[bytes | BinaryIO]:
 
 def _key(digest: str) -> str:
     return f"blobs/sha256/{digest}"
+
+
+def _checked_key(digest: str) -> str:
+    return f"checked/{digest}"

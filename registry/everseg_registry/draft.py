@@ -1,71 +1,171 @@
 """The next release while it is being edited: the rules for names, ids, versions and layers."""
 
-from everseg_cascade.classes.card import Card
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Card, Name
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
 from everseg_cascade.errors import ConflictError
-from everseg_registry.release import ClassEntry, Release
+from everseg_registry.release import RELEASE_FORMAT, Artifacts, BackboneEntry, ClassEntry, Release
 
 MAX_CLASS_ID = 65_535
 """What a 16-bit label map holds."""
 
+_Cut = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class ClassSettings(ImmutableModel):
+    """A change to a class. What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    name: Name | None = None
+    layer: Name | None = None
+    min_confidence: _Cut | None = None
+    """The class is present above this confidence. Null brings the default back."""
+    min_instance_confidence: _Cut | None = None
+    """The same for each of its instances."""
+
 
 class Draft:
-    def __init__(self, base: Release) -> None:
+    def __init__(self, base: Release, earlier: Iterable[Release] = ()) -> None:
+        """`earlier` are the releases before `base`, newest first. Few edits read any."""
         self.base = base
-        self.classes = _by_key(base)
-        self.artifacts = dict(base.artifacts)
-        self.issued = dict(base.issued)
+        self.format, self.backbone, self.artifacts = base.format, base.backbone, base.artifacts
+        self.classes = {entry.id: entry for entry in base.classes}
+        self.ids, self.versions = dict(base.ids), dict(base.versions)
         self.changes: list[str] = []
         """In words. A draft without any is not published."""
-        self.restored: Release | None = None
         self.job: str | None = None
+        self.fitted_for = base
+        """The release whose classes the arbiters in `artifacts` were fitted for."""
+        self._earlier: Iterator[Release] = iter(earlier)
+        self._last_seen: dict[int, ClassEntry] = {}
 
-    def add(self, card: Card, digest: str, layer: str | None, *, replace: bool) -> None:
-        key = name_key(card.name)
-        known = self.classes.get(key)
-        layer = self.layer_for(card, digest, layer)
-        if known is not None and known.digest == digest:
-            if known.layer != layer:
-                self.classes[key] = known.model_copy(update={"layer": layer})
-                self.changes.append(f"move {known.name} to layer {layer}")
+    def add(
+        self, card: Card, digest: str, layer: str | None, *, replace: bool, stay: bool = False
+    ) -> None:
+        """A class's next version, or a class that comes back, keeps its id and its settings.
+
+        With `stay` it also keeps its layer, whatever its card suggests.
+        """
+        if card.format > 1:
+            self.base.require_format_2(f"the class file of {card.name!r}")
+        live, known = self._live(card.name), self._known(card.name)
+        is_same_file = known is not None and known.digest == digest
+        layer = self.layer_for(card.name, layer, None if stay or is_same_file else card.layer)
+        if live is not None and is_same_file:
+            self.set(live.id, ClassSettings(layer=layer))
             return
         if not replace:
             self.check_new(card.name)
-        class_id, version = self.issued.get(key, (len(self.issued) + 1, 0))
-        if class_id > MAX_CLASS_ID:
-            raise ConflictError(f"a registry holds at most {MAX_CLASS_ID} names", code="no_free_id")
-        self.issued[key] = (class_id, version + 1)
-        self.classes[key] = ClassEntry(
-            name=card.name, id=class_id, layer=layer, version=version + 1, digest=digest
+        class_id = self.reserve(card.name)
+        self.versions[class_id] += 1
+        renamed = known is not None and name_key(known.name) != name_key(card.name)
+        self.classes[class_id] = entry = ClassEntry(
+            name=known.name if known and renamed else card.name,
+            id=class_id,
+            layer=layer,
+            version=self.versions[class_id],
+            digest=digest,
+            min_confidence=known and known.min_confidence,
+            min_instance_confidence=known and known.min_instance_confidence,
         )
-        self.changes.append(f"{'add' if known is None else 'replace'} {card.name}")
+        self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
+
+    def reserve(self, name: str) -> int:
+        """The id of the class of this name, which is given one if it has none."""
+        if name_key(name) not in self.ids:
+            if (class_id := len(self.versions) + 1) > MAX_CLASS_ID:
+                message = f"a registry holds at most {MAX_CLASS_ID} classes"
+                raise ConflictError(message, code="no_free_id")
+            self.ids[name_key(name)], self.versions[class_id] = class_id, 0
+        return self.ids[name_key(name)]
 
     def check_new(self, name: str) -> None:
-        if known := self.classes.get(name_key(name)):
+        if live := self._live(name):
+            now = "" if name_key(live.name) == name_key(name) else f" (once {name!r})"
             raise ConflictError(
-                f"the class {known.name!r} exists; ask to replace it (--replace, or replace=true) "
-                "to publish its next version",
+                f"the class {live.name!r}{now} exists; ask to replace it (--replace, or "
+                "replace=true) to publish its next version",
                 code="class_exists",
             )
 
-    def remove(self, which: str | int) -> None:
-        entry = self.base.find(which)
-        del self.classes[name_key(entry.name)]
-        self.changes.append(f"remove {entry.name}")
+    def layer_for(self, name: str, asked: str | None, suggested: str | None = None) -> str:
+        """The layer asked for; else one that a new card names; else where the class is, or was."""
+        if asked is None and suggested in {None, DEFAULT_LAYER} and (known := self._known(name)):
+            return self._spelling(known.layer)
+        return self._spelling((suggested or DEFAULT_LAYER) if asked is None else check_name(asked))
+
+    def set(self, class_id: int, settings: ClassSettings) -> None:
+        entry = self.classes[class_id]
+        update: dict[str, object] = {}
+        if settings.layer and (layer := self._spelling(settings.layer)) != entry.layer:
+            update["layer"] = layer
+            self.changes.append(f"move {entry.name} to layer {layer}")
+        for field in ("min_confidence", "min_instance_confidence"):
+            cut = getattr(settings, field)
+            if field in settings.model_fields_set and cut != getattr(entry, field):
+                self.base.require_format_2(f"a stored {field}")
+                update[field] = cut
+                value = "the default" if cut is None else f"{cut:g}"
+                self.changes.append(f"set {field} of {entry.name} to {value}")
+        if settings.name and settings.name != entry.name:
+            self.base.require_format_2("renaming a class")
+            if self.ids.setdefault(name_key(settings.name), class_id) != class_id:
+                message = f"the name {settings.name!r} is, or once was, another class's"
+                raise ConflictError(message, code="name_taken")
+            update["name"] = settings.name
+            self.changes.append(f"rename {entry.name} to {settings.name}")
+        self.classes[class_id] = entry.model_copy(update=update)
+
+    def remove(self, class_id: int) -> None:
+        self.changes.append(f"remove {self.classes.pop(class_id).name}")
+
+    def set_tagger(self, kind: str, digest: str, change: str) -> None:
+        taggers = self.artifacts.taggers | {kind: digest}
+        self.artifacts = self.artifacts.model_copy(update={"taggers": taggers})
+        self.changes.append(change)
 
     def restore(self, old: Release) -> None:
-        self.classes, self.artifacts, self.restored = _by_key(old), dict(old.artifacts), old
+        """Its answers, but not its format; and no id, name or version is given out again."""
         self.changes.append(f"roll back to release {old.number}")
+        now, then = self.artifacts.taggers, old.artifacts.taggers
+        self.changes += [
+            f"{'restore' if kind in then else 'remove'} the {kind.upper()} tagger"
+            for kind in sorted(now.keys() | then.keys())
+            if now.get(kind) != then.get(kind)
+        ]
+        self.classes = {entry.id: entry for entry in old.classes}
+        self.backbone, self.artifacts, self.fitted_for = old.backbone, old.artifacts, old
 
-    def layer_for(self, card: Card, digest: str, asked: str | None) -> str:
-        """The layer asked for; else a known class stays put, unless a new card names a layer."""
-        known = self.classes.get(name_key(card.name))
-        if asked is None and known and (known.digest == digest or card.layer == DEFAULT_LAYER):
-            return known.layer
-        layer = card.layer if asked is None else check_name(asked)
+    def upgrade(self, backbone: BackboneEntry, shared: Artifacts) -> None:
+        """Take this version's format and graphs, and what it ships for all classes to share."""
+        if self.format != RELEASE_FORMAT:
+            self.changes.append(f"upgrade to format {RELEASE_FORMAT}")
+        if backbone != self.backbone:
+            self.changes.append("update the backbone's graphs")
+        if shared.confidence != self.artifacts.confidence:
+            self.changes.append("update the confidence weights")
+        kept = {"arbiters": self.artifacts.arbiters, "taggers": self.artifacts.taggers}
+        self.format, self.backbone = RELEASE_FORMAT, backbone
+        self.artifacts = shared.model_copy(update=kept)
+
+    def _live(self, name: str) -> ClassEntry | None:
+        return self.classes.get(self.ids.get(name_key(name), 0))
+
+    def _known(self, name: str) -> ClassEntry | None:
+        """The class of this name as it is now or, if it was removed, as it last was."""
+        class_id = self.ids.get(name_key(name), 0)
+        if class_id in self.classes or not self.versions.get(class_id):
+            return self.classes.get(class_id)
+        while class_id not in self._last_seen and (release := next(self._earlier, None)):
+            self._last_seen = {entry.id: entry for entry in release.classes} | self._last_seen
+        return self._last_seen.get(class_id)
+
+    def _spelling(self, layer: str) -> str:
         spellings = {DEFAULT_LAYER, *(entry.layer for entry in self.classes.values())}
         return next((s for s in spellings if name_key(s) == name_key(layer)), layer)
-
-
-def _by_key(release: Release) -> dict[str, ClassEntry]:
-    return {name_key(entry.name): entry for entry in release.classes}

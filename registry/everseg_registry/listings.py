@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.taggers import TAGGER_KINDS
+from everseg_registry.aliases import AliasList
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Published, Registry
 from everseg_registry.release import ClassEntry, Release
@@ -15,9 +17,19 @@ class ClassInfo(ClassEntry):
     card: Card
 
 
+class TaggerInfo(ImmutableModel):
+    """A tagger with classes of its own, which answers to `tagger=<kind>`."""
+
+    kind: str
+    version: int
+    digest: str
+    classes: list[str]
+
+
 class ClassList(ImmutableModel):
     release: int
     classes: list[ClassInfo]
+    taggers: list[TaggerInfo] = []
 
 
 class ReleaseInfo(ImmutableModel):
@@ -30,22 +42,25 @@ class ReleaseInfo(ImmutableModel):
     """The training job that published it."""
     classes: int
     """How many."""
+    taggers: list[str] = []
+    """Their kinds."""
+    format: int = 1
 
 
 class ReleaseList(ImmutableModel):
     releases: list[ReleaseInfo]
-    """Oldest first; the last is live."""
+    """Oldest first; the last is the newest."""
 
 
 class Change(ImmutableModel):
-    """The outcome of registering, removing or rolling back."""
+    """The outcome of a change."""
 
     release: int
     changed: bool
-    """False where the live release already was what was asked for."""
+    """False where the newest release already was what was asked for."""
     change: str
     classes: list[ClassEntry]
-    """The classes that were registered."""
+    """The classes that were registered or set."""
 
 
 def describe_change(published: Published) -> Change:
@@ -62,7 +77,11 @@ def list_classes(registry: Registry, release: Release) -> ClassList:
         ClassInfo(**entry.model_dump(), card=registry.class_file(release, entry).card)
         for entry in release.classes
     ]
-    return ClassList(release=release.number, classes=classes)
+    taggers = [
+        _tagger_info(registry, kind, digest, release.backbone.identity)
+        for kind, digest in release.artifacts.taggers.items()
+    ]
+    return ClassList(release=release.number, classes=classes, taggers=taggers)
 
 
 def describe(release: Release) -> ReleaseInfo:
@@ -74,19 +93,32 @@ def describe(release: Release) -> ReleaseInfo:
         note=release.note,
         job=release.job,
         classes=len(release.classes),
+        taggers=list(release.artifacts.taggers),
+        format=release.format,
     )
 
 
 def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
     """A release that cannot be read is left out, so that the way back can still be found."""
     releases = []
-    for number in registry.numbers()[-(last or 0) :]:
+    registry.latest()  # notices a restored backup
+    for number in registry.history.numbers()[-(last or 0) :]:
         with suppress(DamagedError):
-            releases.append(_described(registry, number))
+            releases.append(_described(registry, registry.history.rewinds, number))
     return ReleaseList(releases=releases)
 
 
 @lru_cache(maxsize=20_000)
-def _described(registry: Registry, number: int) -> ReleaseInfo:
+def _described(registry: Registry, rewinds: int, number: int) -> ReleaseInfo:
     """Releases never change, and on S3 each costs a request."""
     return describe(registry.release(number))
+
+
+@lru_cache(maxsize=16)
+def _tagger_info(registry: Registry, kind: str, digest: str, identity: str) -> TaggerInfo:
+    tagger = TAGGER_KINDS[kind].load(registry.blobs.path(digest).read_bytes(), identity)
+    return TaggerInfo(kind=kind, version=tagger.version, digest=digest, classes=[*tagger.classes])
+
+
+def list_aliases(registry: Registry) -> AliasList:
+    return AliasList(aliases=[registry.aliases.get(name) for name in registry.aliases.names()])

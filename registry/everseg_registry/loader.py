@@ -1,56 +1,72 @@
 """From a stored release to a cascade that answers."""
 
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.arbiter import Arbiter
+from everseg_cascade.classes.arbiter import Arbiter, row_order
 from everseg_cascade.classes.claims import Member
-from everseg_cascade.classes.taggers.kbk.file import KbkFile
-from everseg_cascade.classes.taggers.kbk.tagger import KbkTagger
+from everseg_cascade.classes.taggers import TAGGER_KINDS, Tagger
+from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
 from everseg_registry.registry import Registry
-from everseg_registry.release import ARBITER_PREFIX, ClassEntry, Release
+from everseg_registry.release import ClassEntry, Release
 
-KBK_ARTIFACT = "kbk"
+K = TypeVar("K")
+V = TypeVar("V")
 
-
-def read_kbk(registry: Registry, release: Release) -> KbkFile | None:
-    if KBK_ARTIFACT not in release.artifacts:
-        return None
-    data = registry.blobs.path(release.artifacts[KBK_ARTIFACT]).read_bytes()
-    return KbkFile.from_bytes(data, release.backbone.identity)
+OpenEngine = Callable[[BackboneFiles], Engine]
 
 
 class Loader:
-    """Loading a release costs only what differs from the one loaded before it."""
+    """Each release runs on its own graphs. It shares what it can with the cascades still in use.
 
-    def __init__(self, registry: Registry, engine: Engine) -> None:
-        self.registry = registry
-        self.engine = engine
-        self._members: dict[ClassEntry, Member] = {}
-        self._kbk: tuple[str | None, KbkTagger | None] = (None, None)
+    Threads may load at once, and none waits for another's downloads.
+    """
+
+    def __init__(self, registry: Registry, open_engine: OpenEngine) -> None:
+        self._registry = registry
+        self._open_engine = open_engine
+        self._engines: WeakValueDictionary[str, Engine] = WeakValueDictionary()
+        self._members: WeakValueDictionary[ClassEntry, Member] = WeakValueDictionary()
+        self._taggers: WeakValueDictionary[str, Tagger] = WeakValueDictionary()
 
     def load(self, release: Release) -> Cascade:
         """Raises `DamagedError` unless every class and artifact is whole."""
-        known = self._members
-        members = {e: known.get(e) or self._member(release, e) for e in release.classes}
-        arbiters = {
-            name.removeprefix(ARBITER_PREFIX): Arbiter.from_bytes(
-                self.registry.blobs.path(digest).read_bytes()
-            )
-            for name, digest in release.artifacts.items()
-            if name.startswith(ARBITER_PREFIX)
-        }
-        kbk = self._kbk_tagger(release)
-        self._members = members
-        return Cascade(self.engine, release.number, list(members.values()), arbiters, kbk)
+        self._registry.blobs.mirror(release.class_blobs)
+        members = [self._member(release, entry) for entry in release.classes]
+        artifacts, arbiters = release.artifacts, {}
+        for layer, entry in artifacts.arbiters.items():
+            ids = entry.classes or row_order({m.id: m.file for m in members if m.layer == layer})
+            arbiters[layer] = Arbiter.from_bytes(self._read(entry.digest), ids)
+        taggers = {kind: self._tagger(release, kind) for kind in artifacts.taggers}
+        engine = self._engine(release)
+        return Cascade(engine, release.number, members, arbiters, artifacts.confidence, taggers)
 
-    def _kbk_tagger(self, release: Release) -> KbkTagger | None:
-        digest, tagger = self._kbk
-        if release.artifacts.get(KBK_ARTIFACT) != digest:
-            file = read_kbk(self.registry, release)
-            tagger = None if file is None else KbkTagger(file)
-            self._kbk = (release.artifacts.get(KBK_ARTIFACT), tagger)
-        return tagger
+    def _engine(self, release: Release) -> Engine:
+        key, files = release.backbone.model_dump_json(), self._registry.backbone(release)
+        return _shared(self._engines, key, lambda: self._open_engine(files))
 
     def _member(self, release: Release, entry: ClassEntry) -> Member:
-        file = self.registry.class_file(release, entry)
-        return Member(entry.name, entry.id, entry.layer, entry.digest, file, file.router())
+        def load() -> Member:
+            file = self._registry.class_file(release, entry)
+            settings = entry.model_dump(exclude={"version"})
+            return Member(**settings, file=file, router=file.router())
+
+        return _shared(self._members, entry, load)
+
+    def _tagger(self, release: Release, kind: str) -> Tagger:
+        digest, identity = release.artifacts.taggers[kind], release.backbone.identity
+        return _shared(
+            self._taggers, digest, lambda: TAGGER_KINDS[kind].load(self._read(digest), identity)
+        )
+
+    def _read(self, digest: str) -> bytes:
+        return self._registry.blobs.path(digest).read_bytes()
+
+
+def _shared(in_use: WeakValueDictionary[K, V], key: K, load: Callable[[], V]) -> V:
+    if (value := in_use.get(key)) is None:
+        value = in_use.setdefault(key, load())
+    return value

@@ -1,8 +1,6 @@
-"""Reading and publishing releases. There is no lock: the next release file is created only once."""
+"""Reading a registry, and the changes that can be made to it. `publish` is the one way in."""
 
-import json
 import random
-import re
 import threading
 import time
 from collections import defaultdict
@@ -13,7 +11,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from everseg_cascade.classes.arbiter import fit_arbiter
+from everseg_cascade.classes.arbiter import fit_arbiter, row_order
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.names import name_key
@@ -21,21 +19,26 @@ from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
 from everseg_cascade.images.photo import naming
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.reference import Reference
+from everseg_registry.aliases import Alias, Aliases
 from everseg_registry.blobs import Blobs, digest_of
-from everseg_registry.draft import Draft
+from everseg_registry.draft import ClassSettings, Draft
 from everseg_registry.errors import DamagedError
+from everseg_registry.history import History
 from everseg_registry.notifications import Notifications, Topic
 from everseg_registry.release import (
-    ARBITER_PREFIX,
     MAX_NOTE_LENGTH,
-    RELEASE_FORMAT,
+    ArbiterEntry,
+    Artifacts,
     BackboneEntry,
     ClassEntry,
     Release,
+    ReleaseRef,
+    release_ref,
+    stale_release,
 )
-from everseg_registry.stores import Store, open_store, read
+from everseg_registry.stores import Store, open_store
 
-_RELEASE_KEY = re.compile(r"releases/(\d{8})\.json")
+Edit = Callable[[Draft], None]
 
 
 @dataclass(frozen=True)
@@ -46,24 +49,29 @@ class Addition:
     layer: str | None = None
     source: str = "class file"
     """What to call it in a refusal."""
+    stay: bool = False
+    """Without `layer`, a known class stays where it is, whatever the card suggests."""
 
 
 @dataclass(frozen=True)
 class Published:
     release: Release
     changed: bool
-    """False where the live release already was what was asked for."""
+    """False where the newest release already was what was asked for."""
     classes: Sequence[ClassEntry] = ()
-    """The classes that were registered."""
+    """The classes that were registered or set."""
 
 
 class Registry:
+    """Every change takes `if_release`, and is refused unless that is still the newest release."""
+
     def __init__(self, store: Store, notifications: Notifications | None = None) -> None:
         self.store = store
         self.notifications = notifications or Notifications.from_environment()
         self.blobs = Blobs(store)
-        self._latest = 0
-        self._reference: Reference | None = None
+        self.history = History(store)
+        self.aliases = Aliases(store)
+        self._references: dict[str, Reference] = {}
         self._files: LRUCache[str, ClassFile] = LRUCache(20_000)
         self._lock = threading.Lock()
 
@@ -78,43 +86,29 @@ class Registry:
             message = f"there is no registry at {self.store.location}; `everseg init` creates one"
             raise NotFoundError(message, code="no_registry")
 
+    def check_absent(self) -> None:
+        if self.exists():
+            message = f"there already is a registry at {self.store.location}"
+            raise ConflictError(message, code="registry_exists")
+
     def exists(self) -> bool:
         return self.latest() > 0
 
-    def numbers(self) -> list[int]:
-        matches = map(_RELEASE_KEY.fullmatch, self.store.keys("releases"))
-        return [int(match[1]) for match in matches if match]
-
     def latest(self) -> int:
-        """The live release's number. After the first call, this costs one look-up."""
-        number = self._latest or max(self.numbers(), default=0)
-        while self.store.exists(_release_key(number + 1)):
-            number += 1
-        self._latest = number
-        return number
+        return self.history.latest()
 
-    def release(self, number: int | None = None) -> Release:
-        """The live release, unless another is named."""
-        number = self.latest() if number is None else number
-        key = _release_key(number)
-        missing = NotFoundError(f"there is no release {number}", code="unknown_release")
-        if not _RELEASE_KEY.fullmatch(key):
-            raise missing
-        try:
-            fields = json.loads(read(self.store, key))
-            if fields["format"] != RELEASE_FORMAT:
-                raise DamagedError(
-                    f"{key} has format {fields['format']!r}, "
-                    f"and this version of everseg reads format {RELEASE_FORMAT}",
-                    code="unknown_format",
-                )
-            if fields["number"] != number:
-                raise DamagedError(f"{key} is corrupt: it holds release {fields['number']!r}")
-            return Release.model_validate(fields)
-        except FileNotFoundError as error:
-            raise missing from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise DamagedError(f"{key} is corrupt") from error
+    def release(self, which: ReleaseRef | None = None) -> Release:
+        """The newest release, unless a number or an alias names another."""
+        which = self.latest() if which is None else release_ref(which)
+        if isinstance(which, int):
+            return self.history.read(which)
+        alias = self.aliases.get(which)
+        if (release := self.history.read(alias.release)).digest != alias.digest:
+            raise DamagedError(
+                f"the alias {alias.name!r} was set to another release {alias.release} than the "
+                "registry now holds; set it again"
+            )
+        return release
 
     def backbone(self, release: Release) -> BackboneFiles:
         entry = release.backbone
@@ -126,9 +120,9 @@ class Registry:
         )
 
     def reference(self, release: Release) -> Reference:
-        if self._reference is None:
-            self._reference = self.backbone(release).reference()
-        return self._reference
+        if (identity := release.backbone.identity) not in self._references:
+            self._references[identity] = self.backbone(release).reference()
+        return self._references[identity]
 
     def class_file(self, release: Release, entry: ClassEntry) -> ClassFile:
         with self._lock:
@@ -142,25 +136,26 @@ class Registry:
                 self._files[digest] = file
         return file
 
-    def create(self, backbone: BackboneFiles, classes: Sequence[Addition] = ()) -> Release:
-        """Publish release 1."""
-        self.check_absent()
-        self.store.prepare()
-        entry = BackboneEntry(
-            network=backbone.network,
-            identity=backbone.identity,
-            blobs={part: self.blobs.put(backbone.path(part)) for part in backbone.parts},
-        )
+    def draft(self, base: Release | None = None) -> Draft:
+        """On the newest release. Edit one to learn what a change would do, or be refused for."""
+        base = base or self.release()
+        return Draft(base, self.history.readable(base.number - 1))
+
+    def create(
+        self, backbone: BackboneFiles, shared: Artifacts, classes: Sequence[Addition] = ()
+    ) -> Release:
+        """Publish release 1, in a store that has been prepared. `shared` names stored blobs."""
         nothing = Release(
             number=0,
             parent=None,
             time=datetime.now(UTC),
             change="",
             note="",
-            backbone=entry,
+            backbone=self._stored(backbone),
             classes=(),
-            artifacts={},
-            issued={},
+            artifacts=shared,
+            ids={},
+            versions={},
         )
         draft = Draft(nothing)
         self.adding(nothing, classes, replace=False)(draft)
@@ -170,130 +165,187 @@ class Registry:
         assert release is not None
         return release
 
-    def check_absent(self) -> None:
-        if self.exists():
-            message = f"there already is a registry at {self.store.location}"
-            raise ConflictError(message, code="registry_exists")
-
     def register(
-        self, classes: Sequence[Addition], *, replace: bool = False, note: str = ""
+        self,
+        classes: Sequence[Addition],
+        *,
+        replace: bool = False,
+        note: str = "",
+        if_release: int | None = None,
     ) -> Published:
         """All of them in one release, or none."""
-        published = self.publish(self.adding(self.release(), classes, replace=replace), note)
+        edit = self.adding(self.release(), classes, replace=replace)
+        published = self.publish(edit, note, if_release)
         digests = {digest_of(addition.data) for addition in classes}
         entries = [entry for entry in published.release.classes if entry.digest in digests]
         return Published(published.release, published.changed, entries)
 
-    def remove(self, which: str | int, note: str = "") -> Published:
-        return self.publish(lambda draft: draft.remove(which), note)
-
-    def rollback(self, number: int, note: str = "") -> Published:
-        """This works even where the live release cannot be read."""
-        old = self.release(number)
-        return self._publish(lambda draft: draft.restore(old), note, self._readable_from)
-
-    def publish(self, edit: Callable[[Draft], None], note: str = "") -> Published:
-        """Apply `edit` to the live release; on losing a race, to the winner's, until it lands."""
-        return self._publish(edit, note, self.release)
-
-    def _publish(
-        self, edit: Callable[[Draft], None], note: str, base_at: Callable[[int], Release]
+    def set(
+        self,
+        which: str | int,
+        settings: ClassSettings,
+        note: str = "",
+        if_release: int | None = None,
     ) -> Published:
-        if len(note) > MAX_NOTE_LENGTH:
-            raise ParameterError(f"a note may have at most {MAX_NOTE_LENGTH} characters")
+        ids = []
+
+        def edit(draft: Draft) -> None:
+            ids.append(draft.base.find(which).id)
+            draft.set(ids[-1], settings)
+
+        published = self.publish(edit, note, if_release)
+        return Published(published.release, published.changed, [published.release.find(ids[-1])])
+
+    def remove(self, which: str | int, note: str = "", if_release: int | None = None) -> Published:
+        return self.publish(lambda draft: draft.remove(draft.base.find(which).id), note, if_release)
+
+    def rollback(self, to: ReleaseRef, note: str = "", if_release: int | None = None) -> Published:
+        """This works even where the newest release cannot be read."""
+        old = self.release(to)
+        return self.publish(lambda draft: draft.restore(old), note, if_release, past_damage=True)
+
+    def upgrade(
+        self,
+        backbone: BackboneFiles,
+        shared: Artifacts,
+        note: str = "",
+        if_release: int | None = None,
+    ) -> Published:
+        entry = self._stored(backbone)
+        return self.publish(lambda draft: draft.upgrade(entry, shared), note, if_release)
+
+    def move_alias(
+        self,
+        name: str,
+        to: ReleaseRef,
+        note: str = "",
+        if_release: int | None = None,
+        if_previous: int | None = None,
+    ) -> Alias:
+        """It publishes no release. With `if_previous`, the alias must still be at that release."""
+        _check_note(note)
+        target, newest = self.release(to), self._newest(if_release, past_damage=True)[1]
+        newest.require_format_2("an alias")
+        self._check_whole(target, newest, f"release {target.number} cannot be served")
+        alias = self.aliases.move(name, target, if_previous, note)
+        self.notifications.send(Topic.RELEASES)
+        return alias
+
+    def publish(
+        self,
+        edit: Edit,
+        note: str = "",
+        if_release: int | None = None,
+        *,
+        past_damage: bool = False,
+    ) -> Published:
+        """Apply `edit` to the newest release; on losing a race, to the winner's, until it lands."""
+        _check_note(note)
         while True:
-            latest = self.latest()
-            draft = Draft(base_at(latest))
+            number, base = self._newest(if_release, past_damage=past_damage)
+            draft = self.draft(base)
             edit(draft)
             if not draft.changes:
-                return Published(draft.base, changed=False)
-            if release := self._commit(draft, latest + 1, note):
+                return Published(base, changed=False)
+            if release := self._commit(draft, number + 1, note):
                 self.notifications.send(Topic.RELEASES)
                 self.store.local.sweep()
                 return Published(release, changed=True)
             time.sleep(random.uniform(0, 0.05))
 
-    def _readable_from(self, number: int) -> Release:
-        while True:
-            try:
-                return self.release(number)
-            except (DamagedError, NotFoundError) as error:
-                if error.code == "unknown_format" or number <= 1:
-                    raise
-            number -= 1
-
-    def adding(
-        self, base: Release, classes: Sequence[Addition], *, replace: bool
-    ) -> Callable[[Draft], None]:
+    def adding(self, base: Release, classes: Sequence[Addition], *, replace: bool) -> Edit:
         """Check the files, and return the edit that adds them."""
-        checked: dict[str, tuple[Card, str, Addition]] = {}
+        checked: dict[str | int, tuple[Card, str, Addition]] = {}
         for addition in classes:
             with naming(addition.source):
                 backbone = base.backbone
                 card = ClassFile.from_bytes(addition.data, backbone.network, backbone.identity).card
-                digest = digest_of(addition.data)
-                if checked.setdefault(name_key(card.name), (card, digest, addition))[1] != digest:
-                    raise ParameterError(f"another of these files is also named {card.name!r}")
+                digest, key = digest_of(addition.data), name_key(card.name)
+                same_class = checked.setdefault(base.ids.get(key, key), (card, digest, addition))
+                if same_class[1] != digest:
+                    raise ParameterError(f"another of these files is also the class {card.name!r}")
 
         def edit(draft: Draft) -> None:
             for card, digest, addition in checked.values():
-                draft.add(card, digest, addition.layer, replace=replace)
+                draft.add(card, digest, addition.layer, replace=replace, stay=addition.stay)
             for _, _, addition in checked.values():
                 self.blobs.put(addition.data)
 
         return edit
 
+    def _newest(self, if_release: int | None, *, past_damage: bool) -> tuple[int, Release]:
+        """Its number, and itself or, `past_damage`, the last release that can be read."""
+        number = self.latest()
+        release = next(self.history.readable(number), None) if past_damage else None
+        release = release or self.history.read(number)
+        if if_release is not None and if_release != number:
+            change = release.change if release.number == number else "damaged"
+            raise stale_release(if_release, number, change)
+        return number, release
+
+    def _stored(self, backbone: BackboneFiles) -> BackboneEntry:
+        blobs = {part: self.blobs.put(backbone.path(part)) for part in backbone.parts}
+        return BackboneEntry(network=backbone.network, identity=backbone.identity, blobs=blobs)
+
     def _commit(self, draft: Draft, number: int, note: str) -> Release | None:
         base = draft.base
-        if draft.restored is None:
-            self._fit_arbiters(draft)
-        release = base.model_copy(
-            update={
-                "number": number,
-                "parent": number - 1 or None,
-                "time": datetime.now(UTC),
-                "change": _summary(draft.changes),
-                "note": note,
-                "job": draft.job,
-                "classes": tuple(sorted(draft.classes.values(), key=lambda entry: entry.id)),
-                "artifacts": draft.artifacts,
-                "issued": draft.issued,
-            }
+        release = Release(
+            format=draft.format,
+            number=number,
+            parent=number - 1 or None,
+            parent_digest=base.digest if base.digest and base.number == number - 1 else None,
+            time=datetime.now(UTC),
+            change=_summary(draft.changes),
+            note=note,
+            job=draft.job,
+            backbone=draft.backbone,
+            classes=tuple(sorted(draft.classes.values(), key=lambda entry: entry.id)),
+            artifacts=draft.artifacts.model_copy(update={"arbiters": self._arbiters(draft)}),
+            ids=draft.ids,
+            versions=draft.versions,
         )
-        if draft.restored is not None:
-            # Other edits have just stored what they add; this one trusts old blobs.
-            for digest in release.digests:
-                self.blobs.check(digest)
-        created = self.store.create(
-            _release_key(release.number), release.model_dump_json().encode()
-        )
-        return release if created else None
+        self._check_whole(release, base, "nothing was published")
+        return self.history.append(release)
 
-    def _fit_arbiters(self, draft: Draft) -> None:
-        """Fit one for each layer whose classes changed. The others keep theirs, to the bit."""
-        before, after = _layers(draft.base.classes), _layers(draft.classes.values())
-        for layer in before.keys() | after.keys():
-            if before[layer] == after[layer]:
+    def _check_whole(self, release: Release, newest: Release, outcome: str) -> None:
+        """So that no release is made live that a replica cannot move to."""
+        networks = release.network_blobs.items() - newest.network_blobs.items()
+        if faults := self.blobs.faults(release.class_blobs | dict(networks)):
+            raise DamagedError(f"{outcome}: {faults[0]}; `everseg verify` says more")
+
+    def _arbiters(self, draft: Draft) -> dict[str, ArbiterEntry]:
+        """A new one for each layer whose files changed. The others keep theirs, to the bit."""
+        before = _layers(draft.fitted_for.classes)
+        arbiters: dict[str, ArbiterEntry] = {}
+        for layer, entries in _layers(draft.classes.values()).items():
+            kept = draft.artifacts.arbiters.get(layer)
+            unchanged = {e.digest for e in before[layer]} == {e.digest for e in entries}
+            if unchanged and (kept is None or kept.classes is not None or draft.format == 1):
+                arbiters |= {layer: kept} if kept else {}
                 continue
-            draft.artifacts.pop(ARBITER_PREFIX + layer, None)
-            self.blobs.mirror(entry.digest for entry in after[layer])
-            files = [self.class_file(draft.base, entry) for entry in after[layer]]
-            if files := [file for file in files if file.card.head_kind is not None]:
+            self.blobs.mirror(entry.digest for entry in entries)
+            files = {entry.id: self.class_file(draft.base, entry) for entry in entries}
+            if unchanged and kept:
+                arbiters[layer] = ArbiterEntry(digest=kept.digest, classes=row_order(files))
+            elif row_order(files):
                 arbiter = fit_arbiter(files, self.reference(draft.base))
-                draft.artifacts[ARBITER_PREFIX + layer] = self.blobs.put(arbiter.to_bytes())
+                digest = self.blobs.put(arbiter.to_bytes())
+                arbiters[layer] = ArbiterEntry(digest=digest, classes=arbiter.ids)
+        return arbiters
 
 
-def _layers(entries: Iterable[ClassEntry]) -> dict[str, set[ClassEntry]]:
-    layers = defaultdict(set)
+def _check_note(note: str) -> None:
+    if len(note) > MAX_NOTE_LENGTH:
+        raise ParameterError(f"a note may have at most {MAX_NOTE_LENGTH} characters")
+
+
+def _layers(entries: Iterable[ClassEntry]) -> dict[str, list[ClassEntry]]:
+    layers = defaultdict(list)
     for entry in entries:
-        layers[entry.layer].add(entry)
+        layers[entry.layer].append(entry)
     return layers
 
 
 def _summary(changes: Sequence[str], most: int = 8) -> str:
     more = [f"and {len(changes) - most} more"] if len(changes) > most else []
     return ", ".join([*changes[:most], *more])
-
-
-def _release_key(number: int) -> str:
-    return f"releases/{number:08}.json"

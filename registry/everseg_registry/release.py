@@ -1,29 +1,37 @@
-"""A release: everything that an answer depends on, by digest."""
+"""A release: everything that an answer depends on. `formats` says how it is stored."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import NotFoundError
+from everseg_cascade.classes.presence import ConfidenceWeights
+from everseg_cascade.errors import ConflictError, NotFoundError
 from everseg_cascade.networks.backbone import NetworkSpec
 
-RELEASE_FORMAT = 1
-ARBITER_PREFIX = "arbiter/"
+RELEASE_FORMAT = 2
 MAX_NOTE_LENGTH = 1000
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+ReleaseRef = Annotated[int | str, Field(union_mode="left_to_right")]
+"""A release's number, or an alias."""
 
 
 class ClassEntry(ImmutableModel):
     name: str
+    """It overrides the card's."""
     id: int
-    """Its value in label maps. Never 0, and never given to another name."""
+    """Its value in label maps. Never 0, and never given to another class."""
     layer: str
     version: int
     digest: Digest
+    min_confidence: float | None = None
+    """It is present above this confidence. None leaves the default."""
+    min_instance_confidence: float | None = None
+    """The same for each of its instances."""
 
 
 class BackboneEntry(ImmutableModel):
@@ -32,10 +40,27 @@ class BackboneEntry(ImmutableModel):
     blobs: dict[str, Digest]
 
 
+class ArbiterEntry(ImmutableModel):
+    digest: Digest
+    classes: tuple[int, ...] | None
+    """The id of each row. Format 1 leaves them to `row_order`."""
+
+
+class Artifacts(ImmutableModel):
+    """All that is fitted and belongs to no one class."""
+
+    confidence: ConfidenceWeights
+    arbiters: dict[str, ArbiterEntry] = {}
+    """By layer."""
+    taggers: dict[str, Digest] = {}
+    """By kind."""
+
+
 class Release(ImmutableModel):
     format: int = RELEASE_FORMAT
     number: int
     parent: int | None
+    parent_digest: Digest | None = None
     time: datetime
     change: str
     """What changed."""
@@ -45,19 +70,66 @@ class Release(ImmutableModel):
     """The training job that published it."""
     backbone: BackboneEntry
     classes: tuple[ClassEntry, ...]
-    artifacts: dict[str, Digest]
-    issued: dict[str, tuple[int, int]]
-    """The id and the highest version of every name ever registered, by name key."""
+    artifacts: Artifacts
+    ids: dict[str, int]
+    """By name key, for every name that a class has ever had."""
+    versions: dict[int, int]
+    """By id, the highest version ever given out; 0 for a class that has none yet."""
+    digest: str = Field(default="", exclude=True)
+    """Of its stored file. It tells two releases of one number apart."""
 
     @property
-    def digests(self) -> set[str]:
-        """Its blobs, apart from the backbone's."""
-        return {*(entry.digest for entry in self.classes), *self.artifacts.values()}
+    def class_blobs(self) -> dict[str, str]:
+        """By digest, what each blob is that loading the release reads, apart from the networks."""
+        arbiters, taggers = self.artifacts.arbiters.items(), self.artifacts.taggers.items()
+        return {
+            **{entry.digest: f"the class {entry.name!r}" for entry in self.classes},
+            **{entry.digest: f"the arbiter of layer {layer!r}" for layer, entry in arbiters},
+            **{digest: f"the {kind.upper()} tagger" for kind, digest in taggers},
+        }
+
+    @property
+    def network_blobs(self) -> dict[str, str]:
+        """The same for its networks. They are large, and a replica reads only what it runs."""
+        return {digest: f"the backbone's {part}" for part, digest in self.backbone.blobs.items()}
 
     def find(self, which: str | int) -> ClassEntry:
         """A class by its name or its id."""
-        key = name_key(which) if isinstance(which, str) else None
-        for entry in self.classes:
-            if entry.id == which or name_key(entry.name) == key:
-                return entry
-        raise NotFoundError(f"release {self.number} has no class {which!r}", code="unknown_class")
+        entry = self.holder_of(which) if isinstance(which, str) else self.with_id(which)
+        if entry is not None and (
+            isinstance(which, int) or name_key(entry.name) == name_key(which)
+        ):
+            return entry
+        renamed = "" if entry is None else f"; it is now {entry.name!r}"
+        message = f"release {self.number} has no class {which!r}{renamed}"
+        raise NotFoundError(message, code="unknown_class")
+
+    def holder_of(self, name: str) -> ClassEntry | None:
+        """The class that has this name, or once had it."""
+        return self.with_id(self.ids.get(name_key(name), 0))
+
+    def with_id(self, class_id: int) -> ClassEntry | None:
+        return next((entry for entry in self.classes if entry.id == class_id), None)
+
+    def require_format_2(self, feature: str) -> None:
+        if self.format < 2:
+            raise ConflictError(
+                f"{feature} needs a registry of format 2, and this one has format 1: "
+                "update all its replicas and workers, then run `everseg upgrade`",
+                code="upgrade_needed",
+            )
+
+    def require_newest(self, if_release: int | None) -> None:
+        """Called on the newest release, with the one that the maker of a change saw."""
+        if if_release is not None and if_release != self.number:
+            raise stale_release(if_release, self.number, self.change)
+
+
+def release_ref(which: int | str) -> ReleaseRef:
+    """As typed on a command line, a number is text too."""
+    return int(which) if isinstance(which, str) and re.fullmatch(r"-?[0-9]{1,99}", which) else which
+
+
+def stale_release(seen: int, newest: int, change: str) -> ConflictError:
+    message = f"nothing was changed: the newest release is {newest} ({change}), not {seen}"
+    return ConflictError(message, code="stale_release")

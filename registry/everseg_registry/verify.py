@@ -16,29 +16,26 @@ class Verification(ImmutableModel):
 
 
 def verify(registry: Registry) -> Verification:
-    """Read every release, and hash every blob that one names."""
-    blobs, latest = Blobs(registry.store), max(registry.numbers())
-    seen: set[str] = set()
+    """Read every release and alias, and hash every blob that a release names."""
+    latest = max(registry.history.numbers())
+    roles: dict[str, str] = {}
     faults = []
+    child: Release | None = None
     for number in range(latest, 0, -1):
         try:
             release = registry.release(number)
         except (DamagedError, NotFoundError) as error:
             faults.append(str(error))
             continue
-        for digest, role in _roles(release).items():
-            if digest not in seen:
-                seen.add(digest)
-                try:
-                    blobs.check(digest)
-                except DamagedError as error:
-                    faults.append(f"{error}: {role}, last used in release {number}")
-    return Verification(ok=not faults, releases=latest, blobs=len(seen), faults=faults)
-
-
-def _roles(release: Release) -> dict[str, str]:
-    return {
-        **{digest: f"the backbone's {part}" for part, digest in release.backbone.blobs.items()},
-        **{entry.digest: f"the class {entry.name!r}" for entry in release.classes},
-        **{digest: f"the artifact {name!r}" for name, digest in release.artifacts.items()},
-    }
+        if child and child.parent == number and child.parent_digest not in {None, release.digest}:
+            faults.append(f"release {number} is not the one that release {child.number} followed")
+        for digest, role in (release.network_blobs | release.class_blobs).items():
+            roles.setdefault(digest, f"{role}, last used in release {number}")
+        child = release
+    faults += Blobs(registry.store).faults(roles, afresh=True)
+    for name in registry.aliases.names():
+        try:
+            registry.release(name)
+        except (DamagedError, NotFoundError) as error:
+            faults.append(f"alias {name}: {error}")
+    return Verification(ok=not faults, releases=latest, blobs=len(roles), faults=faults)

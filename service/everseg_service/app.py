@@ -15,6 +15,7 @@ from everseg_service.middleware import EveryRequest
 from everseg_service.replica import Replica
 from everseg_service.routes import admin, catalogue, health, inference, jobs
 from everseg_service.spelling import refuse_misspellings
+from everseg_service.state_metrics import ReplicaState
 
 
 def create_app(replica: Replica) -> FastAPI:
@@ -31,6 +32,7 @@ def create_app(replica: Replica) -> FastAPI:
 
     app = FastAPI(title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None)
     app.state.replica = replica
+    replica.metrics.add(ReplicaState(replica))
     guards = [*key_guard(replica.settings), Depends(refuse_misspellings)]
     for module in (inference, catalogue):
         app.include_router(module.router, dependencies=guards, responses=failures(401))

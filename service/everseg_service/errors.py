@@ -7,29 +7,14 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from everseg_cascade import errors
+from everseg_cascade.statuses import STATUSES, Failure
 from everseg_registry.errors import StorageError
 
-STATUSES: dict[type[errors.Error], int] = {
-    errors.UnreadableError: 400,
-    errors.UnauthorizedError: 401,
-    errors.NotFoundError: 404,
-    errors.ConflictError: 409,
-    errors.TooLargeError: 413,
-    errors.UnsupportedError: 415,
-    errors.ParameterError: 422,
-    errors.UnavailableError: 503,
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-
-
-class Failure(BaseModel):
-    error: str
-    code: str
 
 
 def failures(*statuses: int) -> dict[int | str, dict[str, Any]]:

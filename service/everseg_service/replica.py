@@ -14,11 +14,12 @@ from fastapi.concurrency import run_in_threadpool
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
-from everseg_registry.release import Release
+from everseg_registry.release import ReleaseRef
 from everseg_registry.stores import open_store
 from everseg_service.admission.scheduler import LARGE_PIXELS, Scheduler
 from everseg_service.admission.uploads import UploadMemory
@@ -33,15 +34,17 @@ T = TypeVar("T")
 class Replica:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.metrics = Metrics(self)
+        self.metrics = Metrics()
+        self.heads = HeadCache(settings.head_cache_bytes)
         self.registry = Registry(open_store(settings.registry), Notifications(settings.redis))
         self.jobs = JobQueue(self.registry)
-        self.live = LiveRelease(self.registry, self._open_engine)
-        self.engine = self.live.engine
+        self.live = LiveRelease(self.registry, self._open_engine, settings.follow)
         self._changes = ThreadPoolExecutor(1, "changes")
         self.uploads = UploadMemory(settings.upload_memory_bytes)
         self.scheduler = Scheduler(
-            self.engine.runtime.concurrency, settings.max_queue, settings.deadline_seconds
+            self.live.current.engine.runtime.concurrency,
+            settings.max_queue,
+            settings.deadline_seconds,
         )
 
     async def infer(
@@ -49,7 +52,7 @@ class Replica:
         request: Request,
         read_image: Callable[[], Awaitable[bytes]],
         work: Callable[[Cascade, Photo], T],
-        release: int | None = None,
+        release: ReleaseRef | None = None,
     ) -> T:
         """Check the key, read the image, wait in the queue, and do `work` on one release.
 
@@ -83,18 +86,23 @@ class Replica:
             return result[0]
 
     async def change(self, work: Callable[[], T]) -> T:
-        """Changes take turns on one thread.
+        """Changes take turns on one thread, and end once this replica has followed them.
 
         At once they would only race each other for the next release, and the allocator would keep
         an arbiter's worth of memory for every thread that had ever fitted one.
         """
-        return await asyncio.get_running_loop().run_in_executor(self._changes, work)
 
-    def _open_engine(self, release: Release) -> Engine:
-        engine = Engine.open(self.registry.backbone(release), self.settings.hardware)
+        def change_and_follow() -> T:
+            result = work()
+            self.live.catch_up()
+            return result
+
+        return await asyncio.get_running_loop().run_in_executor(self._changes, change_and_follow)
+
+    def _open_engine(self, backbone: BackboneFiles) -> Engine:
+        engine = Engine.open(backbone, self.settings.hardware)
         engine.warm_up()
-        heads = HeadCache(self.settings.head_cache_bytes)
-        return replace(engine, heads=heads, stage=self.metrics.stage)
+        return replace(engine, heads=self.heads, stage=self.metrics.stage)
 
 
 async def _hang_up(request: Request) -> None:

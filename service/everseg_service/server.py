@@ -26,7 +26,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(replica: Replica, listener: socket.socket) -> None:
     """Until SIGTERM or SIGINT; requests that were accepted by then are answered first."""
-    runtime, release = replica.engine.runtime, replica.live.current.release
+    runtime, release = replica.live.current.engine.runtime, replica.live.current.release
     host, port = listener.getsockname()[:2]
     logger.info(
         "serving release %d on http://%s:%d",

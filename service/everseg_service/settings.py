@@ -15,6 +15,8 @@ class Settings:
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     """Without any, inference is open to all."""
     redis: str | None = field(default=None, repr=False)
+    follow: str | None = None
+    """An alias to serve, in place of the newest release."""
     poll_seconds: float = 0.5
     limits: Limits = DEFAULT_LIMITS
     max_dataset_bytes: int = 2 * 2**30

@@ -13,7 +13,7 @@ from tests.support import ASTRONAUT, CAT
 @pytest.fixture(scope="module")
 def cascade(starter_template, engine):
     registry = Registry.open(starter_template)
-    return Loader(registry, engine).load(registry.release())
+    return Loader(registry, lambda _: engine).load(registry.release())
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,12 @@ from everseg_cascade.classes.card import Quality
 from everseg_cascade.errors import ConflictError, UnavailableError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.jobs import queue as job_queue
-from everseg_registry.jobs.job import JobOptions, JobState
-from everseg_registry.jobs.queue import JobQueue, Trained
+from everseg_registry.jobs.job import JobState
+from everseg_registry.jobs.queue import JobQueue
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.registry import Addition, Registry
+from everseg_registry.trained import Trained
 from everseg_training.jobs.attempt import Attempt
 from everseg_training.jobs.worker import Worker, WorkerSettings
 from tests.support import eventually
@@ -32,7 +34,7 @@ def queue(registry):
 
 def trained_job(registry, queue, **options):
     """The step of a job whose worker has stored its class and is about to publish."""
-    job = queue.submit(io.BytesIO(b"zip"), JobOptions(**options))
+    job = queue.submit(io.BytesIO(b"zip"), LearnOptions(**options))
     learned = LearnedClass(
         name="new",
         file=None,
@@ -90,7 +92,7 @@ def test_a_job_that_is_publishing_cannot_be_cancelled(registry, queue):
         queue.cancel(trained_job(registry, queue).job.id)
 
 
-def test_a_job_is_left_alone_for_as_long_as_its_pulse_changes(registry, queue):
+def test_a_job_is_left_alone_for_as_long_as_its_heartbeat_changes(registry, queue):
     step = trained_job(registry, queue)
     worker = Worker(registry, WorkerSettings(lease_seconds=0))
     for progress in (0.1, 0.1, 0.4):
@@ -102,7 +104,7 @@ def test_a_job_is_left_alone_for_as_long_as_its_pulse_changes(registry, queue):
 
 def test_a_damaged_record_or_an_orphan_upload_holds_up_no_other_job(registry, queue):
     registry.store.create(f"uploads/{'0' * 22}.zip", b"from 1970")
-    damaged = queue.submit(io.BytesIO(b"zip"), JobOptions())
+    damaged = queue.submit(io.BytesIO(b"zip"), LearnOptions())
     registry.store.overwrite(f"jobs/{damaged.id}/00000001.json", b"rot")
     job = take_over(registry, queue, trained_job(registry, queue))
     assert (job.state, queue.recent(10)) == (JobState.DONE, [job])
@@ -111,8 +113,15 @@ def test_a_damaged_record_or_an_orphan_upload_holds_up_no_other_job(registry, qu
 
 def test_the_queue_is_bounded(queue, monkeypatch):
     monkeypatch.setattr(job_queue, "MAX_WAITING_JOBS", 1)
-    job = queue.submit(io.BytesIO(b"zip"), JobOptions())
+    job = queue.submit(io.BytesIO(b"zip"), LearnOptions())
     with pytest.raises(UnavailableError):
         queue.check_room()
     queue.cancel(job.id)
     queue.check_room()
+
+
+def test_a_job_that_names_a_release_fails_if_another_came_first(registry, queue):
+    step = trained_job(registry, queue, if_release=1)
+    registry.register([Addition(renamed("cat", "other"))])
+    job = take_over(registry, queue, step)
+    assert (job.state, job.code, registry.latest()) == (JobState.FAILED, "stale_release", 2)

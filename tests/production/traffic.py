@@ -61,9 +61,11 @@ def audit(stack, answers):
     photo, options = Photo.from_path(CAT), SegmentOptions()
     mixed = 0
     with threadpool_limits(1, "blas"):
-        features, loader = engine.encode(photo, options.patches), Loader(registry, engine)
+        features, loader = engine.encode(photo, options.patches), Loader(registry, lambda _: engine)
         for number, texts in sorted(by_release.items()):
-            expected = loader.load(registry.release(number)).segment(photo, options, features)
+            expected = loader.load(registry.release(number)).segment_features(
+                features, photo.size, options
+            )
             mixed += sum(text != expected.model_dump_json() for text in texts)
     failed = sum(answer.status_code != 200 for answer in answers)
     return {"answers": len(answers), "failed": failed, "mixed": mixed, "releases": len(by_release)}

@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+import everseg
 from everseg_cascade.errors import Error
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.verify import verify
+from tests.support import code_of
 from tests.support.classes import renamed
 
 
@@ -19,12 +21,6 @@ def add(registry, name, like="cat", layer=None, replace=False, **card):
 
 def table(registry):
     return [(c.name, c.id, c.version, c.layer) for c in registry.release().classes]
-
-
-def code_of(call):
-    with pytest.raises(Error) as caught:
-        call()
-    return caught.value.code
 
 
 def test_the_same_file_again_publishes_nothing(registry):
@@ -64,11 +60,11 @@ def test_the_release_decides_the_layer_and_the_card_only_suggests_one(registry):
 
 
 def test_a_layer_keeps_its_arbiter_until_its_own_classes_change(registry):
-    first = add(registry, "a").release.artifacts
-    second = add(registry, "b", "dog", layer="other").release.artifacts
-    assert second.keys() == {"arbiter/default", "arbiter/other"}
-    assert second["arbiter/default"] == first["arbiter/default"]
-    assert registry.remove("B").release.artifacts == first
+    first = add(registry, "a").release.artifacts.arbiters
+    second = add(registry, "b", "dog", layer="other").release.artifacts.arbiters
+    assert second.keys() == {"default", "other"}
+    assert second["default"] == first["default"]
+    assert registry.remove("B").release.artifacts.arbiters == first
 
 
 def test_one_bad_file_keeps_the_whole_batch_out(registry):
@@ -108,3 +104,24 @@ def test_a_release_of_a_later_format_is_refused_by_its_version(registry, empty_r
     (empty_registry / "releases" / "00000002.json").write_text(json.dumps(later))
     with pytest.raises(Error, match="has format 99"):
         registry.release()
+
+
+@pytest.mark.parametrize("part", ["class", "arbiter"])
+def test_nothing_is_published_on_a_corrupt_blob_in_another_layer(registry, empty_registry, part):
+    add(registry, "a")
+    release = add(registry, "b", "dog", layer="other").release
+    entry = release.find("b") if part == "class" else release.artifacts.arbiters["other"]
+    registry.blobs.path(entry.digest).write_bytes(b"rot")
+    with pytest.raises(Error, match=f"nothing was published: .* is corrupt: the {part}"):
+        add(Registry.open(empty_registry), "c", "bus")
+    assert code_of(lambda: registry.move_alias("production", 3)) == "registry_damaged"
+    assert (registry.latest(), everseg.open(empty_registry).release) == (3, 2)
+    assert registry.remove("b").release.number == 4
+
+
+def test_a_release_names_its_parent_by_digest(registry, empty_registry):
+    first, second = add(registry, "a").release, add(registry, "b").release
+    assert second.parent_digest == first.digest
+    other = first.model_copy(update={"note": "from another history"})
+    (empty_registry / "releases" / "00000002.json").write_text(other.model_dump_json())
+    assert verify(registry).faults == ["release 2 is not the one that release 3 followed"]

@@ -1,6 +1,8 @@
 """Which release a replica serves when it lags, or when the registry is damaged."""
 
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -76,3 +78,41 @@ def test_a_server_starts_on_damage_is_rolled_back_and_stops_gracefully(starter_r
         answer = server.http.post("/v1/tags", content=half_before_sigterm())
         assert (answer.json()["release"], answer.json()["tags"][0]["label"]) == (3, "cat")
         assert server.process.wait(60) == 0
+
+
+def test_an_old_release_that_is_slow_to_load_holds_up_no_new_one(start, starter_registry):
+    registry = Registry.open(starter_registry)
+    old = add(registry, "old")
+    registry.remove("old")
+    live, stalled, go_on = start(), threading.Event(), threading.Event()
+    path = live._registry.blobs.path
+
+    def slow_path(digest):
+        if digest == old.find("old").digest:
+            stalled.set()
+            assert go_on.wait(60)
+        return path(digest)
+
+    live._registry.blobs.path = slow_path
+    with ThreadPoolExecutor(1) as pool:
+        pinned = pool.submit(live.cascade, old.number)
+        assert stalled.wait(60)
+        newest = add(registry, "newest").number
+        assert live.cascade(newest) is live.current and not pinned.done()
+        go_on.set()
+        assert pinned.result().release == old.number
+
+
+def test_a_replica_goes_back_with_a_restored_backup(start, starter_registry):
+    registry = Registry.open(starter_registry)
+    add(registry, "a")
+    add(registry, "bb")
+    live = start()
+    assert "a" in {member.name for member in live.cascade(2).members}
+    for number in (3, 2):
+        (starter_registry / "releases" / f"{number:08}.json").unlink()
+    live.refresh()
+    assert (live.current.release, live.latest) == (1, 1)
+    assert [add(registry, name).number for name in ("ccc", "dddd")] == [2, 3]
+    live.refresh()
+    assert {member.name for member in live.cascade(2).members} & {"a", "ccc"} == {"ccc"}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from everseg_cascade.errors import Error
+
 ROOT = Path(__file__).parents[2]
 CAT = ROOT / "docs" / "images" / "cat.jpg"
 ASTRONAUT = ROOT / "docs" / "images" / "astronaut.jpg"
@@ -24,3 +26,10 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+def code_of(call):
+    """Of the error that `call` must raise."""
+    with pytest.raises(Error) as caught:
+        call()
+    return caught.value.code

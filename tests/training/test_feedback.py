@@ -65,8 +65,17 @@ def test_disturbance_names_the_classes_that_will_lose(
 ):
     registry = Registry.open(starter_template)
     file = ClassFile.from_bytes(data, engine.network, engine.identity)
-    new = Member(file.card.name, 99, layer, f"new {file.card.name}", file, file.router())
-    estimate = estimate_disturbance(Loader(registry, engine).load(registry.release()), [new])
+    new = Member(
+        file.card.name,
+        registry.draft().reserve(file.card.name),
+        layer,
+        f"new {file.card.name}",
+        file,
+        file.router(),
+    )
+    estimate = estimate_disturbance(
+        Loader(registry, lambda _: engine).load(registry.release()), [new]
+    )
     assert [loser.name for loser in estimate[new.name]] == losers
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from everseg_datasets import Masks
-from everseg_training.evaluation.metrics import PixelCounts, average_precision
+from everseg_training.evaluation.metrics import PixelCounts, average_precision, best_cut
 
 
 @given(st.lists(st.tuples(st.booleans(), st.sampled_from([0, 0.1, 0.5, 1]) | st.floats(0, 1))))
@@ -36,3 +36,8 @@ def test_overlapping_labels_are_each_scored_on_their_own():
     truth = Masks({"facade": facade, "window": window})
     assert counts.add(truth, {"facade": facade, "window": facade}, (1, 4)) == pytest.approx(2 / 3)
     assert counts.ious() == [1, 1, pytest.approx(1 / 3), None]
+
+
+def test_the_suggested_cut_lies_in_the_middle_of_the_best_gap():
+    assert best_cut([1, 1, 1, 0, 0], [0.9, 0.4, 0.3, 0.1, 0]) == 0.2
+    assert best_cut([1, 1], [0.9, 0.4]) is best_cut([1, 0], [0, 0]) is None

@@ -8,33 +8,24 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.tensors import Tensors
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.options import PATCHES
 from everseg_datasets import Dataset, Sample
+from everseg_registry.learn_options import LearnOptions
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The user's choices for a run of `learn`."""
+class Recipe(LearnOptions):
+    """The options of `learn`, and what goes with them on this machine."""
 
-    classes: Sequence[str] = ()
-    """Empty for all of the dataset's."""
-    method: str = "default"
-    max_images: int | None = None
-    """Caps positives and negatives each."""
-    seed: int = 0
-    negatives: Sequence[Path] = ()
+    negatives: tuple[Path, ...] = ()
     """Photos from outside the dataset that hold none of the classes."""
-    patches: int = DEFAULT_PATCHES
-
-    def __post_init__(self) -> None:
-        if self.max_images is not None and self.max_images < 1:
-            raise ParameterError("max_images must be at least 1")
+    patches: int = Field(default_factory=lambda given: PATCHES[given.get("detail", "standard")])
+    """An image. Benchmarks set it apart from `detail`."""
 
 
 @dataclass(frozen=True)

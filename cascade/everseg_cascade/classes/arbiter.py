@@ -1,7 +1,8 @@
 """A layer's arbiter: a linear discriminant for each class, fitted on the sketches alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import safetensors.numpy
@@ -22,34 +23,53 @@ _RIDGE = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Arbiter:
-    """One row a class, in the order of their name keys."""
-
+    ids: tuple[int, ...]
+    """The class of each row."""
     weight: Floats
     """(classes, width)"""
     bias: Floats
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Arbiter":
-        return cls(**safetensors.numpy.load(data))
+    def from_bytes(cls, data: bytes, ids: tuple[int, ...]) -> "Arbiter":
+        return cls(ids, **safetensors.numpy.load(data))
 
     def to_bytes(self) -> bytes:
-        return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in vars(self).items()})
+        """Without `ids`, which the release holds."""
+        return safetensors.numpy.save(
+            {"weight": np.ascontiguousarray(self.weight), "bias": self.bias}
+        )
 
-    def support(self, features: Features, rows: Sequence[int]) -> Floats:
-        """(rows, patches): about 1 on a class, and 0 on the background and on other classes."""
-        support = features.tokens @ self.weight[list(rows)].T + self.bias[list(rows)]
+    def support(self, features: Features, ids: Sequence[int]) -> Floats:
+        """(ids, patches): about 1 on a class, and 0 on the background and on other classes."""
+        rows = [self._rows[class_id] for class_id in ids]
+        support = features.tokens @ self.weight[rows].T + self.bias[rows]
         return np.asarray((support + features.affinity @ support).T / 2, np.float32)
 
-
-def fit_arbiter(files: Sequence[ClassFile], reference: Reference) -> Arbiter:
-    """`files` are the classes of one layer that have a head, in any order."""
-    ordered = sorted(files, key=lambda file: name_key(file.card.name))
-    return fit_sketches((file.sketch() for file in ordered), len(ordered), reference)
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {class_id: row for row, class_id in enumerate(self.ids)}
 
 
-def fit_sketches(sketches: Iterable[Sketch], count: int, reference: Reference) -> Arbiter:
-    """Holds one of the `count` sketches at a time, and a bounded sample of the rest."""
-    quota = max(_POOL // count, 1)
+def sort_key(file: ClassFile) -> str:
+    """An order of classes that neither their ids nor a rename can change."""
+    return name_key(file.card.name)
+
+
+def row_order(files: Mapping[int, ClassFile]) -> tuple[int, ...]:
+    """The ids of those of a layer's classes that have a head, as its arbiter orders them."""
+    with_head = (class_id for class_id, file in files.items() if file.card.head_kind is not None)
+    return tuple(sorted(with_head, key=lambda class_id: sort_key(files[class_id])))
+
+
+def fit_arbiter(files: Mapping[int, ClassFile], reference: Reference) -> Arbiter:
+    """`files` are the classes of one layer, by id."""
+    ids = row_order(files)
+    return fit_sketches((files[class_id].sketch() for class_id in ids), ids, reference)
+
+
+def fit_sketches(sketches: Iterable[Sketch], ids: tuple[int, ...], reference: Reference) -> Arbiter:
+    """Holds one class's sketch at a time, and a bounded sample of the rest."""
+    quota = max(_POOL // len(ids), 1)
     centres, insides, outsides = [], [], []
     for sketch in sketches:
         centres.append(sketch.inside.mean(0) - reference.mean)
@@ -68,7 +88,7 @@ def fit_sketches(sketches: Iterable[Sketch], count: int, reference: Reference) -
     background = outside.sum(0) / (len(outside) + _REFERENCE_PATCHES)
     weight /= np.maximum(np.einsum("cd,cd->c", weight, means - background), 1e-3)[:, None]
     bias = -weight @ (background + reference.mean)
-    return Arbiter(weight.astype(np.float32), bias.astype(np.float32))
+    return Arbiter(ids, weight.astype(np.float32), bias.astype(np.float32))
 
 
 def _sample(patches: Floats, quota: int) -> Floats:

@@ -6,6 +6,8 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.routers import Router
 
+DEFAULT_MIN_CONFIDENCE = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -17,10 +19,20 @@ class Member:
     digest: str
     file: ClassFile
     router: Router
+    min_confidence: float | None = None
+    min_instance_confidence: float | None = None
 
     @property
     def has_head(self) -> bool:
         return self.file.card.head_kind is not None
+
+    def cut(self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE) -> float:
+        """It is present above this confidence: the request's, else its own, else the default."""
+        return next(cut for cut in (asked, self.min_confidence, default) if cut is not None)
+
+
+Scores = dict[Member, float]
+"""Router scores."""
 
 
 @dataclass(frozen=True, eq=False)

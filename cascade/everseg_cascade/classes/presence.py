@@ -1,88 +1,90 @@
 """Arbitration: which of a layer's claims stand, and how sure the release is of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from pydantic import NonNegativeFloat
 
 from everseg_cascade.arrays import Floats, logit, sigmoid, softmax, top_mean
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.arbiter import Arbiter
-from everseg_cascade.classes.claims import Claim, Member, Verdict
-from everseg_cascade.classes.names import name_key
+from everseg_cascade.classes.claims import Claim, Member, Scores, Verdict
 from everseg_cascade.networks.features import Features
 
-_SHARPNESS = 8
-"""Turns a difference in support into log odds."""
-_BACKGROUND_SUPPORT = 0.4
-
-# A logistic regression on the columns of `signs`, the same for every class. It was fitted on
-# held-out training photos of several datasets, for classes both alone and among rivals.
-_SIGN_WEIGHTS = np.array([0.63, 1.64, 0.35, 1.9], np.float32)
-_SIGN_BIAS = -3.5
+_ROUNDING = 1e-3
+"""In log odds: far more than rounding can lift a confidence above its ceiling."""
 
 
-class Layer:
-    """The classes that compete for the same pixels, and their arbiter."""
+class ConfidenceWeights(ImmutableModel):
+    """A logistic model of whether a routed class is in an image. One serves all of a release."""
 
-    def __init__(self, members: Sequence[Member], arbiter: Arbiter) -> None:
-        ordered = sorted(members, key=lambda member: name_key(member.name))
-        self._rows = {member.id: row for row, member in enumerate(ordered)}
-        self._arbiter = arbiter
+    weights: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+    """One a column of `inputs`. None is negative, or `ceilings` would not hold."""
+    bias: float
+    sharpness: float
+    """Turns a difference in support into log odds."""
+    background_support: float
 
-    def hopeless(self, routed: Mapping[Member, float], features: Features) -> list[Member]:
-        """Those of the layer's routed classes that would be absent whatever their heads said."""
-        rivals = [member for member in routed if member.id in self._rows]
-        if not rivals:
-            return []
-        support = self._arbiter.support(features, [self._rows[member.id] for member in rivals])
-        best = best_signs([routed[member] for member in rivals], support)
-        odds = best @ _SIGN_WEIGHTS + np.float32(_SIGN_BIAS)
-        return [member for member, at_best in zip(rivals, odds, strict=True) if at_best < -1e-3]
+    def confidence(self, scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
+        """(claims,): the probability that each is in the image. Arrays are (claims, patches)."""
+        sure = sigmoid(self._log_odds(self.inputs(scores, logits, support)))
+        # A class that claims no patch gets half at most, whatever else speaks for it.
+        return np.asarray(np.where(logits.max(1) > 0, sure, sure / 2), np.float32)
 
-    def arbitrate(self, claims: Sequence[Claim], features: Features) -> list[Verdict]:
-        """One verdict a claim, in order. It may withdraw a claim, and never invents one."""
-        support = self._arbiter.support(features, [self._rows[claim.member.id] for claim in claims])
+    def ceilings(self, scores: Sequence[float], support: Floats) -> Floats:
+        """(claims,): what no head's logits can lift `confidence` above."""
+        peaks = [shares.max(1) for shares in self._shares(support)]
+        best = np.stack([_clipped_logit(scores), top_mean(np.maximum(support, 0), 4), *peaks], 1)
+        return sigmoid(self._log_odds(best) + np.float32(_ROUNDING))
+
+    def inputs(self, scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
+        """(claims, 4): what the router, the head and the arbiter each make of a claim."""
+        belief = sigmoid(logits)
+        region = belief**2 + np.float32(1e-9)
+        region /= region.sum(1, keepdims=True)
+        among_rivals, among_all = self._shares(support)
+        columns = [
+            _clipped_logit(scores),
+            top_mean(support * belief, 4),
+            (region * among_rivals).sum(1),
+            (region * among_all).sum(1),
+        ]
+        return np.stack(columns, 1)
+
+    def _log_odds(self, inputs: Floats) -> Floats:
+        return inputs @ np.array(self.weights, np.float32) + np.float32(self.bias)
+
+    def _shares(self, support: Floats) -> tuple[Floats, Floats]:
+        """Each claim's share of each patch: among its rivals, and with the background too."""
+        background = np.full_like(support[:1], self.background_support)
+        among_all = softmax(self.sharpness * np.concatenate([support, background]).T).T[:-1]
+        return softmax(self.sharpness * support.T).T, among_all
+
+
+class Contest:
+    """The routed classes of one layer in one image, which compete for the same pixels."""
+
+    def __init__(
+        self, scores: Scores, arbiter: Arbiter, weights: ConfidenceWeights, features: Features
+    ) -> None:
+        self.scores = scores
+        self._weights = weights
+        self._support = arbiter.support(features, [member.id for member in scores])
+
+    def ceilings(self) -> dict[Member, float]:
+        """The highest confidence that each could get, before its head has run."""
+        ceilings = self._weights.ceilings(list(self.scores.values()), self._support)
+        return dict(zip(self.scores, ceilings.tolist(), strict=True))
+
+    def verdicts(self, claims: Sequence[Claim], min_confidence: float | None) -> list[Verdict]:
+        """One for each claim, which come in the order of `scores`. It never invents a claim."""
         own = np.stack([claim.logits for claim in claims])
-        confidences = confidence([claim.score for claim in claims], own, support)
+        confidences = self._weights.confidence(list(self.scores.values()), own, self._support)
         return [
-            Verdict(claim, float(sure), bool(sure > 0.5), logits, rank)
-            for claim, sure, logits, rank in zip(claims, confidences, own, support, strict=True)
+            Verdict(claim, sure, sure > claim.member.cut(min_confidence), claim.logits, rank)
+            for claim, sure, rank in zip(claims, confidences.tolist(), self._support, strict=True)
         ]
 
 
-def confidence(scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
-    """(claims,): the probability that each is in the image. The arrays are (claims, patches)."""
-    sure = sigmoid(signs(scores, logits, support) @ _SIGN_WEIGHTS + np.float32(_SIGN_BIAS))
-    # A class that claims no patch is not present, whatever else speaks for it.
-    return np.asarray(np.where(logits.max(1) > 0, sure, sure / 2), np.float32)
-
-
-def signs(scores: Sequence[float], logits: Floats, support: Floats) -> Floats:
-    """(claims, signs): what the router, the head and the arbiter each make of a claim."""
-    belief = sigmoid(logits)
-    region = belief**2 + np.float32(1e-9)
-    region /= region.sum(1, keepdims=True)
-    among_rivals, among_all = _shares(support)
-    columns = [
-        _log_odds(scores),
-        top_mean(support * belief, 4),
-        (region * among_rivals).sum(1),
-        (region * among_all).sum(1),
-    ]
-    return np.stack(columns, 1)
-
-
-def best_signs(scores: Sequence[float], support: Floats) -> Floats:
-    """What no head's logits can lift `signs` above. Every sign's weight is positive."""
-    peaks = [shares.max(1) for shares in _shares(support)]
-    return np.stack([_log_odds(scores), top_mean(np.maximum(support, 0), 4), *peaks], 1)
-
-
-def _log_odds(scores: Sequence[float]) -> Floats:
+def _clipped_logit(scores: Sequence[float]) -> Floats:
     return np.clip(logit(np.array(scores, np.float32)), -5, 5)
-
-
-def _shares(support: Floats) -> tuple[Floats, Floats]:
-    """Each claim's share of each patch: among its rivals, and with the background too."""
-    background = np.full_like(support[:1], _BACKGROUND_SUPPORT)
-    among_all = softmax(_SHARPNESS * np.concatenate([support, background]).T).T[:-1]
-    return softmax(_SHARPNESS * support.T).T, among_all

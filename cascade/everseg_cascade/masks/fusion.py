@@ -22,8 +22,10 @@ class Fusion(StrEnum):
     RANDOM = "random"
 
 
-def unarbitrated(claims: Sequence[Claim], fusion: Fusion) -> list[Verdict]:
-    """Every claim stands, ranked as one of the fusions without an arbiter ranks it."""
+def unarbitrated(
+    claims: Sequence[Claim], fusion: Fusion, min_confidence: float | None
+) -> list[Verdict]:
+    """As a fusion without an arbiter ranks the claims. Their confidence is their score."""
     rarity = sorted(claims, key=lambda claim: -claim.member.file.card.pixels)
 
     def rank(claim: Claim) -> Floats:
@@ -33,7 +35,12 @@ def unarbitrated(claims: Sequence[Claim], fusion: Fusion) -> list[Verdict]:
         level = rarity.index(claim) if fusion is Fusion.DISTRIBUTED else claim.score
         return np.full_like(claim.logits, level)
 
-    return [Verdict(claim, claim.score, True, claim.logits, rank(claim)) for claim in claims]
+    def stands(claim: Claim) -> bool:
+        return fusion is Fusion.NONE or claim.score > claim.member.cut(min_confidence, default=0)
+
+    return [
+        Verdict(claim, claim.score, stands(claim), claim.logits, rank(claim)) for claim in claims
+    ]
 
 
 def rule_of(fusion: Fusion) -> Rule:

@@ -36,6 +36,8 @@ class Features:
         self.raw = raw
         self.reference = reference
         self.grid: tuple[int, int] = raw.patches.shape[:2]
+        self.logits: dict[str, Floats] = {}
+        """By class file digest. A class never changes, so no head runs twice on one image."""
 
     @_once
     def tokens(self) -> Floats:

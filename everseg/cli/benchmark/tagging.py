@@ -14,8 +14,8 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
-from everseg_training.learners.kbk.settings import Part
 
 if TYPE_CHECKING:
     from everseg_training.benchmarks.tagging.results import Benchmark, StepFigures
@@ -32,7 +32,7 @@ def tagging(
         list[Method] | None, Option(help="Repeatable, to compare several.  [default: default]")
     ] = None,
     without: Annotated[
-        list[Part] | None, Option(help="Switch off this part of KBK; repeatable.")
+        list[KbkPart] | None, Option(help="Switch off this part of KBK; repeatable.")
     ] = None,
     ablation: Annotated[
         bool, Option("--ablation", help="Also score KBK with ever fewer parts, as its paper does.")

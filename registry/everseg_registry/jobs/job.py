@@ -3,12 +3,11 @@
 from datetime import datetime
 from enum import StrEnum
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
 from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.classes.card import Name
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
-from everseg_registry.release import MAX_NOTE_LENGTH
 
 
 class JobState(StrEnum):
@@ -17,24 +16,6 @@ class JobState(StrEnum):
     DONE = "done"
     FAILED = "failed"
     CANCELLED = "cancelled"
-
-
-class JobOptions(ImmutableModel):
-    """The options of `everseg learn` that go with an upload."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    classes: tuple[Name, ...] = ()
-    """Learn only these; by default, all. They also name binary masks."""
-    layer: Name | None = None
-    replace: bool = False
-    """Publish the next version of a class that exists."""
-    note: str = Field(default="", max_length=MAX_NOTE_LENGTH)
-    """Why; kept with the release."""
-    split: Name | None = None
-    max_images: int | None = Field(default=None, ge=1)
-    skip_bad: bool = False
-    """Go on without the faulty files."""
 
 
 class Job(ImmutableModel):
@@ -50,7 +31,7 @@ class Job(ImmutableModel):
     code: str | None = None
     """The stable name of `error`."""
     result: Learning | None = None
-    options: JobOptions
+    options: LearnOptions
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

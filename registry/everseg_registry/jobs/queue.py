@@ -18,11 +18,12 @@ from cachetools import LRUCache, cached
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, StorageError
-from everseg_registry.jobs.job import Job, JobOptions, JobState
-from everseg_registry.learn_report import Learning
+from everseg_registry.jobs.job import Job, JobState
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
 from everseg_registry.stores import read
+from everseg_registry.trained import Trained
 
 MAX_WAITING_JOBS = 100
 
@@ -32,18 +33,11 @@ _UPLOAD_KEY = re.compile(rf"uploads/({_ID.pattern})\.zip")
 _ORPHAN_SECONDS = 24 * 3600
 
 
-class Trained(ImmutableModel):
-    """Classes whose blobs are stored. From here on, a job only goes forward."""
-
-    learning: Learning
-    after: int
-    """A release that is older than any which this job has published."""
-
-
 class JobStep(ImmutableModel):
     number: int
     job: Job
     trained: Trained | None = None
+    """Once its blobs are stored. From there on, a job only goes forward."""
 
 
 class Heartbeat(ImmutableModel):
@@ -57,17 +51,21 @@ class JobQueue:
     def __init__(self, registry: Registry) -> None:
         self._store = registry.store
         self._notifications = registry.notifications
-        self._step_at = cached(LRUCache(256), lock=threading.Lock())(self._read_step)
+        self._history = history = registry.history
+        self._step_at = cached(LRUCache(256), lambda key: (history.rewinds, key), threading.Lock())(
+            self._read_step
+        )
 
     def check_room(self) -> None:
         if len(self.unfinished()) >= MAX_WAITING_JOBS:
             message = f"{MAX_WAITING_JOBS} jobs are waiting already; try again later"
             raise UnavailableError(message, code="too_many_jobs")
 
-    def submit(self, dataset: BinaryIO, options: JobOptions) -> Job:
+    def submit(self, dataset: BinaryIO, options: LearnOptions) -> Job:
         now = datetime.now(UTC)
         job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
         job = Job(id=job_id, state=JobState.QUEUED, options=options, created=now, updated=now)
+        self._check_present()
         self._store.create(_upload_key(job_id), dataset)
         self._create(JobStep(number=1, job=job))
         self._notifications.send(Topic.JOBS)
@@ -142,6 +140,7 @@ class JobQueue:
 
     def beat(self, step: JobStep, progress: float) -> None:
         heartbeat = Heartbeat(step=step.number, progress=progress, time=datetime.now(UTC))
+        self._check_present()
         self._store.overwrite(_heartbeat_key(step.job.id), heartbeat.model_dump_json().encode())
 
     def heartbeat(self, step: JobStep) -> Heartbeat | None:
@@ -158,7 +157,13 @@ class JobQueue:
             return step.job.model_copy(update={"progress": heartbeat.progress})
         return step.job
 
+    def _check_present(self) -> None:
+        """Nothing is written where the registry was: it may be a volume that is not mounted."""
+        if not self._history.latest():
+            raise StorageError(f"there is no registry at {self._store.location}")
+
     def _create(self, step: JobStep) -> bool:
+        self._check_present()
         key = _step_key(step.job.id, step.number)
         return self._store.create(key, step.model_dump_json().encode())
 

@@ -29,6 +29,10 @@ class Store(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
+    def version(self, key: str) -> str | None:
+        """Differs once the content has been rewritten. None if there is no such key."""
+        ...
+
     def keys(self, folder: str) -> list[str]:
         """The keys under `folder`, sorted."""
         ...

@@ -15,7 +15,12 @@ _STALE_SECONDS = 3600
 
 
 class FolderStore:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, is_cache: bool = False) -> None:
+        """Only `prepare` makes `root`, so that a registry which vanished is not begun again.
+
+        A cache's is made whenever it is needed.
+        """
+        self._is_cache = is_cache
         self._root = root.absolute()
         self._drafts = self._root / "tmp"
         self.location = str(root)
@@ -42,6 +47,13 @@ class FolderStore:
 
     def exists(self, key: str) -> bool:
         return self.path(key).is_file()
+
+    def version(self, key: str) -> str | None:
+        try:
+            status = self.path(key).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return f"{status.st_ino}/{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
 
     def keys(self, folder: str) -> list[str]:
         keys = []
@@ -74,8 +86,9 @@ class FolderStore:
         """A synced temporary file, for the caller to put in place."""
         folder, draft = self.path(key).parent, self._drafts / f"{uuid.uuid4().hex}.draft"
         with self._writing():
-            _make_folder(self._drafts)
-            _make_folder(folder)
+            root = None if self._is_cache else self._root
+            _make_folder(self._drafts, root)
+            _make_folder(folder, root)
             try:
                 with draft.open("xb") as file:
                     if isinstance(content, bytes):
@@ -98,9 +111,10 @@ class FolderStore:
             raise StorageError(f"cannot write to {self.location}: {error.strerror}") from error
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
+def _make_folder(folder: Path, inside: Path | None = None) -> None:
+    """With its parents, up to the folder `inside`, which must exist."""
+    if folder != inside and not folder.is_dir():
+        _make_folder(folder.parent, inside)
         folder.mkdir(exist_ok=True)
         _sync_folder(folder.parent)
 

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, BinaryIO
 
 import boto3
@@ -31,20 +31,41 @@ _ABSENT = frozenset(["404", "NoSuchKey", "NoSuchBucket"])
 _RACES, _RACERS = 3, 4
 
 
+def s3_client() -> Any:
+    return boto3.Session().client("s3", config=_CONFIG)
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The bucket and the key of `s3://bucket/key`."""
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    return bucket, key
+
+
+@contextmanager
+def reaching(lead: str, absent: str | None = None) -> Iterator[None]:
+    """`absent` is what to report as not found, where that is an answer and not a failure."""
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        if absent is not None and isinstance(error, ClientError) and _code(error) in _ABSENT:
+            raise FileNotFoundError(absent) from error
+        raise StorageError(f"{lead}{error}") from error
+
+
 class S3Store:
     def __init__(self, location: str) -> None:
         self.location = location
-        self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        self._bucket, prefix = split_url(location)
         self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
         if not self._bucket:
             raise ParameterError(f"{location} names no bucket; write s3://bucket/prefix")
         try:
-            self._s3 = boto3.Session().client("s3", config=_CONFIG)
+            self._s3 = s3_client()
         except (BotoCoreError, ValueError) as error:
             raise ParameterError(f"{location}: {error}") from error
         place = f"{self._s3.meta.endpoint_url}/{self._bucket}/{self._prefix}"
         name = hashlib.sha256(place.encode()).hexdigest()[:16]
-        self.local = FolderStore(cache_folder() / "mirrors" / name)
+        self.local = FolderStore(cache_folder() / "mirrors" / name, is_cache=True)
 
     def prepare(self) -> None:
         """Some servers ignore `If-None-Match`, or honour it only when writers take turns."""
@@ -83,6 +104,11 @@ class S3Store:
     def exists(self, key: str) -> bool:
         with self._reaching():
             return self._head(key) is not None
+
+    def version(self, key: str) -> str | None:
+        with self._reaching():
+            stored = self._head(key)
+        return None if stored is None else f"{stored['ETag']}/{stored['LastModified']}"
 
     def keys(self, folder: str) -> list[str]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(
@@ -131,15 +157,8 @@ class S3Store:
     def _at(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
-    @contextmanager
-    def _reaching(self, absent: str | None = None) -> Iterator[None]:
-        """`absent` is what to report as not found, where that is an answer and not a failure."""
-        try:
-            yield
-        except (BotoCoreError, ClientError) as error:
-            if absent is not None and isinstance(error, ClientError) and _code(error) in _ABSENT:
-                raise FileNotFoundError(absent) from error
-            raise StorageError(f"{self.location}: {error}") from error
+    def _reaching(self, absent: str | None = None) -> AbstractContextManager[None]:
+        return reaching(f"{self.location}: ", absent)
 
 
 def _code(error: ClientError) -> str:

@@ -2,10 +2,10 @@
 
 import base64
 from functools import partial
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from PIL import Image
 from pydantic import BaseModel, Field
 
@@ -13,22 +13,30 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_cascade.options import Detail, SegmentOptions, TagOptions
+from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.protocols.payloads import (
     base64_to_bytes,
-    body_schema,
     infer_from_body,
     parse_json,
 )
 from everseg_service.replica import ThisReplica
+from everseg_service.schemas import body_schema
 
 router = APIRouter(
     prefix="/hf", tags=["Hugging Face"], responses=failures(400, 404, 413, 415, 422, 503)
 )
 
 Parameters = TypeVar("Parameters", bound=BaseModel)
-Detail = Literal["standard", "high"]
+
+
+class TaskQuery(BaseModel):
+    """What the client has no parameter for goes in the URL."""
+
+    detail: Detail = "standard"
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
+    release: ReleaseRef | None = None
 
 
 class SegmentationParameters(BaseModel):
@@ -59,12 +67,14 @@ class ScoredMask(ScoredLabel):
     openapi_extra=body_schema(Payload[SegmentationParameters], or_binary=True),
 )
 async def image_segmentation(
-    request: Request, replica: ThisReplica, detail: Detail = "standard", release: int | None = None
+    request: Request, replica: ThisReplica, query: Annotated[TaskQuery, Query()]
 ) -> list[ScoredMask]:
     """One mask for each class in the image."""
 
     def work(cascade: Cascade, photo: Photo, asked: SegmentationParameters) -> list[ScoredMask]:
-        answer = cascade.segment(photo, SegmentOptions(detail=detail))
+        answer = cascade.segment(
+            photo, SegmentOptions(detail=query.detail, min_confidence=query.min_confidence)
+        )
         with cascade.engine.stage("encode"):
             return [
                 ScoredMask(label=one.label, score=one.confidence, mask=_mask_to_text(one.mask))
@@ -73,7 +83,7 @@ async def image_segmentation(
             ]
 
     unpack = partial(_unpack, Payload[SegmentationParameters], SegmentationParameters())
-    return await infer_from_body(request, replica, unpack, work, release)
+    return await infer_from_body(request, replica, unpack, work, query.release)
 
 
 @router.post(
@@ -81,16 +91,19 @@ async def image_segmentation(
     openapi_extra=body_schema(Payload[ClassificationParameters], or_binary=True),
 )
 async def image_classification(
-    request: Request, replica: ThisReplica, detail: Detail = "standard", release: int | None = None
+    request: Request, replica: ThisReplica, query: Annotated[TaskQuery, Query()]
 ) -> list[ScoredLabel]:
     """The likeliest classes. Each is judged on its own, so scores do not sum to one."""
 
     def work(cascade: Cascade, photo: Photo, asked: ClassificationParameters) -> list[ScoredLabel]:
-        answer = cascade.tags(photo, TagOptions(top_k=asked.top_k, detail=detail))
+        answer = cascade.tags(
+            photo,
+            TagOptions(top_k=asked.top_k, detail=query.detail, min_confidence=query.min_confidence),
+        )
         return [ScoredLabel(label=tag.label, score=tag.confidence) for tag in answer.tags]
 
     unpack = partial(_unpack, Payload[ClassificationParameters], ClassificationParameters())
-    return await infer_from_body(request, replica, unpack, work, release)
+    return await infer_from_body(request, replica, unpack, work, query.release)
 
 
 def _unpack(

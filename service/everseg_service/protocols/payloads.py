@@ -4,7 +4,7 @@ import base64
 import io
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_cascade.images.photo import Photo
+from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import limited
 from everseg_service.admission.uploads import Allowance
 from everseg_service.replica import Replica
@@ -34,7 +35,7 @@ async def infer_from_body(
     replica: Replica,
     unpack: Callable[[bytes], tuple[bytes, Asked]],
     work: Callable[[Cascade, Photo, Asked], Answer],
-    release: int | None,
+    release: ReleaseRef | None,
 ) -> Answer:
     """`Replica.infer`, where `unpack` splits the body into an image and what is asked of it."""
     asked: list[Asked] = []
@@ -100,23 +101,3 @@ def base64_to_bytes(text: str) -> bytes:
     except ValueError as error:
         cause = "an image in JSON is its file's bytes in base64, not a path or a URL"
         raise UnreadableError(cause, code="unreadable_image") from error
-
-
-def body_schema(model: type[BaseModel], *, or_binary: bool = False) -> dict[str, Any]:
-    """The OpenAPI description of a body that `parse_json` reads."""
-    schema = model.model_json_schema()
-    definitions = schema.pop("$defs", {})
-
-    def inlined(node: Any) -> Any:
-        # A reference would be resolved against the whole document, which lacks these models.
-        if isinstance(node, list):
-            return [inlined(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        target = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
-        return {key: inlined(value) for key, value in (target | node).items() if key != "$ref"}
-
-    content = {"application/json": {"schema": inlined(schema)}}
-    if or_binary:
-        content["application/octet-stream"] = {"schema": {"type": "string", "format": "binary"}}
-    return {"requestBody": {"required": True, "content": content}}

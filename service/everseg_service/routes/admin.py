@@ -1,20 +1,25 @@
-"""Changing the registry. Each route answers once this replica serves the change."""
+"""Changing the registry. Each route answers once this replica has followed the change."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr, ValidationError
 
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
+from everseg_registry.aliases import Alias
+from everseg_registry.draft import ClassSettings
 from everseg_registry.listings import Change, describe_change
 from everseg_registry.registry import Addition, Published
 from everseg_service.admission.bodies import limited, read_upload, upload_schema
 from everseg_service.auth import require_admin
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.schemas import body_schema
 from everseg_service.spelling import refuse_misspellings
+
+Body = TypeVar("Body", bound=BaseModel)
 
 router = APIRouter(
     prefix="/v1/admin",
@@ -23,10 +28,34 @@ router = APIRouter(
     responses=failures(400, 401, 404, 409, 413, 422, 503),
 )
 
+IfRelease = Annotated[
+    int | None, Query(description="Refuse with 409 unless this is still the newest release.")
+]
+
+_MAX_BODY_BYTES = 2**20
+
 
 class Rollback(BaseModel):
-    release: StrictInt
+    release: StrictInt | StrictStr
     note: str = ""
+    if_release: StrictInt | None = None
+
+
+class AliasMove(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    release: StrictInt | StrictStr
+    if_previous: StrictInt | None = None
+    """Refuse with 409 unless the alias is still at this release; 0 for an alias that is new."""
+
+
+async def read_json(request: Request, model: type[Body]) -> Body:
+    # FastAPI would read a declared body, of any size, before it checks the token.
+    try:
+        return model.model_validate_json(await limited(request, _MAX_BODY_BYTES).body())
+    except ValidationError as error:
+        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from error
 
 
 @router.post(
@@ -42,56 +71,63 @@ async def register(
     layer: str | None = None,
     replace: bool = False,
     note: str = "",
+    if_release: IfRelease = None,
 ) -> Change:
     """Publish a release with this class file added, or as its class's next version."""
-    addition = Addition(await read_upload(request, "file", MAX_CLASS_FILE_BYTES), layer)
-
-    def publish() -> Published:
-        replica.live.refresh()  # raises, rather than build on a damaged release
-        return replica.registry.register([addition], replace=replace, note=note)
-
-    change = await _serve(request, replica, publish)
+    files = [Addition(await read_upload(request, "file", MAX_CLASS_FILE_BYTES), layer)]
+    change = await _publish(
+        request,
+        replica,
+        lambda: replica.registry.register(files, replace=replace, note=note, if_release=if_release),
+    )
     if not change.changed:
         response.status_code = 200
     return change
 
 
-@router.delete("/classes/{id}")
-async def remove(request: Request, replica: ThisReplica, id: int, note: str = "") -> Change:
-    """Publish a release without this class."""
-    return await _serve(request, replica, lambda: replica.registry.remove(id, note))
-
-
-async def _read_rollback(request: Request) -> Rollback:
-    # FastAPI would read a declared body, of any size, before it checks the token.
-    try:
-        return Rollback.model_validate_json(await limited(request, 2**20).body())
-    except ValidationError as error:
-        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
-        raise RequestValidationError(faults) from error
-
-
-_ROLLBACK_BODY = {"application/json": {"schema": Rollback.model_json_schema()}}
-
-
-@router.post(
-    "/rollback", openapi_extra={"requestBody": {"required": True, "content": _ROLLBACK_BODY}}
-)
-async def rollback(
-    request: Request, replica: ThisReplica, body: Annotated[Rollback, Depends(_read_rollback)]
+@router.patch("/classes/{id}", openapi_extra=body_schema(ClassSettings))
+async def set_class(
+    request: Request, replica: ThisReplica, id: int, note: str = "", if_release: IfRelease = None
 ) -> Change:
-    """Publish an earlier release's contents again."""
-    return await _serve(
-        request, replica, lambda: replica.registry.rollback(body.release, body.note)
+    """Publish a release in which this class has another name, layer or confidence setting."""
+    settings = await read_json(request, ClassSettings)
+    return await _publish(
+        request, replica, lambda: replica.registry.set(id, settings, note, if_release)
     )
 
 
-async def _serve(request: Request, replica: Replica, publish: Callable[[], Published]) -> Change:
-    def work() -> Published:
-        published = publish()
-        replica.live.adopt(published.release)
-        return published
+@router.delete("/classes/{id}")
+async def remove(
+    request: Request, replica: ThisReplica, id: int, note: str = "", if_release: IfRelease = None
+) -> Change:
+    """Publish a release without this class."""
+    return await _publish(request, replica, lambda: replica.registry.remove(id, note, if_release))
 
-    published = await replica.change(work)
+
+@router.post("/rollback", openapi_extra=body_schema(Rollback))
+async def rollback(
+    request: Request, replica: ThisReplica, note: str = "", if_release: IfRelease = None
+) -> Change:
+    """Publish an earlier release's contents again."""
+    body = await read_json(request, Rollback)
+    seen = body.if_release if if_release is None else if_release
+    return await _publish(
+        request, replica, lambda: replica.registry.rollback(body.release, body.note or note, seen)
+    )
+
+
+@router.put("/aliases/{name}", openapi_extra=body_schema(AliasMove))
+async def move_alias(
+    request: Request, replica: ThisReplica, name: str, note: str = "", if_release: IfRelease = None
+) -> Alias:
+    """Point an alias at a release. The replicas that follow it move there."""
+    move = await read_json(request, AliasMove)
+    return await replica.change(
+        lambda: replica.registry.move_alias(name, move.release, note, if_release, move.if_previous)
+    )
+
+
+async def _publish(request: Request, replica: Replica, publish: Callable[[], Published]) -> Change:
+    published = await replica.change(publish)
     request.state.release = published.release.number
     return describe_change(published)

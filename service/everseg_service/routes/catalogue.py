@@ -7,8 +7,15 @@ from fastapi.responses import FileResponse
 
 from everseg_cascade.classes.classfile import SUFFIX
 from everseg_cascade.classes.names import file_stem
-from everseg_registry.listings import ClassList, ReleaseList, list_classes, list_releases
-from everseg_registry.release import Release
+from everseg_registry.aliases import AliasList
+from everseg_registry.listings import (
+    ClassList,
+    ReleaseList,
+    list_aliases,
+    list_classes,
+    list_releases,
+)
+from everseg_registry.release import Release, ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 
@@ -16,7 +23,7 @@ router = APIRouter(prefix="/v1", tags=["registry"], responses=failures(404, 422,
 
 
 @router.get("/classes")
-def classes(request: Request, replica: ThisReplica, release: int | None = None) -> ClassList:
+def classes(request: Request, replica: ThisReplica, release: ReleaseRef | None = None) -> ClassList:
     """The classes being served, or those of another release, with their cards."""
     return list_classes(replica.registry, _release(request, replica, release))
 
@@ -27,7 +34,7 @@ def classes(request: Request, replica: ThisReplica, release: int | None = None) 
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
 def class_file(
-    request: Request, replica: ThisReplica, id: int, release: int | None = None
+    request: Request, replica: ThisReplica, id: int, release: ReleaseRef | None = None
 ) -> FileResponse:
     """A class's file, ready to register elsewhere."""
     entry = _release(request, replica, release).find(id)
@@ -41,7 +48,13 @@ def releases(replica: ThisReplica, last: Annotated[int | None, Query(ge=1)] = No
     return list_releases(replica.registry, last)
 
 
-def _release(request: Request, replica: Replica, number: int | None) -> Release:
-    release = replica.live.release(number)
+@router.get("/aliases")
+def aliases(replica: ThisReplica) -> AliasList:
+    """Each alias, and the release that it names."""
+    return list_aliases(replica.registry)
+
+
+def _release(request: Request, replica: Replica, which: ReleaseRef | None) -> Release:
+    release = replica.live.release(which)
     request.state.release = release.number
     return release

@@ -14,6 +14,7 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Segmentation, Tags
+from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
@@ -26,13 +27,13 @@ router = APIRouter(
 class SegmentQuery(SegmentOptions):
     format: Literal["json", "png", "overlay"] = "json"
     """`png` is a label map of one layer's class ids; `overlay` is a picture for people."""
-    release: int | None = None
-    """Answer from this release, in place of the live one."""
+    release: ReleaseRef | None = None
+    """Answer from this release or alias, in place of the live one."""
 
 
 class TagQuery(TagOptions):
-    release: int | None = None
-    """Answer from this release, in place of the live one."""
+    release: ReleaseRef | None = None
+    """Answer from this release or alias, in place of the live one."""
 
 
 @router.post(
@@ -74,7 +75,7 @@ async def _answer(
     request: Request,
     replica: Replica,
     work: Callable[[Cascade, Photo], Response],
-    release: int | None,
+    release: ReleaseRef | None,
 ) -> Response:
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
     return await replica.infer(request, read_image, work, release)

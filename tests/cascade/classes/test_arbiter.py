@@ -22,7 +22,7 @@ def files(read):
 @pytest.mark.parametrize("others", [0, 100])
 def test_support_is_one_on_a_class_and_low_on_its_rivals(files, read, engine, others):
     crowd = [read(unrelated(f"z{seed}", seed)) for seed in range(others)]
-    arbiter = fit_arbiter(files + crowd, engine.reference)
+    arbiter = fit_arbiter(dict(enumerate(files + crowd)), engine.reference)
     centres = np.stack([file.sketch().inside.mean(0) for file in files])
     support = (centres @ arbiter.weight.T + arbiter.bias)[:, : len(files)]
     assert support.diagonal() == approx(1, abs=1e-3)
@@ -30,6 +30,10 @@ def test_support_is_one_on_a_class_and_low_on_its_rivals(files, read, engine, ot
 
 
 def test_it_is_the_same_in_any_order_and_survives_storage(files, engine):
-    forward, backward = (fit_arbiter(order, engine.reference) for order in (files, files[::-1]))
+    orders = (dict(enumerate(files)), dict(enumerate(files[::-1])))
+    forward, backward = (fit_arbiter(order, engine.reference) for order in orders)
+    assert (forward.ids, backward.ids) == ((0, 1, 2, 3), (3, 2, 1, 0))
     assert forward.to_bytes() == backward.to_bytes()
-    assert np.array_equal(Arbiter.from_bytes(forward.to_bytes()).weight, forward.weight)
+    assert np.array_equal(
+        Arbiter.from_bytes(forward.to_bytes(), forward.ids).weight, forward.weight
+    )

@@ -11,13 +11,13 @@ from pytest import approx
 
 from everseg_cascade.errors import ParameterError
 from everseg_datasets import Sample, open_dataset
+from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.tagging import frozen, shared
 from everseg_training.benchmarks.tagging.course import Answers
 from everseg_training.benchmarks.tagging.protocol import Protocol, TaggingStep
 from everseg_training.benchmarks.tagging.results import calibration_error, step_figures
 from everseg_training.benchmarks.tagging.run import Plan, run
 from everseg_training.benchmarks.tagging.variants import Method, variants_of
-from everseg_training.learners.kbk.settings import Part
 from tests.support.tagged import write_tagged
 
 
@@ -65,7 +65,7 @@ def test_the_ablation_is_the_papers():
         "finetune",
     ]
     with pytest.raises(ParameterError, match="for --method kbk"):
-        variants_of([Method.DEFAULT], [Part.URE])
+        variants_of([Method.DEFAULT], [KbkPart.URE])
 
 
 def test_figures_of_a_case_worked_by_hand():

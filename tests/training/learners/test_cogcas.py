@@ -43,7 +43,9 @@ def ball(training_set, engine):
 
 def serve(location, engine, *files):
     registry = Registry.open(location)
-    return Loader(registry, engine).load(registry.register([*map(Addition, files)]).release)
+    return Loader(registry, lambda _: engine).load(
+        registry.register([*map(Addition, files)]).release
+    )
 
 
 def ask(cascade, path, options=OWN):

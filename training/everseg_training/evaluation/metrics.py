@@ -76,6 +76,20 @@ def average_precision(truth: ArrayLike, scores: ArrayLike) -> float | None:
     return float(precision @ np.diff(recall, prepend=0))
 
 
+def best_cut(truth: ArrayLike, scores: ArrayLike) -> float | None:
+    """Of the hundredths, the one above which `scores` find `truth` with the best F1.
+
+    Of several as good, the middle one, which leaves most room. None without both kinds of image.
+    """
+    positive, cuts = np.asarray(truth, bool), np.arange(1, 100) / 100
+    if positive.all() or not positive.any():
+        return None
+    found = np.asarray(scores, float) > cuts[:, None]
+    f1 = 2 * (found & positive).sum(1) / (found.sum(1) + positive.sum())
+    best = cuts[f1 == f1.max()]
+    return float(best[len(best) // 2]) if f1.max() else None
+
+
 def percent(share: float | None) -> float | None:
     return None if share is None else 100 * share
 

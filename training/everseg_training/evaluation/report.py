@@ -11,7 +11,6 @@ from PIL import Image
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.images.drawing import overlay
-from everseg_cascade.options import TagOptions
 from everseg_datasets import Sample
 from everseg_training.evaluation.comparison import Comparison
 from everseg_training.evaluation.metrics import precision_recall
@@ -75,7 +74,8 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
     photo, features = encode_file(cascade.engine, sample.image, card.options.patches)
     image = photo.decode()
     image.thumbnail(_THUMBNAIL)
-    ids = {card.names[m.name]: m.id for m in cascade.members if m.name in card.names}
+    own_ids = {member.name: member.id for member in cascade.members}
+    ids = {name: own_ids.get(own, 0) for own, name in card.names.items()}
 
     def drawn(names: list[str], masks: dict[str, Bools]) -> _Comparand:
         small = [
@@ -90,9 +90,10 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
         )
 
     true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
-    segments = cascade.segment(photo, card.options, features).segments
-    tags = cascade.tags(photo, TagOptions(), features).tags
+    answer = cascade.segment_features(features, photo.size, card.options)
+    segments = answer.segments if card.masked else []
+    tags = cascade.tag_features(features, card.tag_options).tags
     return drawn(list(sample.present), true_masks), drawn(
-        [card.names[tag.label] for tag in tags if tag.label in card.names],
+        [card.names[tag.label] for tag in tags if tag.present and tag.label in card.names],
         {card.names[s.label]: s.mask for s in segments if s.label in card.names},
     )

@@ -1,6 +1,6 @@
 """Running a cascade over a dataset, and what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from everseg_cascade.base_model import ImmutableModel
@@ -13,7 +13,14 @@ from everseg_cascade.options import SegmentOptions, TagOptions
 from everseg_cascade.results import Tag
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.splits import role_of
-from everseg_training.evaluation.metrics import PixelCounts, average_precision, mean_of, percent
+from everseg_registry.follower import Loaded
+from everseg_training.evaluation.metrics import (
+    PixelCounts,
+    average_precision,
+    best_cut,
+    mean_of,
+    percent,
+)
 from everseg_training.features import encode_file
 from everseg_training.progress import track_map
 
@@ -28,6 +35,8 @@ class ClassScore(ImmutableModel):
     false_alarms: float | None
     """Of the images without it, those in which it is `present`."""
     images: int
+    suggested_min_confidence: float | None = None
+    """From 0 to 1, for `everseg set`: the cut with the best F1 on these images."""
 
 
 class Evaluation(ImmutableModel):
@@ -47,31 +56,55 @@ class TagResult:
     truth: bool
     confidence: float
     present: bool
+    routed: bool
+    """If not, no `min_confidence` makes it present."""
 
 
 class Scorecard:
     """Gathers one cascade's answers, image by image, for the classes it shares with a dataset."""
 
     def __init__(
-        self, cascade: Cascade, dataset: Dataset, classes: Sequence[str], options: SegmentOptions
+        self,
+        cascade: Cascade,
+        dataset: Dataset,
+        classes: Sequence[str],
+        options: SegmentOptions,
+        tagger: str = "default",
+        ids: Mapping[str, int] | None = None,
     ) -> None:
-        members = {name_key(member.name): member for member in cascade.members}
-        shared = {name: members[name_key(name)] for name in classes if name_key(name) in members}
+        """`ids` are the release's, by which a dataset's name finds a class that was renamed."""
         self.cascade, self.options = cascade, options
-        self.names = {member.name: name for name, member in shared.items()}
+        if tagger == "default":
+            names = {member.id: member.name for member in cascade.members}
+            known = {key: names[i] for key, i in (ids or {}).items() if i in names}
+            known |= {name_key(name): name for name in names.values()}
+            with_masks = {member.name for member in cascade.members if member.has_head}
+        else:
+            known = {name_key(name): name for name in cascade.tagger(tagger).classes}
+            with_masks = set()
+        self.names = {known[name_key(n)]: n for n in classes if name_key(n) in known}
         """From the release's spelling to the dataset's."""
-        self.masked = [n for n, m in shared.items() if m.has_head and n not in dataset.tag_only]
+        self.tag_options = TagOptions.among(dict(options, classes=(*self.names,), tagger=tagger))
+        self.masked = [
+            name
+            for own, name in self.names.items()
+            if own in with_masks and name not in dataset.tag_only
+        ]
         self.pixels = PixelCounts(self.masked)
-        self.outcomes: dict[str, list[TagResult]] = {name: [] for name in shared}
+        self.outcomes: dict[str, list[TagResult]] = {name: [] for name in self.names.values()}
         self.image_scores: list[tuple[float, Sample]] = []
         """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
 
     def add(self, sample: Sample, photo: Photo, features: Features) -> None:
-        asked = TagOptions(classes=tuple(self.names), threshold=self.options.threshold)
-        tags = self.cascade.tags(photo, asked, features).tags if self.names else []
-        score = 1 - max((self._add_tag(sample, tag) for tag in tags), default=0)
+        tags = self.cascade.tag_features(features, self.tag_options).tags if self.names else []
+        routed = {tag.label for tag in tags}
+        if self.tag_options.tagger == "default":
+            routed = {
+                m.name for m in self.cascade.route(self.cascade.score(features), self.options)
+            }
+        score = 1 - max((self._add_tag(sample, t, t.label in routed) for t in tags), default=0)
         if self.masked and sample.read_masks is not None:
-            segments = self.cascade.segment(photo, self.options, features).segments
+            segments = self.cascade.segment_features(features, photo.size, self.options).segments
             masks = {self.names[s.label]: s.mask for s in segments if s.label in self.names}
             known = {name: mask for name, mask in masks.items() if name not in sample.unknown}
             score = self.pixels.add(sample.read_masks(), known, photo.size[::-1])
@@ -89,6 +122,9 @@ class Scorecard:
                 recall=percent(mean_of([o.present for o in seen if o.truth])),
                 false_alarms=percent(mean_of([o.present for o in seen if not o.truth])),
                 images=sum(o.truth for o in seen),
+                suggested_min_confidence=best_cut(
+                    [o.truth for o in seen], [o.confidence if o.routed else 0 for o in seen]
+                ),
             )
             for name, seen in self.outcomes.items()
         }
@@ -101,32 +137,42 @@ class Scorecard:
             classes=classes,
         )
 
-    def _add_tag(self, sample: Sample, tag: Tag) -> float:
+    def _add_tag(self, sample: Sample, tag: Tag, routed: bool) -> float:
         """Returns how far off the confidence was."""
         name = self.names[tag.label]
         if name in sample.unknown:
             return 0
-        self.outcomes[name].append(TagResult(name in sample.present, tag.confidence, tag.present))
+        self.outcomes[name].append(
+            TagResult(name in sample.present, tag.confidence, tag.present, routed)
+        )
         return abs((name in sample.present) - tag.confidence)
 
 
 def score_releases(
-    cascades: Sequence[Cascade], dataset: Dataset, classes: Sequence[str], options: SegmentOptions
+    loaded: Sequence[Loaded],
+    dataset: Dataset,
+    classes: Sequence[str],
+    options: SegmentOptions,
+    tagger: str = "default",
 ) -> list[Scorecard]:
-    """One scorecard a cascade, from one backbone pass an image. No `classes` means all shared."""
+    """One scorecard a release. No `classes` means all that are shared."""
     chosen = dataset.select(classes) if classes else dataset.classes
-    cards = [Scorecard(cascade, dataset, chosen, options) for cascade in cascades]
+    cards = [
+        Scorecard(cascade, dataset, chosen, options, tagger, release.ids)
+        for release, cascade in loaded
+    ]
     shared = {name for card in cards for name in card.outcomes}
     if not shared or (classes and len(shared) < len(chosen)):
         missing = ", ".join(repr(name) for name in chosen if name not in shared)
-        message = f"release {cascades[0].release} lacks the dataset's classes: {missing}"
+        message = f"release {cards[0].cascade.release} lacks the dataset's classes: {missing}"
         raise ParameterError(message, code="unknown_class")
-    fill(cards, dataset.samples)
+    for engine in dict.fromkeys(card.cascade.engine for card in cards):
+        fill([card for card in cards if card.cascade.engine is engine], dataset.samples)
     return cards
 
 
 def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
-    """The cards share one engine and one resolution."""
+    """The cards share one engine and one resolution, and so one backbone pass an image."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
     encoded = track_map(
         lambda s: encode_file(engine, s.image, patches),

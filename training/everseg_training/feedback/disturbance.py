@@ -12,16 +12,15 @@ import numpy as np
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.arbiter import fit_arbiter
 from everseg_cascade.classes.claims import Member
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.learn_report import Disturbance
+from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.progress import track
 
 MIN_SHARE = 0.05
@@ -33,15 +32,15 @@ _TIE = 1e-3
 
 
 def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list[Disturbance]]:
-    """By new class, worst first. The new members need ids that no live one has."""
-    replaced = {name_key(member.name) for member in new}
+    """By new class, worst first. A new member replaces the live one of its id."""
+    replaced = {member.id for member in new}
     taken: dict[str, list[Disturbance]] = {member.name: [] for member in new}
     for layer in {member.layer for member in new if member.has_head}:
         comers = [m for m in new if m.layer == layer and m.has_head]
         old = [m for m in live.members if m.layer == layer and m.has_head]
-        if not (kept := [member for member in old if name_key(member.name) not in replaced]):
+        if not (kept := [member for member in old if member.id not in replaced]):
             continue
-        alone, after = Cascade(live.engine, 0, comers, {}), _together(live.engine, kept, comers)
+        alone, after = cascade_of(comers, live.engine), _together(live, kept, comers)
         for member in track(kept, "Checking existing classes"):
             for name, share in _losses(member, live, after, alone).items():
                 if share >= MIN_SHARE:
@@ -49,12 +48,13 @@ def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list
     return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
 
 
-def _together(engine: Engine, kept: Sequence[Member], comers: Sequence[Member]) -> Cascade:
+def _together(live: Cascade, kept: Sequence[Member], comers: Sequence[Member]) -> Cascade:
     """A newcomer wins ties here: which of two equal classes keeps a pixel is down to its name."""
-    members = sorted([*kept, *comers], key=lambda member: name_key(member.name))
-    arbiter = fit_arbiter([member.file for member in members], engine.reference)
-    edge = np.array([_TIE if member in comers else 0 for member in members], np.float32)
-    return Cascade(engine, 0, members, {kept[0].layer: replace(arbiter, bias=arbiter.bias + edge)})
+    members = [*kept, *comers]
+    arbiter = arbiter_of(members, live.engine)
+    edge = np.isin(arbiter.ids, [member.id for member in comers]) * np.float32(_TIE)
+    arbiters = {kept[0].layer: replace(arbiter, bias=arbiter.bias + edge)}
+    return Cascade(live.engine, 0, members, arbiters, live.confidence)
 
 
 def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> dict[str, float]:
@@ -86,6 +86,5 @@ def _scenes(member: Member, engine: Engine) -> Iterator[Features]:
 
 def _masks(cascade: Cascade, scene: Features, fusion: Fusion) -> dict[str, Bools]:
     """Over the rows that the object fills, at one pixel a patch."""
-    blank = Photo(b"", Size(_SIDE, _SIDE), orientation=1)
-    answer = cascade.segment(blank, SegmentOptions(fusion=fusion), scene)
+    answer = cascade.segment_features(scene, Size(_SIDE, _SIDE), SegmentOptions(fusion=fusion))
     return {segment.label: segment.mask[:_OBJECT_ROWS] for segment in answer.segments}

@@ -29,13 +29,9 @@ def place_classes(
 ) -> dict[str, Placement]:
     """Give each class in `wanted` that layer or, where it is taken, `LAYER-2` and so on.
 
-    `registered` has the layers of the registry's classes, by name key. They stay where they are.
+    `registered` has the layers of those of the dataset's classes that exist. They stay put.
     """
-    layers = {
-        name: registered[name_key(name)]
-        for name in dataset.classes
-        if name_key(name) in registered and name not in wanted
-    }
+    layers = {name: layer for name, layer in registered.items() if name not in wanted}
     overlaps = _overlaps(dataset, [*wanted, *layers])
     placements = {}
     for name in sorted(wanted, key=lambda name: -dataset.pixels.get(name, 0)):

@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 
 from everseg_cascade.errors import Error
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
 from everseg_registry.jobs.job import JobState
-from everseg_registry.jobs.queue import JobQueue, JobStep, Trained
-from everseg_registry.learn_report import Learning
-from everseg_registry.registry import Addition, Registry
+from everseg_registry.jobs.queue import JobQueue, JobStep
+from everseg_registry.registry import Registry
+from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
@@ -54,9 +53,13 @@ class Attempt:
         heartbeat.start()
         try:
             if trained := self._step.trained or self._train():
-                number = self._patiently(lambda: self._publish(trained))
-                result = trained.learning.model_copy(update={"release": number})
-                self._advance(state=JobState.DONE, progress=1, release=number, result=result)
+                job = self._job
+                result = self._patiently(
+                    lambda: trained.publish(self._registry, job.options, job.id)
+                )
+                self._advance(
+                    state=JobState.DONE, progress=1, release=result.release, result=result
+                )
         except StorageError:
             raise
         except Error as error:
@@ -74,9 +77,9 @@ class Attempt:
                 attempts = self._job.attempts - self._stop.is_set()
                 self._advance(state=JobState.QUEUED, progress=0, attempts=attempts)
                 return None
-            if (learning := outcome.learning) is None:
+            if (made := outcome.trained) is None:
                 raise Error(str(outcome.error), code=outcome.code)
-            trained = self._patiently(lambda: self._store(learning))
+            trained = self._patiently(lambda: made.stored(self._registry, self._job.options))
         return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
 
     def _run_child(self, scratch: Path) -> TrainingResult | None:
@@ -112,35 +115,6 @@ class Attempt:
                 fields = {"job": self._job.id, "status": child.returncode, "output": tail}
                 logger.error("training crashed", extra=fields)
         return outcome
-
-    def _store(self, learning: Learning) -> Trained:
-        for learned in learning.classes:
-            assert learned.file is not None
-            self._registry.blobs.put(learned.file)
-        classes = [learned.model_copy(update={"file": None}) for learned in learning.classes]
-        learning = learning.model_copy(update={"classes": classes})
-        return Trained(learning=learning, after=self._registry.latest())
-
-    def _publish(self, trained: Trained) -> int:
-        """The job's release. One that an earlier try published is found, and not repeated."""
-        registry, options = self._registry, self._job.options
-        additions = [
-            Addition(registry.blobs.path(learned.digest).read_bytes(), learned.layer)
-            for learned in trained.learning.classes
-        ]
-        add = registry.adding(registry.release(), additions, replace=options.replace)
-        found: list[int] = []
-
-        def edit(draft: Draft) -> None:
-            # Whoever publishes first takes the number after `base`, and the other looks again.
-            since = range(trained.after + 1, draft.base.number + 1)
-            found.extend(n for n in since if registry.release(n).job == self._job.id)
-            if not found:
-                draft.job = self._job.id
-                add(draft)
-
-        published = registry.publish(edit, options.note)
-        return found[0] if found else published.release.number
 
     def _advance(self, **changes: Any) -> bool:
         """False where the job is no longer this worker's."""

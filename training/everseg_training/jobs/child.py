@@ -11,10 +11,9 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.errors import Error
-from everseg_registry.draft import Draft
 from everseg_registry.errors import StorageError
-from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Registry
+from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
@@ -30,11 +29,12 @@ def main(scratch: Path) -> None:
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     threadpool_limits(1, "blas")  # as the command line does, so that both give the same file
     try:
-        learning = _learn(
+        trained = _train(
             TrainingRequest.model_validate_json((scratch / TASK).read_bytes()), scratch
         )
-        warnings = [_without(scratch, warning) for warning in learning.warnings]
-        outcome = TrainingResult(learning=learning.model_copy(update={"warnings": warnings}))
+        warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
+        learning = trained.learning.model_copy(update={"warnings": warnings})
+        outcome = TrainingResult(trained=trained.model_copy(update={"learning": learning}))
     except (StorageError, MemoryError):
         raise  # no outcome, so the job is tried again
     except Error as error:
@@ -45,9 +45,9 @@ def main(scratch: Path) -> None:
     write_whole(scratch / OUTCOME, outcome.model_dump_json())
 
 
-def _learn(task: TrainingRequest, scratch: Path) -> Learning:
+def _train(task: TrainingRequest, scratch: Path) -> Trained:
     from everseg_datasets import open_dataset
-    from everseg_training.pipeline import Destination, teach
+    from everseg_training.pipeline import train
     from everseg_training.training_set import Recipe
 
     options, registry = task.options, Registry.open(task.registry)
@@ -58,15 +58,12 @@ def _learn(task: TrainingRequest, scratch: Path) -> Learning:
         skip_bad=options.skip_bad,
         confined=True,
     ) as dataset:
-        if not options.replace:
-            draft = Draft(registry.release())
-            for name in dataset.select(options.classes):
-                draft.check_new(name)
-        return teach(
+        return train(
             dataset,
-            Recipe(classes=options.classes, max_images=options.max_images),
-            Destination(registry, layer=options.layer, out=scratch / "classes"),
+            Recipe(**dict(options)),
+            registry,
             task.hardware,
+            scratch,
             lambda share: write_whole(scratch / PROGRESS, str(share)),
         )
 

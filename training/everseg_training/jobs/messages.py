@@ -4,8 +4,8 @@ from pathlib import Path
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry.jobs.job import JobOptions
-from everseg_registry.learn_report import Learning
+from everseg_registry.learn_options import LearnOptions
+from everseg_registry.trained import Trained
 
 TASK = "task.json"
 DATASET = "dataset.zip"
@@ -15,14 +15,14 @@ OUTCOME = "outcome.json"
 
 class TrainingRequest(ImmutableModel):
     registry: str
-    options: JobOptions
+    options: LearnOptions
     hardware: Hardware
 
 
 class TrainingResult(ImmutableModel):
-    """Either `learning`, whose class files are in the scratch folder, or an error."""
+    """Either `trained`, whose files are in the scratch folder, or an error."""
 
-    learning: Learning | None = None
+    trained: Trained | None = None
     error: str | None = None
     code: str | None = None
 

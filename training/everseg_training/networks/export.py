@@ -16,19 +16,21 @@ from torch.nn import functional
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import NetworkSpec, graph_part
+from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
+from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_training.networks.precisions import feature_error, sample_picture, write_faster_graphs
-from everseg_training.networks.sources import load_pretrained
+from everseg_training.networks.sources import Pretrained, load_pretrained
 
 _MAX_EXPORT_ERROR = 0.01
 
 
-def export_network(name: str, folder: Path) -> NetworkSpec:
+def export_network(origin: str | BackboneFiles, folder: Path) -> NetworkSpec:
     """Write the backbone's graphs and its weights into `folder`, and describe it."""
-    source = load_pretrained(name)
+    name = origin if isinstance(origin, str) else origin.network.name
+    source = load_pretrained(origin) if isinstance(origin, str) else _stored(origin)
     config = source.model.pretrained_cfg
     network = Network(source.model, config["mean"], config["std"]).eval()
     side = config["input_size"][-1]
@@ -60,6 +62,14 @@ def export_network(name: str, folder: Path) -> NetworkSpec:
         middle_width=middle.shape[-1],
         faster_graphs=write_faster_graphs(folder, geometry),
     )
+
+
+def _stored(files: BackboneFiles) -> Pretrained:
+    spec, model = files.network, load_network(files).model
+    model.pretrained_cfg.update(mean=spec.mean, std=spec.std)
+    if spec.fixed_size is not None:
+        model.pretrained_cfg["input_size"] = (3, *spec.fixed_size)
+    return Pretrained(model, spec.architecture, spec.options)
 
 
 def _probe(network: Network, height: int, width: int) -> tuple[Tensor, ...]:

@@ -38,7 +38,7 @@ def prepare_backbone(
     if photos is None and name.startswith("timm:"):
         raise needs_photos  # before a minute is spent on the export
     folder = _exported(name)
-    network = NetworkSpec.model_validate_json((folder / "network.json").read_bytes())
+    network = _network_in(folder)
     if reference_photos is None:
         reference = shipped_reference(network)
         if reference is None:
@@ -59,25 +59,55 @@ def prepare_backbone(
     )
 
 
+def upgraded_backbone(stored: BackboneFiles) -> BackboneFiles:
+    """With this version's graphs, made from the stored weights. Its identity stays."""
+    if stored.network.export_version >= _EXPORT_VERSION:
+        return stored
+    folder = _exported_before(stored.network) or _export(stored.network.digest, stored)
+    network = _network_in(folder).model_copy(update={"name": stored.network.name})
+    return _files(
+        network,
+        stored.identity,
+        lambda part: stored.path(part) if part == "reference" else folder / part,
+    )
+
+
 def _files(network: NetworkSpec, identity: str, path: Callable[[str], Path]) -> BackboneFiles:
     return BackboneFiles(network, identity, path, lambda part: digest_of(path(part)))
 
 
+def _network_in(folder: Path) -> NetworkSpec:
+    return NetworkSpec.model_validate_json((folder / "network.json").read_bytes())
+
+
 def _exported(name: str) -> Path:
-    key = hashlib.sha256(f"{_EXPORT_VERSION}/{name}".encode())
-    if Path(name).is_dir():
-        for path in sorted(Path(name).resolve().iterdir()):
-            key.update(f"{path}/{path.stat().st_mtime_ns}".encode())
-    folder = cache_folder() / "backbones" / key.hexdigest()[:16]
+    files = sorted(Path(name).resolve().iterdir()) if Path(name).is_dir() else []
+    return _export(name + "".join(f"{path}/{path.stat().st_mtime_ns}" for path in files), name)
+
+
+def _exported_before(network: NetworkSpec) -> Path | None:
+    """This version's export of the same weights, if this machine made one by their name."""
+    folder = _export_folder(network.name)
+    return folder if folder.exists() and _network_in(folder).digest == network.digest else None
+
+
+def _export_folder(key: str) -> Path:
+    return cache_folder() / "backbones" / digest_of(f"{_EXPORT_VERSION}/{key}".encode())[:16]
+
+
+def _export(key: str, source: str | BackboneFiles) -> Path:
+    """`source` is a name to fetch, or a backbone that a registry holds."""
+    folder = _export_folder(key)
     if not folder.exists():
-        say(f"Fetching {name} and exporting it to ONNX. This happens once, and takes a minute.")
+        what = f"Fetching {source} and exporting it" if isinstance(source, str) else "Exporting"
+        say(f"{what} to ONNX. This happens once, and takes a minute.")
         from everseg_training.networks.export import export_network  # imports torch
 
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         try:
             version = {"export_version": _EXPORT_VERSION}
-            network = export_network(name, draft).model_copy(update=version)
+            network = export_network(source, draft).model_copy(update=version)
             (draft / "network.json").write_text(network.model_dump_json(), "utf-8")
             draft.rename(folder)
         except OSError:

@@ -1,8 +1,10 @@
-"""What ships in the package: reference statistics for DINOv2, and 20 starter classes."""
+"""What ships in the package: DINOv2's reference statistics, shared weights and 20 classes."""
 
+from functools import cache
 from pathlib import Path
 
 from everseg_cascade.classes.classfile import SUFFIX
+from everseg_cascade.classes.presence import ConfidenceWeights
 from everseg_cascade.networks.backbone import NetworkSpec
 
 FOLDER = Path(__file__).parent
@@ -16,6 +18,12 @@ def reference_path(network: NetworkSpec) -> Path:
 def shipped_reference(network: NetworkSpec) -> Path | None:
     path = reference_path(network)
     return path if path.is_file() else None
+
+
+@cache
+def shipped_confidence() -> ConfidenceWeights:
+    """What a registry gets when it is created or upgraded. Its releases keep their own copy."""
+    return ConfidenceWeights.model_validate_json((FOLDER / "confidence.json").read_bytes())
 
 
 def starter_files() -> list[Path]:

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_datasets import open_dataset
 from everseg_training.features import cached_engine
-from everseg_training.learning import learn_classes, write_classes
+from everseg_training.learners.classes import learn_classes, write_classes
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone
 from everseg_training.starter import FOLDER, reference_path
 from everseg_training.training_set import Recipe

@@ -31,17 +31,25 @@ def judged(
     scores: Mapping[Member, float],
     routed: Mapping[Member, float],
     layers: Sequence[Sequence[Verdict]],
+    pruned: Mapping[Member, float],
+    min_confidence: float | None,
 ) -> list[Tag]:
-    """A tag for every class. One that only tags answers to nothing but its own router."""
+    """A tag for every class. One that only tags answers to nothing but its own router.
+
+    A `pruned` class gets the highest confidence that it could have had.
+    """
     verdicts = {verdict.claim.member: verdict for layer in layers for verdict in layer}
     tags = []
     for member, score in scores.items():
-        if member in verdicts:
+        if member in pruned:
+            confidence, present = pruned[member], False
+        elif member in verdicts:
             confidence, present = verdicts[member].confidence, verdicts[member].present
         elif member.has_head:
             confidence, present = score * _UNROUTED_WEIGHT, False
         else:
-            confidence, present = score, member in routed
+            confidence = score
+            present = member in routed and score > member.cut(min_confidence, default=0)
         tags.append(Tag(label=member.name, score=score, confidence=confidence, present=present))
     return tags
 

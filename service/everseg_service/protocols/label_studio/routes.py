@@ -16,12 +16,14 @@ from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import SegmentOptions
-from everseg_service.errors import Failure, failures
+from everseg_cascade.statuses import Failure
+from everseg_service.errors import failures
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import MAX_CONFIG_LENGTH, Brush, read_brushes
 from everseg_service.protocols.label_studio.fetching import Fetcher
-from everseg_service.protocols.payloads import body_schema, parse_json, read_body
+from everseg_service.protocols.payloads import parse_json, read_body
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.schemas import body_schema
 
 logger = logging.getLogger(__name__)
 

@@ -33,7 +33,7 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
     options, wanted = request.parameters, _wanted(request)
     features = cascade.engine.encode(photo, options.patches)
-    found = cascade.segment(photo, options, features)
+    found = cascade.segment_features(features, photo.size, options)
 
     def tensor(name: OutputName) -> Tensor:
         match name:
@@ -50,8 +50,8 @@ def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Respons
             case "segmentation":
                 return [found.model_dump_json()]
             case "tags":
-                asked = TagOptions(classes=options.classes, threshold=options.threshold)
-                return [cascade.tags(photo, asked, features).model_dump_json()]
+                asked = TagOptions.among(dict(options))
+                return [cascade.tag_features(features, asked).model_dump_json()]
 
     written = [
         write_tensor(name, OUTPUTS[name][0], tensor(name), binary=binary)

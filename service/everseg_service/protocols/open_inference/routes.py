@@ -1,4 +1,4 @@
-"""The routes under /v2. A model version is a release."""
+"""The routes under /v2. A model version is a release, or an alias."""
 
 from functools import partial
 from importlib.metadata import version as package_version
@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 
 from everseg_cascade.errors import NotFoundError
+from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.protocols.open_inference import model as served
 from everseg_service.protocols.open_inference.messages import (
@@ -20,8 +21,9 @@ from everseg_service.protocols.open_inference.messages import (
     TensorMetadata,
 )
 from everseg_service.protocols.open_inference.wire import JSON_LENGTH_HEADER, read_request
-from everseg_service.protocols.payloads import body_schema, infer_from_body
+from everseg_service.protocols.payloads import infer_from_body
 from everseg_service.replica import ThisReplica
+from everseg_service.schemas import body_schema
 
 _TAG = "Open Inference Protocol"
 
@@ -54,15 +56,15 @@ async def _check_model(model: Annotated[str, Path(examples=[served.NAME])]) -> N
         raise NotFoundError(f"the one model here is {served.NAME!r}", code="unknown_model")
 
 
-async def _pin_version(request: Request, version: int) -> None:
+async def _pin_version(request: Request, version: ReleaseRef) -> None:
     request.state.version = version
 
 
-async def _pinned(request: Request) -> int | None:
+async def _pinned(request: Request) -> ReleaseRef | None:
     return getattr(request.state, "version", None)
 
 
-Version = Annotated[int | None, Depends(_pinned)]
+Version = Annotated[ReleaseRef | None, Depends(_pinned)]
 
 
 @_model.get("")

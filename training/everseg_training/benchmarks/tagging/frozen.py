@@ -10,14 +10,13 @@ import numpy as np
 from everseg_cascade.arrays import Floats
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.claims import Member
-from everseg_cascade.classes.classfile import SUFFIX, ClassFile, write_class
-from everseg_cascade.classes.names import DEFAULT_LAYER
+from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import TagOptions
 from everseg_datasets import Dataset, Sample
-from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
+from everseg_training.cascades import cascade_of, member_of
 from everseg_training.features import encode_file
 from everseg_training.learners import tagger
 from everseg_training.progress import track, track_map
@@ -42,11 +41,8 @@ def frozen_answers(course: Course) -> list[Answers]:
         for name in dataset.classes:
             learn = partial(_class_file, training_set_for(name, dataset, recipe), engine)
             data = seen.under(name).remember("class" + SUFFIX, learn)
-            file = ClassFile.from_bytes(data, engine.network, engine.identity)
-            members.append(
-                Member(name, len(members) + 1, DEFAULT_LAYER, digest_of(data), file, file.router())
-            )
-    tag = partial(_tag, Cascade(engine, 0, members, {}), course)
+            members.append(member_of(data, len(members) + 1, engine))
+    tag = partial(_tag, cascade_of(members, engine), course)
     rows = in_chunks(checkpoints.under([member.digest for member in members]), course.test, tag)
     known = np.cumsum([len(step.new) for step in course.steps])
     return [Answers(rows[:, :count, 0], rows[:, :count, 1] > 0) for count in known]
@@ -78,8 +74,8 @@ def _tag(cascade: Cascade, course: Course, paths: Sequence[Path]) -> Floats:
     options = TagOptions(top_k=len(order))
 
     def answer(path: Path) -> list[tuple[float, bool]]:
-        photo, features = encode_file(course.engine, path, course.patches)
-        tags = {tag.label: tag for tag in cascade.tags(photo, options, features).tags}
+        _, features = encode_file(course.engine, path, course.patches)
+        tags = {tag.label: tag for tag in cascade.tag_features(features, options).tags}
         return [(tags[name].confidence, tags[name].present) for name in order]
 
     threads = course.engine.runtime.concurrency

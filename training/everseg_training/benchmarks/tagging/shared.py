@@ -10,11 +10,12 @@ from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.classes.taggers.kbk.tagger import THRESHOLD
 from everseg_datasets import Sample
+from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
 from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.benchmarks.tagging.variants import Method, Variant
-from everseg_training.learners.kbk.settings import KbkSettings, Part
+from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import learn_step
 from everseg_training.learners.kbk.tokens import TaggedTokens, labels_of, read_tokens
 from everseg_training.progress import track
@@ -40,7 +41,7 @@ class SharedMethods:
 
     def answers(self, variant: Variant) -> list[Answers]:
         course = self._course
-        without = tuple(Part) if variant.method is Method.FINETUNE else variant.without
+        without = tuple(KbkPart) if variant.method is Method.FINETUNE else variant.without
         if variant.method is Method.JOINT:
             images = sorted({position for step in course.steps for position in step.images})
             everything = TaggingStep(tuple(course.order), tuple(images))

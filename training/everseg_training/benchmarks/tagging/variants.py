@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from everseg_cascade.errors import ParameterError
-from everseg_training.learners.kbk.settings import Part
+from everseg_registry.learn_options import KbkPart
 
 
 class Method(StrEnum):
@@ -20,7 +20,7 @@ class Method(StrEnum):
 @dataclass(frozen=True)
 class Variant:
     method: Method
-    without: tuple[Part, ...] = ()
+    without: tuple[KbkPart, ...] = ()
 
     @property
     def label(self) -> str:
@@ -28,12 +28,12 @@ class Variant:
 
 
 def variants_of(
-    methods: Sequence[Method], without: Sequence[Part] = (), *, ablation: bool = False
+    methods: Sequence[Method], without: Sequence[KbkPart] = (), *, ablation: bool = False
 ) -> list[Variant]:
     """An `ablation` adds the paper's: KBK with ever fewer parts, down to fine-tuning."""
     if (without or ablation) and Method.KBK not in methods:
         raise ParameterError("--without and --ablation are for --method kbk")
-    parts = tuple(Part)
+    parts = tuple(KbkPart)
     off = tuple(part for part in parts if part in without)
     variants = [Variant(method, off if method is Method.KBK else ()) for method in methods]
     if ablation:

@@ -8,12 +8,13 @@ import numpy as np
 from everseg_cascade.arrays import Floats, sigmoid, top_mean
 from everseg_cascade.classes.arbiter import fit_sketches
 from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.presence import confidence
+from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE
 from everseg_cascade.classes.routers.template import TOP_PATCHES
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels
+from everseg_training.starter import shipped_confidence
 
 SLOPE = 8
 """The score's log odds rise by this much from where the class is absent to where it is present."""
@@ -43,8 +44,8 @@ class HeldOutPrediction:
 
     def present(self, calibration: Calibration) -> bool:
         score = calibration.score(self.output)
-        [sure] = confidence([score], self.logits[None], self.support[None])
-        return score > THRESHOLD and bool(sure > 0.5)
+        [sure] = shipped_confidence().confidence([score], self.logits[None], self.support[None])
+        return score > THRESHOLD and bool(sure > DEFAULT_MIN_CONFIDENCE)
 
 
 class CrossValidator:
@@ -53,7 +54,7 @@ class CrossValidator:
     def __init__(self, models: FoldModels, reference: Reference) -> None:
         self.models, self._reference = models, reference
         self._arbiters = {
-            fold: fit_sketches([model.sketch], 1, reference)
+            fold: fit_sketches([model.sketch], (0,), reference)
             for fold, model in models.without.items()
         }
 

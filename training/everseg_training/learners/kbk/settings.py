@@ -2,19 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Self
 
-from everseg_cascade.errors import ParameterError
-
-
-class Part(StrEnum):
-    """In the order in which the paper's ablation adds them."""
-
-    HFP = "hfp"
-    URE = "ure"
-    SPU = "spu"
-    CGC = "cgc"
+from everseg_registry.learn_options import KbkPart
 
 
 @dataclass(frozen=True)
@@ -38,11 +28,7 @@ class KbkSettings:
     decay: float = 1e-4
 
     @classmethod
-    def without(cls, parts: Iterable[str], *, replay: int = 0, seed: int = 0) -> Self:
-        off = {part.lower() for part in ([parts] if isinstance(parts, str) else parts)}
-        if unknown := sorted(off.difference(Part)):
-            raise ParameterError(f"KBK has no part {unknown[0]!r}; it has {', '.join(Part)}")
-        if replay < 0:
-            raise ParameterError("replay cannot be negative")
-        hfp, ure, spu, cgc = (part not in off for part in Part)
+    def without(cls, parts: Iterable[KbkPart], *, replay: int = 0, seed: int = 0) -> Self:
+        off = set(parts)
+        hfp, ure, spu, cgc = (part not in off for part in KbkPart)
         return cls(hfp, ure, spu, cgc, replay, seed)

@@ -1,13 +1,12 @@
 """A release's KBK tagger, answering from the same backbone pass as its other classes."""
 
-from collections.abc import Sequence
+from typing import Self
 
 from everseg_cascade.arrays import Floats
-from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
 from everseg_cascade.classes.taggers.kbk.regions import REGIONS, pool_regions
-from everseg_cascade.classes.taggers.tagging import explained, listed, spellings
+from everseg_cascade.classes.taggers.tagging import explained, listed
 from everseg_cascade.networks.features import Features
 from everseg_cascade.options import TagOptions
 from everseg_cascade.results import Tag
@@ -20,20 +19,19 @@ class KbkTagger:
     def __init__(self, file: KbkFile) -> None:
         self._network = KbkNetwork(file)
         self._rows = {name: row for row, name in enumerate(file.card.names)}
-        self._names = {name_key(name): name for name in self._rows}
+        self.version = file.card.version
+        self.classes = file.card.names
 
-    @property
-    def classes(self) -> list[str]:
-        return list(self._rows)
-
-    def named(self, classes: Sequence[str]) -> set[str]:
-        return spellings(classes, self._names, "the KBK tagger")
+    @classmethod
+    def load(cls, data: bytes, identity: str) -> Self:
+        return cls(KbkFile.from_bytes(data, identity))
 
     def tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
         regions = pool_regions(features)
         prediction = self._network.predict(regions.tokens[None])
         [probabilities], [attention] = prediction.probabilities, prediction.attention
-        level = THRESHOLD if options.threshold is None else options.threshold
+        asked = [cut for cut in (options.threshold, options.min_confidence) if cut is not None]
+        level = max(asked, default=THRESHOLD)
         tags = [
             Tag(label=name, score=p, confidence=p, present=p > level)
             for name, p in zip(self._rows, probabilities.tolist(), strict=True)

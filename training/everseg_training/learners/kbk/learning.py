@@ -1,4 +1,4 @@
-"""`learn --method kbk`: the live release's tagger learns some classes, and is published anew."""
+"""`learn --method kbk`: the newest release's tagger learns some more classes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +9,14 @@ from everseg_cascade.classes.card import Quality
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.errors import ConflictError, ParameterError
-from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
-from everseg_registry.draft import Draft
 from everseg_registry.learn_report import LearnedClass, Learning
-from everseg_registry.loader import KBK_ARTIFACT, read_kbk
-from everseg_training.features import cached_engine
+from everseg_registry.registry import Registry
+from everseg_registry.release import Release
+from everseg_registry.trained import TaggerStep, Trained
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import check_continues, learn_step
@@ -28,47 +28,33 @@ from everseg_training.learners.kbk.tokens import (
     labels_of,
     read_tokens,
 )
-from everseg_training.networks.prepare import prepare_backbone
-from everseg_training.pipeline import Destination
 from everseg_training.training_set import Recipe, training_set_for
 
+_KIND = "kbk"
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 
 
-def teach_kbk(
+def train_tagger(
     dataset: Dataset,
     recipe: Recipe,
-    settings: KbkSettings,
-    destination: Destination,
-    hardware: Hardware,
-) -> Learning:
-    registry = destination.registry
-    live = registry.release() if registry.exists() else None
-    base = None if live is None else live.artifacts.get(KBK_ARTIFACT)
-    names = dataset.select(recipe.classes)
-    previous = None if live is None else read_kbk(registry, live)
-    if previous is not None:
+    registry: Registry,
+    newest: Release | None,
+    engine: Engine,
+    folder: Path,
+) -> Trained:
+    settings = KbkSettings.without(recipe.without, replay=recipe.replay, seed=recipe.seed)
+    base = None if newest is None else newest.artifacts.taggers.get(_KIND)
+    names, previous = dataset.select(recipe.classes), None
+    if base is not None:
+        previous = KbkFile.from_bytes(registry.blobs.path(base).read_bytes(), engine.identity)
         check_continues(previous, settings)
-        previous = _without(previous, names, replace=destination.replace)
+        previous = _without(previous, names, replace=recipe.replace)
     paths, labels = _labelled(dataset, names, recipe)
-    backbone = prepare_backbone() if live is None else registry.backbone(live)
-    engine = cached_engine(backbone, hardware)
-    examples = TaggedTokens(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
-    tagger = learn_step(previous, names, examples, settings, engine)
-    data = tagger.to_bytes()
-
-    def edit(draft: Draft) -> None:
-        if draft.artifacts.get(KBK_ARTIFACT) != base:
-            raise ConflictError(
-                f"release {draft.base.number} has another KBK tagger than the one that this step "
-                "continued, so nothing was published; run it again",
-                code="kbk_changed",
-            )
-        draft.artifacts[KBK_ARTIFACT] = registry.blobs.put(data)
-        draft.changes.append(f"KBK tagger {tagger.card.version} learns {listing(names, 8)}")
-
-    published = None if destination.dry_run else registry.publish(edit, destination.note)
-    digest = digest_of(data)
+    tokens = TaggedTokens(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
+    tagger = learn_step(previous, names, tokens, settings, engine)
+    file = folder / _KIND
+    file.write_bytes(tagger.to_bytes())
+    digest = digest_of(file)
     classes = [
         LearnedClass(
             name=name,
@@ -83,8 +69,13 @@ def teach_kbk(
         )
         for name, column in zip(names, labels.T, strict=True)
     ]
-    number = None if published is None else published.release.number
-    return Learning(release=number, classes=classes, warnings=list(dataset.warnings))
+    change = f"KBK tagger {tagger.card.version} learns {listing(names, 8)}"
+    return Trained(
+        learning=Learning(release=None, classes=classes, warnings=list(dataset.warnings)),
+        after=0 if newest is None else newest.number,
+        tagger=TaggerStep(kind=_KIND, digest=digest, continues=base, change=change),
+        files=(file,),
+    )
 
 
 def _labelled(dataset: Dataset, names: Sequence[str], recipe: Recipe) -> tuple[list[Path], Labels]:

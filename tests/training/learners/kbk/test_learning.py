@@ -3,12 +3,12 @@
 import pytest
 
 import everseg
-from everseg_registry.loader import KBK_ARTIFACT, read_kbk
+from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_registry.registry import Addition, Registry
-from everseg_training.learners.kbk import teaching
+from everseg_training.learners.kbk import learning
 from tests.conftest import copy_registry
 from tests.support.classes import starter_path
-from tests.support.processes import Server
+from tests.support.processes import TOKEN, Server, run, run_json
 from tests.support.tagged import TEST, peak_label, tags_of, write_tagged
 
 BOTH = 11
@@ -35,7 +35,9 @@ def registry(template, tmp_path):
 
 def live_card(folder):
     registry = Registry.open(folder)
-    return read_kbk(registry, registry.release()).card
+    release = registry.release()
+    data = registry.blobs.path(release.artifacts.taggers["kbk"]).read_bytes()
+    return KbkFile.from_bytes(data, release.backbone.identity).card
 
 
 def test_it_is_served_without_torch_and_rolled_back_exactly(data, registry):
@@ -86,7 +88,7 @@ def test_a_dry_run_publishes_nothing(data, registry):
 
 @pytest.mark.parametrize("tagger_changed", [True, False])
 def test_a_concurrent_change_is_never_lost(data, registry, monkeypatch, tagger_changed):
-    other, learn_step = Registry.open(registry), teaching.learn_step
+    other, learn_step = Registry.open(registry), learning.learn_step
 
     def learn_while_another_publishes(*arguments):
         if tagger_changed:
@@ -95,12 +97,12 @@ def test_a_concurrent_change_is_never_lost(data, registry, monkeypatch, tagger_c
             other.register([Addition(starter_path("cat").read_bytes())])
         return learn_step(*arguments)
 
-    monkeypatch.setattr(teaching, "learn_step", learn_while_another_publishes)
+    monkeypatch.setattr(learning, "learn_step", learn_while_another_publishes)
     arguments = {"classes": ["crate"], "registry": registry, "method": "kbk", "replace": True}
     if tagger_changed:
         with pytest.raises(everseg.Error, match="release 4 has another KBK tagger"):
             everseg.learn(data, **arguments)
-        assert other.release().artifacts[KBK_ARTIFACT] == other.release(2).artifacts[KBK_ARTIFACT]
+        assert other.release().artifacts.taggers == other.release(2).artifacts.taggers
     else:
         assert everseg.learn(data, **arguments).release == 5
         assert (live_card(registry).version, other.release().classes[0].name) == (3, "cat")
@@ -127,3 +129,17 @@ def test_positives_alone_are_refused(data, registry, tmp_path):
     (tmp_path / "photos" / "0.jpg").write_bytes((data / "0.jpg").read_bytes())
     with pytest.raises(everseg.Error, match="KBK needs images without 'toy'"):
         everseg.learn(tmp_path / "photos", classes=["toy"], registry=registry, method="kbk")
+
+
+def test_it_shows_in_classes_evaluate_jobs_and_changes(data, registry):
+    assert "KBK tagger, version 2: ball, crate" in run("classes", "--registry", registry).stdout
+    scored = run_json("evaluate", data, "--tagger", "kbk", "--registry", registry)
+    assert {name: score["ap"] for name, score in scored["classes"].items()} == {
+        "ball": 100,
+        "crate": 100,
+    }
+    with Server(registry) as server, everseg.Client(server.url, token=TOKEN) as client:
+        assert client.rollback(1).change == "roll back to release 1, remove the KBK tagger"
+        assert client.wait(client.submit(data, classes="crate", method="kbk")).release == 5
+        assert [release.taggers for release in client.releases(last=2)] == [[], ["kbk"]]
+        assert server.http.get("/v1/classes").json()["taggers"][0]["classes"] == ["crate"]

@@ -1,0 +1,109 @@
+"""Names for releases, such as `production`. Like releases, an alias's moves are created once.
+
+aliases/<name>/00000003.json    a move; the highest says where the alias is
+"""
+
+import re
+from datetime import UTC, datetime
+
+from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
+from everseg_registry.errors import DamagedError
+from everseg_registry.release import Digest, Release
+from everseg_registry.stores import Store, read
+
+_NAME = re.compile(r"[a-z0-9](?:[a-z0-9._-]{0,62}[a-z0-9])?")
+_NUMBER = re.compile(r"[0-9._]+")
+_KEY = re.compile(rf"aliases/({_NAME.pattern})/(\d{{8}})\.json")
+
+
+class Alias(ImmutableModel):
+    """An alias, as one move left it."""
+
+    name: str
+    release: int
+    digest: Digest
+    """The release's, so that the alias never stands for another release of that number."""
+    previous: int | None
+    """Where it was before."""
+    time: datetime
+    note: str
+
+
+class AliasList(ImmutableModel):
+    aliases: list[Alias]
+
+
+def alias_name(name: str) -> str:
+    """`name` as it is stored, or a refusal. Letter case makes no difference."""
+    if not _NAME.fullmatch(key := name.strip().lower()) or _NUMBER.fullmatch(key):
+        raise ParameterError(
+            f"{name[:80]!r} cannot be an alias: that is 1 to 64 letters a to z and digits, with "
+            "`.`, `-` or `_` between them, and never a number"
+        )
+    return key
+
+
+class Aliases:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._moves: dict[str, int] = {}
+        """The last move seen of each, since a listing costs ten look-ups on S3."""
+
+    def names(self) -> list[str]:
+        matches = filter(None, map(_KEY.fullmatch, self._store.keys("aliases")))
+        return sorted({match[1] for match in matches})
+
+    def get(self, name: str) -> Alias:
+        name = alias_name(name)
+        if not (move := self._last_move(name)):
+            raise NotFoundError(f"there is no alias {name!r}", code="unknown_alias")
+        return self._read(name, move)
+
+    def move(self, name: str, target: Release, if_previous: int | None, note: str) -> Alias:
+        """With `if_previous`, only from that release; 0 stands for an alias that is new."""
+        name = alias_name(name)
+        while True:
+            move = self._last_move(name)
+            try:
+                before = self._read(name, move) if move else None
+            except DamagedError:
+                before = None  # Moving it is how it is mended.
+            previous = None if before is None else before.release
+            if if_previous is not None and if_previous != (previous or 0):
+                place = "does not exist" if previous is None else f"is at release {previous}"
+                message = f"nothing was changed: the alias {name!r} {place}"
+                raise ConflictError(message, code="stale_alias")
+            if before is not None and before.digest == target.digest:
+                return before
+            alias = Alias(
+                name=name,
+                release=target.number,
+                digest=target.digest,
+                previous=previous,
+                time=datetime.now(UTC),
+                note=note,
+            )
+            if self._store.create(_key(name, move + 1), alias.model_dump_json().encode()):
+                return alias
+
+    def _last_move(self, name: str) -> int:
+        move = self._moves.get(name, 0)
+        if not move or not self._store.exists(_key(name, move)):
+            matches = filter(None, map(_KEY.fullmatch, self._store.keys(f"aliases/{name}")))
+            move = max((int(match[2]) for match in matches), default=0)
+        while self._store.exists(_key(name, move + 1)):
+            move += 1
+        if move:
+            self._moves[name] = move
+        return move
+
+    def _read(self, name: str, move: int) -> Alias:
+        try:
+            return Alias.model_validate_json(read(self._store, _key(name, move)))
+        except (FileNotFoundError, ValueError) as error:
+            raise DamagedError(f"{_key(name, move)} is corrupt") from error
+
+
+def _key(name: str, move: int) -> str:
+    return f"aliases/{name}/{move:08}.json"

@@ -1,0 +1,102 @@
+"""Following a registry: its newest release that is whole, or one alias. Servers and models do."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.errors import Error
+from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.loader import Loader
+from everseg_registry.registry import Registry
+from everseg_registry.release import Release
+
+logger = logging.getLogger(__name__)
+
+
+class Loaded(NamedTuple):
+    release: Release
+    cascade: Cascade
+
+
+class Follower:
+    """Readers take `live` once and keep it: it is replaced whole, and never changed."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        loader: Loader,
+        alias: str | None = None,
+        start_on: Release | None = None,
+    ) -> None:
+        """`start_on` is a release to serve without asking the registry, which may be away."""
+        self.alias = alias
+        self._registry, self._loader = registry, loader
+        self._lock = threading.Lock()
+        self._rewinds: int | None = None
+        """The history's count when `live` was last known to be part of it."""
+        self._live = None if start_on is None else Loaded(start_on, loader.load(start_on))
+        self.latest = 0 if start_on is None else start_on.number
+        """The newest release's number, when the registry was last asked."""
+        if start_on is None:
+            registry.check_present()
+            try:
+                self.refresh()
+            except DamagedError as error:
+                if self._live is None:
+                    raise DamagedError(f"{error}; `everseg verify` says more") from error
+                logger.error("starting on release %d: %s", self.live.release.number, error)
+
+    @property
+    def live(self) -> Loaded:
+        assert self._live is not None
+        return self._live
+
+    def refresh(self) -> None:
+        """Move to where the registry is, or as near as is whole; then raise if that fell short."""
+        while True:
+            self.latest, before = self._registry.latest(), self._live
+            rewinds, damage = self._registry.history.rewinds, None
+            after = before
+            for number in self._candidates(before, rewinds):
+                try:
+                    after = self._load(number, before)
+                    break
+                except StorageError:
+                    raise
+                except Error as error:
+                    damage = damage or _unservable(number, error)
+                    if before is not None and number == before.release.number:
+                        break  # Its file is damaged, but it is whole in memory.
+            with self._lock:  # Only the swap is under it, since a download may hang.
+                if self._live is not before:
+                    continue
+                self._live = after
+                if damage is None or after is not before:
+                    self._rewinds = rewinds
+            if before is not None and after is not None and after is not before:
+                logger.info("serving a new release", extra={"release": after.release.number})
+            if damage is not None:
+                raise damage
+            return
+
+    def _candidates(self, live: Loaded | None, rewinds: int) -> Iterator[int | str]:
+        """The releases to try, best first."""
+        is_in_history = live is not None and rewinds == self._rewinds
+        if self.alias is None:
+            yield from range(self.latest, live.release.number if live and is_in_history else 0, -1)
+        elif not (live and self._registry.aliases.get(self.alias).digest == live.release.digest):
+            yield self.alias
+
+    def _load(self, which: int | str, live: Loaded | None) -> Loaded:
+        release = self._registry.release(which)
+        if live is not None and release.digest == live.release.digest:
+            return live
+        return Loaded(release, self._loader.load(release))
+
+
+def _unservable(which: int | str, error: Error) -> Error:
+    if error.code in {"unknown_alias", "bad_parameter", "no_cuda"}:
+        return error  # The caller's mistake, which no other release would mend.
+    return DamagedError(f"release {which} cannot be served: {error}")

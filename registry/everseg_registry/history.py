@@ -1,0 +1,113 @@
+"""The numbered release files. There is no lock: the next one can be created only once."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from everseg_cascade.errors import NotFoundError
+from everseg_registry.blobs import digest_of
+from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.formats import read_release, write_release
+from everseg_registry.release import Release
+from everseg_registry.stores import Store, read
+
+logger = logging.getLogger(__name__)
+
+_KEY = re.compile(r"releases/(\d{8})\.json")
+
+
+class _Head(NamedTuple):
+    """The newest release file that this process has seen."""
+
+    number: int
+    version: str | None
+    digest: str
+
+
+class History:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._head: _Head | None = None
+        self._lock = threading.Lock()
+        self.rewinds = 0
+        """How often the store has lost a release that was seen here, as when a backup is restored.
+
+        A number may then stand for another release, so whatever is cached by number keys on this.
+        """
+
+    def numbers(self) -> list[int]:
+        matches = map(_KEY.fullmatch, self._store.keys("releases"))
+        return [int(match[1]) for match in matches if match]
+
+    def latest(self) -> int:
+        """The newest release's number, or 0. After the first call, this costs two look-ups."""
+        head = seen = self._head
+        if head is not None and self._store.version(_key(head.number)) != head.version:
+            head = self._look_at(head.number)
+        rewound = seen is not None and (head is None or head.digest != seen.digest)
+        number = max(self.numbers(), default=0) if head is None or rewound else head.number
+        if not number:
+            if seen is not None:
+                raise StorageError(f"the registry at {self._store.location} has vanished")
+            return 0
+        while self._store.exists(_key(number + 1)):
+            number += 1
+        if head is None or head.number != number:
+            head = self._look_at(number)
+        with self._lock:
+            if self._head is seen and head is not None:
+                self._head = head
+                if seen is not None and rewound:
+                    self.rewinds += 1
+                    logger.warning(
+                        "the registry no longer holds release %d as it was, as if a backup had "
+                        "been restored; its newest release is %d",
+                        seen.number,
+                        number,
+                    )
+        return number
+
+    def read(self, number: int) -> Release:
+        key = _key(number)
+        missing = NotFoundError(f"there is no release {number}", code="unknown_release")
+        if not _KEY.fullmatch(key):
+            raise missing
+        try:
+            release = read_release(read(self._store, key), key)
+        except FileNotFoundError as error:
+            raise missing from error
+        if release.number != number:
+            raise DamagedError(f"{key} is corrupt: it holds release {release.number}")
+        return release
+
+    def readable(self, newest: int) -> Iterator[Release]:
+        """From `newest` back to the first, without the damaged ones."""
+        for number in range(newest, 0, -1):
+            try:
+                yield self.read(number)
+            except (DamagedError, NotFoundError) as error:
+                if error.code == "unknown_format":
+                    raise
+
+    def append(self, release: Release) -> Release | None:
+        """The release as it is stored, or None if another took its number first."""
+        key, data = _key(release.number), write_release(release)
+        if not self._store.create(key, data):
+            return None
+        with suppress(StorageError):  # It is stored, whatever fails now.
+            self.latest()
+        return read_release(data, key)
+
+    def _look_at(self, number: int) -> _Head | None:
+        key = _key(number)
+        try:
+            return _Head(number, self._store.version(key), digest_of(read(self._store, key)))
+        except FileNotFoundError:
+            return None
+
+
+def _key(number: int) -> str:
+    return f"releases/{number:08}.json"
