@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.images.lettering import font_for, printable
 
 LAST_PALETTE_ID = 254
 """255 means void to most tools."""
@@ -39,8 +40,9 @@ def overlay(image: Image.Image, masks: Iterable[tuple[str, int, Bools]]) -> Imag
         rows = np.flatnonzero(mask[:, x])
         captions.append((label, class_id, x, int(rows[len(rows) // 2])))
     draw = ImageDraw.Draw(canvas)
-    font = ImageFont.load_default(max(max(image.size) // 36, 10))
-    for label, class_id, x, y in captions:
+    for name, class_id, x, y in captions:
+        label = printable(name)
+        font = font_for(label, max(max(image.size) // 36, 10))
         half = draw.textlength(label, font) / 2 + 3 * line
         centre = (max(min(x, image.width - half), half), y)
         left, top, right, bottom = draw.textbbox(centre, label, font, anchor="mm")

@@ -1,16 +1,16 @@
 """Decoding: a file as a camera or an editor saved it becomes upright 8-bit RGB."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from everseg_cascade.errors import (
@@ -20,6 +20,8 @@ from everseg_cascade.errors import (
     UnreadableError,
     UnsupportedError,
 )
+from everseg_cascade.images import tiff
+from everseg_cascade.images.tones import stretch
 
 # An allow-list, since some of Pillow's other readers run outside programs.
 FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF"]
@@ -28,7 +30,10 @@ SUFFIXES = frozenset(
     + [".heic", ".heif"]
 )
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
+_ENCODED = re.compile(rb'\s*([\[{]\s*["{]|"?data:image/|"?[\w+/-]{40})')
 _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -61,6 +66,8 @@ class Size(NamedTuple):
 class Limits:
     max_bytes: int = 64 * 2**20
     max_pixels: int = 120_000_000
+    max_side: int = 65_535
+    """JPEG's own. A far longer strip costs much more than its pixels suggest."""
 
 
 DEFAULT_LIMITS = Limits()
@@ -74,7 +81,7 @@ class Photo:
     size: Size
     """Upright, after the EXIF rotation."""
     orientation: int
-    """The EXIF orientation tag, 1 to 8."""
+    """1 to 8: EXIF's tag, wherever the file keeps its EXIF, or else XMP's."""
 
     @classmethod
     def from_bytes(cls, data: bytes, limits: Limits = DEFAULT_LIMITS) -> "Photo":
@@ -82,43 +89,58 @@ class Photo:
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
         _make_room(limits)
-        with _opened(data, limits) as image:
-            size = Size(*image.size)
-            _check_pixels(size, limits)
-            orientation = _orientation(image, data)
-            if orientation >= 5 and not _turns_itself(image):
-                size = Size(size.height, size.width)
-        return cls(data, size, orientation)
+        if data.startswith(_TIFF_SIGNATURES):
+            width, height, orientation = tiff.read_header(data, limits.max_pixels)
+            _check_pixels(Size(width, height), limits)
+        else:
+            with _opened(data, limits) as image:
+                width, height = image.size
+                _check_pixels(Size(width, height), limits)
+                orientation = _orientation(image, data)
+        return cls(
+            data, Size(height, width) if orientation >= 5 else Size(width, height), orientation
+        )
 
     @classmethod
     def from_path(cls, path: Path, limits: Limits = DEFAULT_LIMITS) -> "Photo":
         with naming(path):
             return cls.from_bytes(read_file(path, limits), limits)
 
+    @property
+    def pages(self) -> int:
+        """Of a TIFF stack, of which only the first is decoded."""
+        return tiff.count_pages(self.data) if self._is_tiff else 1
+
     def decode(self, at_least: Size | None = None) -> Image.Image:
         """The first frame as upright RGB. A large JPEG may be reduced, but to `at_least` this."""
+        if self._is_tiff:
+            return upright(_to_rgb(tiff.decode(self.data)), self.orientation)
         with _opened(self.data) as image:
             if at_least is not None:
                 image.draft(None, at_least[::-1] if self.orientation >= 5 else at_least)
-            if (deep := _deep_colour(image, self.data)) is not None:
-                # OpenCV, too, turns a TIFF by itself.
-                return upright(_to_rgb(deep), 1 if _turns_itself(image) else self.orientation)
             image.load()
-            return upright(_to_rgb(image), 1 if _turns_itself(image) else self.orientation)
+            return upright(_to_rgb(_deep_colour(image, self.data) or image), self.orientation)
 
     def decode_raw(self) -> Image.Image:
         """The first frame, upright, in the mode it was stored in: for masks."""
+        if self._is_tiff:
+            return upright(tiff.decode_raw(self.data), self.orientation)
         with _opened(self.data) as image:
             image.load()
-            return upright(image, 1 if _turns_itself(image) else self.orientation)
+            return upright(image, self.orientation)
 
     def verify(self) -> None:
         """Raise what `decode` would for a truncated file, at a fraction of its cost."""
-        if self.data[8:12] == b"WEBP":
-            return  # Its chunks state their lengths, which were checked with the header.
-        with _opened(self.data) as image:
-            image.draft(None, (1, 1))
-            image.load()
+        if self._is_tiff:
+            tiff.decode(self.data)
+        elif self.data[8:12] != b"WEBP":  # Its chunks' lengths were checked with the header.
+            with _opened(self.data) as image:
+                image.draft(None, (1, 1))
+                image.load()
+
+    @property
+    def _is_tiff(self) -> bool:
+        return self.data.startswith(_TIFF_SIGNATURES)
 
 
 def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
@@ -157,6 +179,11 @@ def _check_pixels(size: Size, limits: Limits) -> None:
             f"the image is {size.width}x{size.height}; "
             f"the limit is {limits.max_pixels / 1e6:g} megapixels"
         )
+    if max(size) > limits.max_side:
+        raise TooLargeError(
+            f"the image is {size.width}x{size.height}; "
+            f"the limit is {limits.max_side:,} pixels a side"
+        )
 
 
 def _make_room(limits: Limits) -> None:
@@ -168,7 +195,7 @@ def _make_room(limits: Limits) -> None:
 @contextmanager
 def _opened(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Iterator[Image.Image]:
     try:
-        yield Image.open(io.BytesIO(data), formats=FORMATS)
+        yield Image.open(io.BytesIO(data), formats=[f for f in FORMATS if f != "TIFF"])
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         limit = f"{limits.max_pixels / 1e6:g} megapixels"
         raise TooLargeError(f"the image is over the limit of {limit}") from error
@@ -178,20 +205,20 @@ def _opened(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Iterator[Image.Imag
             raise UnreadableError(cause, code="unreadable_image") from error
         if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and "HEIF" not in FORMATS:
             raise UnsupportedError("HEIC needs the optional extra: everseg[heic]") from error
+        if _ENCODED.match(data[:256]):
+            cause = "this is JSON or base64 text, not an image; send the image file's own bytes"
+            raise UnsupportedError(cause) from error
         formats = ", ".join(FORMATS)
         raise UnsupportedError(f"not an image in a supported format ({formats})") from error
     except _DAMAGE as error:
         raise UnreadableError(f"the image is damaged: {error}", code="unreadable_image") from error
 
 
-def _turns_itself(image: Image.Image) -> bool:
-    """Pillow reports a TIFF's upright size, and turns it as it loads."""
-    return image.format == "TIFF"
-
-
 def _orientation(image: Image.Image, data: bytes) -> int:
-    # PNG's own `getexif` decodes every pixel, in case a tag follows them.
-    read = type(image).getexif if b"eXIf" in data or image.format != "PNG" else Image.Image.getexif
+    # PNG's own `getexif` decodes every pixel, which is needed only if metadata follows them.
+    if image.format == "PNG" and max(map(data.rfind, _PNG_METADATA)) > data.find(b"IDAT"):
+        image.load()
+    read = Image.Image.getexif if image.format == "PNG" else type(image).getexif
     try:
         orientation = read(image).get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, struct.error):
@@ -201,42 +228,23 @@ def _orientation(image: Image.Image, data: bytes) -> int:
 
 def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:
     """16-bit colour. Pillow keeps only the high bytes, which leaves 12-bit data all but black."""
-    if image.format == "PNG":
-        deep = data[24] == 16
-    else:
-        deep = image.format == "TIFF" and image.getexif().get(ExifTags.Base.BitsPerSample, ()) in {
-            (16, 16, 16),
-            (16, 16, 16, 16),
-        }
-    if not deep or image.mode not in {"RGB", "RGBA"}:
+    if image.format != "PNG" or data[24] != 16 or image.mode not in {"RGB", "RGBA"}:
         return None
     import cv2  # large, and few servers ever see such an image
 
-    image.load()  # Pillow is the stricter judge of damage.
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None or values.ndim != 3:
         return None
-    rgb = Image.fromarray(_stretch(values[..., 2::-1]))
+    rgb = Image.fromarray(stretch(values[..., 2::-1]))
     if values.shape[2] == 4:
         rgb.putalpha(Image.fromarray(np.asarray(values[..., 3] // 257, np.uint8)))
     return rgb
 
 
-def _stretch(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Sensors rarely fill their type, so black is 0 (or the lowest value) and white the highest."""
-    levels = np.array(values, np.float32, order="C")
-    known = np.isfinite(levels) & (levels > -1e38)  # Rasters mark gaps with the lowest float.
-    low, high = float(levels.min(initial=0, where=known)), levels.max(initial=-1e38, where=known)
-    levels[~known] = low
-    levels -= low
-    levels *= 255 / (high - low) if high > low else 0
-    return np.rint(levels, out=levels).astype(np.uint8)
-
-
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
-        levels = _stretch(values)
+        levels = stretch(values)
         if "transparency" in image.info:
             levels[values == image.info["transparency"]] = 255
         image = Image.fromarray(levels)

@@ -1,3 +1,4 @@
+import base64
 import contextlib
 import io
 import struct
@@ -207,3 +208,44 @@ def test_a_damaged_header_raises_only_our_errors(format, edits):
     with contextlib.suppress(Error):
         photo = Photo.from_bytes(bytes(data), Limits(max_pixels=10**6))
         assert photo.decode().size == photo.size
+
+
+@pytest.mark.parametrize("size", [(1, 119_000_000), (20_000_000, 1), (65_536, 2)])
+def test_a_side_has_a_limit(size):
+    with pytest.raises(TooLargeError, match="65,535 pixels a side"):
+        Photo.from_bytes(png_declaring(*size))
+
+
+@pytest.mark.parametrize("form", ['{{"image": "{}"}}', "data:image/png;base64,{}", "{}"])
+def test_base64_is_named(form):
+    body = form.format(base64.b64encode(saved(PICTURE, "PNG")).decode())
+    with pytest.raises(UnsupportedError, match=r"base64.*bytes"):
+        Photo.from_bytes(body.encode())
+
+
+def png_with_text(key, text, after_pixels):
+    data = saved(PICTURE, "PNG")
+    body = b"iTXt" + key + bytes(5) + text
+    chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+    position = -12 if after_pixels else 33
+    return data[:position] + chunk + data[position:]
+
+
+XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+EXIF_TEXT = b"\nexif\n32\n" + exif(6).tobytes().hex().encode()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        saved(PICTURE, "JPEG", xmp=XMP),
+        saved(PICTURE, "WEBP", xmp=XMP),
+        saved(PICTURE, "TIFF", tiffinfo={700: XMP}),
+        *(png_with_text(b"XML:com.adobe.xmp", XMP, late) for late in (False, True)),
+        *(png_with_text(b"Raw profile type exif", EXIF_TEXT, late) for late in (False, True)),
+    ],
+    ids=range(7),
+)
+def test_a_turn_outside_the_exif_block_holds_for_size_pixels_and_masks(data):
+    assert difference(data, np.rot90(PIXELS, -1)) < 8
+    assert Photo.from_bytes(data).decode_raw().size == (32, 48)

@@ -1,0 +1,71 @@
+import io
+
+import numpy as np
+import pytest
+import tifffile
+
+from everseg_cascade.errors import TooLargeError, UnsupportedError
+from everseg_cascade.images.photo import Limits, Photo
+from tests.cascade.images.test_photo import PICTURE, PIXELS, difference, saved
+
+DEEP = (PIXELS * 16).astype(np.uint16)
+GREY = PIXELS[..., 0]
+NEAR_INFRARED = np.dstack([DEEP, np.full_like(DEEP[..., 0], 900)])
+BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
+
+
+def tiff(values, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, **options)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (PIXELS / 255, {"photometric": "rgb"}),
+        (DEEP, BANDS),
+        (np.dstack([DEEP, DEEP * 9]), BANDS),
+        (NEAR_INFRARED, {"photometric": "rgb", "extrasamples": ["unspecified"]}),
+        (np.moveaxis(DEEP, -1, 0), {"photometric": "rgb", "planarconfig": "separate"}),
+        (DEEP, {"bigtiff": True, "byteorder": ">", "tile": (16, 16), "compression": "zstd"}),
+    ],
+    ids=["floats", "grey bands", "six bands", "near infrared", "planes", "big and tiled"],
+)
+def test_colour(values, options):
+    assert difference(tiff(values, **options), PIXELS) == 0
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_min_is_white(dtype):
+    values = (255 - GREY).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
+    assert difference(tiff(values, photometric="miniswhite"), GREY[..., None]) == 0
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [(np.float32, -9999), (np.uint16, 65535)])
+def test_no_data_is_left_out_of_the_range(dtype, gap):
+    data = tiff(np.where(GREY, GREY, gap).astype(dtype), extratags=[(42113, "s", 0, str(gap))])
+    assert difference(data, GREY[..., None]) == 0
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [("1", "group4"), ("1", "group3"), ("1", "raw"), ("P", "packbits"), ("CMYK", "tiff_lzw")]
+    + [("RGB", "jpeg"), ("YCbCr", "jpeg"), ("YCbCr", "raw"), ("RGBA", "raw"), ("LA", "raw")]
+    + [("LAB", "raw")],
+)
+def test_what_editors_and_scanners_save(mode, compression):
+    image = PICTURE.convert(mode)
+    assert difference(saved(image, "TIFF", compression=compression), image.convert("RGB")) < 4
+
+
+def test_a_mask_keeps_its_values():
+    values = np.array([[0, 300, 70_000]], np.uint32)
+    assert np.array_equal(Photo.from_bytes(tiff(values)).decode_raw(), values)
+    with pytest.raises(UnsupportedError, match="6 bands"):
+        Photo.from_bytes(tiff(np.dstack([DEEP, DEEP]), **BANDS)).decode_raw()
+
+
+def test_bands_count_towards_the_limit():
+    with pytest.raises(TooLargeError, match="6 bands"):
+        Photo.from_bytes(tiff(np.dstack([DEEP, DEEP]), **BANDS), Limits(max_pixels=GREY.size))
