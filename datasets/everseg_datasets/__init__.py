@@ -1,6 +1,6 @@
 """Labelled images as annotation tools export them, read into one model."""
 
-from everseg_datasets.model import Box, Dataset, Instance, Masks, Sample
+from everseg_datasets.model import Box, Dataset, Instance, Masks, Record, Sample
 from everseg_datasets.opening import open_dataset
 from everseg_datasets.splits import Purpose
 from everseg_datasets.tree import list_images
@@ -11,6 +11,7 @@ __all__ = [
     "Instance",
     "Masks",
     "Purpose",
+    "Record",
     "Sample",
     "list_images",
     "open_dataset",

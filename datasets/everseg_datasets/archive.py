@@ -1,5 +1,6 @@
 """Unpacking a zip that anyone may have made."""
 
+import io
 import lzma
 import shutil
 import stat
@@ -11,6 +12,7 @@ from everseg_cascade.errors import TooLargeError, UnreadableError
 from everseg_datasets.tree import is_junk
 
 MAX_ENTRIES = 500_000
+MAX_DIRECTORY_BYTES = 128 * 2**20
 MAX_BYTES = 32 * 2**30
 MAX_DEPTH = 32
 # Uncompressed masks shrink a thousandfold, so the ratio binds only past a harmless size.
@@ -27,10 +29,36 @@ _DAMAGE = (
 )
 
 
+class _Guarded(io.BufferedReader):
+    """zipfile reads a zip's directory in one piece, and then makes an object of every entry.
+
+    The count that a zip states may be false, so the entries are counted as that piece goes by.
+    """
+
+    opening = True
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if not self.opening:
+            return super().read(size)
+        if (size or 0) > MAX_DIRECTORY_BYTES or (data := super().read(size)).count(
+            b"PK\x01\x02"
+        ) > MAX_ENTRIES:
+            raise TooLargeError(
+                f"the zip is over the limit of {MAX_ENTRIES:,} entries, "
+                f"or of {MAX_DIRECTORY_BYTES // 2**20} MiB for their names"
+            )
+        return data
+
+
 def unpack(archive: Path, folder: Path) -> None:
     """Extract all but junk into `folder`. Limits are checked before anything is written."""
     try:
-        with zipfile.ZipFile(archive) as opened:
+        # Most tools write UTF-8 names without saying so.
+        with (
+            _Guarded(io.FileIO(archive)) as file,
+            zipfile.ZipFile(file, metadata_encoding="utf-8") as opened,
+        ):
+            file.opening = False
             entries = opened.infolist()
             _check_size(entries, archive.stat().st_size, shutil.disk_usage(folder).free)
             for entry, parts in [(entry, _safe_parts(entry)) for entry in entries]:
@@ -41,6 +69,11 @@ def unpack(archive: Path, folder: Path) -> None:
                 # zipfile stops at an entry's declared size, so the check above cannot be cheated.
                 with opened.open(entry) as packed, target.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
+    except UnicodeDecodeError as error:
+        raise UnreadableError(
+            f"the names in the zip are not in the UTF-8 encoding ({error.object[:60]!r}); "
+            "unpack it and give the folder, or pack it again with UTF-8 names"
+        ) from error
     except _DAMAGE as error:
         raise UnreadableError(f"the zip is damaged: {error}") from error
     except OSError as error:
@@ -48,8 +81,6 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _check_size(entries: list[zipfile.ZipInfo], packed: int, free: int) -> None:
-    if len(entries) > MAX_ENTRIES:
-        raise TooLargeError(f"the zip has {len(entries):,} entries; the limit is {MAX_ENTRIES:,}")
     total = sum(entry.file_size for entry in entries)
     limit = min(MAX_BYTES, max(HARMLESS_BYTES, MAX_RATIO * packed))
     if total > min(limit, free):

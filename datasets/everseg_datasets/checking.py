@@ -2,9 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +16,9 @@ from tqdm import tqdm
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import Error, UnreadableError
 from everseg_cascade.images.photo import Photo, Size, read_file, upright
-from everseg_datasets.model import Dataset, Masks, Sample
-from everseg_datasets.source import Draft, Entry, Labels, Source
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets.model import Box, Dataset, Instance, Masks, Sample
+from everseg_datasets.source import Draft, Entry, Labels, Plane, Source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,9 +31,12 @@ _BATCH = 256
 @dataclass
 class _Findings:
     read_masks: Callable[[], Masks] | None = None
-    pixels: dict[str, int] = field(default_factory=dict)
+    read_instances: Callable[[], Sequence[Instance]] | None = None
+    pixels: Mapping[str, int] = field(default_factory=dict)
+    boxes: tuple[Box, ...] = ()
+    unknown: frozenset[str] = frozenset()
     faults: list[tuple[Path, str]] = field(default_factory=list)
-    ambiguous_turn: bool = False
+    notes: list[tuple[str, Path, str | None]] = field(default_factory=list)
 
 
 def in_parallel(
@@ -56,8 +60,8 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
     for entry, found in zip(entries, in_parallel(_examine, entries, "checking"), strict=True):
         for file, cause in found.faults:
             report.fault(file, cause)
-        if found.ambiguous_turn:
-            report.warn("labels are taken to fit the upright (EXIF-rotated) image", entry.image)
+        for message, file, part in found.notes:
+            report.warn(message, f"{report.show(file)} ({part})" if part else file)
         if not found.faults:
             sound.append((entry, found))
             pixels.update(found.pixels)
@@ -74,8 +78,9 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
     for entry, found in sound:
         present = (entry.tags & tag_only).union(found.pixels)
         # A class that is tagged here but drawn only elsewhere is neither example nor negative.
-        unknown = entry.unknown | (entry.tags - present)
-        samples.append(Sample(entry.image, present, found.read_masks if pixels else None, unknown))
+        unknown = entry.unknown | ((entry.tags | found.unknown) - present)
+        masks, instances = (found.read_masks, found.read_instances) if pixels else (None, None)
+        samples.append(Sample(entry.image, present, masks, unknown, instances, found.boxes))
     return Dataset(
         draft.format,
         source.split,
@@ -93,15 +98,12 @@ def _examine(entry: Entry) -> _Findings:
     try:
         photo = Photo.from_bytes(read_file(entry.image))
         photo.verify()
+        if photo.pages > 1:
+            note = "only the first page of a stack is read; save each page as a file"
+            found.notes.append((note, entry.image, f"{photo.pages} pages"))
         if entry.labels is not None:
             file = entry.labels.file
-            declared = entry.labels.size()
-            size, orientation = _frame(declared, photo, entry.image)
-            found.read_masks = partial(_draw_upright, entry.labels, size, orientation)
-            drawn = entry.labels.draw(size).by_class
-            found.pixels = {name: int(np.count_nonzero(mask)) for name, mask in drawn.items()}
-            sideways = photo.orientation >= 5 and size.width != size.height
-            found.ambiguous_turn = bool(declared) and photo.orientation != 1 and not sideways
+            _examine_labels(entry, entry.labels, photo, found)
     except Error as error:
         found.faults.append((file, str(error)))
     except OSError as error:
@@ -109,27 +111,77 @@ def _examine(entry: Entry) -> _Findings:
     return found
 
 
-def _frame(declared: Size | None, photo: Photo, image: Path) -> tuple[Size, int]:
-    """The size to draw labels at, and the EXIF orientation that then makes them upright."""
+def _examine_labels(entry: Entry, labels: Labels, photo: Photo, found: _Findings) -> None:
+    declared = labels.size()
     if declared is None or declared == photo.size:
-        return photo.size, 1
-    if photo.orientation >= 5 and declared[::-1] == photo.size:
-        return declared, photo.orientation
-    raise UnreadableError(
-        f"the labels are {declared.width}x{declared.height}, "
-        f"but the image {image.name} is {photo.size.width}x{photo.size.height}"
-    )
+        frame = _Frame(labels, photo.size, 1)
+    elif photo.orientation >= 5 and declared[::-1] == photo.size:
+        frame = _Frame(labels, declared, photo.orientation)
+    elif entry.needs_fit:
+        raise UnreadableError(
+            f"the labels are {declared.width}x{declared.height}, "
+            f"but the image {entry.image.name} is {photo.size.width}x{photo.size.height}"
+        )
+    else:
+        found.notes.append(("boxes for an image of another size are only tags", labels.file, None))
+        return
+    drawn = labels.draw(frame.size)
+    found.read_masks = frame.masks
+    found.read_instances = frame.instances if labels.has_instances else None
+    found.pixels, found.unknown = drawn.pixels, drawn.unknown
+    found.boxes = tuple(map(frame.turn_box, drawn.boxes))
+    found.notes += [(message, labels.file, part) for message, part in drawn.notes]
+    sideways = photo.orientation >= 5 and frame.size.width != frame.size.height
+    if declared and photo.orientation != 1 and not sideways:
+        note = "labels are taken to fit the upright (EXIF-rotated) image"
+        found.notes.append((note, entry.image, None))
 
 
-def _draw_upright(labels: Labels, size: Size, orientation: int) -> Masks:
-    masks = labels.draw(size)
-    if orientation == 1:
-        return masks
+@dataclass(frozen=True)
+class _Frame:
+    """Labels, the size to draw them at, and the EXIF orientation that then makes them upright."""
 
-    def turn(mask: Bools) -> Bools:
-        return np.asarray(upright(Image.fromarray(mask), orientation).convert("L")) > 0
+    labels: Labels
+    size: Size
+    orientation: int
+    """1, or one of those from 5 to 8, which swap the sides."""
 
-    return Masks(
-        {name: turn(mask) for name, mask in masks.by_class.items()},
-        None if masks.void is None else turn(masks.void),
-    )
+    def masks(self) -> Masks:
+        drawn = self.labels.draw(self.size)
+        planes = {name: partial(self._turned, plane) for name, plane in drawn.planes.items()}
+        return Masks(_Planes(planes), None if drawn.void is None else self._turned(drawn.void))
+
+    def instances(self) -> Sequence[Instance]:
+        instances = self.labels.instances(self.size)
+        if self.orientation == 1:
+            return instances
+        return [replace(one, mask=Rle.encode(self._turned(one.mask.decode))) for one in instances]
+
+    def turn_box(self, box: Box) -> Box:
+        if self.orientation == 1:
+            return box
+        x = self.size.height - box.y - box.height if self.orientation in {6, 7} else box.y
+        y = self.size.width - box.x - box.width if self.orientation in {7, 8} else box.x
+        return Box(box.label, x, y, box.height, box.width)
+
+    def _turned(self, plane: Plane) -> Bools:
+        if self.orientation == 1:
+            return plane()
+        return np.asarray(upright(Image.fromarray(plane()), self.orientation).convert("L")) > 0
+
+
+class _Planes(Mapping[str, Bools]):
+    def __init__(self, planes: Mapping[str, Plane]) -> None:
+        self._planes = planes
+
+    def __getitem__(self, name: str) -> Bools:
+        return self._planes[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._planes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._planes)
+
+    def __len__(self) -> int:
+        return len(self._planes)

@@ -1,13 +1,21 @@
 """The files that name the values of masks: lists of names, and tables of indices or colours."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from everseg_cascade.errors import UnreadableError
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_datasets.accounting import head
+from everseg_datasets.documents import read_json, read_yaml
 from everseg_datasets.mask_files import colour
+from everseg_datasets.roles import Meaning, role_named
 from everseg_datasets.source import Source
-from everseg_datasets.text import read_json, read_lines, read_rows
+from everseg_datasets.text import read_all_lines, read_lines, read_rows
 
 _FILE_STEM = re.compile(r"class|label|colou?r|categor|palette|legend|names", re.IGNORECASE)
 _SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
@@ -32,6 +40,7 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class Row:
     name: str
+    """Empty for a blank line, which holds its place in a list."""
     index: int | None = None
     colour: int | None = None
 
@@ -41,21 +50,127 @@ def is_label_map(file: Path) -> bool:
     return suffix == ".names" or (suffix in _SUFFIXES and _FILE_STEM.search(file.stem) is not None)
 
 
-def find_label_map(source: Source, mask: Path) -> Path | None:
-    """The one that the user named, else the nearest above `mask`, else the fullest there."""
-    files = [
-        file
-        for file in source.tree.with_suffix(*_SUFFIXES)
-        if is_label_map(file) and mask.is_relative_to(file.parent)
-    ]
-    with source.report.requiring(source.tree.root):
-        return max(
-            files, key=lambda f: (f == source.file, len(f.parts), f.stat().st_size), default=None
-        )
+def find_configs(source: Source) -> dict[Path, dict[str, Any]]:
+    """Ultralytics' `data.yaml`, by whatever name: the YAML files that have `names`."""
+    configs = {}
+    for file in (
+        source.candidates(".yaml", ".yml")
+        if source.file
+        else source.tree.with_suffix(".yaml", ".yml")
+    ):
+        try:
+            with source.report.requiring(file):
+                config = read_yaml(file)
+        except Error:
+            if file == source.file or "names" in head(file):
+                raise
+        else:
+            if isinstance(config, dict) and "names" in config:
+                configs[file] = config
+    return configs
+
+
+def nearest_maps(maps: Sequence[Path], files: Iterable[Path]) -> dict[tuple[Path, ...], list[Path]]:
+    """`files`, by the maps that rule them: those in the nearest folder above that has any."""
+    by_folder: dict[Path, list[Path]] = defaultdict(list)
+    for file in maps:
+        by_folder[file.parent].append(file)
+
+    @cache
+    def ruling(folder: Path) -> tuple[Path, ...]:
+        return next((tuple(by_folder[f]) for f in (folder, *folder.parents) if f in by_folder), ())
+
+    groups = defaultdict(list)
+    for file in files:
+        groups[ruling(file.parent)].append(file)
+    return dict(groups)
+
+
+def agreed_map(
+    source: Source, maps: Sequence[Path], read: Callable[[Path], list[Row]]
+) -> tuple[Path, list[Row]]:
+    """The fullest of several maps for the same files. It is an error if they disagree."""
+    tables, failures = {}, []
+    for file in sorted(maps, key=lambda file: -file.stat().st_size):
+        try:
+            with source.report.requiring(file):
+                tables[file] = read(file)
+        except Error as error:
+            failures.append(error)  # Beside a sound map, it is named as a file that was not read.
+    if not tables:
+        raise failures[0]
+    fullest = max(
+        tables, key=lambda f: (any(r.colour is not None for r in tables[f]), len(tables[f]))
+    )
+    for file, rows in tables.items():
+        if clash := _clash(tables[fullest], rows):
+            raise ConflictError(
+                f"the label maps {source.report.show(fullest)} and {source.report.show(file)} "
+                f"disagree ({clash}); remove one, or give the right one's path as the dataset"
+            )
+    source.claim(tables)
+    return fullest, tables[fullest]
+
+
+def meanings_of(source: Source, rows: Sequence[Row]) -> list[Meaning | None]:
+    """Declares the classes. None is a place that has no name."""
+    meanings = [source.meaning(row.name) if row.name else None for row in rows]
+    values: dict[Meaning | None, tuple[int | None, int | None]] = {}
+    for position, (row, meaning) in enumerate(zip(rows, meanings, strict=True)):
+        value = (position, None) if row.index is None is row.colour else (row.index, row.colour)
+        if isinstance(meaning, str) and values.setdefault(meaning, value) != value:
+            source.report.warn("values that have the same name are merged", meaning)
+        if row.name.startswith("#"):
+            source.report.warn("in a list of names, a line with # is a class too", row.name)
+    return meanings
+
+
+def listed_names(file: Path) -> list[Row]:
+    """Line N is class N, whatever it holds."""
+    names = [line.strip() for line in read_all_lines(file)]
+    while names and not names[-1]:
+        names.pop()
+    return [Row(name) for name in names]
+
+
+def config_names(config: dict[str, Any]) -> list[Row]:
+    names = config["names"]
+    if isinstance(names, list):
+        names = {str(index): name for index, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(
+        re.fullmatch(r"\d{1,8}", index) and isinstance(name, str) for index, name in names.items()
+    ):
+        raise UnreadableError("`names` must be a list of names, or map indices to names")
+    return [Row(names[index].strip(), int(index)) for index in sorted(names, key=int)]
+
+
+def _clash(first: Sequence[Row], second: Sequence[Row]) -> str | None:
+    """Two names for one value, however lists that leave out the background are counted."""
+
+    def readings(rows: Sequence[Row]) -> list[dict[tuple[str, int | None], str]]:
+        if all(row.index is None and row.colour is None for row in rows):
+            starts = [0] if role_named(rows[0].name) else [0, 1]
+            return [{("index", i): row.name for i, row in enumerate(rows, s)} for s in starts]
+        colours = {("colour", row.colour): row.name for row in rows if row.colour is not None}
+        return [colours | {("index", row.index): row.name for row in rows if row.index is not None}]
+
+    def key(name: str) -> Meaning:
+        return role_named(name) or name_key(name)
+
+    clashes = []
+    for a in readings(first):
+        for b in readings(second):
+            shared = [value for value in a if value in b and a[value] and b[value]]
+            differing = [f"{a[v]!r} or {b[v]!r}" for v in shared if key(a[v]) != key(b[v])]
+            if shared and not differing:
+                return None
+            clashes += differing
+    return next(iter(clashes), None)
 
 
 def read_label_map(file: Path) -> list[Row]:
     read = {".csv": _read_table, ".tsv": _read_table, ".json": _read_document}
+    read |= dict.fromkeys([".yaml", ".yml"], _read_config)
     rows = read.get(file.suffix.lower(), _read_list)(file)
     if not rows:
         raise UnreadableError("the file names no classes")
@@ -77,7 +192,23 @@ def _read_list(file: Path) -> list[Row]:
         if len(misfits) <= len(lines) / 2:
             raise UnreadableError(f"line {misfits[0]} is not in the form of the other lines")
     # LabelMe's lists start with a name for -1, which no mask holds.
-    return [Row(line) for _, line in lines if line != "__ignore__"]
+    rows = listed_names(file)
+    return rows[1:] if rows[0].name == "__ignore__" else rows
+
+
+def _read_config(file: Path) -> list[Row]:
+    """Ultralytics' semantic sets: 0 is a class like any other, and `label_mapping` renumbers."""
+    config = read_yaml(file)
+    rows = config_names(config)
+    if isinstance(mapping := config.get("label_mapping"), dict):
+        names = {str(row.index): row.name for row in rows}
+        mapped = {
+            int(v): names.get(str(to), "ignore") for v, to in mapping.items() if v.isdecimal()
+        }
+        rows = [row for row in rows if row.index not in mapped]
+        return rows + [Row(name, value) for value, name in mapped.items()]
+    # With one class, the masks are binary.
+    return [Row(rows[0].name)] if len(rows) == 1 and rows[0].index == 0 else rows
 
 
 def _read_table(file: Path) -> list[Row]:
@@ -104,6 +235,8 @@ def _read_table(file: Path) -> list[Row]:
 def _read_document(file: Path) -> list[Row]:
     """A list of names, Hugging Face's `id2label`, or names mapped to indices or colours."""
     document = read_json(file)
+    if isinstance(document, dict) and isinstance(document.get("id2label"), dict):
+        document = document["id2label"]
     if isinstance(document, list) and all(isinstance(name, str) for name in document):
         return [Row(name) for name in document]
     if not isinstance(document, dict):

@@ -6,20 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import Error, ParameterError
+from everseg_cascade.errors import ConflictError, Error, ParameterError
 from everseg_datasets.checking import in_parallel
-from everseg_datasets.label_maps import Row, find_label_map, read_label_map
-from everseg_datasets.mask_files import (
-    Legend,
-    MaskImage,
-    Meaning,
-    Role,
-    colour,
-    role_named,
-    show_value,
+from everseg_datasets.label_maps import (
+    Row,
+    agreed_map,
+    find_configs,
+    is_label_map,
+    meanings_of,
+    nearest_maps,
+    read_label_map,
 )
+from everseg_datasets.mask_files import Legend, MaskImage, colour, show_value
 from everseg_datasets.report import listing
+from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Source
+from everseg_datasets.splits import UNSPLIT
+from everseg_datasets.tree import spread
 
 VOID_INDEX = 255
 MAX_UNNAMED_CLASSES = 256
@@ -41,21 +44,51 @@ def survey(masks: Sequence[Path]) -> list[frozenset[int]]:
     return [used for used in in_parallel(values, masks, "reading masks") if used]
 
 
-def spread(files: Sequence[Path], count: int) -> Sequence[Path]:
-    """About `count` of `files`, from all over."""
-    return files[:: max(1, len(files) // count)]
+def find_label_maps(source: Source, masks: Sequence[Path]) -> dict[tuple[Path, ...], list[Path]]:
+    """`masks`, by the maps that rule them: the one that the user named, or the nearest above."""
+    maps = [*filter(is_label_map, source.tree.files), *find_configs(source)]
+    return {(source.file,): list(masks)} if source.file in maps else nearest_maps(maps, masks)
 
 
-def find_legend(source: Source, masks: Sequence[Path], *, may_be_instances: bool = True) -> Legend:
-    file = find_label_map(source, masks[0])
-    if file is None:
-        return _legend_of_values(source, survey(masks), may_be_instances)
-    with source.report.requiring(file):
-        return legend_of_rows(source, read_label_map(file), masks)
+def find_legends(
+    source: Source, masks: Sequence[Path], *, may_be_instances: bool = True
+) -> dict[Path, Legend]:
+    """Each mask's legend."""
+    groups = find_label_maps(source, masks)
+    unmapped = groups.pop((), [])
+    if not groups:
+        return dict.fromkeys(masks, _legend_of_values(source, survey(masks), may_be_instances))
+    # Masks show how to take a map only together: one alone may lack the values that decide.
+    tables: dict[tuple[Row, ...], tuple[Path, list[Path]]] = {}
+    for maps, ruled in groups.items():
+        file, rows = agreed_map(source, maps, read_label_map)
+        tables.setdefault(tuple(rows), (file, []))[1].extend(ruled)
+    if unmapped:
+        file, ruled = next(iter(tables.values()))
+        splits = {UNSPLIT, *map(source.split_of, ruled)}
+        if len(tables) > 1 or not splits.isdisjoint(map(source.split_of, unmapped)):
+            raise ConflictError(
+                f"{source.report.show(file)} names the values of its own folder's masks, but "
+                f"{source.report.show(unmapped[0])} has no label map; put one beside it"
+            )
+        source.report.warn("one split's label map is used for the others too", file)
+        ruled += unmapped
+    legends = {}
+    for table, (file, ruled) in tables.items():
+        with source.report.requiring(file):
+            legends |= dict.fromkeys(ruled, legend_of_rows(source, table, ruled))
+    return legends
+
+
+def legend_of_class(meaning: Meaning, surveyed: Sequence[frozenset[int]]) -> Legend:
+    """For masks that their path says are all of one class."""
+    values: dict[int, Meaning] = dict.fromkeys(frozenset[int]().union(*surveyed), meaning)
+    values |= {0: Role.BACKGROUND} | ({VOID_INDEX: Role.VOID} if _has_void(surveyed) else {})
+    return Legend(values, white=meaning if isinstance(meaning, str) else None)
 
 
 def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -> Legend:
-    meanings: list[Meaning] = [role_named(row.name) or source.declare(row.name) for row in rows]
+    meanings = meanings_of(source, rows)
     classes = [meaning for meaning in meanings if isinstance(meaning, str)]
     coloured = any(row.colour is not None for row in rows)
     numbered = rows[0].index is not None
@@ -67,6 +100,8 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
         by_value: dict[int, Meaning] = {0: Role.BACKGROUND, VOID_INDEX: Role.VOID}
         by_colour: dict[int, Meaning] = {0: Role.BACKGROUND, _VOID_COLOUR: Role.VOID}
         for position, (row, meaning) in enumerate(zip(rows, meanings, strict=True), first):
+            if meaning is None:
+                continue
             by_value[position if row.index is None else row.index] = meaning
             if row.colour is not None:
                 by_colour[row.colour] = meaning
@@ -136,6 +171,12 @@ def _legend_of_values(
 
     if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
         name = source.declare(names[0])
+        if not binary and sum(0 in used for used in surveyed) < len(surveyed) / 2:
+            raise ParameterError(
+                f"the masks hold {listing(shown)}, and most have no pixel that is 0, so the values "
+                f"are not instances of {name!r}; name them in a classes.txt, with lines such as "
+                f"'1: {name}', '2: background' and '3: void'"
+            )
         if not binary:
             source.report.warn(
                 f"the mask values {listing(shown)} are all taken as instances of {name!r}; "
@@ -159,4 +200,4 @@ def _legend_of_values(
             * ", or give one --class if the values number its instances"
         )
         return Legend(fixed | {v: source.declare(s) for v, s in zip(values, shown, strict=True)})
-    return Legend(fixed | dict.fromkeys(values, name), white=name)
+    return Legend(fixed | dict.fromkeys(values, name), white=name, numbers_instances=not binary)

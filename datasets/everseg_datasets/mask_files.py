@@ -1,8 +1,9 @@
 """Masks stored as images: their raw values, and the classes that those stand for."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,32 +12,18 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images.photo import Photo, Size, read_file
-from everseg_datasets.model import Masks
+from everseg_cascade.errors import Error, UnreadableError
+from everseg_cascade.images.photo import Photo, Size, naming, read_file
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets.model import Instance
 from everseg_datasets.report import listing
+from everseg_datasets.roles import Meaning, Role
+from everseg_datasets.source import Drawn
 
 COLOUR = 1 << 24
 """Added to 0xRRGGBB, so that no colour equals an index."""
 
 Values = NDArray[np.integer]
-
-
-class Role(Enum):
-    BACKGROUND = "background"
-    VOID = "void"
-
-
-Meaning = str | Role
-
-_ROLES = {"background": Role.BACKGROUND, "bg": Role.BACKGROUND}
-_ROLES |= dict.fromkeys(["void", "ignore", "unlabelled", "unlabeled"], Role.VOID)
-
-
-def role_named(name: str) -> Role | None:
-    """Tools wrap these names in underscores, as in `_background_` and `__ignore__`."""
-    return _ROLES.get(name_key(name).strip("_"))
 
 
 def colour(red: int, green: int, blue: int) -> int:
@@ -52,27 +39,37 @@ def show_value(value: int) -> str:
 class MaskImage:
     values: Values
     """(height, width): palette indices, grey levels, or `colour`s."""
-    used: list[int]
+    areas: Mapping[int, int]
+    """The pixels of each value that has any, in order."""
     palette: Mapping[int, int] | None
     """The `colour` of each used index."""
     lossy: bool
+    pages: int
+
+    @property
+    def used(self) -> list[int]:
+        return list(self.areas)
 
     @classmethod
     def from_path(cls, file: Path) -> "MaskImage":
         data = read_file(file)
-        image = Photo.from_bytes(data).decode_raw()
+        photo = Photo.from_bytes(data)
+        image = photo.decode_raw()
         values = _values(image)
         if values.dtype == np.uint8:
-            used = np.flatnonzero(Image.fromarray(values).histogram()).tolist()
+            areas = {v: n for v, n in enumerate(Image.fromarray(values).histogram()) if n}
         else:
             # Masks are mostly long runs, so only the pixels that start one need sorting.
             flat = values.ravel()
-            used = np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]]).tolist()
+            starts = _run_starts(flat)
+            used, runs = np.unique(flat[starts], return_inverse=True)
+            counts = np.bincount(runs, np.diff(starts, append=flat.size)).astype(int)
+            areas = dict(zip(used.tolist(), counts.tolist(), strict=True))
         palette = None
         if image.mode == "P":
             table = (image.getpalette() or []) + [0] * 768
-            palette = {index: colour(*table[3 * index : 3 * index + 3]) for index in used}
-        return cls(values, used, palette, lossy=data.startswith(b"\xff\xd8"))
+            palette = {index: colour(*table[3 * index : 3 * index + 3]) for index in areas}
+        return cls(values, areas, palette, data.startswith(b"\xff\xd8"), photo.pages)
 
     def soft_foreground(self) -> Bools | None:
         """The white of a black and white mask that JPEG or resizing has blurred; else None."""
@@ -105,6 +102,8 @@ class Legend:
     """Used for a mask that is painted wholly in these colours."""
     white: str | None = None
     """The class of blurred black and white masks."""
+    numbers_instances: bool = False
+    """Whether each value of a class is an object of its own."""
 
     def meanings(self, mask: MaskImage) -> Mapping[int, Meaning]:
         if self.by_colour:
@@ -121,26 +120,151 @@ class Legend:
 class MaskFile:
     file: Path
     legend: Legend
+    objects: Path | None = None
+    """A second mask that numbers the objects, as VOC's SegmentationObject does."""
+    crowds: range = range(0)
+    """The numbers there that stand for several objects."""
+
+    @property
+    def has_instances(self) -> bool:
+        return self.objects is not None or self.legend.numbers_instances
 
     def size(self) -> Size:
         return Photo.from_bytes(read_file(self.file)).size
 
-    def draw(self, size: Size) -> Masks:
+    def draw(self, size: Size) -> Drawn:
+        mask, meanings = self._read()
+        groups: dict[Meaning, list[int]] = defaultdict(list)
+        for value, meaning in meanings.items():
+            groups[meaning].append(value)
+        planes = {meaning: partial(_select, mask.values, used) for meaning, used in groups.items()}
+        names = [name for name in groups if isinstance(name, str)]
+        stack = ("only the first page of a stack is read; save each page as a file", "a mask")
+        return Drawn(
+            {name: planes[name] for name in names},
+            {name: sum(mask.areas[value] for value in groups[name]) for name in names},
+            planes.get(Role.VOID),
+            notes=[stack] * (mask.pages > 1),
+        )
+
+    def instances(self, size: Size) -> list[Instance]:
+        mask, meanings = self._read()
+        numbers = mask.values
+        if self.objects is not None:
+            with naming(self.objects):
+                numbers = MaskImage.from_path(self.objects).values
+                if numbers.shape != mask.values.shape:
+                    raise UnreadableError("its size is not that of the mask of classes")
+        # Runs down the columns, in which neither the class nor the object changes.
+        classes, objects = mask.values.T.ravel(), numbers.T.ravel()
+        starts = np.union1d(_run_starts(classes), _run_starts(objects))
+        runs = np.stack([starts, np.append(starts[1:], classes.size)], axis=1)
+        rows: dict[tuple[int, str], list[int]] = defaultdict(list)
+        pairs = zip(objects[starts].tolist(), classes[starts].tolist(), strict=True)
+        for row, (number, value) in enumerate(pairs):
+            if isinstance(name := meanings[value], str):
+                rows[number, name].append(row)
+        return [
+            Instance(name, Rle.from_edges([runs[own].ravel()], size), number in self.crowds)
+            for (number, name), own in sorted(rows.items())
+        ]
+
+    def _read(self) -> tuple[MaskImage, Mapping[int, Meaning]]:
         mask = MaskImage.from_path(self.file)
         if self.legend.white and (white := mask.soft_foreground()) is not None:
-            return Masks({self.legend.white: white} if white.any() else {})
+            area = int(np.count_nonzero(white))
+            areas = {value: n for value, n in enumerate([white.size - area, area]) if n}
+            meanings: dict[int, Meaning] = {
+                v: self.legend.white if v else Role.BACKGROUND for v in areas
+            }
+            return MaskImage(white.view(np.uint8), areas, None, False, mask.pages), meanings
         if mask.lossy:
             raise UnreadableError("JPEG blurs the values of several classes; save masks as PNG")
-        groups: dict[Meaning, list[int]] = {}
-        for value, meaning in self.legend.meanings(mask).items():
-            if meaning is not Role.BACKGROUND:
-                groups.setdefault(meaning, []).append(value)
-        drawn = {
-            meaning: mask.values == values[0] if len(values) == 1 else np.isin(mask.values, values)
-            for meaning, values in groups.items()
-        }
-        by_class = {name: pixels for name, pixels in drawn.items() if isinstance(name, str)}
-        return Masks(by_class, drawn.get(Role.VOID))
+        return mask, self.legend.meanings(mask)
+
+
+@dataclass(frozen=True)
+class MaskFiles:
+    """Several masks of one image, each of one class."""
+
+    masks: Sequence[MaskFile]
+    has_instances = False
+
+    @property
+    def file(self) -> Path:
+        return self.masks[0].file
+
+    def size(self) -> Size:
+        sizes = {}
+        for mask in self.masks:
+            with naming(mask.file.name):
+                sizes[mask.size()] = mask.file.name
+        if len(sizes) > 1:
+            raise UnreadableError(
+                f"the masks of one image differ in size: {listing(sizes.values())}"
+            )
+        return next(iter(sizes))
+
+    def draw(self, size: Size) -> Drawn:
+        owners: dict[Meaning, list[MaskFile]] = defaultdict(list)
+        pixels: Counter[str] = Counter()
+        notes: list[tuple[str, str]] = []
+        for mask in self.masks:
+            with naming(mask.file.name):
+                drawn = mask.draw(size)
+            for meaning in [*drawn.planes, *([Role.VOID] if drawn.void else [])]:
+                owners[meaning].append(mask)
+            pixels.update(drawn.pixels)
+            notes += drawn.notes
+        # Each is read again when it is wanted: together they may not fit in memory.
+        planes = {meaning: partial(_merge, own, meaning, size) for meaning, own in owners.items()}
+        for name in pixels:
+            if len(owners[name]) > 1:
+                pixels[name] = int(np.count_nonzero(planes[name]()))
+        return Drawn({n: planes[n] for n in pixels}, pixels, planes.get(Role.VOID), notes=notes)
+
+    def instances(self, size: Size) -> list[Instance]:
+        return []
+
+
+def size_of(file: Path) -> Size | None:
+    try:
+        return Photo.from_bytes(read_file(file)).size
+    except Error:
+        return None
+
+
+def size_if_mask(file: Path) -> Size | None:
+    """A mask has flat areas of a few values, in one channel or on black."""
+    try:
+        mask = MaskImage.from_path(file) if file.suffix.lower() not in {".jpg", ".jpeg"} else None
+        if mask is None or mask.lossy:
+            photo = Photo.from_bytes(read_file(file))
+            small = np.asarray(photo.decode(Size(256, 256)))
+            black, white = (small < 32).all(2).mean(), (small > 223).all(2).mean()
+            return photo.size if black > 0.2 and black + white > 0.95 else None
+    except Error:
+        return None
+    flat = len(mask.areas) <= 256 and len(_run_starts(mask.values.ravel())) < mask.values.size / 5
+    plain = mask.used[-1] < COLOUR or mask.used[0] == 0 or min(mask.values.shape) >= 128
+    return Size(*mask.values.shape[::-1]) if flat and plain else None
+
+
+def _run_starts(flat: Values) -> NDArray[np.intp]:
+    return np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+
+
+def _select(values: Values, wanted: Sequence[int]) -> Bools:
+    return np.asarray(values == wanted[0] if len(wanted) == 1 else np.isin(values, wanted))
+
+
+def _merge(masks: Sequence[MaskFile], meaning: Meaning, size: Size) -> Bools:
+    merged = np.zeros(size[::-1], np.bool_)
+    for mask in masks:
+        drawn = mask.draw(size)
+        if plane := drawn.planes[meaning] if isinstance(meaning, str) else drawn.void:
+            merged |= plane()
+    return merged
 
 
 def _values(image: Image.Image) -> Values:

@@ -8,6 +8,7 @@ from pathlib import Path
 from everseg_cascade.arrays import Bools
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.rle import Rle
 from everseg_datasets.report import listing
 
@@ -17,7 +18,8 @@ class Masks:
     """One image's labels, each (height, width) at the size of the upright image."""
 
     by_class: Mapping[str, Bools]
-    """Only the classes that have pixels here. They may overlap."""
+    """Only the classes that have pixels here. They may overlap. A reader's are made as they are
+    looked up, so that many classes on a large photo need not be in memory together."""
     void: Bools | None = None
     """Pixels that are neither right nor wrong for any class."""
 
@@ -56,6 +58,20 @@ class Sample:
     """None where the labels do not tell objects apart."""
     boxes: tuple[Box, ...] = ()
     """Where a box's class has masks too, `read_masks` gives what the box covers as void."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image's labels, for a format's writer. With no instances or boxes it is a negative."""
+
+    file_name: str
+    """Of the image, relative to the folder of images. Writers copy no images."""
+    size: Size
+    instances: Sequence[Instance] = ()
+    boxes: Sequence[Box] = ()
+    void: Rle | None = None
+    scores: Sequence[float] | None = None
+    """One for each of `instances`, if they are predictions."""
 
 
 @dataclass(frozen=True)

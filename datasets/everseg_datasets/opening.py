@@ -10,7 +10,7 @@ from everseg_cascade.errors import NotFoundError, ParameterError
 from everseg_cascade.images.photo import naming
 from everseg_datasets.archive import unpack
 from everseg_datasets.checking import check
-from everseg_datasets.formats import read
+from everseg_datasets.formats import check_format, read
 from everseg_datasets.model import Dataset
 from everseg_datasets.report import Report
 from everseg_datasets.source import Source
@@ -25,6 +25,7 @@ def open_dataset(
     path: Path,
     *,
     split: str | None = None,
+    format: str | None = None,
     purpose: Purpose = "train",
     names: Sequence[str] = (),
     skip_bad: bool = False,
@@ -32,15 +33,17 @@ def open_dataset(
 ) -> Iterator[Dataset]:
     """Read a folder, a zip or an annotation file. Its samples can be used until the block ends.
 
+    `format` chooses the reader, where the files leave a choice.
     Without `split`, `purpose` chooses one. `names` are the classes that the user asked for; they
     name labels that carry no name. All faults are raised as one error, or with `skip_bad` become
     warnings. When `confined`, as a zip always is, no path or link may leave the dataset.
     """
+    check_format(format)
     with TemporaryDirectory(prefix="everseg-") as temporary:
         scratch = Path(temporary)
         with naming(path.name if confined else path):
             tree, file = _locate(Path(os.path.abspath(path)), scratch, confined)  # noqa: PTH100
-            source = Source(tree, file, scratch, Report(tree.root), purpose, names, split)
+            source = Source(tree, file, scratch, Report(tree.root), purpose, names, split, format)
             dataset = check(read(source), source, skip_bad=skip_bad)
         yield dataset
 

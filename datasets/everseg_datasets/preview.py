@@ -6,13 +6,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, font_manager, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 
 from everseg_cascade.arrays import Bools, Bytes
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.images.lettering import UNIFONT, printable
 from everseg_cascade.images.photo import Photo, Size
 from everseg_datasets.model import Dataset, Sample
 from everseg_datasets.report import listing
@@ -28,6 +29,12 @@ Colour = tuple[int, ...]
 
 def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
     """Draw up to `TILES` images, among which as many of `classes` appear as can."""
+    font_manager.fontManager.addfont(UNIFONT)
+    with rc_context({"font.family": ["DejaVu Sans", "Unifont"]}):
+        _draw_sheet(dataset, classes, file)
+
+
+def _draw_sheet(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
     samples = _pick(dataset, classes)
     shown = [name for name in classes if any(name in sample.present for sample in samples)]
     colours = _colours([name for name in shown if name not in dataset.tag_only])
@@ -39,12 +46,13 @@ def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
         axes = figure.add_subplot(rows, columns, position)
         axes.imshow(_tile(sample, colours))
         present = listing((name for name in shown if name in sample.present), 4) or "(none)"
-        axes.set_title(f"{sample.image.name[:48]}\n{present[:56]}", fontsize=9, parse_math=False)
+        title = printable(f"{sample.image.name[:48]}\n{present[:56]}")
+        axes.set_title(title, fontsize=9, parse_math=False)
         axes.set_axis_off()
     if colours:
         entries = [*colours.items(), ("(void)", _VOID)]
         patches = [Patch(facecolor=f"#{bytes(rgb).hex()}", edgecolor="grey") for _, rgb in entries]
-        labels = [name for name, _ in entries]
+        labels = [printable(name) for name, _ in entries]
         legend = figure.legend(patches, labels, loc="outside lower center", ncols=2 * columns)
         for text in legend.get_texts():
             text.set_parse_math(False)
@@ -79,13 +87,14 @@ def _tile(sample: Sample, colours: Mapping[str, Colour]) -> Bytes:
     if sample.read_masks is None:
         return pixels
     masks = sample.read_masks()
-    layers = [(mask, colours[name]) for name, mask in masks.by_class.items() if name in colours]
+    layers = [
+        (_shrink(masks.by_class[n], image.size), colours[n]) for n in masks.by_class if n in colours
+    ]
     layers.sort(key=lambda layer: -np.count_nonzero(layer[0]))  # Windows show on top of facades.
     photo = pixels.copy()
     if masks.void is not None:
         pixels[_shrink(masks.void, image.size)] = _VOID
-    for mask, colour in layers:
-        small = _shrink(mask, image.size)
+    for small, colour in layers:
         pixels[small] = 0.45 * photo[small] + 0.55 * np.array(colour)
         pixels[small & ~cv2.erode(small.view(np.uint8), np.ones((3, 3))).view(np.bool_)] = colour
     return pixels

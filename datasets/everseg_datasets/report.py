@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from everseg_cascade.errors import Error, UnreadableError
+from everseg_cascade.errors import Error, TooLargeError, UnreadableError
 
+MAX_FAULTS = 200_000
 MAX_FAULTS_SHOWN = 200
 
 
@@ -21,6 +22,7 @@ class Report:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._faults: dict[str, None] = {}
+        self._reported = 0
         self._warnings: dict[str, dict[str, None]] = {}
 
     def show(self, file: Path) -> str:
@@ -29,6 +31,10 @@ class Report:
 
     def fault(self, file: Path, cause: object) -> None:
         self._faults[f"{self.show(file)}: {cause}"] = None
+        self._reported += 1
+        if self._reported > MAX_FAULTS:
+            first = next(iter(self._faults))
+            raise TooLargeError(f"the limit is {MAX_FAULTS:,} faults; the first is {first}")
 
     def warn(self, message: str, subject: Path | str | None = None) -> None:
         """The subjects of one `message` are listed after it, on one line."""

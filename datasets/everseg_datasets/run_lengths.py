@@ -9,7 +9,7 @@ from pycocotools import mask as coco
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images.photo import Size
-from everseg_datasets.shapes import Rle
+from everseg_datasets.shapes import Runs
 
 
 @dataclass(frozen=True)
@@ -17,27 +17,50 @@ class CocoRuns:
     """Runs down the columns, starting with background, as a list or as COCO's compressed text."""
 
     counts: Sequence[int] | str
-    title: str
+    title: str = "its RLE"
     """What to call it in a message."""
 
-    def rle(self, size: Size) -> Rle:
+    def rle(self, size: Size) -> Runs:
         runs = _text_to_runs(self.counts) if isinstance(self.counts, str) else list(self.counts)
-        if runs is None or min(runs, default=0) < 0:
-            raise UnreadableError(f"{self.title}: its RLE is malformed")
-        if sum(runs) != size.width * size.height:
-            raise UnreadableError(
-                f"{self.title}: its RLE covers {sum(runs):,} pixels, "
-                f"but the image has {size.width * size.height:,}"
-            )
-        # pycocotools stops merging at an empty run, so those after the first are folded away.
-        folded = runs[:1]
-        for position, run in enumerate(runs[1:], 1):
-            if run and position % 2 == len(folded) % 2:
-                folded.append(run)
-            else:
-                folded[-1] += run
-        rle: Rle = coco.frPyObjects({"size": size[::-1], "counts": folded}, size.height, size.width)
-        return rle
+        _check(runs, size, self.title)
+        return _encode(runs or [], size)
+
+    def steps(self, size: Size) -> float:
+        return len(self.counts) / 4
+
+
+def complement(rle: Runs) -> Runs:
+    counts = rle["counts"]
+    runs = _text_to_runs(counts if isinstance(counts, str) else counts.decode()) or []
+    return _encode([0, *runs], Size(*rle["size"][::-1]))
+
+
+def rows_to_mask(runs: Sequence[int], size: Size) -> Bools:
+    """CVAT's: runs along the rows, starting with background."""
+    _check(runs, size, "its RLE")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size.height, size.width)
+
+
+def _check(runs: Sequence[int] | None, size: Size, title: str) -> None:
+    if runs is None or min(runs, default=0) < 0:
+        raise UnreadableError(f"{title} is malformed")
+    if sum(runs) != size.width * size.height:
+        raise UnreadableError(
+            f"{title} covers {sum(runs):,} pixels, "
+            f"but {size.width}x{size.height} is {size.width * size.height:,}"
+        )
+
+
+def _encode(runs: list[int], size: Size) -> Runs:
+    # pycocotools stops merging at an empty run, so those after the first are folded away.
+    folded = runs[:1]
+    for position, run in enumerate(runs[1:], 1):
+        if run and position % 2 == len(folded) % 2:
+            folded.append(run)
+        else:
+            folded[-1] += run
+    rle: Runs = coco.frPyObjects({"size": size[::-1], "counts": folded}, size.height, size.width)
+    return rle
 
 
 def _text_to_runs(text: str) -> list[int] | None:

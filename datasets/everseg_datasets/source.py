@@ -1,21 +1,42 @@
 """What a format's reader is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from everseg_cascade.arrays import Bools
 from everseg_cascade.classes.names import check_name, name_key
 from everseg_cascade.errors import Error
 from everseg_cascade.images.photo import Size
-from everseg_datasets.model import Masks
+from everseg_datasets.documents import json_keys
+from everseg_datasets.model import Box, Instance
 from everseg_datasets.report import Report
+from everseg_datasets.roles import Meaning, role_named
 from everseg_datasets.splits import UNSPLIT, Purpose, choose_splits, role_of, split_in
-from everseg_datasets.text import json_keys
 from everseg_datasets.tree import Tree
 
 Item = TypeVar("Item")
+
+
+Plane = Callable[[], Bools]
+"""Makes a mask, (height, width), when it is wanted."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One image's labels, understood but not yet turned into pixels."""
+
+    planes: Mapping[str, Plane]
+    pixels: Mapping[str, int]
+    """Both for the classes that have pixels."""
+    void: Plane | None = None
+    boxes: tuple[Box, ...] = ()
+    unknown: frozenset[str] = frozenset()
+    """Classes that were drawn here, and left no pixel."""
+    notes: Sequence[tuple[str, str]] = ()
+    """Warnings, each with the part of the file that it is about."""
 
 
 class Labels(Protocol):
@@ -27,7 +48,12 @@ class Labels(Protocol):
     def size(self) -> Size | None:
         """The size that they were made for; None if they fit any."""
 
-    def draw(self, size: Size) -> Masks: ...
+    def draw(self, size: Size) -> Drawn: ...
+
+    @property
+    def has_instances(self) -> bool: ...
+
+    def instances(self, size: Size) -> Sequence[Instance]: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +66,8 @@ class Entry:
     """Classes that are in the image, whether or not `labels` show where."""
     unknown: frozenset[str] = frozenset()
     """Classes that the labels neither give nor deny."""
+    needs_fit: bool = True
+    """Whether `labels` made for another size are a fault. If not, only the tags are kept."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +90,12 @@ class Source:
     names: Sequence[str]
     split: str | None
     """The split asked for, until `choose` makes it the one that is read."""
+    format: str | None = None
+    """The reader that the user chose."""
+    claimed: set[Path] = field(default_factory=set)
+    """The files that the reader answers for, in any split. The user is told of all others."""
+    _other_roles: set[str | None] = field(default_factory=set)
+    _meanings: dict[str, Meaning] = field(default_factory=dict)
     _classes: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -70,7 +104,20 @@ class Source:
 
     def declare(self, name: str) -> str:
         """Add a class, and return the first spelling of it that was seen."""
-        return self._classes.setdefault(name_key(name), check_name(name))
+        first = self._classes.setdefault(name_key(name), name := check_name(name))
+        if first != name:
+            message = "names that differ only in letter case or Unicode form are merged"
+            self.report.warn(message, f"{name!r} into {first!r}")
+        return first
+
+    def meaning(self, name: str) -> Meaning:
+        """The background, void, or else a class, which is declared."""
+        if name not in self._meanings:
+            self._meanings[name] = role_named(name) or self.declare(name)
+        return self._meanings[name]
+
+    def claim(self, files: Iterable[Path]) -> None:
+        self.claimed.update(files)
 
     def candidates(self, *suffixes: str) -> list[Path]:
         """The files of these kinds that may hold the labels."""
@@ -90,6 +137,9 @@ class Source:
         """The split that the folders above `file` put it in."""
         return split_in(self.tree.folders_of(file))
 
+    def is_in_another_split(self, file: Path) -> bool:
+        return role_of(self.split_of(file)) in self._other_roles
+
     def choose(self, items: Iterable[Item], split_of: Callable[[Item], str]) -> list[Item]:
         """Those of `items` that are in the splits to be read."""
         by_split: dict[str, list[Item]] = {}
@@ -102,6 +152,7 @@ class Source:
                 self.report.warn(f"the split {chosen[0]!r} includes the validation images")
             if UNSPLIT in by_split and UNSPLIT not in chosen:
                 self.report.warn(f"images outside the splits are read only by --split {UNSPLIT}")
+        self._other_roles = set(map(role_of, by_split)) - {None, *map(role_of, chosen)}
         self.split = chosen[0] if len(chosen) == 1 and chosen != [UNSPLIT] else None
         return [item for split in chosen for item in by_split[split]]
 

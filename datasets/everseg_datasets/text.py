@@ -1,93 +1,95 @@
-"""Label files as lines, rows and documents. A file that cannot be parsed raises our own error."""
+"""Label files as lines and rows. A file that cannot be parsed raises our own error."""
 
 import csv
 import io
-import json
-import mmap
+import re
+import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from everseg_cascade.errors import TooLargeError, UnreadableError
 
-MAX_FILE_BYTES = 2**30
+MAX_TEXT_BYTES = 64 * 2**20
+MAX_LINES = 1_000_000
+MAX_LINE_LENGTH = 2**22
+MAX_CELLS = 20_000_000
+MAX_COLUMNS = 20_000
 
-_QUICK_PARSE_BYTES = 16 * 2**20
-_TELLING_KEYS = ("images", "annotations", "categories", "shapes", "data", "result")
+NOT_UTF8 = "the file is not UTF-8 text; save it as UTF-8"
 
-Model = TypeVar("Model", bound=BaseModel)
+_PROBED_ROWS = 200
+
+Rows = list[tuple[int, list[str]]]
 
 
-def read_bytes(file: Path) -> bytes:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise TooLargeError(f"a label file may be at most {MAX_FILE_BYTES // 2**20} MiB")
+def read_bytes(file: Path, limit: int) -> bytes:
+    check_length(file, limit)
     return file.read_bytes()
 
 
-def read_text(file: Path) -> str:
+def check_length(file: Path, limit: int) -> None:
+    if file.stat().st_size > limit:
+        raise TooLargeError(f"the limit for a file of this kind is {limit // 2**20:,} MiB")
+
+
+def read_all_lines(file: Path) -> list[str]:
+    """Every line as it is, blank or not, without its ending."""
     try:
-        text = read_bytes(file).decode("utf-8-sig")
+        text = read_bytes(file, MAX_TEXT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise UnreadableError("the file is not UTF-8 text; save it as UTF-8") from error
+        raise UnreadableError(NOT_UTF8) from error
     if "\0" in text:
-        raise UnreadableError("the file is not UTF-8 text; save it as UTF-8")
-    return text
+        raise UnreadableError(NOT_UTF8)
+    # Python's csv module ends lines with \r\r\n on Windows, unless it is told not to.
+    lines = re.split(r"\r{0,2}\n|\r", text, maxsplit=MAX_LINES + 1)
+    if len(lines) > MAX_LINES + 1:
+        raise TooLargeError(f"the file is over the limit of {MAX_LINES:,} lines")
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise TooLargeError(f"a line is over the limit of {MAX_LINE_LENGTH:,} characters")
+    return lines
 
 
 def read_lines(file: Path) -> Iterator[tuple[int, str]]:
     """Numbered from 1 and stripped, without blank lines and `#` comments."""
-    for number, line in enumerate(read_text(file).splitlines(), 1):
+    for number, line in enumerate(read_all_lines(file), 1):
         if (line := line.strip()) and not line.startswith("#"):
             yield number, line
 
 
-def read_rows(file: Path) -> list[tuple[int, list[str]]]:
+def read_rows(file: Path) -> Rows:
     """A spreadsheet's numbered rows, all of one width, from the header on and without blanks."""
-    text = read_text(file)
+    text = "\n".join(read_all_lines(file))
+
+    def divided(delimiter: str) -> int:
+        """The true delimiter divides the header as well as the rows below it."""
+        return sum(len(cells) > 1 for _, cells in islice(_rows(text, delimiter), _PROBED_ROWS))
+
+    rows: Rows = []
+    width = 0
     try:
-        tables = [_rows(text, delimiter) for delimiter in "\t;,"]
+        for number, cells in _rows(text, max("\t;,", key=divided)):
+            while not cells[-1]:
+                cells.pop()
+            rows.append((number, list(map(sys.intern, cells))))
+            width = max(width, len(cells))
+            if width * len(rows) > MAX_CELLS:
+                raise TooLargeError(f"the table is over the limit of {MAX_CELLS:,} cells")
     except csv.Error as error:
         raise UnreadableError(f"the table is malformed: {error}") from error
-    # The true delimiter divides the header as well as the rows below it.
-    rows = max(tables, key=lambda table: sum(len(cells) > 1 for _, cells in table))
     # Titles, and Excel's `sep=;`, fill one cell above the header.
     start = next((i for i, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
-    rows = rows[start:]
-    width = max((i + 1 for _, cells in rows for i, cell in enumerate(cells) if cell), default=0)
-    return [(number, (cells + [""] * width)[:width]) for number, cells in rows]
+    for _, cells in rows:
+        cells += [""] * (width - len(cells))
+    return rows[start:]
 
 
-def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(number, cells) for number, cells in rows if any(cells)]
-
-
-def read_json(file: Path) -> Any:
-    try:
-        return json.loads(read_bytes(file))
-    except UnicodeDecodeError as error:
-        raise UnreadableError("the file is not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise UnreadableError(f"the file is not valid JSON: {error}") from error
-
-
-def json_keys(file: Path) -> frozenset[str]:
-    """Enough of the keys of a document, or of its first item, to tell its format."""
-    if file.stat().st_size > _QUICK_PARSE_BYTES:
-        with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return frozenset(key for key in _TELLING_KEYS if data.find(f'"{key}"'.encode()) >= 0)
-    document = read_json(file)
-    first = document[0] if isinstance(document, list) and document else document
-    return frozenset(first if isinstance(first, dict) else ())
-
-
-def parse(model: type[Model], value: object) -> Model:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the value"
-        raise UnreadableError(f"{where}: {first['msg'].lower()}") from error
+    for row in reader:
+        if len(row) > MAX_COLUMNS:
+            raise TooLargeError(
+                f"line {reader.line_num} is over the limit of {MAX_COLUMNS:,} columns"
+            )
+        if any(cells := [cell.strip() for cell in row]):
+            yield reader.line_num, cells

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
@@ -16,6 +17,8 @@ from everseg_datasets.splits import role_of, split_in
 _JUNK = frozenset(["__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"])
 _MASK_FOLDER = re.compile(r"masks|labels|segmentation(class|object)\w*", re.IGNORECASE)
 
+Item = TypeVar("Item")
+
 
 def is_junk(name: str) -> bool:
     """What operating systems and editors leave in folders."""
@@ -24,6 +27,11 @@ def is_junk(name: str) -> bool:
 
 def is_image(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES
+
+
+def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
+    """About `count` of `items`, from all over."""
+    return items[:: max(1, len(items) // count)]
 
 
 def list_images(folder: Path) -> list[Path]:

@@ -14,6 +14,10 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 
+FormatOption = Annotated[
+    str | None,
+    Option("--format", help="Read the dataset as this format: coco, yolo, masks, class-folders..."),
+]
 PreviewOption = Annotated[
     Path | None, Option("--preview", help="Draw a contact sheet of the labels to this image file.")
 ]
@@ -26,13 +30,14 @@ def inspect(
     skip_bad: SkipBadOption = False,
     preview: PreviewOption = None,
     as_json: JsonOption = False,
+    format: FormatOption = None,
 ) -> None:
     """Check a dataset, and say what was understood of it."""
     from everseg_datasets import open_dataset
 
     names = classes or []
     with open_dataset(
-        dataset, split=split, purpose="inspect", names=names, skip_bad=skip_bad
+        dataset, split=split, format=format, purpose="inspect", names=names, skip_bad=skip_bad
     ) as data:
         counts = data.image_counts()
         shown = data.select(names) if names else tuple(counts)

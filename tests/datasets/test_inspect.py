@@ -5,6 +5,7 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from everseg.cli.inspect import inspect
+from everseg_datasets.drawing import BOXES_ALONE
 from tests.datasets.building import write
 from tests.datasets.formats.test_yolo import POLYGON, layout
 
@@ -27,12 +28,12 @@ def test_json(tmp_path):
             "cat": {"images": 1, "pixels": 90, "tag_only": False},
             "dog": {"images": 1, "pixels": 0, "tag_only": True},
         },
-        "warnings": ["classes with boxes alone are tag-only, and get no masks: dog"],
+        "warnings": [f"{BOXES_ALONE}: dog"],
     }
 
 
 def test_table_and_preview(tmp_path):
     result = run(tmp_path, "--class", "DOG", "--preview", tmp_path / "new/sheet.jpg")
     assert result.stdout.splitlines()[-2:] == ["class  images  pixels", "dog    1       tags only"]
-    assert "boxes alone" in result.stderr
+    assert "--masks-from-boxes" in result.stderr
     assert Image.open(tmp_path / "new/sheet.jpg").format == "JPEG"

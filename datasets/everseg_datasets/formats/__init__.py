@@ -1,26 +1,60 @@
-"""One module a format. Its `read` gives None when the files are not in that format."""
+"""One module a format. Its `read` gives None when the files are not in that format.
 
+A reader claims the files that it answers for, and the user is told of the rest.
+"""
+
+from collections.abc import Callable
+
+from everseg_cascade.errors import ParameterError, UnreadableError
+from everseg_datasets.accounting import name_the_unread, summary, unread_files
 from everseg_datasets.formats import (
     ade20k,
+    cityscapes,
     class_folders,
     coco,
+    cvat,
     label_studio,
     labelme,
     mask_folders,
     tag_table,
     voc,
-    voc_boxes,
+    voc_xml,
     yolo,
 )
 from everseg_datasets.source import Draft, Source
 
 # A folder may hold labels of several kinds. Sure signs go before loose ones, and masks before tags.
-_FORMATS = (coco, label_studio, labelme, ade20k, voc, yolo, mask_folders, voc_boxes, tag_table)
+READERS: dict[str, Callable[[Source], Draft | None]] = {
+    "coco": coco.read,
+    "label-studio": label_studio.read,
+    "labelme": labelme.read,
+    "cvat": cvat.read,
+    "ade20k": ade20k.read,
+    "cityscapes": cityscapes.read,
+    "voc": voc.read_masks,
+    "voc-xml": voc_xml.read_polygons,
+    "voc-tags": voc.read_tags,
+    "yolo": yolo.read,
+    "masks": mask_folders.read,
+    "voc-boxes": voc_xml.read,
+    "csv": tag_table.read,
+    "class-folders": class_folders.read,
+    "images": class_folders.read_bare,
+}
+
+
+def check_format(name: str | None) -> None:
+    if name is not None and name not in READERS:
+        raise ParameterError(f"there is no format {name!r}; choose one of {', '.join(READERS)}")
 
 
 def read(source: Source) -> Draft:
-    for module in _FORMATS:
-        draft: Draft | None = module.read(source)
-        if draft is not None:
+    for name in [source.format] if source.format else READERS:
+        if (draft := READERS[name](source)) is not None:
+            name_the_unread(source, draft)
             return draft
-    return class_folders.read(source)
+    files = [source.file] if source.file else unread_files(source)
+    raise UnreadableError(
+        f"no labels in the format {source.format} were found among {len(source.tree.images):,} "
+        f"images and {summary(source, files) or 'no other files'}"
+    )

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import UnreadableError
-from everseg_datasets.mask_files import Legend, MaskFile, Meaning, Role
+from everseg_datasets.mask_files import Legend, MaskFile
+from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.text import read_lines
 
@@ -21,6 +22,7 @@ def read(source: Source) -> Draft | None:
         for mask in source.tree.images
         if mask.parent.parent == root / "annotations"
     }
+    source.claim([tables[0], *masks.values()])
     splits = {split for split, _ in masks}
     images = [
         image
@@ -33,6 +35,9 @@ def read(source: Source) -> Draft | None:
             entries.append(Entry(image, MaskFile(mask, legend)))
         else:
             source.report.fault(image, "its mask is missing")
+    paired = {(image.parent.name, image.stem) for image in images}
+    for mask in (mask for key, mask in masks.items() if key not in paired):
+        source.report.warn("masks with no image are left out", mask)
     return Draft("ade20k", entries)
 
 

@@ -4,49 +4,82 @@ import os
 from pathlib import Path
 
 from everseg_cascade.errors import ParameterError, UnreadableError
-from everseg_datasets.mask_files import role_named
-from everseg_datasets.report import listing
+from everseg_datasets.accounting import annotation_files, likely_masks, summary, unread_files
+from everseg_datasets.documents import json_keys
+from everseg_datasets.formats.foreign import refuse_foreign
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.splits import UNSPLIT, is_split, role_of
-from everseg_datasets.text import read_json, read_rows
+from everseg_datasets.text import read_rows
 
-_FORMATS = "COCO, YOLO, LabelMe, Label Studio, VOC, ADE20K, mask folders, a CSV of tags"
+_FORMATS = "COCO, YOLO, LabelMe, Label Studio, CVAT, VOC, ADE20K, Cityscapes, masks, a CSV of tags"
+_DOCUMENTS = (".json", ".jsonl", ".csv", ".tsv", ".xml", ".yaml", ".yml")
 
 
-def read(source: Source) -> Draft:
-    """The last resort, so it is here that labels which no reader understood are refused."""
-    unread = _unread_label_files(source)
-    if not source.tree.images:
-        raise UnreadableError("there are no images here")
-    places = _places(source)
-    by_folder = len({name for _, name in places.values() if name}) > 1
-    if source.file or (unread and not by_folder):
-        shown = listing(map(source.report.show, [source.file] if source.file else unread))
-        raise UnreadableError(
-            f"{shown}: not labels for these images in a known format ({_FORMATS})"
-        )
-    for file in unread:
-        source.report.warn("folders name the classes, and these files are not read", file)
-
-    images = source.choose(places, lambda image: places[image][0])
-    if not by_folder:
-        if len(source.names) != 1:
-            raise ParameterError(
-                f"no labels were found ({_FORMATS}, or a folder a class); "
-                "if every image shows one class, name it with --class"
-            )
-        name = source.declare(source.names[0])
-        source.report.warn(f"there are no labels: every image counts as {name!r}, a tag-only class")
-        return Draft("images", [Entry(image, tags=frozenset([name])) for image in images])
-
+def read(source: Source) -> Draft | None:
+    places = _places(source) if source.tree.images else {}
+    if len({name for _, name in places.values() if name}) < (1 if source.format else 2):
+        return None
+    if source.format is None:
+        _refuse_to_guess(source, "class-folders", "take the folders' names as classes", [])
     entries = []
-    for image in images:
+    for image in source.choose(places, lambda image: places[image][0]):
         if (folder := places[image][1]) is None:
             source.report.warn("images outside the class folders are left out", image)
         else:
-            tags = [] if role_named(folder) else [source.declare(folder)]
-            entries.append(Entry(image, tags=frozenset(tags)))
+            meaning = source.meaning(folder)
+            entries.append(
+                Entry(image, tags=frozenset([meaning] if isinstance(meaning, str) else []))
+            )
     return Draft("class-folders", entries)
+
+
+def read_bare(source: Source) -> Draft:
+    if source.format is None:
+        # With no folders to go by either, any document is likely to be the labels.
+        documents = [
+            file
+            for file in unread_files(source)
+            if file.suffix.lower() in _DOCUMENTS
+            or (file.suffix.lower() == ".txt" and source.tree.folders_of(file))
+        ]
+        _refuse_to_guess(source, "images", "take every image as the --class", documents)
+    if not source.tree.images:
+        raise UnreadableError("there are no images here")
+    if len(source.names) != 1:
+        raise ParameterError(
+            f"no labels were found ({_FORMATS}, or a folder a class); "
+            "if every image shows one class, name it with --class"
+        )
+    places = _places(source)
+    images = source.choose(places, lambda image: places[image][0])
+    name = source.declare(source.names[0])
+    source.report.warn(f"there are no labels: every image counts as {name!r}, a tag-only class")
+    return Draft("images", [Entry(image, tags=frozenset([name])) for image in images])
+
+
+def _refuse_to_guess(source: Source, format: str, effect: str, suspects: list[Path]) -> None:
+    """These readers accept anything, so they run only where nothing else could be a label."""
+    files = [source.file] if source.file else sorted({*annotation_files(source), *suspects})
+    refuse_foreign(source, [*files[:200], *source.tree.images])
+    # Damage is the likelier reason that no reader took a file.
+    for file in files:
+        with source.report.gathering(file):
+            if reader := {".json": json_keys, ".csv": read_rows}.get(file.suffix.lower()):
+                reader(file)
+    source.report.refuse_faults(skippable=False)
+    if not source.tree.images:
+        return
+    if files:
+        raise UnreadableError(
+            f"{summary(source, files)}: not labels for these images in a known format "
+            f"({_FORMATS}); convert them, or give --format {format} to leave them out and {effect}"
+        )
+    if masks := likely_masks(source):
+        raise UnreadableError(
+            f"some images look like masks ({summary(source, masks[:3])}), but not in a known "
+            "layout; move them to masks/ under their images' names, give --format masks to pair "
+            f"them as they are, or give --format {format} to {effect}"
+        )
 
 
 def _places(source: Source) -> dict[Path, tuple[str, str | None]]:
@@ -67,15 +100,3 @@ def _places(source: Source) -> dict[Path, tuple[str, str | None]]:
                 splits[image] = names.pop(depth) if len(names) > depth else UNSPLIT
             break
     return {image: (splits[image], next(iter(names), None)) for image, names in folders.items()}
-
-
-def _unread_label_files(source: Source) -> list[Path]:
-    """Raises for one that is damaged, which is the likelier reason that no reader took it."""
-    files = source.candidates(".json", ".jsonl", ".csv", ".tsv", ".xml", ".yaml", ".yml", ".xlsx")
-    for file in files:
-        with source.report.gathering(file):
-            if reader := {".json": read_json, ".csv": read_rows}.get(file.suffix.lower()):
-                reader(file)
-    source.report.refuse_faults(skippable=False)
-    texts = [] if source.file else source.tree.with_suffix(".txt")
-    return files + [file for file in texts if source.tree.folders_of(file)]

@@ -1,6 +1,8 @@
-"""Label Studio's JSON export: polygons, brushes and ellipses; rectangles and choices as tags."""
+"""Label Studio's JSON export: polygons, vectors, brushes, bitmasks, ellipses, boxes, choices."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
@@ -9,25 +11,55 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from everseg_cascade.errors import Error, NotFoundError, UnreadableError
-from everseg_cascade.images.photo import Size
-from everseg_datasets.drawing import Drawing, drawings_to_draft
-from everseg_datasets.mask_files import Meaning, role_named
+from everseg_cascade.arrays import Bools
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ConflictError, Error, NotFoundError, UnreadableError
+from everseg_cascade.images.photo import Photo, Size
+from everseg_datasets.accounting import head
+from everseg_datasets.documents import json_items, parse, read_json
+from everseg_datasets.drawing import Drawing, Mark, drawings_to_draft
+from everseg_datasets.report import listing
+from everseg_datasets.roles import Meaning
 from everseg_datasets.run_lengths import brush_to_mask
-from everseg_datasets.shapes import Polygon, Raster, ellipse, rectangle, to_points, turned
+from everseg_datasets.shapes import (
+    Line,
+    Points,
+    Polygon,
+    Raster,
+    Shape,
+    ellipse,
+    from_base64,
+    rectangle,
+    to_points,
+    turned,
+)
 from everseg_datasets.source import Draft, Source
 from everseg_datasets.splits import split_in
-from everseg_datasets.text import parse, read_json
 from everseg_datasets.tree import is_image
 
+_OUTLINE_KEYS = frozenset(["points", "rle", "radiusX", "vertices", "imageDataURL"])
+_CURVE = np.linspace(0, 1, 16, endpoint=False)[:, None]
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+
+
+class _Point(BaseModel):
+    x: FiniteFloat
+    y: FiniteFloat
+
+
+class _Vertex(_Point):
+    before: _Point | None = Field(None, alias="controlPoint1")
+    after: _Point | None = Field(None, alias="controlPoint2")
 
 
 class _Geometry(BaseModel):
     """In percent of the image's size."""
 
-    points: list[tuple[float, float]] = []
-    rle: list[Annotated[int, Field(ge=0, le=255)]] = []
+    points: list[tuple[float, float]] = Field([], fail_fast=True)
+    vertices: list[_Vertex] = Field([], fail_fast=True)
+    closed: bool = False
+    rle: list[Annotated[int, Field(ge=0, le=255)]] = Field([], fail_fast=True)
+    bitmask: str = Field("", alias="imageDataURL")
     x: FiniteFloat = 0
     y: FiniteFloat = 0
     width: FiniteFloat = 0
@@ -46,7 +78,7 @@ class _Result(BaseModel):
 
 
 class _Annotation(BaseModel):
-    result: list[_Result]
+    result: list[_Result] = Field(fail_fast=True)
     was_cancelled: bool = False
     ground_truth: bool = False
     updated_at: str | None = None
@@ -54,33 +86,46 @@ class _Annotation(BaseModel):
 
 class _Task(BaseModel):
     data: dict[str, Any]
-    annotations: list[_Annotation] = []
+    annotations: list[_Annotation] = Field([], fail_fast=True)
 
 
 def read(source: Source) -> Draft | None:
     files = source.documents("data", "annotations")
     if not files:
         return None
-    drawings = []
-    for file in source.choose(files, lambda f: split_in([*source.tree.folders_of(f), f.stem])):
-        with source.report.gathering(file):
-            tasks = read_json(file)
-            for number, task in enumerate(tasks if isinstance(tasks, list) else [tasks], 1):
-                try:
-                    drawings.append(_read_task(source, file, parse(_Task, task)))
-                except Error as error:
-                    title = task.get("id", number) if isinstance(task, dict) else number
-                    source.report.fault(file, f"task {title}: {error}")
-    return drawings_to_draft("label-studio", filter(None, drawings), source)
+    source.claim(files)
+    uploads = defaultdict(list)
+    for image in source.tree.images:
+        uploads[_as_uploaded(image.stem)].append(image)
+
+    def drawings() -> Iterator[Drawing | None]:
+        for file in source.choose(files, lambda f: split_in([*source.tree.folders_of(f), f.stem])):
+            with source.report.gathering(file):
+                for number, task in enumerate(_tasks(file), 1):
+                    title = f"task {task.get('id', number) if isinstance(task, dict) else number}"
+                    try:
+                        yield _read_task(source, file, parse(_Task, task), title, uploads)
+                    except Error as error:
+                        source.report.fault(file, f"{title}: {error}")
+
+    return drawings_to_draft("label-studio", filter(None, drawings()), source)
 
 
-def _read_task(source: Source, file: Path, task: _Task) -> Drawing | None:
+def _tasks(file: Path) -> Iterator[Any]:
+    if head(file).lstrip("\ufeff\ufffd \t\r\n").startswith("["):
+        return (task for _, task in json_items(file))
+    return iter([read_json(file)])
+
+
+def _read_task(
+    source: Source, file: Path, task: _Task, title: str, uploads: Mapping[str, list[Path]]
+) -> Drawing | None:
     reference = _image_reference(task)
     finished = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     if not finished:
         source.report.warn("tasks with no annotation are left out", PureWindowsPath(reference).name)
         return None
-    drawing = Drawing(_find_image(source, file, reference), file)
+    drawing = Drawing(_find_image(source, file, reference, uploads), file, reference=reference)
     if len(finished) > 1:
         message = "of several annotations, the ground truth or else the latest is used, on"
         source.report.warn(message, drawing.image)
@@ -90,12 +135,20 @@ def _read_task(source: Source, file: Path, task: _Task) -> Drawing | None:
     regions: dict[object, list[_Result]] = {}
     for result in chosen.result:
         regions.setdefault(result.id or object(), []).append(result)
-    for results in regions.values():
-        shape = next((result for result in results if result.type != "labels"), results[0])
+    for number, results in enumerate(regions.values(), 1):
+        shape = max(
+            results, key=lambda r: (not _OUTLINE_KEYS.isdisjoint(r.value), r.type != "labels")
+        )
         named = [r for r in results if r.type.endswith("labels")] or results
         for name in (name for result in named for name in _names(result)):
-            _add(source, drawing, role_named(name) or source.declare(name), shape)
-        if shape.value.keys() & {"points", "rle", "radiusX"} and not any(map(_names, results)):
+            _add(
+                source,
+                drawing,
+                source.meaning(name),
+                shape,
+                f"{title}, region {shape.id or number}",
+            )
+        if shape.value.keys() & _OUTLINE_KEYS and not any(map(_names, results)):
             raise UnreadableError(f"a region of type {shape.type!r} has no label")
     return drawing
 
@@ -103,14 +156,16 @@ def _read_task(source: Source, file: Path, task: _Task) -> Drawing | None:
 def _image_reference(task: _Task) -> str:
     for value in task.data.values():
         if isinstance(value, str):
-            # Local storage puts the path in the query; cloud storage puts a signature there.
-            reference = unquote(value.split("?d=")[-1].split("?")[0])
+            # Label Studio's own routes put the path in the query; a bucket's put a signature.
+            reference = unquote(re.split(r"\?(?:d|filepath)=", value)[-1].split("?")[0])
             if is_image(Path(reference)):
                 return reference
     raise UnreadableError("its data names no image file")
 
 
-def _find_image(source: Source, file: Path, reference: str) -> Path:
+def _find_image(
+    source: Source, file: Path, reference: str, uploads: Mapping[str, list[Path]]
+) -> Path:
     """Exports hold no images, and nothing is fetched: they must lie beside the file."""
     name = PureWindowsPath(reference).name
     for candidate in (reference, _UPLOAD_PREFIX.sub("", name)):
@@ -118,9 +173,21 @@ def _find_image(source: Source, file: Path, reference: str) -> Path:
             return source.tree.find_image(candidate, [file.parent])
         except Error as error:
             failure = error
+    originals = uploads.get(_as_uploaded(Path(_UPLOAD_PREFIX.sub("", name)).stem), [])
+    if len(originals) == 1:
+        return originals[0]
+    if originals:
+        raise ConflictError(
+            f"{name!r} could be any of {listing(map(source.report.show, originals))}"
+        )
     if isinstance(failure, NotFoundError):
         raise NotFoundError(f"{failure}; put the images in the export's folder")
     raise failure
+
+
+def _as_uploaded(name: str) -> str:
+    """Django's `get_valid_filename`, which every upload goes through."""
+    return re.sub(r"[^-\w.]", "", name_key(name).replace(" ", "_"))
 
 
 def _names(result: _Result) -> list[str]:
@@ -130,26 +197,60 @@ def _names(result: _Result) -> list[str]:
     return [str(path[-1] if isinstance(path, list) else path) for path in paths if path]
 
 
-def _add(source: Source, drawing: Drawing, name: Meaning, result: _Result) -> None:
+def _add(source: Source, drawing: Drawing, meaning: Meaning, result: _Result, title: str) -> None:
     kind = result.type.removesuffix("labels")
     if kind in {"choices", "taxonomy"}:
-        drawing.tags.update([name] if isinstance(name, str) else [])
+        drawing.tag(meaning)
         return
     if not (result.original_width and result.original_height):
         raise UnreadableError(f"a {result.type} result has no original_width and original_height")
     size = drawing.declared = Size(result.original_width, result.original_height)
-    shape, scale = parse(_Geometry, result.value), np.array(size) / 100
-    origin = np.array([shape.x, shape.y]) * scale
+    geometry, scale = parse(_Geometry, result.value), to_points(size)[0] / 100
+    origin = to_points([geometry.x, geometry.y])[0] * scale
+    shape: Shape
     if kind == "polygon":
-        drawing.add_polygon(name, to_points(shape.points) * scale)
+        shape = Polygon(to_points(geometry.points) * scale)
+    elif kind == "vector" and geometry.vertices:
+        points = _path(geometry.vertices, closed=geometry.closed) * scale
+        shape = Polygon(points) if geometry.closed else Line(points)
     elif kind in {"brush", "magicwand"}:
-        drawing.add(name, Raster(partial(brush_to_mask, bytes(shape.rle))))
+        shape = Raster(partial(brush_to_mask, bytes(geometry.rle)))
+    elif kind == "bitmask":
+        shape = Raster(partial(_bitmask, Photo.from_bytes(from_base64(geometry.bitmask))))
     elif kind == "ellipse":
-        outline = ellipse(origin, np.array([shape.radius_x, shape.radius_y]) * scale)
-        drawing.add(name, Polygon(turned(outline, origin, shape.rotation)))
+        outline = ellipse(origin, to_points([geometry.radius_x, geometry.radius_y])[0] * scale)
+        shape = Polygon(turned(outline, origin, geometry.rotation))
     elif kind == "rectangle":
-        outline = rectangle(origin + np.array([[0, 0], [shape.width, shape.height]]) * scale)
-        drawing.add_box(name, Polygon(turned(outline, origin, shape.rotation)))
-    elif isinstance(name, str):
-        drawing.tags.add(name)
+        outline = rectangle(origin + to_points([0, 0, geometry.width, geometry.height]) * scale)
+        drawing.add_box(meaning, Polygon(turned(outline, origin, geometry.rotation)), title)
+        return
+    elif kind in {"keypoint", ""} and _OUTLINE_KEYS.isdisjoint(result.value):
+        drawing.tag(meaning)
         source.report.warn("results of these types count only as tags", result.type)
+        return
+    else:
+        raise UnreadableError(f"cannot draw a region of type {result.type!r}")
+    drawing.add(Mark(meaning, [shape], title))
+
+
+def _path(vertices: list[_Vertex], *, closed: bool) -> Points:
+    """Straight from vertex to vertex, but for the cubic curves that control points make."""
+    pieces = []
+    for start, end in zip(vertices, vertices[1:] + vertices[:closed], strict=False):
+        controls = (start, start.after or start, end.before or end, end)
+        a, b, c, d = to_points([(point.x, point.y) for point in controls])
+        t = _CURVE if start.after or end.before else _CURVE[:1]
+        pieces.append((1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t**3 * d)
+    last = to_points([] if closed else [vertices[-1].x, vertices[-1].y])
+    return np.concatenate([*pieces, last])
+
+
+def _bitmask(picture: Photo, size: Size) -> Bools:
+    """Paint of any colour on a clear canvas, or else white on black."""
+    if picture.size != size:
+        raise UnreadableError(f"a bitmask does not fit an image of {size.width}x{size.height}")
+    image = picture.decode_raw()
+    paint = np.asarray(image.convert("RGBA").getchannel("A"))
+    if not image.has_transparency_data:
+        paint = np.asarray(image.convert("L"))
+    return np.asarray(paint > paint.max() // 2)

@@ -1,42 +1,87 @@
 """Images and mask images, told apart by their folders or their names and paired by name."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from pathlib import Path, PureWindowsPath
 
 from everseg_cascade.classes.names import name_key
-from everseg_datasets.label_maps import is_label_map
-from everseg_datasets.legends import find_legend
-from everseg_datasets.mask_files import MaskFile
+from everseg_datasets.formats.foreign import refuse_foreign
+from everseg_datasets.label_maps import agreed_map, find_configs, is_label_map, read_label_map
+from everseg_datasets.legends import find_label_maps, find_legends, legend_of_class, survey
+from everseg_datasets.mask_files import MaskFile, MaskFiles, size_if_mask
+from everseg_datasets.mask_names import (
+    IMAGE_WORD,
+    MASK_WORD,
+    PICTURE_WORD,
+    class_in_path,
+    has_word,
+    match_images,
+)
 from everseg_datasets.report import listing
 from everseg_datasets.source import Draft, Entry, Source
-from everseg_datasets.splits import role_of
+from everseg_datasets.tree import spread
 
-_MASK_WORD = re.compile(
-    r"masks?|labels?|annotations?|ann|annot|gts?|groundtruths?|truths?|seg|segs|segmentations?"
-)
-_IMAGE_WORD = re.compile(r"images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ground")
-_WORDS = re.compile(r"(?:train|val|test)(?=annot)|[^\W\d_]+|\d+")
-
-_Key = tuple[str, ...]
+_Pairs = dict[Path, list[Path]]
+"""Each image's masks."""
 
 
 def read(source: Source) -> Draft | None:
-    if not source.tree.images or (source.file and not is_label_map(source.file)):
+    files = source.tree.images
+    if not files or (source.file and not (is_label_map(source.file) or find_configs(source))):
         return None
-    top = len(Path(os.path.commonpath([image.parent for image in source.tree.images])).parts)
-    masks = _find_masks(source.tree.images, top)
-    images = sorted(set(source.tree.images).difference(masks))
-    matches = _match(source, masks, images, top)
+    top = len(Path(os.path.commonpath([file.parent for file in files])).parts)
+    pictures = {f for f in files if has_word(PICTURE_WORD, [*f.parts[top:-1], f.stem])}
+    # Such a word may be in every name, and then it marks nothing.
+    masks = _find_masks(source, [file for file in files if file not in pictures], top)
+    if not masks:
+        masks, pictures = _find_masks(source, files, top), set()
+    images = sorted(set(files).difference(masks, pictures))
+    matches = match_images(source, masks, images, top)
     # "mask" beside "face" is a folder per class. Beside "images" it is masks, even if misnamed.
-    named = any(_has(_IMAGE_WORD, image.parts[top:-1]) for image in images)
+    named = any(has_word(IMAGE_WORD, image.parts[top:-1]) for image in images)
     if not masks or not (named or any(matches.values())):
         return None
+    refuse_foreign(source, masks)
+    source.claim(masks)
 
-    pairs: dict[Path, list[Path]] = defaultdict(list)
-    for mask in source.choose(masks, lambda mask: source.split_of([*matches[mask], mask][0])):
+    pairs = _pair(source, matches, images)
+    if classes := _classes_in_paths(source, matches, top):
+        return Draft("masks", _entries_by_class(source, pairs, classes))
+    for image in [image for image, found in pairs.items() if len(found) > 1]:
+        shown = listing(map(source.report.show, pairs.pop(image)))
+        source.report.fault(image, f"it has several masks: {shown}")
+    if not pairs:
+        return Draft("masks", [])
+    legends = find_legends(source, [mask for (mask,) in pairs.values()])
+    return Draft("masks", [Entry(i, MaskFile(mask, legends[mask])) for i, (mask,) in pairs.items()])
+
+
+def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
+    """`top` is the number of leading path parts that all `files` share."""
+    jpegs = {file.with_suffix("") for file in files if file.suffix.lower() in {".jpg", ".jpeg"}}
+    stated = {
+        PureWindowsPath(str(c.get("masks_dir", ""))).name for c in find_configs(source).values()
+    }
+    # Each sign, and the share of the files that it must find. A few names that happen to hold a
+    # word do not make a folder of photos into masks.
+    signs: list[tuple[Callable[[Path], bool], float]] = [
+        (lambda file: not stated.isdisjoint(file.parts[top:-1]), 0),
+        (lambda file: has_word(MASK_WORD, file.parts[top:-1]), 0),
+        (lambda file: has_word(MASK_WORD, [file.stem]), 0.2),
+        (lambda file: file.suffix.lower() == ".png" and file.with_suffix("") in jpegs, 0.2),
+        (lambda file: source.format is not None and size_if_mask(file) is not None, 0),
+    ]
+    for sign, share in signs:
+        masks = list(filter(sign, files))
+        if masks and share * len(files) <= len(masks) < len(files):
+            return masks
+    return []
+
+
+def _pair(source: Source, matches: Mapping[Path, list[Path]], images: list[Path]) -> _Pairs:
+    pairs: _Pairs = defaultdict(list)
+    for mask in source.choose(matches, lambda mask: source.split_of([*matches[mask], mask][0])):
         if len(matches[mask]) == 1:
             pairs[matches[mask][0]].append(mask)
         elif matches[mask]:
@@ -45,68 +90,58 @@ def read(source: Source) -> Draft | None:
             source.report.fault(mask, "no image has a name that fits this mask")
     folders = {image.parent for image in pairs}
     matched = {image for found in matches.values() for image in found}
+    source.claim(matched)
     for image in images:
         if image.parent in folders and image not in matched:
             source.report.warn("images with no mask are left out", image)
-        elif len(pairs.get(image, ())) > 1:
-            shown = listing(map(source.report.show, pairs.pop(image)))
-            source.report.fault(image, f"it has several masks: {shown}")
-    if not pairs:
-        return Draft("masks", [])
-    legend = find_legend(source, [mask for (mask,) in pairs.values()])
-    return Draft("masks", [Entry(i, MaskFile(mask, legend)) for i, (mask,) in pairs.items()])
+    return dict(pairs)
 
 
-def _find_masks(files: list[Path], top: int) -> list[Path]:
-    """`top` is the number of leading path parts that all `files` share."""
-    jpegs = {file.with_suffix("") for file in files if file.suffix.lower() in {".jpg", ".jpeg"}}
-    signs: list[Callable[[Path], bool]] = [
-        lambda file: _has(_MASK_WORD, file.parts[top:-1]),
-        lambda file: _has(_MASK_WORD, [file.stem]),
-        lambda file: file.suffix.lower() == ".png" and file.with_suffix("") in jpegs,
-    ]
-    found = [[file for file in files if sign(file)] for sign in signs]
-    # A few names that happen to hold such a word do not make a folder of photos into masks.
-    plausible = [found[0], *(masks for masks in found[1:] if len(masks) >= len(files) / 5)]
-    return next((masks for masks in plausible if 0 < len(masks) < len(files)), [])
+def _classes_in_paths(
+    source: Source, matches: Mapping[Path, list[Path]], top: int
+) -> dict[Path, str] | None:
+    """Each mask's class, where a folder or an ending names it, and not the mask's values."""
+    images = {mask: found[0] for mask, found in matches.items() if len(found) == 1}
+    asked = set(map(name_key, source.names))
+    added = {mask: class_in_path(mask, image, top) for mask, image in images.items()}
+    # Folders that the images share are as likely places or days, unless the user asks for one.
+    for classes in added, {mask: class_in_path(mask, None, top) for mask in images}:
+        names = set(map(name_key, classes.values())) - {""}
+        if len(names) > 1 and asked & names:
+            return classes
+    names = set(map(name_key, added.values())) - {""}
+    if len(names) < 2:
+        return None
+    if maps := next(filter(None, find_label_maps(source, list(images))), None):
+        _, rows = agreed_map(source, maps, read_label_map)
+        if names.isdisjoint(name_key(row.name) for row in rows):
+            return None
+    if any(len(used - {0}) > 1 for used in survey(spread(list(images), 60))):
+        return None
+    if len(asked) == 1 and len(set(images.values())) == len(images):
+        source.report.warn(
+            f"the masks' paths name {listing(sorted(names))}, and all are taken as "
+            f"{source.names[0]!r}; if they are different classes, leave out --class"
+        )
+        return None
+    return added
 
 
-def _match(
-    source: Source, masks: list[Path], images: list[Path], top: int
-) -> dict[Path, list[Path]]:
-    """The images that each mask could belong to, by the strictest rule that finds any."""
-
-    def keys(file: Path, *, trimmed: bool = False) -> list[tuple[object, _Key]]:
-        stems = [(name_key(file.stem),), _plain_words([file.stem])]
-        if trimmed:  # CamVid's `_L`, DRIVE's `_manual1`: any one ending of its own.
-            stem = re.sub(r"[_\-. ][^\W\d_][^\W_]*$", "", file.stem)
-            stems += [(name_key(stem),), _plain_words([stem])]
-        places = [_plain_words(file.parts[top:-1]), role_of(source.split_of(file))]
-        return [(place, stem) for stem in stems for place in places]
-
-    index: dict[tuple[object, _Key], list[Path]] = defaultdict(list)
-    for image in images:
-        # The last key lets one folder of masks serve the images of every split.
-        for key in {*keys(image), (None, _plain_words([image.stem]))}:
-            index[key].append(image)
-    return {
-        mask: next((index[key] for key in keys(mask, trimmed=True) if key in index), [])
-        for mask in masks
+def _entries_by_class(source: Source, pairs: _Pairs, classes: Mapping[Path, str]) -> list[Entry]:
+    by_class: dict[str, list[Path]] = defaultdict(list)
+    for image, masks in list(pairs.items()):
+        for mask in masks:
+            if classes[mask]:
+                by_class[classes[mask]].append(mask)
+            else:
+                source.report.fault(mask, "the other masks' paths name a class, but not this one's")
+                pairs.pop(image, None)
+    legends = {
+        name: legend_of_class(source.meaning(name), survey(masks))
+        for name, masks in sorted(by_class.items())
     }
-
-
-def _words(names: Iterable[str]) -> list[str]:
-    return [word for name in names for word in _WORDS.findall(name_key(name))]
-
-
-def _has(pattern: re.Pattern[str], names: Iterable[str]) -> bool:
-    return any(map(pattern.fullmatch, _words(names)))
-
-
-def _plain_words(names: Iterable[str]) -> _Key:
-    """What is left to tell files apart, without the words for "image" and "mask"."""
-    return tuple(
-        word
-        for word in _words(names)
-        if not (_MASK_WORD.fullmatch(word) or _IMAGE_WORD.fullmatch(word))
-    )
+    source.report.warn("classes are named by their masks' folders or endings")
+    return [
+        Entry(image, MaskFiles([MaskFile(mask, legends[classes[mask]]) for mask in masks]))
+        for image, masks in pairs.items()
+    ]

@@ -3,18 +3,31 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, Error, UnreadableError
-from everseg_datasets.drawing import BOXES_ALONE
-from everseg_datasets.mask_files import role_named
+from everseg_datasets.formats.foreign import FULL_JSON
+from everseg_datasets.roles import role_named
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.splits import UNSPLIT, split_in
 from everseg_datasets.text import read_rows
 
 _FILE = re.compile(r"(image|img|file|photo)s?(file)?(name|path|id)?|path")
 _LABELS = re.compile(r"(label|tag|class|classe|category|categorie)s?(names?)?")
+_LABEL_IDS = re.compile(r"(label|tag|class|category)(id|idx|index)s?")
+_SHAPE_TITLE = re.compile(
+    r"encodedpixels|.*rle(mask)?|segmentations?|(multi)?polygons?(wkt.*)?|points|wkt|geometry"
+    r"|contours?|(mask|annotation)s?(file)?(name|path)?|regionshapeattributes"
+)
+_BOX_TITLE = re.compile(r"b?box(es)?|boundingbox(es)?|xmin")
+# JSON with a shape's keys, a list of points, well-known text, or a long row of numbers.
+_SHAPE_CELL = re.compile(
+    r"""\s*[\[{].*["'](points|rle|counts|x|choices|\w+labels)["']\s*:|\s*\[\s*[\[(]\s*-?\d"""
+    r"|(MULTI)?POLYGON\s*\(|(\d[\d.]* ){7}\d",
+    re.DOTALL,
+)
 _SPLIT = re.compile(r"split|subset|set")
 _MARKS = {"1": True, "true": True, "yes": True, "x": True}
 _MARKS |= dict.fromkeys(["0", "-1", "false", "no", ""], False)
@@ -31,6 +44,14 @@ class _Table:
     images: int
     """The column that names them."""
 
+    @cached_property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @cached_property
+    def splits(self) -> list[int]:
+        return self.columns(_SPLIT)
+
     def columns(self, title: re.Pattern[str]) -> list[int]:
         return [index for index, text in enumerate(self.header) if title.fullmatch(_plain(text))]
 
@@ -44,22 +65,28 @@ def read(source: Source) -> Draft | None:
             broken.append((file, error))
     if not any(tables):
         return None
+    source.claim([*(table.file for table in tables if table), *(file for file, _ in broken)])
     for file, cause in broken:
         source.report.fault(file, cause)
 
     rows = []
     for table in filter(None, tables):
         with source.report.requiring(table.file):
+            _refuse_shapes(table)
             tags_of = _tag_reader(source, table)
         rows += [(table, tags_of, number, cells) for number, cells in table.rows]
     tags: dict[Path, set[str]] = {}
     faulty = set()
+
+    @cache
+    def find_image(name: str, folder: Path, split: str) -> Path:
+        return source.tree.find_image(name, [folder, folder / split])
+
     for table, tags_of, number, cells in source.choose(rows, lambda r: _split(source, r[0], r[3])):
         image = None
         try:
-            near = [table.file.parent, table.file.parent / _split(source, table, cells)]
-            image = source.tree.find_image(cells[table.images], near)
-            names = [source.declare(name) for name in tags_of(cells) if not role_named(name)]
+            image = find_image(cells[table.images], table.folder, _split(source, table, cells))
+            names = [m for m in map(source.meaning, tags_of(cells)) if isinstance(m, str)]
             tags.setdefault(image, set()).update(names)
         except Error as error:
             source.report.fault(table.file, f"line {number}: {error}")
@@ -96,17 +123,38 @@ def _read_table(source: Source, file: Path) -> _Table | None:
     return _Table(file, header, [row for row in rows[1:] if row[1] != header], column)
 
 
+def _refuse_shapes(table: _Table) -> None:
+    """A table of shapes has a column of classes too, but its tags are not what the user drew."""
+    boxes = table.columns(_BOX_TITLE)
+    titled = table.columns(_SHAPE_TITLE)
+    for column, title in enumerate(table.header):
+        if column == table.images or column in boxes:
+            continue
+        # A class may be called "mask", and a tag may be in a column called "annotation".
+        figures = re.compile(r"\d[ ,]+\d|\.(png|tiff?|npy)$") if column in titled else None
+        for cell in {cells[column] for _, cells in table.rows}:
+            if _SHAPE_CELL.match(cell) or (
+                figures and figures.search(cell) and _bare(cell) not in _MARKS
+            ):
+                studio = "annotation_id" in table.header or "original_width" in cell
+                advice = FULL_JSON if studio else "export them as COCO, or as PNG masks in masks/"
+                raise UnreadableError(
+                    f"the column {title!r} holds shapes, masks or run lengths, and a table is read "
+                    f"only for tags; {advice}"
+                )
+
+
 def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
-    reserved = {table.images, *table.columns(_SPLIT)}
+    reserved = {table.images, *table.splits}
     others = [column for column in range(len(table.header)) if column not in reserved]
     others = [c for c in others if table.header[c] or any(cells[c] for _, cells in table.rows)]
     labels = [column for column in table.columns(_LABELS) if column in others]
+    labels = labels or [column for column in table.columns(_LABEL_IDS) if column in others]
     if labels:
         # Unquoted commas spill a row's labels into columns with no title.
         labels += [c for c in others if c > labels[-1] and not any(table.header[labels[-1] + 1 :])]
-        if "xmin" in map(_plain, table.header):
-            for _, cells in table.rows:
-                source.report.warn(BOXES_ALONE, cells[labels[0]])
+        if table.columns(_BOX_TITLE):
+            source.report.warn("the boxes in a table are not read, only its tags", table.file)
     else:
         marked = [c for c in others if table.header[c] and _is_marked(table, c)]
         if marked:
@@ -148,7 +196,7 @@ def _split_labels(cell: str) -> list[str]:
 
 
 def _split(source: Source, table: _Table, cells: _Cells) -> str:
-    if columns := table.columns(_SPLIT):
+    if columns := table.splits:
         return name_key(cells[columns[0]]) or UNSPLIT
     folders = re.split(r"[/\\]", cells[table.images])[:-1]
     found = split_in([*source.tree.folders_of(table.file), table.file.stem])

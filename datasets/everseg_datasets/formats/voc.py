@@ -1,25 +1,27 @@
-"""PASCAL VOC, and the exports of CVAT and LabelMe that copy it: masks, else tags, else boxes."""
+"""PASCAL VOC, and the exports of CVAT and LabelMe that copy it: masks, or lists of tags."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
-from everseg_datasets.label_maps import Row, find_label_map
+from everseg_cascade.errors import Error, NotFoundError, ParameterError, UnreadableError
+from everseg_datasets.label_maps import Row, is_label_map
 from everseg_datasets.legends import (
     VOID_INDEX,
-    find_legend,
+    find_label_maps,
+    find_legends,
     legend_of_rows,
-    spread,
     survey,
 )
-from everseg_datasets.mask_files import MaskFile, role_named
+from everseg_datasets.mask_files import MaskFile
 from everseg_datasets.report import listing
+from everseg_datasets.roles import role_named
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.splits import is_split
-from everseg_datasets.text import read_lines
-from everseg_datasets.tree import is_image
+from everseg_datasets.text import read_all_lines, read_lines
+from everseg_datasets.tree import is_image, spread
 
 CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
@@ -32,7 +34,7 @@ _MASK_FOLDERS = ("SegmentationClass", "SegmentationClassAug")
 _PASCAL_ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")
 
 
-def read(source: Source) -> Draft | None:
+def read_masks(source: Source) -> Draft | None:
     root = _find_root(source)
     if root is None:
         return None
@@ -44,7 +46,18 @@ def read(source: Source) -> Draft | None:
         }
     if masks and named != "Main":
         return _read_masks(source, root, masks)
-    return _read_tags(source, root)
+    return None
+
+
+def listed_ids(file: Path, known: Container[str]) -> Iterator[str]:
+    """A line is an id, which may hold spaces or start with #, or starts with an image's path."""
+    for line in read_all_lines(file):
+        line = line.strip().strip('"')
+        if line in known:
+            yield line
+        elif line and not line.startswith("#"):
+            first = Path(line if is_image(Path(line)) and "/" not in line else line.split()[0])
+            yield first.stem if is_image(first) else line
 
 
 def image_lists(source: Source, folder: Path) -> list[Path]:
@@ -55,7 +68,9 @@ def image_lists(source: Source, folder: Path) -> list[Path]:
 
 
 def _find_root(source: Source) -> Path | None:
-    if source.file is not None and source.file.suffix.lower() != ".txt":
+    if source.file is not None and not (
+        source.file.suffix.lower() == ".txt" or is_label_map(source.file)
+    ):
         return None
     roots = {
         source.tree.root.joinpath(*folders[:depth])
@@ -71,12 +86,17 @@ def _find_root(source: Source) -> Path | None:
 
 def _read_masks(source: Source, root: Path, masks: dict[str, Path]) -> Draft:
     lists = image_lists(source, root / "ImageSets" / "Segmentation")
+    folder = root / "SegmentationObject"
+    objects = {_id(file, folder): file for file in source.tree.images_under(folder)}
+    source.claim([*lists, *objects.values(), *source.tree.images_under(root / "JPEGImages")])
+    source.claim(masks.values())
     ids: dict[str, Path] = dict(masks)
     if lists:
+        _warn_of_unlisted(source, lists, masks)
         ids = {}
         for file in source.choose(lists, lambda file: file.stem):
             with source.report.requiring(file):
-                ids |= {_listed_id(line, masks): file for _, line in read_lines(file)}
+                ids |= dict.fromkeys(listed_ids(file, masks), file)
     else:
         source.choose([root], lambda _: source.split_of(root / "ImageSets"))
 
@@ -85,15 +105,28 @@ def _read_masks(source: Source, root: Path, masks: dict[str, Path]) -> Draft:
         with source.report.gathering(file):
             if image_id not in masks:
                 raise NotFoundError(f"{image_id!r} has no mask in SegmentationClass")
-            pairs.append((_find_image(source, root, image_id), masks[image_id]))
+            pairs.append(
+                (_find_image(source, root, image_id), masks[image_id], objects.get(image_id))
+            )
     if not pairs:
         return Draft("voc", [])
-    files = [mask for _, mask in pairs]
-    if find_label_map(source, files[0]) is None and _is_pascal(source, list(masks.values())):
-        legend = legend_of_rows(source, [Row("background"), *map(Row, CLASSES)], files)
+    files = [mask for _, mask, _ in pairs]
+    if not any(find_label_maps(source, files)) and _is_pascal(source, list(masks.values())):
+        rows = [Row("background"), *map(Row, CLASSES)]
+        legends = dict.fromkeys(files, legend_of_rows(source, rows, files))
     else:
-        legend = find_legend(source, files, may_be_instances=False)
-    return Draft("voc", [Entry(image, MaskFile(mask, legend)) for image, mask in pairs])
+        legends = find_legends(source, files, may_be_instances=False)
+    return Draft("voc", [Entry(i, MaskFile(m, legends[m], numbered)) for i, m, numbered in pairs])
+
+
+def _warn_of_unlisted(source: Source, lists: list[Path], masks: dict[str, Path]) -> None:
+    listed: set[str] = set()
+    for file in lists:
+        with suppress(Error, OSError):  # It is an error if that split is read.
+            listed.update(listed_ids(file, masks))
+    for image_id, mask in masks.items():
+        if image_id not in listed and source.file is None:
+            source.report.warn("masks that no split lists are left out", mask)
 
 
 def _is_pascal(source: Source, masks: Sequence[Path]) -> bool:
@@ -119,11 +152,12 @@ def _is_pascal(source: Source, masks: Sequence[Path]) -> bool:
     return False
 
 
-def _read_tags(source: Source, root: Path) -> Draft | None:
+def read_tags(source: Source) -> Draft | None:
     """`Main/<class>_<split>.txt` marks each image 1 (present), -1 or 0 (absent, or difficult)."""
-    lists = _tag_lists(source, root / "ImageSets" / "Main")
-    if not lists:
+    root = _find_root(source)
+    if root is None or not (lists := tag_lists(source, root / "ImageSets" / "Main")):
         return None
+    source.claim(one for _, split, file in lists for one in (file, file.with_stem(split)))
     marks: dict[str, dict[str, bool]] = {}
     listed_in: dict[str, Path] = {}
     for name, _, file in source.choose(lists, lambda item: item[1]):
@@ -145,7 +179,7 @@ def _read_tags(source: Source, root: Path) -> Draft | None:
     return Draft("voc-tags", entries)
 
 
-def _tag_lists(source: Source, folder: Path) -> list[tuple[str, str, Path]]:
+def tag_lists(source: Source, folder: Path) -> list[tuple[str, str, Path]]:
     """The class, the split and the file. Either name may hold underscores."""
     files = [file for file in source.tree.with_suffix(".txt") if file.parent == folder]
     stems = {file.stem for file in files}
@@ -161,15 +195,6 @@ def _tag_lists(source: Source, folder: Path) -> list[tuple[str, str, Path]]:
 
 def _id(file: Path, folder: Path) -> str:
     return file.relative_to(folder).with_suffix("").as_posix()
-
-
-def _listed_id(line: str, masks: dict[str, Path]) -> str:
-    """A line is an id, which may hold spaces, or else starts with the image's path."""
-    line = line.strip('"')
-    if line in masks:
-        return line
-    first = Path(line if is_image(Path(line)) and "/" not in line else line.split(" ")[0])
-    return first.stem if is_image(first) else line
 
 
 def _find_image(source: Source, root: Path, image_id: str) -> Path:

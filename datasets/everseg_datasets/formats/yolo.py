@@ -1,66 +1,214 @@
 """YOLO: a text file an image, with a line an object, in fractions of the upright image's size."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 import yaml
 
-from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
-from everseg_datasets.drawing import Drawing, drawings_to_draft
+from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError, UnreadableError
+from everseg_datasets.accounting import head
+from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
+from everseg_datasets.label_maps import (
+    Row,
+    agreed_map,
+    config_names,
+    find_configs,
+    is_label_map,
+    listed_names,
+    meanings_of,
+    nearest_maps,
+)
+from everseg_datasets.model import Record
+from everseg_datasets.outlines import joined, outlines
+from everseg_datasets.roles import Meaning
 from everseg_datasets.shapes import Polygon, rectangle, to_points
 from everseg_datasets.source import Draft, Source
-from everseg_datasets.splits import is_split, role_of
-from everseg_datasets.text import read_bytes, read_lines
+from everseg_datasets.splits import UNSPLIT, is_split, role_of
+from everseg_datasets.text import read_lines
+from everseg_datasets.tree import is_image
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 # Tools let a shape overhang the image a little; far more than that means pixels, not fractions.
 _OVERHANG = 0.5
 
+_Configs = dict[Path, dict[str, Any]]
+_Names = dict[int, Meaning]
+
 
 def read(source: Source) -> Draft | None:
-    if source.file is not None and not source.candidates(".yaml", ".yml"):
-        return None
-    texts = {file for file in source.tree.with_suffix(".txt") if file.name not in _NAME_LISTS}
-    labelled = {
-        image: file
-        for image in source.tree.images
-        for file in (image.with_suffix(".txt"), _label_of(image))
-        if file in texts
-    }
+    texts = {f for f in source.tree.with_suffix(".txt") if f.name.lower() not in _NAME_LISTS}
+    labelled = _find_labels(source, texts)
     if not labelled:
         return None
-    config_file, config = _find_config(source)
-    names = _class_names(source, config_file, config)
-    listed = _listed_images(source, config_file, config) if config_file else []
-    images = _choose_images(source, listed, {image.parent for image in labelled})
+    configs = find_configs(source)
+    lists = _name_lists(source, set(labelled.values()))
+    if source.file is not None and source.file not in [*configs, *lists]:
+        return None
+    if source.format is None and any("masks_dir" in config for config in configs.values()):
+        return None  # Ultralytics then takes the masks.
 
-    drawings = []
-    for image in images:
-        drawing = Drawing(image, labelled.get(image, image))
-        with source.report.gathering(drawing.file):
-            if image in labelled:
-                _read_labels(source, drawing, names)
-            else:
-                source.report.warn("images with no label file are taken as negatives", image)
-            drawings.append(drawing)
-    label_folders = {d.file.parent for d in drawings if d.file.parent != d.image.parent}
-    for orphan in sorted(texts.difference(labelled.values())):
-        if orphan.parent in label_folders:
+    names: dict[Path, _Names] = {}
+    listed = []
+    for maps, images in _exports(source, [*configs, *lists], labelled).items():
+        own = [item for m in maps if m in configs for item in _listed_images(source, m, configs[m])]
+        own = _with_unlisted(source, own, {image.parent for image in images})
+        table = _class_names(source, maps, configs)
+        names |= {image: table for _, image in own if image not in names} | dict.fromkeys(
+            images, table
+        )
+        listed += own
+    source.claim(labelled[image] for _, image in listed if image in labelled)
+    images = _choose_images(source, listed)
+
+    def drawings() -> Iterator[Drawing]:
+        for image in images:
+            drawing = Drawing(image, labelled.get(image, image))
+            with source.report.gathering(drawing.file):
+                if image in labelled:
+                    _read_labels(source, drawing, names[image])
+                else:
+                    source.report.warn("images with no label file are taken as negatives", image)
+                yield drawing
+
+    draft = drawings_to_draft("yolo", drawings(), source)
+    folders = {labelled[i].parent for i in images if labelled.get(i, i).parent != i.parent}
+    for orphan in sorted(texts.difference(labelled.values(), lists)):
+        if orphan.parent in folders:
+            source.claim([orphan])
             source.report.fault(orphan, "its image is missing")
-    return drawings_to_draft("yolo", drawings, source)
+    return draft
 
 
-def _choose_images(
+@contextmanager
+def writer(folder: Path, classes: Sequence[str]) -> Iterator[Callable[[Record], None]]:
+    """Write `labels/` one image at a time, and then `data.yaml`. The images belong in `images/`.
+
+    An instance is one polygon, with its parts and holes joined by bridges of no width. YOLO has no
+    way to say void, crowds or scores.
+    """
+    indices = {name: index for index, name in enumerate(classes)}
+    written: dict[Path, str] = {}
+
+    def write(record: Record) -> None:
+        name = Path(record.file_name)
+        if name.anchor or ".." in name.parts:
+            raise ParameterError(f"the path {record.file_name!r} leaves the dataset")
+        file = folder / "labels" / name.with_suffix(".txt")
+        if written.setdefault(file, record.file_name) != record.file_name:
+            raise ConflictError(
+                f"{written[file]!r} and {record.file_name!r} would share {file.name}"
+            )
+        shapes = [(i.label, joined(parts)) for i in record.instances if (parts := outlines(i.mask))]
+        for box in record.boxes:
+            centre = [box.x + box.width / 2, box.y + box.height / 2]
+            shapes.append((box.label, np.array([centre, [box.width, box.height]])))
+        lines = [
+            " ".join([str(indices[label]), *(f"{v:.7f}" for v in (points / record.size).ravel())])
+            for label, points in shapes
+        ]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("".join(f"{line}\n" for line in lines), "ascii", newline="\n")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    yield write
+    # Ultralytics needs both splits.
+    config = {"train": "images", "val": "images", "names": dict(enumerate(classes))}
+    text = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    (folder / "data.yaml").write_text(text, "utf-8")
+
+
+def _find_labels(source: Source, texts: set[Path]) -> dict[Path, Path]:
+    """Each image's label file. Windows ignores the case of folders, so datasets made there do."""
+    folded = {str(file).casefold(): file for file in texts}
+    labelled = {}
+    for image in source.tree.images if texts else []:
+        for file in image.with_suffix(".txt"), _label_of(image):
+            if found := file if file in texts else folded.get(str(file).casefold()):
+                labelled[image] = found
+    return labelled
+
+
+def _name_lists(source: Source, labels: set[Path]) -> list[Path]:
+    """Those with a usual name, or else with any name that a label map has."""
+    files = [file for file in source.tree.files if file not in labels]
+    usual = [file for file in files if file.name.lower() in _NAME_LISTS]
+    taken = {file.parent for file in [*usual, *find_configs(source)]}
+    loose = [f for f in files if f.suffix.lower() in {".txt", ".names"} and is_label_map(f)]
+    return usual + [
+        f for f in loose if f == source.file or (f.parent not in taken and _is_names(f))
+    ]
+
+
+def _is_names(file: Path) -> bool:
+    """Not the labels of a missing image, nor a list of images."""
+    first = head(file).partition("\n")[0].strip()
+    return not re.fullmatch(r"([\d.e-]+\s+){4,}[\d.e-]+", first) and not is_image(Path(first))
+
+
+def _exports(
+    source: Source, maps: list[Path], labelled: dict[Path, Path]
+) -> dict[tuple[Path, ...], list[Path]]:
+    """The labelled images, by the files that name their classes. Those above them must agree."""
+    if source.file is not None:
+        return {(source.file,): list(labelled)}
+    images = defaultdict(list)
+    for image, file in labelled.items():
+        images[file].append(image)
+    groups = nearest_maps(maps, images)
+    exports: dict[tuple[Path, ...], list[Path]] = defaultdict(list)
+    for nearest, files in groups.items():
+        above = tuple(m for m in maps if nearest and nearest[0].is_relative_to(m.parent))
+        if not nearest and len(groups) > 1:
+            # Only another split of the same export may borrow its names.
+            splits = {source.split_of(ruled[0]) for ruling, ruled in groups.items() if ruling}
+            if not {UNSPLIT, *splits}.isdisjoint(map(source.split_of, files)):
+                raise NotFoundError(
+                    f"{source.report.show(maps[0])} names the classes of its own folder, but "
+                    f"{source.report.show(files[0])} has no data.yaml or classes.txt above it"
+                )
+        exports[above or tuple(maps)] += [image for file in files for image in images[file]]
+    return exports
+
+
+def _class_names(source: Source, maps: Sequence[Path], configs: _Configs) -> _Names:
+    if not maps:
+        if len(source.names) != 1:
+            raise NotFoundError("YOLO labels need a data.yaml with `names`, or a classes.txt")
+        return {0: source.declare(source.names[0])}
+
+    def read_names(file: Path) -> list[Row]:
+        if file in configs:
+            return config_names(configs[file])
+        return [Row(row.name, index) for index, row in enumerate(listed_names(file))]
+
+    for file in maps:
+        if "kpt_shape" in configs.get(file, {}):
+            with source.report.requiring(file):
+                raise ParameterError("this dataset holds poses, which are neither masks nor tags")
+    file, rows = agreed_map(source, maps, read_names)
+    with source.report.requiring(file):
+        named = zip(rows, meanings_of(source, rows), strict=True)
+        return {row.index or 0: meaning for row, meaning in named if meaning is not None}
+
+
+def _with_unlisted(
     source: Source, listed: list[tuple[str, Path]], folders: set[Path]
-) -> list[Path]:
+) -> list[tuple[str, Path]]:
     """`folders` hold labelled images. Those that no listed split uses go by their own names."""
     unlisted = folders - {image.parent for _, image in listed}
     roles = {role_of(split) for split, _ in listed}
     for image in source.tree.images:
         if image.parent in unlisted and role_of(source.split_of(image)) not in roles:
             listed.append((source.split_of(image), image))
+    return listed
+
+
+def _choose_images(source: Source, listed: list[tuple[str, Path]]) -> list[Path]:
     chosen = source.choose(listed, lambda item: item[0])
     splits, images = {split for split, _ in chosen}, {image for _, image in chosen}
     for split, image in listed:
@@ -72,43 +220,10 @@ def _choose_images(
 def _label_of(image: Path) -> Path:
     """As Ultralytics has it: the last `images` folder becomes `labels`."""
     parts = list(image.with_suffix(".txt").parts)
-    if "images" in parts:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
+    found = [depth for depth, part in enumerate(parts) if part.casefold() == "images"]
+    if found:
+        parts[found[-1]] = "labels"
     return Path(*parts)
-
-
-def _find_config(source: Source) -> tuple[Path | None, dict[str, Any]]:
-    files = source.candidates(".yaml", ".yml")
-    for file in sorted(files, key=lambda file: (len(file.parts), file.stem != "data")):
-        with source.report.requiring(file):
-            try:
-                # BaseLoader keeps scalars as text, so that a class called "no" is not False.
-                config = yaml.load(read_bytes(file), yaml.BaseLoader)
-            except (yaml.YAMLError, RecursionError) as error:
-                cause = " ".join(str(error).split())
-                raise UnreadableError(f"the file is not valid YAML: {cause}") from error
-        if isinstance(config, dict) and "names" in config:
-            return file, config
-    return None, {}
-
-
-def _class_names(source: Source, file: Path | None, config: dict[str, Any]) -> dict[int, str]:
-    file = file or next((f for f in source.tree.files if f.name in _NAME_LISTS), None)
-    if file is None:
-        if len(source.names) != 1:
-            raise NotFoundError("YOLO labels need a data.yaml with `names`, or a classes.txt")
-        return {0: source.declare(source.names[0])}
-    with source.report.requiring(file):
-        if "kpt_shape" in config:
-            raise ParameterError("this dataset holds poses, which are neither masks nor tags")
-        names = config["names"] if config else [line for _, line in read_lines(file)]
-        if isinstance(names, list):
-            names = {str(index): name for index, name in enumerate(names)}
-        if not isinstance(names, dict) or not all(
-            index.isdecimal() and isinstance(name, str) for index, name in names.items()
-        ):
-            raise UnreadableError("`names` must be a list of names, or map indices to names")
-        return {int(index): source.declare(names[index]) for index in sorted(names, key=int)}
 
 
 def _listed_images(source: Source, file: Path, config: dict[str, Any]) -> list[tuple[str, Path]]:
@@ -141,6 +256,7 @@ def _images_at(source: Source, place: Path) -> list[Path]:
     if place.is_dir():
         return source.tree.images_under(place)
     images = []
+    source.claim([place])
     with source.report.requiring(place):
         for _, line in read_lines(place):
             with source.report.gathering(place):
@@ -148,10 +264,19 @@ def _images_at(source: Source, place: Path) -> list[Path]:
     return images
 
 
-def _read_labels(source: Source, drawing: Drawing, names: dict[int, str]) -> None:
-    for number, line in read_lines(drawing.file):
+def _read_labels(source: Source, drawing: Drawing, names: _Names) -> None:
+    lines = list(read_lines(drawing.file))
+    check_count(len(lines))
+    # A tracker ends every line with the object's id, which has no decimal point.
+    tracked = all(
+        len(words := line.split()) >= 6 and len(words) % 2 == 0 and words[-1].isdecimal()
+        for _, line in lines
+    )
+    if lines and tracked:
+        source.report.warn("the last number of each line is taken as a track id", drawing.file)
+    for number, line in lines:
         try:
-            index, *values = map(float, line.split())
+            index, *values = map(float, line.split()[: -1 if tracked else None])
         except ValueError:
             raise UnreadableError(
                 f"line {number} is not a class index and coordinates, "
@@ -160,13 +285,16 @@ def _read_labels(source: Source, drawing: Drawing, names: dict[int, str]) -> Non
         if not index.is_integer() or int(index) not in names:
             raise UnreadableError(f"line {number}: the class index {index:g} has no name")
         if len(values) % 2:
-            raise UnreadableError(f"line {number} has an odd number of coordinates")
+            raise UnreadableError(
+                f"line {number} has an odd number of coordinates; "
+                "if the last is a confidence, save the labels without `save_conf`"
+            )
         if not (np.abs(np.subtract(values, 0.5)) <= 0.5 + _OVERHANG).all():
             raise UnreadableError(f"line {number}: coordinates must be fractions from 0 to 1")
         name, points = names[int(index)], to_points(values)
         if len(points) == 2:
             centre, extent = points
             corners = np.stack([centre - extent / 2, centre + extent / 2])
-            drawing.add_box(name, Polygon(rectangle(corners), relative=True))
+            drawing.add_box(name, Polygon(rectangle(corners), relative=True), f"line {number}")
         else:
-            drawing.add_polygon(name, points, relative=True)
+            drawing.add(Mark(name, [Polygon(points, relative=True)], f"line {number}"))

@@ -42,7 +42,8 @@ def runs(counts, size=(30, 40)):
 )
 def test_every_encoding_gives_the_same_mask(tmp_path, annotations):
     dataset = load(tmp_path, {"a.jpg": PHOTO, "labels.json": document(*annotations)})
-    assert (dataset.format, dataset.pixels, dataset.warnings) == ("coco", {"cat": 100}, ())
+    assert (dataset.format, dataset.pixels) == ("coco", {"cat": 100})
+    assert len(dataset.warnings) == annotations.count(runs([1200]))
     assert np.array_equal(dataset.samples[0].read_masks().by_class["cat"], MASK)
 
 

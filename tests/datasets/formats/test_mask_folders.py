@@ -133,3 +133,12 @@ def test_a_mask_of_the_stored_size_turns_with_its_photo(tmp_path, orientation, t
     assert np.array_equal(
         dataset.samples[0].read_masks().by_class["cat"], np.rot90(WHITE > 0, turns)
     )
+
+
+def test_numbered_masks_give_instances(tmp_path):
+    [sample] = load(tmp_path, pair(stripes(1, 2, 1)), names=["cat"]).samples
+    assert [(one.label, one.mask.area()) for one in sample.read_instances()] == [
+        ("cat", 240),
+        ("cat", 120),
+    ]
+    assert load(tmp_path, pair(WHITE), names=["cat"]).samples[0].read_instances is None

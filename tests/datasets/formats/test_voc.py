@@ -1,6 +1,7 @@
 import pytest
 
 from everseg_cascade.errors import Error
+from everseg_datasets import Box
 from tests.datasets.building import PHOTO, load, paletted, stripes, tags, warned
 
 RED, GREEN, BLACK = (200, 0, 0), (0, 200, 0), (0, 0, 0)
@@ -75,9 +76,12 @@ def test_tag_lists(tmp_path):
 
 
 def test_boxes_teach_tags(tmp_path):
-    objects = "<object><name>person</name><part><name>hand</name></part></object>"
+    corners = "<xmin>1</xmin><ymin>2</ymin><xmax>4</xmax><ymax>8</ymax>"
+    objects = f"<object><name>person</name><bndbox>{corners}</bndbox>"
+    objects += "<part><name>hand</name></part></object>"
     objects += "<object><name>cat</name><difficult>1</difficult></object>"
     files = {"JPEGImages/a.jpg": PHOTO, "Annotations/a.xml": f"<annotation>{objects}</annotation>"}
     dataset = load(tmp_path, files)
     assert (tags(dataset), dataset.tag_only) == ({"a": {"person"}}, {"person"})
     assert warned(dataset, "boxes alone", "person")
+    assert dataset.samples[0].boxes == (Box("person", 1, 2, 3, 6),)

@@ -1,0 +1,135 @@
+"""A reading accounts for the dataset: what could be a label is read, named, or refused."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from everseg_cascade.classes.names import name_key
+from everseg_datasets.mask_files import size_if_mask, size_of
+from everseg_datasets.mask_names import MASK_WORD, has_word, words
+from everseg_datasets.report import listing
+from everseg_datasets.source import Draft, Source
+from everseg_datasets.splits import is_split
+from everseg_datasets.tree import is_image, spread
+
+# Prose, code, weights and films. Any other file might hold labels.
+_NEVER_LABELS = re.compile(
+    r"\.(md|rst|pdf|html|docx?|bib|cff|url|log|cache|py|ipynb|sh|bat|toml|ini|cfg"
+    r"|pth?|onnx|weights|safetensors|mp4|mov|avi|mkv|webm|xmp|aae)"
+)
+_PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog|credits", re.IGNORECASE)
+_TEXT = frozenset([".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml", ".yaml", ".yml", ".txt"])
+_PACKED_LABELS = re.compile(
+    r"\.(np[yz]|mat|h5|hdf5|nii|gz|nrrd|pkl|parquet|arrow|xlsx?|ods|(tf)?record|geojson|shp|roi"
+    r"|p[gb]m)"
+)
+_GEOMETRY = re.compile(
+    r"""["'<](polygons?|segmentation|bbox|bndbox|points|shapes|regions|annotations|rle)["'> ]"""
+)
+_LOSSY = frozenset([".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif"])
+_HEAD_BYTES = 2**18
+_PROBED = 24
+
+
+def name_the_unread(source: Source, draft: Draft) -> None:
+    """Warn of every file that could be a label, and that the reader did not claim."""
+    if source.file is not None:
+        return  # The user chose, and its folder may hold anything.
+    read = {entry.image for entry in draft.entries}
+    stems = {name_key(image.stem) for image in read}
+
+    def could_be_mask(image: Path) -> bool:
+        named = has_word(MASK_WORD, [*source.tree.folders_of(image), image.stem])
+        first = re.split(r"[_\-. ](?=[^_\-. ]*$)", name_key(image.stem))[0]
+        paired = image.suffix.lower() not in _LOSSY and {name_key(image.stem), first} & stems
+        return bool(named or paired) and not source.is_in_another_split(image)
+
+    images = [i for i in source.tree.images if i not in read and i not in source.claimed]
+    if unread := [*unread_files(source), *filter(could_be_mask, images)]:
+        source.report.warn(
+            f"read as {draft.format} (--format chooses another reader), "
+            f"which leaves out these files that could be labels: {summary(source, unread)}"
+        )
+
+
+def unread_files(source: Source) -> list[Path]:
+    """Those that are no images, and that could be labels."""
+    return [
+        file
+        for file in source.tree.files
+        if file not in source.claimed
+        and not is_image(file)
+        and not _NEVER_LABELS.fullmatch(file.suffix.lower())
+        and not _PROSE.match(file.name)
+    ]
+
+
+def summary(source: Source, files: Sequence[Path]) -> str:
+    """Their names; a folder's many files of one kind go by one pattern."""
+    groups: dict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        groups[file.with_name(f"*{file.suffix}")].append(file)
+    names: list[str] = []
+    for pattern, group in groups.items():
+        if len(group) > 6:
+            names.append(f"{source.report.show(pattern)} ({len(group):,} files)")
+        else:
+            names += map(source.report.show, group)
+    return listing(names, 30)
+
+
+def annotation_files(source: Source) -> list[Path]:
+    """The unread files that speak of the images: by their name, their kind or their text."""
+    stems = {name_key(image.stem) for image in source.tree.images}
+    # A short number may be anything's.
+    names = {stem for stem in stems if len(stem) > 3} | {
+        name_key(i.name) for i in source.tree.images
+    }
+
+    def speaks(file: Path) -> bool:
+        suffix = file.suffix.lower()
+        if _PACKED_LABELS.fullmatch(suffix):
+            return True
+        if suffix not in _TEXT or (suffix == ".txt" and is_split(file.stem)):
+            return False
+        if name_key(file.stem) in stems or name_key(file.stem) in names:
+            return True
+        text = name_key(head(file))
+        mentions = not names.isdisjoint(re.findall(r"[^\s\"',;<>/\\|=]+", text))
+        mentions = mentions or not names.isdisjoint(re.split(r"[\r\n\t\"',;<>/\\|=]+", text))
+        return mentions or _GEOMETRY.search(text) is not None
+
+    return list(filter(speaks, unread_files(source)))
+
+
+def likely_masks(source: Source) -> list[Path]:
+    """Some of the images that look like masks, if they are named so or pair up with photos."""
+    images = source.tree.images
+    named = [image for image in images if has_word(MASK_WORD, source.tree.folders_of(image))]
+    probed = spread(named, _PROBED)
+    if len(masks := list(filter(size_if_mask, probed))) > len(probed) / 2:
+        return masks
+
+    namesakes: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for image in images:
+        parts = words([image.stem])
+        namesakes[tuple(filter(str.isdecimal, parts)) or tuple(parts[:1])].append(image)
+        namesakes[("/", *source.tree.folders_of(image))].append(image)
+    # Namesakes, and the few files of a folder that holds one photo.
+    groups = [g for key, g in namesakes.items() if len(g) > 1 and (key[:1] != ("/",) or len(g) < 6)]
+    masks = []
+    for group in spread(groups, _PROBED):
+        sizes = {image: size_if_mask(image) for image in spread(group, 4)}
+        photos = {size_of(image) for image, size in sizes.items() if size is None}
+        masks += [image for image, size in sizes.items() if size and size in photos][:1]
+    return masks if len(masks) >= len(spread(groups, _PROBED)) / 3 else []
+
+
+def head(file: Path) -> str:
+    """How a file starts, to recognise it by. Reading it is another matter."""
+    try:
+        with file.open("rb") as opened:
+            return opened.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="replace")
+    except OSError:
+        return ""

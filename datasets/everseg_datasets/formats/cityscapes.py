@@ -1,0 +1,49 @@
+"""Cityscapes: `gtFine/*_labelIds.png` beside `leftImg8bit/`, with its fixed table of ids."""
+
+import re
+from pathlib import Path
+
+from everseg_datasets.legends import find_label_maps, find_legends
+from everseg_datasets.mask_files import Legend, MaskFile
+from everseg_datasets.roles import Meaning, Role
+from everseg_datasets.source import Draft, Entry, Source
+
+# From id 7 on. The ids before it are Cityscapes' own void: unlabelled, the ego vehicle and so on.
+CLASSES = (
+    *("road", "sidewalk", "parking", "rail track", "building", "wall", "fence", "guard rail"),
+    *("bridge", "tunnel", "pole", "polegroup", "traffic light", "traffic sign", "vegetation"),
+    *("terrain", "sky", "person", "rider", "car", "truck", "bus", "caravan", "trailer", "train"),
+    *("motorcycle", "bicycle"),
+)
+_FIRST_CLASS = 7
+# An object is numbered from 1000 times its class. A smaller number is all the rest of a class.
+_CROWDS = range(1000)
+_MASK = re.compile(r"(.+)_gt(Fine|Coarse)_labelIds")
+
+
+def read(source: Source) -> Draft | None:
+    found = {mask: match for mask in source.tree.images if (match := _MASK.fullmatch(mask.stem))}
+    if not found or source.file:
+        return None
+    kind = "Fine" if any(match[2] == "Fine" for match in found.values()) else "Coarse"
+    masks = {mask: match[1] for mask, match in found.items() if match[2] == kind}
+    objects = {m: m.with_stem(m.stem.replace("labelIds", "instanceIds")) for m in masks}
+    source.claim([*masks, *objects.values()])
+    chosen = source.choose(masks, source.split_of)
+    legends = _legends(source, chosen)
+    entries = []
+    for mask in chosen:
+        with source.report.gathering(mask):
+            image = source.tree.find_image(f"{masks[mask]}_leftImg8bit.png", [mask.parent])
+            numbered = objects[mask] if objects[mask].is_file() else None
+            entries.append(Entry(image, MaskFile(mask, legends[mask], numbered, _CROWDS)))
+    return Draft("cityscapes", entries)
+
+
+def _legends(source: Source, masks: list[Path]) -> dict[Path, Legend]:
+    # CVAT's export copies the layout, with ids of its own that a label map names.
+    if any(find_label_maps(source, masks)):
+        return find_legends(source, masks, may_be_instances=False)
+    meanings: dict[int, Meaning] = dict.fromkeys(range(_FIRST_CLASS), Role.VOID)
+    meanings |= {index: source.declare(name) for index, name in enumerate(CLASSES, _FIRST_CLASS)}
+    return dict.fromkeys(masks, Legend(meanings))

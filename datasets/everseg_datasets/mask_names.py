@@ -1,0 +1,110 @@
+"""What the paths of mask images say: that they are masks, of which image, and of which class."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from everseg_cascade.classes.names import name_key
+from everseg_datasets.source import Source
+from everseg_datasets.splits import is_split, role_of
+
+MASK_WORD = re.compile(
+    r"masks?|labels?|annotations?|ann|annot|gts?|groundtruths?|truths?|seg|segs|segmentations?"
+)
+IMAGE_WORD = re.compile(r"images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ground")
+PICTURE_WORD = re.compile(r"viz|\w*visuali[sz](ations?|ed)|overlays?|previews?")
+"""Labels drawn over their photo, for people to look at."""
+
+_WORDS = re.compile(r"(?:train|val|test)(?=annot)|[^\W\d_]+(?=annot\b)|[^\W\d_]+|\d+")
+_TOKEN = re.compile(r"ground[_\- ]truths?|[^\W_]+", re.IGNORECASE)
+_FILLER = re.compile(r"class(es)?|ground.truths?|\w*annot|images?|imgs?|jpe?g|png|tiff?")
+_ENDING = re.compile(r"[_\-. ]+(?=[^\W\d_])")
+
+_Key = tuple[object, tuple[str, ...]]
+
+
+def has_word(pattern: re.Pattern[str], names: Iterable[str]) -> bool:
+    return any(map(pattern.fullmatch, words(names)))
+
+
+def words(names: Iterable[str]) -> list[str]:
+    return [word for name in names for word in _WORDS.findall(name_key(name))]
+
+
+def match_images(
+    source: Source, masks: Sequence[Path], images: Sequence[Path], top: int
+) -> dict[Path, list[Path]]:
+    """The images that each mask could belong to, by the strictest rule that finds any.
+
+    `top` is the number of leading path parts that all the files share.
+    """
+
+    def keys(file: Path, stems: Iterable[str]) -> Iterator[_Key]:
+        places = [_plain_words(file.parts[top:-1]), role_of(source.split_of(file))]
+        for stem in stems:
+            for spelling in (name_key(stem),), _plain_words([stem]):
+                yield from ((place, spelling) for place in places)
+
+    def stems(mask: Path) -> list[str]:
+        # CamVid's `_L`, or a class's name: an ending of its own, the shortest first.
+        shorter = [mask.stem[: cut.start()] for cut in _ENDING.finditer(mask.stem)][::-1]
+        # Or else a folder of masks an image.
+        folder = [name for name in mask.parts[top:-1][-1:] if _plain_words([name])]
+        return [mask.stem, *shorter[:1], *(s for s in shorter[1:] if _plain_words([s])), *folder]
+
+    index: dict[_Key, list[Path]] = defaultdict(list)
+    for image in images:
+        # The last key lets one folder of masks serve the images of every split.
+        for key in {*keys(image, [image.stem]), (None, _plain_words([image.stem]))}:
+            index[key].append(image)
+    return {
+        mask: next((index[key] for key in keys(mask, stems(mask)) if key in index), [])
+        for mask in masks
+    }
+
+
+def class_in_path(mask: Path, image: Path | None, top: int) -> str:
+    """What a mask's folders and name add to its image's: `crack`, of `masks/a_class_crack.png`.
+
+    With no `image`, what its folders alone say.
+    """
+    folders = _tokens([*image.parts[top:-1], image.stem] if image else [])
+    if image and name_key(mask.parent.name) != name_key(image.stem):
+        folders = _tokens(image.parts[top:-1])
+    parts = [_without(name, folders, numbers=True) for name in mask.parts[top:-1]]
+    if image:
+        # A number tells objects apart, unless it is said to be a class.
+        numbers = "class" in words([mask.stem])
+        parts.append(_without(mask.stem, _tokens([image.stem]), numbers=numbers))
+    return " ".join(dict.fromkeys(filter(None, parts)))
+
+
+def _tokens(names: Iterable[str]) -> Counter[str]:
+    return Counter(name_key(token) for name in names for token in _TOKEN.findall(name))
+
+
+def _without(name: str, shared: Counter[str], *, numbers: bool) -> str:
+    """Uses up the `shared` tokens that it drops."""
+
+    def keep(match: re.Match[str]) -> str:
+        token = name_key(match[0])
+        if shared[token] > 0:
+            shared[token] -= 1
+            return ""
+        plain = words([token])
+        filler = _FILLER.fullmatch(token) or is_split(token) or MASK_WORD.fullmatch(token)
+        # `mask7` beside `image7` says nothing new either.
+        numbered = len(plain) == 2 and MASK_WORD.fullmatch(plain[0]) and plain[1].isdecimal()
+        return "" if filler or numbered or (token.isdecimal() and not numbers) else match[0]
+
+    return _TOKEN.sub(keep, name).strip("_-. ()")
+
+
+def _plain_words(names: Iterable[str]) -> tuple[str, ...]:
+    """What is left to tell files apart, without the words for "image" and "mask"."""
+    return tuple(
+        word
+        for word in words(names)
+        if not (MASK_WORD.fullmatch(word) or IMAGE_WORD.fullmatch(word))
+    )

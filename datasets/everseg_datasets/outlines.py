@@ -1,0 +1,35 @@
+"""Masks as polygons that follow the pixels' edges, so that drawing them gives the mask again."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets.shapes import Points
+
+
+def outlines(mask: Rle) -> list[Points]:
+    """One polygon for each connected part, with its holes joined to it."""
+    left, top, width, height = mask.bbox()
+    if not width:
+        return []
+    crop = mask.decode()[top : top + height, left : left + width].astype(np.uint8)
+    # OpenCV traces pixel centres. At twice the size, each of those is next to one true corner.
+    doubled = np.ascontiguousarray(crop.repeat(2, 0).repeat(2, 1))
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    parts: dict[int, list[Points]] = {}
+    for index, (contour, links) in enumerate(zip(contours, hierarchy[0], strict=True)):
+        corners = ((contour[:, 0] + 1) // 2 + (left, top)).astype(np.float64)
+        ring = corners[(corners != np.roll(corners, 1, axis=0)).any(1)]
+        parts.setdefault(index if links[3] < 0 else int(links[3]), []).append(ring)
+    return [joined(rings) for rings in parts.values()]
+
+
+def joined(rings: Sequence[Points]) -> Points:
+    """One polygon that goes out to each further ring and back, by a bridge of no width."""
+    path = rings[0]
+    for ring in rings[1:]:
+        nearest = int(np.abs(path - ring[0]).sum(1).argmin())
+        path = np.concatenate([path[: nearest + 1], ring, ring[:1], path[nearest:]])
+    return path
