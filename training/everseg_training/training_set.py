@@ -1,9 +1,9 @@
 """All that a learner sees: one class's own labels, and nothing of any other class."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.options import PATCHES
 from everseg_datasets import Dataset, Sample
 from everseg_registry.learn_options import LearnOptions
+from everseg_training.folds import shuffle_key
 
 
 class Recipe(LearnOptions):
@@ -34,6 +35,8 @@ class Target:
 
     mask: Bools
     void: Bools
+    rejected: Bools | None = None
+    """Regions marked as not the class: corrections. Beside them the mask may be empty."""
 
     def on_grid(self, grid: tuple[int, int]) -> tuple[Floats, Floats]:
         """For each patch: the class's share of its labelled pixels, and the share labelled."""
@@ -57,10 +60,48 @@ class TrainingSet:
     seed: int
     """The user's seed mixed with the name."""
     patches: int
+    unmasked_positives: Sequence[Path] = ()
+    """Yes answers: photos that hold the class, nobody has said where."""
+    corrections: frozenset[Path] = frozenset()
+    """Those of its photos that the user gave as corrections. No cap drops them."""
+    quick: bool = False
+    """Only the closed-form learner runs."""
+    legacy: bool = False
+    """For a registry of format 1: the class file must be of format 1 too."""
+
+    @cached_property
+    def has_masks(self) -> bool:
+        return any(p.read_target and p.read_target().mask.any() for p in self.positives)
 
     @property
-    def has_masks(self) -> bool:
-        return self.positives[0].read_target is not None
+    def masked(self) -> dict[Path, Callable[[], Target]]:
+        return {p.image: p.read_target for p in self.positives if p.read_target}
+
+    @property
+    def unmasked(self) -> list[Path]:
+        """All the photos that are only known to hold the class."""
+        return [*(p.image for p in self.positives if not p.read_target), *self.unmasked_positives]
+
+    def take(self, photos: Iterable[Path], cap: int) -> list[Path]:
+        """Every correction, and the first `cap` of the others, in an order set by their content."""
+        photos = list(dict.fromkeys(photos))
+        others = [photo for photo in photos if photo not in self.corrections]
+        taken = [*self.corrections.intersection(photos), *others[:cap]]
+        return sorted(taken, key=partial(shuffle_key, seed=self.seed))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """What the class, alone in a layer, says about a photo that it was not learned from."""
+
+    confidence: float
+    present: bool
+    intersection: float | None = None
+    """Of the answer with the labels, as a share of the photo. An absent class covers nothing.
+    None where there is no mask to compare: a yes answer, or a class that only tags."""
+    union: float | None = None
+    logits: Floats | None = None
+    """(rows, columns), from the head. None for a class that only tags."""
 
 
 @dataclass(frozen=True)
@@ -69,19 +110,20 @@ class Learned:
     tensors: Tensors
     fits: Mapping[Path, float] = field(default_factory=dict)
     """From 0 to 1, how well each positive agrees with a model that never saw it."""
+    held_out: Mapping[Path, HeldOut] = field(default_factory=dict)
+    """Of the photos that it was learned from, by the kind of head that it has."""
 
 
 def training_set_for(name: str, dataset: Dataset, recipe: Recipe) -> TrainingSet:
     mixed = hashlib.sha256(f"{recipe.seed}/{name_key(name)}".encode())
     seed = int.from_bytes(mixed.digest()[:4])
-    rng = np.random.default_rng(seed)
-    shuffled = [dataset.samples[index] for index in rng.permutation(len(dataset.samples))]
+    shuffled = sorted(dataset.samples, key=lambda sample: shuffle_key(sample.image, seed))
     positives = [
         Positive(s.image, None if name in dataset.tag_only else partial(_read_target, s, name))
         for s in shuffled
         if name in s.present
     ]
-    negatives = [recipe.negatives[index] for index in rng.permutation(len(recipe.negatives))]
+    negatives = sorted(recipe.negatives, key=partial(shuffle_key, seed=seed))
     negatives += [s.image for s in shuffled if name not in s.present | s.unknown]
     cap = recipe.max_images
     return TrainingSet(name, positives[:cap], negatives[:cap], seed, recipe.patches)

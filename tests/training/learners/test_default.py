@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from everseg_cascade.images.photo import Size
 from everseg_datasets import open_dataset
 from everseg_training.feedback.advice import suspects
+from everseg_training.learners import held_out_answers
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.augmentation import Augmenter, empty_box, pixel_box
 from everseg_training.learners.default.regression import Moments
@@ -72,3 +73,13 @@ def test_a_photo_with_the_wrong_mask_is_the_suspect(training_set, engine):
     wrong = Positive(first.image, lambda: Target(np.roll(target.mask, 120, 1), target.void))
     learned = learn(replace(training_set, positives=[wrong, *others], negatives=()), engine)
     assert suspects(learned) == [first.image]
+
+
+def test_every_photo_gets_a_held_out_answer(training_set, engine):
+    *masked, yes = training_set.positives
+    given = replace(training_set, positives=masked, unmasked_positives=[yes.image])
+    answers = held_out_answers(given, engine)
+    assert set(answers) == {*given.masked, yes.image, *given.negatives}
+    assert answers[yes.image].present and answers[yes.image].union is None
+    assert all(answers[p].intersection > 0.6 * answers[p].union for p in given.masked)
+    assert not any(answers[p].present or answers[p].union for p in given.negatives)

@@ -13,7 +13,7 @@ from everseg_cascade.classes.routers import RouterBank
 from everseg_registry.registry import Addition, Registry
 from everseg_training.features import encode_file
 from everseg_training.feedback.advice import suspects
-from everseg_training.learners import tagger
+from everseg_training.learners import held_out_answers, tagger
 from everseg_training.learners.tagger.calibration import calibrate
 from everseg_training.learners.tagger.logistic import fit_logistic
 from everseg_training.training_set import Positive, TrainingSet
@@ -125,3 +125,11 @@ def test_the_regression_agrees_with_scikit_learn():
     assert fit_logistic(inputs, truth, np.zeros(10, np.float32), 0.5) == approx(expected, abs=0.01)
     prior = np.ones(10, np.float32)
     assert fit_logistic(inputs, truth, prior, 1e5) == approx(prior, abs=0.01)
+
+
+def test_yes_answers_alone_make_a_tag_class_with_held_out_answers(training_set, engine):
+    given = replace(training_set, positives=[], unmasked_positives=training_set.unmasked)
+    answers = held_out_answers(given, engine)
+    assert set(answers) == {*given.unmasked, *given.negatives}
+    assert np.mean([answers[path].present for path in given.unmasked]) > 0.8
+    assert not any(answers[path].present for path in given.negatives)

@@ -1,5 +1,7 @@
 """The default learner: a router, a head and a sketch from one class's masks, all in closed form."""
 
+from pathlib import Path
+
 from everseg_cascade.classes.card import Card, Quality
 from everseg_cascade.networks.engine import Engine
 from everseg_training.learners.default.augmentation import Augmenter
@@ -10,28 +12,47 @@ from everseg_training.learners.default.cross_validation import (
     recall,
 )
 from everseg_training.learners.default.fitting import fit_models
-from everseg_training.training_set import Learned, TrainingSet
+from everseg_training.training_set import HeldOut, Learned, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
 """With more photos, a class that does this well on held-out ones gains nothing from close-ups."""
 
 
+def held_out_answers(training_set: TrainingSet, engine: Engine) -> dict[Path, HeldOut]:
+    learned, validator, augmenter = _learn(training_set, engine)
+    answers, unmasked = dict(learned.held_out), training_set.unmasked
+    rest = [
+        p for p in (*training_set.masked, *unmasked, *training_set.negatives) if p not in answers
+    ]
+    for sample in augmenter.photos(rest):
+        for prediction in validator.predictions([sample]):
+            masked = sample.image not in unmasked
+            answers[sample.image] = prediction.answer(learned.card.calibration, masked=masked)
+    return answers
+
+
 def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+    return _learn(training_set, engine)[0]
+
+
+def _learn(training_set: TrainingSet, engine: Engine) -> tuple[Learned, CrossValidator, Augmenter]:
     reference, augmenter = engine.reference, Augmenter(training_set, engine)
-    photos, negatives, crops = augmenter.positives(), augmenter.negatives(), augmenter.empty_crops()
-    samples, few = photos + crops + augmenter.variations(), len(photos) < _FEW_PHOTOS
+    labelled, negatives = augmenter.positives(), augmenter.negatives()
+    photos, crops = [photo for photo in labelled if photo.pixels], augmenter.empty_crops()
+    samples, few = labelled + crops + augmenter.variations(), len(photos) < _FEW_PHOTOS
+
+    def validate() -> CrossValidator:
+        seed, folds = training_set.seed, augmenter.folds.count
+        return CrossValidator(fit_models(samples, negatives, reference, seed, folds), reference)
+
     if few:
         samples += augmenter.close_ups()
-    validator = CrossValidator(
-        fit_models(samples, negatives, reference, training_set.seed), reference
-    )
+    validator = validate()
     predictions = validator.predictions(photos)
     if not few and (iou(predictions) or 0) < _GOOD_IOU:
         samples += augmenter.close_ups()
-        validator = CrossValidator(
-            fit_models(samples, negatives, reference, training_set.seed), reference
-        )
+        validator = validate()
         predictions = validator.predictions(photos)
 
     on_negatives = validator.outputs(negatives)
@@ -68,8 +89,6 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
         **model.head.tensors(),
         **model.sketch.tensors(),
     }
-    return Learned(
-        card,
-        tensors,
-        {prediction.sample.image: iou([prediction]) or 0 for prediction in predictions},
-    )
+    fits = {prediction.sample.image: iou([prediction]) or 0 for prediction in predictions}
+    answers = {p.sample.image: p.answer(calibration) for p in predictions}
+    return Learned(card, tensors, fits, answers), validator, augmenter

@@ -1,6 +1,6 @@
 """Training samples: a class's photos, and flips and crops of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +14,9 @@ from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.parallel import map_ahead
 from everseg_training.features import encode_file, encode_image
+from everseg_training.folds import FOLDS, Folds, content_key
 from everseg_training.progress import track
-from everseg_training.training_set import Positive, Target, TrainingSet
-
-FOLDS = 4
+from everseg_training.training_set import Target, TrainingSet
 
 _MEMORY = 400 * 2**20
 """For the features of the positives; the negatives get half as much again."""
@@ -58,15 +57,22 @@ class Augmenter:
         self._training_set, self._engine = training_set, engine
         size = 2 * training_set.patches * (engine.network.width + engine.network.middle_width)
         self._room = max(_MEMORY // size, 2 * FOLDS)
-        self._examples = training_set.positives[: self._room]
+        self._targets = training_set.masked
+        self._photos = training_set.take(self._targets, self._room)
+        self._examples = [path for path in self._photos if self._targets[path]().mask.any()]
+        self.folds = Folds(self._examples)
 
     def positives(self) -> list[TrainingSample]:
-        return self._take(self._photo, range(len(self._examples)), "photos")
+        return list(self.photos(self._photos))
 
     def negatives(self) -> list[TrainingSample]:
         wanted = min(max(2 * len(self._examples), _MIN_NEGATIVES), self._room // 2)
-        count = min(wanted, len(self._training_set.negatives))
-        return self._take(self._negative, range(count), "negatives")
+        return list(self.photos(self._training_set.take(self._training_set.negatives, wanted)))
+
+    def photos(self, paths: Sequence[Path]) -> Iterator[TrainingSample]:
+        """Whole photos of the set, one at a time."""
+        samples = map_ahead(self._photo, paths, self._engine.runtime.concurrency)
+        yield from track(samples, f"{self._training_set.name}: photos", len(paths))
 
     def empty_crops(self) -> list[TrainingSample]:
         """Parts of the photos that miss the class: negatives from its own domain."""
@@ -93,24 +99,21 @@ class Augmenter:
             if sample is not None
         ]
 
-    def _photo(self, turn: int) -> TrainingSample:
-        example, target = self._labelled(turn)
-        _, features = encode_file(self._engine, example.image, self._training_set.patches)
-        share, labelled = target.on_grid(features.grid)
-        pixels = int(target.mask.sum())
-        return TrainingSample(example.image, turn % FOLDS, features.raw, share, labelled, pixels)
-
-    def _negative(self, turn: int) -> TrainingSample:
-        path = self._training_set.negatives[turn]
+    def _photo(self, path: Path) -> TrainingSample:
         _, features = encode_file(self._engine, path, self._training_set.patches)
-        nothing = np.zeros(features.grid[0] * features.grid[1], np.float32)
-        return TrainingSample(path, turn % FOLDS, features.raw, nothing, nothing + 1)
+        fold = self.folds.of(path)
+        if path not in self._targets:
+            nothing = np.zeros(features.grid[0] * features.grid[1], np.float32)
+            return TrainingSample(path, fold, features.raw, nothing, nothing + 1)
+        target = self._targets[path]()
+        share, labelled = target.on_grid(features.grid)
+        return TrainingSample(path, fold, features.raw, share, labelled, int(target.mask.sum()))
 
     def _flip(self, turn: int) -> TrainingSample:
-        return self._crop(turn, self._labelled(turn)[1], (0, 0, 1, 1), self._training_set.patches)
+        return self._crop(turn, self._target(turn), (0, 0, 1, 1), self._training_set.patches)
 
     def _zoom(self, turn: int) -> TrainingSample:
-        target, rng = self._labelled(turn)[1], self._rng(turn)
+        target, rng = self._target(turn), self._rng(turn)
         rows, columns = np.nonzero(_coarse(target.mask))
         cell = rng.integers(len(rows))
         spot = (np.array([columns[cell], rows[cell]]) + 0.5) / _CELLS
@@ -119,7 +122,7 @@ class Augmenter:
         return self._crop(turn, target, box, self._training_set.patches // _CROP_DETAIL)
 
     def _close_up(self, turn: int) -> TrainingSample:
-        target, rng = self._labelled(turn)[1], self._rng(turn)
+        target, rng = self._target(turn), self._rng(turn)
         cells = np.argwhere(_coarse(target.mask))[:, ::-1]
         low, high = cells.min(0) / _CELLS, (cells.max(0) + 1) / _CELLS
         # No side under half the other, so that a thin class gives no sliver.
@@ -130,14 +133,13 @@ class Augmenter:
         return self._crop(turn, target, (left, top, right, bottom), self._training_set.patches)
 
     def _empty_crop(self, turn: int) -> TrainingSample | None:
-        target = self._labelled(turn)[1]
+        target = self._target(turn)
         box = empty_box(target.mask, self._rng(turn))
         return box and self._crop(turn, target, box, self._training_set.patches // _CROP_DETAIL)
 
     def _crop(self, turn: int, target: Target, box: Box, patches: int) -> TrainingSample:
         """The mirror image of a part of a photo."""
-        index = turn % len(self._examples)
-        path = self._examples[index].image
+        path = self._examples[turn % len(self._examples)]
         photo = Photo.from_path(path)
         width, height = self._engine.network.geometry.input_size(photo.size, patches)
         scale = 1 / min(box[2] - box[0], box[3] - box[1])
@@ -148,17 +150,16 @@ class Augmenter:
         left, top, right, bottom = pixel_box(box, Size(*target.mask.shape[::-1]))
         mask, void = (m[top:bottom, left:right][:, ::-1] for m in (target.mask, target.void))
         return TrainingSample(
-            path, index % FOLDS, features.raw, *Target(mask, void).on_grid(features.grid)
+            path, self.folds.of(path), features.raw, *Target(mask, void).on_grid(features.grid)
         )
 
-    def _labelled(self, turn: int) -> tuple[Positive, Target]:
-        example = self._examples[turn % len(self._examples)]
-        assert example.read_target is not None
-        return example, example.read_target()
+    def _target(self, turn: int) -> Target:
+        return self._targets[self._examples[turn % len(self._examples)]]()
 
     def _rng(self, turn: int) -> np.random.Generator:
-        """One a turn, since samples are taken on several threads."""
-        return np.random.default_rng([self._training_set.seed, turn])
+        """By the photo's content, so that the next version takes the same crops of it."""
+        lap, index = divmod(turn, len(self._examples))
+        return np.random.default_rng([content_key(self._examples[index]), lap])
 
 
 def empty_box(mask: Bools, rng: np.random.Generator) -> Box | None:

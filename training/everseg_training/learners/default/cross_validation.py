@@ -15,6 +15,7 @@ from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels
 from everseg_training.starter import shipped_confidence
+from everseg_training.training_set import HeldOut
 
 SLOPE = 8
 """The score's log odds rise by this much from where the class is absent to where it is present."""
@@ -42,10 +43,19 @@ class HeldOutPrediction:
         sides = np.stack([sigmoid(2 * self.logits), self.sample.share])
         return np.asarray(np.stack([sides.min(0), sides.max(0)]) @ self.sample.labelled, np.float32)
 
-    def present(self, calibration: Calibration) -> bool:
+    def answer(self, calibration: Calibration, *, masked: bool = True) -> HeldOut:
         score = calibration.score(self.output)
         [sure] = shipped_confidence().confidence([score], self.logits[None], self.support[None])
-        return score > THRESHOLD and bool(sure > DEFAULT_MIN_CONFIDENCE)
+        confidence = float(sure) if score > THRESHOLD else 0.01 * score
+        present = confidence > DEFAULT_MIN_CONFIDENCE
+        missed = np.array([0, self.sample.share @ self.sample.labelled])
+        overlap = ((self.overlap() if present else missed) / len(self.logits)).tolist()
+        logits = self.logits.reshape(self.sample.raw.patches.shape[:2])
+        intersection, union = overlap if masked else (None, None)
+        return HeldOut(confidence, present, intersection, union, logits)
+
+    def present(self, calibration: Calibration) -> bool:
+        return self.answer(calibration).present
 
 
 class CrossValidator:

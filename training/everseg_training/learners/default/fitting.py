@@ -67,13 +67,14 @@ def fit_models(
     negatives: Sequence[TrainingSample],
     reference: Reference,
     seed: int,
+    fold_count: int,
 ) -> FoldModels:
     """Negative photos teach the router and the sketch. They would make the head timid."""
     rng = np.random.default_rng(seed)
     patches, moments = _sample(samples, reference, rng)
     total = sum(moments.values(), start=Moments(np.zeros((), np.float32)))
-    folds = sorted({sample.fold for sample in samples if sample.share.any()})
-    folds = folds if len(folds) > 1 else []
+    folds = list(range(fold_count)) if fold_count > 1 else []
+    moments = {f: moments.get(f, Moments(np.zeros_like(total.products))) for f in folds}
     solutions = {r: {f: (total - moments[f]).solve(r) for f in folds} for r in _HEAD_RIDGES}
     ridge = min(_HEAD_RIDGES, key=lambda r: sum(moments[f].error(solutions[r][f]) for f in folds))
     width = len(reference.mean)

@@ -1,6 +1,6 @@
 """The default tagger: a router and a sketch, from one class's image-level labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.networks.engine import Engine
 from everseg_training.features import encode_files
+from everseg_training.folds import Folds
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.calibration import (
     calibrate,
@@ -24,7 +25,7 @@ from everseg_training.learners.tagger.fitting import (
     held_out_outputs,
     locate,
 )
-from everseg_training.training_set import Learned, TrainingSet
+from everseg_training.training_set import HeldOut, Learned, TrainingSet
 
 MAX_POSITIVES = 300
 MAX_NEGATIVES = 900
@@ -38,22 +39,39 @@ _SKETCH_IMAGES = 32
 _SKETCH_PATCHES = 256
 
 
+def held_out_answers(training_set: TrainingSet, engine: Engine) -> Mapping[Path, HeldOut]:
+    learned = learn(training_set, engine)
+    answers = dict(learned.held_out)
+    # The class saw none of the photos past the caps.
+    rest = [p for p in (*training_set.unmasked, *training_set.negatives) if p not in answers]
+    if answers and rest:
+        outputs = TagRouter.stack([TagRouter.load(learned.tensors, engine.network)])
+        encoded = encode_files(engine, rest, training_set.patches, training_set.name)
+        for path, features in zip(rest, encoded, strict=True):
+            answers[path] = _answer(float(outputs(features)[0]), learned.card.calibration)
+    return answers
+
+
 def learn(training_set: TrainingSet, engine: Engine) -> Learned:
-    positives = [example.image for example in training_set.positives[:MAX_POSITIVES]]
-    negatives = list(training_set.negatives[:MAX_NEGATIVES])
+    positives = training_set.take(training_set.unmasked, MAX_POSITIVES)
+    negatives = training_set.take(training_set.negatives, MAX_NEGATIVES)
+    photos, folds = [*positives, *negatives], Folds(positives)
     bags = _read(positives, negatives, training_set, engine)
     truth = np.arange(len(bags)) < len(positives)
     discount = discount_of(engine.reference)
     router = fit_router(bags, truth, discount)
     ordinary = ordinary_output(router, engine.reference)
-    if len(positives) > 1:
-        outputs = held_out_outputs(bags, truth, discount, folds=5 if len(bags) < 100 else 3)
+    if folds.count > 1:
+        outputs = held_out_outputs(bags, truth, discount, np.array([folds.of(p) for p in photos]))
         calibration = calibrate(outputs[truth], outputs[~truth], ordinary)
         quality = _quality(outputs, truth, calibration)
         fits = dict(zip(positives, _fits(outputs, truth, ordinary), strict=True))
+        answers = {
+            p: _answer(o, calibration) for p, o in zip(photos, outputs.tolist(), strict=True)
+        }
     else:
         calibration = calibrate_unseen(float(bags.outputs(router)[0]), ordinary)
-        quality, fits = Quality(), {}
+        quality, fits, answers = Quality(), {}, {}
     card = Card(
         name=training_set.name,
         router_kind="tag",
@@ -68,7 +86,12 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
         quality=quality,
     )
     sketch = _sketch(positives[:_SKETCH_IMAGES], router, training_set, engine)
-    return Learned(card, {**router.tensors(), **sketch.tensors()}, fits)
+    return Learned(card, {**router.tensors(), **sketch.tensors()}, fits, answers)
+
+
+def _answer(output: float, calibration: Calibration) -> HeldOut:
+    score = calibration.score(output)
+    return HeldOut(score, score > _THRESHOLD)
 
 
 def _read(

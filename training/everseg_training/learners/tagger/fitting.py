@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, unit
+from everseg_cascade.arrays import Bools, Floats, Ints, unit
 from everseg_cascade.classes.routers.tag import TagRouter
 from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.tagger.bags import Bags
@@ -48,11 +48,10 @@ def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
     return TagRouter(unit(patch), _SUMMARY_SCALE * summary / np.linalg.norm(patch))
 
 
-def held_out_outputs(bags: Bags, truth: Bools, discount: Floats, folds: int) -> Floats:
-    """(images,): from routers that never saw the image. The positives come first, two at least."""
-    fold_of = np.arange(len(bags)) % folds
+def held_out_outputs(bags: Bags, truth: Bools, discount: Floats, folds: Ints) -> Floats:
+    """(images,): from routers that never saw the image's fold. No fold may hold every positive."""
     outputs = np.zeros(len(bags), np.float32)
-    for fold in range(min(folds, len(bags))):
-        held = fold_of == fold
+    for fold in np.unique(folds):
+        held = folds == fold
         outputs[held] = bags[held].outputs(fit_router(bags[~held], truth[~held], discount))
     return outputs
