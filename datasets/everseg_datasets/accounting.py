@@ -27,6 +27,7 @@ _PACKED_LABELS = re.compile(
 _GEOMETRY = re.compile(
     r"""["'<](polygons?|segmentation|bbox|bndbox|points|shapes|regions|annotations|rle)["'> ]"""
 )
+_NUMBER = re.compile(r"\d+(?![^\W_])")
 _LOSSY = frozenset([".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif"])
 _HEAD_BYTES = 2**18
 _PROBED = 24
@@ -114,7 +115,9 @@ def likely_masks(source: Source) -> list[Path]:
     namesakes: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for image in images:
         parts = words([image.stem])
-        namesakes[tuple(filter(str.isdecimal, parts)) or tuple(parts[:1])].append(image)
+        # The 8 of `leftImg8bit` numbers nothing.
+        numbers = _NUMBER.findall(image.stem) or filter(str.isdecimal, parts)
+        namesakes[tuple(numbers) or tuple(parts[:1])].append(image)
         namesakes[("/", *source.tree.folders_of(image))].append(image)
     # Namesakes, and the few files of a folder that holds one photo.
     groups = [g for key, g in namesakes.items() if len(g) > 1 and (key[:1] != ("/",) or len(g) < 6)]

@@ -130,6 +130,8 @@ def listed_names(file: Path) -> list[Row]:
     names = [line.strip() for line in read_all_lines(file)]
     while names and not names[-1]:
         names.pop()
+    if not names:
+        raise UnreadableError("the file names no classes")
     return [Row(name) for name in names]
 
 
@@ -264,13 +266,15 @@ def _row(cells: dict[str, str], number: int) -> Row:
         raise UnreadableError(f"line {number}: a colour is red, green and blue, or #rrggbb")
     return Row(
         cells["name"],
-        _whole(cells["index"], 2**24 - 1, number) if "index" in cells else None,
-        colour(*(_whole(channel, 255, number) for channel in channels)) if channels else None,
+        whole_number(cells["index"], 2**24 - 1, number) if "index" in cells else None,
+        colour(*(whole_number(channel, 255, number) for channel in channels)) if channels else None,
     )
 
 
-def _whole(text: str, highest: int, number: int) -> int:
-    match = re.fullmatch(r"\+?(\d{1,8})(?:[.,]0{1,2})?", text)
-    if match is None or int(match[1]) > highest:
+def whole_number(text: str, highest: int, number: int) -> int:
+    """As typed, or as a spreadsheet formats it: 128.00, 1.28E+02. But 1.000 may be a thousand."""
+    number_like = re.fullmatch(r"\+?\d{1,8}([.,]0{1,2})?|\d([.,]\d+)?[eE]\+0?\d", text)
+    value = float(text.replace(",", ".")) if number_like else -1.0
+    if not (value.is_integer() and 0 <= value <= highest):
         raise UnreadableError(f"line {number}: {text!r} is not a whole number from 0 to {highest}")
-    return int(match[1])
+    return int(value)

@@ -28,6 +28,7 @@ VOID_INDEX = 255
 MAX_UNNAMED_CLASSES = 256
 
 _VOID_COLOUR = colour(224, 224, 192)
+_LOWEST_SHADE = 50
 _BLURRED = frozenset([0, 255])
 
 
@@ -152,6 +153,9 @@ def _mostly_void(legend: Legend, masks: Sequence[Path]) -> bool:
 
 def _has_void(surveyed: Sequence[frozenset[int]]) -> bool:
     """255 is void beside a class's index; alone, or last in a run of instances, it is a label."""
+    others = frozenset[int]().union(*surveyed) - {0, VOID_INDEX}
+    if others and min(others) >= _LOWEST_SHADE and max(others) < VOID_INDEX:
+        return False  # Greys spread out for the eye, as in 0, 128 and 255, are no indices.
     return any(
         VOID_INDEX in used and len(used - {0}) > 1 and max(used) == VOID_INDEX and 254 not in used
         for used in surveyed

@@ -12,7 +12,9 @@ from everseg_datasets.splits import is_split, role_of
 MASK_WORD = re.compile(
     r"masks?|labels?|annotations?|ann|annot|gts?|groundtruths?|truths?|seg|segs|segmentations?"
 )
-IMAGE_WORD = re.compile(r"images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ground")
+IMAGE_WORD = re.compile(
+    r"(jpeg)?images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ground"
+)
 PICTURE_WORD = re.compile(r"viz|\w*visuali[sz](ations?|ed)|overlays?|previews?")
 """Labels drawn over their photo, for people to look at."""
 
@@ -48,20 +50,28 @@ def match_images(
 
     def stems(mask: Path) -> list[str]:
         # CamVid's `_L`, or a class's name: an ending of its own, the shortest first.
-        shorter = [mask.stem[: cut.start()] for cut in _ENDING.finditer(mask.stem)][::-1]
+        shorter = [file.name for file in with_shorter_endings(mask)]
         # Or else a folder of masks an image.
         folder = [name for name in mask.parts[top:-1][-1:] if _plain_words([name])]
         return [mask.stem, *shorter[:1], *(s for s in shorter[1:] if _plain_words([s])), *folder]
 
     index: dict[_Key, list[Path]] = defaultdict(list)
     for image in images:
-        # The last key lets one folder of masks serve the images of every split.
-        for key in {*keys(image, [image.stem]), (None, _plain_words([image.stem]))}:
+        # The last two keys let one folder of masks serve the images of every split.
+        stem = _plain_words([image.stem])
+        unsplit = _plain_words(name for name in image.parts[top:-1] if not is_split(name))
+        for key in {*keys(image, [image.stem]), (unsplit, stem), (None, stem)}:
             index[key].append(image)
     return {
         mask: next((index[key] for key in keys(mask, stems(mask)) if key in index), [])
         for mask in masks
     }
+
+
+def with_shorter_endings(file: Path) -> list[Path]:
+    """`a_crack` and `a`, of `a_crack_big.png`."""
+    cuts = [cut.start() for cut in _ENDING.finditer(file.stem) if cut.start()]
+    return [file.parent / file.stem[:cut] for cut in reversed(cuts)]
 
 
 def class_in_path(mask: Path, image: Path | None, top: int) -> str:

@@ -12,10 +12,10 @@ class Role(Enum):
 
 Meaning = str | Role
 
-_ROLES = {"background": Role.BACKGROUND, "bg": Role.BACKGROUND}
+_ROLES = dict.fromkeys(["background", "bg", "no_label"], Role.BACKGROUND)
 _ROLES |= dict.fromkeys(["void", "ignore", "unlabelled", "unlabeled"], Role.VOID)
 
 
 def role_named(name: str) -> Role | None:
     """Tools wrap these names in underscores, as in `_background_` and `__ignore__`."""
-    return _ROLES.get(name_key(name).strip("_"))
+    return _ROLES.get(name_key(name).strip("_."))

@@ -1,5 +1,6 @@
 """What a format's reader is given, and what it gives back."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -104,7 +105,9 @@ class Source:
 
     def declare(self, name: str) -> str:
         """Add a class, and return the first spelling of it that was seen."""
-        first = self._classes.setdefault(name_key(name), name := check_name(name))
+        # Nobody can see, or would type, a no-break space or a decomposed accent.
+        name = check_name(unicodedata.normalize("NFC", name).replace("\xa0", " "))
+        first = self._classes.setdefault(name_key(name), name)
         if first != name:
             message = "names that differ only in letter case or Unicode form are merged"
             self.report.warn(message, f"{name!r} into {first!r}")

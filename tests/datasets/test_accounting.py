@@ -8,6 +8,7 @@ import pytest
 import tifffile
 
 from everseg_cascade.errors import Error
+from everseg_datasets import Box
 from tests.datasets.building import PHOTO, load, stripes, tags, warned
 from tests.datasets.formats.test_coco import document
 from tests.datasets.formats.test_label_studio import POINTS, result, task
@@ -82,6 +83,37 @@ READ = {
         IMAGES | {"masks/a_class_crack.png": ONE, "masks/b_class_rust.png": TWO},
         MASKS,
     ),
+    "endings beside the photo": ({"a.jpg": PHOTO, "a_crack.png": ONE, "a_rust.png": TWO}, MASKS),
+    "frames of two films": (
+        {f"JPEGImages/{film}/0.jpg": PHOTO for film in "xy"}
+        | {"Annotations/x/0.png": stripes(1), "Annotations/y/0.png": stripes(2, 2)}
+        | {"labels.txt": "background\ncrack\nrust"},
+        MASKS,
+    ),
+    "darknet's folders": (
+        {"JPEGImages/a.jpg": PHOTO, "labels/a.txt": line(0) + line(1), "obj.names": "crack\nrust"},
+        SHAPES,
+    ),
+    "confidences and track ids": (
+        {"a.jpg": PHOTO, "a.txt": line(0, " 0.9 1"), "b.jpg": PHOTO, "b.txt": line(1, " 0.8 2")}
+        | {"classes.txt": "crack\nrust"},
+        SHAPES,
+    ),
+    "a spreadsheet's numbers": (
+        {"a.jpg": PHOTO, "a.png": stripes(1, 128, 128)}
+        | {"classes.csv": "id,name\n1.00,crack\n1.28E+02,rust"},
+        MASKS,
+    ),
+    "ADE20K's table, saved again": (
+        {"images/training/a.jpg": PHOTO, "annotations/training/a.png": stripes(1, 2, 2)}
+        | {"objectInfo150.txt": '"Name"\t"Idx"\n"crack, gap"\t"1"\n"rust"\t"2"'},
+        MASKS,
+    ),
+    "train ids": (
+        {"leftImg8bit/t_0_leftImg8bit.png": PHOTO}
+        | {"gtFine/t_0_gtFine_labelTrainIds.png": stripes(13, 255)},
+        {"road": 960, "car": 120},
+    ),
     "numbered endings": (
         IMAGES | {"masks/a_crack_1.png": ONE, "masks/a_rust_1.png": ONE, "masks/a_rust_2.png": TWO},
         MASKS,
@@ -129,7 +161,7 @@ REFUSED = {
         r"look like masks \(y/1.png\).*--format masks.*--format class-folders",
     ),
     "masks among bare images": (
-        {"1.jpg": PHOTO, "1_alpha.png": ONE},
+        {"1.jpg": PHOTO, "1.gif": ONE},
         "look like masks.*--format images",
     ),
     "a document that names the images": (
@@ -145,6 +177,15 @@ REFUSED = {
         IMAGES | {"t.csv": 'annotation_id,image,label\n1,a.jpg,"[{""points"": [[1, 2]]}]"'},
         "the column 'label'.*full JSON",
     ),
+    "run lengths by another name": (
+        IMAGES | {"t.csv": "id,class,predicted\na,bowel,1 3 10 5"},
+        "the column 'predicted'",
+    ),
+    "a column a coordinate": (
+        IMAGES | {"t.csv": "image,label,x1,y1,x2,y2,x3,y3\na.jpg,cat,1,2,3,4,5,6"},
+        "the column 'x3'",
+    ),
+    "an empty list of names": (beside(0, 1) | {"classes.txt": ""}, "names no classes"),
     "json-min": (IMAGES | {"e.json": [{"image": "a.jpg", "annotation_id": 1}]}, "MIN.*full JSON"),
     "brushes": (IMAGES | {"x/task-1-annotation-1-by-1-tag-a-0.png": ONE}, "brushes.*full JSON"),
     "via": (IMAGES | {"v.json": {"a.jpg": {"regions": [{"shape_attributes": {}}]}}}, "VIA.*COCO"),
@@ -205,6 +246,29 @@ def test_class_folders_may_have_notes_beside_them(tmp_path):
     dataset = load(tmp_path, FOLDERS | {"info.json": {"version": 2}})
     assert tags(dataset) == {"a": {"cat"}, "b": {"dog"}}
     assert warned(dataset, "could be labels", "info.json")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,30,cat,4,3,20,15",
+        "image,label,x,y,w,h\na.jpg,cat,0.1,0.1,0.4,0.4",
+        "a.jpg,4,3,20,15,cat",
+    ],
+)
+def test_a_table_gives_its_boxes(tmp_path, table):
+    [sample] = load(tmp_path, IMAGES | {"t.csv": table}).samples
+    assert (sample.present, sample.boxes) == ({"cat"}, (Box("cat", 4, 3, 16, 12),))
+
+
+def test_white_among_greys_is_a_class(tmp_path):
+    files = {"images/a.jpg": PHOTO, "masks/a.png": stripes(128, 255, 255)}
+    assert load(tmp_path, files).pixels == {"128": 120, "255": 240}
+
+
+def test_a_name_is_what_it_looks_like(tmp_path):
+    dataset = load(tmp_path, beside(0, 1) | {"classes.txt": "a\xa0b\ncafe\u0301"})
+    assert dataset.classes == ("a b", "café")
 
 
 def test_a_merge_of_names_is_said(tmp_path):

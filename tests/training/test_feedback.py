@@ -104,3 +104,10 @@ def test_advice_says_what_is_wrong_and_no_more(changes, words):
     sound = {"images": 30, "quality": Quality(iou=0.8, recall=1, false_alarms=0)}
     advice = advise(CARD.model_copy(update=sound | changes), Placement("default"), [])
     assert [words in line for line in advice] == ([True] if words else [])
+
+
+def test_one_positive_is_not_blamed_on_the_negatives():
+    card = CARD.model_copy(update={"images": 1, "negatives": 12, "quality": Quality()})
+    advice = " ".join(advise(card, Placement("default"), []))
+    assert "an image to hold out" in advice
+    assert "photos without it" not in advice

@@ -1,19 +1,25 @@
 """ADE20K's scene parsing benchmark: indexed masks in which 0 is void and there is no background."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import UnreadableError
+from everseg_datasets.label_maps import whole_number
 from everseg_datasets.mask_files import Legend, MaskFile
 from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Draft, Entry, Source
-from everseg_datasets.text import read_lines
+from everseg_datasets.text import read_lines, read_rows
 
 
 def read(source: Source) -> Draft | None:
-    tables = [file for file in source.candidates(".txt") if file.name.startswith("objectInfo")]
+    tables = [
+        file for file in source.candidates(".txt", ".csv") if file.name.startswith("objectInfo")
+    ]
     if not tables:
         return None
+    tables.sort(key=lambda file: file.suffix != ".txt")
     with source.report.requiring(tables[0]):
         legend = _read_legend(source, tables[0])
     root = tables[0].parent
@@ -42,16 +48,31 @@ def read(source: Source) -> Draft | None:
 
 
 def _read_legend(source: Source, file: Path) -> Legend:
-    """Columns: index, ratio, two counts, synonyms. A name is the first synonym not yet taken."""
+    """A class's name is the first of its synonyms that is not yet taken."""
     meanings: dict[int, Meaning] = {0: Role.VOID}
+    for number, index, names in _entries(file):
+        synonyms = [name.strip() for name in re.split("[,;]", names)]
+        taken = {name_key(name) for name in source.classes}
+        free = [name for name in synonyms if name_key(name) not in taken]
+        value = whole_number(index, 2**16 - 1, number)
+        meanings[value] = source.declare(free[0] if free else f"{synonyms[0]} {value}")
+    if len(meanings) == 1:
+        raise UnreadableError("the file names no classes")
+    return Legend(meanings)
+
+
+def _entries(file: Path) -> Iterator[tuple[int, str, str]]:
+    """Each line's number, Idx and Name: by a table's header, or else by ADE20K's own order."""
+    rows = read_rows(file)
+    titles = [name_key(title) for title in rows[0][1]] if rows else []
+    if {"idx", "name"} <= set(titles):
+        index, name = titles.index("idx"), titles.index("name")
+        yield from ((n, cells[index], cells[name]) for n, cells in rows if cells != rows[0][1])
+        return
     for number, line in read_lines(file):
         cells = line.split(maxsplit=4)
         if cells[0].lower() == "idx":
             continue
-        if len(cells) < 5 or not cells[0].isdecimal():
+        if len(cells) < 5:
             raise UnreadableError(f"line {number} is not Idx, Ratio, Train, Val and Name")
-        synonyms = [name.strip() for name in cells[4].strip('"').split(",")]
-        taken = {name_key(name) for name in source.classes}
-        free = [name for name in synonyms if name_key(name) not in taken]
-        meanings[int(cells[0])] = source.declare(free[0] if free else f"{synonyms[0]} {cells[0]}")
-    return Legend(meanings)
+        yield number, cells[0], cells[4].strip('"')

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from everseg_datasets.legends import find_label_maps, find_legends
+from everseg_datasets.legends import VOID_INDEX, find_label_maps, find_legends
 from everseg_datasets.mask_files import Legend, MaskFile
 from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Draft, Entry, Source
@@ -16,9 +16,20 @@ CLASSES = (
     *("motorcycle", "bicycle"),
 )
 _FIRST_CLASS = 7
+# The benchmark's `labelTrainIds` count the other classes from 0, with 255 for all the rest.
+_UNSCORED = {
+    "parking",
+    "rail track",
+    "guard rail",
+    "bridge",
+    "tunnel",
+    "polegroup",
+    "caravan",
+    "trailer",
+}
 # An object is numbered from 1000 times its class. A smaller number is all the rest of a class.
 _CROWDS = range(1000)
-_MASK = re.compile(r"(.+)_gt(Fine|Coarse)_labelIds")
+_MASK = re.compile(r"(.+)_gt(Fine|Coarse)_label(Train)?Ids")
 
 
 def read(source: Source) -> Draft | None:
@@ -26,11 +37,12 @@ def read(source: Source) -> Draft | None:
     if not found or source.file:
         return None
     kind = "Fine" if any(match[2] == "Fine" for match in found.values()) else "Coarse"
-    masks = {mask: match[1] for mask, match in found.items() if match[2] == kind}
-    objects = {m: m.with_stem(m.stem.replace("labelIds", "instanceIds")) for m in masks}
+    ids = None if any(match[3] is None for match in found.values()) else "Train"
+    masks = {mask: match[1] for mask, match in found.items() if match.group(2, 3) == (kind, ids)}
+    objects = {m: m.with_stem(f"{name}_gt{kind}_instanceIds") for m, name in masks.items()}
     source.claim([*masks, *objects.values()])
     chosen = source.choose(masks, source.split_of)
-    legends = _legends(source, chosen)
+    legends = _legends(source, chosen, train_ids=ids is not None)
     entries = []
     for mask in chosen:
         with source.report.gathering(mask):
@@ -40,10 +52,12 @@ def read(source: Source) -> Draft | None:
     return Draft("cityscapes", entries)
 
 
-def _legends(source: Source, masks: list[Path]) -> dict[Path, Legend]:
+def _legends(source: Source, masks: list[Path], *, train_ids: bool) -> dict[Path, Legend]:
     # CVAT's export copies the layout, with ids of its own that a label map names.
     if any(find_label_maps(source, masks)):
         return find_legends(source, masks, may_be_instances=False)
-    meanings: dict[int, Meaning] = dict.fromkeys(range(_FIRST_CLASS), Role.VOID)
-    meanings |= {index: source.declare(name) for index, name in enumerate(CLASSES, _FIRST_CLASS)}
+    names = [name for name in CLASSES if not (train_ids and name in _UNSCORED)]
+    first = 0 if train_ids else _FIRST_CLASS
+    meanings: dict[int, Meaning] = dict.fromkeys([*range(first), VOID_INDEX], Role.VOID)
+    meanings |= {index: source.declare(name) for index, name in enumerate(names, first)}
     return dict.fromkeys(masks, Legend(meanings))

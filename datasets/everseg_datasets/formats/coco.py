@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.errors import Error, TooLargeError, UnreadableError
-from everseg_cascade.images.photo import Size
+from everseg_cascade.images.photo import Size, naming
 from everseg_cascade.masks.rle import Rle
 from everseg_datasets.documents import json_items, parse
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
@@ -72,7 +72,7 @@ class _Object(NamedTuple):
     id: object
     category_id: int | str
     shapes: Sequence[Shape] = ()
-    box: Polygon | None = None
+    box: Sequence[float] | None = None
     size: Size | None = None
     crowd: bool = False
     fault: str | None = None
@@ -215,12 +215,18 @@ def _read_document(file: Path) -> _Document:
         elif key == "categories":
             _add_by_id(key, document.categories, parse(Category, item))
         elif key == "annotations":
-            image_id = parse(_Link, item).image_id
+            try:
+                image_id = parse(_Link, item).image_id
+            except Error as error:
+                raise UnreadableError(f"an annotation names no image: {error}") from error
             if "segments_info" in item:
                 raise UnreadableError("these are panoptic labels; give the instances file")
             title = item.get("id", "with no id")
             try:
-                one = _to_object(title, parse(_Annotation, item))
+                annotation = parse(_Annotation, item)
+                if document.categories and annotation.category_id not in document.categories:
+                    raise UnreadableError(f"no category has the id {annotation.category_id}")
+                one = _to_object(title, annotation)
             except Error as error:  # A bad annotation costs only its image.
                 one = _Object(title, "", fault=str(error))
                 if (faults := faults + 1) > MAX_FAULTS:
@@ -269,8 +275,7 @@ def _to_object(title: object, annotation: _Annotation) -> _Object:
         raise UnreadableError("its segmentation is neither polygons nor an RLE")
     if not annotation.bbox or len(annotation.bbox) != 4:
         raise UnreadableError("it has neither a segmentation nor a box")
-    corner, extent = to_points(annotation.bbox)
-    return one._replace(box=Polygon(rectangle(np.stack([corner, corner + extent]))))
+    return one._replace(box=annotation.bbox)
 
 
 def _fault_of(drawing: Drawing, one: _Object, names: dict[int | str, Meaning]) -> str | None:
@@ -285,7 +290,10 @@ def _fault_of(drawing: Drawing, one: _Object, names: dict[int | str, Meaning]) -
             f"but the image is listed as {listed.width}x{listed.height}"
         )
     if one.box is not None:
-        drawing.add_box(names[one.category_id], one.box, title)
+        with naming(title):
+            corner, extent = to_points(one.box)
+        box = Polygon(rectangle(np.stack([corner, corner + extent])))
+        drawing.add_box(names[one.category_id], box, title)
     else:
         drawing.add(Mark(names[one.category_id], one.shapes, title, crowd=one.crowd))
     return None

@@ -17,6 +17,7 @@ from everseg_datasets.mask_names import (
     class_in_path,
     has_word,
     match_images,
+    with_shorter_endings,
 )
 from everseg_datasets.report import listing
 from everseg_datasets.source import Draft, Entry, Source
@@ -63,6 +64,11 @@ def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
     stated = {
         PureWindowsPath(str(c.get("masks_dir", ""))).name for c in find_configs(source).values()
     }
+
+    def ends_a_photos_name(file: Path) -> bool:
+        beside = file.suffix.lower() == ".png" and not jpegs.isdisjoint(with_shorter_endings(file))
+        return beside and size_if_mask(file) is not None
+
     # Each sign, and the share of the files that it must find. A few names that happen to hold a
     # word do not make a folder of photos into masks.
     signs: list[tuple[Callable[[Path], bool], float]] = [
@@ -70,6 +76,7 @@ def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
         (lambda file: has_word(MASK_WORD, file.parts[top:-1]), 0),
         (lambda file: has_word(MASK_WORD, [file.stem]), 0.2),
         (lambda file: file.suffix.lower() == ".png" and file.with_suffix("") in jpegs, 0.2),
+        (ends_a_photos_name, 0.2),
         (lambda file: source.format is not None and size_if_mask(file) is not None, 0),
     ]
     for sign, share in signs:
@@ -109,8 +116,13 @@ def _classes_in_paths(
         names = set(map(name_key, classes.values())) - {""}
         if len(names) > 1 and asked & names:
             return classes
-    names = set(map(name_key, added.values())) - {""}
+    folders, names = names, set(map(name_key, added.values())) - {""}
     if len(names) < 2:
+        if len(folders) > 1 and not asked and not any(find_label_maps(source, list(images))):
+            source.report.warn(
+                f"the folders {listing(sorted(folders))} are not taken as classes; "
+                "if they are, name them with --class"
+            )
         return None
     if maps := next(filter(None, find_label_maps(source, list(images))), None):
         _, rows = agreed_map(source, maps, read_label_map)

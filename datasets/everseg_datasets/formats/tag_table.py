@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+import numpy as np
+
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_datasets.drawing import Drawing, drawings_to_draft
 from everseg_datasets.formats.foreign import FULL_JSON
 from everseg_datasets.roles import role_named
-from everseg_datasets.source import Draft, Entry, Source
+from everseg_datasets.shapes import Polygon, rectangle, to_points
+from everseg_datasets.source import Draft, Source
 from everseg_datasets.splits import UNSPLIT, split_in
 from everseg_datasets.text import read_rows
 
@@ -21,7 +25,18 @@ _SHAPE_TITLE = re.compile(
     r"encodedpixels|.*rle(mask)?|segmentations?|(multi)?polygons?(wkt.*)?|points|wkt|geometry"
     r"|contours?|(mask|annotation)s?(file)?(name|path)?|regionshapeattributes"
 )
-_BOX_TITLE = re.compile(r"b?box(es)?|boundingbox(es)?|xmin")
+_BOX_TITLE = re.compile(r"b?box(es)?|boundingbox(es)?")
+# The titles of a box's four columns, and whether the last two are its size.
+_BOX_COLUMNS = {
+    ("xmin", "ymin", "xmax", "ymax"): False,
+    ("x1", "y1", "x2", "y2"): False,
+    ("left", "top", "right", "bottom"): False,
+    ("bboxx", "bboxy", "bboxwidth", "bboxheight"): True,
+    ("x", "y", "w", "h"): True,
+    ("x", "y", "width", "height"): True,
+}
+_NUMBER = re.compile(r"-?\d[\d.]*")
+_NUMBERS = re.compile(rf"[\[(]?{_NUMBER.pattern}([ ,;]+{_NUMBER.pattern}){{3,}}[\])]?$")
 # JSON with a shape's keys, a list of points, well-known text, or a long row of numbers.
 _SHAPE_CELL = re.compile(
     r"""\s*[\[{].*["'](points|rle|counts|x|choices|\w+labels)["']\s*:|\s*\[\s*[\[(]\s*-?\d"""
@@ -52,6 +67,15 @@ class _Table:
     def splits(self) -> list[int]:
         return self.columns(_SPLIT)
 
+    @cached_property
+    def box(self) -> tuple[list[int], bool] | None:
+        """The columns of a box, and whether the last two are its size."""
+        titles = list(map(_plain, self.header))
+        for wanted, sized in _BOX_COLUMNS.items():
+            if set(wanted) <= set(titles):
+                return list(map(titles.index, wanted)), sized
+        return None
+
     def columns(self, title: re.Pattern[str]) -> list[int]:
         return [index for index, text in enumerate(self.header) if title.fullmatch(_plain(text))]
 
@@ -75,7 +99,7 @@ def read(source: Source) -> Draft | None:
             _refuse_shapes(table)
             tags_of = _tag_reader(source, table)
         rows += [(table, tags_of, number, cells) for number, cells in table.rows]
-    tags: dict[Path, set[str]] = {}
+    drawings: dict[Path, Drawing] = {}
     faulty = set()
 
     @cache
@@ -87,14 +111,34 @@ def read(source: Source) -> Draft | None:
         try:
             image = find_image(cells[table.images], table.folder, _split(source, table, cells))
             names = [m for m in map(source.meaning, tags_of(cells)) if isinstance(m, str)]
-            tags.setdefault(image, set()).update(names)
+            drawing = drawings.setdefault(image, Drawing(image, table.file))
+            drawing.tags.update(names)
+            for name in names if table.box else ():
+                if box := _box(source, table, cells):
+                    drawing.add_box(name, box, f"line {number}")
         except Error as error:
             source.report.fault(table.file, f"line {number}: {error}")
             faulty.add(image)
     for name in source.classes:
         if " " in name and set(name.split()) <= set(source.classes):
             source.report.warn("spaces do not separate tags (use ';'), so each is one class", name)
-    return Draft("csv", [Entry(i, tags=frozenset(t)) for i, t in tags.items() if i not in faulty])
+    sound = (drawing for image, drawing in drawings.items() if image not in faulty)
+    entries = drawings_to_draft("csv", sound, source).entries
+    return Draft(
+        "csv", [e if drawings[e.image].boxes else replace(e, labels=None) for e in entries]
+    )
+
+
+def _box(source: Source, table: _Table, cells: _Cells) -> Polygon | None:
+    assert table.box is not None
+    columns, sized = table.box
+    try:
+        first, second = to_points([cells[column] for column in columns])
+    except UnreadableError:
+        source.report.warn("rows with no readable box count only as tags", table.file)
+        return None
+    corners = np.stack([first, first + second if sized else second])
+    return Polygon(rectangle(corners), relative=bool(corners.max() <= 1))
 
 
 def _read_table(source: Source, file: Path) -> _Table | None:
@@ -103,6 +147,7 @@ def _read_table(source: Source, file: Path) -> _Table | None:
     if not rows or len(rows[0][1]) < 2:
         return None
 
+    @cache
     def is_image(cell: str) -> bool:
         try:
             source.tree.find_image(cell, [file.parent])
@@ -118,7 +163,12 @@ def _read_table(source: Source, file: Path) -> _Table | None:
     column = max(range(len(header)), key=promise)
     if not promise(column)[1]:
         return None
-    if is_image(header[column]):  # No header: every other cell is a label.
+    if is_image(header[column]):  # No header: every other cell is a label, but for coordinates.
+        numeric = [_NUMBER.fullmatch(cell) is not None for cell in header]
+        if numeric == [False, True, True, True, True, False]:  # As RetinaNet has it.
+            return _Table(file, ["file", *next(iter(_BOX_COLUMNS)), "label"], rows, column)
+        if sum(numeric) >= 4 and sum(numeric) < len(list(filter(None, header))) - 1:
+            raise UnreadableError("the table has no header to say what its numbers are")
         return _Table(file, ["label"] * len(header), rows, column)
     return _Table(file, header, [row for row in rows[1:] if row[1] != header], column)
 
@@ -127,14 +177,21 @@ def _refuse_shapes(table: _Table) -> None:
     """A table of shapes has a column of classes too, but its tags are not what the user drew."""
     boxes = table.columns(_BOX_TITLE)
     titled = table.columns(_SHAPE_TITLE)
+    labels = table.columns(_LABELS) or table.columns(_LABEL_IDS)
+    corners = table.columns(re.compile("[xy]3"))
     for column, title in enumerate(table.header):
         if column == table.images or column in boxes:
             continue
         # A class may be called "mask", and a tag may be in a column called "annotation".
-        figures = re.compile(r"\d[ ,]+\d|\.(png|tiff?|npy)$") if column in titled else None
+        figures = re.compile(r".*?(\d[ ,]+\d|\.(png|tiff?|npy)$)") if column in titled else None
+        # Beside the column of tags, a row of numbers is not a list of class ids.
+        if labels and column not in labels:
+            figures = figures or _NUMBERS
+        if len(corners) == 2 and column in corners:
+            figures = _NUMBER
         for cell in {cells[column] for _, cells in table.rows}:
             if _SHAPE_CELL.match(cell) or (
-                figures and figures.search(cell) and _bare(cell) not in _MARKS
+                figures and figures.match(cell) and _bare(cell) not in _MARKS
             ):
                 studio = "annotation_id" in table.header or "original_width" in cell
                 advice = FULL_JSON if studio else "export them as COCO, or as PNG masks in masks/"
@@ -153,8 +210,11 @@ def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
     if labels:
         # Unquoted commas spill a row's labels into columns with no title.
         labels += [c for c in others if c > labels[-1] and not any(table.header[labels[-1] + 1 :])]
-        if table.columns(_BOX_TITLE):
-            source.report.warn("the boxes in a table are not read, only its tags", table.file)
+        if table.columns(_BOX_TITLE) and not table.box:
+            source.report.warn(
+                "boxes are read only from four columns, such as xmin, ymin, xmax and ymax",
+                table.file,
+            )
     else:
         marked = [c for c in others if table.header[c] and _is_marked(table, c)]
         if marked:

@@ -29,8 +29,8 @@ CLASSES = (
     *("train", "tvmonitor"),
 )
 
-# The second holds SBD's masks, for the images that VOC's own do not cover.
-_MASK_FOLDERS = ("SegmentationClass", "SegmentationClassAug")
+# After VOC's own: SBD's masks, for the images that those do not cover, and LabelMe's.
+_MASK_FOLDERS = ("SegmentationClass", "SegmentationClassAug", "SegmentationClassPNG")
 _PASCAL_ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")
 
 

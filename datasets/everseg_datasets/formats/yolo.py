@@ -2,15 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 import yaml
 
-from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError, UnreadableError
+from everseg_cascade.errors import (
+    ConflictError,
+    Error,
+    NotFoundError,
+    ParameterError,
+    UnreadableError,
+)
 from everseg_datasets.accounting import head
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.label_maps import (
@@ -30,7 +36,7 @@ from everseg_datasets.shapes import Polygon, rectangle, to_points
 from everseg_datasets.source import Draft, Source
 from everseg_datasets.splits import UNSPLIT, is_split, role_of
 from everseg_datasets.text import read_lines
-from everseg_datasets.tree import is_image
+from everseg_datasets.tree import is_image, spread
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 # Tools let a shape overhang the image a little; far more than that means pixels, not fractions.
@@ -64,13 +70,14 @@ def read(source: Source) -> Draft | None:
         listed += own
     source.claim(labelled[image] for _, image in listed if image in labelled)
     images = _choose_images(source, listed)
+    scored = _ends_in_score_and_id(labelled[image] for image in images if image in labelled)
 
     def drawings() -> Iterator[Drawing]:
         for image in images:
             drawing = Drawing(image, labelled.get(image, image))
             with source.report.gathering(drawing.file):
                 if image in labelled:
-                    _read_labels(source, drawing, names[image])
+                    _read_labels(source, drawing, names[image], scored=scored)
                 else:
                     source.report.warn("images with no label file are taken as negatives", image)
                 yield drawing
@@ -130,7 +137,22 @@ def _find_labels(source: Source, texts: set[Path]) -> dict[Path, Path]:
         for file in image.with_suffix(".txt"), _label_of(image):
             if found := file if file in texts else folded.get(str(file).casefold()):
                 labelled[image] = found
+    return labelled or _pair_by_name(source, texts)
+
+
+def _pair_by_name(source: Source, texts: set[Path]) -> dict[Path, Path]:
+    """Darknet's `JPEGImages/` beside `labels/`, and other folders that are named otherwise."""
+    if not any(_is_shape(head(file).partition("\n")[0]) for file in spread(sorted(texts), 20)):
+        return {}
+    labelled = {}
+    for file in sorted(texts):
+        with suppress(Error):  # Such a file is then named as one with no image.
+            labelled[source.tree.find_image(file.stem, [file.parent])] = file
     return labelled
+
+
+def _is_shape(line: str) -> bool:
+    return re.fullmatch(r"([\d.e-]+\s+){4,}[\d.e-]+", line.strip()) is not None
 
 
 def _name_lists(source: Source, labels: set[Path]) -> list[Path]:
@@ -147,7 +169,7 @@ def _name_lists(source: Source, labels: set[Path]) -> list[Path]:
 def _is_names(file: Path) -> bool:
     """Not the labels of a missing image, nor a list of images."""
     first = head(file).partition("\n")[0].strip()
-    return not re.fullmatch(r"([\d.e-]+\s+){4,}[\d.e-]+", first) and not is_image(Path(first))
+    return not _is_shape(first) and not is_image(Path(first))
 
 
 def _exports(
@@ -264,7 +286,20 @@ def _images_at(source: Source, place: Path) -> list[Path]:
     return images
 
 
-def _read_labels(source: Source, drawing: Drawing, names: _Names) -> None:
+def _ends_in_score_and_id(files: Iterable[Path]) -> bool:
+    """As a tracker's lines do with `save_conf`. One alone could be a polygon's last corner."""
+    ids = set()
+    for file in files:
+        with suppress(Error, OSError):  # Reported when it is read.
+            for _, line in read_lines(file):
+                words = line.split()
+                if len(words) < 7 or len(words) % 2 == 0 or not words[-1].isdecimal():
+                    return False
+                ids.add(words[-1].lstrip("0"))
+    return bool(ids - {"", "1"})
+
+
+def _read_labels(source: Source, drawing: Drawing, names: _Names, *, scored: bool) -> None:
     lines = list(read_lines(drawing.file))
     check_count(len(lines))
     # A tracker ends every line with the object's id, which has no decimal point.
@@ -272,11 +307,13 @@ def _read_labels(source: Source, drawing: Drawing, names: _Names) -> None:
         len(words := line.split()) >= 6 and len(words) % 2 == 0 and words[-1].isdecimal()
         for _, line in lines
     )
-    if lines and tracked:
+    if lines and scored:
+        source.report.warn("each line is taken to end in a confidence and a track id", drawing.file)
+    elif lines and tracked:
         source.report.warn("the last number of each line is taken as a track id", drawing.file)
     for number, line in lines:
         try:
-            index, *values = map(float, line.split()[: -1 if tracked else None])
+            index, *values = map(float, line.split()[: -2 if scored else -1 if tracked else None])
         except ValueError:
             raise UnreadableError(
                 f"line {number} is not a class index and coordinates, "

@@ -42,7 +42,9 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
             "Its masks are weak. Add images or, if it is small or thin, learn and ask with "
             "detail high."
         )
-    if quality.false_alarms is None:
+    if quality.false_alarms is None and card.negatives and quality.recall is None:
+        advice.append("Its false alarms are unmeasured until it has an image to hold out.")
+    elif quality.false_alarms is None:
         advice.append(
             f"There were {'too few' if card.negatives else 'no'} photos without it, "
             "so its false alarms are unmeasured. "
