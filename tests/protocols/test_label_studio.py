@@ -1,10 +1,12 @@
 import asyncio
 import base64
 import json
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from label_studio_sdk.converter.brush import decode_rle
@@ -15,9 +17,12 @@ from everseg_cascade.images.photo import Size
 from everseg_datasets import open_dataset
 from everseg_datasets.run_lengths import brush_to_mask
 from everseg_service.admission.uploads import Allowance, UploadMemory
+from everseg_service.app import create_app
+from everseg_service.protocols.label_studio import routes
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import read_brushes
 from everseg_service.protocols.label_studio.fetching import Fetcher
+from everseg_service.replica import Replica
 from everseg_service.settings import Settings
 from tests.protocols.conftest import KEY, LABEL_STUDIO_TOKEN
 from tests.protocols.hosts import Host
@@ -81,7 +86,11 @@ def test_connecting(server):
         ("<View>", "not valid XML"),
         ('<View><Image name="a" value="$a"/></View>', "needs a <BrushLabels>"),
         (f"<!DOCTYPE View>{CONFIG}", "DOCTYPE"),
+        (f"<View>{CONFIG * 33}</View>", "32 <BrushLabels>"),
+        (f"<View>{'<a/>' * 50_000}</View>", "50,000 tags"),
+        (CONFIG.replace("animals", "a " * 501), "1,000 characters"),
     ],
+    ids=range(6),
 )
 def test_a_config_that_cannot_work_is_refused(server, config, cause):
     answer = call(server, "setup", schema=config)
@@ -126,6 +135,40 @@ def test_each_task_gets_its_own_result_in_order(server, label_studio):
         "too_large",
         "fetch_failed",
     ]
+
+
+def test_earlier_masks_in_a_task_count_against_no_limit(server):
+    earlier = [{"result": [{"value": {"format": "rle", "rle": [255] * 400_000}}]}]
+    task = {"id": 1, "data": {"photo": UPLOAD}, "predictions": earlier}
+    [prediction] = call(server, "predict", tasks=[task], label_config=CONFIG).json()["results"]
+    assert prediction["result"][0]["value"]["brushlabels"] == ["Cat"]
+
+
+@pytest.mark.parametrize("count", [routes.MAX_BATCH + 1, routes.MAX_TASKS + 1])
+def test_label_studio_is_made_to_send_a_long_list_one_at_a_time(server, label_studio, count):
+    body = {"tasks": [{"data": {"photo": UPLOAD}}] * count, "label_config": CONFIG}
+    headers = {"User-Agent": "heartex/1.23.2"}
+    answer = server.admin.post("/label-studio/predict", json=body, headers=headers)
+    assert len(answer.json()["results"]) == 1 and label_studio.requests == []
+
+
+def test_a_call_that_runs_out_of_time_keeps_what_it_has_done(server, label_studio, monkeypatch):
+    settings = Settings(str(server.registry), "", label_studio_url=label_studio.url)
+    clock = SimpleNamespace(monotonic=lambda: 40 * len(label_studio.requests))
+    monkeypatch.setattr(routes, "time", clock)
+    body = {"tasks": [{"data": {"photo": UPLOAD}}] * 4, "label_config": CONFIG}
+    answer = TestClient(create_app(Replica(settings))).post("/label-studio/predict", json=body)
+    codes = [result.get("code") for result in answer.json()["results"]]
+    assert codes == [None, None, "deadline", "deadline"]
+
+
+def test_an_upload_in_cloud_storage_is_fetched_through_label_studio(label_studio):
+    label_studio.answers["/storage-data/uploaded/"] = (200, {}, b"photo")
+    assert fetch("upload/1/a&b.jpg", label_studio_url=label_studio.url) == b"photo"
+    assert label_studio.requests[0].path.endswith("/?filepath=upload/1/a%26b.jpg")
+    label_studio.answers["/storage-data/uploaded/"] = (200, {"X-Accel-Redirect": "/file"}, b"")
+    with pytest.raises(Error, match="nginx"):
+        fetch("upload/1/a.jpg", label_studio_url=label_studio.url)
 
 
 def test_no_other_host_is_ever_asked(server, label_studio):

@@ -9,9 +9,8 @@ from tritonclient.utils import InferenceServerException
 
 from everseg_cascade.errors import TooLargeError
 from everseg_cascade.results import Segmentation, Tags
-from everseg_service.protocols.open_inference.messages import InferenceRequest
+from everseg_service.protocols.attachments import MAX_JSON_NUMBERS
 from everseg_service.protocols.open_inference.wire import read_request, write_tensor
-from everseg_service.protocols.payloads import MAX_JSON_VALUES, parse_json
 from tests.protocols.conftest import KEY
 from tests.support import CAT
 
@@ -94,6 +93,17 @@ def test_a_version_is_a_release_and_nothing_found_is_empty_tensors(client):
     assert result.as_numpy("label_map") is None
 
 
+@pytest.mark.parametrize(
+    ("classes", "found"), [("cat", [b"cat"]), ("dog", []), ("dog, cat", [b"cat"])]
+)
+def test_classes_may_be_a_string_as_the_protocol_has_it(client, classes, found):
+    parameters = {"classes": classes}
+    result = client.infer(
+        "everseg", image(CAT.read_bytes()), headers=keyed(), parameters=parameters
+    )
+    assert list(result.as_numpy("labels")) == found
+
+
 def test_the_client_shows_the_cause(client):
     with pytest.raises(InferenceServerException, match="the one model here is 'everseg'"):
         client.infer("resnet", image(b""), headers=keyed())
@@ -139,8 +149,9 @@ def test_bad_tensors_are_refused_by_name(server, tensor, binary, status, cause):
     assert cause in answer.json()["error"]
 
 
-def test_json_is_bounded_both_ways():
-    with pytest.raises(TooLargeError, match="values"):
-        parse_json(InferenceRequest, b"[" + b"0," * MAX_JSON_VALUES + b"0]")
+def test_tensors_in_json_are_bounded_both_ways():
+    many = document(datatype="UINT8", shape=[3000, 1000, 3], data=[0] * 9_000_000)
     with pytest.raises(TooLargeError, match="binary data"):
-        write_tensor("label_map", "UINT16", np.zeros(MAX_JSON_VALUES + 1, np.uint16), binary=False)
+        read_request(None, many.encode())
+    with pytest.raises(TooLargeError, match="binary data"):
+        write_tensor("label_map", "UINT16", np.zeros(MAX_JSON_NUMBERS + 1, "u2"), binary=False)

@@ -91,11 +91,11 @@ class Photo:
         _make_room(limits)
         if data.startswith(_TIFF_SIGNATURES):
             width, height, orientation = tiff.read_header(data, limits.max_pixels)
-            _check_pixels(Size(width, height), limits)
+            check_pixels(Size(width, height), limits)
         else:
             with _opened(data, limits) as image:
                 width, height = image.size
-                _check_pixels(Size(width, height), limits)
+                check_pixels(Size(width, height), limits)
                 orientation = _orientation(image, data)
         return cls(
             data, Size(height, width) if orientation >= 5 else Size(width, height), orientation
@@ -173,7 +173,7 @@ def _check_length(length: int, limits: Limits) -> None:
         raise TooLargeError(f"the image is over the limit of {limits.max_bytes / 2**20:g} MiB")
 
 
-def _check_pixels(size: Size, limits: Limits) -> None:
+def check_pixels(size: Size, limits: Limits) -> None:
     if size.width * size.height > limits.max_pixels:
         raise TooLargeError(
             f"the image is {size.width}x{size.height}; "

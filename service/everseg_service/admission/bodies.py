@@ -59,6 +59,10 @@ async def read_upload(request: Request, field: str, max_bytes: int) -> bytes:
             max_fields=16, max_files=16
         ) as form:
             return await file_in(form, field).read()
+    return await read_all(request, max_bytes)
+
+
+async def read_all(request: Request, max_bytes: int) -> bytes:
     body = io.BytesIO()  # `Request.body` would hold two copies at its end
     async for chunk in limited(request, max_bytes).stream():
         body.write(chunk)

@@ -16,11 +16,8 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import Detail, SegmentOptions, TagOptions
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
-from everseg_service.protocols.payloads import (
-    base64_to_bytes,
-    infer_from_body,
-    parse_json,
-)
+from everseg_service.protocols.attachments import Document
+from everseg_service.protocols.payloads import infer_from_body
 from everseg_service.replica import ThisReplica
 from everseg_service.schemas import body_schema
 
@@ -112,8 +109,8 @@ def _unpack(
     # The client may send no Content-Type, and no image format starts with a brace.
     if not body[:256].lstrip().startswith(b"{"):
         return body, defaults
-    payload = parse_json(model, body)
-    return base64_to_bytes(payload.inputs), payload.parameters or defaults
+    document = Document(model, body)
+    return document.file(document.fields.inputs), document.fields.parameters or defaults
 
 
 def _mask_to_text(mask: Bools) -> str:

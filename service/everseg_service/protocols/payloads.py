@@ -1,6 +1,5 @@
-"""Bodies that hold more than an image: compressed, in JSON, or with the image in base64."""
+"""Bodies that hold more than an image: compressed, or in JSON."""
 
-import base64
 import io
 import zlib
 from collections.abc import Callable
@@ -8,22 +7,17 @@ from typing import TypeVar
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ValidationError
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_cascade.errors import TooLargeError, UnreadableError
 from everseg_cascade.images.photo import Photo
 from everseg_registry.release import ReleaseRef
-from everseg_service.admission.bodies import limited
+from everseg_service.admission.bodies import read_all
 from everseg_service.admission.uploads import Allowance
 from everseg_service.replica import Replica
 
-Model = TypeVar("Model", bound=BaseModel)
 Asked = TypeVar("Asked")
 Answer = TypeVar("Answer")
-
-MAX_JSON_VALUES = 2**23
-"""A parsed number takes tens of times the memory of its text."""
 
 _ENVELOPE_BYTES = 2**20
 _STEP = 4 * 2**20
@@ -56,7 +50,7 @@ async def read_body(request: Request, replica: Replica) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in {"identity", *_ZLIB_WINDOWS}:
         raise UnreadableError(f"a body may be compressed with gzip or deflate, not {encoding!r}")
-    body = await limited(request, max_bytes).body()
+    body = await read_all(request, max_bytes)
     if encoding == "identity":
         return body
     return await _inflate(body, encoding, max_bytes, request.state.allowance)
@@ -78,26 +72,3 @@ async def _inflate(body: bytes, encoding: str, max_bytes: int, allowance: Allowa
     if not stream.eof or stream.unused_data:
         raise UnreadableError(f"the body is not one whole {encoding} stream")
     return inflated.getvalue()
-
-
-def parse_json(model: type[Model], text: bytes) -> Model:
-    if sum(map(text.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
-        raise TooLargeError(f"the JSON is over the limit of {MAX_JSON_VALUES:,} values")
-    try:
-        return model.model_validate_json(text, strict=True)
-    except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        if fault["type"] == "json_invalid":
-            raise UnreadableError(f"body: {fault['msg']}") from error
-        place = ".".join(map(str, ("body", *fault["loc"])))
-        raise ParameterError(f"{place}: {fault['msg']}") from error
-
-
-def base64_to_bytes(text: str) -> bytes:
-    """Bare base64 or a `data:` URL, with or without line breaks."""
-    encoded = text.partition(",")[2] if text.startswith("data:") else text
-    try:
-        return base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True)
-    except ValueError as error:
-        cause = "an image in JSON is its file's bytes in base64, not a path or a URL"
-        raise UnreadableError(cause, code="unreadable_image") from error

@@ -1,25 +1,23 @@
 """Changing the registry. Each route answers once this replica has followed the change."""
 
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr, ValidationError
+from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr
 
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
 from everseg_registry.aliases import Alias
 from everseg_registry.draft import ClassSettings
 from everseg_registry.listings import Change, describe_change
 from everseg_registry.registry import Addition, Published
-from everseg_service.admission.bodies import limited, read_upload, upload_schema
+from everseg_service.admission.bodies import read_upload, upload_schema
+from everseg_service.admission.documents import read_json
 from everseg_service.auth import require_admin
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.schemas import body_schema
 from everseg_service.spelling import refuse_misspellings
-
-Body = TypeVar("Body", bound=BaseModel)
 
 router = APIRouter(
     prefix="/v1/admin",
@@ -31,8 +29,6 @@ router = APIRouter(
 IfRelease = Annotated[
     int | None, Query(description="Refuse with 409 unless this is still the newest release.")
 ]
-
-_MAX_BODY_BYTES = 2**20
 
 
 class Rollback(BaseModel):
@@ -47,15 +43,6 @@ class AliasMove(BaseModel):
     release: StrictInt | StrictStr
     if_previous: StrictInt | None = None
     """Refuse with 409 unless the alias is still at this release; 0 for an alias that is new."""
-
-
-async def read_json(request: Request, model: type[Body]) -> Body:
-    # FastAPI would read a declared body, of any size, before it checks the token.
-    try:
-        return model.model_validate_json(await limited(request, _MAX_BODY_BYTES).body())
-    except ValidationError as error:
-        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
-        raise RequestValidationError(faults) from error
 
 
 @router.post(

@@ -33,5 +33,5 @@ def mask_to_brush(mask: Bools) -> list[int]:
 
 def _bits(numbers: ArrayLike, width: int) -> Bytes:
     """(..., width), highest bit first."""
-    shifted = np.asarray(numbers, np.int64)[..., None] >> np.arange(width)[::-1]
-    return np.asarray(shifted & 1, np.uint8)
+    octets = np.asarray(numbers, ">u4")[..., None].view(np.uint8)
+    return np.unpackbits(octets, axis=-1)[..., -width:]

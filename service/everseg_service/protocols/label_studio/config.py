@@ -6,8 +6,12 @@ from xml.etree import ElementTree
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
+from everseg_service.protocols.attachments import MAX_TEXT_LENGTH
 
 MAX_CONFIG_LENGTH = 2**20
+MAX_BRUSHES = 32
+_MAX_PARTS = 50_000
+"""Tags, attributes and listed names together."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,10 @@ def read_brushes(config: str) -> dict[str, list[Brush]]:
         if image.get("value", "").startswith("$")
     }
     brushes: dict[str, list[Brush]] = {}
-    for control in root.iter("BrushLabels"):
+    controls = list(root.iter("BrushLabels"))
+    if len(controls) > MAX_BRUSHES:
+        raise ParameterError(f"the labelling config may have {MAX_BRUSHES} <BrushLabels> at most")
+    for control in controls:
         if (image_name := control.get("toName", "")) in keys:
             brush = Brush(control.get("name", ""), image_name, _labels(control))
             brushes.setdefault(keys[image_name], []).append(brush)
@@ -43,10 +50,18 @@ def read_brushes(config: str) -> dict[str, list[Brush]]:
 def _parse(config: str) -> ElementTree.Element:
     if "<!DOCTYPE" in config:  # Its entities can expand without bound.
         raise ParameterError("the labelling config cannot have a DOCTYPE")
+    if sum(map(config.count, "<=,")) > _MAX_PARTS:
+        limit = f"{_MAX_PARTS:,} tags, attributes and names"
+        raise ParameterError(f"the labelling config is over the limit of {limit}")
     try:
-        return ElementTree.fromstring(config)
+        root = ElementTree.fromstring(config)
     except ElementTree.ParseError as error:
         raise ParameterError(f"the labelling config is not valid XML: {error}") from error
+    # An answer repeats these for every task.
+    for tag in (*root.iter("Image"), *root.iter("BrushLabels"), *root.iter("Label")):
+        if any(len(tag.get(key, "")) > MAX_TEXT_LENGTH for key in ("name", "value", "alias")):
+            raise ParameterError(f"a name in a <{tag.tag}> is over {MAX_TEXT_LENGTH:,} characters")
+    return root
 
 
 def _labels(control: ElementTree.Element) -> dict[str, str]:

@@ -2,13 +2,12 @@
 
 import asyncio
 import base64
+from urllib.parse import quote
 
 import httpx
-from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.uploads import Allowance
-from everseg_service.protocols.payloads import base64_to_bytes
 from everseg_service.settings import Settings
 
 _SECONDS = 30
@@ -26,8 +25,6 @@ class Fetcher:
         self._headers: dict[str, str] | None = None
 
     async def image(self, reference: str, task_id: int | None) -> bytes:
-        if reference.startswith("data:"):
-            return await run_in_threadpool(base64_to_bytes, reference)
         if not self._settings.label_studio_url:
             cause = "to fetch a task's image, start the server with --label-studio-url"
             raise ParameterError(cause, code="foreign_host")
@@ -36,6 +33,8 @@ class Fetcher:
             if reference.startswith(_STORAGE_SCHEMES):
                 uri = base64.urlsafe_b64encode(reference.encode()).decode()
                 reference = f"tasks/{task_id}/presign/?fileuri={uri}"
+            elif reference.startswith("upload/"):  # when its own files are in cloud storage
+                reference = f"storage-data/uploaded/?filepath={quote(reference)}"
             async with asyncio.timeout(_SECONDS):
                 return await self._download(base, base.join(reference))
         except TimeoutError as error:
@@ -58,6 +57,8 @@ class Fetcher:
         if not answer.is_success:
             hint = "; check --label-studio-token" if answer.status_code in {401, 403} else ""
             raise _failed(f"the answer was {answer.status_code}{hint}")
+        if "x-accel-redirect" in answer.headers:
+            raise _failed("it leaves files to its nginx; give that address as --label-studio-url")
         image, max_bytes = bytearray(), self._settings.limits.max_bytes
         async for chunk in answer.aiter_bytes():
             image += chunk

@@ -1,27 +1,30 @@
 """The three calls that Label Studio makes of an ML backend."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
 import httpx
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import Error, ParameterError, UnavailableError
+from everseg_cascade.errors import Error, ParameterError, TooLargeError, UnavailableError
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import SegmentOptions
 from everseg_cascade.statuses import Failure
+from everseg_service.admission.documents import parse_json
 from everseg_service.errors import failures
+from everseg_service.protocols.attachments import Document
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import MAX_CONFIG_LENGTH, Brush, read_brushes
 from everseg_service.protocols.label_studio.fetching import Fetcher
-from everseg_service.protocols.payloads import parse_json, read_body
+from everseg_service.protocols.payloads import read_body
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.schemas import body_schema
 
@@ -30,6 +33,14 @@ logger = logging.getLogger(__name__)
 router = APIRouter(prefix="/label-studio", tags=["Label Studio"])
 
 MAX_TASKS = 1000
+MAX_BATCH = 50
+"""From Label Studio itself, which can be made to send its tasks one at a time."""
+
+_MAX_VALUES = 2**17
+_SECONDS = 60
+"""No task starts after this, since Label Studio drops the whole answer at 100 s."""
+_MAX_RLE_BYTES = 2**22
+"""Nor after this much of an answer."""
 
 _FAILURES = failures(400, 413, 422, 503)
 
@@ -100,42 +111,81 @@ async def setup(request: Request, replica: ThisReplica) -> Backend:
     return await health(replica)
 
 
-@router.post("/predict", responses=_FAILURES, openapi_extra=body_schema(LabellingTasks))
-async def predict(request: Request, replica: ThisReplica) -> Predictions:
+@router.post(
+    "/predict",
+    response_model=Predictions,
+    responses=_FAILURES,
+    openapi_extra=body_schema(LabellingTasks),
+)
+async def predict(request: Request, replica: ThisReplica) -> Response:
     """Brush masks for each task, of the classes that the project has labels for."""
-    asked = await run_in_threadpool(parse_json, LabellingTasks, await read_body(request, replica))
-    brushes = await run_in_threadpool(read_brushes, asked.label_config)
+    try:
+        document = await _read_tasks(request, replica)
+    except (TooLargeError, ParameterError) as error:
+        if not _is_label_studio(request):
+            raise
+        # Given one result for many tasks, it asks again for each, with a time-out for each.
+        results: list[Prediction | Failure] = [Failure(error=str(error), code=error.code)]
+    else:
+        results = await _predict_all(request, replica, document)
+    text = await run_in_threadpool(Predictions(results=results).model_dump_json)
+    return Response(text, media_type="application/json")
+
+
+def _is_label_studio(request: Request) -> bool:
+    return request.headers.get("user-agent", "").startswith("heartex/")
+
+
+async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingTasks]:
+    """A task comes with all its earlier masks, which are passed over."""
+    read = partial(Document, LabellingTasks, numbers=b"rle", max_values=_MAX_VALUES)
+    document = await run_in_threadpool(read, await read_body(request, replica))
+    if _is_label_studio(request) and len(document.fields.tasks) > MAX_BATCH:
+        raise ParameterError(f"more than {MAX_BATCH} tasks are answered one at a time")
+    return document
+
+
+async def _predict_all(
+    request: Request, replica: Replica, document: Document[LabellingTasks]
+) -> list[Prediction | Failure]:
+    """What is done is kept, if the rest cannot be. Label Studio's next call has only the rest."""
+    tasks, deadline = document.fields.tasks, time.monotonic() + _SECONDS
+    brushes = await run_in_threadpool(read_brushes, document.fields.label_config)
     release = request.state.release = replica.live.current.release
     results: list[Prediction | Failure] = []
-    async with httpx.AsyncClient(timeout=None) as http:  # The fetcher bounds the whole download.
-        fetcher = Fetcher(http, replica.settings, request.state.allowance)
-        for task in asked.tasks:
-            try:
-                results.append(await _predict(request, replica, release, fetcher, task, brushes))
-            except UnavailableError:
-                raise
-            except Error as error:
-                logger.warning("Label Studio's task %s failed: %r", task.id, str(error))
-                results.append(Failure(error=str(error), code=error.code))
-    return Predictions(results=results)
+    rle_bytes = 0
 
-
-async def _predict(
-    request: Request,
-    replica: Replica,
-    release: int,
-    fetcher: Fetcher,
-    task: LabellingTask,
-    brushes: Mapping[str, Sequence[Brush]],
-) -> Prediction:
-    regions = []
-    for key, own_brushes in brushes.items():
+    async def paint(task: LabellingTask, key: str) -> list[Region]:
         if not isinstance(reference := task.data.get(key), str):
             raise ParameterError(f"the task's data has no image under {key!r}")
-        read_image = partial(fetcher.image, reference, task.id)
-        regions += await replica.infer(request, read_image, partial(_paint, own_brushes), release)
-    score = fmean([region.score for region in regions] or [0])
-    return Prediction(model_version=_version(release), score=score, result=regions)
+        if time.monotonic() > deadline or rle_bytes > _MAX_RLE_BYTES:
+            raise UnavailableError("this call had no room for the task; ask again", code="deadline")
+        if reference.startswith("data:"):
+            read_image = partial(run_in_threadpool, document.file, reference)
+        else:
+            read_image = partial(fetcher.image, reference, task.id)
+        return await replica.infer(request, read_image, partial(_paint, brushes[key]), release)
+
+    # The fetcher bounds a download's time, and its size, which compression would hide.
+    async with httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"}) as http:
+        fetcher = Fetcher(http, replica.settings, request.state.allowance)
+        for task in tasks:
+            try:
+                regions = [region for key in brushes for region in await paint(task, key)]
+            except UnavailableError as error:
+                if not results:
+                    raise
+                left = len(tasks) - len(results)
+                logger.warning("%d of Label Studio's tasks are left: %s", left, error)
+                return results + [Failure(error=str(error), code=error.code)] * left
+            except Error as error:
+                logger.warning("Label Studio's task %s failed: %.300r", task.id, str(error))
+                results.append(Failure(error=str(error), code=error.code))
+                continue
+            rle_bytes += sum(len(region.value.rle) for region in regions)
+            score = fmean([region.score for region in regions] or [0])
+            results.append(Prediction(model_version=_version(release), score=score, result=regions))
+    return results
 
 
 def _paint(brushes: Sequence[Brush], cascade: Cascade, photo: Photo) -> list[Region]:

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
 from everseg_cascade.options import SegmentOptions
+from everseg_service.protocols.attachments import MAX_TEXT_LENGTH
 
 OutputName = Literal["labels", "ids", "scores", "confidences", "label_map", "segmentation", "tags"]
 
@@ -35,14 +36,26 @@ class RequestedOutput(BaseModel):
 class RequestParameters(SegmentOptions):
     """The query parameters of `/v1/segment`."""
 
+    model_config = ConfigDict(str_max_length=MAX_TEXT_LENGTH)
+
     binary_data_output: bool = False
+
+    @field_validator("classes", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _one_or_many(cls, names: object) -> object:
+        """The protocol's parameters are strings, numbers or booleans; some clients send lists."""
+        if isinstance(names, str):
+            return (names,) if names else ()
+        return tuple(names) if isinstance(names, list) else names
 
 
 class InferenceRequest(BaseModel):
-    id: str | None = None
+    id: str | None = Field(None, max_length=MAX_TEXT_LENGTH)
     parameters: RequestParameters = RequestParameters()
     inputs: list[Input] = Field(min_length=1, max_length=1)
-    outputs: list[RequestedOutput] = Field([], description="All of them, if none is named.")
+    outputs: list[RequestedOutput] = Field(
+        [], max_length=64, description="All of them, if none is named."
+    )
 
 
 class TensorMetadata(BaseModel):

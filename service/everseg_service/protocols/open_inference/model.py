@@ -4,7 +4,7 @@ import numpy as np
 from fastapi import Response
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import DEFAULT_LAYER
+from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
@@ -32,6 +32,7 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 
 def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
     options, wanted = request.parameters, _wanted(request)
+    options = options.model_copy(update={"classes": _split(options.classes, cascade)})
     features = cascade.engine.encode(photo, options.patches)
     found = cascade.segment_features(features, photo.size, options)
 
@@ -62,6 +63,13 @@ def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Respons
         model_name=NAME, model_version=str(cascade.release), id=request.id, outputs=outputs
     )
     return write_response(response, [raw for _, raw in written])
+
+
+def _split(names: tuple[str, ...], cascade: Cascade) -> tuple[str, ...]:
+    """One string may list several classes with commas, unless it is itself a class's name."""
+    if len(names) != 1 or name_key(names[0]) in {name_key(one.name) for one in cascade.members}:
+        return names
+    return tuple(names[0].split(","))
 
 
 def _wanted(request: InferenceRequest) -> dict[OutputName, bool]:

@@ -104,7 +104,7 @@ async def infer(
     json_length: Annotated[int | None, Header(alias=JSON_LENGTH_HEADER, ge=0)] = None,
 ) -> Response:
     """Segment one image. With binary tensors, the header gives the length of the JSON."""
-    unpack = partial(read_request, json_length)
+    unpack = partial(read_request, json_length, limits=replica.settings.limits)
     return await infer_from_body(request, replica, unpack, served.answer, release)
 
 
