@@ -55,7 +55,7 @@ def latency(sides: dict[str, Side], photos: Sequence[bytes]) -> Report:
             for body in bodies:
                 pixels = side.engine.network.geometry.decode(Photo.from_bytes(body))[None]
                 start = time.perf_counter()
-                side.engine.runtime.run(pixels)
+                side.engine.serving().run(pixels)
                 bare.append(time.perf_counter() - start)
                 replies += send(side.server, [body]).replies
             report[f"over_backbone{kind}{suffix}"] = paired_ratio(

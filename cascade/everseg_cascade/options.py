@@ -6,11 +6,15 @@ from typing import Literal, Self, get_origin
 from pydantic import ConfigDict, Field
 
 from everseg_cascade.base_model import ImmutableModel, validated
-from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
+from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES, LOW_DETAIL_PATCHES
 from everseg_cascade.masks.fusion import Fusion
 
-Detail = Literal["standard", "high"]
-PATCHES: dict[Detail, int] = {"standard": DEFAULT_PATCHES, "high": HIGH_DETAIL_PATCHES}
+Detail = Literal["low", "standard", "high"]
+PATCHES: dict[Detail, int] = {
+    "low": LOW_DETAIL_PATCHES,
+    "standard": DEFAULT_PATCHES,
+    "high": HIGH_DETAIL_PATCHES,
+}
 
 
 class Arguments(ImmutableModel):
@@ -45,7 +49,7 @@ class Options(Arguments):
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     """A routed class is present above this confidence, in place of its stored setting."""
     detail: Detail = "standard"
-    """`high` doubles the backbone's resolution, for small and thin things."""
+    """`high` doubles the resolution, for small and thin things; `low` halves the patches."""
 
     @property
     def patches(self) -> int:

@@ -10,6 +10,7 @@ from everseg_cascade.networks.hardware import Device, Precision, RuntimeKind
 
 
 class Detail(StrEnum):
+    LOW = "low"
     STANDARD = "standard"
     HIGH = "high"
 
@@ -54,7 +55,7 @@ ThreadsOption = Annotated[
     Option("--threads", envvar="EVERSEG_THREADS", min=1, help="The default is the CPU quota."),
 ]
 DetailOption = Annotated[
-    Detail, Option("--detail", help="high doubles the resolution, for small and thin things.")
+    Detail, Option("--detail", help="high is for small and thin things; low for speed.")
 ]
 DatasetArgument = Annotated[Path, Argument(help="A labelled folder, zip or annotation file.")]
 ClassesOption = Annotated[

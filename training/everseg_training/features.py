@@ -1,4 +1,7 @@
-"""Images through the backbone, for training and evaluation: cached, and with progress."""
+"""Images through the backbone, for training and evaluation: cached, and with progress.
+
+Classes learn from the exact graph. What scores a release's answers takes them as served.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,10 +20,17 @@ from everseg_training.progress import track_map
 
 def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
     engine = Engine.open(backbone, hardware)
-    return replace(engine, runtime=CachedRuntime(engine.runtime, backbone))
+    merged = engine.merged and CachedRuntime(engine.merged, backbone.merged())
+    return replace(engine, runtime=CachedRuntime(engine.runtime, backbone), merged=merged)
 
 
 def encode_file(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:
+    photo = Photo.from_path(path)
+    with naming(path):
+        return photo, engine.encode(photo, patches, exact=True)
+
+
+def encode_as_served(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:
     photo = Photo.from_path(path)
     with naming(path):
         return photo, engine.encode(photo, patches)

@@ -13,6 +13,9 @@ DEFAULT_PATCHES = 768
 HIGH_DETAIL_PATCHES = 4 * DEFAULT_PATCHES
 
 
+LOW_DETAIL_PATCHES = DEFAULT_PATCHES // 2
+
+
 @dataclass(frozen=True)
 class Geometry:
     stride: int

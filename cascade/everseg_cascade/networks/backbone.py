@@ -2,17 +2,20 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.arrays import Bytes, Halves
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Reference
+
+MERGED_GRAPH = "graph-merged"
+"""The part that is the int8 graph with like patches merged: faster, and not exact."""
 
 
 class NetworkSpec(BaseModel):
@@ -33,6 +36,8 @@ class NetworkSpec(BaseModel):
     middle_width: int
     faster_graphs: tuple[Precision, ...] = ()
     """The precisions, besides fp32, that agreed with it when the backbone was exported."""
+    has_merged_graph: bool = Field(default=False, exclude_if=lambda has: not has)
+    """Unwritten where false, as it is in every release of format 1."""
     export_version: int = 1
 
     @property
@@ -54,7 +59,20 @@ class BackboneFiles:
     @property
     def parts(self) -> tuple[str, ...]:
         graphs = map(graph_part, (Precision.FP32, *self.network.faster_graphs))
-        return (*graphs, "weights", "reference")
+        merged = [MERGED_GRAPH] if self.network.has_merged_graph else []
+        return (*graphs, *merged, "weights", "reference")
+
+    def merged(self) -> "BackboneFiles":
+        """With the merged graph in place of the int8 graph, the only one that it stands in for."""
+
+        def swapped(part: str) -> str:
+            return MERGED_GRAPH if part == graph_part(Precision.INT8) else part
+
+        return replace(
+            self,
+            path=lambda part: self.path(swapped(part)),
+            digest=lambda part: self.digest(swapped(part)),
+        )
 
     def reference(self) -> Reference:
         return Reference.from_bytes(self.path("reference").read_bytes())

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from everseg_cascade.classes.heads.cache import HeadCache
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.runtimes import open_runtime
 
@@ -23,6 +24,9 @@ class Engine:
     identity: str
     reference: Reference
     runtime: Runtime
+    """Of the exact graph, which classes learn from."""
+    merged: Runtime | None = None
+    """Of the merged graph, where the backbone has one for this hardware."""
     heads: HeadCache = field(default_factory=HeadCache)
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
     """Wraps each named stage, to time it."""
@@ -30,17 +34,29 @@ class Engine:
     @classmethod
     def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
         runtime = open_runtime(backbone, hardware)
-        return cls(backbone.network, backbone.identity, backbone.reference(), runtime)
+        merges = backbone.network.has_merged_graph and runtime.precision == Precision.INT8
+        merged = (
+            open_runtime(backbone.merged(), replace(hardware, precision=Precision.INT8))
+            if merges
+            else None
+        )
+        return cls(backbone.network, backbone.identity, backbone.reference(), runtime, merged)
 
-    def encode(self, photo: Photo, patches: int) -> Features:
+    def serving(self, patches: int = DEFAULT_PATCHES) -> Runtime:
+        """What answers at this resolution. Whoever asks for more detail gets every patch."""
+        return self.merged if self.merged and patches <= DEFAULT_PATCHES else self.runtime
+
+    def encode(self, photo: Photo, patches: int, *, exact: bool = False) -> Features:
+        """The features that answers are made from, or the `exact` ones."""
+        runtime = self.runtime if exact else self.serving(patches)
         with self.stage("decode"):
             pixels = self.network.geometry.decode(photo, patches)
         with self.stage("backbone"):
-            [raw] = self.runtime.run(pixels[None])
+            [raw] = runtime.run(pixels[None])
         return Features(raw, self.reference)
 
     def warm_up(self) -> None:
         """Pay the costs of a first request before one comes."""
         self.reference.whiten(self.reference.mean)
         sizes = dict.fromkeys(map(self.network.geometry.input_size, _COMMON_ASPECTS))
-        self.runtime.warm_up(list(sizes))
+        self.serving().warm_up(list(sizes))

@@ -15,7 +15,7 @@ from everseg_datasets import Sample
 from everseg_training.evaluation.comparison import Comparison
 from everseg_training.evaluation.metrics import precision_recall
 from everseg_training.evaluation.scoring import Scorecard, TagResult
-from everseg_training.features import encode_file
+from everseg_training.features import encode_as_served
 
 WORST_IMAGES = 12
 
@@ -71,7 +71,7 @@ def _curve(seen: list[TagResult]) -> str:
 
 def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
     cascade = card.cascade
-    photo, features = encode_file(cascade.engine, sample.image, card.options.patches)
+    photo, features = encode_as_served(cascade.engine, sample.image, card.options.patches)
     image = photo.decode()
     image.thumbnail(_THUMBNAIL)
     own_ids = {member.name: member.id for member in cascade.members}

@@ -21,7 +21,7 @@ from everseg_training.evaluation.metrics import (
     mean_of,
     percent,
 )
-from everseg_training.features import encode_file
+from everseg_training.features import encode_as_served
 from everseg_training.progress import track_map
 
 
@@ -175,7 +175,7 @@ def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     """The cards share one engine and one resolution, and so one backbone pass an image."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
     encoded = track_map(
-        lambda s: encode_file(engine, s.image, patches),
+        lambda s: encode_as_served(engine, s.image, patches),
         samples,
         "Evaluating",
         engine.runtime.concurrency,

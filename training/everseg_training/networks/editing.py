@@ -1,4 +1,4 @@
-"""Finding the linear layers of an ONNX graph, and putting other nodes in their place."""
+"""Finding the layers of an ONNX graph, and putting other nodes in their place or before them."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from onnx import helper, numpy_helper
 
 from everseg_cascade.arrays import Floats
 
+_PREFIX = "edit."
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -22,19 +24,20 @@ class Linear:
 
 
 class GraphEditor:
-    """`add` nodes, let them `replace` others, and `finish` once."""
+    """`add` nodes, let them `replace` or `feed` others, and `finish` once."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._added: list[onnx.NodeProto] = []
         self._replaced: dict[str, list[onnx.NodeProto]] = {}
-        self._count = 0
         self.makers = {name: node for node in graph.node for name in node.output}
-        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        edited = (name for name in [*self.makers, *self._constants] if name.startswith(_PREFIX))
+        self._count = max((int(name.removeprefix(_PREFIX)) for name in edited), default=0)
+        self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in graph.node:
             for name in node.input:
-                self._readers[name].append(node)
+                self.readers[name].append(node)
 
     def linears(self) -> dict[str, list[Linear]]:
         """By the tensor that they read, in the graph's order."""
@@ -52,9 +55,12 @@ class GraphEditor:
         node = self.makers[name]
         return (
             node.op_type == "LayerNormalization"
-            and len(self._readers[name]) == readers
+            and len(self.readers[name]) == readers
             and [part in self._constants for part in node.input[1:]] == [True, True]
         )
+
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants
 
     def value(self, name: str) -> NDArray[Any]:
         return numpy_helper.to_array(self._constants[name])
@@ -64,13 +70,13 @@ class GraphEditor:
         self._graph.initializer.append(numpy_helper.from_array(value, name))
         return name
 
-    def add(self, operator: str, *inputs: str | NDArray[Any]) -> str:
-        """`operator` is `[domain::]name`. Returns the name of its result."""
+    def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        """`operator` is `[domain::]name`. Returns the name of its result; for TopK, the indices."""
         domain, _, kind = operator.rpartition("::")
         names = [part if isinstance(part, str) else self.constant(part) for part in inputs]
-        result = self._fresh_name()
-        self._added.append(helper.make_node(kind, names, [result], domain=domain))
-        return result
+        results = [self._fresh_name() for _ in range(2 if kind == "TopK" else 1)]
+        self._added.append(helper.make_node(kind, names, results, domain=domain, **attributes))
+        return results[-1]
 
     def replace(self, chain: list[onnx.NodeProto], result: str) -> None:
         """Put the nodes added since the last call, which end in `result`, in place of `chain`."""
@@ -78,6 +84,12 @@ class GraphEditor:
         self._added[-1].output[0] = chain[-1].output[0]
         self._replaced |= {node.output[0]: [] for node in chain}
         self._replaced[chain[0].output[0]], self._added = self._added, []
+
+    def feed(self, nodes: list[onnx.NodeProto], name: str, result: str) -> None:
+        """Put the nodes added since the last call before `nodes`, to read `result` for `name`."""
+        for node in nodes:
+            node.input[:] = [result if part == name else part for part in node.input]
+        self._replaced[nodes[0].output[0]], self._added = [*self._added, nodes[0]], []
 
     def finish(self) -> None:
         graph = self._graph
@@ -88,7 +100,7 @@ class GraphEditor:
 
     def _linear(self, product: onnx.NodeProto, weight: Floats) -> Linear:
         nodes, bias = [product], np.zeros(weight.shape[1], np.float32)
-        while len(readers := self._readers[nodes[-1].output[0]]) == 1:
+        while len(readers := self.readers[nodes[-1].output[0]]) == 1:
             [node] = readers
             values = [self.value(name) for name in node.input if name in self._constants]
             if node.op_type not in {"Add", "Mul"} or [v.shape for v in values] != [bias.shape]:
@@ -102,4 +114,4 @@ class GraphEditor:
 
     def _fresh_name(self) -> str:
         self._count += 1
-        return f"edit.{self._count}"
+        return f"{_PREFIX}{self._count}"

@@ -21,6 +21,7 @@ from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
 from everseg_cascade.networks.torch_runtime.runtime import load_network
+from everseg_training.networks.merged_graph import write_merged_graph
 from everseg_training.networks.precisions import feature_error, sample_picture, write_faster_graphs
 from everseg_training.networks.sources import Pretrained, load_pretrained
 
@@ -61,6 +62,7 @@ def export_network(origin: str | BackboneFiles, folder: Path) -> NetworkSpec:
         width=patches.shape[-1],
         middle_width=middle.shape[-1],
         faster_graphs=write_faster_graphs(folder, geometry),
+        has_merged_graph=write_merged_graph(folder, geometry),
     )
 
 

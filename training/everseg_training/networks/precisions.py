@@ -19,8 +19,8 @@ MAX_ERROR = 0.1
 """As `feature_error` measures it. dinov2-small has about 0.06 in int8."""
 
 _PHOTOS = Path(__file__).with_name("photos")
-_FIT_ON = ("astronaut", "cat", "rocket")
-_CHECK_ON = "coffee"
+FIT_ON = ("astronaut", "cat", "rocket")
+CHECK_ON = "coffee"
 
 
 def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ...]:
@@ -28,7 +28,7 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
 
     def patches(precision: Precision) -> Halves:
         runtime = OnnxCpuRuntime(folder / graph_part(precision), precision)
-        return runtime.run(sample_picture(_CHECK_ON, geometry)[None])[0].patches
+        return runtime.run(sample_picture(CHECK_ON, geometry)[None])[0].patches
 
     def agrees(precision: Precision, model: onnx.ModelProto) -> bool:
         path = folder / graph_part(precision)
@@ -48,7 +48,7 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
     if agrees(Precision.FP16, convert_float_to_float16(onnx.load_from_string(source))):
         kept.append(Precision.FP16)
     model = onnx.load_from_string(source)
-    pictures = [sample_picture(name, geometry) for name in _FIT_ON]
+    pictures = [sample_picture(name, geometry) for name in FIT_ON]
     if to_int8(model, pictures) and agrees(Precision.INT8, model):
         kept.append(Precision.INT8)
     return tuple(kept)

@@ -22,7 +22,7 @@ from everseg_training.starter import shipped_reference
 
 DEFAULT_BACKBONE = "dinov2-small"
 
-_EXPORT_VERSION = 2
+_EXPORT_VERSION = 3
 """Raise it when an exported graph changes, so that no older export is reused."""
 
 

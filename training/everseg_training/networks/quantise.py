@@ -45,15 +45,12 @@ class _Statistics:
 
 def to_int8(model: onnx.ModelProto, pictures: Sequence[Bytes]) -> bool:
     """Rewrite `model` in place, fitted on `pictures`. False where it is mostly convolutions."""
-    graph = GraphEditor(model.graph)
-    linears = graph.linears()
+    linears = GraphEditor(model.graph).linears()
     size = sum(linear.weight.size for group in linears.values() for linear in group)
     total = sum(np.prod(tensor.dims) for tensor in model.graph.initializer)
     if 2 * size < total or len(linears) <= _FLOAT_INPUTS:
         return False
-    for name, seen in _observe(model, list(linears)[_FLOAT_INPUTS:], pictures).items():
-        _quantise(graph, name, linears[name], seen)
-    graph.finish()
+    quantise_linears(model, pictures, skip=_FLOAT_INPUTS)
     for node in model.graph.node:
         if node.op_type == "Gelu":
             # The tanh form is faster, and its error is far below that of the integers.
@@ -62,6 +59,15 @@ def to_int8(model: onnx.ModelProto, pictures: Sequence[Bytes]) -> bool:
     if all(opset.domain != _ORT for opset in model.opset_import):
         model.opset_import.append(helper.make_opsetid(_ORT, 1))
     return True
+
+
+def quantise_linears(model: onnx.ModelProto, pictures: Sequence[Bytes], skip: int = 0) -> None:
+    """All that are still in float, but for those that read the first `skip` tensors."""
+    graph = GraphEditor(model.graph)
+    linears = graph.linears()
+    for name, seen in _observe(model, list(linears)[skip:], pictures).items():
+        _quantise(graph, name, linears[name], seen)
+    graph.finish()
 
 
 def _observe(
@@ -84,7 +90,7 @@ def _quantise(graph: GraphEditor, name: str, linears: list[Linear], seen: _Stati
     source, mean = graph.makers[name], seen.total / seen.count
     shift, scale = np.zeros_like(mean), np.ones_like(mean)
     inputs, peak = name, None
-    if source.op_type == "Gelu":
+    if source.op_type in {"Gelu", "FastGelu"}:
         # Here it is tokens, not channels, that stand out. So each is divided by its own peak.
         highest = graph.add("ReduceMax", name, np.array([-1]))
         peak = graph.add("Max", highest, np.array(0.5, np.float32))

@@ -1,0 +1,160 @@
+"""Token merging for dense features, after Bolya et al., 2023: later blocks see fewer patches.
+
+A patch on a chequerboard's black squares is nearly a blend of its four white neighbours wherever
+the image is even. Those that a blend explains best skip the blocks that follow. At each output,
+such a patch is its own token from before the merge, plus that blend of its neighbours' change.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from everseg_training.networks.editing import GraphEditor
+
+Schedule = Mapping[float, float]
+"""From a share of the depth on, this share of all patches is merged: at most a half."""
+
+_FIRST, _SECOND, _LAST = np.array([0]), np.array([1]), np.array([-1])
+_STEPS = (np.array([0, 0, 1, -1]), np.array([1, -1, 0, 0]))
+"""To a patch's neighbours: down, and across."""
+
+
+@dataclass(frozen=True)
+class _Board:
+    """Names of tensors, as in `_Merge`. Places count the class and register tokens too."""
+
+    places: str
+    """(tokens,): 0, 1, 2 ..."""
+    patches: str
+    """How many there are, as a float."""
+    black: str
+    """(black,)"""
+    neighbours: str
+    """(black, 4)"""
+
+
+@dataclass(frozen=True)
+class _Merge:
+    whole: str
+    """(tokens, width): before the merge."""
+    kept: str
+    """(kept, width)"""
+    neighbours: str
+    """(merged, 4): places among the kept."""
+    weights: str
+    """(merged, 1, 4)"""
+    order: str
+    """(tokens,): each one's place among the kept, followed by the merged."""
+
+
+def merge_patches(model: onnx.ModelProto, stride: int, schedule: Schedule) -> bool:
+    """Rewrite `model` in place, for one image a pass. False unless it is a plain transformer."""
+    graph = GraphEditor(model.graph)
+    stream = _residual_stream(graph, model)
+    shares = {round(depth * (len(stream) - 1)): share for depth, share in schedule.items()}
+    if not stream or max(shares) >= len(stream) - 1:
+        return False
+    board, merge = None, None
+    for block, name in enumerate(stream):
+        readers = graph.readers[name]
+        # A block reads its input twice, before any output does. The last tensor feeds no block.
+        inner, outputs = (readers[:2], readers[2:]) if name != stream[-1] else ([], readers)
+        if block in shares:
+            whole = _unmerge(graph, merge, name) if merge else graph.add("Squeeze", name, _FIRST)
+            board = board or _board(graph, whole, stride)
+            merge = _merge(graph, board, whole, shares[block])
+            graph.feed(inner, name, graph.add("Unsqueeze", merge.kept, _FIRST))
+            if outputs:
+                graph.feed(outputs, name, graph.add("Unsqueeze", whole, _FIRST))
+        elif merge and outputs:
+            graph.feed(outputs, name, graph.add("Unsqueeze", _unmerge(graph, merge, name), _FIRST))
+    graph.finish()
+    return True
+
+
+def _residual_stream(graph: GraphEditor, model: onnx.ModelProto) -> list[str]:
+    """The tokens before each block, and after the last. Empty unless every block is pre-norm."""
+    attentions = [node for node in model.graph.node if node.op_type == "MultiHeadAttention"]
+    if not attentions:
+        return []
+    node = attentions[0]
+    while node.op_type != "LayerNormalization":
+        if node.input[0] not in graph.makers:
+            return []
+        node = graph.makers[node.input[0]]
+    stream = [node.input[0]]
+    for _ in range(2 * len(attentions)):
+        readers = graph.readers[stream[-1]][:2]
+        if [reader.op_type for reader in readers] != ["LayerNormalization", "Add"]:
+            return []
+        stream.append(readers[1].output[0])
+    return stream[::2]
+
+
+def _board(graph: GraphEditor, tokens: str, stride: int) -> _Board:
+    add, zero, one = graph.add, np.array(0), np.array(1)
+    grid = add("Div", add("Shape", "pixels"), np.array(stride))
+    rows, columns = (add("Gather", grid, np.array(axis)) for axis in (1, 2))
+    count, patches = add("Gather", add("Shape", tokens), zero), add("Mul", rows, columns)
+    prefix = add("Sub", count, patches)
+
+    def square(patch: str) -> tuple[str, str]:
+        return add("Div", patch, columns), add("Mod", patch, columns)
+
+    def stepped(position: str, axis: int) -> str:
+        """A step off the board goes the other way instead."""
+        last = add("Sub", (rows, columns)[axis], one)
+        inside = add("Abs", add("Add", position, _STEPS[axis]))
+        return add("Sub", last, add("Abs", add("Sub", last, inside)))
+
+    colour = add("Mod", add("Add", *square(add("Range", zero, patches, one))), np.array(2))
+    black = add("Reshape", add("NonZero", colour), _LAST)
+    row, column = square(add("Unsqueeze", black, _SECOND))
+    neighbours = add("Add", add("Mul", stepped(row, 0), columns), stepped(column, 1))
+    return _Board(
+        places=add("Range", zero, count, one),
+        patches=add("Cast", patches, to=TensorProto.FLOAT),
+        black=add("Add", black, prefix),
+        neighbours=add("Add", neighbours, prefix),
+    )
+
+
+def _merge(graph: GraphEditor, board: _Board, tokens: str, share: float) -> _Merge:
+    """No sum runs across patches, so no bit depends on how threads divide them."""
+    add = graph.add
+    inner_products = partial(add, "com.microsoft::FusedMatMul", transB=1)
+    own = add("Gather", tokens, add("Unsqueeze", board.black, _SECOND))
+    gaps = add("Sub", add("Gather", tokens, board.neighbours), own)
+    gram = inner_products(gaps, gaps)  # (black, 4, 4)
+    squares = add("MatMul", np.ones((1, 4), "f4"), add("Mul", gram, np.eye(4, dtype="f4")))
+    # Inverse distance weighting, to the fourth power.
+    nearness = add("Log", add("Add", squares, np.array(1e-12, "f4")))
+    weights = add("Softmax", add("Mul", nearness, np.array(-2, "f4")))
+    error = add("Reshape", inner_products(add("MatMul", weights, gram), weights), _LAST)
+
+    count = add("Cast", add("Mul", board.patches, np.array([share], "f4")), to=TensorProto.INT64)
+    chosen = add("TopK", error, count, largest=0)
+    merged = add("Gather", board.black, chosen)
+    marked = add("ScatterElements", board.places, merged, add("Expand", _LAST, count))
+    kept = add("Reshape", add("NonZero", add("Add", marked, np.array(1))), _LAST)
+    order = add("ScatterElements", board.places, add("Concat", kept, merged, axis=0), board.places)
+    return _Merge(
+        whole=tokens,
+        kept=add("Gather", tokens, kept),
+        neighbours=add("Gather", order, add("Gather", board.neighbours, chosen)),
+        weights=add("Gather", weights, chosen),
+        order=order,
+    )
+
+
+def _unmerge(graph: GraphEditor, merge: _Merge, tokens: str) -> str:
+    """From (1, kept, width), some blocks after the merge, to (tokens, width)."""
+    add = graph.add
+    change = add("Sub", add("Squeeze", tokens, _FIRST), merge.kept)
+    blend = add("MatMul", merge.weights, add("Gather", change, merge.neighbours))
+    changes = add("Concat", change, add("Squeeze", blend, _SECOND), axis=0)
+    return add("Add", merge.whole, add("Gather", changes, merge.order))
