@@ -1,1 +1,7 @@
 """Images in, masks and tags out. This package knows nothing of HTTP or storage."""
+
+import os
+
+# Nothing leaves the machine unasked. These libraries read their switches as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -1,20 +1,31 @@
-"""Backbone features on disk, so that no image goes through the backbone twice."""
+"""The networks' outputs on disk, so that no image goes through one twice."""
 
 import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 
-import diskcache
-import safetensors.numpy
-
-from everseg_cascade.arrays import Bytes
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Size
+from everseg_cascade.arrays import Bytes, Halves
+from everseg_cascade.images.photo import Size, naming
 from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput, Runtime, graph_part
-from everseg_cascade.networks.hardware import Precision
-from everseg_registry.local_cache import cache_folder
+from everseg_cascade.networks.hardware import Hardware, Precision
+from everseg_cascade.networks.refiner import Encoding, Refiner, RefinerFiles
+from everseg_registry.local_cache import FeatureCache
+from everseg_training.folds import content_digest
 
-DEFAULT_CACHE_GB = 10
+_source: ContextVar[str | None] = ContextVar("source", default=None)
+
+
+@contextmanager
+def derived_from(photo: Path) -> Iterator[None]:
+    """What this thread caches within the block goes when that photo is forgotten."""
+    token = _source.set(content_digest(photo))
+    try:
+        with naming(photo):
+            yield
+    finally:
+        _source.reset(token)
 
 
 class CachedRuntime:
@@ -27,29 +38,33 @@ class CachedRuntime:
         # By the very graph, since another export of the same weights may round otherwise.
         part = graph_part(Precision(self.precision)) if self.name == "onnx" else "weights"
         self._prefix = f"{backbone.digest(part)}/{self.name}/{self.device}/{self.precision}"
-        try:
-            gigabytes = float(os.environ.get("EVERSEG_CACHE_GB", DEFAULT_CACHE_GB))
-        except ValueError as error:
-            raise ParameterError(f"EVERSEG_CACHE_GB must be a number: {error}") from error
-        self._cache = diskcache.Cache(
-            cache_folder() / "features",
-            size_limit=int(gigabytes * 1e9),
-            eviction_policy="least-recently-used",
-        )
+        self._cache = FeatureCache()
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
-        return [self._features(image) for image in pixels]
+        def compute(image: Bytes) -> dict[str, Halves]:
+            return vars(self._runtime.run(image[None])[0])
+
+        return [BackboneOutput(**_cached(self._cache, self._prefix, i, compute)) for i in pixels]
 
     def warm_up(self, sizes: Sequence[Size]) -> None:
         self._runtime.warm_up(sizes)
 
-    def _features(self, image: Bytes) -> BackboneOutput:
-        key = f"{self._prefix}/{image.shape}/{hashlib.sha256(image.tobytes()).hexdigest()}"
-        if stored := self._cache.get(key, retry=True):
-            try:
-                return BackboneOutput(**safetensors.numpy.load(stored))
-            except safetensors.SafetensorError:
-                pass  # cut short by a power loss: compute it again
-        [features] = self._runtime.run(image[None])
-        self._cache.set(key, safetensors.numpy.save(vars(features)), retry=True)
-        return features
+
+class CachedRefiner(Refiner):
+    def __init__(self, files: RefinerFiles, hardware: Hardware) -> None:
+        super().__init__(files, hardware)
+        self._prefix = f"{files.digests[self.encoder]}/{hardware.device}"
+        self._cache = FeatureCache()
+
+    def encode(self, pixels: Bytes) -> Encoding:
+        return _cached(self._cache, self._prefix, pixels, super().encode)
+
+
+def _cached(
+    cache: FeatureCache, prefix: str, image: Bytes, compute: Callable[[Bytes], dict[str, Halves]]
+) -> dict[str, Halves]:
+    key = f"{prefix}/{image.shape}/{hashlib.sha256(image.tobytes()).hexdigest()}"
+    if (arrays := cache.get(key)) is None:
+        arrays = compute(image)
+        cache.put(key, arrays, _source.get())
+    return arrays

@@ -9,30 +9,31 @@ from pathlib import Path
 
 from PIL import Image
 
-from everseg_cascade.images.photo import Photo, naming
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Hardware
-from everseg_training.cache import CachedRuntime
+from everseg_training.cache import CachedRefiner, CachedRuntime, derived_from
 from everseg_training.progress import track_map
 
 
 def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
     engine = Engine.open(backbone, hardware)
     merged = engine.merged and CachedRuntime(engine.merged, backbone.merged())
-    return replace(engine, runtime=CachedRuntime(engine.runtime, backbone), merged=merged)
+    runtime = CachedRuntime(engine.runtime, backbone)
+    return replace(engine, runtime=runtime, merged=merged, refiner_kind=CachedRefiner)
 
 
 def encode_file(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:
     photo = Photo.from_path(path)
-    with naming(path):
+    with derived_from(path):
         return photo, engine.encode(photo, patches, exact=True)
 
 
 def encode_as_served(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:
     photo = Photo.from_path(path)
-    with naming(path):
+    with derived_from(path):
         return photo, engine.encode(photo, patches)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from everseg_registry.blobs import digest_of
+
 FOLDS = 4
 
 _FEW = 10
@@ -12,9 +14,13 @@ _FEW = 10
 
 
 def content_key(path: Path) -> int:
-    """From the SHA-256 of the file's bytes."""
+    return int(content_digest(path)[:16], 16)
+
+
+def content_digest(path: Path) -> str:
+    """The SHA-256 of the file's bytes."""
     status = path.stat()
-    return _content_key(path, status.st_size, status.st_mtime_ns)
+    return _content_digest(path, status.st_size, status.st_mtime_ns)
 
 
 def shuffle_key(path: Path, seed: int) -> bytes:
@@ -38,6 +44,5 @@ class Folds:
 
 
 @lru_cache(2**18)
-def _content_key(path: Path, size: int, modified: int) -> int:
-    with path.open("rb") as file:
-        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])
+def _content_digest(path: Path, size: int, modified: int) -> str:
+    return digest_of(path)

@@ -9,8 +9,9 @@ from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.hardware import Hardware, Precision
+from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.networks.refiner import Refiner, RefinerFiles
 from everseg_cascade.networks.runtimes import open_runtime
 
 _COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), Size(1, 1)]
@@ -27,6 +28,8 @@ class Engine:
     """Of the exact graph, which classes learn from."""
     merged: Runtime | None = None
     """Of the merged graph, where the backbone has one for this hardware."""
+    threads: int | None = None
+    refiner_kind: type[Refiner] = Refiner
     heads: HeadCache = field(default_factory=HeadCache)
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
     """Wraps each named stage, to time it."""
@@ -40,7 +43,15 @@ class Engine:
             if merges
             else None
         )
-        return cls(backbone.network, backbone.identity, backbone.reference(), runtime, merged)
+        reference = backbone.reference()
+        return cls(
+            backbone.network, backbone.identity, reference, runtime, merged, hardware.threads
+        )
+
+    def open_refiner(self, files: RefinerFiles) -> Refiner:
+        """On the device, and at the precision, that the backbone got."""
+        device, precision = Device(self.runtime.device), Precision(self.runtime.precision)
+        return self.refiner_kind(files, Hardware(device, precision, threads=self.threads))
 
     def serving(self, patches: int = DEFAULT_PATCHES) -> Runtime:
         """What answers at this resolution. Whoever asks for more detail gets every patch."""

@@ -1,8 +1,6 @@
 """Exporting a pretrained model to the ONNX graph that training and serving both run."""
 
 import hashlib
-import logging
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,6 @@ import torch
 from safetensors.torch import save_file
 from timm.layers.attention import Attention
 from torch import Tensor, nn
-from torch.export import Dim
 from torch.nn import functional
 
 from everseg_cascade.errors import ParameterError
@@ -22,6 +19,7 @@ from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
 from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_training.networks.merged_graph import write_merged_graph
+from everseg_training.networks.onnx_export import fused_attention, write_graph
 from everseg_training.networks.precisions import feature_error, sample_picture, write_faster_graphs
 from everseg_training.networks.sources import Pretrained, load_pretrained
 
@@ -109,22 +107,9 @@ def _write_checked_graph(name: str, network: Network, geometry: Geometry, graph:
 def _write_graph(network: Network, geometry: Geometry, graph: Path) -> None:
     is_flexible = geometry.fixed_size is None
     width, height = geometry.fixed_size or Size(12 * geometry.stride, 10 * geometry.stride)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, height, width, 3, dtype=torch.uint8),),
-            dynamic_shapes=(dict.fromkeys(range(3 if is_flexible else 1), Dim.DYNAMIC),),
-            input_names=["pixels"],
-            output_names=["patches", "middle", "summary"],
-            opset_version=20,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    program.save(graph, external_data=False)
+    pixels = {"pixels": torch.zeros(2, height, width, 3, dtype=torch.uint8)}
+    outputs = ["patches", "middle", "summary"]
+    write_graph(network, pixels, outputs, graph, {"pixels": 3 if is_flexible else 1})
 
 
 def _fuse_attention(model: Any) -> None:
@@ -137,8 +122,6 @@ def _fuse_attention(model: Any) -> None:
 
 
 class _FusedAttention(nn.Module):
-    """Exports as ONNX Runtime's own attention kernel, which never holds the full score matrix."""
-
     def __init__(self, attention: Any) -> None:
         super().__init__()
         qkv = attention.qkv
@@ -150,12 +133,5 @@ class _FusedAttention(nn.Module):
 
     def forward(self, tokens: Tensor, **_: object) -> Any:
         pairs = zip(self.weights, self.biases, strict=True)
-        mixed = torch.onnx.ops.symbolic(
-            "com.microsoft::MultiHeadAttention",
-            [functional.linear(tokens, weight, bias) for weight, bias in pairs],
-            {"num_heads": self.heads},
-            dtype=tokens.dtype,
-            shape=tokens.shape,
-            version=1,
-        )
-        return self.proj(mixed)
+        query, key, value = (functional.linear(tokens, weight, bias) for weight, bias in pairs)
+        return self.proj(fused_attention(query, key, value, self.heads))

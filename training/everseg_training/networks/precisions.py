@@ -55,7 +55,11 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
 
 
 def sample_picture(name: str, geometry: Geometry, patches: int = 500) -> Bytes:
-    return geometry.decode(Photo.from_path(_PHOTOS / f"{name}.jpg"), patches)
+    return geometry.decode(sample_photo(name), patches)
+
+
+def sample_photo(name: str) -> Photo:
+    return Photo.from_path(_PHOTOS / f"{name}.jpg")
 
 
 def feature_error(patches: Halves, exact: Halves) -> float:

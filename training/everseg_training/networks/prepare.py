@@ -1,4 +1,4 @@
-"""A backbone ready to store in a registry. Exports are kept, so each happens once a machine."""
+"""Networks ready to store in a registry. Exports are kept, so each happens once a machine."""
 
 import hashlib
 import shutil
@@ -7,10 +7,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, identity_of
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.networks.refiner import (
+    DECODER,
+    ENCODER,
+    INT8_ENCODER,
+    RefinerFiles,
+    RefinerSpec,
+)
 from everseg_cascade.networks.runtimes import open_runtime
 from everseg_datasets import list_images
 from everseg_registry.blobs import digest_of
@@ -22,8 +31,10 @@ from everseg_training.starter import shipped_reference
 
 DEFAULT_BACKBONE = "dinov2-small"
 
+DEFAULT_REFINER = "facebook/sam2.1-hiera-tiny"
+REFINER_EXPORT_VERSION = 1
 _EXPORT_VERSION = 3
-"""Raise it when an exported graph changes, so that no older export is reused."""
+"""Raise one when an exported graph changes, so that no older export is reused."""
 
 
 def prepare_backbone(
@@ -72,6 +83,25 @@ def upgraded_backbone(stored: BackboneFiles) -> BackboneFiles:
     )
 
 
+def prepare_refiner(name: str = DEFAULT_REFINER) -> RefinerFiles:
+    """`name` is a SAM 2 model on the Hugging Face hub, or a folder with a download of one."""
+
+    def export(folder: Path) -> RefinerSpec:
+        say(f"Fetching {name} and exporting it to ONNX. This happens once, and takes a minute.")
+        from everseg_training.networks.sam.export import export_refiner  # imports torch
+
+        return export_refiner(name, folder, REFINER_EXPORT_VERSION)
+
+    key = digest_of(f"{REFINER_EXPORT_VERSION}/{_key(name)}".encode())[:16]
+    folder = _made_once(cache_folder() / "refiners" / key, export)
+    graphs = [folder / part for part in (ENCODER, INT8_ENCODER, DECODER)]
+    return RefinerFiles(
+        RefinerSpec.model_validate_json((folder / "network.json").read_bytes()),
+        {graph.name: digest_of(graph) for graph in graphs if graph.exists()},
+        folder.joinpath,
+    )
+
+
 def _files(network: NetworkSpec, identity: str, path: Callable[[str], Path]) -> BackboneFiles:
     return BackboneFiles(network, identity, path, lambda part: digest_of(path(part)))
 
@@ -81,8 +111,12 @@ def _network_in(folder: Path) -> NetworkSpec:
 
 
 def _exported(name: str) -> Path:
+    return _export(_key(name), name)
+
+
+def _key(name: str) -> str:
     files = sorted(Path(name).resolve().iterdir()) if Path(name).is_dir() else []
-    return _export(name + "".join(f"{path}/{path.stat().st_mtime_ns}" for path in files), name)
+    return name + "".join(f"{path}/{path.stat().st_mtime_ns}" for path in files)
 
 
 def _exported_before(network: NetworkSpec) -> Path | None:
@@ -97,18 +131,23 @@ def _export_folder(key: str) -> Path:
 
 def _export(key: str, source: str | BackboneFiles) -> Path:
     """`source` is a name to fetch, or a backbone that a registry holds."""
-    folder = _export_folder(key)
-    if not folder.exists():
+
+    def export(folder: Path) -> NetworkSpec:
         what = f"Fetching {source} and exporting it" if isinstance(source, str) else "Exporting"
         say(f"{what} to ONNX. This happens once, and takes a minute.")
         from everseg_training.networks.export import export_network  # imports torch
 
+        return export_network(source, folder).model_copy(update={"export_version": _EXPORT_VERSION})
+
+    return _made_once(_export_folder(key), export)
+
+
+def _made_once(folder: Path, export: Callable[[Path], BaseModel]) -> Path:
+    if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         try:
-            version = {"export_version": _EXPORT_VERSION}
-            network = export_network(source, draft).model_copy(update=version)
-            (draft / "network.json").write_text(network.model_dump_json(), "utf-8")
+            (draft / "network.json").write_text(export(draft).model_dump_json(), "utf-8")
             draft.rename(folder)
         except OSError:
             if not folder.exists():  # Or else another process was quicker.

@@ -9,10 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 
 from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.images.photo import Photo, Size, naming
+from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.parallel import map_ahead
+from everseg_training.cache import derived_from
 from everseg_training.features import encode_file, encode_image
 from everseg_training.folds import FOLDS, Folds, content_key
 from everseg_training.progress import track
@@ -143,10 +144,10 @@ class Augmenter:
         photo = Photo.from_path(path)
         width, height = self._engine.network.geometry.input_size(photo.size, patches)
         scale = 1 / min(box[2] - box[0], box[3] - box[1])
-        with naming(path):
+        with derived_from(path):
             image = photo.decode(at_least=Size(int(width * scale), int(height * scale)))
-        image = ImageOps.mirror(image.crop(pixel_box(box, Size(*image.size))))
-        features = encode_image(self._engine, image, patches)
+            image = ImageOps.mirror(image.crop(pixel_box(box, Size(*image.size))))
+            features = encode_image(self._engine, image, patches)
         left, top, right, bottom = pixel_box(box, Size(*target.mask.shape[::-1]))
         mask, void = (m[top:bottom, left:right][:, ::-1] for m in (target.mask, target.void))
         return TrainingSample(
