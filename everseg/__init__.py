@@ -7,9 +7,20 @@ if TYPE_CHECKING:
     from everseg._client import Client
     from everseg._learn import learn
     from everseg._model import Model, open
+    from everseg_cascade.classes.suggesting import Suggestions
     from everseg_cascade.errors import Error
-    from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+    from everseg_cascade.results import (
+        Instance,
+        Instances,
+        PromptedMask,
+        PromptedMasks,
+        Segment,
+        Segmentation,
+        Tag,
+        Tags,
+    )
     from everseg_registry.aliases import Alias
+    from everseg_registry.examples.model import ExampleList
     from everseg_registry.jobs.job import Job
     from everseg_registry.learn_report import LearnedClass, Learning
     from everseg_registry.listings import Change, ClassInfo, ReleaseInfo
@@ -20,13 +31,19 @@ __all__ = [
     "ClassInfo",
     "Client",
     "Error",
+    "ExampleList",
+    "Instance",
+    "Instances",
     "Job",
     "LearnedClass",
     "Learning",
     "Model",
+    "PromptedMask",
+    "PromptedMasks",
     "ReleaseInfo",
     "Segment",
     "Segmentation",
+    "Suggestions",
     "Tag",
     "Tags",
     "learn",
@@ -38,8 +55,19 @@ _HOMES = {
     "everseg._client": ["Client"],
     "everseg._learn": ["learn"],
     "everseg._model": ["Model", "open"],
+    "everseg_cascade.classes.suggesting": ["Suggestions"],
+    "everseg_registry.examples.model": ["ExampleList"],
     "everseg_cascade.errors": ["Error"],
-    "everseg_cascade.results": ["Segment", "Segmentation", "Tag", "Tags"],
+    "everseg_cascade.results": [
+        "Instance",
+        "Instances",
+        "PromptedMask",
+        "PromptedMasks",
+        "Segment",
+        "Segmentation",
+        "Tag",
+        "Tags",
+    ],
     "everseg_registry.aliases": ["Alias"],
     "everseg_registry.jobs.job": ["Job"],
     "everseg_registry.learn_report": ["LearnedClass", "Learning"],

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import EllipsisType
 from typing import Self
@@ -10,14 +11,32 @@ from urllib.parse import quote
 
 from everseg._http import Connection
 from everseg._images import ImageLike, to_photo
+from everseg._locations import Paths, listed_paths
+from everseg._streams import streaming
+from everseg._suggesting import suggest_among
 from everseg._uploads import opened, zipped
 from everseg_cascade.base_model import validated
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import Error, NotFoundError, UnavailableError
-from everseg_cascade.options import SegmentOptions, TagOptions
-from everseg_cascade.results import Segmentation, Tags
+from everseg_cascade.classes.suggesting import Appraisal, Suggestions
+from everseg_cascade.errors import (
+    ConflictError,
+    Error,
+    NotFoundError,
+    UnauthorizedError,
+    UnavailableError,
+)
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.options import (
+    Arguments,
+    InstanceOptions,
+    PromptOptions,
+    SegmentOptions,
+    TagOptions,
+)
+from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
 from everseg_registry.aliases import Alias, AliasList, alias_name
 from everseg_registry.draft import ClassSettings
+from everseg_registry.examples.model import Example, ExampleList, LabelledExample, Labels
 from everseg_registry.jobs.job import Job, JobList
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
@@ -35,6 +54,9 @@ class Client:
     where that cannot make a change twice. Every change takes `if_release`, and is refused unless
     that is still the newest release.
     """
+
+    _concurrency = 4
+    """Requests in flight, for a stream of images."""
 
     def __init__(
         self,
@@ -56,6 +78,7 @@ class Client:
     def close(self) -> None:
         self._server.close()
 
+    @streaming
     def segment(
         self,
         image: ImageLike,
@@ -67,15 +90,57 @@ class Client:
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str = "standard",
+        refine: bool = False,
         release: int | str | None = None,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
         options = SegmentOptions.among(locals())
-        photo, query = to_photo(image), options.model_dump(mode="json") | {"release": release}
+        photo, query = to_photo(image), _query(options, release)
         return self._server.ask(
             Segmentation, "POST", "/v1/segment", query=query, content=photo.data
         ).of(photo)
 
+    @streaming
+    def instances(
+        self,
+        image: ImageLike,
+        *,
+        classes: Sequence[str] = (),
+        threshold: float | None = None,
+        min_confidence: float | None = None,
+        max_heads: int | None = None,
+        layer: str | None = None,
+        detail: str = "standard",
+        release: int | str | None = None,
+    ) -> Instances:
+        """Each object in `image`, with counts."""
+        options = InstanceOptions.among(locals())
+        photo, query = to_photo(image), _query(options, release)
+        return self._server.ask(
+            Instances, "POST", "/v1/instances", query=query, content=photo.data
+        ).of(photo)
+
+    def prompt(
+        self,
+        image: ImageLike,
+        *,
+        box: Sequence[float] | None = None,
+        point: Sequence[float] | Sequence[Sequence[float]] = (),
+        not_point: Sequence[float] | Sequence[Sequence[float]] = (),
+        release: int | str | None = None,
+    ) -> PromptedMasks:
+        """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
+        options = PromptOptions.among(locals())
+        query = {
+            "box": options.box and ",".join(map(str, options.box)),
+            "point": [f"{x},{y}" for x, y in options.point],
+            "not_point": [f"{x},{y}" for x, y in options.not_point],
+            "release": release,
+        }
+        content = to_photo(image).data
+        return self._server.ask(PromptedMasks, "POST", "/v1/prompt", query=query, content=content)
+
+    @streaming
     def tags(
         self,
         image: ImageLike,
@@ -91,8 +156,59 @@ class Client:
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())
-        query = options.model_dump(mode="json") | {"release": release}
+        query = _query(options, release)
         return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).data)
+
+    def suggest(
+        self,
+        name: str,
+        paths: Paths,
+        *,
+        top: int = 20,
+        detail: str = "standard",
+        release: int | str | None = None,
+    ) -> Suggestions:
+        """Of these photos and folders, the photos that the class would gain most from."""
+        query, known = {"class": name, "detail": detail, "release": release}, set()
+        with suppress(UnauthorizedError, ConflictError):  # Only an admin can see its examples.
+            examples = self.examples(name).examples
+            known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
+
+        def appraise(photo: Photo) -> Appraisal:
+            return self._server.ask(
+                Appraisal, "POST", "/v1/suggest", query=query, content=photo.data
+            )
+
+        return suggest_among(paths, appraise, known, top, self._concurrency)
+
+    def examples(
+        self,
+        name: str,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        forget: bool = False,
+        batch: int | None = None,
+    ) -> ExampleList:
+        """A class's kept examples, after any export to `out` and any deletion."""
+        server, path, query = self._server, "/v1/admin/examples", {"class": name}
+        listed = server.ask(ExampleList, "GET", path, query=query)
+
+        def read(one: Example) -> tuple[bytes, Labels | None]:
+            labelled = server.ask(
+                LabelledExample, "GET", f"{path}/{one.photo}", query=query | {"batch": one.batch}
+            )
+            return server.send(
+                "GET", f"{path}/{one.photo}/image", query=query
+            ).content, labelled.labels
+
+        if out is not None:
+            from everseg._examples import export_examples
+
+            export_examples(listed, batch, read, Path(out))
+        if not forget:
+            return listed
+        which = {"class": name, "batch": batch, "if_version": listed.version}
+        return server.ask(ExampleList, "DELETE", path, query=which, repeatable=False)
 
     def classes(self, *, release: int | str | None = None) -> list[ClassInfo]:
         """The classes being served, or those of another release, with their cards."""
@@ -182,7 +298,7 @@ class Client:
 
     def submit(
         self,
-        dataset: str | os.PathLike[str],
+        dataset: Paths = (),
         *,
         classes: Sequence[str] = (),
         split: str | None = None,
@@ -190,6 +306,13 @@ class Client:
         seed: int = 0,
         layer: str | None = None,
         replace: bool = False,
+        add: bool = False,
+        force: bool = False,
+        quick: bool = False,
+        masks_from_boxes: bool = False,
+        format: str | None = None,
+        positives: str | os.PathLike[str] | None = None,
+        negatives: str | os.PathLike[str] | None = None,
         method: str = "default",
         without: Sequence[str] = (),
         replay: int = 0,
@@ -199,10 +322,17 @@ class Client:
         note: str = "",
         if_release: int | None = None,
     ) -> Job:
-        """Upload a labelled folder or zip for the server to learn, with the options of `learn`."""
+        """Upload labelled folders or zips for the server to learn, with the options of `learn`."""
         data = LearnOptions.among(locals()).model_dump(mode="json", exclude_defaults=True)
-        with zipped(Path(dataset)) as file:
-            files = {"dataset": ("dataset.zip", file, "application/zip")}
+        given = [("dataset", Path(path)) for path in listed_paths(dataset)]
+        given += [
+            (role, Path(p)) for role, p in (("positives", positives), ("negatives", negatives)) if p
+        ]
+        with ExitStack() as stack:
+            files = [
+                (role, (f"{role}.zip", stack.enter_context(zipped(path)), "application/zip"))
+                for role, path in given
+            ]
             return self._server.ask(
                 Job, "POST", "/v1/admin/jobs", data=data, files=files, repeatable=False
             )
@@ -248,6 +378,11 @@ class Client:
             if name_key(entry.name) == name_key(name):
                 return entry.id
         raise NotFoundError(f"the server has no class {name!r}", code="unknown_class")
+
+
+def _query(options: Arguments, release: int | str | None) -> dict[str, object]:
+    """Without defaults, which an older server would refuse as unknown parameters."""
+    return options.model_dump(mode="json", exclude_defaults=True) | {"release": release}
 
 
 def _job_path(job: Job | str) -> str:

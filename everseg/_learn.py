@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from everseg._locations import locate
+from everseg._locations import Paths, listed_paths, locate
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
-from everseg_datasets import list_images, open_dataset
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
+from everseg_training.inputs import answers_in, chosen_classes, open_datasets
 from everseg_training.pipeline import train
 from everseg_training.training_set import Recipe
 
 
 def learn(
-    dataset: str | os.PathLike[str],
+    dataset: Paths = (),
     *,
     classes: Sequence[str] = (),
     registry: str | os.PathLike[str] | None = None,
@@ -30,6 +30,12 @@ def learn(
     negatives: str | os.PathLike[str] | None = None,
     replace: bool = False,
     out: str | os.PathLike[str] | None = None,
+    add: bool = False,
+    force: bool = False,
+    quick: bool = False,
+    masks_from_boxes: bool = False,
+    format: str | None = None,
+    positives: str | os.PathLike[str] | None = None,
     method: str = "default",
     without: Sequence[str] = (),
     replay: int = 0,
@@ -41,7 +47,7 @@ def learn(
     device: str = "auto",
     precision: str = "auto",
 ) -> Learning:
-    """Learn `classes` (default: all) from a labelled folder, zip or annotation file.
+    """Learn `classes` (default: all) from labelled folders, zips or annotation files.
 
     Publishes one release, creating an empty registry first if there is none. With `out`, writes
     class files there instead. The arguments are the options of `everseg learn`.
@@ -50,17 +56,20 @@ def learn(
     hardware, location = Hardware.checked(device, precision), locate(registry)
     if options.method == "kbk" and out is not None:
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
+    paths = [Path(path) for path in listed_paths(dataset)]
+    options.check_inputs(len(paths), has_positives=positives is not None)
     keeps_files, publishes = out is not None and not dry_run, out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
     recipe = Recipe(
         **dict(options, dry_run=not publishes),
-        negatives=() if negatives is None else tuple(list_images(Path(negatives))),
+        negatives=answers_in(None if negatives is None else Path(negatives)),
+        positives=answers_in(None if positives is None else Path(positives)),
     )
     with (
-        open_dataset(Path(dataset), split=split, names=recipe.classes, skip_bad=skip_bad) as data,
+        open_datasets(paths, recipe) as data,
         TemporaryDirectory(prefix="everseg-") as scratch,
     ):
-        data.select(recipe.classes)
+        chosen_classes(data, recipe)
         folder = Path(out if out is not None and keeps_files else scratch)
         folder.mkdir(parents=True, exist_ok=True)
         if publishes:
@@ -68,7 +77,7 @@ def learn(
         opened = Registry(open_store(location))
         trained = train(data, recipe, opened, hardware, folder)
         learning = trained.stored(opened, recipe).publish(opened, recipe)
-    if dry_run or trained.tagger is not None:
+    if dry_run or trained.tagger is not None or (learning.refused and not keeps_files):
         return learning
     files = (
         trained.files if keeps_files else [opened.blobs.path(c.digest) for c in learning.classes]

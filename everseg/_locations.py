@@ -1,6 +1,7 @@
-"""Which registry is meant when none is named."""
+"""Where things are: the default registry, and a caller's paths."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
@@ -12,3 +13,12 @@ def default_registry() -> str:
 
 def locate(registry: str | os.PathLike[str] | None) -> str:
     return os.fspath(registry or os.environ.get("EVERSEG_REGISTRY") or default_registry())
+
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def listed_paths(paths: Paths) -> list[str]:
+    return [
+        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]

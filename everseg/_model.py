@@ -4,16 +4,21 @@ import logging
 import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from everseg._images import ImageLike, to_photo
-from everseg._locations import locate
+from everseg._locations import Paths, locate
+from everseg._streams import streaming
+from everseg._suggesting import suggest_among
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
+from everseg_cascade.classes.suggesting import Suggestions
 from everseg_cascade.errors import UnavailableError
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions, TagOptions
-from everseg_cascade.results import Segmentation, Tags
+from everseg_cascade.options import InstanceOptions, PromptOptions, SegmentOptions, TagOptions
+from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
+from everseg_registry.examples.model import ExampleList, list_examples
 from everseg_registry.follower import Follower
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
@@ -26,10 +31,12 @@ class Model:
     """A registry, ready to answer. Like a server, it follows the newest release that is whole.
 
     Opened at an alias it follows that, and opened at a number it stays there. The arguments of
-    its methods are the query parameters of the routes of those names.
+    its methods are the query parameters of the routes of those names. Given a list, a folder
+    or a video, `segment`, `instances` and `tags` yield one answer an image.
     """
 
     def __init__(self, registry: Registry, release: int | str | None, hardware: Hardware) -> None:
+        self._registry = registry
         loader = Loader(registry, partial(Engine.open, hardware=hardware))
         which = None if release is None else release_ref(release)
         if isinstance(which, int):
@@ -47,6 +54,7 @@ class Model:
     def classes(self) -> list[str]:
         return sorted((member.name for member in self._current().members), key=name_key)
 
+    @streaming
     def segment(
         self,
         image: ImageLike,
@@ -58,11 +66,41 @@ class Model:
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str = "standard",
+        refine: bool = False,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
         options = SegmentOptions.among(locals())
         return self._current().segment(to_photo(image), options)
 
+    @streaming
+    def instances(
+        self,
+        image: ImageLike,
+        *,
+        classes: Sequence[str] = (),
+        threshold: float | None = None,
+        min_confidence: float | None = None,
+        max_heads: int | None = None,
+        layer: str | None = None,
+        detail: str = "standard",
+    ) -> Instances:
+        """Each object in `image`, with counts."""
+        options = InstanceOptions.among(locals())
+        return self._current().instances(to_photo(image), options)
+
+    def prompt(
+        self,
+        image: ImageLike,
+        *,
+        box: Sequence[float] | None = None,
+        point: Sequence[float] | Sequence[Sequence[float]] = (),
+        not_point: Sequence[float] | Sequence[Sequence[float]] = (),
+    ) -> PromptedMasks:
+        """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
+        options = PromptOptions.among(locals())
+        return self._current().prompt(to_photo(image), options)
+
+    @streaming
     def tags(
         self,
         image: ImageLike,
@@ -78,6 +116,37 @@ class Model:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())
         return self._current().tags(to_photo(image), options)
+
+    def suggest(
+        self, name: str, paths: Paths, *, top: int = 20, detail: str = "standard"
+    ) -> Suggestions:
+        """Of these photos and folders, the photos that the class would gain most from."""
+        cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
+        cascade.check(options)
+        has_examples = self._registry.release().format >= 2
+        kept = self._registry.examples(name).read().current if has_examples else []
+        return suggest_among(
+            paths,
+            lambda photo: cascade.appraise(cascade.engine.encode(photo, options.patches), name),
+            {one.photo for one in kept if one.kind != "unlabelled"},
+            top,
+            self._concurrency,
+        )
+
+    def examples(
+        self,
+        name: str,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        forget: bool = False,
+        batch: int | None = None,
+    ) -> ExampleList:
+        """A class's kept examples, after any export to `out` and any deletion."""
+        return examples_in(self._registry, name, out, forget, batch)
+
+    @property
+    def _concurrency(self) -> int:
+        return self._follower.live.cascade.engine.runtime.concurrency
 
     def _current(self) -> Cascade:
         try:
@@ -100,3 +169,24 @@ def open(
 ) -> Model:
     """Open a registry: a folder, `s3://bucket/prefix`, or by default the one that `serve` uses."""
     return Model(Registry.open(locate(registry)), release, Hardware.checked(device, precision))
+
+
+def examples_in(
+    registry: Registry,
+    name: str,
+    out: str | os.PathLike[str] | None,
+    forget: bool,
+    batch: int | None,
+) -> ExampleList:
+    kept = registry.examples(name)
+    listed = list_examples(kept.read())
+    if not listed.version:
+        registry.release().find(kept.name)  # A name that nothing has is a mistake.
+    if out is not None:
+        from everseg._examples import export_examples
+
+        export_examples(
+            listed, batch, lambda one: (kept.store.photo(one), kept.store.labels(one)), Path(out)
+        )
+    # What somebody added during the export was not exported.
+    return list_examples(kept.forget(batch, listed.version if out else None)) if forget else listed

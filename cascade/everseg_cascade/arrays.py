@@ -10,6 +10,10 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 
 
+Points = NDArray[np.float64]
+"""(count, 2): x and y."""
+
+
 def unit(vectors: Floats) -> Floats:
     """Scale the last axis to length one. A zero vector stays zero."""
     length = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]

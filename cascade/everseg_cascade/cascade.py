@@ -1,8 +1,8 @@
 """The cascade of one release. The service, the API and evaluation all answer through it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from PIL import Image
@@ -12,7 +12,9 @@ from everseg_cascade.classes.arbiter import Arbiter, sort_key
 from everseg_cascade.classes.claims import Claim, Member, Scores, Verdict
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.presence import ConfidenceWeights, Contest
+from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.classes.routers import RouterBank
+from everseg_cascade.classes.suggesting import Appraisal, appraise
 from everseg_cascade.classes.taggers import Tagger
 from everseg_cascade.classes.taggers.tagging import (
     explained,
@@ -25,18 +27,37 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import label_image
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
-from everseg_cascade.masks.upsample import upsample
+from everseg_cascade.masks.upsample import upsample, upsample_alone
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
-from everseg_cascade.options import Options, SegmentOptions, TagOptions
-from everseg_cascade.results import Segment, Segmentation, Tag, Tags
+from everseg_cascade.networks.refiner import MASK_GRID, Decoder, Refiner, no_refiner
+from everseg_cascade.options import (
+    InstanceOptions,
+    Options,
+    PromptOptions,
+    SegmentOptions,
+    TagOptions,
+)
+from everseg_cascade.results import (
+    Instances,
+    MaskAnswer,
+    PromptedMask,
+    PromptedMasks,
+    Segment,
+    Segmentation,
+    Tag,
+    Tags,
+)
 
 _PRUNE_FROM = 24
 """With fewer routed classes than this, pruning them saves too little to be worth it."""
 
 
 class Cascade:
-    """`segment` and `tags` take a photo; `segment_features` and `tag_features` its features."""
+    """`segment`, `instances` and `tags` take a photo, and each has a twin that takes features.
+
+    What only the refiner needs is imported with its first use, so other requests pay nothing.
+    """
 
     def __init__(
         self,
@@ -46,12 +67,15 @@ class Cascade:
         arbiters: Mapping[str, Arbiter],
         confidence: ConfidenceWeights,
         taggers: Mapping[str, Tagger] | None = None,
+        refiner: Refiner | None = None,
+        ranker: SharedRanker | None = None,
     ) -> None:
         """`arbiters` has one entry for each layer in which a class has a head."""
         self.engine = engine
         self.release = release
         self.confidence = confidence
         self.taggers = taggers or {}
+        self.refiner, self.ranker = refiner, ranker
         self._arbiters = arbiters
         # So that no answer depends on the order in which classes were registered, or on a rename.
         self.members = sorted(members, key=lambda member: sort_key(member.file))
@@ -63,20 +87,25 @@ class Cascade:
         )
 
     def segment(self, photo: Photo, options: SegmentOptions) -> Segmentation:
-        self._wanted(options.classes, options.layer)  # a wrong name is refused before any work
+        self.check(options)
         features = self.engine.encode(photo, options.patches)
-        return self.segment_features(features, photo.size, options).of(photo)
+        return self.segment_features(features, photo, options).of(photo)
 
     def segment_features(
-        self, features: Features, size: Size, options: SegmentOptions, scores: Scores | None = None
+        self,
+        features: Features,
+        photo: Photo | Size,
+        options: SegmentOptions,
+        scores: Scores | None = None,
     ) -> Segmentation:
-        """Masks of `size` pixels. `scores` stand in for the routers', to measure what those add."""
+        """A size will do unless they are refined. `scores` stand in for the routers'."""
+        size, grid = photo.size if isinstance(photo, Photo) else photo, features.grid
+        routed, layers = self._present(features, options, scores)
+        if options.refine:
+            assert isinstance(photo, Photo)
+            layers, grid = self.refine(layers, grid, photo, options.fusion), MASK_GRID
+        segments = self.upsample(layers, grid, size, options.fusion)
         wanted = self._wanted(options.classes, options.layer)
-        routed = self.route(scores or self.score(features), options, options.max_heads)
-        contests = self.contests(routed, features, options.fusion)
-        claims = self.run_heads(routed, features, self.prune(contests, options))
-        verdicts = self.arbitrate(claims, contests, options, options.fusion)
-        segments = self.upsample(verdicts, features, size, options.fusion)
         return Segmentation(
             release=self.release,
             width=size.width,
@@ -84,6 +113,62 @@ class Cascade:
             routed=[member.name for member in routed],
             segments=[segment for segment in segments if wanted(segment.label)],
         )
+
+    def instances(self, photo: Photo, options: InstanceOptions) -> Instances:
+        self.check(options)
+        features = self.engine.encode(photo, options.patches)
+        return self.instance_features(features, photo, options).of(photo)
+
+    def instance_features(
+        self, features: Features, photo: Photo, options: InstanceOptions
+    ) -> Instances:
+        from everseg_cascade.masks.instances import find_instances
+        from everseg_cascade.masks.refinement import held_logits
+
+        decoder, wanted = self._decoder(photo), self._wanted(options.classes, options.layer)
+        assert self.ranker is not None  # A release has both, or neither.
+        _, layers = self._present(
+            features, SegmentOptions.among(dict(options, min_confidence=None))
+        )
+        found = []
+        with self.engine.stage("instances"):
+            for verdicts in layers:
+                held = held_logits(verdicts, features.grid, Fusion.ARBITER)
+                for verdict, logits in zip(verdicts, held, strict=True):
+                    if wanted(verdict.claim.member.name):
+                        found += find_instances(
+                            verdict,
+                            logits,
+                            decoder,
+                            self.ranker,
+                            photo.size,
+                            options.min_confidence,
+                        )
+        found.sort(key=lambda instance: -instance.confidence)
+        return Instances(
+            release=self.release,
+            width=photo.size.width,
+            height=photo.size.height,
+            counts=Counter(instance.label for instance in found),
+            instances=found,
+        )
+
+    def prompt(self, photo: Photo, options: PromptOptions) -> PromptedMasks:
+        from everseg_cascade.masks.prompting import answer_prompt, check_prompt
+
+        decoder, prompt = self._decoder(photo), check_prompt(options, photo.size)
+        with self.engine.stage("prompt"):
+            masks = [
+                PromptedMask(rle=upsample_alone(logits, photo.size), quality=quality)
+                for logits, quality in answer_prompt(prompt, decoder())
+            ]
+        return PromptedMasks(release=self.release, masks=masks)
+
+    def check(self, options: SegmentOptions | InstanceOptions) -> None:
+        """Refuse, before any work, what this release cannot answer."""
+        self._wanted(options.classes, options.layer)
+        if self.refiner is None and (isinstance(options, InstanceOptions) or options.refine):
+            raise no_refiner(self.release)
 
     def tags(self, photo: Photo, options: TagOptions) -> Tags:
         self._named_tags(options)  # a wrong name is refused before any work
@@ -97,6 +182,12 @@ class Cascade:
             with self.engine.stage(options.tagger):
                 tags = self.tagger(options.tagger).tags(features, named, options)
         return Tags(release=self.release, tags=tags)
+
+    def appraise(self, features: Features, name: str) -> Appraisal:
+        [name] = self._named([name])
+        tags = self.tag_features(features, TagOptions(classes=(name,))).tags
+        [tag] = [tag for tag in tags if tag.label == name]
+        return appraise(self._by_key[name_key(name)], tag, features, self.release)
 
     def score(self, features: Features) -> Scores:
         with self.engine.stage("route"):
@@ -172,15 +263,28 @@ class Cascade:
                 return [unarbitrated(rivals, fusion, cut) for rivals in by_layer.values()]
             return [contests[layer].verdicts(rivals, cut) for layer, rivals in by_layer.items()]
 
+    def refine(
+        self,
+        layers: Sequence[Sequence[Verdict]],
+        grid: tuple[int, int],
+        photo: Photo,
+        fusion: Fusion,
+    ) -> list[list[Verdict]]:
+        from everseg_cascade.masks.refinement import refine_layer
+
+        decoder = self._decoder(photo)
+        with self.engine.stage("refine"):
+            return [refine_layer(verdicts, grid, fusion, decoder) for verdicts in layers]
+
     def upsample(
-        self, layers: Sequence[Sequence[Verdict]], features: Features, size: Size, fusion: Fusion
+        self, layers: Sequence[Sequence[Verdict]], grid: tuple[int, int], size: Size, fusion: Fusion
     ) -> list[Segment]:
         """The masks that are left, by falling confidence."""
         segments = []
         with self.engine.stage("upsample"):
-            for verdicts in layers:
-                present = [verdict for verdict in verdicts if verdict.present]
-                masks = upsample(present, features.grid, size, rule_of(fusion))
+            for present in layers:
+                logits, ranks = [v.logits for v in present], [v.rank for v in present]
+                masks = upsample(logits, ranks, grid, size, rule_of(fusion))
                 segments += [
                     Segment(
                         label=verdict.claim.member.name,
@@ -197,7 +301,7 @@ class Cascade:
                 ]
         return sorted(segments, key=lambda segment: -segment.confidence)
 
-    def label_image(self, answer: Segmentation, layer: str | None) -> Image.Image:
+    def label_image(self, answer: MaskAnswer, layer: str | None) -> Image.Image:
         """One layer's label map. Its depth follows the layer's ids, not what this photo holds."""
         layer = layer or DEFAULT_LAYER
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
@@ -211,6 +315,26 @@ class Cascade:
                 code=f"no_{kind}_tagger",
             )
         return self.taggers[kind]
+
+    def _present(
+        self, features: Features, options: SegmentOptions, scores: Scores | None = None
+    ) -> tuple[Scores, list[list[Verdict]]]:
+        """The routed classes and, by layer, those present that the answer depends on."""
+        routed = self.route(scores or self.score(features), options, options.max_heads)
+        contests = self.contests(routed, features, options.fusion)
+        claims = self.run_heads(routed, features, self.prune(contests, options))
+        wanted, layers = self._wanted(options.classes, options.layer), []
+        for verdicts in self.arbitrate(claims, contests, options, options.fusion):
+            present = [verdict for verdict in verdicts if verdict.present]
+            if asked := [verdict for verdict in present if wanted(verdict.claim.member.name)]:
+                layers.append(asked if options.fusion is Fusion.NONE else present)
+        return routed, layers
+
+    def _decoder(self, photo: Photo) -> Callable[[], Decoder]:
+        """The photo is encoded at the first call, if there is one."""
+        if self.refiner is None:
+            raise no_refiner(self.release)
+        return cache(partial(self.refiner.decoder, photo))
 
     def _class_tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
         scores = self.score(features)

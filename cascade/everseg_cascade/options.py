@@ -1,14 +1,17 @@
 """What a caller may ask of the cascade. The routes take these as their query parameters."""
 
-from collections.abc import Mapping
-from typing import Literal, Self, get_origin
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, get_origin
 
-from pydantic import ConfigDict, Field
+import numpy as np
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from everseg_cascade.base_model import ImmutableModel, validated
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES, LOW_DETAIL_PATCHES
 from everseg_cascade.masks.fusion import Fusion
 
+MAX_PROMPT_POINTS = 32
 Detail = Literal["low", "standard", "high"]
 PATCHES: dict[Detail, int] = {
     "low": LOW_DETAIL_PATCHES,
@@ -63,6 +66,41 @@ class SegmentOptions(Options):
     """Who takes a pixel that several classes claim. `none` gives each class's own mask."""
     layer: str | None = None
     """Answer for this layer only."""
+
+    refine: bool = False
+    """Give masks real edges, with the refiner."""
+
+
+class InstanceOptions(Options):
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
+    """List an object above this confidence, in place of its class's stored setting."""
+    max_heads: int | None = Field(default=None, ge=0)
+    """Run only the heads of this many routed classes, by falling score."""
+    layer: str | None = None
+    """Answer for this layer only."""
+
+
+class PromptOptions(Arguments):
+    """In pixels of the upright image."""
+
+    box: tuple[float, float, PositiveFloat, PositiveFloat] | None = None
+    """x, y, width and height."""
+    point: tuple[tuple[float, float], ...] = Field(default=(), max_length=MAX_PROMPT_POINTS)
+    """On the object."""
+    not_point: tuple[tuple[float, float], ...] = Field(default=(), max_length=MAX_PROMPT_POINTS)
+    """Off it."""
+
+    @field_validator("point", "not_point", mode="before")
+    @classmethod
+    def _one_or_many(cls, points: Any) -> object:
+        is_one = isinstance(points, Iterable) and np.isscalar(next(iter(points), None))
+        return [points] if is_one else points
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.box is None and not self.point:
+            raise ParameterError("a prompt needs a box or a point")
+        return self
 
 
 class TagOptions(Options):

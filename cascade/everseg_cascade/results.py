@@ -1,5 +1,11 @@
 """The typed answers. The routes send them as JSON; the Python API and the client return them."""
 
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, Self
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -14,21 +20,9 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.rle import Rle
 
 
-class Segment(ImmutableModel):
-    """All the pixels of one class."""
-
+class _Masked(ImmutableModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    label: str
-    id: int
-    layer: str
-    score: float
-    """The class's frozen router output, from 0 to 1."""
-    confidence: float
-    """The release's judgement, after arbitration."""
-    area: int
-    bbox: tuple[int, int, int, int]
-    """x, y, width, height."""
     rle: Rle = Field(alias="mask", repr=False)
 
     @property
@@ -37,17 +31,58 @@ class Segment(ImmutableModel):
         return self.rle.decode()
 
 
-class Segmentation(ImmutableModel):
-    """The classes found in an image, by falling confidence."""
+class Region(_Masked):
+    label: str
+    id: int
+    """The class's."""
+    layer: str
+    confidence: float
+    """The release's judgement, after arbitration."""
+    area: int
+    bbox: tuple[int, int, int, int]
+    """x, y, width, height."""
 
+
+class Segment(Region):
+    """All the pixels of one class."""
+
+    score: float
+    """The class's frozen router output, from 0 to 1."""
+
+
+class Instance(Region):
+    """One object. Its confidence is its class's, times its mask's predicted IoU."""
+
+    polygons: list[list[float]] = Field(repr=False)
+    """As in COCO: one a part, each x, y, x, y ... in pixels. They are simplified a little."""
+
+
+class Answer(ImmutableModel):
     release: int
+    _file: str | None = PrivateAttr(default=None)
+
+    @property
+    def file(self) -> str | None:
+        """In a stream of answers, the file that this one is for. A video's frame is `file#N`."""
+        return self._file
+
+    def for_file(self, file: str | None) -> Self:
+        self._file = file
+        return self
+
+
+class MaskAnswer(Answer):
+    """What the answers with masks have in common."""
+
     width: int
     height: int
-    routed: list[str]
-    segments: list[Segment]
     _photo: Photo | None = PrivateAttr(default=None)
 
-    def of(self, photo: Photo) -> "Segmentation":
+    @property
+    @abstractmethod
+    def regions(self) -> Sequence[Region]: ...
+
+    def of(self, photo: Photo) -> Self:
         """Remember the photo that this answers, for `overlay`."""
         self._photo = photo
         return self
@@ -55,21 +90,80 @@ class Segmentation(ImmutableModel):
     def label_map(self, layer: str = DEFAULT_LAYER) -> NDArray[np.uint16]:
         """(height, width): the class ids of one layer, with 0 for the background."""
         labels = np.zeros((self.height, self.width), np.uint16)
-        for segment in reversed(self.segments):
-            if name_key(segment.layer) == name_key(layer):
-                labels[segment.mask] = segment.id
+        for region in reversed(self.regions):
+            if name_key(region.layer) == name_key(layer):
+                labels[region.mask] = region.id
         return labels
 
     def overlay(self) -> Image.Image:
         """The photo with its masks and their names drawn on it."""
+        largest_first = sorted(self.regions, key=lambda region: -region.area)
+        # Objects of one class each get a colour of their own, or those that touch would merge.
+        turns: Counter[int] = Counter()
+        shades = []
+        for region in largest_first:
+            shades.append(region.id + turns[region.id])
+            turns[region.id] += 1
+        masks = ((r.label, shade, r.mask) for r, shade in zip(largest_first, shades, strict=True))
+        return drawing.overlay(self._image(), masks)
+
+    def cutout(self) -> Image.Image:
+        """The photo in RGBA, transparent outside the masks."""
+        return drawing.cutout(self._image(), (region.mask for region in self.regions))
+
+    def to_supervision(self) -> Any:
+        """As `supervision.Detections`. That package must be installed."""
+        regions, shape = self.regions, (-1, self.height, self.width)
+        boxes = np.array([region.bbox for region in regions], np.float32).reshape(-1, 4)
+        return import_module("supervision").Detections(
+            xyxy=np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+            mask=np.array([region.mask for region in regions], bool).reshape(shape),
+            confidence=np.array([region.confidence for region in regions], np.float32),
+            class_id=np.array([region.id for region in regions], int),
+            data={"class_name": np.array([region.label for region in regions], str)},
+        )
+
+    def _image(self) -> Image.Image:
         if self._photo is None:
             raise ParameterError("this answer was read from JSON, and has no photo to draw on")
-        largest_first = sorted(self.segments, key=lambda segment: -segment.area)
-        masks = ((segment.label, segment.id, segment.mask) for segment in largest_first)
-        return drawing.overlay(self._photo.decode(), masks)
+        return self._photo.decode()
 
     def _repr_png_(self) -> bytes | None:
         return None if self._photo is None else drawing.png(self.overlay())
+
+
+class Segmentation(MaskAnswer):
+    """The classes found in an image, by falling confidence."""
+
+    routed: list[str]
+    segments: list[Segment]
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        return self.segments
+
+
+class Instances(MaskAnswer):
+    """The objects found in an image, by falling confidence."""
+
+    counts: dict[str, int]
+    """By label."""
+    instances: list[Instance]
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        return self.instances
+
+
+class PromptedMask(_Masked):
+    quality: float
+    """From 0 to 1: the refiner's estimate of its IoU, less for what it misses of the prompt."""
+
+
+class PromptedMasks(Answer):
+    """What a prompt may mean, best first."""
+
+    masks: list[PromptedMask]
 
 
 class Tag(ImmutableModel):
@@ -83,8 +177,7 @@ class Tag(ImmutableModel):
     """With `explain`: rows of values from 0 to 1 that span the image, at most 16 a side."""
 
 
-class Tags(ImmutableModel):
+class Tags(Answer):
     """Classes by falling confidence."""
 
-    release: int
     tags: list[Tag]

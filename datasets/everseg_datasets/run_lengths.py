@@ -9,6 +9,7 @@ from pycocotools import mask as coco
 from everseg_cascade.arrays import Bools
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.rle import Rle
 from everseg_datasets.shapes import Runs
 
 
@@ -27,6 +28,15 @@ class CocoRuns:
 
     def steps(self, size: Size) -> float:
         return len(self.counts) / 4
+
+
+def checked_rle(mask: Rle, size: Size) -> Rle:
+    """A mask from outside, made safe to decode."""
+    if mask.size != size[::-1]:
+        raise UnreadableError(
+            f"a mask's size must be [{size.height}, {size.width}], as the image's"
+        )
+    return Rle(size=mask.size, counts=CocoRuns(mask.counts, "a mask").rle(size)["counts"].decode())
 
 
 def complement(rle: Runs) -> Runs:

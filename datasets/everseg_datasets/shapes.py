@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 
-from everseg_cascade.arrays import Bools
+from everseg_cascade.arrays import Bools, Points
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.rle import Rle
 
 Runs = dict[str, Any]
 """An RLE as pycocotools takes it."""
-Points = NDArray[np.float64]
 """(count, 2): x and y."""
 
 # As LabelMe's own converters draw them.

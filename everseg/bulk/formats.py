@@ -8,3 +8,6 @@ class Format(StrEnum):
     OVERLAY = "overlay"
     JSONL = "jsonl"
     COCO = "coco"
+    YOLO = "yolo"
+    CSV = "csv"
+    CUTOUT = "cutout"

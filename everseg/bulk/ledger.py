@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from everseg.bulk.sources import Source
+from everseg.bulk.video import Frame
 from everseg_cascade.classes.names import file_stem, name_key
 from everseg_cascade.errors import ConflictError, UnreadableError
 
@@ -22,9 +23,15 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS images (
         location BLOB PRIMARY KEY, version TEXT, answer TEXT, stem TEXT, stem_key TEXT UNIQUE
     );
+    CREATE TABLE IF NOT EXISTS names (location BLOB PRIMARY KEY, source TEXT);
+    CREATE TEMP TABLE seen (location BLOB PRIMARY KEY);
 """
 _PLAIN_NAME = re.compile(r'[^\0-\x1f\ud800-\udfff<>:"/\\|?*]*[^\0-\x20\ud800-\udfff<>:"/\\|?*.]')
 _MAX_NAME_BYTES = 150
+
+
+_ADDED_SETTINGS = {"min_confidence": "None", "refine": "False"}
+"""As they were in effect for a folder that was begun before they existed."""
 
 
 class Ledger:
@@ -32,6 +39,9 @@ class Ledger:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+
+        self.dropped_answers = False
+        """Whether an earlier run's answers were for other settings."""
 
     @classmethod
     @contextmanager
@@ -52,6 +62,7 @@ class Ledger:
 
     def recall(self, source: Source) -> tuple[str, str] | None:
         """The stem and the answer of `source`, unless it has changed since."""
+        self._database.execute("REPLACE INTO seen VALUES (?)", [os.fsencode(source.location)])
         query = "SELECT stem, answer FROM images WHERE location = ? AND version = ?"
         row = self._database.execute(query, (os.fsencode(source.location), source.version))
         return next(row, None)
@@ -72,10 +83,31 @@ class Ledger:
         row = (os.fsencode(source.location), source.version, answer, stem, name_key(stem))
         self._database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
 
+        frame = source.frame and [source.frame.index, source.frame.seconds, source.frame.rate]
+        names = json.dumps([source.file, source.parts, frame])
+        self._database.execute("REPLACE INTO names VALUES (?, ?)", (row[0], names))
+
+    def holds(self, stem: str, other_than: Source) -> bool:
+        query = "SELECT 1 FROM images WHERE stem_key = ? AND location != ?"
+        row = (name_key(stem), os.fsencode(other_than.location))
+        return self._database.execute(query, row).fetchone() is not None
+
+    def earlier(self) -> Iterator[tuple[Source, str, str]]:
+        """What earlier runs answered and this one has not met: images, stems and answers."""
+        query = """
+            SELECT location, source, stem, answer FROM images LEFT JOIN names USING (location)
+            WHERE answer NOTNULL AND location NOT IN seen ORDER BY images.rowid
+        """
+        for stored, names, stem, answer in self._database.execute(query):
+            location = os.fsdecode(stored)
+            file, parts, frame = json.loads(names) if names else (location, [location], None)
+            frame = frame and Frame(frame[0], frame[1], frame[2], b"")
+            yield Source(file, location, tuple(parts), frame=frame), stem, answer
+
     def _begin(self, folder: Path, settings: Mapping[str, str], resume: bool) -> None:
         database = self._database
         stored, finished = next(database.execute("SELECT settings, finished FROM run"), ("{}", 1))
-        before = json.loads(stored)
+        before = {k: v for k, v in _ADDED_SETTINGS.items() if k in settings} | json.loads(stored)
         has_answers = database.execute("SELECT 1 FROM images WHERE version NOTNULL").fetchone()
         if resume and before != settings and has_answers and not finished:
             changes = [
@@ -88,6 +120,7 @@ class Ledger:
                 "go on with the old settings, or give --restart"
             )
         if not resume or before != settings:
+            self.dropped_answers = resume and bool(has_answers)
             # The stems stay taken, since their pictures are still there.
             database.execute("UPDATE images SET version = NULL, answer = NULL")
         database.execute("REPLACE INTO run VALUES (1, ?, 0)", [json.dumps(settings)])

@@ -4,25 +4,41 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from pydantic_core import to_json
+
 from everseg.bulk.sources import Source
+from everseg_cascade.classes.names import file_stem, name_key
 from everseg_cascade.errors import Error
-from everseg_cascade.images.drawing import png
+from everseg_cascade.images.drawing import cutout, png
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_cascade.parallel import map_ahead
+from everseg_cascade.results import Instances, MaskAnswer, Segmentation
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+
+OVERLAY, CUTOUT, CUTOUTS = ".overlay.png", ".cutout.png", ".cutouts"
 
 
 @dataclass(frozen=True)
 class BulkSettings:
     registry: str
     release: int
-    options: SegmentOptions
+    options: SegmentOptions | InstanceOptions
     hardware: Hardware
     pictures: Mapping[str, str | None] = field(default_factory=dict)
-    """By the end of its file name: the layer of each label map, and None for the overlay."""
+    """By the end of its file name: the layer of each label map, and None for other pictures."""
+
+    def pictures_of(self, source: Source) -> dict[str, str | None]:
+        """A frame's overlay goes into a video instead."""
+        return {
+            e: layer for e, layer in self.pictures.items() if not (source.frame and e == OVERLAY)
+        }
+
+    def read(self, answer: str) -> MaskAnswer:
+        kind = Instances if isinstance(self.options, InstanceOptions) else Segmentation
+        return kind.model_validate_json(answer)
 
 
 @dataclass(frozen=True)
@@ -36,7 +52,7 @@ class BulkTask:
 class BulkResult:
     task: BulkTask
     answer: str = ""
-    """As /v1/segment sends it."""
+    """As its route sends it, and with `tags`: the classes present that have no masks."""
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     error: Error | None = None
 
@@ -47,6 +63,11 @@ class Segmenter:
         registry = Registry.open(job.registry)
         release = registry.release(job.release)
         self._cascade = Loader(registry, partial(Engine.open, hardware=job.hardware)).load(release)
+
+        self._cascade.check(job.options)
+        members, named = self._cascade.members, set(map(name_key, job.options.classes))
+        tag_only = [member.name for member in members if not member.has_head]
+        self._tag_only = [name for name in tag_only if not named or name_key(name) in named]
 
     def answer(self, tasks: Iterable[BulkTask]) -> Iterator[BulkResult]:
         """One outcome a task, in order."""
@@ -61,9 +82,30 @@ class Segmenter:
         except Error as error:
             return BulkResult(task, error=error)
         # From here on an error is not this image's fault, and would come again with the next.
-        answer = self._cascade.segment_features(features, photo.size, self._job.options).of(photo)
-        pictures = {
-            ending: png(self._cascade.label_image(answer, layer) if layer else answer.overlay())
-            for ending, layer in self._job.pictures.items()
-        }
-        return BulkResult(task, answer.model_dump_json(), pictures)
+        cascade, options = self._cascade, self._job.options
+        answer: MaskAnswer = (
+            cascade.instance_features(features, photo, options)
+            if isinstance(options, InstanceOptions)
+            else cascade.segment_features(features, photo, options)
+        ).of(photo)
+        fields = answer.model_dump(mode="json")
+        if self._tag_only:
+            cut = None if isinstance(options, InstanceOptions) else options.min_confidence
+            asked = TagOptions.among(dict(options, classes=self._tag_only, min_confidence=cut))
+            tags = cascade.tag_features(features, asked).tags
+            fields["tags"] = [t.label for t in tags if t.present and t.label in self._tag_only]
+        return BulkResult(task, to_json(fields).decode(), dict(self._pictures(answer, task.source)))
+
+    def _pictures(self, answer: MaskAnswer, source: Source) -> Iterator[tuple[str, bytes]]:
+        for ending, layer in self._job.pictures_of(source).items():
+            if layer is not None:
+                yield ending, png(self._cascade.label_image(answer, layer))
+            else:
+                yield ending, png(answer.overlay() if ending == OVERLAY else answer.cutout())
+        if CUTOUT in self._job.pictures and isinstance(answer, Instances):
+            image = source.photo().decode()
+            for number, one in enumerate(answer.instances, 1):
+                x, y, width, height = one.bbox
+                part = image.crop((x, y, x + width, y + height))
+                picture = cutout(part, [one.mask[y : y + height, x : x + width]])
+                yield f"{CUTOUTS}/{number}-{file_stem(one.label)}.png", png(picture)

@@ -1,14 +1,15 @@
-"""The images under files, folders and S3 prefixes, as a stream."""
+"""The images under files, folders and S3 prefixes, and the frames of videos, as a stream."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from everseg.bulk.video import Frame, is_video, read_frames
 from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
 from everseg_cascade.images.photo import DEFAULT_LIMITS, Photo, read_file
 from everseg_datasets.tree import is_image, is_junk
@@ -31,9 +32,18 @@ class Source:
     fault: str | None = None
     """Why it could not be listed."""
 
+    frame: Frame | None = None
+    """Where `file` is a video."""
+
+    @property
+    def name(self) -> str:
+        return self.file if self.frame is None else f"{self.file}#{self.frame.index}"
+
     def photo(self) -> Photo:
         if self.fault is not None:
             raise UnreadableError(self.fault)
+        if self.frame is not None:
+            return Photo.from_bytes(self.frame.image)
         if not self.location.startswith(_S3):
             return Photo.from_bytes(read_file(Path(self.location)))
         from everseg_registry.stores.s3 import reaching, split_url
@@ -44,15 +54,15 @@ class Source:
             return Photo.from_bytes(body.read(DEFAULT_LIMITS.max_bytes + 1))
 
 
-def list_sources(paths: Sequence[str]) -> Iterator[Source]:
+def list_sources(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
     """Refuses at once if one of `paths` does not exist, or if there is no image at all."""
-    sources = chain.from_iterable([_listing(path, apart=len(paths) > 1) for path in paths])
+    sources = chain.from_iterable([_listing(path, stride, apart=len(paths) > 1) for path in paths])
     if (first := next(sources, None)) is None:
         raise NotFoundError(f"there are no images in {', '.join(paths)}")
     return chain([first], sources)
 
 
-def _listing(path: str, *, apart: bool) -> Iterator[Source]:
+def _listing(path: str, stride: int, *, apart: bool) -> Iterator[Source]:
     """With `apart`, a folder's images keep its name in front of their own."""
     if path.startswith(_S3):
         return _objects(path, apart)
@@ -63,7 +73,20 @@ def _listing(path: str, *, apart: bool) -> Iterator[Source]:
         return _walk(local, (local.resolve().name,) if apart else (), (local.resolve(),))
     if not local.exists():
         raise NotFoundError(f"{path}: no such file or folder")
-    return iter([_file(local, (local.name,))])
+    whole = _file(local, (local.name,))
+    return _frames(whole, local, stride) if is_video(local) else iter([whole])
+
+
+def _frames(video: Source, path: Path, stride: int) -> Iterator[Source]:
+    try:
+        for frame in read_frames(path, stride):
+            location, parts = (
+                f"{video.location}#{frame.index}",
+                (path.name, f"{frame.index:06}.jpg"),
+            )
+            yield replace(video, location=location, parts=parts, frame=frame)
+    except UnreadableError as error:
+        yield replace(video, fault=str(error))
 
 
 def _walk(folder: Path, parts: tuple[str, ...], ancestors: tuple[Path, ...]) -> Iterator[Source]:

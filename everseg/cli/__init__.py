@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from everseg.cli import benchmark, registry
 from everseg.cli.evaluate import evaluate
+from everseg.cli.examples import examples, suggest
 from everseg.cli.inspect import inspect
 from everseg.cli.learn import learn
 from everseg.cli.output import warn
@@ -28,6 +29,8 @@ for command in (
     serve,
     registry.init,
     learn,
+    examples,
+    suggest,
     predict,
     evaluate,
     inspect,

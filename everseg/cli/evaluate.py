@@ -1,5 +1,6 @@
 """`everseg evaluate`"""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,15 +14,18 @@ from everseg.cli.options import (
     Detail,
     DetailOption,
     DeviceOption,
+    FormatOption,
     JsonOption,
     MinConfidenceOption,
     PrecisionOption,
+    RefineOption,
     RegistryOption,
     ReleaseOption,
     SkipBadOption,
     SplitOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
@@ -55,6 +59,15 @@ def evaluate(
     min_confidence: MinConfidenceOption = None,
     tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
     detail: DetailOption = Detail.STANDARD,
+    refine: RefineOption = False,
+    instances: Annotated[bool, Option("--instances", help="Also COCO's mask AP.")] = False,
+    matches: Annotated[
+        list[str] | None,
+        Option(
+            "--as", metavar="NAME=CLASS", help="Score the dataset's NAME as this class; repeatable."
+        ),
+    ] = None,
+    format: FormatOption = None,
     skip_bad: SkipBadOption = False,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
@@ -62,6 +75,7 @@ def evaluate(
 ) -> None:
     """Score a release on a dataset's validation images, over the classes that both have."""
     from everseg_datasets import open_dataset
+    from everseg_datasets.renaming import renamed
     from everseg_registry.follower import Loaded
     from everseg_registry.loader import Loader
     from everseg_training.evaluation.comparison import compare
@@ -78,24 +92,33 @@ def evaluate(
         releases.append(opened.release(releases[0].parent))
     if report is not None:
         report.parent.mkdir(parents=True, exist_ok=True)
-    options = SegmentOptions.checked(fusion=fusion, detail=detail, min_confidence=min_confidence)
+    options = SegmentOptions.checked(
+        fusion=fusion, detail=detail, min_confidence=min_confidence, refine=refine
+    )
     tagger, names = TagOptions.checked(tagger=tagger).tagger, classes or ()
     loader = Loader(opened, partial(cached_engine, hardware=Hardware(device, precision)))
     loaded = [Loaded(one, loader.load(one)) for one in releases]
     with open_dataset(
-        dataset, split=split, purpose="evaluate", names=names, skip_bad=skip_bad
-    ) as labelled:
+        dataset, split=split, format=format, purpose="evaluate", names=names, skip_bad=skip_bad
+    ) as found:
+        labelled = renamed(found, matches) if matches else found
         for warning in labelled.warnings:
             warn(f"Warning: {warning}")
-        card, *earlier = score_releases(loaded, labelled, names, options, tagger)
+        # --class may give a name as the dataset has it.
+        now = {
+            name_key(old): new for old, _, new in (pair.partition("=") for pair in matches or ())
+        }
+        names = [now.get(name_key(name), name) for name in names]
+        card, *earlier = score_releases(loaded, labelled, names, options, tagger, instances)
         result = card.summary()
-        for caveat in caveats(labelled, result):
+        for caveat in (doubts := caveats(labelled, result)):
             warn(f"Warning: {caveat}")
         change = compare(earlier[0].summary(), result) if earlier else None
         if report is not None:
             from everseg_training.evaluation.report import write_report
 
-            write_report(report, f"{dataset.resolve().name} {labelled.split or ''}", card, change)
+            title = f"{dataset.resolve().name} {labelled.split or ''}"
+            write_report(report, title, card, change, [*labelled.warnings, *doubts])
     if as_json:
         print_json(result.model_dump() | ({} if change is None else {"against": change}))
     else:
@@ -106,15 +129,20 @@ def evaluate(
 
 
 def _print(result: "Evaluation", change: "Comparison | None") -> None:
-    header = ["class", "images", "IoU", "AP", "recall", "false alarms", "suggested min confidence"]
-    rows = [
-        (n, s.images, s.iou, s.ap, s.recall, s.false_alarms, _cut(s.suggested_min_confidence))
-        for n, s in result.classes.items()
-    ]
+    columns = {"images": "images", "iou": "IoU", "boundary_iou": "boundary IoU"}
+    if result.mask_ap is not None:
+        columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50"}
+    columns |= {"ap": "AP", "recall": "recall", "false_alarms": "false alarms"}
+
+    def row(name: str, figures: Mapping[str, object], last: str | None = "") -> list[object]:
+        return [name, *(figures.get(field, "") for field in columns), last]
+
+    rows = [row(n, dict(s), _cut(s.suggested_min_confidence)) for n, s in result.classes.items()]
+    if result.miou is not None:
+        rows.append(row("(background)", {"iou": result.background_iou}))
+    rows.append(row("mean", dict(result, iou=result.miou, ap=result.map)))
     say(f"Release {result.release}, in percent:")
-    background = [("(background)", "", result.background_iou, "", "", "", "")]
-    mean = ("mean", result.images, result.miou, result.map, "", "", "")
-    print_table(header, [*rows, *(background if result.miou is not None else []), mean])
+    print_table(["class", *columns.values(), "suggested min confidence"], rows)
     if change is not None:
         say(f"\nChange since release {change.release}, in points:")
         changes = [(name, c.status, c.iou, c.ap) for name, c in change.classes.items()]

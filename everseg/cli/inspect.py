@@ -1,23 +1,28 @@
 """`everseg inspect`: what was understood of a dataset, before anything is learned from it."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from everseg._locations import locate
 from everseg.cli.options import (
     ClassesOption,
     DatasetArgument,
+    FormatOption,
     JsonOption,
+    MasksFromBoxesOption,
+    RegistryOption,
     SkipBadOption,
     SplitOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
+from everseg_cascade.networks.hardware import Hardware
 
-FormatOption = Annotated[
-    str | None,
-    Option("--format", help="Read the dataset as this format: coco, yolo, masks, class-folders..."),
-]
+if TYPE_CHECKING:
+    from everseg_datasets import Dataset
+
 PreviewOption = Annotated[
     Path | None, Option("--preview", help="Draw a contact sheet of the labels to this image file.")
 ]
@@ -31,6 +36,8 @@ def inspect(
     preview: PreviewOption = None,
     as_json: JsonOption = False,
     format: FormatOption = None,
+    masks_from_boxes: MasksFromBoxesOption = False,
+    registry: RegistryOption = None,
 ) -> None:
     """Check a dataset, and say what was understood of it."""
     from everseg_datasets import open_dataset
@@ -39,6 +46,10 @@ def inspect(
     with open_dataset(
         dataset, split=split, format=format, purpose="inspect", names=names, skip_bad=skip_bad
     ) as data:
+        if masks_from_boxes:
+            data = _with_masks(data, names, registry)
+        else:
+            data = replace(data, warnings=(*data.warnings, *data.advice_on_boxes(names)))
         counts = data.image_counts()
         shown = data.select(names) if names else tuple(counts)
         if preview is not None:
@@ -70,3 +81,13 @@ def inspect(
     print_table(["class", "images", "pixels"], rows)
     for warning in data.warnings:
         warn(f"warning: {warning}")
+
+
+def _with_masks(dataset: "Dataset", names: list[str], location: str | None) -> "Dataset":
+    from everseg_registry.registry import Registry
+    from everseg_registry.stores import open_store
+    from everseg_training.boxes import masks_from_boxes
+    from everseg_training.networks.opening import Networks
+
+    networks = Networks(Registry(open_store(locate(location))), Hardware())
+    return masks_from_boxes(dataset, dataset.select(names), networks.refiner())

@@ -1,20 +1,23 @@
 """`everseg learn`"""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 import everseg
 from everseg.cli.options import (
     ClassesOption,
-    DatasetArgument,
     Detail,
     DetailOption,
     DeviceOption,
+    FormatOption,
     IfReleaseOption,
     JsonOption,
     LayerOption,
+    MasksFromBoxesOption,
     NoteOption,
     PrecisionOption,
     RegistryOption,
@@ -23,13 +26,16 @@ from everseg.cli.options import (
     SplitOption,
 )
 from everseg.cli.output import print_json, say, warn
+from everseg_cascade.classes.card import Quality
 from everseg_cascade.networks.hardware import Device, Precision
 from everseg_registry.learn_options import KbkPart
-from everseg_registry.learn_report import LearnedClass
+from everseg_registry.learn_report import Growth, LearnedClass
 
 
 def learn(
-    dataset: DatasetArgument,
+    dataset: Annotated[
+        list[Path] | None, Argument(help="Labelled folders, zips or annotation files.")
+    ] = None,
     classes: ClassesOption = None,
     registry: RegistryOption = None,
     split: SplitOption = None,
@@ -41,6 +47,18 @@ def learn(
     negatives: Annotated[
         Path | None, Option(help="A folder of photos known not to hold the classes.")
     ] = None,
+    positives: Annotated[
+        Path | None, Option(help="A folder of photos that hold the class, unlabelled.")
+    ] = None,
+    add: Annotated[
+        bool, Option("--add", help="Keep the photos with the class's examples, and learn from all.")
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="With --add: publish even a worse version.")
+    ] = False,
+    quick: Annotated[bool, Option("--quick", help="Only the closed-form learner.")] = False,
+    masks_from_boxes: MasksFromBoxesOption = False,
+    format: FormatOption = None,
     replace: ReplaceOption = False,
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
     method: Annotated[str, Option(help="default, or a paper's: cogcas or kbk.")] = "default",
@@ -59,33 +77,61 @@ def learn(
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn classes, each from its own labels only, and publish them in one release."""
+    """Learn classes, each from its own labels only, and publish them in one release.
+
+    With --add, exits 1 and publishes nothing if a class would get worse.
+    """
+    dataset = dataset or []
     given = {name: value for name, value in locals().items() if name != "as_json"}
     result = everseg.learn(**given)
     for warning in result.warnings:
         warn(f"Warning: {warning}")
     if as_json:
         print_json(result)
-        return
-    for learned in result.classes:
-        say(_describe(learned))
-        if out is not None and learned.file is not None:
-            say(f"  Wrote {learned.file}")
-    say(
-        "Nothing was published." if result.release is None else f"Release {result.release} is live."
+    else:
+        for learned in result.classes:
+            say("\n  ".join(_describe(learned)))
+            if out is not None and learned.file is not None:
+                say(f"  Wrote {learned.file}")
+        say(
+            "Nothing was published."
+            if result.release is None
+            else f"Release {result.release} is live."
+        )
+    if result.refused:
+        for learned in result.classes:
+            if learned.growth and learned.growth.worse:
+                warn(_refusal(learned.name, learned.growth, is_kept=not dry_run and out is None))
+        raise Exit(1)
+
+
+def _describe(learned: LearnedClass) -> Iterator[str]:
+    yield (
+        f"{learned.name}: {learned.images} image{'s' * (learned.images != 1)} with it and "
+        f"{learned.negatives} without, in layer {learned.layer}"
     )
+    if measured := _figures(learned.quality):
+        yield f"Cross-validated: {measured}"
+    if (growth := learned.growth) and growth.after and learned.before:
+        yield f"On its earlier photos, before these {growth.added}: {_figures(learned.before)}"
+        yield f"On the same photos, after: {_figures(growth.after)}"
+        if growth.worse:
+            yield f"That is worse. Look at: {', '.join(growth.blame)}"
+    elif learned.before and (measured := _figures(learned.before)):
+        yield f"The version before, on its own photos: {measured}"
+    if learned.min_confidence is not None:
+        yield f"Your answers put its min confidence at {learned.min_confidence:g}."
+    yield from learned.advice
 
 
-def _describe(learned: LearnedClass) -> str:
-    quality = learned.quality
+def _figures(quality: Quality) -> str:
     figures = {"IoU": quality.iou, "recall": quality.recall, "false alarms": quality.false_alarms}
-    measured = ", ".join(
-        f"{name} {share:.0%}" for name, share in figures.items() if share is not None
+    return ", ".join(f"{name} {share:.0%}" for name, share in figures.items() if share is not None)
+
+
+def _refusal(name: str, growth: Growth, *, is_kept: bool) -> str:
+    drop = f"everseg examples {shlex.quote(name)} --forget --batch {growth.batch}"
+    aside = (
+        f" They are set aside as batch {growth.batch}: `{drop}` deletes them." if is_kept else ""
     )
-    lines = [
-        f"{learned.name}: {learned.images} images with it and {learned.negatives} without, "
-        f"in layer {learned.layer}",
-        *([f"Cross-validated: {measured}"] if measured else []),
-        *learned.advice,
-    ]
-    return "\n  ".join(lines)
+    return f"{name} would get worse with these photos.{aside} --force publishes it anyway."

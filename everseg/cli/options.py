@@ -57,6 +57,14 @@ ThreadsOption = Annotated[
 DetailOption = Annotated[
     Detail, Option("--detail", help="high is for small and thin things; low for speed.")
 ]
+RefineOption = Annotated[bool, Option("--refine", help="Give masks real edges.")]
+FormatOption = Annotated[
+    str | None,
+    Option("--format", help="Read the dataset as this format: coco, yolo, masks, class-folders..."),
+]
+MasksFromBoxesOption = Annotated[
+    bool, Option("--masks-from-boxes", help="Let the refiner turn each box into a mask.")
+]
 DatasetArgument = Annotated[Path, Argument(help="A labelled folder, zip or annotation file.")]
 ClassesOption = Annotated[
     list[str] | None, Option("--class", help="Only this class; repeatable. It names binary masks.")

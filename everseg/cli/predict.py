@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -20,6 +20,7 @@ from everseg.cli.options import (
     JsonOption,
     MinConfidenceOption,
     PrecisionOption,
+    RefineOption,
     RegistryOption,
     ReleaseOption,
     RuntimeOption,
@@ -37,7 +38,7 @@ _LOGGED_PROGRESS_SECONDS = 30
 
 
 def predict(
-    paths: Annotated[list[str], Argument(help="Images, folders, or s3://bucket/prefix.")],
+    paths: Annotated[list[str], Argument(help="Images, videos, folders, or s3://bucket/prefix.")],
     registry: RegistryOption = None,
     out: Annotated[Path | None, Option(help="Write the results to this folder.")] = None,
     formats: Annotated[
@@ -56,6 +57,9 @@ def predict(
     min_confidence: MinConfidenceOption = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
     detail: DetailOption = Detail.STANDARD,
+    refine: RefineOption = False,
+    instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
+    stride: Annotated[int, Option(min=1, help="Of a video, answer every so many frames.")] = 1,
     release: ReleaseOption = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on Ray Data: host:port, auto or local.")
@@ -71,12 +75,17 @@ def predict(
     from everseg.bulk.output import pictures_for, write_run
     from everseg.bulk.segmenter import BulkSettings, BulkTask, Segmenter
     from everseg.bulk.sources import list_sources
-    from everseg_cascade.options import SegmentOptions
+    from everseg.bulk.video import is_video
+    from everseg_cascade.options import InstanceOptions, SegmentOptions
     from everseg_registry.registry import Registry
 
     formats = _formats(formats, out, fusion)
-    options = SegmentOptions.among(locals())
-    sources, location = list_sources(paths), locate(registry)
+    options = (InstanceOptions if instances else SegmentOptions).among(locals())
+    if instances and fusion is not Fusion.ARBITER:
+        raise ParameterError("--instances takes no --fusion")
+    if ray and any(is_video(Path(path)) for path in paths):
+        raise ParameterError("a video is read in order, on one machine: leave out --ray")
+    sources, location = list_sources(paths, stride), locate(registry)
     pinned = Registry.open(location).release(release)
     for name in options.classes:
         pinned.find(name)
@@ -120,7 +129,7 @@ def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
     opening, logged = b"[", time.monotonic()
     with tqdm(unit=" images", leave=False, disable=None) as bar:
         for outcome in outcomes:
-            file = outcome.task.source.file
+            file = outcome.task.source.name
             if outcome.error is not None or sys.stdout.isatty():
                 bar.clear()
             if outcome.error is not None:
@@ -129,8 +138,7 @@ def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
                 sys.stdout.buffer.write(opening + b"\n" + writers.as_json(outcome).encode())
                 opening = b","
             else:
-                labels = [segment["label"] for segment in json.loads(outcome.answer)["segments"]]
-                say(f"{file}: {', '.join(labels) or 'nothing'}")
+                say(f"{file}: {_found(json.loads(outcome.answer))}")
             done = "segmented" if outcome.task.known is None else "done before"
             counts["failed" if outcome.error else done] += 1
             bar.update()
@@ -140,6 +148,13 @@ def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
     if as_json:
         sys.stdout.buffer.write(b"\n]\n" if opening == b"," else b"[]\n")
     return counts
+
+
+def _found(answer: dict[str, Any]) -> str:
+    names = [f"{count} {label}" for label, count in answer.get("counts", {}).items()]
+    names += [segment["label"] for segment in answer.get("segments", ())]
+    names += [f"{label} (tag only)" for label in answer.get("tags", ())]
+    return ", ".join(names) or "nothing"
 
 
 def _summary(counts: Counter[str]) -> str:

@@ -32,6 +32,14 @@ _TIME = "%Y-%m-%d %H:%M:%S"
 NameArgument = Annotated[str, Argument(help="The class's name.")]
 
 
+RefinerOption = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|DIR|none", help="A SAM 2 model. The default is facebook/sam2.1-hiera-tiny."
+    ),
+]
+
+
 def init(
     registry: RegistryOption = None,
     backbone: Annotated[
@@ -41,6 +49,7 @@ def init(
     reference: Annotated[
         Path | None, Option(help="Unlabelled photos; needed for a backbone other than DINOv2.")
     ] = None,
+    refiner: RefinerOption = None,
     exist_ok: Annotated[
         bool, Option("--exist-ok", help="Leave a registry that exists as it is, and succeed.")
     ] = False,
@@ -55,6 +64,7 @@ def init(
         backbone,
         starter=starter,
         reference=reference,
+        refiner=refiner,
         hardware=Hardware(device),
         exist_ok=exist_ok,
     )
@@ -136,6 +146,11 @@ def export(
     """Write a class's file."""
     opened = _open(registry)
     entry = opened.release(release).find(name)
+    if out.suffix not in {SUFFIX, ""} and out.suffix[1:2].isalpha() and not out.is_dir():
+        raise ParameterError(
+            f"a class is exported as a {SUFFIX} file, not as {out.suffix}; "
+            "give --out such a name, or a folder that exists"
+        )
     path = out if out.suffix == SUFFIX else out / (file_stem(entry.name) + SUFFIX)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(opened.blobs.path(entry.digest).read_bytes())
@@ -231,17 +246,18 @@ def alias(
 
 def upgrade(
     registry: RegistryOption = None,
+    refiner: RefinerOption = None,
     note: NoteOption = "",
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Publish a release with this version's format, graphs and shared weights.
+    """Publish a release with this version's format, graphs, refiner and shared weights.
 
     Update every replica and worker first: earlier versions cannot read it.
     """
     from everseg_training.creation import upgrade_registry
 
-    published = upgrade_registry(_open(registry), note, if_release)
+    published = upgrade_registry(_open(registry), note, if_release, refiner)
     _report(published, as_json)
     if published.changed:
         warn(
@@ -252,14 +268,15 @@ def upgrade(
 
 
 def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None:
-    """Check every release and every blob. Exits 1 if any is damaged."""
+    """Check every release, blob and example. Exits 1 if any is damaged."""
     result = verify_registry(_open(registry))
+    examples = f", and so are {result.examples} examples" if result.examples else ""
     if as_json:
         print_json(result)
     else:
         say(
             "\n".join(result.faults)
-            or f"{result.releases} releases and {result.blobs} blobs are whole."
+            or f"{result.releases} releases and {result.blobs} blobs are whole{examples}."
         )
     if not result.ok:
         raise Exit(1)

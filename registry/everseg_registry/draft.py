@@ -150,6 +150,9 @@ class Draft:
             self.changes.append("update the backbone's graphs")
         if shared.confidence != self.artifacts.confidence:
             self.changes.append("update the confidence weights")
+        if shared.refiner != (old := self.artifacts.refiner):
+            verb = "add" if old is None else "remove" if shared.refiner is None else "update"
+            self.changes.append(f"{verb} the refiner")
         kept = {"arbiters": self.artifacts.arbiters, "taggers": self.artifacts.taggers}
         self.format, self.backbone = RELEASE_FORMAT, backbone
         self.artifacts = shared.model_copy(update=kept)

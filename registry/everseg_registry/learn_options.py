@@ -34,6 +34,16 @@ class LearnOptions(Arguments):
     """Classes compete for pixels only within a layer."""
     replace: bool = False
     """Publish the next version of a class that exists."""
+    add: bool = False
+    """Keep the photos with the class's examples, and learn from all of them."""
+    force: bool = False
+    """With add: publish even a version that is worse."""
+    quick: bool = False
+    """Only the closed-form learner runs."""
+    masks_from_boxes: bool = False
+    """Let the refiner turn each box into a mask."""
+    format: str | None = Field(default=None, max_length=40)
+    """Read the dataset as this format."""
     method: Literal["default", "cogcas", "kbk"] = "default"
     """The default, or a paper's."""
     without: tuple[KbkPart, ...] = ()
@@ -69,4 +79,16 @@ class LearnOptions(Arguments):
             raise ParameterError("--without and --replay are for --method kbk")
         if self.method == "kbk" and self.layer is not None:
             raise ParameterError("a KBK tagger has no class files or layers: drop --layer")
+        if self.force and not self.add:
+            raise ParameterError("--force is for --add")
+        if self.add and self.method != "default":
+            raise ParameterError("--add is for the default method")
         return self
+
+    def check_inputs(self, datasets: int, *, has_positives: bool) -> None:
+        if has_positives and len(self.classes) != 1:
+            raise ParameterError("--positives are photos of one class: name it with --class")
+        if not datasets and not (self.classes and (self.add or has_positives)):
+            raise ParameterError("give a dataset, or --class with --add or --positives")
+        if self.method == "kbk" and (datasets != 1 or has_positives):
+            raise ParameterError("--method kbk learns from one dataset, without --positives")

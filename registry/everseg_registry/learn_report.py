@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Quality
+from everseg_cascade.masks.rle import Rle
 
 
 class Disturbance(ImmutableModel):
@@ -12,6 +15,29 @@ class Disturbance(ImmutableModel):
     name: str
     share: float
     """Of that class's pixels, from 0 to 1, estimated from the sketches."""
+
+
+class Preview(ImmutableModel):
+    """One example as the live version and the next one answer it, each alone, at a small size."""
+
+    photo: str
+    name: str
+    live: Rle | None
+    next: Rle | None
+
+
+class Growth(ImmutableModel):
+    """What `add` did to a class's examples."""
+
+    added: int
+    """Photos that are new, or newly labelled."""
+    batch: int | None
+    after: Quality | None = None
+    """Measured as `before` is: the closed-form learner, on the photos that were accepted before."""
+    worse: bool = False
+    blame: list[str] = []
+    previews: list[Preview] = []
+    """Only from a dry run."""
 
 
 class LearnedClass(ImmutableModel):
@@ -24,6 +50,11 @@ class LearnedClass(ImmutableModel):
     negatives: int
     tag_only: bool
     quality: Quality
+    before: Quality | None = Field(default=None, exclude_if=lambda quality: quality is None)
+    """Of a class that had a version: from its old examples, or else from that version's card."""
+    growth: Growth | None = None
+    min_confidence: float | None = None
+    """The setting that yes and no answers gave it."""
     suspects: list[str] = []
     """Images that look mislabelled."""
     takes_from: list[Disturbance] = []
@@ -36,3 +67,5 @@ class Learning(ImmutableModel):
     """None where nothing was published."""
     classes: list[LearnedClass]
     warnings: list[str]
+    refused: bool = False
+    """Nothing was published, because a class would have got worse."""

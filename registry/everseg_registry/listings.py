@@ -46,6 +46,9 @@ class ReleaseInfo(ImmutableModel):
     """Their kinds."""
     format: int = 1
 
+    refiner: str | None = None
+    """Its name, if the release has one."""
+
 
 class ReleaseList(ImmutableModel):
     releases: list[ReleaseInfo]
@@ -95,6 +98,7 @@ def describe(release: Release) -> ReleaseInfo:
         classes=len(release.classes),
         taggers=list(release.artifacts.taggers),
         format=release.format,
+        refiner=release.artifacts.refiner.spec.name if release.artifacts.refiner else None,
     )
 
 

@@ -7,9 +7,11 @@ from weakref import WeakValueDictionary
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.arbiter import Arbiter, row_order
 from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.classes.taggers import TAGGER_KINDS, Tagger
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.refiner import Refiner
 from everseg_registry.registry import Registry
 from everseg_registry.release import ClassEntry, Release
 
@@ -30,6 +32,7 @@ class Loader:
         self._open_engine = open_engine
         self._engines: WeakValueDictionary[str, Engine] = WeakValueDictionary()
         self._members: WeakValueDictionary[ClassEntry, Member] = WeakValueDictionary()
+        self._refiners: WeakValueDictionary[str, Refiner] = WeakValueDictionary()
         self._taggers: WeakValueDictionary[str, Tagger] = WeakValueDictionary()
 
     def load(self, release: Release) -> Cascade:
@@ -42,7 +45,22 @@ class Loader:
             arbiters[layer] = Arbiter.from_bytes(self._read(entry.digest), ids)
         taggers = {kind: self._tagger(release, kind) for kind in artifacts.taggers}
         engine = self._engine(release)
-        return Cascade(engine, release.number, members, arbiters, artifacts.confidence, taggers)
+        refiner = ranker = None
+        if artifacts.refiner is not None:
+            files = self._registry.refiner(release)
+            key = f"{engine.runtime.precision}/{files.digests}"
+            refiner = _shared(self._refiners, key, lambda: engine.open_refiner(files))
+            ranker = SharedRanker.from_bytes(self._read(artifacts.refiner.ranker))
+        return Cascade(
+            engine,
+            release.number,
+            members,
+            arbiters,
+            artifacts.confidence,
+            taggers,
+            refiner,
+            ranker,
+        )
 
     def _engine(self, release: Release) -> Engine:
         key, files = release.backbone.model_dump_json(), self._registry.backbone(release)

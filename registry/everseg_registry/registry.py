@@ -19,10 +19,13 @@ from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
 from everseg_cascade.images.photo import naming
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.networks.refiner import RefinerFiles, no_refiner
 from everseg_registry.aliases import Alias, Aliases
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import ClassSettings, Draft
 from everseg_registry.errors import DamagedError
+from everseg_registry.examples.edits import ClassExamples
+from everseg_registry.examples.storage import ExampleStore
 from everseg_registry.history import History
 from everseg_registry.notifications import Notifications, Topic
 from everseg_registry.release import (
@@ -71,6 +74,7 @@ class Registry:
         self.blobs = Blobs(store)
         self.history = History(store)
         self.aliases = Aliases(store)
+        self.example_store = ExampleStore(store)
         self._references: dict[str, Reference] = {}
         self._files: LRUCache[str, ClassFile] = LRUCache(20_000)
         self._lock = threading.Lock()
@@ -119,6 +123,13 @@ class Registry:
             entry.blobs.__getitem__,
         )
 
+    def refiner(self, release: Release) -> RefinerFiles:
+        if (entry := release.artifacts.refiner) is None:
+            raise no_refiner(release.number)
+        return RefinerFiles(
+            entry.spec, entry.blobs, lambda part: self.blobs.path(entry.blobs[part])
+        )
+
     def reference(self, release: Release) -> Reference:
         if (identity := release.backbone.identity) not in self._references:
             self._references[identity] = self.backbone(release).reference()
@@ -135,6 +146,9 @@ class Registry:
             with self._lock:
                 self._files[digest] = file
         return file
+
+    def examples(self, name: str) -> ClassExamples:
+        return ClassExamples(self.example_store, self.release(), name)
 
     def draft(self, base: Release | None = None) -> Draft:
         """On the newest release. Edit one to learn what a change would do, or be refused for."""
@@ -192,6 +206,11 @@ class Registry:
         def edit(draft: Draft) -> None:
             ids.append(draft.base.find(which).id)
             draft.set(ids[-1], settings)
+
+            is_new_name = settings.name and name_key(settings.name) not in draft.base.ids
+            if settings.name and is_new_name and self.examples(settings.name).read().examples:
+                message = f"the name {settings.name!r} has examples, for a class not yet learned"
+                raise ConflictError(message, code="name_taken")
 
         published = self.publish(edit, note, if_release)
         return Published(published.release, published.changed, [published.release.find(ids[-1])])

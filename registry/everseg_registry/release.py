@@ -11,6 +11,7 @@ from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.presence import ConfidenceWeights
 from everseg_cascade.errors import ConflictError, NotFoundError
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.refiner import RefinerSpec
 
 RELEASE_FORMAT = 2
 MAX_NOTE_LENGTH = 1000
@@ -40,6 +41,13 @@ class BackboneEntry(ImmutableModel):
     blobs: dict[str, Digest]
 
 
+class RefinerEntry(ImmutableModel):
+    spec: RefinerSpec
+    blobs: dict[str, Digest]
+    ranker: Digest
+    """The shared ranker of instances, which was fitted to this refiner's proposals."""
+
+
 class ArbiterEntry(ImmutableModel):
     digest: Digest
     classes: tuple[int, ...] | None
@@ -54,6 +62,8 @@ class Artifacts(ImmutableModel):
     """By layer."""
     taggers: dict[str, Digest] = {}
     """By kind."""
+
+    refiner: RefinerEntry | None = None
 
 
 class Release(ImmutableModel):
@@ -82,16 +92,23 @@ class Release(ImmutableModel):
     def class_blobs(self) -> dict[str, str]:
         """By digest, what each blob is that loading the release reads, apart from the networks."""
         arbiters, taggers = self.artifacts.arbiters.items(), self.artifacts.taggers.items()
+        refiner = self.artifacts.refiner
         return {
             **{entry.digest: f"the class {entry.name!r}" for entry in self.classes},
             **{entry.digest: f"the arbiter of layer {layer!r}" for layer, entry in arbiters},
             **{digest: f"the {kind.upper()} tagger" for kind, digest in taggers},
+            **({refiner.ranker: "the instance ranker"} if refiner else {}),
         }
 
     @property
     def network_blobs(self) -> dict[str, str]:
         """The same for its networks. They are large, and a replica reads only what it runs."""
-        return {digest: f"the backbone's {part}" for part, digest in self.backbone.blobs.items()}
+        networks = {"backbone": self.backbone, "refiner": self.artifacts.refiner}
+        return {
+            digest: f"the {name}'s {part}"
+            for name, network in networks.items()
+            for part, digest in (network.blobs if network else {}).items()
+        }
 
     def find(self, which: str | int) -> ClassEntry:
         """A class by its name or its id."""

@@ -1,10 +1,14 @@
 """What a run of `learn` has made, and how that is published: by the command and by a job alike."""
 
+from operator import methodcaller
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from everseg_cascade.base_model import ImmutableModel
+from everseg_cascade.classes.card import Card
 from everseg_cascade.errors import ConflictError
-from everseg_registry.draft import Draft
+from everseg_registry.draft import ClassSettings, Draft
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.registry import Addition, Edit, Registry
@@ -19,6 +23,22 @@ class TaggerStep(ImmutableModel):
     change: str
 
 
+class ExamplesUsed(ImmutableModel):
+    """What a version was learned from. Its card holds this, as the setting `examples`."""
+
+    version: int
+    digest: str
+    afresh: int | None = None
+    """The one batch, after a fresh start."""
+
+    @classmethod
+    def of(cls, card: Card) -> "ExamplesUsed | None":
+        try:
+            return cls.model_validate(card.settings.get("examples"))
+        except ValidationError:
+            return None
+
+
 class Trained(ImmutableModel):
     learning: Learning
     """Its classes name their files by digest."""
@@ -28,12 +48,14 @@ class Trained(ImmutableModel):
     """The classes for which no layer was chosen. They stay wherever they are by then."""
     tagger: TaggerStep | None = None
     """If so, the classes are this tagger's, and have no files of their own."""
+    examples: dict[str, ExamplesUsed] = {}
+    """By class, with `add`."""
     files: tuple[Path, ...] = ()
     """Its blobs on this machine, until they are stored."""
 
     def stored(self, registry: Registry, options: LearnOptions) -> "Trained":
         """The same, with all that it needs in the registry, so that anyone can publish it."""
-        for file in () if options.dry_run else self.files:
+        for file in () if options.dry_run or self.learning.refused else self.files:
             registry.blobs.put(file)
         return self.model_copy(update={"files": ()})
 
@@ -41,7 +63,7 @@ class Trained(ImmutableModel):
         self, registry: Registry, options: LearnOptions, job: str | None = None
     ) -> Learning:
         """One release. If an earlier try at the `job` made it, it is found, and not repeated."""
-        if options.dry_run:
+        if options.dry_run or self.learning.refused:
             return self.learning
         change = self._tagger_edit if self.tagger else self._class_edit(registry, options)
         found: list[Release] = []
@@ -57,19 +79,44 @@ class Trained(ImmutableModel):
 
         published = registry.publish(edit, options.note).release
         release = found[0] if found else published
+        for name, used in self.examples.items():
+            registry.examples(name).change(methodcaller("accepting", used.version, used.afresh))
         classes = [self._as_published(learned, release) for learned in self.learning.classes]
         return self.learning.model_copy(update={"release": release.number, "classes": classes})
 
     def _class_edit(self, registry: Registry, options: LearnOptions) -> Edit:
-        additions = [
-            Addition(
+        additions = {
+            learned.name: Addition(
                 registry.blobs.path(learned.digest).read_bytes(),
                 None if learned.name in self.stay else learned.layer,
                 stay=True,
             )
             for learned in self.learning.classes
-        ]
-        return registry.adding(registry.release(), additions, replace=options.replace)
+        }
+
+        def edit(draft: Draft) -> None:
+            classes = [
+                c for c in self.learning.classes if not self._is_overtaken(registry, draft.base, c)
+            ]
+            files = [additions[learned.name] for learned in classes]
+            registry.adding(draft.base, files, replace=options.replace or options.add)(draft)
+            for learned in classes:
+                if learned.min_confidence is not None:
+                    cut = ClassSettings(min_confidence=learned.min_confidence)
+                    draft.set(draft.reserve(learned.name), cut)
+
+        return edit
+
+    def _is_overtaken(self, registry: Registry, newest: Release, learned: LearnedClass) -> bool:
+        """Whether someone who began later has published a version from these examples and more."""
+        if learned.name not in self.examples or not (live := newest.holder_of(learned.name)):
+            return False
+        then = registry.release(self.after).holder_of(learned.name)
+        theirs = ExamplesUsed.of(registry.class_file(newest, live).card)
+        is_new = then is None or then.digest != live.digest
+        return (
+            is_new and theirs is not None and theirs.version > self.examples[learned.name].version
+        )
 
     def _tagger_edit(self, draft: Draft) -> None:
         assert self.tagger is not None

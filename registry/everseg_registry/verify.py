@@ -12,11 +12,13 @@ class Verification(ImmutableModel):
     ok: bool
     releases: int
     blobs: int
+    examples: int = 0
+    """Photos."""
     faults: list[str]
 
 
 def verify(registry: Registry) -> Verification:
-    """Read every release and alias, and hash every blob that a release names."""
+    """Read every release and alias, and hash every blob that a release names, and every example."""
     latest = max(registry.history.numbers())
     roles: dict[str, str] = {}
     faults = []
@@ -38,4 +40,8 @@ def verify(registry: Registry) -> Verification:
             registry.release(name)
         except (DamagedError, NotFoundError) as error:
             faults.append(f"alias {name}: {error}")
-    return Verification(ok=not faults, releases=latest, blobs=len(roles), faults=faults)
+    photos, damaged = registry.example_store.faults()
+    faults += damaged
+    return Verification(
+        ok=not faults, releases=latest, blobs=len(roles), examples=photos, faults=faults
+    )

@@ -13,7 +13,7 @@ from everseg_service.auth import key_guard
 from everseg_service.errors import failures, handle_errors
 from everseg_service.middleware import EveryRequest
 from everseg_service.replica import Replica
-from everseg_service.routes import admin, catalogue, health, inference, jobs
+from everseg_service.routes import admin, catalogue, examples, health, inference, jobs
 from everseg_service.spelling import refuse_misspellings
 from everseg_service.state_metrics import ReplicaState
 
@@ -36,7 +36,7 @@ def create_app(replica: Replica) -> FastAPI:
     guards = [*key_guard(replica.settings), Depends(refuse_misspellings)]
     for module in (inference, catalogue):
         app.include_router(module.router, dependencies=guards, responses=failures(401))
-    for module in (admin, jobs, health):
+    for module in (admin, examples, jobs, health):
         app.include_router(module.router)
     protocols.add_to(app)
     console.add_to(app)

@@ -11,7 +11,7 @@ from everseg_cascade.images.photo import Size, naming
 from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput, Runtime, graph_part
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.refiner import Encoding, Refiner, RefinerFiles
-from everseg_registry.local_cache import FeatureCache
+from everseg_registry.feature_cache import FeatureCache
 from everseg_training.folds import content_digest
 
 _source: ContextVar[str | None] = ContextVar("source", default=None)

@@ -3,17 +3,19 @@
 Classes learn from the exact graph. What scores a release's answers takes them as served.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from PIL import Image
 
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.refiner import Decoder, Refiner
 from everseg_training.cache import CachedRefiner, CachedRuntime, derived_from
 from everseg_training.progress import track_map
 
@@ -35,6 +37,18 @@ def encode_as_served(engine: Engine, path: Path, patches: int) -> tuple[Photo, F
     photo = Photo.from_path(path)
     with derived_from(path):
         return photo, engine.encode(photo, patches)
+
+
+def decoder_for(refiner: Refiner, path: Path) -> tuple[Size, Callable[[], Decoder]]:
+    """The photo's size, and its decoder. It is encoded at the first call."""
+    photo = Photo.from_path(path)
+
+    @cache
+    def decoder() -> Decoder:
+        with derived_from(path):
+            return refiner.decoder(photo)
+
+    return photo.size, decoder
 
 
 def encode_files(

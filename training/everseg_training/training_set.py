@@ -14,10 +14,12 @@ from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.masks.rle import Rle
 from everseg_cascade.options import PATCHES
 from everseg_datasets import Dataset, Sample
 from everseg_registry.learn_options import LearnOptions
-from everseg_training.folds import shuffle_key
+from everseg_training.folds import content_key, shuffle_key
 
 
 class Recipe(LearnOptions):
@@ -25,6 +27,8 @@ class Recipe(LearnOptions):
 
     negatives: tuple[Path, ...] = ()
     """Photos from outside the dataset that hold none of the classes."""
+    positives: tuple[Path, ...] = ()
+    """Those that hold the class, nobody has said where."""
     patches: int = Field(default_factory=lambda given: PATCHES[given.get("detail", "standard")])
     """An image. Benchmarks set it apart from `detail`."""
 
@@ -40,7 +44,7 @@ class Target:
 
     def on_grid(self, grid: tuple[int, int]) -> tuple[Floats, Floats]:
         """For each patch: the class's share of its labelled pixels, and the share labelled."""
-        covered, labelled = (_pooled(m, grid) for m in (self.mask, self.mask | ~self.void))
+        covered, labelled = (pooled(m, grid) for m in (self.mask, self.mask | ~self.void))
         return np.asarray(covered / np.maximum(labelled, 1e-6), np.float32), labelled
 
 
@@ -49,6 +53,9 @@ class Positive:
     image: Path
     read_target: Callable[[], Target] | None
     """None in a training set from image-level labels."""
+
+    objects: Callable[[], Sequence[Rle]] = tuple
+    """Gives none where the labels do not tell them apart."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,9 @@ class HeldOut:
     logits: Floats | None = None
     """(rows, columns), from the head. None for a class that only tags."""
 
+    tensors: Tensors | None = None
+    """Of the class as it was learned without this photo's fold."""
+
 
 @dataclass(frozen=True)
 class Learned:
@@ -114,19 +124,58 @@ class Learned:
     """Of the photos that it was learned from, by the kind of head that it has."""
 
 
-def training_set_for(name: str, dataset: Dataset, recipe: Recipe) -> TrainingSet:
-    mixed = hashlib.sha256(f"{recipe.seed}/{name_key(name)}".encode())
-    seed = int.from_bytes(mixed.digest()[:4])
-    shuffled = sorted(dataset.samples, key=lambda sample: shuffle_key(sample.image, seed))
-    positives = [
-        Positive(s.image, None if name in dataset.tag_only else partial(_read_target, s, name))
-        for s in shuffled
-        if name in s.present
-    ]
-    negatives = sorted(recipe.negatives, key=partial(shuffle_key, seed=seed))
-    negatives += [s.image for s in shuffled if name not in s.present | s.unknown]
-    cap = recipe.max_images
-    return TrainingSet(name, positives[:cap], negatives[:cap], seed, recipe.patches)
+def seed_for(name: str, seed: int) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{name_key(name)}".encode()).digest()[:4])
+
+
+def training_set_for(
+    name: str, datasets: Dataset | Sequence[Dataset], recipe: Recipe
+) -> TrainingSet:
+    """A dataset that does not know the class says nothing of it. Of two, the later one is right."""
+    seed = seed_for(name, recipe.seed)
+    order = partial(shuffle_key, seed=seed)
+    noes = set(map(content_key, recipe.negatives))
+    given = noes.union(map(content_key, recipe.positives))
+    if twice := [p for p in recipe.positives if content_key(p) in noes]:
+        raise ParameterError(f"{twice[0].name} is among both the positives and the negatives")
+    found: list[Positive | Path] = []
+    for dataset in [datasets] if isinstance(datasets, Dataset) else datasets:
+        if own := dataset.spelling(name):
+            labelled = [s for s in dataset.samples if own not in s.unknown]
+            again = {content_key(sample.image) for sample in labelled}
+            found = [one for one in found if content_key(_path(one)) not in again]
+            found += [_positive(s, own, dataset) if own in s.present else s.image for s in labelled]
+    found.sort(key=lambda one: order(_path(one)))
+    positives = [one for one in found if isinstance(one, Positive)][: recipe.max_images]
+    others = [one for one in found if isinstance(one, Path) and content_key(one) not in given]
+    known = {content_key(one.image) for one in positives}
+    return TrainingSet(
+        name,
+        positives,
+        [*sorted(recipe.negatives, key=order), *others[: recipe.max_images]],
+        seed,
+        recipe.patches,
+        unmasked_positives=sorted(
+            (p for p in recipe.positives if content_key(p) not in known), key=order
+        ),
+        corrections=frozenset([*recipe.positives, *recipe.negatives]),
+        quick=recipe.quick,
+    )
+
+
+def _path(one: Positive | Path) -> Path:
+    return one if isinstance(one, Path) else one.image
+
+
+def _positive(sample: Sample, name: str, dataset: Dataset) -> Positive:
+    if name in dataset.tag_only:
+        return Positive(sample.image, None)
+
+    def objects() -> list[Rle]:
+        own = [one for one in (sample.read_instances or tuple)() if one.label == name]
+        return [] if any(one.crowd for one in own) else [one.mask for one in own]
+
+    return Positive(sample.image, partial(_read_target, sample, name), objects)
 
 
 def _read_target(sample: Sample, name: str) -> Target:
@@ -136,6 +185,6 @@ def _read_target(sample: Sample, name: str) -> Target:
     return Target(mask, np.zeros_like(mask) if masks.void is None else masks.void)
 
 
-def _pooled(mask: Bools, grid: tuple[int, int]) -> Floats:
+def pooled(mask: Bools, grid: tuple[int, int]) -> Floats:
     image = Image.fromarray(mask.astype(np.float32))
     return np.asarray(image.resize(grid[::-1], Image.Resampling.BOX), np.float32).ravel()

@@ -1,17 +1,22 @@
 """A class's card: all that its file says about it, besides the tensors."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
 
-CLASS_FORMAT = 1
-
+CLASS_FORMAT = 2
+"""The newest. A file states the oldest that can hold it: only a `conv` head needs 2."""
 Name = Annotated[str, AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+PromptKind = Literal["box", "points", "logits"]
+"""What the refiner is told of a part: its box; also points in it; also the head's logits."""
+PROMPT_KINDS: tuple[PromptKind, ...] = ("box", "points", "logits")
 
 
 class Calibration(ImmutableModel):
@@ -32,8 +37,19 @@ class Quality(ImmutableModel):
     false_alarms: Share | None = None
 
 
+class Refinement(ImmutableModel):
+    """How a class's masks are refined: its logits, plus the refiner's for each of its parts."""
+
+    prompts: tuple[PromptKind, ...] = Field(default=PROMPT_KINDS, min_length=1, max_length=3)
+    """The refiner's answers to these are averaged."""
+    weight: float = Field(default=9, ge=0, le=100)
+    """Of that average. At 0 the refiner is not asked."""
+    offset: float = Field(default=0.3, ge=-4, le=4)
+    """Added to it, since some people draw wider outlines than others."""
+
+
 class Card(ImmutableModel):
-    format: int = CLASS_FORMAT
+    format: int = 1
     name: Name
     layer: Name = DEFAULT_LAYER
     """A suggestion: the release decides."""
@@ -52,5 +68,7 @@ class Card(ImmutableModel):
     """Labelled pixels that it was trained on."""
     settings: dict[str, JsonValue] = {}
     quality: Quality = Quality()
+    refinement: Refinement | None = Field(default=None, exclude_if=lambda rule: rule is None)
+    """Where cross-validation found a better one than the default."""
     checksum: str = ""
     """SHA-256 of the tensors, set when the file is written."""

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from everseg_cascade.classes.card import CLASS_FORMAT, Card
 from everseg_cascade.classes.heads import HEAD_KINDS, Head
+from everseg_cascade.classes.rankers import OwnRanker
 from everseg_cascade.classes.routers import ROUTER_KINDS, Router
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.classes.tensors import ClassFileError, Tensors
@@ -54,6 +55,7 @@ class ClassFile:
         )
         file.router()
         file.sketch()
+        file.ranker()
         if file.card.head_kind is not None:
             file.head()
         if file.card.checksum != _checksum(tensors):
@@ -79,6 +81,9 @@ class ClassFile:
         assert self.card.head_kind is not None
         return HEAD_KINDS[self.card.head_kind].load(self.read("head."), self.network)
 
+    def ranker(self) -> OwnRanker | None:
+        return OwnRanker.load(self.read("ranker."))
+
     def sketch(self) -> Sketch:
         return Sketch.load(self.read("sketch."), self.network.width)
 
@@ -86,10 +91,10 @@ class ClassFile:
 def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: str) -> Card:
     try:
         fields = json.loads((metadata or {})[_CARD_KEY])
-        if fields["format"] != CLASS_FORMAT:
+        if fields["format"] not in range(1, CLASS_FORMAT + 1):
             raise ClassFileError(
                 f"the class file has format {fields['format']!r}, "
-                f"and this version of everseg reads format {CLASS_FORMAT}"
+                f"and this version of everseg reads formats up to {CLASS_FORMAT}"
             )
         card = Card.model_validate(fields)
     except ValidationError as error:
@@ -104,6 +109,8 @@ def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: 
         raise ClassFileError(f"unknown router kind {card.router_kind!r}")
     if card.head_kind is not None and card.head_kind not in HEAD_KINDS:
         raise ClassFileError(f"unknown head kind {card.head_kind!r}")
+    if card.head_kind == "conv" and card.format < 2:
+        raise ClassFileError("the card is wrong: a conv head needs format 2")
     if card.backbone != identity:
         raise ConflictError(
             f"{card.name!r} was learned on the backbone {card.backbone_name!r} "

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 from everseg_cascade.arrays import Bools
 from everseg_cascade.images.lettering import font_for, printable
+from everseg_cascade.images.photo import Photo, Size
 
 LAST_PALETTE_ID = 254
 """255 means void to most tools."""
@@ -52,6 +53,16 @@ def overlay(image: Image.Image, masks: Iterable[tuple[str, int, Bools]]) -> Imag
     return canvas
 
 
+def cutout(image: Image.Image, masks: Iterable[Bools]) -> Image.Image:
+    """A copy of an RGB image, transparent outside the masks."""
+    kept = np.zeros(image.size[::-1], bool)
+    for mask in masks:
+        kept |= mask
+    canvas = Image.new("RGBA", image.size)
+    canvas.paste(image, mask=Image.fromarray(kept))
+    return canvas
+
+
 def label_image(labels: NDArray[np.uint16], highest_id: int) -> Image.Image:
     """A palette image, or 16-bit grey where a layer's ids do not fit a palette."""
     if highest_id > LAST_PALETTE_ID:
@@ -64,4 +75,13 @@ def label_image(labels: NDArray[np.uint16], highest_id: int) -> Image.Image:
 def png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def thumbnail(photo: Photo, max_side: int) -> bytes:
+    """An upright JPEG, which every browser shows as the networks see the photo."""
+    scale = min(max_side / max(photo.size), 1)
+    size = Size(*(max(round(side * scale), 1) for side in photo.size))
+    buffer = io.BytesIO()
+    photo.decode(size).resize(size, reducing_gap=3).save(buffer, "JPEG", quality=90)
     return buffer.getvalue()

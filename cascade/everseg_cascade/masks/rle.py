@@ -37,6 +37,12 @@ class Rle(ImmutableModel):
         runs = {"size": shape, "counts": np.diff(edges, prepend=0, append=total)}
         return cls(size=shape, counts=coco.frPyObjects(runs, *shape)["counts"].decode())
 
+    @classmethod
+    def union(cls, masks: Sequence["Rle"]) -> "Rle":
+        """Of at least one, all of one size."""
+        runs = coco.merge([mask.model_dump() for mask in masks])
+        return cls(size=runs["size"], counts=runs["counts"].decode())
+
     def decode(self) -> Bools:
         """(height, width)"""
         return np.asarray(coco.decode(self.model_dump())).view(np.bool_)

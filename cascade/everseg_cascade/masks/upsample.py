@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Floats, Ints
-from everseg_cascade.classes.claims import Verdict
 from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.fusion import Rule
+from everseg_cascade.masks.fusion import Fusion, Rule, rule_of
 from everseg_cascade.masks.rle import Rle
 
 _CHUNK = 2**16
@@ -23,17 +22,16 @@ _CHUNK = 2**16
 
 
 def upsample(
-    verdicts: Sequence[Verdict], grid: tuple[int, int], size: Size, rule: Rule
+    logits: Sequence[Floats], ranks: Sequence[Floats], grid: tuple[int, int], size: Size, rule: Rule
 ) -> list[Rle]:
-    """One mask a verdict: logits and ranks are interpolated bilinearly, then `rule` decides."""
-    if not verdicts:
+    """One mask a class: logits and ranks are interpolated bilinearly, then `rule` decides."""
+    if not logits:
         return []
     # (logits and ranks, classes, columns, rows), with the outermost patches repeated.
-    fields = np.array([[v.logits for v in verdicts], [v.rank for v in verdicts]], np.float32)
-    fields = fields.reshape(2, -1, *grid).swapaxes(2, 3)
+    fields = np.array([logits, ranks], np.float32).reshape(2, -1, *grid).swapaxes(2, 3)
     fields = np.pad(fields, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
-    edges: list[list[Ints]] = [[] for _ in verdicts]
-    step = max(_CHUNK // fields.shape[3] // max(len(verdicts) // 4, 1), 1)
+    edges: list[list[Ints]] = [[] for _ in logits]
+    step = max(_CHUNK // fields.shape[3] // max(len(logits) // 4, 1), 1)
     for left in range(0, size.width, step):
         position = _position(np.arange(left, min(left + step, size.width)), grid[1], size.width)
         before = position.astype(np.intp)
@@ -46,9 +44,15 @@ def upsample(
         strip = _mix(reached.take(before, 2), reached.take(before + 1, 2), share)
         found = zip(*_strip_edges(strip, size.height, rule), strict=True)
         owners, offsets = map(np.concatenate, found)
-        for index, verdict in enumerate(active):
-            edges[verdict].append(offsets[owners == index] + left * size.height)
+        for index, owner in enumerate(active):
+            edges[owner].append(offsets[owners == index] + left * size.height)
     return [Rle.from_edges(parts, size) for parts in edges]
+
+
+def upsample_alone(logits: Floats, size: Size) -> Rle:
+    """From (rows, columns)."""
+    rows, columns = logits.shape
+    return upsample([logits], [logits], (rows, columns), size, rule_of(Fusion.NONE))[0]
 
 
 def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints, Ints]]:

@@ -122,6 +122,11 @@ class Refiner:
         return CpuGraph(graph, self._hardware.threads)
 
 
+def no_refiner(release: int) -> ParameterError:
+    message = f"release {release} has no refiner; `everseg upgrade` publishes one that has"
+    return ParameterError(message, code="no_refiner")
+
+
 def _inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:
     """SAM's labels: 1 is on the object, 0 off it, and 2 and 3 are a box's corners."""
     points = [*prompt.points, *prompt.not_points, *(prompt.box or ())]

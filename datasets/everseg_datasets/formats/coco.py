@@ -17,11 +17,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.errors import Error, TooLargeError, UnreadableError
 from everseg_cascade.images.photo import Size, naming
+from everseg_cascade.masks.outlines import outlines
 from everseg_cascade.masks.rle import Rle
 from everseg_datasets.documents import json_items, parse
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.model import Record
-from everseg_datasets.outlines import outlines
 from everseg_datasets.report import MAX_FAULTS
 from everseg_datasets.roles import Meaning
 from everseg_datasets.run_lengths import CocoRuns
@@ -114,11 +114,13 @@ def writer(
     categories: Sequence[Category],
     *,
     polygons: bool = False,
+    tolerance: float = 0,
     info: Mapping[str, object] | None = None,
 ) -> Iterator[Callable[[Record], None]]:
     """Write images one at a time to an annotation file, which appears only when it is whole.
 
-    Masks are RLE, or `polygons`; crowds are always RLE. Void is a crowd of `VOID_CATEGORY`.
+    Masks are RLE, or `polygons` true to `tolerance` pixels; crowds are always RLE.
+    Void is a crowd of `VOID_CATEGORY`.
     """
     ids = {category.name: category.id for category in categories}
     void = Category(id=1 + max((int(i) for i in ids.values()), default=0), name=VOID_CATEGORY)
@@ -136,11 +138,13 @@ def writer(
         # Void goes first, so that it hides no object.
         if record.void is not None and record.void.area():
             listed[void.id] = void
-            annotate(void.id, _mask_fields(record.void, crowd=True, polygons=False))
+            annotate(void.id, _mask_fields(record.void, crowd=True, tolerance=None))
         for position, one in enumerate(record.instances):
             if one.mask.area():
                 score = {} if record.scores is None else {"score": record.scores[position]}
-                fields = _mask_fields(one.mask, crowd=one.crowd, polygons=polygons)
+                fields = _mask_fields(
+                    one.mask, crowd=one.crowd, tolerance=tolerance if polygons else None
+                )
                 annotate(ids[one.label], {**fields, **score})
         for box in record.boxes:
             bbox = [box.x, box.y, box.width, box.height]
@@ -164,10 +168,12 @@ def writer(
     draft.replace(path)
 
 
-def _mask_fields(mask: Rle, *, crowd: bool, polygons: bool) -> dict[str, object]:
+def _mask_fields(mask: Rle, *, crowd: bool, tolerance: float | None) -> dict[str, object]:
     segmentation: object = mask.model_dump()
-    if polygons and not crowd:
-        segmentation = [outline.astype(int).ravel().tolist() for outline in outlines(mask)]
+    if tolerance is not None and not crowd:
+        segmentation = [
+            outline.astype(int).ravel().tolist() for outline in outlines(mask, tolerance)
+        ]
     return {
         "segmentation": segmentation,
         "area": mask.area(),

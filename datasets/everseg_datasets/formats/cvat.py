@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
-from everseg_cascade.arrays import Bools
+from everseg_cascade.arrays import Bools, Points
 from everseg_cascade.errors import UnreadableError
 from everseg_cascade.images.photo import DEFAULT_LIMITS, Size, naming
 from everseg_datasets.documents import parse, read_xml, xml_root
@@ -16,7 +16,6 @@ from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_dra
 from everseg_datasets.run_lengths import rows_to_mask
 from everseg_datasets.shapes import (
     Line,
-    Points,
     Polygon,
     Raster,
     Shape,

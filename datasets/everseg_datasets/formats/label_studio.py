@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from everseg_cascade.arrays import Bools
+from everseg_cascade.arrays import Bools, Points
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, Error, NotFoundError, UnreadableError
 from everseg_cascade.images.photo import Photo, Size
@@ -23,7 +23,6 @@ from everseg_datasets.roles import Meaning
 from everseg_datasets.run_lengths import brush_to_mask
 from everseg_datasets.shapes import (
     Line,
-    Points,
     Polygon,
     Raster,
     Shape,

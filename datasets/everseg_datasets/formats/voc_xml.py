@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from everseg_cascade.arrays import Points
 from everseg_cascade.errors import Error, UnreadableError
 from everseg_cascade.images.photo import Size, naming
 from everseg_datasets.accounting import head
 from everseg_datasets.documents import read_xml, xml_root
 from everseg_datasets.drawing import Drawing, Mark, drawings_to_draft
 from everseg_datasets.formats.voc import image_lists, listed_ids, tag_lists
-from everseg_datasets.shapes import Points, Polygon, rectangle, to_points
+from everseg_datasets.shapes import Polygon, rectangle, to_points
 from everseg_datasets.source import Draft, Source
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -17,6 +17,7 @@ from everseg_cascade.errors import (
     ParameterError,
     UnreadableError,
 )
+from everseg_cascade.masks.outlines import joined, outlines
 from everseg_datasets.accounting import head
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.label_maps import (
@@ -30,7 +31,6 @@ from everseg_datasets.label_maps import (
     nearest_maps,
 )
 from everseg_datasets.model import Record
-from everseg_datasets.outlines import joined, outlines
 from everseg_datasets.roles import Meaning
 from everseg_datasets.shapes import Polygon, rectangle, to_points
 from everseg_datasets.source import Draft, Source
@@ -92,7 +92,9 @@ def read(source: Source) -> Draft | None:
 
 
 @contextmanager
-def writer(folder: Path, classes: Sequence[str]) -> Iterator[Callable[[Record], None]]:
+def writer(
+    folder: Path, classes: Sequence[str], tolerance: float = 0
+) -> Iterator[Callable[[Record], None]]:
     """Write `labels/` one image at a time, and then `data.yaml`. The images belong in `images/`.
 
     An instance is one polygon, with its parts and holes joined by bridges of no width. YOLO has no
@@ -110,7 +112,11 @@ def writer(folder: Path, classes: Sequence[str]) -> Iterator[Callable[[Record], 
             raise ConflictError(
                 f"{written[file]!r} and {record.file_name!r} would share {file.name}"
             )
-        shapes = [(i.label, joined(parts)) for i in record.instances if (parts := outlines(i.mask))]
+        shapes = [
+            (i.label, joined(parts))
+            for i in record.instances
+            if (parts := outlines(i.mask, tolerance))
+        ]
         for box in record.boxes:
             centre = [box.x + box.width / 2, box.y + box.height / 2]
             shapes.append((box.label, np.array([centre, [box.width, box.height]])))

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pydantic import ConfigDict
 
 from everseg_cascade.base_model import ImmutableModel
+from everseg_registry.jobs.uploads import LONE_DATASET, Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
 
@@ -32,6 +33,8 @@ class Job(ImmutableModel):
     """The stable name of `error`."""
     result: Learning | None = None
     options: LearnOptions
+    uploads: tuple[Role, ...] = LONE_DATASET
+    """What each zip that came with it holds."""
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

@@ -9,6 +9,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
@@ -19,6 +20,7 @@ from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.jobs.job import Job, JobState
+from everseg_registry.jobs.uploads import Role, bundled
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
@@ -61,12 +63,20 @@ class JobQueue:
             message = f"{MAX_WAITING_JOBS} jobs are waiting already; try again later"
             raise UnavailableError(message, code="too_many_jobs")
 
-    def submit(self, dataset: BinaryIO, options: LearnOptions) -> Job:
+    def submit(self, uploads: Sequence[tuple[Role, BinaryIO]], options: LearnOptions) -> Job:
         now = datetime.now(UTC)
         job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
-        job = Job(id=job_id, state=JobState.QUEUED, options=options, created=now, updated=now)
+        job = Job(
+            id=job_id,
+            state=JobState.QUEUED,
+            options=options,
+            uploads=tuple(role for role, _ in uploads),
+            created=now,
+            updated=now,
+        )
         self._check_present()
-        self._store.create(_upload_key(job_id), dataset)
+        with bundled(uploads) as bundle:
+            self._store.create(_upload_key(job_id), bundle)
         self._create(JobStep(number=1, job=job))
         self._notifications.send(Topic.JOBS)
         return job

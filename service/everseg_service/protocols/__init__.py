@@ -11,6 +11,10 @@ from everseg_service.protocols.open_inference import routes as open_inference
 
 def add_to(app: FastAPI) -> None:
     keyed = key_guard(app.state.replica.settings)
-    for protocol in (hugging_face, open_inference, label_studio):
+    for protocol in (hugging_face, open_inference):
         app.include_router(protocol.router, dependencies=keyed, responses=failures(401))
+    for prefix in (label_studio.PREFIX, label_studio.REFINED_PREFIX):
+        app.include_router(
+            label_studio.router, prefix=prefix, dependencies=keyed, responses=failures(401)
+        )
     app.include_router(open_inference.probes)

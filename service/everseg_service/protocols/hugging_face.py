@@ -13,7 +13,8 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import Detail, SegmentOptions, TagOptions
+from everseg_cascade.options import Detail, InstanceOptions, SegmentOptions, TagOptions
+from everseg_cascade.results import MaskAnswer
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.protocols.attachments import Document
@@ -36,8 +37,12 @@ class TaskQuery(BaseModel):
     release: ReleaseRef | None = None
 
 
+class SegmentationQuery(TaskQuery):
+    refine: bool = False
+
+
 class SegmentationParameters(BaseModel):
-    subtask: Literal["semantic"] | None = None
+    subtask: Literal["semantic", "instance"] | None = None
     threshold: float = Field(0, ge=0, le=1, description="Leave out masks that score below this.")
 
 
@@ -64,18 +69,20 @@ class ScoredMask(ScoredLabel):
     openapi_extra=body_schema(Payload[SegmentationParameters], or_binary=True),
 )
 async def image_segmentation(
-    request: Request, replica: ThisReplica, query: Annotated[TaskQuery, Query()]
+    request: Request, replica: ThisReplica, query: Annotated[SegmentationQuery, Query()]
 ) -> list[ScoredMask]:
-    """One mask for each class in the image."""
+    """One mask for each class in the image or, with the subtask `instance`, for each object."""
 
     def work(cascade: Cascade, photo: Photo, asked: SegmentationParameters) -> list[ScoredMask]:
-        answer = cascade.segment(
-            photo, SegmentOptions(detail=query.detail, min_confidence=query.min_confidence)
+        answer: MaskAnswer = (
+            cascade.instances(photo, InstanceOptions.among(dict(query)))
+            if asked.subtask == "instance"
+            else cascade.segment(photo, SegmentOptions.among(dict(query)))
         )
         with cascade.engine.stage("encode"):
             return [
                 ScoredMask(label=one.label, score=one.confidence, mask=_mask_to_text(one.mask))
-                for one in answer.segments
+                for one in answer.regions
                 if one.confidence >= asked.threshold
             ]
 

@@ -1,4 +1,4 @@
-"""Segmenting and tagging."""
+"""Masks, objects and tags."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,12 +8,21 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.suggesting import Appraisal
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import SegmentOptions, TagOptions
-from everseg_cascade.results import Segmentation, Tags
+from everseg_cascade.options import (
+    PATCHES,
+    Arguments,
+    Detail,
+    InstanceOptions,
+    PromptOptions,
+    SegmentOptions,
+    TagOptions,
+)
+from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
@@ -27,6 +36,24 @@ router = APIRouter(
 class SegmentQuery(SegmentOptions):
     format: Literal["json", "png", "overlay"] = "json"
     """`png` is a label map of one layer's class ids; `overlay` is a picture for people."""
+    release: ReleaseRef | None = None
+    """Answer from this release or alias, in place of the live one."""
+
+
+class InstanceQuery(InstanceOptions):
+    format: Literal["json", "overlay"] = "json"
+    """`overlay` is a picture for people."""
+    release: ReleaseRef | None = None
+    """Answer from this release or alias, in place of the live one."""
+
+
+class PromptQuery(Arguments):
+    box: str | None = None
+    """x,y,width,height, in pixels of the upright image."""
+    point: tuple[str, ...] = ()
+    """x,y on the object; repeatable."""
+    not_point: tuple[str, ...] = ()
+    """x,y off the object; repeatable."""
     release: ReleaseRef | None = None
     """Answer from this release or alias, in place of the live one."""
 
@@ -61,6 +88,45 @@ async def segment(
     return await _answer(request, replica, work, query.release)
 
 
+@router.post(
+    "/instances",
+    response_model=Instances,
+    responses={200: {"content": {"image/png": {}}}},
+    openapi_extra=upload_schema("image"),
+)
+async def instances(
+    request: Request, replica: ThisReplica, query: Annotated[InstanceQuery, Query()]
+) -> Response:
+    """Each object in an image, with counts."""
+
+    def work(cascade: Cascade, photo: Photo) -> Response:
+        answer = cascade.instances(photo, query)
+        with cascade.engine.stage("encode"):
+            if query.format == "json":
+                return _json(answer)
+            return Response(png(answer.overlay()), media_type="image/png")
+
+    return await _answer(request, replica, work, query.release)
+
+
+@router.post("/prompt", response_model=PromptedMasks, openapi_extra=upload_schema("image"))
+async def prompt(
+    request: Request, replica: ThisReplica, query: Annotated[PromptQuery, Query()]
+) -> Response:
+    """Masks of whatever a box or some points mean, best first."""
+    options = PromptOptions.checked(
+        box=None if query.box is None else query.box.split(","),
+        point=[point.split(",") for point in query.point],
+        not_point=[point.split(",") for point in query.not_point],
+    )
+    return await _answer(
+        request,
+        replica,
+        lambda cascade, photo: _json(cascade.prompt(photo, options)),
+        query.release,
+    )
+
+
 @router.post("/tags", response_model=Tags, openapi_extra=upload_schema("image"))
 async def tags(
     request: Request, replica: ThisReplica, query: Annotated[TagQuery, Query()]
@@ -69,6 +135,22 @@ async def tags(
     return await _answer(
         request, replica, lambda cascade, photo: _json(cascade.tags(photo, query)), query.release
     )
+
+
+@router.post("/suggest", response_model=Appraisal, openapi_extra=upload_schema("image"))
+async def suggest(
+    request: Request,
+    replica: ThisReplica,
+    name: Annotated[str, Query(alias="class")],
+    detail: Detail = "standard",
+    release: Annotated[ReleaseRef | None, Query()] = None,
+) -> Response:
+    """How much a class would gain from a label for this image. The highest priority comes first."""
+
+    def work(cascade: Cascade, photo: Photo) -> Response:
+        return _json(cascade.appraise(cascade.engine.encode(photo, PATCHES[detail]), name))
+
+    return await _answer(request, replica, work, release)
 
 
 async def _answer(

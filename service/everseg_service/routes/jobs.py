@@ -1,7 +1,6 @@
 """Training jobs. These routes only keep the records: a worker does the work."""
 
 import zipfile
-from contextlib import suppress
 from typing import Annotated, Any, BinaryIO
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -11,8 +10,9 @@ from starlette.datastructures import FormData
 from everseg_cascade.base_model import validated
 from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_registry.jobs.job import Job, JobList
+from everseg_registry.jobs.uploads import ROLES, Role
 from everseg_registry.learn_options import LearnOptions
-from everseg_service.admission.bodies import FORM_OVERHEAD, file_in, is_form, limited
+from everseg_service.admission.bodies import FORM_OVERHEAD, is_form, limited
 from everseg_service.auth import require_admin
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
@@ -27,11 +27,21 @@ router = APIRouter(
     responses=failures(401, 422, 503),
 )
 
+MAX_UPLOADS = 32
 _FORM = {
     "type": "object",
-    "required": ["dataset"],
     "properties": {
-        "dataset": {"type": "string", "format": "binary", "description": "A zip."},
+        "dataset": {"type": "string", "format": "binary", "description": "A zip; repeatable."},
+        "positives": {
+            "type": "string",
+            "format": "binary",
+            "description": "A zip of photos with the class.",
+        },
+        "negatives": {
+            "type": "string",
+            "format": "binary",
+            "description": "A zip of photos without it.",
+        },
         **inline_schema(LearnOptions)["properties"],
     },
 }
@@ -49,13 +59,15 @@ async def submit(
     request: Request, response: Response, replica: ThisReplica, if_release: IfRelease = None
 ) -> Job:
     """Store a labelled dataset, and queue a job that learns its classes and publishes them."""
-    if not is_form(request):
+    is_plain_form = "form-urlencoded" in request.headers.get("content-type", "")
+    if not is_form(request) and not is_plain_form:
         raise ParameterError("send a multipart form, with a zip in the field 'dataset'")
-    upload = limited(request, replica.settings.max_dataset_bytes + FORM_OVERHEAD, in_memory=False)
+    limit = FORM_OVERHEAD + (0 if is_plain_form else replica.settings.max_dataset_bytes)
+    upload = limited(request, limit, in_memory=False)
     await run_in_threadpool(replica.jobs.check_room)
-    async with upload.form(max_files=1, max_fields=1000, max_part_size=2**13) as form:
-        dataset, options = file_in(form, "dataset"), _options(request, form)
-        job = await run_in_threadpool(_submit, replica, dataset.file, options)
+    async with upload.form(max_files=MAX_UPLOADS, max_fields=1000, max_part_size=2**13) as form:
+        uploads, options = _uploads(form), _options(request, form)
+        job = await run_in_threadpool(_submit, replica, uploads, options)
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
 
@@ -89,22 +101,44 @@ def _options(request: Request, form: FormData) -> LearnOptions:
         (k, v) for k, v in request.query_params.multi_items() if k in LearnOptions.model_fields
     ]
     for name, value in [*query, *form.multi_items()]:
-        if name == "dataset" or value == "":
+        if name in ROLES or value == "":
             continue
         if name not in LearnOptions.model_fields:
-            known = ", ".join(["dataset", *LearnOptions.model_fields])
+            known = ", ".join([*ROLES, *LearnOptions.model_fields])
             raise ParameterError(f"the form has the field {name[:40]!r}; a job takes {known}")
         fields[name] = [*fields.get(name, ()), value] if LearnOptions.is_list(name) else value
     return validated(LearnOptions, fields)
 
 
-def _submit(replica: Replica, dataset: BinaryIO, options: LearnOptions) -> Job:
+def _uploads(form: FormData) -> list[tuple[Role, BinaryIO]]:
+    uploads = []
+    for role in ROLES:
+        files = [file for file in form.getlist(role) if file != ""]
+        if len(files) > 1 and role != "dataset":
+            raise ParameterError(f"the form may have one file in the field {role!r}")
+        for file in files:
+            if isinstance(file, str):
+                raise ParameterError(f"the form needs a file, not text, in the field {role!r}")
+            uploads.append((role, file.file))
+    return uploads
+
+
+def _submit(replica: Replica, uploads: list[tuple[Role, BinaryIO]], options: LearnOptions) -> Job:
+    roles = [role for role, _ in uploads]
+    options.check_inputs(roles.count("dataset"), has_positives="positives" in roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)
-    with suppress(zipfile.BadZipFile):  # one part of a split archive
-        if zipfile.is_zipfile(dataset):
-            return replica.jobs.submit(dataset, options)
-    raise UnreadableError("the dataset is not a zip, or not the whole of one")
+    for role, file in uploads:
+        if not _is_zip(file):
+            raise UnreadableError(f"the file in {role!r} is not a zip, or not the whole of one")
+    return replica.jobs.submit(uploads, options)
+
+
+def _is_zip(file: BinaryIO) -> bool:
+    try:
+        return zipfile.is_zipfile(file)
+    except zipfile.BadZipFile:  # one part of a split archive
+        return False
 
 
 def _catch_up(replica: Replica, *jobs: Job) -> None:

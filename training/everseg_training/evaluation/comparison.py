@@ -3,6 +3,7 @@
 from typing import Literal
 
 from everseg_cascade.base_model import ImmutableModel
+from everseg_training.evaluation.metrics import mean_of
 from everseg_training.evaluation.scoring import ClassScore, Evaluation
 
 
@@ -26,14 +27,17 @@ class Comparison(ImmutableModel):
 
 
 def compare(before: Evaluation, after: Evaluation) -> Comparison:
+    """Means are over the earlier release's classes, so dropping a weak one gains nothing."""
+    changes = {
+        name: _change(before.classes.get(name), after.classes.get(name))
+        for name in after.classes | before.classes
+    }
+    background = _difference(before.background_iou, after.background_iou)
     return Comparison(
         release=before.release,
-        miou=_difference(before.miou, after.miou),
-        map=_difference(before.map, after.map),
-        classes={
-            name: _change(before.classes.get(name), after.classes.get(name))
-            for name in after.classes | before.classes
-        },
+        miou=mean_of([background, *(change.iou for change in changes.values())]),
+        map=mean_of([change.ap for change in changes.values()]),
+        classes=changes,
     )
 
 

@@ -1,11 +1,13 @@
 """Intersection over union, and average precision."""
 
+import math
 from collections.abc import Mapping, Sequence
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everseg_cascade.arrays import Bools
+from everseg_cascade.arrays import Bools, Floats, sigmoid
 from everseg_datasets import Masks
 
 
@@ -17,11 +19,14 @@ class PixelCounts:
     """
 
     def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = classes
         self._index = {name: index for index, name in enumerate(classes, 1)}
         self.confusion = np.zeros((len(classes) + 1,) * 2, np.int64)
         """[true, predicted]"""
         self.true = np.zeros(len(classes) + 1, np.int64)
         self.predicted = np.zeros_like(self.true)
+
+        self._boundaries = np.zeros((len(classes) + 1, 2), np.int64)
 
     def add(self, truth: Masks, answer: Mapping[str, Bools], shape: tuple[int, int]) -> float:
         """Count one image, and return its mean IoU over the classes that either side has."""
@@ -34,6 +39,16 @@ class PixelCounts:
             for column, other in predicted.items():
                 self.confusion[row, column] += np.count_nonzero(mask & other)
         both = true.keys() & predicted.keys() - {0}
+        for i in both:
+            # An edge may lie anywhere in the void, which VOC draws around each object.
+            answered = answer[self._classes[i - 1]]
+            bands = (
+                boundary(true[i] | (answered & ~counted)) & counted,
+                boundary(answered) & counted,
+            )
+            self._boundaries[i] += [
+                np.count_nonzero(f(*bands)) for f in (np.logical_and, np.logical_or)
+            ]
         ious = [
             np.count_nonzero(true[i] & predicted[i]) / np.count_nonzero(true[i] | predicted[i])
             for i in both
@@ -46,6 +61,10 @@ class PixelCounts:
         hits = self.confusion.diagonal()
         unions = self.true + self.predicted - hits
         return [float(h / u) if u else None for h, u in zip(hits, unions, strict=True)]
+
+    def boundary_ious(self) -> list[float | None]:
+        """By class, over the images in which both the labels and the answer have it."""
+        return [float(both / either) if either else None for both, either in self._boundaries[1:]]
 
     def _planes(self, masks: Mapping[str, Bools], counted: Bools) -> dict[int, Bools]:
         planes = {
@@ -88,6 +107,31 @@ def best_cut(truth: ArrayLike, scores: ArrayLike) -> float | None:
     f1 = 2 * (found & positive).sum(1) / (found.sum(1) + positive.sum())
     best = cuts[f1 == f1.max()]
     return float(best[len(best) // 2]) if f1.max() else None
+
+
+def soft_overlap(logits: Floats, share: Floats, labelled: Floats) -> Floats:
+    """Intersection and union, in patches. Upsampling puts an edge within a doubtful one."""
+    sides = np.stack([sigmoid(2 * logits), share])
+    return np.asarray(np.stack([sides.min(0), sides.max(0)]) @ labelled, np.float32)
+
+
+def pooled_gain(before: ArrayLike, after: ArrayLike) -> tuple[float, float]:
+    """How much a ratio of sums rose, and its standard error by the jackknife.
+
+    Each is (photos, 2): numerators and denominators, such as intersections and unions.
+    """
+    sides = np.array([before, after], float).reshape(2, -1, 2)
+    totals, count = sides.sum(1, keepdims=True), sides.shape[1]
+    sums = np.concatenate([totals, totals - sides], 1)
+    old, new = sums[..., 0] / np.maximum(sums[..., 1], 1e-12)
+    gain, *without = new - old
+    return float(gain), float(np.std(without) * np.sqrt(count - 1)) if count > 1 else np.inf
+
+
+def boundary(mask: Bools) -> Bools:
+    """Its pixels within 2% of the image's diagonal of its edge (Cheng et al., 2021)."""
+    depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    return np.asarray(mask & (depth <= max(round(0.02 * math.hypot(*mask.shape)), 1)))
 
 
 def percent(share: float | None) -> float | None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,12 +41,15 @@ class _Comparand:
     """Base64."""
 
 
-def write_report(path: Path, title: str, card: Scorecard, change: Comparison | None) -> None:
+def write_report(
+    path: Path, title: str, card: Scorecard, change: Comparison | None, warnings: Sequence[str] = ()
+) -> None:
     worst = sorted(card.image_scores, key=lambda scored: scored[0])[:WORST_IMAGES]
     page = _TEMPLATES.get_template("report.html").render(
         title=title.strip(),
         result=card.summary(),
         change=change,
+        warnings=warnings,
         labels=["background", *card.masked] if card.masked else [],
         confusion=(100 * card.pixels.confusion / np.maximum(card.pixels.true, 1)[:, None]).tolist(),
         curves={
@@ -90,7 +94,7 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
         )
 
     true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
-    answer = cascade.segment_features(features, photo.size, card.options)
+    answer = cascade.segment_features(features, photo, card.options)
     segments = answer.segments if card.masked else []
     tags = cascade.tag_features(features, card.tag_options).tags
     return drawn(list(sample.present), true_masks), drawn(

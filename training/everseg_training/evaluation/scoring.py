@@ -7,13 +7,16 @@ from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.features import Features
-from everseg_cascade.options import SegmentOptions, TagOptions
-from everseg_cascade.results import Tag
+from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
+from everseg_cascade.results import Instance, Segment, Tag
 from everseg_datasets import Dataset, Sample
+from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of
 from everseg_registry.follower import Loaded
+from everseg_training.cache import derived_from
+from everseg_training.evaluation.mask_ap import MaskAp
 from everseg_training.evaluation.metrics import (
     PixelCounts,
     average_precision,
@@ -38,6 +41,10 @@ class ClassScore(ImmutableModel):
     suggested_min_confidence: float | None = None
     """From 0 to 1, for `everseg set`: the cut with the best F1 on these images."""
 
+    boundary_iou: float | None = None
+    mask_ap: float | None = None
+    mask_ap50: float | None = None
+
 
 class Evaluation(ImmutableModel):
     release: int
@@ -47,6 +54,12 @@ class Evaluation(ImmutableModel):
     map: float | None
     background_iou: float | None
     classes: dict[str, ClassScore]
+
+    boundary_iou: float | None = None
+    mask_ap: float | None = None
+    mask_ap50: float | None = None
+    skipped: list[str] = []
+    """The dataset's classes that the release lacks."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,17 @@ class TagResult:
     """If not, no `min_confidence` makes it present."""
 
 
+@dataclass(frozen=True)
+class Answers:
+    """All that is asked of a cascade about one image."""
+
+    size: Size
+    tags: list[Tag]
+    routed: set[str]
+    segments: list[Segment]
+    instances: list[Instance]
+
+
 class Scorecard:
     """Gathers one cascade's answers, image by image, for the classes it shares with a dataset."""
 
@@ -71,8 +95,10 @@ class Scorecard:
         options: SegmentOptions,
         tagger: str = "default",
         ids: Mapping[str, int] | None = None,
+        instances: bool = False,
     ) -> None:
         """`ids` are the release's, by which a dataset's name finds a class that was renamed."""
+        cascade.check(InstanceOptions() if instances else options)
         self.cascade, self.options = cascade, options
         if tagger == "default":
             names = {member.id: member.name for member in cascade.members}
@@ -91,31 +117,54 @@ class Scorecard:
             if own in with_masks and name not in dataset.tag_only
         ]
         self.pixels = PixelCounts(self.masked)
+        self._objects = MaskAp(self.masked) if instances else None
+        self._skipped = [
+            n for n in dataset.image_counts() if n in classes and name_key(n) not in known
+        ]
         self.outcomes: dict[str, list[TagResult]] = {name: [] for name in self.names.values()}
         self.image_scores: list[tuple[float, Sample]] = []
         """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
 
-    def add(self, sample: Sample, photo: Photo, features: Features) -> None:
-        tags = self.cascade.tag_features(features, self.tag_options).tags if self.names else []
+    def ask(self, photo: Photo, features: Features) -> Answers:
+        """Threads may call this at once."""
+        cascade, segments, instances = self.cascade, [], []
+        tags = cascade.tag_features(features, self.tag_options).tags if self.names else []
         routed = {tag.label for tag in tags}
         if self.tag_options.tagger == "default":
-            routed = {
-                m.name for m in self.cascade.route(self.cascade.score(features), self.options)
-            }
-        score = 1 - max((self._add_tag(sample, t, t.label in routed) for t in tags), default=0)
+            routed = {m.name for m in cascade.route(cascade.score(features), self.options)}
+        if self.masked:
+            segments = cascade.segment_features(features, photo, self.options).segments
+        if self.masked and self._objects is not None:  # with no cut, since AP ranks them all
+            asked = InstanceOptions.among(
+                dict(self.options, min_confidence=0, classes=(*self.names,))
+            )
+            instances = cascade.instance_features(features, photo, asked).instances
+        return Answers(photo.size, tags, routed, segments, instances)
+
+    def add(self, sample: Sample, answers: Answers) -> None:
+        errors = [self._add_tag(sample, tag, tag.label in answers.routed) for tag in answers.tags]
+        score = 1 - max(errors, default=0)
         if self.masked and sample.read_masks is not None:
-            segments = self.cascade.segment_features(features, photo.size, self.options).segments
-            masks = {self.names[s.label]: s.mask for s in segments if s.label in self.names}
-            known = {name: mask for name, mask in masks.items() if name not in sample.unknown}
-            score = self.pixels.add(sample.read_masks(), known, photo.size[::-1])
+            names = {own: name for own, name in self.names.items() if name not in sample.unknown}
+            masks = {names[one.label]: one.mask for one in answers.segments if one.label in names}
+            truth = sample.read_masks()
+            score = self.pixels.add(truth, masks, answers.size[::-1])
+            if self._objects is not None and (sample.read_instances or not sample.present):
+                found = [(names[one.label], one) for one in answers.instances if one.label in names]
+                self._objects.add((sample.read_instances or tuple)(), found, truth.void)
         self.image_scores.append((score, sample))
 
     def summary(self) -> Evaluation:
         background, *ious = self.pixels.ious()
         iou_of = dict(zip(self.masked, ious, strict=True))
+        boundaries = dict(zip(self.masked, self.pixels.boundary_ious(), strict=True))
+        aps = {} if self._objects is None else self._objects.by_class()
         classes = {
             name: ClassScore(
                 iou=percent(iou_of.get(name)),
+                boundary_iou=percent(boundaries.get(name)),
+                mask_ap=percent(aps[name][0]) if name in aps else None,
+                mask_ap50=percent(aps[name][1]) if name in aps else None,
                 ap=percent(
                     average_precision([o.truth for o in seen], [o.confidence for o in seen])
                 ),
@@ -135,6 +184,10 @@ class Scorecard:
             map=mean_of([score.ap for score in classes.values()]),
             background_iou=percent(background),
             classes=classes,
+            boundary_iou=mean_of([score.boundary_iou for score in classes.values()]),
+            mask_ap=mean_of([score.mask_ap for score in classes.values()]),
+            mask_ap50=mean_of([score.mask_ap50 for score in classes.values()]),
+            skipped=self._skipped,
         )
 
     def _add_tag(self, sample: Sample, tag: Tag, routed: bool) -> float:
@@ -154,17 +207,21 @@ def score_releases(
     classes: Sequence[str],
     options: SegmentOptions,
     tagger: str = "default",
+    instances: bool = False,
 ) -> list[Scorecard]:
     """One scorecard a release. No `classes` means all that are shared."""
+    if instances and not any(sample.read_instances for sample in dataset.samples):
+        raise ParameterError("--instances needs labels that tell objects apart, and these do not")
     chosen = dataset.select(classes) if classes else dataset.classes
     cards = [
-        Scorecard(cascade, dataset, chosen, options, tagger, release.ids)
+        Scorecard(cascade, dataset, chosen, options, tagger, release.ids, instances)
         for release, cascade in loaded
     ]
     shared = {name for card in cards for name in card.outcomes}
     if not shared or (classes and len(shared) < len(chosen)):
         missing = ", ".join(repr(name) for name in chosen if name not in shared)
         message = f"release {cards[0].cascade.release} lacks the dataset's classes: {missing}"
+        message += "; --as NAME=CLASS matches one with a class of another name"
         raise ParameterError(message, code="unknown_class")
     for engine in dict.fromkeys(card.cascade.engine for card in cards):
         fill([card for card in cards if card.cascade.engine is engine], dataset.samples)
@@ -174,20 +231,26 @@ def score_releases(
 def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     """The cards share one engine and one resolution, and so one backbone pass an image."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
-    encoded = track_map(
-        lambda s: encode_as_served(engine, s.image, patches),
-        samples,
-        "Evaluating",
-        engine.runtime.concurrency,
-    )
-    for sample, (photo, features) in zip(samples, encoded, strict=True):
-        for card in cards:
-            card.add(sample, photo, features)
+
+    def ask(sample: Sample) -> list[Answers]:
+        photo, features = encode_as_served(engine, sample.image, patches)
+        with derived_from(sample.image):
+            return [card.ask(photo, features) for card in cards]
+
+    answered = track_map(ask, samples, "Evaluating", engine.runtime.concurrency)
+    for sample, answers in zip(samples, answered, strict=True):
+        for card, one in zip(cards, answers, strict=True):
+            card.add(sample, one)
 
 
 def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
-    """Why the figures may look better than the classes are."""
+    """What the figures leave out, and why they may look better than the classes are."""
     found = []
+    if result.skipped:
+        found.append(
+            f"the release has no {listing(result.skipped, 30)}, so they were skipped; "
+            "--as NAME=CLASS matches one with a class of another name"
+        )
     if dataset.split is None or role_of(dataset.split) in {"train", "trainval"}:
         found.append("this is no validation split; if a class learned from it, its figures flatter")
     if always := [name for name, score in result.classes.items() if score.false_alarms is None]:

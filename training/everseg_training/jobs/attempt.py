@@ -87,6 +87,7 @@ class Attempt:
             registry=self._registry.store.location,
             options=self._job.options,
             hardware=self._hardware,
+            uploads=self._job.uploads,
         )
         (scratch / TASK).write_bytes(task.model_dump_json().encode())
         with (scratch / DATASET).open("wb") as file:

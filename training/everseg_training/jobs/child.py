@@ -1,4 +1,4 @@
-"""The process that trains one job. It publishes nothing, so it is safe to kill at any moment."""
+"""The process that trains one job. It publishes nothing, so it is safe to kill."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from everseg_cascade.errors import Error
 from everseg_registry.errors import StorageError
+from everseg_registry.jobs.uploads import unbundled
 from everseg_registry.registry import Registry
 from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
@@ -46,21 +47,23 @@ def main(scratch: Path) -> None:
 
 
 def _train(task: TrainingRequest, scratch: Path) -> Trained:
-    from everseg_datasets import open_dataset
+    from everseg_datasets.archive import unpack
+    from everseg_training.inputs import answers_in, open_datasets
     from everseg_training.pipeline import train
     from everseg_training.training_set import Recipe
 
     options, registry = task.options, Registry.open(task.registry)
-    with open_dataset(
-        scratch / DATASET,
-        split=options.split,
-        names=options.classes,
-        skip_bad=options.skip_bad,
-        confined=True,
-    ) as dataset:
+    uploads, answers = unbundled(scratch / DATASET, task.uploads), {}
+    for role, path in uploads:
+        if role != "dataset":
+            (scratch / role).mkdir()
+            unpack(path, scratch / role)
+            answers[role] = answers_in(scratch / role)
+    paths = [path for role, path in uploads if role == "dataset"]
+    with open_datasets(paths, options, confined=True) as datasets:
         return train(
-            dataset,
-            Recipe(**dict(options)),
+            datasets,
+            Recipe.model_validate(dict(options) | answers),
             registry,
             task.hardware,
             scratch,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.networks.hardware import Hardware
+from everseg_registry.jobs.uploads import Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.trained import Trained
 
@@ -17,6 +18,8 @@ class TrainingRequest(ImmutableModel):
     registry: str
     options: LearnOptions
     hardware: Hardware
+
+    uploads: tuple[Role, ...]
 
 
 class TrainingResult(ImmutableModel):

@@ -10,6 +10,9 @@ from everseg_cascade.networks.backbone import NetworkSpec
 FOLDER = Path(__file__).parent
 
 
+RANKER = FOLDER / "ranker.safetensors"
+
+
 def reference_path(network: NetworkSpec) -> Path:
     """Named by the weights, so that a local copy of a hub model finds its statistics too."""
     return FOLDER / "references" / f"{network.digest[:16]}.safetensors"

@@ -1,40 +1,105 @@
-"""Rebuild what ships: `python -m everseg_training.starter --photos DIR --voc DIR`."""
+"""Refit what ships: `python -m everseg_training.starter COMMAND`. It needs the `dev` extra."""
 
-import argparse
 import shutil
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+import typer
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.networks.hardware import Hardware, Precision
+from everseg_cascade.classes.rankers import SharedRanker
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.refiner import Refiner
 from everseg_datasets import open_dataset
 from everseg_training.features import cached_engine
-from everseg_training.learners.classes import learn_classes, write_classes
-from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone
-from everseg_training.starter import FOLDER, reference_path
-from everseg_training.training_set import Recipe
+from everseg_training.learners.classes import write_classes
+from everseg_training.learners.default import learn
+from everseg_training.learners.refining import (
+    CANDIDATES,
+    LabelledProposals,
+    for_refiner,
+    refined_overlaps,
+)
+from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone, prepare_refiner
+from everseg_training.starter import FOLDER, RANKER, reference_path, starter_files
+from everseg_training.starter.confidence import apart_from_voc2012, fit_confidence
+from everseg_training.starter.ranker import fit_ranker, gather
+from everseg_training.starter.rounds import fit_rounds
+from everseg_training.training_set import Recipe, training_set_for
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=Path, help="unlabelled photos: rebuild the statistics")
-    parser.add_argument("--backbone", action="append", help="whose statistics (default: both)")
-    parser.add_argument(
-        "--voc", type=Path, help="VOC2012: rebuild the classes from its train split"
-    )
-    arguments = parser.parse_args()
-    threadpool_limits(1, "blas")  # as the command line does, so that both give the same files
-    hardware = Hardware(precision=Precision.FP32)
-    if arguments.photos:
-        for name in arguments.backbone or [DEFAULT_BACKBONE, "dinov2-base"]:
-            backbone = prepare_backbone(name, arguments.photos, hardware)
-            reference_path(backbone.network).parent.mkdir(exist_ok=True)
-            shutil.copyfile(backbone.path("reference"), reference_path(backbone.network))
-    if arguments.voc:
-        engine = cached_engine(prepare_backbone(), hardware)
-        with open_dataset(arguments.voc, split="train") as dataset:
-            write_classes(learn_classes(dataset, engine, Recipe()), FOLDER / "classes")
+@app.command()
+def references(photos: Path, backbone: list[str] | None = None) -> None:
+    """The reference statistics, from a folder of unlabelled photos."""
+    for name in backbone or [DEFAULT_BACKBONE, "dinov2-base"]:
+        files = prepare_backbone(name, photos)
+        reference_path(files.network).parent.mkdir(exist_ok=True)
+        shutil.copyfile(files.path("reference"), reference_path(files.network))
+
+
+@app.command()
+def classes(voc: Path) -> None:
+    """The starter classes, from VOC2012's train split. Of format 1, to fit any registry."""
+    engine, refiner = _networks()
+    ranker = SharedRanker.from_bytes(RANKER.read_bytes())
+    with open_dataset(voc, split="train") as dataset:
+        for name in dataset.select():
+            own = replace(training_set_for(name, dataset, Recipe()), legacy=True)
+            write_classes(
+                [for_refiner(learn(own, engine), own, refiner, ranker)], FOLDER / "classes"
+            )
+
+
+@app.command()
+def ranker(datasets: list[Path]) -> None:
+    """The shared ranker, from the training splits of datasets that tell objects apart."""
+    proposals: list[list[LabelledProposals]] = []
+    for path in datasets:
+        with open_dataset(path) as dataset:
+            proposals += gather(dataset, *_networks())
+    RANKER.write_bytes(fit_ranker(proposals).to_bytes())
+
+
+@app.command()
+def confidence(voc2007: Path, voc2012: Path, photos: int = 1000) -> None:
+    """The weights behind `confidence`, from VOC2007's trainval without VOC2012's photos."""
+    with open_dataset(voc2007, split="trainval") as dataset:
+        samples = apart_from_voc2012(dataset, voc2012)[:photos]
+        weights = fit_confidence(starter_files(), samples, _networks()[0])
+    (FOLDER / "confidence.json").write_text(weights.model_dump_json() + "\n")
+
+
+@app.command()
+def rounds(dataset: Path) -> None:
+    """Print the ridge head's rounds. They are part of that kind, so new ones need a new kind."""
+    with open_dataset(dataset) as labelled:
+        print(fit_rounds(labelled, _networks()[0]).round(1))
+
+
+@app.command()
+def refinement(dataset: Path) -> None:
+    """Print each refinement's held-out IoU, as a mean over the classes, best first."""
+    (engine, refiner), ious = _networks(), []
+    with open_dataset(dataset) as labelled:
+        for name in labelled.select():
+            own = training_set_for(name, labelled, Recipe(quick=True))
+            both, either = refined_overlaps(learn(own, engine), own, refiner).sum(0).T
+            ious.append(both / either)
+    for index in np.argsort(-(mean := np.mean(ious, 0))):
+        print(f"{100 * mean[index]:.1f}  {CANDIDATES[index]}")
+
+
+@cache
+def _networks() -> tuple[Engine, Refiner]:
+    engine = cached_engine(prepare_backbone(), Hardware())
+    return engine, engine.open_refiner(prepare_refiner())
 
 
 if __name__ == "__main__":
-    main()
+    threadpool_limits(1, "blas")  # as the command line does, so that both give the same files
+    app()

@@ -4,6 +4,7 @@ from typing import Protocol, Self
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.heads.aspp import AsppHead
+from everseg_cascade.classes.heads.conv import ConvHead
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.backbone import NetworkSpec
@@ -24,4 +25,4 @@ class Head(Protocol):
         ...
 
 
-HEAD_KINDS: dict[str, type[Head]] = {"ridge": RidgeHead, "aspp": AsppHead}
+HEAD_KINDS: dict[str, type[Head]] = {"ridge": RidgeHead, "conv": ConvHead, "aspp": AsppHead}

@@ -57,20 +57,24 @@ class RidgeHead:
 
 def refine(guess: Floats, features: Features) -> Floats:
     """(patches,) shares to logits. Patches that look alike, or touch, come to agree."""
+    fixed, logits = start(guess, features)
+    for weights in _ROUNDS:
+        logits = weights @ np.stack(fixed + votes(logits, features))
+    return np.asarray(logits, np.float32)
+
+
+def start(guess: Floats, features: Features) -> tuple[list[Floats], Floats]:
+    """The terms that no round changes, and the logits before the first."""
     # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
     peak = top_mean(guess, 8) - np.float32(0.95)
     centred = guess - np.float32(0.45)
     fixed = [centred, features.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
-    logits = 8 * centred - 4 * np.minimum(peak, 0)
-    for weights in _ROUNDS:
-        belief = sigmoid(logits)
-        inside, outside = (unit(side**2 @ features.whitened) for side in (belief, 1 - belief))
-        lean = belief - np.float32(0.5)
-        votes = [
-            features.affinity @ lean,
-            features.smooth(lean),
-            lean,
-            features.whitened @ (inside - outside),
-        ]
-        logits = weights @ np.stack(fixed + votes)
-    return np.asarray(logits, np.float32)
+    return fixed, 8 * centred - 4 * np.minimum(peak, 0)
+
+
+def votes(logits: Floats, features: Features) -> list[Floats]:
+    belief = sigmoid(logits)
+    inside, outside = (unit(side**2 @ features.whitened) for side in (belief, 1 - belief))
+    lean = belief - np.float32(0.5)
+    contrast = features.whitened @ (inside - outside)
+    return [features.affinity @ lean, features.smooth(lean), lean, contrast]

@@ -1,7 +1,8 @@
-"""A project's labelling XML: which brush paints on which image, and with which labels."""
+"""A project's labelling XML: which control draws on which image, and with which labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from xml.etree import ElementTree
 
 from everseg_cascade.classes.names import name_key
@@ -9,42 +10,45 @@ from everseg_cascade.errors import ParameterError
 from everseg_service.protocols.attachments import MAX_TEXT_LENGTH
 
 MAX_CONFIG_LENGTH = 2**20
-MAX_BRUSHES = 32
+MAX_CONTROLS = 32
+_TAGS = ("BrushLabels", "PolygonLabels")
+_KINDS = " or ".join(f"<{tag}>" for tag in _TAGS)
 _MAX_PARTS = 50_000
 """Tags, attributes and listed names together."""
 
 
 @dataclass(frozen=True)
-class Brush:
-    """A `<BrushLabels>` control."""
+class Control:
+    """`<BrushLabels>` gets a mask a class, and `<PolygonLabels>` the outlines of each object."""
 
+    is_brush: bool
     name: str
     image_name: str
     labels: Mapping[str, str]
     """The project's label for each class, by the class's name key."""
 
 
-def read_brushes(config: str) -> dict[str, list[Brush]]:
-    """The brushes of each image, by the key of a task's data that refers to the image."""
+def read_controls(config: str) -> dict[str, list[Control]]:
+    """The controls of each image, by the key of a task's data that refers to the image."""
     root = _parse(config)
     keys = {
         image.get("name"): image.get("value", "")[1:]
         for image in root.iter("Image")
         if image.get("value", "").startswith("$")
     }
-    brushes: dict[str, list[Brush]] = {}
-    controls = list(root.iter("BrushLabels"))
-    if len(controls) > MAX_BRUSHES:
-        raise ParameterError(f"the labelling config may have {MAX_BRUSHES} <BrushLabels> at most")
-    for control in controls:
-        if (image_name := control.get("toName", "")) in keys:
-            brush = Brush(control.get("name", ""), image_name, _labels(control))
-            brushes.setdefault(keys[image_name], []).append(brush)
-    if not brushes:
+    controls: dict[str, list[Control]] = {}
+    tags = [tag for tag in root.iter() if tag.tag in _TAGS]
+    if len(tags) > MAX_CONTROLS:
+        raise ParameterError(f"the labelling config may have {MAX_CONTROLS} {_KINDS} at most")
+    for tag in tags:
+        if (image_name := tag.get("toName", "")) in keys:
+            control = Control(tag.tag == _TAGS[0], tag.get("name", ""), image_name, _labels(tag))
+            controls.setdefault(keys[image_name], []).append(control)
+    if not controls:
         raise ParameterError(
-            'the labelling config needs a <BrushLabels> whose toName is an <Image value="$...">'
+            f'the labelling config needs a {_KINDS} whose toName is an <Image value="$...">'
         )
-    return brushes
+    return controls
 
 
 def _parse(config: str) -> ElementTree.Element:
@@ -58,7 +62,7 @@ def _parse(config: str) -> ElementTree.Element:
     except ElementTree.ParseError as error:
         raise ParameterError(f"the labelling config is not valid XML: {error}") from error
     # An answer repeats these for every task.
-    for tag in (*root.iter("Image"), *root.iter("BrushLabels"), *root.iter("Label")):
+    for tag in chain(*map(root.iter, ("Image", "Label", *_TAGS))):
         if any(len(tag.get(key, "")) > MAX_TEXT_LENGTH for key in ("name", "value", "alias")):
             raise ParameterError(f"a name in a <{tag.tag}> is over {MAX_TEXT_LENGTH:,} characters")
     return root

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any, Literal
@@ -12,26 +11,25 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import Error, ParameterError, TooLargeError, UnavailableError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import SegmentOptions
 from everseg_cascade.statuses import Failure
 from everseg_service.admission.documents import parse_json
 from everseg_service.errors import failures
 from everseg_service.protocols.attachments import Document
-from everseg_service.protocols.label_studio.brush import mask_to_brush
-from everseg_service.protocols.label_studio.config import MAX_CONFIG_LENGTH, Brush, read_brushes
+from everseg_service.protocols.label_studio.config import MAX_CONFIG_LENGTH, read_controls
 from everseg_service.protocols.label_studio.fetching import Fetcher
+from everseg_service.protocols.label_studio.regions import Region, regions_for
 from everseg_service.protocols.payloads import read_body
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.schemas import body_schema
 
 logger = logging.getLogger(__name__)
 
-router = APIRouter(prefix="/label-studio", tags=["Label Studio"])
+router = APIRouter(tags=["Label Studio"])
 
+PREFIX = "/label-studio"
+REFINED_PREFIX = f"{PREFIX}/refined"
+"""The same as `refine=true`, since Label Studio takes a backend's URL without a query."""
 MAX_TASKS = 1000
 MAX_BATCH = 50
 """From Label Studio itself, which can be made to send its tasks one at a time."""
@@ -66,24 +64,6 @@ class Backend(BaseModel):
     model_version: str
 
 
-class BrushValue(BaseModel):
-    format: Literal["rle"] = "rle"
-    rle: list[int]
-    brushlabels: list[str]
-
-
-class Region(BaseModel):
-    id: str
-    type: Literal["brushlabels"] = "brushlabels"
-    from_name: str
-    to_name: str
-    original_width: int
-    original_height: int
-    image_rotation: int = 0
-    value: BrushValue
-    score: float
-
-
 class Prediction(BaseModel):
     model_version: str
     score: float
@@ -107,7 +87,7 @@ async def setup(request: Request, replica: ThisReplica) -> Backend:
     """Check a project's labelling config. Nothing is kept, so any replica can answer `predict`."""
     asked = await run_in_threadpool(parse_json, Setup, await read_body(request, replica))
     if asked.label_config is not None:
-        await run_in_threadpool(read_brushes, asked.label_config)
+        await run_in_threadpool(read_controls, asked.label_config)
     return await health(replica)
 
 
@@ -117,8 +97,9 @@ async def setup(request: Request, replica: ThisReplica) -> Backend:
     responses=_FAILURES,
     openapi_extra=body_schema(LabellingTasks),
 )
-async def predict(request: Request, replica: ThisReplica) -> Response:
-    """Brush masks for each task, of the classes that the project has labels for."""
+async def predict(request: Request, replica: ThisReplica, refine: bool = False) -> Response:
+    """Brush masks or polygons for each task, of the classes that the project has labels for."""
+    refine = refine or request.url.path.endswith(f"{REFINED_PREFIX}/predict")
     try:
         document = await _read_tasks(request, replica)
     except (TooLargeError, ParameterError) as error:
@@ -127,7 +108,7 @@ async def predict(request: Request, replica: ThisReplica) -> Response:
         # Given one result for many tasks, it asks again for each, with a time-out for each.
         results: list[Prediction | Failure] = [Failure(error=str(error), code=error.code)]
     else:
-        results = await _predict_all(request, replica, document)
+        results = await _predict_all(request, replica, document, refine)
     text = await run_in_threadpool(Predictions(results=results).model_dump_json)
     return Response(text, media_type="application/json")
 
@@ -146,11 +127,11 @@ async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingT
 
 
 async def _predict_all(
-    request: Request, replica: Replica, document: Document[LabellingTasks]
+    request: Request, replica: Replica, document: Document[LabellingTasks], refine: bool
 ) -> list[Prediction | Failure]:
     """What is done is kept, if the rest cannot be. Label Studio's next call has only the rest."""
     tasks, deadline = document.fields.tasks, time.monotonic() + _SECONDS
-    brushes = await run_in_threadpool(read_brushes, document.fields.label_config)
+    controls = await run_in_threadpool(read_controls, document.fields.label_config)
     release = request.state.release = replica.live.current.release
     results: list[Prediction | Failure] = []
     rle_bytes = 0
@@ -164,14 +145,15 @@ async def _predict_all(
             read_image = partial(run_in_threadpool, document.file, reference)
         else:
             read_image = partial(fetcher.image, reference, task.id)
-        return await replica.infer(request, read_image, partial(_paint, brushes[key]), release)
+        work = partial(regions_for, controls[key], refine=refine)
+        return await replica.infer(request, read_image, work, release)
 
     # The fetcher bounds a download's time, and its size, which compression would hide.
     async with httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"}) as http:
         fetcher = Fetcher(http, replica.settings, request.state.allowance)
         for task in tasks:
             try:
-                regions = [region for key in brushes for region in await paint(task, key)]
+                regions = [region for key in controls for region in await paint(task, key)]
             except UnavailableError as error:
                 if not results:
                     raise
@@ -182,29 +164,10 @@ async def _predict_all(
                 logger.warning("Label Studio's task %s failed: %.300r", task.id, str(error))
                 results.append(Failure(error=str(error), code=error.code))
                 continue
-            rle_bytes += sum(len(region.value.rle) for region in regions)
+            rle_bytes += sum(region.numbers for region in regions)
             score = fmean([region.score for region in regions] or [0])
             results.append(Prediction(model_version=_version(release), score=score, result=regions))
     return results
-
-
-def _paint(brushes: Sequence[Brush], cascade: Cascade, photo: Photo) -> list[Region]:
-    answer = cascade.segment(photo, SegmentOptions())
-    with cascade.engine.stage("encode"):
-        return [
-            Region(
-                id=f"{brush.name}-{segment.id}",
-                from_name=brush.name,
-                to_name=brush.image_name,
-                original_width=answer.width,
-                original_height=answer.height,
-                value=BrushValue(rle=mask_to_brush(segment.mask), brushlabels=[label]),
-                score=segment.confidence,
-            )
-            for brush in brushes
-            for segment in answer.segments
-            if (label := brush.labels.get(name_key(segment.label)))
-        ]
 
 
 def _version(release: int) -> str:

@@ -33,8 +33,9 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
     options, wanted = request.parameters, _wanted(request)
     options = options.model_copy(update={"classes": _split(options.classes, cascade)})
+    cascade.check(options)
     features = cascade.engine.encode(photo, options.patches)
-    found = cascade.segment_features(features, photo.size, options)
+    found = cascade.segment_features(features, photo, options)
 
     def tensor(name: OutputName) -> Tensor:
         match name:

@@ -17,11 +17,12 @@ from everseg_training.cache import derived_from
 from everseg_training.features import encode_file, encode_image
 from everseg_training.folds import FOLDS, Folds, content_key
 from everseg_training.progress import track
-from everseg_training.training_set import Target, TrainingSet
+from everseg_training.training_set import Target, TrainingSet, pooled
 
 _MEMORY = 400 * 2**20
 """For the features of the positives; the negatives get half as much again."""
 _MIN_NEGATIVES = 48
+_MAX_UNMASKED = 100
 _EMPTY_CROPS = 8
 _FLIPS = 30
 _ZOOMS = 16
@@ -50,6 +51,9 @@ class TrainingSample:
     """(patches,): how much of each patch is not void."""
     pixels: int = 0
 
+    rejected: Bools | None = None
+    """(patches,): marked as not the class."""
+
 
 class Augmenter:
     """Makes one class's samples. Time and memory are bounded, however many photos it has."""
@@ -69,6 +73,12 @@ class Augmenter:
     def negatives(self) -> list[TrainingSample]:
         wanted = min(max(2 * len(self._examples), _MIN_NEGATIVES), self._room // 2)
         return list(self.photos(self._training_set.take(self._training_set.negatives, wanted)))
+
+    def unmasked(self) -> list[TrainingSample]:
+        """Yes answers, as yet with empty masks."""
+        return list(
+            self.photos(self._training_set.take(self._training_set.unmasked, _MAX_UNMASKED))
+        )
 
     def photos(self, paths: Sequence[Path]) -> Iterator[TrainingSample]:
         """Whole photos of the set, one at a time."""
@@ -108,7 +118,11 @@ class Augmenter:
             return TrainingSample(path, fold, features.raw, nothing, nothing + 1)
         target = self._targets[path]()
         share, labelled = target.on_grid(features.grid)
-        return TrainingSample(path, fold, features.raw, share, labelled, int(target.mask.sum()))
+        marked = None if target.rejected is None else pooled(target.rejected, features.grid)
+        # However small a region is, it has a patch.
+        rejected = None if marked is None else (marked > marked.max() / 3) & (share < 0.25)
+        pixels = int(target.mask.sum())
+        return TrainingSample(path, fold, features.raw, share, labelled, pixels, rejected)
 
     def _flip(self, turn: int) -> TrainingSample:
         return self._crop(turn, self._target(turn), (0, 0, 1, 1), self._training_set.patches)

@@ -1,17 +1,19 @@
 """Cross-validation: how a class does on photos that it did not see, and its calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats, sigmoid, top_mean
-from everseg_cascade.classes.arbiter import fit_sketches
+from everseg_cascade.arrays import Floats, top_mean
+from everseg_cascade.classes.arbiter import Arbiter, fit_sketches
 from everseg_cascade.classes.card import Calibration
 from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE
 from everseg_cascade.classes.routers.template import TOP_PATCHES
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_training.evaluation.metrics import soft_overlap
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels
 from everseg_training.starter import shipped_confidence
@@ -30,6 +32,7 @@ class HeldOutPrediction:
     """What a model says about a sample of a photo that it never saw."""
 
     sample: TrainingSample
+    model: ClassModel
     output: float
     """The router's."""
     logits: Floats
@@ -39,9 +42,7 @@ class HeldOutPrediction:
 
     def overlap(self) -> Floats:
         """Intersection and union with the labels, in patches."""
-        # Soft, because upsampling puts an edge inside a patch whose logit is near zero.
-        sides = np.stack([sigmoid(2 * self.logits), self.sample.share])
-        return np.asarray(np.stack([sides.min(0), sides.max(0)]) @ self.sample.labelled, np.float32)
+        return soft_overlap(self.logits, self.sample.share, self.sample.labelled)
 
     def answer(self, calibration: Calibration, *, masked: bool = True) -> HeldOut:
         score = calibration.score(self.output)
@@ -52,7 +53,7 @@ class HeldOutPrediction:
         overlap = ((self.overlap() if present else missed) / len(self.logits)).tolist()
         logits = self.logits.reshape(self.sample.raw.patches.shape[:2])
         intersection, union = overlap if masked else (None, None)
-        return HeldOut(confidence, present, intersection, union, logits)
+        return HeldOut(confidence, present, intersection, union, logits, self.model.tensors)
 
     def present(self, calibration: Calibration) -> bool:
         return self.answer(calibration).present
@@ -69,16 +70,14 @@ class CrossValidator:
         }
 
     def predictions(self, samples: Sequence[TrainingSample]) -> list[HeldOutPrediction]:
-        predictions = []
-        for sample, model in self._pairs(samples):
-            features = Features(sample.raw, self._reference)
-            [support] = self._arbiters[sample.fold].support(features, [0])
-            predictions.append(
-                HeldOutPrediction(
-                    sample, _output(model, features), model.head.logits(features), support
-                )
-            )
-        return predictions
+        return [
+            self._predict(sample, model, self._arbiters[sample.fold])
+            for sample, model in self._pairs(samples)
+        ]
+
+    def in_sample(self, sample: TrainingSample) -> HeldOutPrediction:
+        """By the whole model, which did see it."""
+        return self._predict(sample, self.models.whole, self._whole_arbiter)
 
     def outputs(self, samples: Sequence[TrainingSample]) -> dict[TrainingSample, float]:
         """The router's alone, which is far cheaper than a prediction."""
@@ -108,6 +107,19 @@ class CrossValidator:
         alarms = sum(prediction.present(calibration) for prediction in self.predictions(routed))
         return alarms / len(outputs) if outputs else None
 
+    @cached_property
+    def _whole_arbiter(self) -> Arbiter:
+        return fit_sketches([self.models.whole.sketch], (0,), self._reference)
+
+    def _predict(
+        self, sample: TrainingSample, model: ClassModel, arbiter: Arbiter
+    ) -> HeldOutPrediction:
+        features = Features(sample.raw, self._reference)
+        [support] = arbiter.support(features, [0])
+        return HeldOutPrediction(
+            sample, model, _output(model, features), model.head.logits(features), support
+        )
+
     def _pairs(self, samples: Sequence[TrainingSample]) -> list[tuple[TrainingSample, ClassModel]]:
         without = self.models.without
         return [(sample, without[sample.fold]) for sample in samples if sample.fold in without]
@@ -120,12 +132,10 @@ def iou(predictions: Sequence[HeldOutPrediction]) -> float | None:
     return min(float(intersection / max(union, 1e-9)), 1)
 
 
-def recall(predictions: Sequence[HeldOutPrediction], calibration: Calibration) -> float | None:
-    return (
-        sum(prediction.present(calibration) for prediction in predictions) / len(predictions)
-        if predictions
-        else None
-    )
+def answered_iou(answers: Iterable[HeldOut]) -> float | None:
+    """As `evaluate` counts it: a class that is not found covers nothing."""
+    both, either = np.reshape([(a.intersection, a.union) for a in answers], (-1, 2)).sum(0)
+    return min(float(both / either), 1) if either else None
 
 
 def _output(model: ClassModel, features: Features) -> float:

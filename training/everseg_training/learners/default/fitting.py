@@ -1,14 +1,16 @@
 """From samples to a router, a head and a sketch: from all of them, and without each fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats, Ints, unit
+from everseg_cascade.arrays import Bools, Floats, Ints, unit
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.routers.template import TemplateRouter
 from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
 from everseg_training.learners.default.augmentation import TrainingSample
@@ -27,8 +29,20 @@ _NEGATIVE_WEIGHT = 0.5
 _HARD_PATCHES = 8
 _TEMPLATE_WEIGHT = 1.0
 
+_GUESS_WEIGHT = 2
+"""In samples. A labelled photo counts for about as many, with its flip and its crops."""
 _SKETCH_PATCHES = 768
 _SKETCH_BYTES = 900_000
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Where the class was wrongly found in a photo."""
+
+    sample: TrainingSample
+    patches: Bools
+    weight: float
+    """Of these patches together, as a share of all the labels'."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +52,14 @@ class ClassModel:
     sketch: Sketch
     familiar: float
     """The router's output for a typical patch of the class, among those it was fitted on."""
+
+    @cached_property
+    def tensors(self) -> Tensors:
+        return {
+            "router.template": self.router.template,
+            **self.head.tensors(),
+            **self.sketch.tensors(),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +79,10 @@ class _Patches:
     weight: Floats
     fold: Ints
 
+    @classmethod
+    def joined(cls, parts: Sequence["_Patches"]) -> "_Patches":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
     def outside_fold(self, fold: int | None) -> "_Patches":
         kept = self.fold != fold
         return _Patches(*(array[kept] for array in vars(self).values()))
@@ -68,16 +94,31 @@ def fit_models(
     reference: Reference,
     seed: int,
     fold_count: int,
+    guessed: Sequence[TrainingSample] = (),
+    corrections: Sequence[Correction] = (),
 ) -> FoldModels:
-    """Negative photos teach the router and the sketch. They would make the head timid."""
+    """Negative photos teach the router and the sketch. They would make the head timid, so it sees
+    only their `corrections`. Nor does it learn from `guessed` masks, which are its own.
+    """
     rng = np.random.default_rng(seed)
     patches, moments = _sample(samples, reference, rng)
+    labelled = sum(float(one.products[-2, -2]) for one in moments.values())
+    wrong = _add_corrections(moments, corrections, labelled, reference)
     total = sum(moments.values(), start=Moments(np.zeros((), np.float32)))
     folds = list(range(fold_count)) if fold_count > 1 else []
     moments = {f: moments.get(f, Moments(np.zeros_like(total.products))) for f in folds}
     solutions = {r: {f: (total - moments[f]).solve(r) for f in folds} for r in _HEAD_RIDGES}
     ridge = min(_HEAD_RIDGES, key=lambda r: sum(moments[f].error(solutions[r][f]) for f in folds))
     width = len(reference.mean)
+    weak: dict[int, Moments] = {}
+    if guessed:
+        more, weak = _sample(guessed, reference, rng)
+        scale = np.float32(
+            _GUESS_WEIGHT * len(guessed) / len(samples) * labelled / more.weight.sum()
+        )
+        weak = {fold: Moments(one.first(width).products * scale) for fold, one in weak.items()}
+        patches = _Patches.joined([patches, replace(more, weight=more.weight * scale)])
+        samples = [*samples, *guessed]
     centres = [_centre(sample, reference) for sample in samples]
     hard = _hard_patches(negatives, unit(np.sum(centres, 0)), reference)
 
@@ -85,14 +126,16 @@ def fit_models(
         template = unit(
             np.sum([c for c, s in zip(centres, samples, strict=True) if s.fold != fold], 0)
         )
-        against, own = hard.outside_fold(fold), seen.first(width)
+        against = hard.outside_fold(fold)
+        own = sum((one for f, one in weak.items() if f != fold), start=seen.first(width))
         router = _router(own, template, against, reference)
         head = RidgeHead(
             solution[: 2 * width].reshape(2, width),
             solution[2 * width : -1] * np.float32(_TEXTURE_SCALE),
             solution[-1:],
         )
-        sketch = _sketch(patches.outside_fold(fold), against, rng)
+        rivals = _Patches.joined([against, *(one.outside_fold(fold) for one in wrong)])
+        sketch = _sketch(patches.outside_fold(fold), rivals, rng)
         return ClassModel(router, head, sketch, float(router.template @ own.positive_mean()))
 
     without = {f: model(f, total - moments[f], solutions[ridge][f]) for f in folds}
@@ -114,16 +157,35 @@ def _sample(
             # A patch sure to be drawn keeps its weight; the rest stand for those passed over.
             drawn = np.flatnonzero(rng.random(len(weight)) < rate * weight)
             features = Features(sample.raw, reference)
-            forms = [
-                features.whitened,
-                features.blur(features.whitened),
-                _TEXTURE_SCALE * features.texture,
-            ]
             labels = sample.share[drawn], np.maximum(rate * weight[drawn], 1)
-            rows.append((np.hstack([form[drawn] for form in forms]), *labels))
+            rows.append((_head_inputs(features, drawn), *labels))
             parts.append((features.tokens[drawn], *labels, np.full(len(drawn), fold)))
         moments[fold] = Moments.of(*map(np.concatenate, zip(*rows, strict=True)))
     return _Patches(*map(np.concatenate, zip(*parts, strict=True))), moments
+
+
+def _head_inputs(features: Features, patches: Ints) -> Floats:
+    forms = [features.whitened, features.blur(features.whitened), _TEXTURE_SCALE * features.texture]
+    return np.hstack([form[patches] for form in forms])
+
+
+def _add_corrections(
+    moments: dict[int, Moments],
+    corrections: Sequence[Correction],
+    total: float,
+    reference: Reference,
+) -> list[_Patches]:
+    """Returns the same patches for the sketch, weighted to be drawn before other look-alikes."""
+    parts = []
+    for one in corrections:
+        features, fold = Features(one.sample.raw, reference), one.sample.fold
+        at = np.flatnonzero(one.patches)
+        nothing = np.zeros(len(at), np.float32)
+        weights = nothing + np.float32(one.weight * total / len(at))
+        added = Moments.of(_head_inputs(features, at), nothing, weights)
+        moments[fold] = moments[fold] + added if fold in moments else added
+        parts.append(_Patches(features.tokens[at], nothing, weights, np.full(len(at), fold)))
+    return parts
 
 
 def _weights(samples: Sequence[TrainingSample]) -> list[Floats]:

@@ -77,14 +77,14 @@ def export_refiner(name: str, folder: Path, export_version: int) -> RefinerSpec:
 def load_sam(folder: Path) -> Any:
     """The torch model, set up for the refiner's input size."""
     transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers_logging.disable_progress_bar()
     try:
         if (kind := json.loads((folder / _FILES[0]).read_bytes())["model_type"]) not in {
             "sam2",
             "sam2_video",
         }:
             raise ValueError(f"it is a {kind} model")
-        sam: Any = Sam2Model.from_pretrained(folder, use_safetensors=True).eval()
+        sam: Any = Sam2Model.from_pretrained(folder, use_safetensors=True)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UnreadableError(
             f"{folder}: expected the {' and '.join(_FILES)} of a SAM 2 model: {error}"

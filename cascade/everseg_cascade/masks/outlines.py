@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from everseg_cascade.arrays import Points
 from everseg_cascade.masks.rle import Rle
-from everseg_datasets.shapes import Points
 
 
-def outlines(mask: Rle) -> list[Points]:
-    """One polygon for each connected part, with its holes joined to it."""
+def outlines(mask: Rle, tolerance: float = 0) -> list[Points]:
+    """One polygon for each connected part, with its holes joined to it.
+
+    With a `tolerance`, they may stray from the edges by so many pixels, and have far fewer corners.
+    """
     left, top, width, height = mask.bbox()
     if not width:
         return []
@@ -22,6 +25,8 @@ def outlines(mask: Rle) -> list[Points]:
     for index, (contour, links) in enumerate(zip(contours, hierarchy[0], strict=True)):
         corners = ((contour[:, 0] + 1) // 2 + (left, top)).astype(np.float64)
         ring = corners[(corners != np.roll(corners, 1, axis=0)).any(1)]
+        if tolerance and len(few := cv2.approxPolyDP(ring.astype("f4"), tolerance, True)) >= 3:
+            ring = few[:, 0].astype(np.float64)
         parts.setdefault(index if links[3] < 0 else int(links[3]), []).append(ring)
     return [joined(rings) for rings in parts.values()]
 

@@ -1,0 +1,110 @@
+"""What the refiner adds: edges, instances, and masks from boxes.
+
+    python benchmarks/refiner.py DATA [--row NAME]... [--work DIR]
+
+docs/benchmarks/refiner.md describes the rows. Figures are in percent.
+"""
+
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import cv2
+import numpy as np
+import safetensors.numpy
+from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, run_rows
+from harness.photos import ROOT
+
+from everseg_cascade.classes.classfile import write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER
+from everseg_datasets import Box, Sample
+from everseg_training.boxes import masks_from_boxes
+from everseg_training.feedback.layers import place_classes
+from everseg_training.starter import starter_files
+from everseg_training.training_set import Recipe, training_set_for
+
+FIRST_RELEASE = "da7a748"
+
+
+def first_starters() -> list[bytes]:
+    """They record nothing about refining, like every class file of that release."""
+    folder = "training/everseg_training/starter/classes"
+    show = ["git", "-C", str(ROOT), "show"]
+    return [
+        subprocess.check_output([*show, f"{FIRST_RELEASE}:{folder}/{p.name}"])
+        for p in starter_files()
+    ]
+
+
+def edges(bench: Bench, name: str, classes: Sequence[bytes], *, instances: bool = False) -> Figures:
+    plain, refined = bench.score(name, bench.cascade(classes), PLAIN, REFINED, instances=instances)
+    pairs = {
+        n: (s.iou, refined.classes[n].iou) for n, s in plain.classes.items() if s.iou is not None
+    }
+    figures: Figures = {
+        "miou": (plain.miou, refined.miou),
+        "without_background": (class_mean(plain), class_mean(refined)),
+        "boundary_iou": (plain.boundary_iou, refined.boundary_iou),
+        "map": plain.map,
+        "classes": pairs,
+    }
+    return figures | (
+        {"mask_ap50": refined.mask_ap50, "mask_ap": refined.mask_ap} if instances else {}
+    )
+
+
+def export(name: str, bench: Bench) -> Figures:
+    dataset = bench.dataset(name, "train")
+    layers = place_classes(dataset, dict.fromkeys(dataset.select(), DEFAULT_LAYER), {})
+    classes = [
+        write_class(
+            card.model_copy(update={"layer": layers[card.name].layer}), safetensors.numpy.load(data)
+        )
+        for data in bench.classes(name)
+        for card in [bench.card(data)]
+    ]
+    return edges(bench, name, classes, instances=name == "potholes")
+
+
+def from_boxes(name: str, bench: Bench) -> Figures:
+    """Each object's mask, or each connected part where there are no objects, gives way to its box."""
+    dataset = bench.dataset(name, "train")
+    [label] = dataset.select()
+
+    def boxed(sample: Sample) -> Sample:
+        if sample.read_instances is not None:
+            boxes = [one.mask.bbox() for one in sample.read_instances()]
+        else:
+            assert sample.read_masks is not None
+            mask = sample.read_masks().by_class[label].astype(np.uint8)
+            boxes = [
+                row[:4]
+                for row in cv2.connectedComponentsWithStats(mask)[2][1:].tolist()
+                if row[4] > 50
+            ]
+        return Sample(sample.image, sample.present, boxes=tuple(Box(label, *box) for box in boxes))
+
+    bare = replace(
+        dataset, samples=tuple(map(boxed, dataset.samples)), tag_only=frozenset([label]), pixels={}
+    )
+    made = masks_from_boxes(bare, [label], bench.networks.refiner())
+    learned = bench.learn(f"{name}-boxes", training_set_for(label, made, Recipe()))
+    sides = {"boxes": [learned], "masks": bench.classes(name)}
+    return {
+        side: edges(bench, name, classes)["without_background"] for side, classes in sides.items()
+    }
+
+
+EXPORTS = ("potholes", "polyps", "lanes", "tools", "facades", "streets")
+ROWS: dict[str, Callable[[Bench], Figures]] = {
+    "first-starters": lambda b: edges(b, "voc", first_starters()),
+    "starters": lambda b: edges(
+        b, "voc", [p.read_bytes() for p in starter_files()], instances=True
+    ),
+    **{name: partial(export, name) for name in EXPORTS},
+    **{f"{name}-from-boxes": partial(from_boxes, name) for name in EXPORTS[:2]},
+}
+
+if __name__ == "__main__":
+    run_rows(__doc__, ROWS)

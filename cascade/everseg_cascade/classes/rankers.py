@@ -1,0 +1,66 @@
+"""Rankers predict each proposal's IoU with a true object. One is shared by a release's classes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from everseg_cascade.arrays import Floats, Ints
+from everseg_cascade.classes.tensors import Tensors, take
+
+INPUT_COUNT = 25
+"""What `propose` measures of each. Part of the stored format: rankers are fitted to them."""
+
+
+@dataclass(frozen=True, eq=False)
+class SharedRanker:
+    """Regression trees, whose leaves sum to the squared IoU. Arrays have one entry a node, and a
+    leaf is its own child.
+    """
+
+    roots: Ints
+    feature: Ints
+    threshold: Floats
+    children: Ints
+    """(nodes, 2): for an input up to the threshold, and above it."""
+    value: Floats
+    min_confidence: Floats
+    """(1,): the default cut for instances, which was fitted with the trees."""
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(**safetensors.numpy.load(data))
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(vars(self))
+
+    def scores(self, inputs: Floats) -> Floats:
+        """(proposals,), from 0 to 1."""
+        nodes, rows = np.tile(self.roots, (len(inputs), 1)), np.arange(len(inputs))[:, None]
+        while True:
+            above = inputs[rows, self.feature[nodes]] > self.threshold[nodes]
+            if ((following := self.children[nodes, above.astype(np.intp)]) == nodes).all():
+                return np.asarray(np.sqrt(self.value[nodes].sum(1).clip(0, 1)), np.float32)
+            nodes = following
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRanker:
+    """A class's linear correction to the shared ranker. Few classes have one."""
+
+    weight: Floats
+    """(INPUT_COUNT + 2,): on the inputs, the shared score, and 1."""
+
+    @classmethod
+    def load(cls, tensors: Tensors) -> Self | None:
+        if "ranker.weight" not in tensors:
+            return None
+        return cls(take(tensors, "ranker.weight", INPUT_COUNT + 2))
+
+    def tensors(self) -> Tensors:
+        return {"ranker.weight": self.weight}
+
+    def scores(self, inputs: Floats, shared: Floats) -> Floats:
+        terms = np.column_stack([inputs, shared, np.ones_like(shared)])
+        return np.asarray((shared + (terms * self.weight).sum(1)).clip(0, 1), np.float32)

@@ -1,0 +1,61 @@
+"""A mask's connected parts on the refiner's grid, and the prompts that describe them."""
+
+import cv2
+import numpy as np
+
+from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.networks.refiner import MASK_GRID, Point
+
+MAX_PARTS = 6
+"""Of one class in one photo, the largest are prompted. It bounds a crowded photo's cost."""
+_MIN_PART_CELLS = 6
+
+
+def on_mask_grid(field: Floats) -> Floats:
+    """From (rows, columns), as `upsample` interpolates."""
+    return np.asarray(cv2.resize(field, MASK_GRID, interpolation=cv2.INTER_LINEAR), np.float32)
+
+
+def parts_of(mask: Bools) -> list[Bools]:
+    """The largest first."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    largest = np.argsort(-areas, kind="stable")[:MAX_PARTS]
+    return [labels == index + 1 for index in largest if areas[index] >= _MIN_PART_CELLS]
+
+
+def box_of(mask: Bools) -> tuple[Point, Point]:
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    rows, columns = mask.shape
+    return (left / columns, top / rows), ((left + width) / columns, (top + height) / rows)
+
+
+def points_in(mask: Bools, most: int, spacing: float) -> list[Point]:
+    """Deep inside, and far apart: at least `spacing` cells."""
+    depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    rows, columns = np.nonzero(mask)
+    if not len(rows):
+        return []
+    depths, gaps = depth[rows, columns], np.full(len(rows), 2.0 * len(mask))
+    points: list[Point] = []
+    while len(points) < most and (merit := gaps * np.sqrt(depths) * (gaps >= spacing)).any():
+        row, column = rows[best := merit.argmax()], columns[best]
+        points.append((float(column + 0.5) / mask.shape[1], float(row + 0.5) / mask.shape[0]))
+        gaps = np.minimum(gaps, np.hypot(rows - row, columns - column))
+    return points
+
+
+def grown(mask: Bools, cells: int) -> Bools:
+    square = np.ones((2 * cells + 1,) * 2, np.uint8)
+    return np.asarray(cv2.dilate(mask.view(np.uint8), square)).view(np.bool_)
+
+
+def overlap(masks: Bools, other: Bools) -> Floats:
+    """The IoU of each of (count, *grid) with one mask."""
+    both, either = (np.count_nonzero(m, (1, 2)) for m in (masks & other, masks | other))
+    return np.asarray(both / np.maximum(either, 1), np.float32)
+
+
+def only(logits: Floats, region: Bools) -> Floats:
+    """The same logits, but claiming nothing outside `region`."""
+    return np.where(region, logits, -np.abs(logits))

@@ -1,0 +1,68 @@
+"""One method for one image or for many."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+import numpy as np
+
+from everseg._images import ImageLike
+from everseg.bulk.sources import Source, list_sources
+from everseg.bulk.video import is_video
+from everseg_cascade.images.photo import naming
+from everseg_cascade.parallel import map_ahead
+from everseg_cascade.results import Answer
+
+P = ParamSpec("P")
+A = TypeVar("A", bound=Answer)
+A_co = TypeVar("A_co", bound=Answer, covariant=True)
+
+
+class OneOrMany(Protocol[P, A_co]):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, image: ImageLike, *args: P.args, **kwargs: P.kwargs
+    ) -> A_co: ...
+
+    @overload
+    def __call__(
+        self, image: Iterable[ImageLike], *args: P.args, **kwargs: P.kwargs
+    ) -> Iterator[A_co]: ...
+
+
+def streaming(method: Callable[Concatenate[Any, ImageLike, P], A]) -> OneOrMany[P, A]:
+    """Given a list, a folder or a video, it yields answers in order, computed a little ahead."""
+
+    @wraps(method)
+    def one_or_many(self: Any, image: Any, *args: Any, **kwargs: Any) -> A | Iterator[A]:
+        if not _is_many(image):
+            return method(self, image, *args, **kwargs)
+
+        def answer(item: ImageLike | Source) -> A:
+            if not isinstance(item, Source):
+                return method(self, item, *args, **kwargs)
+            with naming(item.name):
+                return method(self, item.photo().data, *args, **kwargs).for_file(item.name)
+
+        given = [image] if isinstance(image, str | os.PathLike) else image
+        return map_ahead(answer, _items(given), self._concurrency)
+
+    return cast(OneOrMany[P, A], one_or_many)
+
+
+def _is_many(image: object) -> bool:
+    if isinstance(image, str | os.PathLike):
+        return bool(image) and (os.path.isdir(image) or is_video(Path(image)))  # noqa: PTH112
+    is_one = isinstance(image, bytes | bytearray | memoryview | np.ndarray | io.IOBase)
+    return isinstance(image, Iterable) and not is_one
+
+
+def _items(images: Iterable[ImageLike]) -> Iterator[ImageLike | Source]:
+    for image in images:
+        if isinstance(image, str | os.PathLike):
+            yield from list_sources([os.fspath(image)])
+        else:
+            yield image

@@ -1,0 +1,77 @@
+"""`everseg examples` and `everseg suggest`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import everseg
+from everseg._locations import locate
+from everseg.cli.options import (
+    Detail,
+    DetailOption,
+    DeviceOption,
+    IfReleaseOption,
+    JsonOption,
+    PrecisionOption,
+    RegistryOption,
+    ReleaseOption,
+)
+from everseg.cli.output import print_json, print_table, say
+from everseg.cli.registry import NameArgument
+from everseg_cascade.networks.hardware import Device, Precision
+from everseg_registry.registry import Registry
+
+
+def examples(
+    name: NameArgument,
+    registry: RegistryOption = None,
+    out: Annotated[Path | None, Option(help="Export them to this new folder, as COCO.")] = None,
+    forget: Annotated[
+        bool, Option("--forget", help="Delete them for good. The class stays.")
+    ] = False,
+    batch: Annotated[int | None, Option(help="Export or delete only this batch.")] = None,
+    if_release: IfReleaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Count, export or delete the examples that are kept for a class."""
+    from everseg._model import examples_in
+
+    opened = Registry.open(locate(registry))
+    opened.release().require_newest(if_release)
+    listed = examples_in(opened, name, out, forget, batch)
+    if as_json:
+        print_json(listed)
+        return
+    if out is not None:
+        say(f"Wrote {out}")
+    kept = (
+        "Deleted. " * forget
+        + f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
+    )
+    say(f"{kept}; {listed.pending} are in no version yet." if listed.pending else f"{kept}.")
+    for number, count in listed.set_aside.items():
+        say(f"Batch {number} is set aside, with {count} photos.")
+
+
+def suggest(
+    name: NameArgument,
+    paths: Annotated[
+        list[str], Argument(help="Unlabelled images, folders, or s3://bucket/prefix.")
+    ],
+    top: Annotated[int, Option(min=1, help="How many to pick.")] = 20,
+    registry: RegistryOption = None,
+    release: ReleaseOption = None,
+    detail: DetailOption = Detail.STANDARD,
+    device: DeviceOption = Device.AUTO,
+    precision: PrecisionOption = Precision.AUTO,
+    as_json: JsonOption = False,
+) -> None:
+    """Pick the photos that a class would gain most from: doubtful ones, and unlike each other."""
+    model = everseg.open(registry, release=release, device=device, precision=precision)
+    picked = model.suggest(name, paths, top=top, detail=detail)
+    if as_json:
+        print_json(picked)
+    else:
+        rows = [(one.file, f"{one.confidence:.2f}", one.reason) for one in picked.photos]
+        print_table(["file", "confidence", "reason"], rows)

@@ -1,0 +1,39 @@
+"""A job's upload is one zip: a dataset or, where there is more, a zip of the zips that came."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+Role = Literal["dataset", "positives", "negatives"]
+ROLES: tuple[Role, ...] = ("dataset", "positives", "negatives")
+LONE_DATASET: tuple[Role, ...] = ("dataset",)
+
+
+@contextmanager
+def bundled(uploads: Sequence[tuple[Role, BinaryIO]]) -> Iterator[BinaryIO]:
+    if tuple(role for role, _ in uploads) == LONE_DATASET:
+        yield uploads[0][1]
+        return
+    with tempfile.TemporaryFile() as bundle:
+        with zipfile.ZipFile(bundle, "w") as archive:
+            for number, (_, upload) in enumerate(uploads):
+                upload.seek(0)
+                with archive.open(str(number), "w", force_zip64=True) as member:
+                    shutil.copyfileobj(upload, member)
+        yield bundle
+
+
+def unbundled(bundle: Path, roles: Sequence[Role]) -> list[tuple[Role, Path]]:
+    """Beside `bundle`."""
+    if tuple(roles) == LONE_DATASET:
+        return [("dataset", bundle)]
+    with zipfile.ZipFile(bundle) as archive:
+        parts = [Path(archive.extract(str(number), bundle.parent)) for number in range(len(roles))]
+    return [
+        (role, part.rename(part.with_name(f"{role}-{int(part.name) + 1}.zip")))
+        for role, part in zip(roles, parts, strict=True)
+    ]

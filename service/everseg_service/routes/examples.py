@@ -1,0 +1,166 @@
+"""A class's kept examples. A change to one names the version of it that the caller saw."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict
+
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.images.drawing import thumbnail
+from everseg_cascade.images.photo import Photo
+from everseg_datasets.run_lengths import checked_rle
+from everseg_registry.examples.model import (
+    Example,
+    ExampleCounts,
+    ExampleList,
+    ExampleSets,
+    Kind,
+    LabelledExample,
+    Labels,
+    list_examples,
+)
+from everseg_service.admission.bodies import read_upload, upload_schema
+from everseg_service.admission.documents import read_json
+from everseg_service.auth import require_admin
+from everseg_service.errors import failures
+from everseg_service.replica import ThisReplica
+from everseg_service.schemas import body_schema
+from everseg_service.spelling import refuse_misspellings
+
+router = APIRouter(
+    prefix="/v1/admin/examples",
+    tags=["examples"],
+    dependencies=[Depends(require_admin), Depends(refuse_misspellings)],
+    responses=failures(400, 401, 404, 409, 413, 415, 422, 503),
+)
+
+ClassName = Annotated[str, Query(alias="class", description="It need not have a version yet.")]
+IfVersion = Annotated[int, Query(description="Refuse with 409 unless this is still its version.")]
+
+
+class Labelling(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    kind: Kind
+    labels: Labels | None = None
+    """For the kind `mask`, with at least one object."""
+    correction: bool = False
+
+
+@router.get("")
+def examples(
+    replica: ThisReplica, name: Annotated[str | None, Query(alias="class")] = None
+) -> ExampleList | ExampleSets:
+    """One class's examples or, without `class`, the counts of every class that has any."""
+    registry = replica.registry
+    if name is not None:
+        return list_examples(registry.examples(name).read())
+    newest, sets = registry.release(), []
+    for kept in registry.example_store.sets().values():
+        entry = newest.holder_of(kept.name)
+        sets.append(
+            ExampleCounts(**dict(list_examples(kept), name=entry.name if entry else kept.name))
+        )
+    return ExampleSets(sets=sorted(sets, key=lambda counts: name_key(counts.name)))
+
+
+@router.post("", status_code=201, openapi_extra=upload_schema("image"))
+async def add(
+    request: Request, replica: ThisReplica, name: ClassName, file: str = "photo"
+) -> Example:
+    """Keep a photo, as yet unlabelled. One that is kept already is answered as it stands."""
+    kept = await run_in_threadpool(replica.registry.examples, name)
+
+    def checked(_: Cascade, photo: Photo) -> bytes:
+        photo.verify()
+        return photo.data
+
+    read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
+    return await run_in_threadpool(
+        kept.add, await replica.infer(request, read_image, checked), file
+    )
+
+
+@router.delete("")
+def forget(
+    replica: ThisReplica, name: ClassName, batch: int | None = None, if_version: int | None = None
+) -> ExampleList:
+    """Delete a class's examples for good, or one batch of them. `if_version` is the set's."""
+    return list_examples(replica.registry.examples(name).forget(batch, if_version))
+
+
+@router.get("/{photo}")
+def example(
+    replica: ThisReplica, name: ClassName, photo: str, batch: int | None = None
+) -> LabelledExample:
+    """With its newest labels, or those that it has in `batch`."""
+    kept = replica.registry.examples(name)
+    found = kept.find(photo, batch=batch)
+    width, height = Photo.from_bytes(kept.store.photo(found)).size
+    return LabelledExample(
+        example=found, width=width, height=height, labels=kept.store.labels(found)
+    )
+
+
+@router.get(
+    "/{photo}/image",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}, "image/jpeg": {}}}},
+)
+async def image(
+    request: Request,
+    replica: ThisReplica,
+    name: ClassName,
+    photo: str,
+    max_side: Annotated[int | None, Query(ge=16, le=4096)] = None,
+) -> Response:
+    """The file as it came or, with `max_side`, an upright JPEG."""
+
+    def read() -> bytes:
+        kept = replica.registry.examples(name)
+        return kept.store.photo(kept.find(photo))
+
+    if max_side is None:
+        return Response(await run_in_threadpool(read), media_type="application/octet-stream")
+    picture = await replica.infer(
+        request, partial(run_in_threadpool, read), lambda _, one: thumbnail(one, max_side)
+    )
+    return Response(picture, media_type="image/jpeg")
+
+
+@router.put("/{photo}", openapi_extra=body_schema(Labelling))
+async def label(
+    request: Request, replica: ThisReplica, name: ClassName, photo: str, if_version: IfVersion
+) -> Example:
+    """Label a photo. The class's next version learns from it."""
+    body = await read_json(request, Labelling)
+    if (body.kind == "mask") != bool(body.labels and body.labels.objects):
+        raise ParameterError("the kind mask needs labels with an object, and no other kind has any")
+
+    def change() -> Example:
+        kept, labels = replica.registry.examples(name), body.labels if body.kind == "mask" else None
+        if labels is not None:
+            size = Photo.from_bytes(kept.store.photo(kept.find(photo))).size
+            check = partial(checked_rle, size=size)
+            labels = Labels(
+                objects=tuple(map(check, labels.objects)),
+                separate=labels.separate,
+                void=labels.void and check(labels.void),
+                rejected=labels.rejected and check(labels.rejected),
+            )
+            if not all(mask.area() for mask in labels.objects):
+                raise ParameterError("an object's mask is empty")
+        is_correction = body.correction or bool(labels and labels.rejected)
+        return kept.label(photo, if_version, body.kind, labels, correction=is_correction)
+
+    return await run_in_threadpool(change)
+
+
+@router.delete("/{photo}")
+def delete(replica: ThisReplica, name: ClassName, photo: str, if_version: IfVersion) -> ExampleList:
+    """Delete one example for good."""
+    return list_examples(replica.registry.examples(name).delete(photo, if_version))

@@ -1,0 +1,101 @@
+"""Masks from boxes, by the refiner."""
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.prompting import answer_prompt, check_prompt
+from everseg_cascade.masks.rle import Rle
+from everseg_cascade.masks.upsample import upsample_alone
+from everseg_cascade.networks.refiner import Decoder, Refiner
+from everseg_cascade.options import PromptOptions
+from everseg_datasets import Box, Dataset, Instance, Masks, Sample
+from everseg_training.features import decoder_for
+from everseg_training.progress import track_map
+
+_MIN_FILL = 0.1
+"""A mask that covers less of its box has missed the object, and the box itself is nearer."""
+
+
+def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner) -> Dataset:
+    """The same dataset, with an instance in place of each box of these classes."""
+    boxed = {box.label for sample in dataset.samples for box in sample.boxes}.intersection(names)
+    if not boxed:
+        warning = "--masks-from-boxes changed nothing: these classes have no boxes without masks"
+        return replace(dataset, warnings=(*dataset.warnings, warning))
+    pixels = Counter(dataset.pixels)
+
+    def convert(sample: Sample) -> tuple[Sample, list[Instance]]:
+        size, decoder = decoder_for(refiner, sample.image)
+        boxes = [box for box in sample.boxes if box.label in boxed]
+        made = [
+            Instance(box.label, mask) for box in boxes if (mask := _mask(box, size, decoder)).area()
+        ]
+        # A photo that is only tagged with such a class does not say where it is.
+        unplaced = (sample.present & boxed & dataset.tag_only) - {one.label for one in made}
+        return _with(sample, made, boxes, unplaced), made
+
+    samples = []
+    for sample, made in track_map(convert, dataset.samples, "Masks from boxes"):
+        samples.append(sample)
+        for one in made:
+            pixels[one.label] += one.mask.area()
+    return replace(
+        dataset, samples=tuple(samples), tag_only=dataset.tag_only - boxed, pixels=pixels
+    )
+
+
+def _mask(box: Box, size: Size, decoder: Callable[[], Decoder]) -> Rle:
+    inside = np.zeros(size[::-1], bool)
+    inside[_span(box)] = True
+    if not inside.any():
+        return Rle.encode(inside)
+    prompt = check_prompt(PromptOptions(box=(box.x, box.y, box.width, box.height)), size)
+    [(logits, _), *_] = answer_prompt(prompt, decoder())
+    mask = upsample_alone(logits, size).decode() & inside
+    return Rle.encode(mask if mask.sum() >= _MIN_FILL * inside.sum() else inside)
+
+
+def _span(box: Box, margin: int = 0) -> tuple[slice, slice]:
+    rows, columns = (
+        slice(max(round(start) - margin, 0), max(round(start + length) + margin, 0))
+        for start, length in ((box.y, box.height), (box.x, box.width))
+    )
+    return rows, columns
+
+
+def _with(
+    sample: Sample, made: list[Instance], boxes: list[Box], unplaced: frozenset[str]
+) -> Sample:
+    def read_masks() -> Masks:
+        drawn = sample.read_masks() if sample.read_masks else Masks({})
+        masks: dict[str, Bools] = {}
+        for one in made:
+            before = masks.get(one.label, drawn.by_class.get(one.label))
+            masks[one.label] = one.mask.decode() if before is None else before | one.mask.decode()
+        void = None if drawn.void is None else drawn.void.copy()
+        if void is not None:
+            for box in boxes:
+                void[_span(box, margin=1)] = False
+        return Masks(ChainMap(masks, cast("dict[str, Bools]", drawn.by_class)), void)
+
+    def read_instances() -> list[Instance]:
+        return [*(sample.read_instances() if sample.read_instances else ()), *made]
+
+    labels = {one.label for one in made}
+    has_instances = sample.read_instances or not (
+        sample.read_masks and sample.read_masks().by_class
+    )
+    return Sample(
+        sample.image,
+        (sample.present | labels) - unplaced,
+        read_masks,
+        (sample.unknown - labels) | unplaced,
+        read_instances if has_instances else None,
+        tuple(box for box in sample.boxes if box not in boxes),
+    )

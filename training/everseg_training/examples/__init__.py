@@ -1,0 +1,1 @@
+"""`learn --add`: from a class's kept examples to its next version."""

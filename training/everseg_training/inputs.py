@@ -1,0 +1,60 @@
+"""What a run of `learn` is given."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from everseg_cascade.classes.names import name_key
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.images.photo import Photo, naming
+from everseg_datasets import Dataset, list_images, open_dataset
+from everseg_registry.learn_options import LearnOptions
+
+
+@contextmanager
+def open_datasets(
+    paths: Sequence[Path], options: LearnOptions, *, confined: bool = False
+) -> Iterator[list[Dataset]]:
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                open_dataset(
+                    path,
+                    split=options.split,
+                    format=options.format,
+                    names=options.classes,
+                    skip_bad=options.skip_bad,
+                    confined=confined,
+                )
+            )
+            for path in paths
+        ]
+
+
+def answers_in(folder: Path | None) -> tuple[Path, ...]:
+    """Checked now, since some may be kept."""
+    photos = () if folder is None else tuple(list_images(folder))
+    for path in photos:
+        photo = Photo.from_path(path)
+        with naming(path.name):
+            photo.verify()
+    return photos
+
+
+def chosen_classes(datasets: Sequence[Dataset], options: LearnOptions) -> list[str]:
+    """As the first dataset that has each spells it. With none asked for, all that have examples."""
+    usable = {name_key(n): n for dataset in reversed(datasets) for n in dataset.image_counts()}
+    if len(datasets) == 1 and not (
+        options.add and options.classes and all(map(datasets[0].spelling, options.classes))
+    ):
+        return list(datasets[0].select(options.classes))
+    if not options.classes:
+        return list(
+            {name_key(n): usable[name_key(n)] for d in datasets for n in d.select()}.values()
+        )
+    for name in options.classes:
+        if datasets and not any(dataset.spelling(name) for dataset in datasets):
+            raise ParameterError(f"no dataset has the class {name!r}", code="unknown_class")
+        if datasets and not options.add and name_key(name) not in usable:
+            raise ParameterError(f"the class {name!r} has no pixels or tags", code="empty_class")
+    return list({name_key(n): usable.get(name_key(n), n) for n in options.classes}.values())
