@@ -6,10 +6,11 @@
 FROM python:3.11.13-slim-bookworm AS python
 
 FROM python AS build
-ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/everseg
+# lock.txt holds the versions that the tests run on.
+ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 UV_CONSTRAINT=/src/lock.txt VIRTUAL_ENV=/opt/everseg
 RUN pip install --no-cache-dir uv==0.13.15 && uv venv /opt/everseg
 WORKDIR /src
-COPY pyproject.toml deploy/excludes-cpu.txt deploy/excludes-serve.txt ./
+COPY pyproject.toml deploy/lock.txt deploy/excludes-cpu.txt deploy/excludes-serve.txt ./
 
 FROM build AS wheel
 COPY . .

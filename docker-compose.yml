@@ -27,6 +27,7 @@ x-everseg: &everseg
   init: true
   cap_drop: [ALL]
 
+  networks: [default, storage]
 x-after-init: &after-init
   init:
     condition: service_completed_successfully
@@ -107,7 +108,8 @@ services:
     image: redis:7.4.2-alpine
     command: [redis-server, --save, "", --appendonly, "no"]
 
-  # Create-only writes are atomic from 4.18. Only the S3 port, which checks keys, leaves loopback.
+  # Create-only writes are atomic from 4.18. Beside the S3 port it opens one for gRPC that checks
+  # no key, so only the services that hold its key anyway share its network.
   s3:
     <<: *service
     image: chrislusf/seaweedfs:4.18
@@ -126,11 +128,15 @@ services:
       - -s3.port=8333
       - -s3.port.iceberg=0
     environment: *s3-credentials
+    networks: [storage]
     volumes: ["s3:/data"]
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 5s
       start_period: 2m
+networks:
+  storage:
+    internal: true
 
 volumes:
   s3:

@@ -24,7 +24,7 @@ from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_training import pipeline
 from everseg_training.creation import create_registry
-from everseg_training.features import cached_engine, encode_file
+from everseg_training.features import cached_engine, encode_as_served
 from everseg_training.feedback.disturbance import MIN_SHARE
 from everseg_training.training_set import Recipe
 
@@ -67,7 +67,7 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
     held, lost = Counter[str](), Counter[str]()
     for sample in validation:
         assert sample.read_masks is not None
-        photo, features = encode_file(engine, sample.image, options.patches)
+        photo, features = encode_as_served(engine, sample.image, options.patches)
         old, now = (
             {s.label: s.mask for s in c.segment_features(features, photo.size, options).segments}
             for c in cascades

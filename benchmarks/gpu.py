@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,12 @@ from harness.photos import DATA, validation_photos
 from harness.report import machine, show
 from harness.throughput import Runner, agreement, best_litserve, describe, race
 
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.batcher import GPU_BATCH
 from everseg_cascade.networks.hardware import available_cpus
+from everseg_cascade.networks.refiner import DECODER
+from everseg_cascade.networks.sessions import open_cuda
+from everseg_registry.registry import Registry
 from everseg_training.creation import create_registry
 from everseg_training.progress import say
 
@@ -30,6 +35,9 @@ RUNTIMES = ("onnx", "torch")
 MIN_SAME_PIXELS = 0.99
 MAX_SCORE_GAP = 0.01
 CHECKED_PHOTOS = 64
+
+
+REFINED_PHOTOS = 16
 
 
 def check(registry: Path, options: Sequence[str], photos: Sequence[bytes], exact: Burst) -> Any:
@@ -43,6 +51,22 @@ def check(registry: Path, options: Sequence[str], photos: Sequence[bytes], exact
         for gap in gaps.values()
     )
     return {"ok": within and repeats, "repeats": repeats, **gaps, **latencies(again.replies)}
+
+
+def check_refiner(registry: Path, device: str, photos: Sequence[bytes]) -> Any:
+    """It needs ONNX Runtime's CUDA provider. A server without that refines on the CPU."""
+    if device == "cuda":
+        opened = Registry.open(registry)
+        try:
+            open_cuda(opened.refiner(opened.release()).path(DECODER))
+        except ParameterError as error:
+            return {"ok": False, "error": str(error)}
+    bursts = []
+    for where in (device, "cpu"):
+        with servers.everseg(where, registry, "--device", where, "--precision", "fp32") as server:
+            bursts.append(send(replace(server, path="/v1/segment?refine=true"), photos))
+    gap = agreement(bursts[:1], bursts[1:])
+    return {"ok": gap["same_pixels"] >= MIN_SAME_PIXELS, **gap, **latencies(bursts[0].replies[1:])}
 
 
 def measure(registry: Path, device: str, runtimes: Sequence[str], photos: Sequence[bytes]) -> Any:
@@ -102,7 +126,10 @@ def main() -> None:
                 report["checks"][runtime] = check(registry, options, few, exact)
             except RuntimeError as error:
                 report["checks"][runtime] = {"ok": False, "error": str(error)}
-        if working := [name for name, result in report["checks"].items() if "error" not in result]:
+        say("Checking: the refiner")
+        report["checks"]["refiner"] = check_refiner(registry, given.device, few[:REFINED_PHOTOS])
+        runtimes = {name: report["checks"][name] for name in RUNTIMES}
+        if working := [name for name, result in runtimes.items() if "error" not in result]:
             photos = validation_photos(given.voc, given.photos)
             report |= measure(registry, given.device, working, photos)
     show(report, given.json)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
 
-import safetensors.numpy
 from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, run_rows
 
 from everseg_cascade.cascade import Cascade
@@ -60,11 +59,7 @@ def five(bench: Bench) -> Figures:
 
 def alone(bench: Bench) -> Figures:
     """Each starter class in a layer of its own; means over the classes."""
-    classes = [
-        write_class(card.model_copy(update={"layer": card.name}), safetensors.numpy.load(data))
-        for data in starters()
-        for card in [bench.card(data)]
-    ]
+    classes = [bench.in_layer(data, bench.card(data).name) for data in starters()]
     [result] = bench.score("voc", bench.cascade(classes), PLAIN)
     scores = [dict(score) for score in result.classes.values()]
     return {key: mean(score[key] for score in scores) for key in ("iou", "recall", "false_alarms")}

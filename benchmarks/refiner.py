@@ -12,19 +12,13 @@ from functools import partial
 
 import cv2
 import numpy as np
-import safetensors.numpy
 from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, run_rows
-from harness.photos import ROOT
+from harness.photos import FIRST_RELEASE, ROOT
 
-from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.names import DEFAULT_LAYER
 from everseg_datasets import Box, Sample
 from everseg_training.boxes import masks_from_boxes
-from everseg_training.feedback.layers import place_classes
 from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, training_set_for
-
-FIRST_RELEASE = "da7a748"
 
 
 def first_starters() -> list[bytes]:
@@ -55,20 +49,11 @@ def edges(bench: Bench, name: str, classes: Sequence[bytes], *, instances: bool 
 
 
 def export(name: str, bench: Bench) -> Figures:
-    dataset = bench.dataset(name, "train")
-    layers = place_classes(dataset, dict.fromkeys(dataset.select(), DEFAULT_LAYER), {})
-    classes = [
-        write_class(
-            card.model_copy(update={"layer": layers[card.name].layer}), safetensors.numpy.load(data)
-        )
-        for data in bench.classes(name)
-        for card in [bench.card(data)]
-    ]
-    return edges(bench, name, classes, instances=name == "potholes")
+    return edges(bench, name, bench.classes(name), instances=name == "potholes")
 
 
 def from_boxes(name: str, bench: Bench) -> Figures:
-    """Each object's mask, or each connected part where there are no objects, gives way to its box."""
+    """Each object gives way to its box; or each connected part, where there are no objects."""
     dataset = bench.dataset(name, "train")
     [label] = dataset.select()
 

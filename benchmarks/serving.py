@@ -30,7 +30,7 @@ from everseg_datasets import list_images
 from everseg_training.creation import create_registry
 from everseg_training.progress import say
 
-SECTIONS = ("latency", "throughput", "deeplab", "1000", "10000")
+SECTIONS = ("latency", "throughput", "1000", "10000")
 ROUNDS = 3
 
 Report = dict[str, Any]
@@ -71,32 +71,24 @@ def latency(sides: dict[str, Side], photos: Sequence[bytes]) -> Report:
 
 def throughput(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) -> Report:
     cores = available_cpus()
-    settings = [(w, batch) for w in sorted({1, max(cores // 4, 1), cores}) for batch in (1, 4)]
-    with best_litserve(registry, "cpu", settings, photos[: len(photos) // ROUNDS]) as peer:
-        runners = {suffix: Runner(side.server, 2 * cores) for suffix, side in sides.items()}
-        bursts = race({**runners, "peer": peer.runner}, photos, ROUNDS)
-        report = {"litserve": describe(peer.runner, bursts["peer"]) | {"tried": peer.tried}}
-    for suffix, runner in runners.items():
-        report[f"vs_litserve{suffix}"] = round(rate(bursts[suffix]) / rate(bursts["peer"]), 2)
-        report[f"loaded{suffix}"] = describe(runner, bursts[suffix])
-        report[f"loaded{suffix}"]["against_litserve"] = agreement(bursts[suffix], bursts["peer"])
-    return report
-
-
-def deeplab(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) -> Report:
-    """A worker a core. A pass takes seconds, so it gets one photo a worker in each round."""
-    cores = available_cpus()
-    runners = {suffix: Runner(side.server, 2 * cores) for suffix, side in sides.items()}
-    with servers.litserve("deeplab", registry, "cpu", cores, 1) as server:
-        peer, theirs, ours = Runner(server, cores), [], []
-        peer.warm_up(photos)
-        for turn in range(2):
-            theirs.append(peer.run(photos[turn::2][:cores]))
-            ours.append(race(runners, photos[turn::2][: 6 * cores], 1))
-        report: Report = {"deeplab": describe(peer, theirs)}
-    for suffix in runners:
-        speed = rate([burst for bursts in ours for burst in bursts[suffix]])
-        report[f"vs_deeplab{suffix}"] = round(speed / rate(theirs), 1)
+    counts = sorted({1, max(cores // 4, 1), cores})
+    runner, report = Runner(sides[""].server, 2 * cores), {}
+    # Our graph takes one image a pass, so a batch would only make its images wait.
+    for name, model, batches in (
+        ("litserve_same_graph", "graph", (1,)),
+        ("litserve_eager", "cascade", (1, 4)),
+    ):
+        settings = [(workers, batch) for workers in counts for batch in batches]
+        with best_litserve(
+            registry, "cpu", settings, photos[: len(photos) // ROUNDS], model
+        ) as peer:
+            bursts = race({"ours": runner, "peer": peer.runner}, photos, ROUNDS)
+            report |= {
+                f"vs_{name}": round(rate(bursts["ours"]) / rate(bursts["peer"]), 2),
+                name: describe(peer.runner, bursts["peer"]) | {"tried": peer.tried},
+                f"beside_{name}": describe(runner, bursts["ours"])
+                | agreement(bursts["ours"], bursts["peer"]),
+            }
     return report
 
 
@@ -108,6 +100,7 @@ def classes(
         count, {precisions[s]: side.server for s, side in sides.items()}, photos
     )
     ratios = {f"at_{count}_classes{s}": result[p]["ratio"] for s, p in precisions.items()}
+    ratios[f"tags_at_{count}_classes"] = result[precisions[""]]["tags_ratio"]
     return {**ratios, f"with_{count}_classes": result}
 
 
@@ -126,6 +119,7 @@ def main() -> None:
         default=DATA / "coco" / "unlabelled",
         help="other photos, whose patches make up the many classes",
     )
+    parser.add_argument("--fp32", action="store_true", help="latency and classes in fp32 too")
     given = parser.parse_args()
     servers.exit_on_sigterm()
     sections = given.only or SECTIONS
@@ -135,8 +129,9 @@ def main() -> None:
     report: Report = {"machine": machine(), "photos": "VOC" if given.voc.is_dir() else "built in"}
     with tempfile.TemporaryDirectory() as work, ExitStack() as stack:
         folder = Path(work) / "registry"
-        registry, sides = create_registry(folder, starter=True), {}
-        for suffix, precision in {"": Precision.AUTO, "_fp32": Precision.FP32}.items():
+        registry, sides = create_registry(folder, starter=True, refiner="none"), {}
+        precisions = {"": Precision.AUTO} | ({"_fp32": Precision.FP32} if given.fp32 else {})
+        for suffix, precision in precisions.items():
             backbone = registry.backbone(registry.release())
             engine = Engine.open(backbone, Hardware(Device.CPU, precision))
             engine.warm_up()
@@ -151,7 +146,6 @@ def main() -> None:
         measures = {
             "latency": lambda: latency(sides, photos),
             "throughput": lambda: throughput(sides, folder, crowd),
-            "deeplab": lambda: deeplab(sides, folder, crowd),
             "1000": lambda: classes(1000, sides, predictions, photos),
             "10000": lambda: classes(10_000, {"": sides[""]}, predictions, photos[::2]),
         }

@@ -42,6 +42,8 @@ def test_the_formats_written_today_have_a_fixture(starter_template):
 
 def test_every_release_answers_as_it_did(stored, expected):
     assert run_json("verify", "--registry", stored / "registry")["ok"]
+    for name, count in expected.get("examples", {}).items():
+        assert len(everseg.open(stored / "registry").examples(name).examples) == count
     for number, then in enumerate(expected["releases"], 1):
         assert answers(stored / "registry", number) == approx(then, abs=CLOSE)
     assert kbk_answers(stored / "registry") == approx(expected["kbk"], abs=CLOSE)
@@ -79,6 +81,7 @@ def test_format_1_stays_format_1_and_refuses_what_needs_more(format_1):
         lambda: registry.set("ball", ClassSettings(name="sphere")),
         lambda: registry.set("ball", ClassSettings(min_confidence=0.3)),
         lambda: registry.move_alias("production", 1),
+        lambda: registry.examples("ball"),
     ]
     assert {code_of(call) for call in calls} == {"upgrade_needed"}
     registry.remove("ball")
@@ -93,10 +96,10 @@ def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1
     shifted = old.artifacts.confidence.model_copy(update={"bias": 0})
     monkeypatch.setattr(creation, "shipped_confidence", lambda: shifted)
     monkeypatch.setattr(prepare, "_EXPORT_VERSION", 1000)
-    new = creation.upgrade_registry(registry).release
+    new = creation.upgrade_registry(registry, refiner="none").release
     assert (new.format, new.classes, new.backbone.network.export_version) == (2, old.classes, 1000)
     assert [entry.classes for entry in new.artifacts.arbiters.values()] == [(1,), (2,)]
-    assert not creation.upgrade_registry(registry).changed
+    assert not creation.upgrade_registry(registry, refiner="none").changed
     now = answers(format_1, new.number)
     assert now["ball score"] == approx(then["ball score"], abs=1e-4)
     assert now["ball confidence"] > then["ball confidence"]

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
+import safetensors.numpy
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.classfile import SUFFIX
-from everseg_cascade.classes.names import file_stem
+from everseg_cascade.classes.classfile import SUFFIX, write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Dataset, Purpose, open_dataset
@@ -23,6 +24,7 @@ from everseg_registry.registry import Registry
 from everseg_training.cascades import arbiter_of, member_of
 from everseg_training.creation import create_registry
 from everseg_training.evaluation.scoring import Evaluation, Scorecard, fill
+from everseg_training.feedback.layers import place_classes
 from everseg_training.learners.classes import learn_classes, write_classes
 from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE
@@ -62,10 +64,15 @@ class Bench:
     def classes(self, name: str, recipe: Recipe | None = None) -> list[bytes]:
         dataset, recipe = self.dataset(name, "train"), recipe or Recipe()
         key = f"{name}-{digest_of(recipe.model_dump_json().encode())[:8]}"
-        return [
-            self.learn(key, training_set_for(n, dataset, recipe))
-            for n in dataset.select(recipe.classes)
-        ]
+        names = dataset.select(recipe.classes)
+        places = place_classes(dataset, dict.fromkeys(names, DEFAULT_LAYER), {})
+        learned = {n: self.learn(key, training_set_for(n, dataset, recipe)) for n in names}
+        return [self.in_layer(data, places[n].layer) for n, data in learned.items()]
+
+    def in_layer(self, data: bytes, layer: str) -> bytes:
+        return write_class(
+            self.card(data).model_copy(update={"layer": layer}), safetensors.numpy.load(data)
+        )
 
     def learn(self, key: str, training_set: TrainingSet) -> bytes:
         """Unless the work folder has it from an earlier run of the same code."""

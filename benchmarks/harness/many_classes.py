@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,12 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
-from everseg_training.features import cached_engine, encode_file, encode_files
+from everseg_training.features import cached_engine, encode_as_served, encode_files
 from harness import servers
 from harness.clusters import cluster_classes
 from harness.load import Reply, latencies, paired_ratio, send
@@ -35,7 +36,7 @@ class Trials:
     def __init__(self, starter: Path, unlabelled: Sequence[Path], voc: Path, scored: int) -> None:
         self._starter, self._unlabelled, self._voc, self._scored = starter, unlabelled, voc, scored
         registry = Registry.open(starter)
-        hardware = Hardware(Device.CPU, Precision.FP32)
+        hardware = Hardware(Device.CPU)
         self._engine = cached_engine(registry.backbone(registry.release()), hardware)
 
     def run(self, count: int, baselines: dict[str, Server], photos: Sequence[bytes]) -> Any:
@@ -51,6 +52,9 @@ class Trials:
                 options = ("--device", "cpu", "--precision", precision)
                 with servers.everseg(f"{count} classes", folder, *options) as server:
                     report[precision] = _compare(server, baseline, photos)
+                    tagging = [replace(one, path="/v1/tags") for one in (server, baseline)]
+                    times = [[send(one, [photo]).seconds for one in tagging] for photo in photos]
+                    report[precision]["tags_ratio"] = paired_ratio(*zip(*times, strict=True))
                     if precision == list(baselines)[-1]:
                         report["register_seconds"] = _register(server, one_more)
         return report
@@ -70,7 +74,7 @@ class Trials:
         with open_dataset(self._voc, purpose="evaluate") as dataset:
             samples = dataset.samples[:: max(len(dataset.samples) // self._scored, 1)]
             return [
-                (frozenset(s.present), *encode_file(self._engine, s.image, DEFAULT_PATCHES))
+                (frozenset(s.present), *encode_as_served(self._engine, s.image, DEFAULT_PATCHES))
                 for s in samples
             ]
 

@@ -1,28 +1,43 @@
-"""What the peers compute: eager torch, in half precision on a GPU."""
+"""What the peers compute."""
 
+import os
+import sys
 from collections import defaultdict
+from contextlib import chdir, redirect_stdout
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
-from pycocotools import mask as coco
-from torchvision.models.segmentation import deeplabv3_resnet101
+from huggingface_hub import snapshot_download
+from torch.nn import functional
 
 from everseg_cascade.arrays import Bytes
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.parts import box_of, parts_of
+from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_cascade.networks.refiner import INPUT_SIZE, MASK_GRID
 from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_training.networks.prepare import DEFAULT_BACKBONE, DEFAULT_REFINER
+from everseg_training.networks.sam.export import load_sam, normalised
+from everseg_training.networks.sources import HUB_BACKBONES
 
 
 class SameCascade:
-    """It borrows everseg's own decoding, heads and masks, so only the serving differs."""
+    """It borrows everseg's own decoding, heads and masks, so only the serving differs.
+
+    It runs eager torch, in half precision on a GPU.
+    """
 
     def __init__(self, location: str, device: str) -> None:
         registry = Registry.open(location)
@@ -50,27 +65,76 @@ class SameCascade:
         return [answers[index].model_dump() for index in range(len(photos))]
 
 
-class DeepLab:
-    """With random weights."""
+class SameGraph:
+    """everseg's own graph and cascade, on this worker's share of the cores."""
 
-    SIZE = (512, 512)
+    def __init__(self, location: str, threads: int) -> None:
+        registry, hardware = Registry.open(location), Hardware(Device.CPU, threads=threads)
+        self._cascade = Loader(registry, partial(Engine.open, hardware=hardware)).load(
+            registry.release()
+        )
 
-    def __init__(self, device: str) -> None:
-        network = deeplabv3_resnet101(weights=None, weights_backbone=None, num_classes=21)
-        self._network, self._device = network.eval().to(device, _dtype(device)), device
+    def __call__(self, photos: list[Photo]) -> list[Any]:
+        return [self._cascade.segment(photo, SegmentOptions()).model_dump() for photo in photos]
+
+
+class Yolo:
+    """Ultralytics' smallest segmentation model on ONNX Runtime, with random weights.
+
+    Those find nothing, so it is spared the cost of any mask.
+    """
+
+    SIZE = (352, 448)
+    """About as many pixels as the backbone gets of a photo, in YOLO's multiples of 32."""
+
+    def __init__(self, folder: Path) -> None:
+        os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+        os.environ["YOLO_CONFIG_DIR"] = str(folder)
+        from ultralytics import YOLO
+
+        with chdir(folder), redirect_stdout(sys.stderr):
+            graph = YOLO("yolo26n-seg.yaml").export(format="onnx", imgsz=self.SIZE, simplify=False)
+        self._model = YOLO(folder / graph, task="segment")
+
+    def __call__(self, photo: Photo) -> Any:
+        return self._model.predict(photo.decode(), imgsz=self.SIZE, device="cpu", verbose=False)
+
+
+class EagerRefined:
+    """DINOv2 and SAM 2.1 in eager transformers, at everseg's input sizes, with its heads.
+
+    SAM gets one box a part, all in one batch: less than everseg asks of its refiner.
+    """
+
+    def __init__(self, cascade: Cascade) -> None:
+        from transformers import Dinov2Model
+
+        self._cascade = cascade
+        self._dino = Dinov2Model.from_pretrained(HUB_BACKBONES[DEFAULT_BACKBONE]).eval()
+        self._sam = load_sam(
+            Path(snapshot_download(DEFAULT_REFINER, allow_patterns=["config.json"]))
+        )
 
     @torch.inference_mode()
-    def __call__(self, photos: list[Photo]) -> list[Any]:
-        pixels = torch.from_numpy(np.stack([photo.decode().resize(self.SIZE) for photo in photos]))
-        images = pixels.to(self._device, _dtype(self._device)).permute(0, 3, 1, 2) / 255
-        maps = self._network(images)["out"].argmax(1).byte().cpu().numpy()
-        answers = []
-        for photo, small in zip(photos, maps, strict=True):
-            full = Image.fromarray(small).resize(photo.size, Image.Resampling.NEAREST)
-            labels = np.asfortranarray(full)
-            masks = {int(label): coco.encode(labels == label) for label in np.unique(small)}
-            answers.append({label: mask["counts"].decode() for label, mask in masks.items()})
-        return answers
+    def __call__(self, photo: Photo, features: Features) -> Any:
+        """The heads read `features`, so that both sides refine the same parts."""
+        self._dino(normalised(self._cascade.engine.network.geometry.decode(photo)))
+        segments = self._cascade.segment_features(
+            features, Size(*MASK_GRID), SegmentOptions()
+        ).segments
+        if not (
+            boxes := [
+                box_of(part)
+                for one in segments
+                for part in parts_of(np.ascontiguousarray(one.mask))
+            ]
+        ):
+            return []
+        prompts = torch.tensor(boxes).reshape(1, -1, 4) * INPUT_SIZE.width
+        pixels = normalised(Geometry(1, INPUT_SIZE).decode(photo))
+        logits = self._sam(pixels, input_boxes=prompts, multimask_output=False).pred_masks[0]
+        masks = functional.interpolate(logits, photo.size[::-1], mode="bilinear")[:, 0] > 0
+        return [Rle.encode(mask.numpy()) for mask in masks]
 
 
 def _dtype(device: str) -> torch.dtype:

@@ -1,4 +1,4 @@
-"""The peers, on LitServe: `peers.py cascade|deeplab REGISTRY DEVICE WORKERS BATCH --port PORT`."""
+"""The peers, on LitServe: `peers.py cascade|graph REGISTRY DEVICE WORKERS BATCH --port PORT`."""
 
 import argparse
 import base64
@@ -19,12 +19,13 @@ class Peer(litserve.LitAPI):
     def setup(self, device: str) -> None:
         """Only the workers load torch. They share the cores out among them."""
         import torch
-        from peer_models import DeepLab, SameCascade
+        from peer_models import SameCascade, SameGraph
 
-        torch.set_num_threads(max(available_cpus() // self.given.workers, 1))
+        threads, registry = max(available_cpus() // self.given.workers, 1), self.given.registry
+        torch.set_num_threads(threads)
         threadpool_limits(1, "blas")
-        is_deeplab = self.given.model == "deeplab"
-        self.model = DeepLab(device) if is_deeplab else SameCascade(self.given.registry, device)
+        is_eager = self.given.model == "cascade"
+        self.model = SameCascade(registry, device) if is_eager else SameGraph(registry, threads)
 
     def decode_request(self, request: dict[str, str]) -> Photo:
         return Photo.from_bytes(base64.b64decode(request["image"]))

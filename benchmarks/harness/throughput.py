@@ -36,14 +36,18 @@ class Tuned:
 
 @contextmanager
 def best_litserve(
-    registry: Path, device: str, settings: Iterable[tuple[int, int]], photos: Sequence[bytes]
+    registry: Path,
+    device: str,
+    settings: Iterable[tuple[int, int]],
+    photos: Sequence[bytes],
+    model: str = "cascade",
 ) -> Iterator[Tuned]:
     """Try each pair of workers and batch size, and keep the fastest running."""
     tried: dict[str, float] = {}
     with ExitStack() as kept:
         for workers, batch in settings:
             with ExitStack() as prediction:
-                server = servers.litserve("cascade", registry, device, workers, batch)
+                server = servers.litserve(model, registry, device, workers, batch)
                 runner = Runner(prediction.enter_context(server), workers * max(batch, 2))
                 send(runner.server, photos[: 2 * workers], 2 * workers)
                 speed = rate([runner.run(photos)])

@@ -74,7 +74,7 @@ def find_legends(
             )
         source.report.warn("one split's label map is used for the others too", file)
         ruled += unmapped
-    legends = {}
+    legends: dict[Path, Legend] = {}
     for table, (file, ruled) in tables.items():
         with source.report.requiring(file):
             legends |= dict.fromkeys(ruled, legend_of_rows(source, table, ruled))

@@ -212,7 +212,8 @@ class MaskFiles:
         for mask in self.masks:
             with naming(mask.file.name):
                 drawn = mask.draw(size)
-            for meaning in [*drawn.planes, *([Role.VOID] if drawn.void else [])]:
+            meanings: list[Meaning] = [*drawn.planes, *([Role.VOID] if drawn.void else [])]
+            for meaning in meanings:
                 owners[meaning].append(mask)
             pixels.update(drawn.pixels)
             notes += drawn.notes

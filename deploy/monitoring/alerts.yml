@@ -46,6 +46,18 @@ groups:
         annotations:
           summary: Over 5% of requests are refused for load. Add replicas.
 
+      - alert: EversegJobFailed
+        expr: max by (job) (increase(everseg_jobs_ended_total{state="failed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A training job failed. GET /v1/admin/jobs gives its cause.
+
+      - alert: EversegJobsWaiting
+        expr: max by (job) (everseg_oldest_job_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A training job has been queued or running for an hour. Check the workers.
+
       - alert: EversegInternalErrors
         expr: >
           increase(everseg_requests_total{status="500"}[10m]) > 0

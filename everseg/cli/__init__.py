@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -69,6 +70,8 @@ def main() -> None:
     """The one place where errors become exit codes."""
     # The cascade's matrices are small, and idle BLAS threads would spin on the backbone's cores.
     threadpool_limits(1, "blas")
+    # Unwinding the stack removes temporary files, such as an unpacked zip.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="everseg")
     except (Error, OSError) as error:

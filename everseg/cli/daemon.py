@@ -27,6 +27,17 @@ PollOption = Annotated[
         envvar="EVERSEG_POLL", min=0.01, max=86400, help="Seconds between looks at the registry."
     ),
 ]
+JobSecondsOption = Annotated[
+    float, Option(envvar="EVERSEG_JOB_SECONDS", min=0.1, help="A job that takes longer fails.")
+]
+JobMemoryOption = Annotated[
+    int | None,
+    Option(
+        envvar="EVERSEG_JOB_MEMORY_MB",
+        min=1,
+        help="A job that takes more fails. Default: 80% of all.",
+    ),
+]
 LogFormatOption = Annotated[
     LogFormat, Option(envvar="EVERSEG_LOG_FORMAT", help="auto is text on a terminal, else JSON.")
 ]

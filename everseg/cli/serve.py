@@ -9,7 +9,15 @@ from typing import Annotated
 from typer import Exit, Option
 
 from everseg._locations import default_registry, locate
-from everseg.cli.daemon import LogFormat, LogFormatOption, PollOption, RedisOption, start_daemon
+from everseg.cli.daemon import (
+    JobMemoryOption,
+    JobSecondsOption,
+    LogFormat,
+    LogFormatOption,
+    PollOption,
+    RedisOption,
+    start_daemon,
+)
 from everseg.cli.options import (
     DeviceOption,
     PrecisionOption,
@@ -24,6 +32,7 @@ from everseg_cascade.networks.hardware import Device, Hardware, Precision, Runti
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_service.settings import Settings
+from everseg_training.jobs.limits import DEFAULT_JOB_SECONDS, JobLimits
 
 _MIB = 2**20
 
@@ -91,6 +100,8 @@ def serve(
         str | None,
         Option(envvar="EVERSEG_LABEL_STUDIO_TOKEN", help="An access token for that host."),
     ] = None,
+    job_seconds: JobSecondsOption = DEFAULT_JOB_SECONDS,
+    job_memory_mb: JobMemoryOption = None,
     log_format: LogFormatOption = LogFormat.AUTO,
 ) -> None:
     """Serve a registry over HTTP. The default one is first created with the starter classes."""
@@ -129,6 +140,9 @@ def serve(
     listener = server.listen(host, port)
     if not given_token:
         warn(f"Admin token for this run: {settings.admin_token}")
-    jobs = Worker(replica.registry, WorkerSettings(settings.hardware))
+    jobs = Worker(
+        replica.registry,
+        WorkerSettings(settings.hardware, limits=JobLimits(job_seconds, job_memory_mb)),
+    )
     with jobs.running() if (not redis if worker is None else worker) else nullcontext():
         server.serve(replica, listener)

@@ -5,7 +5,15 @@ from typing import Annotated
 from typer import Option
 
 from everseg._locations import locate
-from everseg.cli.daemon import LogFormat, LogFormatOption, PollOption, RedisOption, start_daemon
+from everseg.cli.daemon import (
+    JobMemoryOption,
+    JobSecondsOption,
+    LogFormat,
+    LogFormatOption,
+    PollOption,
+    RedisOption,
+    start_daemon,
+)
 from everseg.cli.options import (
     DeviceOption,
     PrecisionOption,
@@ -14,6 +22,7 @@ from everseg.cli.options import (
     ThreadsOption,
 )
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_training.jobs.limits import DEFAULT_JOB_SECONDS, JobLimits
 
 
 def worker(
@@ -33,6 +42,8 @@ def worker(
             help="Take over a job whose worker has been silent for this many seconds.",
         ),
     ] = 10,
+    job_seconds: JobSecondsOption = DEFAULT_JOB_SECONDS,
+    job_memory_mb: JobMemoryOption = None,
     log_format: LogFormatOption = LogFormat.AUTO,
 ) -> None:
     """Run the training jobs that were uploaded to a registry's servers."""
@@ -41,8 +52,12 @@ def worker(
     from everseg_training.jobs.worker import Worker, WorkerSettings
 
     start_daemon(log_format)
-    settings = WorkerSettings(Hardware(device, precision, runtime, threads), poll, lease)
-    with Worker(
-        Registry.open(locate(registry), Notifications(redis)), settings
-    ).running() as thread:
+    hardware = Hardware(device, precision, runtime, threads)
+    opened = Registry.open(locate(registry), Notifications(redis))
+    if device is Device.CUDA:  # Or it would take jobs, only to fail them.
+        from everseg_cascade.networks.runtimes import open_runtime
+
+        open_runtime(opened.backbone(opened.release()), hardware)
+    settings = WorkerSettings(hardware, poll, lease, JobLimits(job_seconds, job_memory_mb))
+    with Worker(opened, settings).running() as thread:
         thread.join()

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from enum import StrEnum
 
 from everseg_cascade.errors import ParameterError
@@ -74,11 +75,15 @@ class Notifications:
             try:
                 with self._redis.pubsub() as subscription:
                     subscription.subscribe(topic.value)
+                    ping_at = 0.0
                     while not stop.is_set():
                         # The confirmation counts too: messages were lost while Redis was away.
                         if subscription.get_message(timeout=1):
                             self.connected, reported = True, False
                             event.set()
+                        if time.monotonic() >= ping_at:  # A frozen server keeps its sockets open.
+                            self._redis.ping()
+                            ping_at = time.monotonic() + _PING_SECONDS
             except redis.RedisError as error:
                 if not reported:
                     logger.warning("Redis is away, so polling alone finds changes: %s", error)

@@ -6,11 +6,13 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
+from fastapi_offline import FastAPIOffline
 
 from everseg_registry.notifications import Topic
 from everseg_service import console, protocols
 from everseg_service.auth import key_guard
 from everseg_service.errors import failures, handle_errors
+from everseg_service.job_metrics import JobMetrics
 from everseg_service.middleware import EveryRequest
 from everseg_service.replica import Replica
 from everseg_service.routes import admin, catalogue, examples, health, inference, jobs
@@ -25,14 +27,18 @@ def create_app(replica: Replica) -> FastAPI:
         replica.registry.notifications.listen(Topic.RELEASES, notified, stop)
         arguments = (replica.settings.poll_seconds, notified, stop)
         threading.Thread(target=replica.live.follow, args=arguments, daemon=True).start()
+        threading.Thread(target=jobs_seen.watch, args=(stop,), daemon=True).start()
         yield
         stop.set()
         notified.set()
         replica.scheduler.close()
 
-    app = FastAPI(title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None)
+    app = FastAPIOffline(
+        title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None
+    )
     app.state.replica = replica
     replica.metrics.add(ReplicaState(replica))
+    replica.metrics.add(jobs_seen := JobMetrics(replica.registry))
     guards = [*key_guard(replica.settings), Depends(refuse_misspellings)]
     for module in (inference, catalogue):
         app.include_router(module.router, dependencies=guards, responses=failures(401))

@@ -7,6 +7,7 @@ import socket
 import uvicorn
 
 from everseg_cascade.errors import ParameterError
+from everseg_service.admission.heads import BoundedProtocol
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
 
@@ -41,6 +42,7 @@ def serve(replica: Replica, listener: socket.socket) -> None:
         log_level="warning",
         access_log=False,
         ws="none",
+        http=BoundedProtocol,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=math.ceil(replica.settings.deadline_seconds) + 5,
     )

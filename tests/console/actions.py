@@ -70,7 +70,3 @@ def kept_examples(page):
     download.value.save_as(file)
     with open_dataset(file) as dataset:
         return [(np.asarray(Image.open(s.image)), s.read_masks().by_class) for s in dataset.samples]
-
-
-def iou(one, other):
-    return (one & other).sum() / (one | other).sum()

@@ -1,13 +1,15 @@
 import contextlib
+from contextlib import suppress
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from everseg_cascade.errors import UnreadableError
+from everseg_cascade.errors import Error, UnreadableError
 from everseg_cascade.images.photo import Size
-from everseg_datasets.run_lengths import CocoRuns, brush_to_mask
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets.run_lengths import CocoRuns, brush_to_mask, checked_rle
 from everseg_datasets.shapes import mask_to_rle, union_to_mask
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -47,3 +49,13 @@ def test_a_brush_of_literal_values_may_break_anywhere(mask, step):
 def test_noise_is_refused_or_fills_the_image(noise):
     with contextlib.suppress(UnreadableError):
         assert brush_to_mask((60).to_bytes(4) + b"\x39" + noise, Size(5, 3)).shape == (3, 5)
+
+
+@settings(max_examples=300)
+@given(st.binary(max_size=40), st.text("0123456789:;<=>?@PQR`abcno", max_size=40))
+def test_any_bytes_are_a_mask_of_the_right_size_or_a_named_fault(packed, text):
+    size = Size(3, 2)
+    with suppress(Error):
+        assert brush_to_mask(packed, size).shape == (2, 3)
+    with suppress(Error):
+        assert checked_rle(Rle(size=(2, 3), counts=text), size).decode().shape == (2, 3)

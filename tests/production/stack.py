@@ -115,7 +115,7 @@ class Stack:
         cache = self.folder / name / "cache"
         if not cache.exists():
             cache.mkdir(parents=True)
-            for shared in ("backbones", "features"):
+            for shared in ("backbones", "refiners", "features"):
                 (cache_folder() / shared).mkdir(parents=True, exist_ok=True)
                 (cache / shared).symlink_to(cache_folder() / shared)
         return {

@@ -33,3 +33,7 @@ def code_of(call):
     with pytest.raises(Error) as caught:
         call()
     return caught.value.code
+
+
+def iou(one, other):
+    return (one & other).sum() / (one | other).sum()

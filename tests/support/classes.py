@@ -6,6 +6,7 @@ from safetensors import safe_open
 
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import write_class
+from everseg_cascade.classes.heads.conv import CHANNELS, ConvHead
 from everseg_training.starter import FOLDER
 
 
@@ -34,3 +35,19 @@ def unrelated(name, seed):
         for k, t in tensors.items()
     }
     return write_class(card.model_copy(update={"name": name}), shuffled)
+
+
+def with_conv_head(file, name):
+    """A ridge class, with a seeded network on top."""
+    rng, inputs = np.random.default_rng(0), file.network.width + file.network.middle_width + 1
+    shapes = [(inputs, CHANNELS), (3, 9 * CHANNELS, CHANNELS), (4, CHANNELS), (CHANNELS + 2,)]
+    weights = [rng.normal(0, 0.05, shape).astype(np.float32) for shape in shapes]
+    weights[-1][-2] = 1
+    tensors = {
+        **file.read("router."),
+        **file.read("sketch."),
+        **ConvHead(file.head(), *weights).tensors(),
+    }
+    return write_class(
+        file.card.model_copy(update={"name": name, "format": 2, "head_kind": "conv"}), tensors
+    )

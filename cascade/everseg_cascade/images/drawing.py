@@ -12,13 +12,15 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.images.lettering import font_for, printable
 from everseg_cascade.images.photo import Photo, Size
 
+_SHADES = ((0.75, 1), (0.38, 1), (1, 0.7))
+"""Saturation and value."""
 LAST_PALETTE_ID = 254
 """255 means void to most tools."""
 
 
 def colour(class_id: int) -> tuple[int, int, int]:
-    """Steps of the golden ratio round the hue circle keep neighbouring ids apart."""
-    red, green, blue = colorsys.hsv_to_rgb(class_id * 0.618034 % 1, 0.75, 1)
+    """Steps of the golden ratio keep neighbours' hues apart. Ids 8 or 13 apart differ in shade."""
+    red, green, blue = colorsys.hsv_to_rgb(class_id * 0.618034 % 1, *_SHADES[class_id % 3])
     return round(255 * red), round(255 * green), round(255 * blue)
 
 

@@ -77,7 +77,8 @@ def count_pages(data: bytes) -> int:
     count = 0
     with suppress(Error), _first_page(data) as first:
         for page in islice(first.parent.pages, _COUNTED_PAGES):
-            count += not (page.keyframe.is_reduced or page.keyframe.is_mask)
+            layout = page.keyframe or first
+            count += not (layout.is_reduced or layout.is_mask)
     return max(count, 1)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.arrays import Bytes, Halves
@@ -14,6 +15,8 @@ from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Reference
 
+MAX_ERROR = 0.1
+"""As `feature_error` measures it. dinov2-small has about 0.06 in int8."""
 MERGED_GRAPH = "graph-merged"
 """The part that is the int8 graph with like patches merged: faster, and not exact."""
 
@@ -38,6 +41,8 @@ class NetworkSpec(BaseModel):
     """The precisions, besides fp32, that agreed with it when the backbone was exported."""
     has_merged_graph: bool = Field(default=False, exclude_if=lambda has: not has)
     """Unwritten where false, as it is in every release of format 1."""
+    has_probe: bool = Field(default=False, exclude_if=lambda has: not has)
+    """Whether it has the part `probe`: a picture, and its features in fp32 on a CPU."""
     export_version: int = 1
 
     @property
@@ -60,7 +65,8 @@ class BackboneFiles:
     def parts(self) -> tuple[str, ...]:
         graphs = map(graph_part, (Precision.FP32, *self.network.faster_graphs))
         merged = [MERGED_GRAPH] if self.network.has_merged_graph else []
-        return (*graphs, *merged, "weights", "reference")
+        probe = ["probe"] if self.network.has_probe else []
+        return (*graphs, *merged, *probe, "weights", "reference")
 
     def merged(self) -> "BackboneFiles":
         """With the merged graph in place of the int8 graph, the only one that it stands in for."""
@@ -126,3 +132,9 @@ class Runtime(Protocol):
     def warm_up(self, sizes: Sequence[Size]) -> None:
         """Pay the first pass's costs now. `sizes` are the likely inputs, the likeliest first."""
         ...
+
+
+def feature_error(patches: Halves, exact: Halves) -> float:
+    """The error in one image's patches, relative to how much they differ from one another."""
+    truth = exact.astype(np.float32)
+    return float(np.linalg.norm(patches - truth) / np.linalg.norm(truth - truth.mean((0, 1))))

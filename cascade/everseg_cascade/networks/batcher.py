@@ -56,7 +56,10 @@ class Batcher:
         if not batch:
             return
         try:
-            results = self._forward(np.stack([image for image, _ in batch]))
+            images = [image for image, _ in batch]
+            # To a size that was warmed up, since a GPU builds its kernels anew for each.
+            images += images[-1:] * (2 ** (len(images) - 1).bit_length() - len(images))
+            results = self._forward(np.stack(images))[: len(batch)]
         except BaseException as error:
             for _, future in batch:
                 future.set_exception(error)

@@ -4,12 +4,20 @@ import ctypes
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from everseg_cascade.errors import Error, ParameterError
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import BackboneFiles, Runtime, graph_part
+from everseg_cascade.networks.backbone import (
+    MAX_ERROR,
+    BackboneFiles,
+    Runtime,
+    feature_error,
+    graph_part,
+)
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.onnx_runtime import OnnxBatchedRuntime, OnnxCpuRuntime
 
@@ -83,11 +91,27 @@ def _tried(
         runtime = OnnxBatchedRuntime(_graph(files, precision), precision, Device.CUDA)
     else:
         raise ParameterError("no NVIDIA driver was found")
-    width, height = files.network.geometry.input_size(Size(4, 3))
-    [features] = runtime.run(np.random.default_rng(0).integers(0, 256, (1, height, width, 3), "u1"))
-    if not np.isfinite(features.patches).all():
-        raise ParameterError(f"{files.network.name} overflows in {precision}")
+    check_on_device(runtime, files)
     return runtime
+
+
+def check_on_device(runtime: Runtime, files: BackboneFiles) -> None:
+    """Against stored CPU features. A backbone from before those were stored must only be finite."""
+    width, height = files.network.geometry.input_size(Size(4, 3))
+    probe: dict[str, Any] = {
+        "pixels": np.random.default_rng(0).integers(0, 256, (height, width, 3), "u1")
+    }
+    if files.network.has_probe:
+        probe = safetensors.numpy.load_file(files.path("probe"))
+    [features] = runtime.run(probe["pixels"][None])
+    where = f"in {runtime.precision} on this device"
+    if not np.isfinite(features.patches).all():
+        raise ParameterError(f"{files.network.name} overflows {where}")
+    if (
+        "patches" in probe
+        and (error := feature_error(features.patches, probe["patches"])) > MAX_ERROR
+    ):
+        raise ParameterError(f"{files.network.name} is off by {error:.0%} {where}")
 
 
 def _torch(

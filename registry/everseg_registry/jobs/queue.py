@@ -18,7 +18,7 @@ from cachetools import LRUCache, cached
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
-from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.errors import DamagedError, DiskFullError, StorageError
 from everseg_registry.jobs.job import Job, JobState
 from everseg_registry.jobs.uploads import Role, bundled
 from everseg_registry.learn_options import LearnOptions
@@ -77,7 +77,11 @@ class JobQueue:
         self._check_present()
         with bundled(uploads) as bundle:
             self._store.create(_upload_key(job_id), bundle)
-        self._create(JobStep(number=1, job=job))
+        try:
+            self._create(JobStep(number=1, job=job))
+        except DiskFullError:
+            self.clear(job_id)
+            raise
         self._notifications.send(Topic.JOBS)
         return job
 
@@ -123,7 +127,14 @@ class JobQueue:
         job = step.job.model_copy(update={**changes, "updated": datetime.now(UTC)})
         trained = None if job.finished else trained or step.trained
         following = JobStep(number=step.number + 1, job=job, trained=trained)
-        if not self._create(following):
+        try:
+            is_taken = self._create(following)
+        except DiskFullError:
+            if not job.finished or not self.is_current(step):
+                raise
+            self.clear(job.id)  # The record needs the room that the upload holds.
+            is_taken = self._create(following)
+        if not is_taken:
             return None
         if job.finished:
             with suppress(StorageError):  # a worker that comes across it tries again
@@ -145,7 +156,7 @@ class JobQueue:
 
     def clear_orphan(self, job_id: str) -> None:
         """For an upload without a record: its server died before it could answer."""
-        if int(job_id[:14], 16) / 1e6 < time.time() - _ORPHAN_SECONDS:
+        if submitted_at(job_id) < time.time() - _ORPHAN_SECONDS:
             self.clear(job_id)
 
     def beat(self, step: JobStep, progress: float) -> None:
@@ -182,6 +193,11 @@ class JobQueue:
             return JobStep.model_validate_json(read(self._store, key))
         except (FileNotFoundError, ValueError) as error:
             raise DamagedError(f"{key} is corrupt") from error
+
+
+def submitted_at(job_id: str) -> float:
+    """In seconds since the epoch."""
+    return int(job_id[:14], 16) / 1e6
 
 
 def _upload_key(job_id: str) -> str:

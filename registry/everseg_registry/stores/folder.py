@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from everseg_registry.errors import StorageError
+from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 
 _STALE_SECONDS = 3600
 
@@ -108,7 +108,8 @@ class FolderStore:
         try:
             yield
         except OSError as error:
-            raise StorageError(f"cannot write to {self.location}: {error.strerror}") from error
+            kind = DiskFullError if is_disk_full(error) else StorageError
+            raise kind(f"cannot write to {self.location}: {error.strerror}") from error
 
 
 def _make_folder(folder: Path, inside: Path | None = None) -> None:

@@ -1,6 +1,8 @@
 """A registry on S3. boto3 finds the endpoint and the credentials, as it does for any program."""
 
+import base64
 import hashlib
+import io
 import random
 import time
 import uuid
@@ -27,12 +29,15 @@ _CONFIG = Config(
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+_LARGE_BYTES = 2**20
+_PATIENT = Config(connect_timeout=60, read_timeout=60)
+"""For large uploads, since urllib3 applies the time to connect to each pause in sending too."""
 _ABSENT = frozenset(["404", "NoSuchKey", "NoSuchBucket"])
 _RACES, _RACERS = 3, 4
 
 
-def s3_client() -> Any:
-    return boto3.Session().client("s3", config=_CONFIG)
+def s3_client(*, patient: bool = False) -> Any:
+    return boto3.Session().client("s3", config=_CONFIG.merge(_PATIENT) if patient else _CONFIG)
 
 
 def split_url(url: str) -> tuple[str, str]:
@@ -60,7 +65,7 @@ class S3Store:
         if not self._bucket:
             raise ParameterError(f"{location} names no bucket; write s3://bucket/prefix")
         try:
-            self._s3 = s3_client()
+            self._s3, self._patient_s3 = s3_client(), s3_client(patient=True)
         except (BotoCoreError, ValueError) as error:
             raise ParameterError(f"{location}: {error}") from error
         place = f"{self._s3.meta.endpoint_url}/{self._bucket}/{self._prefix}"
@@ -87,12 +92,8 @@ class S3Store:
         mark = {"writer": uuid.uuid4().hex}
         with self._reaching():
             while True:
-                if not isinstance(content, bytes):
-                    content.seek(0)
                 try:
-                    self._s3.put_object(
-                        **self._at(key), Body=content, IfNoneMatch="*", Metadata=mark
-                    )
+                    self._put(key, content, IfNoneMatch="*", Metadata=mark)
                     return True
                 except ClientError as error:
                     if _code(error) not in {"PreconditionFailed", "ConditionalRequestConflict"}:
@@ -127,7 +128,19 @@ class S3Store:
 
     def overwrite(self, key: str, content: bytes) -> None:
         with self._reaching():
-            self._s3.put_object(**self._at(key), Body=content)
+            self._put(key, content)
+
+    def _put(self, key: str, content: bytes | BinaryIO, **options: object) -> None:
+        """With a checksum, which a bucket with Object Lock demands."""
+        body = io.BytesIO(content) if isinstance(content, bytes) else content
+        body.seek(0)
+        md5 = hashlib.md5(usedforsecurity=False)
+        while chunk := body.read(_LARGE_BYTES):
+            md5.update(chunk)
+        client = self._patient_s3 if body.tell() > _LARGE_BYTES else self._s3
+        body.seek(0)
+        checksum = base64.b64encode(md5.digest()).decode()
+        client.put_object(**self._at(key), Body=body, ContentMD5=checksum, **options)
 
     def delete(self, key: str) -> None:
         with self._reaching():

@@ -1,6 +1,5 @@
 """Reading an upload, raw or as a multipart field, and stopping as soon as it passes its limit."""
 
-import asyncio
 import io
 from typing import Any
 
@@ -8,7 +7,7 @@ from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
-from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_cascade.errors import ParameterError, TooLargeError
 from everseg_service.admission.uploads import Allowance
 
 FORM_OVERHEAD = 2**16
@@ -28,11 +27,7 @@ def limited(request: Request, max_bytes: int, *, in_memory: bool = True) -> Requ
 
     async def receive() -> Message:
         nonlocal received
-        try:
-            async with asyncio.timeout(allowance.stall_seconds):
-                message = await request.receive()
-        except TimeoutError:
-            raise UnreadableError("the upload stalled", code="upload_stalled") from None
+        message = await allowance.receive(request.receive)
         received += len(message.get("body", b""))
         _check_length(received, max_bytes)
         if in_memory:

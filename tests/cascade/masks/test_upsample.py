@@ -22,6 +22,10 @@ def verdicts(seed, count, grid):
     ]
 
 
+def fields(claims):
+    return [one.logits for one in claims], [one.rank for one in claims]
+
+
 def in_full(values, grid, size):
     def along(table, length):
         centres = (np.arange(length) + 0.5) * len(table) / length - 0.5
@@ -38,14 +42,16 @@ def test_masks_are_those_of_interpolating_every_pixel(fusion, seed, count, grid,
         claims = [Verdict(None, 1, True, v.logits, np.full_like(v.rank, v.rank[0])) for v in claims]
     logits = np.array([in_full(v.logits, grid, size) for v in claims])
     ranks = np.array([in_full(v.rank, grid, size) for v in claims])
-    masks = [rle.decode().ravel() for rle in upsample(claims, grid, size, rule_of(fusion))]
+    masks = [rle.decode().ravel() for rle in upsample(*fields(claims), grid, size, rule_of(fusion))]
     assert (masks != rule_of(fusion)(logits, ranks)).any(0).sum() <= 1  # a tie, in float32
 
 
 @given(seed=st.integers(0, 999), grid=grids, size=sizes)
 def test_a_class_s_own_mask_does_not_depend_on_the_others(seed, grid, size):
     claims, own = verdicts(seed, 12, grid), rule_of(Fusion.NONE)
-    assert upsample(claims, grid, size, own)[5:6] == upsample(claims[5:6], grid, size, own)
+    assert upsample(*fields(claims), grid, size, own)[5:6] == upsample(
+        *fields(claims[5:6]), grid, size, own
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,7 +61,7 @@ def test_a_class_s_own_mask_does_not_depend_on_the_others(seed, grid, size):
 def test_a_huge_photo_needs_little_memory(size, grid):
     left = np.tile(np.linspace(1, -1, grid[1], dtype="f4"), grid[0]) + 1e-7
     tracemalloc.start()
-    [rle] = upsample([Verdict(None, 1, True, left, left)], grid, size, rule_of(Fusion.ARBITER))
+    [rle] = upsample([left], [left], grid, size, rule_of(Fusion.ARBITER))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rle.bbox() == (0, 0, (size.width + 1) // 2, size.height)

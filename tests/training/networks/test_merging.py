@@ -7,11 +7,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from everseg_cascade.networks.backbone import MERGED_GRAPH
+from everseg_cascade.networks.backbone import MERGED_GRAPH, feature_error
 from everseg_training.networks.folding import fold_elementwise
 from everseg_training.networks.merged_graph import mask_agreement, write_merged_graph
 from everseg_training.networks.merging import merge_patches
-from everseg_training.networks.precisions import feature_error, sample_picture
+from everseg_training.networks.precisions import sample_picture
 from everseg_training.networks.prepare import prepare_backbone
 
 

@@ -1,10 +1,12 @@
 """One worker's try at one job: train in a child process, store the classes, publish once."""
 
+import errno
 import logging
 import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,18 +15,19 @@ from typing import Any, TypeVar
 
 from everseg_cascade.errors import Error
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry.errors import StorageError
+from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.registry import Registry
 from everseg_registry.trained import Trained
+from everseg_training.jobs.limits import JobLimits
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
-    PROGRESS,
     TASK,
     TrainingRequest,
     TrainingResult,
+    read_progress,
 )
 
 logger = logging.getLogger(__name__)
@@ -38,12 +41,17 @@ _TRAINING_SHARE = 0.95
 
 class Attempt:
     def __init__(
-        self, registry: Registry, step: JobStep, hardware: Hardware, stop: threading.Event
+        self,
+        registry: Registry,
+        step: JobStep,
+        hardware: Hardware,
+        limits: JobLimits,
+        stop: threading.Event,
     ) -> None:
         """`step` is the one by which this worker took the job."""
         self._registry, self._queue = registry, JobQueue(registry)
         self._step, self._hardware, self._stop = step, hardware, stop
-        self._job = step.job
+        self._job, self._limits = step.job, limits
         self._progress = step.job.progress
         self._over = threading.Event()
         self._superseded: JobStep | None = None
@@ -60,10 +68,13 @@ class Attempt:
                 self._advance(
                     state=JobState.DONE, progress=1, release=result.release, result=result
                 )
-        except StorageError:
-            raise
-        except Error as error:
-            self._advance(state=JobState.FAILED, error=str(error), code=error.code)
+        except (Error, OSError) as error:
+            if is_disk_full(error):
+                self._advance(**disk_full(error))
+            elif isinstance(error, Error) and not isinstance(error, StorageError):
+                self._advance(state=JobState.FAILED, error=str(error), code=error.code)
+            else:
+                raise
         finally:
             self._over.set()
             heartbeat.join()
@@ -101,12 +112,15 @@ class Attempt:
                 env=os.environ | {"TMPDIR": str(scratch)},
                 start_new_session=True,  # so that Ctrl-C reaches only the worker
             ) as child:
-                while child.poll() is None:
-                    if self._stop.wait(0.05) or self._superseded is self._step:
-                        child.kill()
+                try:
+                    if not self._watch(child, scratch):
                         return None
-                    with suppress(FileNotFoundError):
-                        self._progress = _TRAINING_SHARE * float((scratch / PROGRESS).read_text())
+                finally:
+                    child.kill()
+            if child.returncode == errno.ENOSPC:
+                raise OSError(
+                    errno.ENOSPC, "the worker's temporary folder, or the registry, has no room"
+                )
             outcome = None
             with suppress(FileNotFoundError):
                 outcome = TrainingResult.model_validate_json((scratch / OUTCOME).read_bytes())
@@ -116,6 +130,16 @@ class Attempt:
                 fields = {"job": self._job.id, "status": child.returncode, "output": tail}
                 logger.error("training crashed", extra=fields)
         return outcome
+
+    def _watch(self, child: subprocess.Popen[bytes], scratch: Path) -> bool:
+        """Until it ends. False where its work is no longer wanted."""
+        started = time.monotonic()
+        while child.poll() is None:
+            if self._stop.wait(0.05) or self._superseded is self._step:
+                return False
+            self._limits.check(child.pid, started)
+            self._progress = _TRAINING_SHARE * read_progress(scratch)
+        return True
 
     def _advance(self, **changes: Any) -> bool:
         """False where the job is no longer this worker's."""
@@ -132,6 +156,8 @@ class Attempt:
         while True:
             try:
                 return call()
+            except DiskFullError:
+                raise
             except StorageError as error:
                 logger.warning("waiting for storage: %s", error, extra={"job": self._job.id})
                 if self._stop.wait(HEARTBEAT_SECONDS):
@@ -145,3 +171,13 @@ class Attempt:
                     self._queue.beat(step, self._progress)
                 else:
                     self._superseded = step
+
+
+def disk_full(error: Exception) -> dict[str, Any]:
+    """The changes that end a job for it."""
+    cause = error.strerror if isinstance(error, OSError) else error
+    return {
+        "state": JobState.FAILED,
+        "error": f"the disk is full: {cause}",
+        "code": DiskFullError.code,
+    }

@@ -1,27 +1,29 @@
 """The process that trains one job. It publishes nothing, so it is safe to kill."""
 
+import errno
 import os
 import re
 import shutil
 import sys
 import threading
 import traceback
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.errors import Error
-from everseg_registry.errors import StorageError
+from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
 from everseg_registry.registry import Registry
 from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
-    PROGRESS,
     TASK,
     TrainingRequest,
     TrainingResult,
+    write_progress,
     write_whole,
 )
 
@@ -36,13 +38,18 @@ def main(scratch: Path) -> None:
         warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
         learning = trained.learning.model_copy(update={"warnings": warnings})
         outcome = TrainingResult(trained=trained.model_copy(update={"learning": learning}))
-    except (StorageError, MemoryError):
-        raise  # no outcome, so the job is tried again
-    except Error as error:
-        outcome = TrainingResult(error=_without(scratch, str(error)), code=error.code)
-    except Exception:
-        traceback.print_exc()
-        outcome = TrainingResult(error="internal error; the worker's log has more", code="internal")
+    except Exception as error:
+        if is_disk_full(error):
+            sys.exit(errno.ENOSPC)  # There may be no room for an outcome.
+        if isinstance(error, StorageError | MemoryError):
+            raise  # no outcome, so the job is tried again
+        if isinstance(error, Error):
+            outcome = TrainingResult(error=_without(scratch, str(error)), code=error.code)
+        else:
+            traceback.print_exc()
+            outcome = TrainingResult(
+                error="internal error; the worker's log has more", code="internal"
+            )
     write_whole(scratch / OUTCOME, outcome.model_dump_json())
 
 
@@ -67,7 +74,7 @@ def _train(task: TrainingRequest, scratch: Path) -> Trained:
             registry,
             task.hardware,
             scratch,
-            lambda share: write_whole(scratch / PROGRESS, str(share)),
+            partial(write_progress, scratch),
         )
 
 

@@ -34,3 +34,16 @@ def write_whole(path: Path, text: str) -> None:
     draft = path.with_suffix(".draft")
     draft.write_text(text, encoding="utf-8", errors="replace")
     draft.replace(path)
+
+
+def write_progress(scratch: Path, share: float) -> None:
+    """Appended, since Windows cannot replace a file that the worker is reading."""
+    with (scratch / PROGRESS).open("ab") as file:
+        file.write(bytes([round(100 * share)]))
+
+
+def read_progress(scratch: Path) -> float:
+    try:
+        return max((scratch / PROGRESS).read_bytes(), default=0) / 100
+    except FileNotFoundError:
+        return 0

@@ -12,16 +12,23 @@ from dataclasses import dataclass, field
 
 from everseg_cascade.errors import Error, NotFoundError
 from everseg_cascade.networks.hardware import Hardware
-from everseg_registry.errors import DamagedError, StorageError
+from everseg_registry.errors import DamagedError, DiskFullError, StorageError
+from everseg_registry.feature_cache import FeatureCache
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.notifications import Topic
 from everseg_registry.registry import Registry
-from everseg_training.jobs.attempt import Attempt
+from everseg_training.jobs.attempt import Attempt, disk_full
+from everseg_training.jobs.limits import JobLimits
 
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
+
+
+_IDLE_SECONDS_ON_S3 = 30
+"""Listings cost money there, so an idle worker that would be notified polls this seldom."""
+_FORGET_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -31,12 +38,16 @@ class WorkerSettings:
     lease_seconds: float = 10
     """A running job whose heartbeat stays the same for this long is taken over."""
 
+    limits: JobLimits = field(default_factory=JobLimits)
+
 
 class Worker:
     def __init__(self, registry: Registry, settings: WorkerSettings) -> None:
         self._registry, self._queue, self._settings = registry, JobQueue(registry), settings
         self._stop, self._wake = threading.Event(), threading.Event()
         self._watched: dict[str, tuple[object, float]] = {}
+
+        self._clear_at = 0.0
 
     @contextmanager
     def running(self) -> Iterator[threading.Thread]:
@@ -59,9 +70,13 @@ class Worker:
             try:
                 if step := self._take():
                     logger.info("job is running", extra={"job": step.job.id})
-                    Attempt(self._registry, step, self._settings.hardware, self._stop).run()
+                    settings = self._settings
+                    Attempt(
+                        self._registry, step, settings.hardware, settings.limits, self._stop
+                    ).run()
                     continue
                 reported = None
+                self._clear_forgotten()
             except Exception as error:
                 if isinstance(error, StorageError):
                     self._watched.clear()  # no worker could show a heartbeat meanwhile
@@ -69,7 +84,20 @@ class Worker:
                     trace = not isinstance(error, Error)
                     logger.error("cannot run jobs: %s", error, exc_info=trace)
                 reported = str(error)
-            self._wake.wait(self._settings.poll_seconds)
+            self._wake.wait(self._pause())
+
+    def _pause(self) -> float:
+        store, seconds = self._registry.store, self._settings.poll_seconds
+        is_idle = not self._watched and self._registry.notifications.connected
+        return (
+            max(seconds, _IDLE_SECONDS_ON_S3) if is_idle and store.local is not store else seconds
+        )
+
+    def _clear_forgotten(self) -> None:
+        """The cached features of photos that were forgotten on another machine."""
+        if time.monotonic() >= self._clear_at:
+            self._clear_at = time.monotonic() + _FORGET_SECONDS
+            FeatureCache().forget(self._registry.example_store.forgotten())
 
     def _take(self) -> JobStep | None:
         waiting = self._queue.unfinished()
@@ -103,4 +131,10 @@ class Worker:
             error = f"training was cut off {attempts} times; the worker may have too little memory"
             self._queue.advance(step, state=JobState.FAILED, error=error, code="worker_died")
             return None
-        return self._queue.advance(step, state=JobState.RUNNING, attempts=attempts + 1)
+        try:
+            return self._queue.advance(step, state=JobState.RUNNING, attempts=attempts + 1)
+        except DiskFullError as error:
+            if step.trained is not None:
+                raise
+            self._queue.advance(step, **disk_full(error))
+            return None

@@ -13,14 +13,14 @@ from torch.nn import functional
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Size
-from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, graph_part
+from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, feature_error, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
 from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_training.networks.merged_graph import write_merged_graph
 from everseg_training.networks.onnx_export import fused_attention, write_graph
-from everseg_training.networks.precisions import feature_error, sample_picture, write_faster_graphs
+from everseg_training.networks.precisions import sample_picture, write_faster_graphs, write_probe
 from everseg_training.networks.sources import Pretrained, load_pretrained
 
 _MAX_EXPORT_ERROR = 0.01
@@ -48,6 +48,7 @@ def export_network(origin: str | BackboneFiles, folder: Path) -> NetworkSpec:
 
     geometry = Geometry(stride, None if is_flexible else Size(side, side))
     _write_checked_graph(name, network, geometry, folder / graph_part(Precision.FP32))
+    write_probe(folder, geometry)
     return NetworkSpec(
         name=Path(name).resolve().name if Path(name).is_dir() else name,
         digest=digest.hexdigest(),
@@ -60,6 +61,7 @@ def export_network(origin: str | BackboneFiles, folder: Path) -> NetworkSpec:
         width=patches.shape[-1],
         middle_width=middle.shape[-1],
         faster_graphs=write_faster_graphs(folder, geometry),
+        has_probe=True,
         has_merged_graph=write_merged_graph(folder, geometry),
     )
 

@@ -2,21 +2,18 @@
 
 from pathlib import Path
 
-import numpy as np
 import onnx
+import safetensors.numpy
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from everseg_cascade.arrays import Bytes, Halves
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.backbone import graph_part
+from everseg_cascade.networks.backbone import MAX_ERROR, feature_error, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_training.networks.quantise import to_int8
 from everseg_training.progress import say
-
-MAX_ERROR = 0.1
-"""As `feature_error` measures it. dinov2-small has about 0.06 in int8."""
 
 _PHOTOS = Path(__file__).with_name("photos")
 FIT_ON = ("astronaut", "cat", "rocket")
@@ -62,7 +59,8 @@ def sample_photo(name: str) -> Photo:
     return Photo.from_path(_PHOTOS / f"{name}.jpg")
 
 
-def feature_error(patches: Halves, exact: Halves) -> float:
-    """The error in one image's patches, relative to how much they differ from one another."""
-    truth = exact.astype(np.float32)
-    return float(np.linalg.norm(patches - truth) / np.linalg.norm(truth - truth.mean((0, 1))))
+def write_probe(folder: Path, geometry: Geometry) -> None:
+    """A CPU computes an fp16 graph in fp32, so each GPU must check itself against this."""
+    pixels = sample_picture(CHECK_ON, geometry, patches=192)
+    [exact] = OnnxCpuRuntime(folder / graph_part(Precision.FP32), Precision.FP32).run(pixels[None])
+    safetensors.numpy.save_file({"pixels": pixels, "patches": exact.patches}, folder / "probe")

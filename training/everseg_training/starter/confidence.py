@@ -52,7 +52,7 @@ def fit_confidence(
     inputs, truth, weights = zip(*chain(*track_map(rows, samples, "Claims")), strict=True)
     model = LogisticRegression().fit(np.array(inputs), truth, np.array(weights))
     fitted = {
-        "weights": model.coef_[0].round(2).tolist(),
+        "weights": model.coef_[0].astype(float).round(2).tolist(),
         "bias": round(model.intercept_.item(), 2),
     }
     return ConfidenceWeights.model_validate(dict(current) | fitted)

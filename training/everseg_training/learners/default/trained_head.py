@@ -1,7 +1,7 @@
 """Training the convolutional head, and deciding whether it beats the ridge head that it corrects.
 
-It is trained on the ridge head's out-of-fold logits (stacking), so it meets the kind of mistake
-that it will have to mend, and it starts out as that head.
+Among its inputs are the ridge head's out-of-fold logits (stacking), so it meets the kind of mistake
+that it will have to mend.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +15,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.classes.heads.conv import DILATIONS, ConvHead, conv_inputs
+from everseg_cascade.classes.heads.conv import CHANNELS, DILATIONS, ConvHead, conv_inputs
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
 from everseg_training.evaluation.metrics import pooled_gain
-from everseg_training.learners.cogcas.head import CHANNELS
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.cross_validation import CrossValidator, HeldOutPrediction
 from everseg_training.learners.default.fitting import Correction
@@ -29,15 +28,19 @@ _BATCH = 8
 _WINDOW = 22
 """A batch holds square windows of this many patches a side, since photos differ in shape."""
 _STEPS_A_PHOTO, _MIN_STEPS, _MAX_STEPS = 5, 120, 800
-_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 3e-3, 0.05, 0.2
+_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 1e-2, 0.05, 0.2
 _MIN_GAIN = 0.005
+
+
+_RIDGE_SHARE = 0.5
+"""Of the ridge head's logits, added after the training: together they beat either alone."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Grid:
     fold: int
     values: Tensor
-    """(rows, columns, inputs + 3), in half precision: then the logits, the share and a weight."""
+    """(rows, columns, inputs + 2), in half precision: the inputs, the share and a weight."""
 
 
 def train_head(
@@ -57,7 +60,7 @@ def train_head(
     def grid(sample: TrainingSample) -> _Grid:
         features = Features(sample.raw, reference)
         logits = models.without[sample.fold].head.logits(features)
-        columns = [conv_inputs(logits, features), logits, sample.share, weights[sample]]
+        columns = [conv_inputs(logits, features), sample.share, weights[sample]]
         values = np.column_stack(columns).reshape(*features.grid, -1)
         return _Grid(sample.fold, torch.tensor(values).half())
 
@@ -103,14 +106,13 @@ def _one_thread_each() -> Iterator[ThreadPoolExecutor]:
 
 
 def _train(grids: Sequence[_Grid], ridge: RidgeHead, steps: int, seed: int) -> ConvHead:
-    rng, inputs = np.random.default_rng(seed), grids[0].values.shape[-1] - 3
+    rng, inputs = np.random.default_rng(seed), grids[0].values.shape[-1] - 2
 
     def noise(*shape: int) -> Tensor:
         return torch.tensor(rng.normal(0, (3 * shape[-2]) ** -0.5, shape), dtype=torch.float32)
 
     embed, kernels = noise(inputs, CHANNELS), noise(len(DILATIONS), 9 * CHANNELS, CHANNELS)
     biases, out = torch.zeros(1 + len(DILATIONS), CHANNELS), torch.zeros(CHANNELS + 2)
-    out[-2] = 1
     parameters = [tensor.requires_grad_() for tensor in (embed, kernels, biases, out)]
     groups: list[dict[str, Any]] = [
         {"params": parameters[:2]},
@@ -121,10 +123,10 @@ def _train(grids: Sequence[_Grid], ridge: RidgeHead, steps: int, seed: int) -> C
     laps = (rng.permutation(len(grids)) for _ in range(steps * _BATCH // len(grids) + 1))
     for chosen in np.concatenate(list(laps))[: steps * _BATCH].reshape(steps, _BATCH):
         batch = _windows([grids[index] for index in chosen], rng)
-        logits, share, weight = batch[..., -3:].unbind(-1)
+        share, weight = batch[..., -2:].unbind(-1)
         kept = (rng.random((_BATCH, inputs, 1)) > _DROPOUT) / (1 - _DROPOUT)
         dropped = embed * torch.tensor(kept, dtype=torch.float32)
-        state = (batch[..., :-3].flatten(1, 2) @ dropped).unflatten(1, (_WINDOW, _WINDOW))
+        state = (batch[..., :-2].flatten(1, 2) @ dropped).unflatten(1, (_WINDOW, _WINDOW))
         state = (state + biases[0]).relu()
         for step, kernel, bias in zip(DILATIONS, kernels, biases[1:], strict=True):
             normed = functional.layer_norm(state, [CHANNELS]).permute(0, 3, 1, 2)
@@ -132,9 +134,10 @@ def _train(grids: Sequence[_Grid], ridge: RidgeHead, steps: int, seed: int) -> C
             mixed = functional.conv2d(normed, taps, bias, padding=step, dilation=step)
             state = state + mixed.permute(0, 2, 3, 1).relu()
         optimiser.zero_grad()
-        _loss(state @ out[:-2] + out[-2] * logits + out[-1], share, weight).backward()
+        _loss(state @ out[:-2] + out[-1], share, weight).backward()
         optimiser.step()
         schedule.step()
+    out.data[-2] = _RIDGE_SHARE
     return ConvHead(ridge, *(tensor.detach().numpy() for tensor in parameters))
 
 

@@ -1,0 +1,117 @@
+"""Each kind of request against the first release's plain one, and against other tools.
+
+    python benchmarks/speed.py [--photos N] [--json]
+
+One request at a time, all sides in turn on each photo. It needs the `bench` extra, and git.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from timeit import timeit
+from typing import Any
+
+from harness import servers
+from harness.load import paired_ratio, send
+from harness.peer_models import EagerRefined, Yolo
+from harness.photos import DATA, FIRST_RELEASE, ROOT, validation_photos
+from harness.report import machine, show
+from threadpoolctl import threadpool_limits
+
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_registry.loader import Loader
+from everseg_training.creation import create_registry
+
+PATHS = {
+    "plain": "/v1/segment",
+    "low": "/v1/segment?detail=low",
+    "refined": "/v1/segment?refine=true",
+    "second_prompt": "/v1/prompt?point=100,100",
+}
+RATIOS = [
+    ("first_release", "plain"),
+    ("plain", "low"),
+    ("refined", "first_release"),
+    ("instances", "first_release"),
+    ("second_prompt", "first_release"),
+    ("eager_refined", "refined"),
+    ("plain", "yolo"),
+    ("instances", "yolo"),
+]
+
+
+def first_release(work: Path) -> Path:
+    """Its code, beside a registry that it made."""
+    subprocess.run(["git", "archive", "-o", work / "old.tar", FIRST_RELEASE], cwd=ROOT, check=True)
+    shutil.unpack_archive(work / "old.tar", code := work / "code")
+    init = [sys.executable, "-P", "-m", "everseg", "init", "--starter", "--registry", work / "old"]
+    subprocess.run(init, env=servers.environment(code), stdout=sys.stderr, check=True)
+    return code
+
+
+def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
+    registry, code = create_registry(work / "new", starter=True), first_release(work)
+    cascade = Loader(registry, partial(Engine.open, hardware=Hardware(Device.CPU))).load(
+        registry.release()
+    )
+    eager, yolo = EagerRefined(cascade), Yolo(work)
+    with ExitStack() as stack:
+        # Instances get a server of their own, or they would find the photo's encoding cached.
+        old, new, other = (
+            stack.enter_context(servers.everseg(name, work / name, "--device", "cpu", code=source))
+            for name, source in (("old", code), ("new", None), ("new", None))
+        )
+        sides = {name: replace(new, path=path) for name, path in PATHS.items()}
+        sides |= {"first_release": old, "instances": replace(other, path="/v1/instances")}
+        clock: dict[str, list[float]] = defaultdict(list)
+        for number, body in enumerate(photos):
+            if number == 3:
+                clock.clear()  # Those warmed everything up.
+            photo = Photo.from_bytes(body)
+            features = cascade.engine.encode(photo, DEFAULT_PATCHES)
+            for name, server in sides.items():
+                clock[name].append(send(server, [body]).replies[0].seconds)
+            for name, peer in {
+                "eager_refined": partial(eager, features=features),
+                "yolo": yolo,
+            }.items():
+                clock[name].append(timeit(partial(peer, photo), number=1))
+                time.sleep(0.2)  # Its threads spin on for a moment.
+        memory = {"first_release": old.memory_mb(), "refining": other.memory_mb()}
+        send(sides["refined"], photos, 4)
+        memory["refining_under_load"] = new.memory_mb()
+    return {
+        **{f"{a}_over_{b}": paired_ratio(clock[a], clock[b]) for a, b in RATIOS},
+        "p50_ms": {name: round(1000 * median(times)) for name, times in clock.items()},
+        "memory_mb": memory,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--photos", type=int, default=30)
+    parser.add_argument("--voc", type=Path, default=DATA / "voc2012", help="PASCAL VOC 2012")
+    given = parser.parse_args()
+    servers.exit_on_sigterm()
+    threadpool_limits(1, "blas")  # as the command line does
+    with tempfile.TemporaryDirectory() as work:
+        report = measure(Path(work), validation_photos(given.voc, given.photos + 3))
+    show({"machine": machine()} | report, given.json)
+
+
+if __name__ == "__main__":
+    main()

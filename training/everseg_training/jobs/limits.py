@@ -1,0 +1,42 @@
+"""What one job may use, so that one that runs away fails by name and frees the queue."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from everseg_cascade.errors import TooLargeError
+
+DEFAULT_JOB_SECONDS = 4 * 3600
+_SHARE_OF_MEMORY = 0.8
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class JobLimits:
+    seconds: float = DEFAULT_JOB_SECONDS
+    memory_mb: int | None = None
+    """By default, most of what this machine or container has, less what the worker holds."""
+
+    def check(self, process: int, started: float) -> None:
+        """`started` is by `time.monotonic`."""
+        if time.monotonic() - started > self.seconds:
+            message = f"the job passed the worker's limit of {self.seconds:g} s (--job-seconds)"
+            raise TooLargeError(message, code="job_too_long")
+        limit = self.memory_mb or _default_memory_mb()
+        with suppress(psutil.NoSuchProcess):
+            if psutil.Process(process).memory_info().rss >> 20 > limit:
+                message = f"the job passed the worker's limit of {limit} MiB (--job-memory-mb)"
+                raise TooLargeError(message, code="job_too_large")
+
+
+@cache
+def _default_memory_mb() -> int:
+    limits = [psutil.virtual_memory().total]
+    for file in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return int(_SHARE_OF_MEMORY * (min(limits) - psutil.Process().memory_info().rss)) >> 20
