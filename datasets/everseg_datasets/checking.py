@@ -89,6 +89,7 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
         tag_only,
         dict(pixels),
         report.warnings(),
+        source.splits,
     )
 
 

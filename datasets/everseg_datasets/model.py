@@ -89,6 +89,9 @@ class Dataset:
     """Labelled pixels a class."""
     warnings: tuple[str, ...] = ()
 
+    splits: tuple[str, ...] = ()
+    """All that it has, read or not."""
+
     def image_counts(self) -> dict[str, int]:
         """How many images show each class that has examples, in label order."""
         counts = Counter(name for sample in self.samples for name in sample.present)

@@ -95,6 +95,7 @@ class Source:
     """The reader that the user chose."""
     claimed: set[Path] = field(default_factory=set)
     """The files that the reader answers for, in any split. The user is told of all others."""
+    splits: tuple[str, ...] = field(default=(), init=False)
     _other_roles: set[str | None] = field(default_factory=set)
     _meanings: dict[str, Meaning] = field(default_factory=dict)
     _classes: dict[str, str] = field(default_factory=dict)
@@ -148,6 +149,7 @@ class Source:
         by_split: dict[str, list[Item]] = {}
         for item in items:
             by_split.setdefault(split_of(item), []).append(item)
+        self.splits = tuple(sorted(by_split))
         chosen = choose_splits(by_split, self.split, self.purpose)
         if self.split is None and len(chosen) < len(by_split):
             roles = {role_of(split) for split in by_split}

@@ -62,10 +62,23 @@ class LearnedClass(ImmutableModel):
     """In plain words."""
 
 
+class Inspection(ImmutableModel):
+    """What was understood of a dataset."""
+
+    format: str
+    split: str | None
+    splits: list[str]
+    images: dict[str, int]
+    """By class."""
+    tag_only: list[str]
+
+
 class Learning(ImmutableModel):
     release: int | None
     """None where nothing was published."""
     classes: list[LearnedClass]
     warnings: list[str]
+    inspection: Inspection | None = Field(default=None, exclude_if=lambda seen: seen is None)
+    """From a job that only inspects."""
     refused: bool = False
     """Nothing was published, because a class would have got worse."""

@@ -35,6 +35,8 @@ class Job(ImmutableModel):
     options: LearnOptions
     uploads: tuple[Role, ...] = LONE_DATASET
     """What each zip that came with it holds."""
+    inspect: bool = False
+    """It only reads its dataset, and says what that holds."""
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

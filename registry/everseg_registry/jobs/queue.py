@@ -63,7 +63,13 @@ class JobQueue:
             message = f"{MAX_WAITING_JOBS} jobs are waiting already; try again later"
             raise UnavailableError(message, code="too_many_jobs")
 
-    def submit(self, uploads: Sequence[tuple[Role, BinaryIO]], options: LearnOptions) -> Job:
+    def submit(
+        self,
+        uploads: Sequence[tuple[Role, BinaryIO]],
+        options: LearnOptions,
+        *,
+        inspect: bool = False,
+    ) -> Job:
         now = datetime.now(UTC)
         job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
         job = Job(
@@ -71,6 +77,7 @@ class JobQueue:
             state=JobState.QUEUED,
             options=options,
             uploads=tuple(role for role, _ in uploads),
+            inspect=inspect,
             created=now,
             updated=now,
         )

@@ -56,7 +56,11 @@ _FORM = {
     },
 )
 async def submit(
-    request: Request, response: Response, replica: ThisReplica, if_release: IfRelease = None
+    request: Request,
+    response: Response,
+    replica: ThisReplica,
+    if_release: IfRelease = None,
+    inspect: Annotated[bool, Query(description="Only say what the dataset holds.")] = False,
 ) -> Job:
     """Store a labelled dataset, and queue a job that learns its classes and publishes them."""
     is_plain_form = "form-urlencoded" in request.headers.get("content-type", "")
@@ -67,7 +71,7 @@ async def submit(
     await run_in_threadpool(replica.jobs.check_room)
     async with upload.form(max_files=MAX_UPLOADS, max_fields=1000, max_part_size=2**13) as form:
         uploads, options = _uploads(form), _options(request, form)
-        job = await run_in_threadpool(_submit, replica, uploads, options)
+        job = await run_in_threadpool(_submit, replica, uploads, options, inspect)
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
 
@@ -123,15 +127,21 @@ def _uploads(form: FormData) -> list[tuple[Role, BinaryIO]]:
     return uploads
 
 
-def _submit(replica: Replica, uploads: list[tuple[Role, BinaryIO]], options: LearnOptions) -> Job:
+def _submit(
+    replica: Replica, uploads: list[tuple[Role, BinaryIO]], options: LearnOptions, inspect: bool
+) -> Job:
     roles = [role for role, _ in uploads]
+    if inspect:
+        if roles != ["dataset"]:
+            raise ParameterError("a job inspects one dataset")
+        options = options.model_copy(update={"dry_run": True})
     options.check_inputs(roles.count("dataset"), has_positives="positives" in roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)
     for role, file in uploads:
         if not _is_zip(file):
             raise UnreadableError(f"the file in {role!r} is not a zip, or not the whole of one")
-    return replica.jobs.submit(uploads, options)
+    return replica.jobs.submit(uploads, options, inspect=inspect)
 
 
 def _is_zip(file: BinaryIO) -> bool:

@@ -99,6 +99,7 @@ class Attempt:
             options=self._job.options,
             hardware=self._hardware,
             uploads=self._job.uploads,
+            inspect=self._job.inspect,
         )
         (scratch / TASK).write_bytes(task.model_dump_json().encode())
         with (scratch / DATASET).open("wb") as file:

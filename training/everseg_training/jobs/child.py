@@ -9,12 +9,14 @@ import threading
 import traceback
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
+from everseg_registry.learn_report import Inspection, Learning
 from everseg_registry.registry import Registry
 from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
@@ -26,6 +28,9 @@ from everseg_training.jobs.messages import (
     write_progress,
     write_whole,
 )
+
+if TYPE_CHECKING:
+    from everseg_datasets import Dataset
 
 
 def main(scratch: Path) -> None:
@@ -68,6 +73,8 @@ def _train(task: TrainingRequest, scratch: Path) -> Trained:
             answers[role] = answers_in(scratch / role)
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, options, confined=True) as datasets:
+        if task.inspect:
+            return Trained(learning=_inspected(datasets[0]), after=0)
         return train(
             datasets,
             Recipe.model_validate(dict(options) | answers),
@@ -76,6 +83,17 @@ def _train(task: TrainingRequest, scratch: Path) -> Trained:
             scratch,
             partial(write_progress, scratch),
         )
+
+
+def _inspected(dataset: "Dataset") -> Learning:
+    seen = Inspection(
+        format=dataset.format,
+        split=dataset.split,
+        splits=list(dataset.splits),
+        images=dataset.image_counts(),
+        tag_only=sorted(dataset.tag_only),
+    )
+    return Learning(release=None, classes=[], warnings=list(dataset.warnings), inspection=seen)
 
 
 def _without(scratch: Path, message: str) -> str:

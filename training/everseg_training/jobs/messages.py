@@ -21,6 +21,8 @@ class TrainingRequest(ImmutableModel):
 
     uploads: tuple[Role, ...]
 
+    inspect: bool
+
 
 class TrainingResult(ImmutableModel):
     """Either `trained`, whose files are in the scratch folder, or an error."""

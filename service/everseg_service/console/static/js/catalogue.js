@@ -1,4 +1,4 @@
-// What the server holds now. Pages listen for "change".
+// What the registry holds now. Pages listen for "change".
 
 import * as api from "./api.js";
 import { byId, fill, h } from "./dom.js";
@@ -8,11 +8,21 @@ const PAGE = 50;
 const POLL_SECONDS = 3;
 
 class Catalogue extends EventTarget {
-  release = null;
+  /** The release that the server answers from. One that follows an alias may be behind the newest. */
+  live = null;
+  /** Of the newest release, which is what every change applies to. */
   classes = [];
+  taggers = [];
   /** Newest first. */
   releases = [];
+  aliases = [];
   #wanted = PAGE;
+  #asked = 0;
+  #applied = 0;
+
+  get newest() {
+    return this.releases[0];
+  }
 
   get hasOlder() {
     return this.releases.at(-1)?.parent != null;
@@ -22,12 +32,22 @@ class Catalogue extends EventTarget {
     return this.classes.find((entry) => nameKey(entry.name) === nameKey(name));
   }
 
-  async refresh() {
-    const [served, history] = await Promise.all([api.classes(), api.releases(this.#wanted)]);
-    if (served.release < this.release) return; // A late answer, or a replica that is behind.
-    Object.assign(this, served, { releases: history.releases.reverse() });
-    this.#show(true);
-    this.dispatchEvent(new Event("change"));
+  info(number) {
+    return this.releases.find(({ release }) => release === number);
+  }
+
+  async refresh(quiet = false) {
+    const turn = ++this.#asked;
+    const [{ release: live }, history, { aliases }] = await Promise.all([api.health(), api.releases(this.#wanted, quiet), api.aliases(quiet)]);
+    const releases = history.releases.reverse();
+    const isSame = identity(releases[0]) === identity(this.newest);
+    const { classes, taggers } = isSame ? this : await api.classes(releases[0].release, quiet);
+    if (turn < this.#applied) return; // A late answer.
+    const changed = JSON.stringify([live, releases, aliases]) !== JSON.stringify([this.live, this.releases, this.aliases]);
+    Object.assign(this, { live, releases, aliases, classes, taggers });
+    this.#applied = turn;
+    show([`Release ${live}`, h("span", {}, ` · ${count(classes.length, "class", "classes")}`)], false);
+    if (changed) this.dispatchEvent(new Event("change"));
   }
 
   showOlder() {
@@ -35,27 +55,24 @@ class Catalogue extends EventTarget {
     return this.refresh();
   }
 
-  /** Notice what others publish. */
+  /** Notice what others publish, and a server that comes back with another registry. */
   async follow() {
-    for (;;) {
-      await api.pause(POLL_SECONDS);
-      if (document.hidden) continue;
-      try {
-        const { release } = await api.health();
-        this.#show(true);
-        if (release > this.release) await this.refresh();
-      } catch (error) {
-        if (error.code === "unauthorized") return; // Declined: do not keep asking.
-        this.#show(false);
+    for (let quiet = false; ; quiet = true) {
+      if (!document.hidden || !quiet) {
+        await this.refresh(quiet).catch(({ code }) => show(code === "unauthorized" ? "Signed out" : "No connection", true));
+        this.dispatchEvent(new Event("poll"));
       }
+      await api.pause(POLL_SECONDS);
     }
   }
+}
 
-  #show(reachable) {
-    const summary = [`Release ${this.release}`, h("span", {}, ` · ${count(this.classes.length, "class", "classes")}`)];
-    fill(byId("live"), reachable ? this.release && summary : "No connection");
-    byId("live").classList.toggle("bad", !reachable);
-  }
+/** The time tells apart two registries' releases of one number. */
+export const identity = (info) => info && `${info.release}/${info.time}`;
+
+function show(content, bad) {
+  fill(byId("live"), content);
+  byId("live").classList.toggle("bad", bad);
 }
 
 export const catalogue = new Catalogue();

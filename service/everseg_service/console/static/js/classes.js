@@ -2,13 +2,14 @@
 
 import * as api from "./api.js";
 import { catalogue } from "./catalogue.js";
-import { ask } from "./dialog.js";
+import { confirmChange } from "./changes.js";
 import { byId, download, fill, h } from "./dom.js";
-import { colour, count, nameKey, named } from "./format.js";
+import { colour, count, listed, nameKey, named, percent } from "./format.js";
 import { onPick } from "./intake.js";
 import { qualityMeters } from "./meters.js";
-import { notify } from "./notices.js";
-import { lesson } from "./teach/lesson.js";
+import { complainOf, settle } from "./notices.js";
+import { current, edit, told } from "./settings.js";
+import { examples } from "./teach/examples.js";
 
 const MOST_SHOWN = 200;
 
@@ -22,24 +23,33 @@ export function render() {
       h("h2", { class: "layer" }, h("span", { class: "faint" }, "Layer "), named(layer)),
       h("ul", { class: "cards" }, entries.sort(byName).map(card)),
     ]),
+    catalogue.taggers.map(({ kind, version, classes }) =>
+      h("p", { class: "layer faint" }, `${kind.toUpperCase()} tagger, version ${version}: `, listed(classes))),
     matches.length > MOST_SHOWN &&
       h("p", { class: "layer faint" }, `These are the newest ${MOST_SHOWN} of ${matches.length}. Filter for others.`),
-    !matches.length && catalogue.release &&
+    !matches.length && catalogue.newest &&
       h("p", { class: "drop" }, filter ? "No class has such a name." : h("a", { href: "#teach" }, "Teach the first class")));
 }
 
 /** Register class files. */
 export async function take(files) {
-  for (const file of files) {
-    const change = await api.register(file, false).catch(async (error) => {
-      if (error.code !== "class_exists") throw error;
-      const body = h("p", {}, named(file.name), " holds a class that is already served. It would be its next version.");
-      return (await ask("Replace the class?", "Replace", body)) && api.register(file, true);
-    });
-    if (!change) continue;
-    notify(change.changed ? `Release ${change.release}: ${change.change}.` : "That file is already served.");
-    await catalogue.refresh();
-  }
+  settle("file");
+  for (const file of files) await register(file).catch((error) => complainOf(file, error));
+}
+
+async function register(file) {
+  const replace = async (error) => {
+    if (error.code !== "class_exists") throw error;
+    // The server names the class as it is called now, which the file may not.
+    const question = () => {
+      const entry = catalogue.classes.find(({ name }) => error.message.startsWith(`The class '${name}'`));
+      const live = entry ? [`version ${entry.version} of `, named(entry.name), `, learned from ${count(entry.card.images, "photo")}`] : "a class that is served";
+      return ["Replace the class?", "Replace", h("p", {}, named(file.name), " would replace ", live, ".")];
+    };
+    return confirmChange(question, (seen) => api.register(file, true, seen));
+  };
+  told(await api.register(file, false).catch(replace));
+  await catalogue.refresh();
 }
 
 function card(entry) {
@@ -52,30 +62,30 @@ function card(entry) {
       h("h3", {}, named(entry.name)),
       h("span", { class: "chip end" }, `version ${entry.version}`)),
     h("p", { class: "faint" },
-      `Id ${entry.id} · ${count(images, "photo")} with it, ${negatives} without`, head === null && " · tags only"),
+      `Id ${entry.id} · ${count(images, "photo")} with it, ${negatives} without`, head === null && " · tags only",
+      entry.min_confidence !== null && ` · present above ${percent(entry.min_confidence)}`),
     qualityMeters(quality, colour(entry.id)),
     h("div", { class: "row" },
       action("Improve", () => improve(entry)),
+      action("Edit", () => edit(entry)),
       action("Download", () => save(entry)),
       action("Remove", () => remove(entry), "bad end")));
 }
 
 async function improve(entry) {
-  await lesson.openFor(entry.name);
+  await examples.open(entry.name);
   location.hash = "#teach";
 }
 
 async function save(entry) {
-  const file = await api.classFile(entry.id, catalogue.release);
+  const file = await api.classFile(entry.id, catalogue.newest.release);
   download(file, file.name);
 }
 
-async function remove(entry) {
-  const body = h("p", {}, `A new release will be served without it. Rolling back to release ${catalogue.release} brings it back.`);
-  if (!(await ask(["Remove ", named(entry.name), "?"], "Remove", body))) return;
-  const { release } = await api.remove(entry.id);
-  notify(["Removed ", named(entry.name), ` in release ${release}.`]);
-  await catalogue.refresh();
+async function remove({ name }) {
+  const question = () => [["Remove ", named(name), "?"], "Remove",
+    h("p", {}, `A new release will be served without its version ${current(name).version}. Rolling back to release ${catalogue.newest.release} brings it back.`)];
+  told(await confirmChange(question, (seen) => api.remove(current(name).id, seen)));
 }
 
 byId("class-filter").addEventListener("input", render);

@@ -18,24 +18,35 @@ export function notify(message, action) {
   setTimeout(() => notice.remove(), action ? 12_000 : 6_000);
 }
 
-/** An error stays until it is dismissed, or until the same one comes again. */
+/** An error stays until it is dismissed, its cause is gone, or the user moves on. */
 export function complain(error) {
   const message = plainWords(error);
   for (const old of [...byId("notices").children]) {
     if (old.firstChild.textContent === message) old.remove();
   }
-  show("alert", message);
+  show("alert", message).dataset.code = error.code ?? "";
 }
 
+/** The errors with these codes no longer hold. */
+export function settle(...codes) {
+  for (const notice of alerts()) if (codes.includes(notice.dataset.code)) notice.remove();
+}
+
+/** But for those about files, which are the only record of what was left out. */
+export function settleAll() {
+  for (const notice of alerts()) if (notice.dataset.code !== "file") notice.remove();
+}
+
+export const complainOf = (file, error) => complain(new Problem(`${file.name}: ${plainWords(error)}`, "file"));
+
+const alerts = () => [...byId("notices").querySelectorAll('[role="alert"]')];
 function show(role, message, action) {
   const close = () => notice.remove();
   const notice = h("div", { class: "notice", role },
     h("p", {}, message),
-    action && h("a", { class: "figure", href: action.href, onclick: close }, action.label),
+    action && h("button", { class: "quiet", onclick: () => (close(), action.run()) }, action.label),
     h("button", { class: "quiet", onclick: close }, "Dismiss"));
-  const notices = byId("notices");
-  notices.append(notice);
-  if (notices.children.length > 4) notices.firstChild.remove();
+  byId("notices").append(notice);
   return notice;
 }
 

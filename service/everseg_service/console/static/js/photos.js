@@ -1,24 +1,24 @@
-// A file becomes a photo: an upright JPEG with no metadata, to show, to paint on and to keep.
+// A file becomes a photo: an upright JPEG with no metadata, to show.
 
 import * as api from "./api.js";
 import { crc32 } from "./crc32.js";
 import { h } from "./dom.js";
-import { Problem, complain, plainWords } from "./notices.js";
+import { complainOf, settle } from "./notices.js";
 
 // More than the backbone sees of a photo, even at high detail.
-const LONGEST_SIDE = 1600;
+export const LONGEST_SIDE = 1600;
+const AT_ONCE = 3;
 
 const urls = new Map();
 
-/** Yields `{file, photo}` for each file that can be read, and complains of the others. */
-export async function* openPhotos(files) {
-  for (const file of files) {
-    try {
-      yield { file, photo: await openPhoto(file) };
-    } catch (error) {
-      complain(new Problem(`${file.name}: ${plainWords(error)}`));
-    }
-  }
+/** Calls `use(file)` for a few at a time, so that one that hangs holds up no other. Failures are told by name. */
+export async function eachFile(files, use) {
+  const left = [...files];
+  const work = async () => {
+    for (let file; (file = left.shift()); ) await use(file).catch((error) => complainOf(file, error));
+  };
+  settle("file");
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
 }
 
 export function urlOf(photo) {
@@ -26,7 +26,7 @@ export function urlOf(photo) {
   return urls.get(photo.key);
 }
 
-async function openPhoto(file) {
+export async function openPhoto(file) {
   const own = (await readsAsServerDoes(file)) && (await createImageBitmap(file).catch(() => null));
   const bitmap = own || (await createImageBitmap(await api.decoded(file)));
   const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
@@ -42,10 +42,11 @@ async function openPhoto(file) {
   return { name: file.name, blob, width, height, key };
 }
 
-/** Browsers turn a JPEG upright. On other formats' rotation, and on 16 bits, they differ. */
+/** Browsers turn a JPEG by its EXIF. On any other record of rotation, and on 16 bits, they differ. */
 async function readsAsServerDoes(file) {
   const head = new Uint8Array(await file.slice(0, 32).arrayBuffer());
-  if (head[0] === 0xff && head[1] === 0xd8) return true;
+  const isJpeg = head[0] === 0xff && head[1] === 0xd8;
   const isPlainPng = head[0] === 0x89 && head[1] === 0x50 && head[24] <= 8;
-  return isPlainPng && !(await file.text()).includes("eXIf");
+  if (!isJpeg && !isPlainPng) return false;
+  return !(isJpeg ? /tiff:Orientation/ : /eXIf|Raw profile type|XML:com\.adobe\.xmp|Xtexif/).test(await file.text());
 }

@@ -1,10 +1,10 @@
-// The Releases page: the history, and the way back.
+// The Releases page: the history, its aliases, and the way back.
 
 import * as api from "./api.js";
 import { catalogue } from "./catalogue.js";
-import { ask } from "./dialog.js";
+import { confirmChange } from "./changes.js";
 import { byId, fill, h } from "./dom.js";
-import { count, listed } from "./format.js";
+import { count, listed, nameKey, named } from "./format.js";
 import { notify } from "./notices.js";
 import { compare } from "./try/page.js";
 
@@ -24,28 +24,46 @@ function row({ release, change, note, time, classes }) {
       h("h2", {}, change),
       note && h("p", { dir: "auto" }, note),
       h("p", { class: "faint" }, `${TIME.format(new Date(time))} · ${count(classes, "class", "classes")}`)),
-    release === catalogue.release
-      ? h("span", { class: "chip good end" }, "Live")
-      : h("span", { class: "row end" },
-        action("Compare", "Compare with", () => compare(release)),
-        action("Roll back", "Roll back to", () => rollBack(release))));
+    h("span", { class: "row end" },
+      catalogue.aliases.filter((alias) => alias.release === release).map(({ name }) => h("span", { class: "chip on", title: "Alias" }, named(name))),
+      release === catalogue.live ? h("span", { class: "chip good" }, "Live") : action("Compare", "Compare with", () => compare(release)),
+      action("Alias", "Point an alias at", () => pointAlias(release)),
+      release !== catalogue.newest.release && action("Roll back", "Roll back to", () => rollBack(release))));
 }
 
 async function rollBack(number) {
-  const then = new Map((await api.classes({ release: number })).classes.map((entry) => [entry.id, entry]));
-  const now = new Map(catalogue.classes.map((entry) => [entry.id, entry]));
-  const differs = ({ id, digest, layer }) => now.has(id) && (now.get(id).digest !== digest || now.get(id).layer !== layer);
-  const effect = (title, entries) =>
-    entries.length > 0 && h("p", {}, h("strong", {}, title), listed(entries.map((entry) => entry.name)));
-  const agreed = await ask(`Roll back to release ${number}?`, "Roll back",
-    effect("Goes: ", [...now.values()].filter(({ id }) => !then.has(id))),
-    effect("Returns: ", [...then.values()].filter(({ id }) => !now.has(id))),
-    effect("Changes: ", [...then.values()].filter(differs)),
-    h("p", { class: "faint" }, "Its contents are published again as a new release. Nothing is deleted."));
-  if (!agreed) return;
-  const { release } = await api.rollback(number);
-  notify(`Release ${release} serves what release ${number} did.`);
-  await catalogue.refresh();
+  const question = async () => {
+    const [then, now] = [parts(await api.classes(number), catalogue.info(number)), parts(catalogue, catalogue.newest)];
+    const effect = (title, keys, names) => keys.length > 0 && h("p", {}, h("strong", {}, title), listed(keys.map((key) => names.get(key).name)));
+    return [`Roll back to release ${number}?`, "Roll back",
+      effect("Goes: ", [...now.keys()].filter((key) => !then.has(key)), now),
+      effect("Returns: ", [...then.keys()].filter((key) => !now.has(key)), then),
+      effect("Changes: ", [...now.keys()].filter((key) => then.has(key) && JSON.stringify(then.get(key)) !== JSON.stringify(now.get(key))), now),
+      h("p", { class: "faint" }, "Its contents are published again as a new release. Nothing is deleted.")];
+  };
+  const change = await confirmChange(question, (seen) => api.rollback(number, seen));
+  if (change) notify(`Release ${change.release} serves what release ${number} did.`);
+}
+
+/** All that a release holds and a user would miss. */
+const parts = ({ classes, taggers }, info) => new Map([
+  ...classes.map((entry) => [entry.id, entry]),
+  ...taggers.map(({ kind, digest }) => [kind, { name: `the ${kind.toUpperCase()} tagger`, digest }]),
+  ...(info?.refiner ? [["refiner", { name: "the refiner" }]] : []),
+]);
+
+async function pointAlias(number) {
+  const name = h("input", { value: catalogue.aliases[0]?.name ?? "production", required: true, maxlength: 64 });
+  let shown;
+  const question = () => {
+    shown = catalogue.aliases;
+    return [`Point an alias at release ${number}`, "Move", h("label", {}, "Alias", name),
+      shown.map((alias) => h("p", {}, named(alias.name), ` is at release ${alias.release}.`)),
+      h("p", { class: "faint" }, "Servers that follow it move at once.")];
+  };
+  const previous = () => shown.find((alias) => nameKey(alias.name) === nameKey(name.value))?.release ?? 0;
+  const moved = await confirmChange(question, () => api.moveAlias(name.value.trim(), number, previous()));
+  if (moved) notify([named(moved.name), ` is at release ${number}.`]);
 }
 
 byId("older").addEventListener("click", () => catalogue.showOlder());

@@ -17,24 +17,77 @@ export function textToRuns(text) {
   return runs;
 }
 
-/** A canvas of size `target`, opaque where the mask of size `source` is set. */
-export function runsToCanvas(runs, source, target) {
-  // A large mask is sampled as it is read, and a small one is enlarged smoothly afterwards.
-  const [width, height] = [Math.min(source.width, target.width), Math.min(source.height, target.height)];
-  const column = (x) => Math.floor((x * width) / source.width);
-  const row = (y) => Math.round((y * height) / source.height);
-  const image = new ImageData(width, height);
+export function runsToText(runs) {
+  let text = "";
+  runs.forEach((run, index) => {
+    let value = run - (index > 2 ? runs[index - 2] : 0);
+    for (let more = true; more; ) {
+      const bits = value & 31;
+      value >>= 5;
+      more = value !== (bits & 16 ? -1 : 0);
+      text += String.fromCharCode(48 + bits + (more ? 32 : 0));
+    }
+  });
+  return text;
+}
+
+/** The same mask at another size, each pixel taking the nearest. */
+export function resized(runs, source, target) {
+  const columns = Array.from({ length: source.width }, () => []);
+  const row = (y) => Math.round((y * target.height) / source.height);
   let start = 0;
   runs.forEach((length, index) => {
     const stop = start + length;
     for (let x = Math.floor(start / source.height); index % 2 && x * source.height < stop; x++) {
-      if (column(x) === column(x - 1)) continue;
-      const top = row(Math.max(start - x * source.height, 0));
-      const bottom = row(Math.min(stop - x * source.height, source.height));
-      for (let y = top; y < bottom; y++) image.data[4 * (y * width + column(x)) + 3] = 255;
+      columns[x].push([row(Math.max(start - x * source.height, 0)), row(Math.min(stop - x * source.height, source.height))]);
     }
     start = stop;
   });
+  const result = [];
+  let end = 0;
+  for (let x = 0; x < target.width; x++) {
+    for (const [top, bottom] of columns[Math.floor(((x + 0.5) * source.width) / target.width)]) {
+      const gap = x * target.height + top - end;
+      if (top === bottom) continue;
+      if (gap || !result.length) result.push(gap, bottom - top);
+      else result[result.length - 1] += bottom - top;
+      end += gap + bottom - top;
+    }
+  }
+  const rest = target.width * target.height - end;
+  return rest ? [...result, rest] : result;
+}
+
+/** One of the server's masks, as runs at the size `target`. */
+export const fromRle = ({ size: [height, width], counts }, target) => resized(textToRuns(counts), { width, height }, target);
+
+export const toRle = (runs, source, target) => ({ size: [target.height, target.width], counts: runsToText(resized(runs, source, target)) });
+
+/** A byte a pixel, down the columns. */
+export function runsToBits(runs, { width, height }) {
+  const bits = new Uint8Array(width * height);
+  runs.reduce((start, length, index) => (index % 2 && bits.fill(1, start, start + length), start + length), 0);
+  return bits;
+}
+
+export function bitsToRuns(bits) {
+  const runs = [0];
+  for (let index = 0; index < bits.length; index++) {
+    if (bits[index] === runs.length % 2) runs.push(0);
+    runs[runs.length - 1]++;
+  }
+  return runs;
+}
+
+/** A canvas of size `target`, opaque where the mask of size `source` is set. */
+export function runsToCanvas(runs, source, target) {
+  // A large mask is sampled, and a small one is enlarged smoothly.
+  const [width, height] = [Math.min(source.width, target.width), Math.min(source.height, target.height)];
+  const image = new ImageData(width, height);
+  resized(runs, source, { width, height }).reduce((start, length, index) => {
+    for (let at = start; index % 2 && at < start + length; at++) image.data[4 * ((at % height) * width + Math.floor(at / height)) + 3] = 255;
+    return start + length;
+  }, 0);
   const sampled = h("canvas", { width, height });
   sampled.getContext("2d").putImageData(image, 0, 0);
   const canvas = h("canvas", { width: target.width, height: target.height });

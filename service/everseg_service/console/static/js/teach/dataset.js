@@ -1,21 +1,18 @@
 // Examples as a COCO dataset. A photo with no annotation is one without the class.
 
-import { stateOf } from "./lesson.js";
 import { zip } from "./zip.js";
 
-/** Photos are numbered as in the strip, so that the server's messages point to the right one. */
+/** Each example is `{blob, suffix, width, height, objects}`, with its objects as COCO's run lengths. */
 export function examplesToZip(name, examples) {
   const files = new Map();
   const coco = { categories: [{ id: 1, name }], images: [], annotations: [] };
-  examples.forEach((example, index) => {
-    if (stateOf(example) === "to paint") return;
-    const { blob, width, height } = example.photo;
+  examples.forEach(({ blob, suffix, width, height, objects }, index) => {
     const id = index + 1;
-    files.set(`photo-${id}.jpg`, blob);
-    coco.images.push({ id, file_name: `photo-${id}.jpg`, width, height });
-    if (example.absent) return;
-    const segmentation = { size: [height, width], counts: example.runs };
-    coco.annotations.push({ id, image_id: id, category_id: 1, iscrowd: 0, segmentation });
+    files.set(`photo-${id}${suffix}`, blob);
+    coco.images.push({ id, file_name: `photo-${id}${suffix}`, width, height });
+    for (const segmentation of objects) {
+      coco.annotations.push({ id: coco.annotations.length + 1, image_id: id, category_id: 1, iscrowd: 0, segmentation });
+    }
   });
   files.set("annotations.json", new Blob([JSON.stringify(coco)]));
   return zip(files);

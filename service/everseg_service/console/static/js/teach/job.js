@@ -1,62 +1,98 @@
-// Following a training job, from the upload to its report. A reload picks it up again.
+// Following a job, from the upload to its end. Only the server says that a job failed, and a reload picks it up again.
 
 import * as api from "../api.js";
 import { catalogue } from "../catalogue.js";
-import { signedIn } from "../credentials.js";
 import { byId, fill, h } from "../dom.js";
 import { percent } from "../format.js";
 import { plainWords } from "../notices.js";
-import { report } from "./report.js";
 
 const POLL_SECONDS = 0.5;
 const STORED = "everseg-job";
-const UNDER_WAY = { queued: "Waiting for a worker", running: "Learning" };
+const UPLOADING = "uploading";
+const UNDER_WAY = { queued: "Waiting for a worker", running: "Working" };
 
 const panel = byId("job");
 
-/** Sends "change" when it becomes busy or free. */
+/** Sends "change" when it becomes busy or free, and "done" with the record of a job that succeeded. */
 class Job extends EventTarget {
   busy = false;
 
-  /** `sample` is a photo on which to try the class afterwards. */
-  start(dataset, fields, sample) {
-    return this.#follow("Uploading", api.submit(dataset, fields), sample);
+  /** `prepare()` gives the job's fields, or nothing. While one is busy, no other starts. */
+  async start(prepare) {
+    if (this.busy) return;
+    this.#setBusy(true);
+    try {
+      const fields = await prepare();
+      if (fields) await this.#submit(fields);
+    } finally {
+      this.#setBusy(false);
+    }
   }
 
   resume() {
     const id = sessionStorage.getItem(STORED);
-    if (id && signedIn()) this.#follow("Learning", api.job(id));
+    if (id === UPLOADING) this.#unsure("The page was reloaded during an upload.");
+    else if (id) this.start(() => this.#follow(id));
   }
 
-  async #follow(title, asked, sample) {
-    this.#setBusy(true);
-    const heading = h("h2", {}, title);
-    const share = h("span", { class: "faint figure end", "aria-hidden": "true" });
-    const bar = h("progress", { "aria-label": "Progress" });
-    show(h("div", { class: "row" }, heading, share), bar);
+  show(...content) {
+    panel.hidden = !content.length;
+    fill(panel, content);
+    panel.scrollIntoView({ block: "nearest" });
+  }
+
+  /** Its report no longer applies. */
+  forget() {
+    if (this.busy) return;
+    sessionStorage.removeItem(STORED);
+    this.show();
+  }
+
+  async #submit(fields) {
+    sessionStorage.setItem(STORED, UPLOADING);
+    this.show(h("h2", {}, "Uploading"), h("progress", { "aria-label": "Progress" }));
+    let id;
     try {
-      let record = await asked;
-      const { id } = record;
-      sessionStorage.setItem(STORED, id);
-      panel.append(h("button", { onclick: () => api.cancel(id) }, "Cancel"));
-      while (record.state in UNDER_WAY) {
-        if (heading.textContent !== UNDER_WAY[record.state]) heading.textContent = UNDER_WAY[record.state];
-        if (record.progress) [bar.value, share.textContent] = [record.progress, percent(record.progress)];
-        await api.pause(POLL_SECONDS);
-        record = await api.job(id).catch((error) => {
-          // A job outlives a restart of the server.
-          if (["unreachable", "unavailable"].includes(error.code)) return record;
-          throw error;
-        });
-      }
-      if (record.release) await catalogue.refresh();
-      show(outcome(record, sample));
+      ({ id } = await api.submit(fields));
     } catch (error) {
       sessionStorage.removeItem(STORED);
-      show(failure(plainWords(error), error.code));
-    } finally {
-      this.#setBusy(false);
+      return ["unreachable", "unavailable"].includes(error.code) ? this.#unsure(error.message) : this.#fail(plainWords(error));
     }
+    sessionStorage.setItem(STORED, id);
+    await this.#follow(id);
+  }
+
+  async #follow(id) {
+    const heading = h("h2", {}, UNDER_WAY.queued);
+    const share = h("span", { class: "faint figure end", "aria-hidden": "true" });
+    const bar = h("progress", { "aria-label": "Progress" });
+    const say = (text) => heading.textContent === text || (heading.textContent = text);
+    this.show(h("div", { class: "row" }, heading, share), bar, h("button", { onclick: () => api.cancel(id) }, "Cancel"));
+    for (; ; await api.pause(POLL_SECONDS)) {
+      const record = await api.job(id).catch((error) => error);
+      if (record instanceof Error) {
+        if (record.code === "unknown_job") return this.#fail("The server no longer knows this job.");
+        say(record.code === "unauthorized" ? "The job goes on. Sign in to follow it" : "The job goes on. Waiting for the server");
+      } else if (record.state in UNDER_WAY) {
+        say(UNDER_WAY[record.state]);
+        if (record.progress) [bar.value, share.textContent] = [record.progress, percent(record.progress)];
+      } else return this.#end(record);
+    }
+  }
+
+  async #end(record) {
+    await catalogue.refresh(true).catch(() => {});
+    if (record.state === "done") this.dispatchEvent(new CustomEvent("done", { detail: record }));
+    else if (record.state === "cancelled") this.show(h("h2", {}, "Cancelled"), h("p", {}, "Nothing was published."));
+    else this.#fail(api.sentence(record.error) + (record.code === "stale_release" ? ". Learn again, to compare with that release." : ""));
+  }
+
+  #fail(message) {
+    this.show(h("h2", {}, "That did not work"), h("p", { class: "bad lines", role: "alert" }, message));
+  }
+
+  #unsure(cause) {
+    this.show(h("h2", {}, "Interrupted"), h("p", {}, `${cause} If the job had arrived, its result will show under Releases. If not, start it again.`));
   }
 
   #setBusy(busy) {
@@ -65,23 +101,4 @@ class Job extends EventTarget {
   }
 }
 
-function show(...content) {
-  panel.hidden = false;
-  fill(panel, content);
-  panel.scrollIntoView({ block: "nearest" });
-}
-
-function outcome({ state, result, error, code }, sample) {
-  if (state === "done") return report(result, sample);
-  if (state === "cancelled") return [h("h2", {}, "Cancelled"), h("p", {}, "Nothing was published.")];
-  return failure(api.sentence(error), code);
-}
-
-function failure(message, code) {
-  // The server goes on to name the options of the command line and the route.
-  const words = code === "class_exists" ? `${message.replace(/; [^;]*$/, "")}. Tick “Replace classes that exist” to publish its next version.` : message;
-  return [h("h2", {}, "That did not work"), h("p", { class: "bad lines", role: "alert" }, words)];
-}
-
 export const job = new Job();
-job.resume();

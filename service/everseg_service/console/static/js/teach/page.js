@@ -1,151 +1,136 @@
 // The Teach page: the examples, the class's name and layer, and the button that learns.
 
+import * as api from "../api.js";
 import { catalogue } from "../catalogue.js";
 import { ask } from "../dialog.js";
 import { byId, download, fill, h } from "../dom.js";
-import { count, named } from "../format.js";
+import { count, nameKey, named } from "../format.js";
 import { onPick } from "../intake.js";
-import { Problem } from "../notices.js";
-import { openPhotos, urlOf } from "../photos.js";
+import { Problem, settle } from "../notices.js";
+import { eachFile } from "../photos.js";
 import { examplesToZip } from "./dataset.js";
+import { examples } from "./examples.js";
 import { job } from "./job.js";
-import { lesson, stateOf } from "./lesson.js";
+import * as legacy from "./legacy.js";
 import * as painter from "./painter.js";
+import { report } from "./report.js";
+import { renderStrip } from "./strip.js";
+import * as upload from "./upload.js";
 
 const nameField = byId("class-name");
 const layerField = byId("class-layer");
 let source = "paint";
-let exported = null;
 
-const className = () => nameField.value.trim();
 const isPainting = () => source === "paint";
 
 function useSource(next) {
-  const changed = next !== source;
   source = next;
   byId("teach-source").querySelector(`[value="${source}"]`).checked = true;
-  // A kept lesson's name is not meant for an export, and what is typed for one must not rename it.
-  if (changed && lesson.record.id) showRecord(isPainting() ? lesson.record : { name: "", layer: "" });
   render();
 }
 
-/** A zip is an export, and anything else is a photo to paint. */
+/** A zip is an export, and anything else is a photo to label. */
 export async function take(files) {
-  const isZip = (file) => /\.zip$/i.test(file.name);
-  if (files.some(isZip)) {
-    if (files.length > 1) throw new Problem("Give one zip at a time, with everything in it.");
-    [exported] = files;
-    return useSource("export");
+  settle("incomplete");
+  if (files.some((file) => /\.zip$/i.test(file.name))) {
+    if (files.length > 1) throw new Problem("Give one zip at a time, with everything in it.", "incomplete");
+    useSource("export");
+    return upload.choose(files[0]);
   }
   useSource("paint");
-  if (!lesson.record.id) await lesson.describe({ name: className(), layer: layerField.value.trim() });
-  let first = null;
-  for await (const { photo } of openPhotos(files)) {
-    const example = await lesson.add(photo);
-    lesson.select((first ??= example));
-  }
+  const name = nameField.value.trim() || (await askForName());
+  if (!name) return;
+  await examples.open(name);
+  const kept = new Map();
+  await eachFile(files, async (file) => kept.set(file, await api.keep(name, file)));
+  await examples.refresh();
+  if (kept.size && examples.name === name) examples.select(kept.get(files.find((file) => kept.has(file))).photo);
+}
+
+async function askForName() {
+  const input = h("input", { required: true, maxlength: 200, dir: "auto", list: "class-names" });
+  return (await ask("What do these photos show?", "Continue", h("label", {}, "Name", input))) && input.value.trim();
 }
 
 export function render() {
-  const painting = isPainting();
-  const hasExamples = lesson.examples.length > 0;
+  const [painting, hasExamples] = [isPainting(), examples.list.length > 0];
   const visible = {
     "paint-source": painting,
     "paint-empty": !hasExamples,
     "paint-work": hasExamples,
-    lessons: painting && lesson.kept.length > 0,
-    "lesson-actions": painting && hasExamples,
+    "paint-fields": painting,
+    sets: painting && examples.sets.length > 0,
+    "set-actions": painting && examples.kept.examples.length > 0,
     tally: painting && hasExamples,
     "export-source": !painting,
-    "export-replace": !painting,
+    "export-fields": !painting,
   };
   for (const [id, shown] of Object.entries(visible)) byId(id).hidden = !shown;
-  if (exported) byId("export-name").textContent = `${exported.name} (${(exported.size / 2 ** 20).toFixed(1)} MiB)`;
-  fill(byId("lesson"),
-    !lesson.record.id && h("option", { selected: true, disabled: true }, "Choose…"),
-    lesson.kept.map(({ id, name }) => h("option", { value: id, selected: id === lesson.record.id }, name || "Unnamed")));
-  fill(byId("teach-strip"), lesson.examples.map(thumbnail));
+  fill(byId("set"),
+    h("option", { value: "" }, "Choose…"),
+    examples.sets.map(({ name }) => h("option", { value: name, selected: nameKey(name) === nameKey(examples.name) }, name)));
+  renderStrip();
   painter.render();
   renderForm();
 }
 
-function thumbnail(example, index) {
-  const state = stateOf(example);
-  const label = `${index + 1} · ${state}`;
-  const pressed = String(example === lesson.selected);
-  return h("button", { "aria-pressed": pressed, "data-key": example.id, title: example.photo.name, onclick: () => lesson.select(example) },
-    h("img", { src: urlOf(example.photo), alt: "", draggable: "false" }),
-    h("span", { class: `state ${state}` }, label));
-}
-
 function renderForm() {
-  const known = catalogue.find(className());
-  const [painted, absent, left] = ["painted", "absent", "to paint"].map((state) => lesson.those(state).length);
-  nameField.required = isPainting();
-  nameField.placeholder = isPainting() ? "What is it called?" : "Every class in the export";
+  const known = isPainting() && catalogue.find(examples.name);
+  const [labelled, absent, left] = [["mask", "positive"], ["negative"], ["unlabelled"]].map((kinds) => examples.those(...kinds).length);
   layerField.placeholder = known?.layer ?? "default";
   fill(byId("tally"),
-    h("strong", {}, `${painted} painted`), `, ${absent} without it`,
-    left > 0 && h("span", { class: "faint" }, ` · ${left} unpainted will be left out`));
-  const warning = isPainting() && lossWarning(known);
-  byId("replacing").hidden = !warning;
-  fill(byId("replacing"), warning);
-  byId("learn").textContent = known && isPainting() ? "Learn the next version" : "Learn";
+    h("strong", {}, `${labelled} with it`), `, ${absent} without`,
+    left > 0 && h("span", { class: "faint" }, ` · ${left} unlabelled will be left out`));
+  fill(byId("cautions"),
+    known && !examples.hasAccepted && h("p", { class: "note" },
+      named(known.name), ` was learned from ${count(known.card.images, "photo")} that the server does not have. `,
+      `Its next version would be learned only from the ${labelled} here, so it may well be worse.`),
+    isPainting() && Object.entries(examples.kept.set_aside).map(([batch, photos]) =>
+      h("p", { class: "note row" }, `${count(photos, "photo")} set aside, unused.`,
+        h("button", { class: "quiet", onclick: () => forget(photos, batch) }, "Delete those"))));
+  byId("learn").textContent = known ? "Preview the next version" : "Learn";
   byId("learn").disabled = job.busy;
 }
 
-/** The server keeps no photos, so a version is only as good as the examples it is given. */
-function lossWarning(known) {
-  const painted = lesson.those("painted").length;
-  return known && painted < known.card.images && [
-    named(known.name), ` was learned from ${count(known.card.images, "photo")}. Its next version would be learned `,
-    `only from the ${painted} painted here, so it may well be worse.`,
-  ];
+/** A class that is live gets a dry run first. */
+export function learn() {
+  settle("incomplete");
+  return job.start(async () => {
+    const layer = layerField.value.trim();
+    if (!isPainting()) return upload.fields(layer);
+    if (!(await painter.settled())) throw new Problem("This photo's labels are not saved yet.", "incomplete");
+    if (!nameField.value.trim()) throw new Problem("Give the class a name first.", "incomplete");
+    await Promise.all([examples.open(nameField.value.trim()), catalogue.refresh()]);
+    if (!examples.those("mask", "positive").length) throw new Problem("Label the class in at least one photo first.", "incomplete");
+    const isLive = Boolean(catalogue.find(examples.name));
+    const afresh = isLive && !examples.hasAccepted;
+    return { classes: examples.name, layer, add: true, replace: afresh, dry_run: isLive, if_release: isLive && catalogue.newest.release };
+  });
 }
 
-async function learn() {
-  if (document.querySelector("dialog")) return; // Enter in the name field may have raised a question.
-  const fields = { classes: className(), layer: layerField.value.trim() };
-  if (!isPainting()) {
-    if (!exported) throw new Problem("Choose a zip first.");
-    return job.start(exported, { ...fields, replace: byId("replace").checked });
-  }
-  painter.finish();
-  const [sample] = lesson.those("painted");
-  if (!fields.classes) throw new Problem("Give the class a name first.");
-  if (!sample) throw new Problem("Paint the class in at least one photo first.");
-  const known = catalogue.find(fields.classes);
-  const warning = lossWarning(known);
-  const undo = h("p", { class: "faint" }, "You can roll back afterwards.");
-  if (warning && !(await ask("Learn from fewer photos?", "Learn anyway", h("p", {}, warning), undo))) return;
-  const dataset = await examplesToZip(fields.classes, lesson.examples);
-  return job.start(dataset, { ...fields, replace: Boolean(known) }, sample.photo);
-}
-
-/** Examples for one class add up, under whichever name they were begun. */
-async function rename() {
-  const other = lesson.namesake(className());
-  if (!other) return lesson.describe({ name: className() });
-  const question = h("p", {}, "This browser has examples of ", named(other.name), " already. These photos would join them.");
-  if (!lesson.examples.length || (await ask("Add to the kept examples?", "Add", question))) return lesson.join(other);
-  showRecord();
-  renderForm();
+function showResult({ detail: { result, options } }) {
+  if (result.inspection) return upload.showInspection(result);
+  const { classes, layer, replace, if_release: seen } = options;
+  const publish = (force) => job.start(async () => ({ classes, layer, add: true, replace, force, if_release: seen }));
+  job.show(report(result, options.dry_run && publish));
+  examples.refresh(true).catch(() => {});
 }
 
 async function saveExamples() {
-  painter.finish();
-  const name = className() || "unnamed";
-  download(await examplesToZip(name, lesson.examples), `${name} examples.zip`);
+  await painter.settled();
+  const { name } = examples;
+  const labelled = [];
+  for (const { photo, name: file } of examples.those("mask", "negative")) {
+    const [{ width, height, labels }, blob] = await Promise.all([api.example(name, photo), api.exampleImage(name, photo)]);
+    labelled.push({ blob, suffix: file.match(/\.\w+$/)?.[0] ?? ".jpg", width, height, objects: labels?.objects ?? [] });
+  }
+  download(await examplesToZip(name, labelled), `${name} examples.zip`);
 }
 
-async function forget() {
-  const body = h("p", {}, `${count(lesson.examples.length, "photo")} and all that is painted there will be deleted from this browser. Served classes stay.`);
-  if (await ask("Delete these examples?", "Delete", body)) await lesson.forget();
-}
-
-function showRecord({ name, layer } = lesson.record) {
-  nameField.value = name;
-  layerField.value = layer;
+async function forget(photos, batch) {
+  const { name, kept } = examples;
+  const body = h("p", {}, `${count(photos, "photo")} and their labels will be deleted from the server for good. Served classes stay.`);
+  if (await ask("Delete these examples?", "Delete", body)) await api.forget(name, kept.version, batch).finally(() => examples.refresh());
 }
 
 function listNames() {
@@ -154,25 +139,44 @@ function listNames() {
   fill(byId("layer-names"), options(catalogue.classes.map(({ layer }) => layer)));
 }
 
+function openClass(name) {
+  if (nameKey(name) !== nameKey(examples.name)) {
+    layerField.value = "";
+    job.forget();
+  }
+  return examples.open(name);
+}
+
+/** What other tabs and admins do shows here. A user who is signed out is not asked to sign in for it. */
+function follow() {
+  if (!byId("teach-page").hidden) Promise.all([examples.refresh(true), examples.refreshSets()]).catch(() => {});
+}
+
 catalogue.addEventListener("change", listNames);
+catalogue.addEventListener("poll", follow);
+addEventListener("hashchange", () => setTimeout(follow));
 job.addEventListener("change", renderForm);
-lesson.addEventListener("change", render);
-lesson.addEventListener("open", () => {
-  showRecord();
+job.addEventListener("done", showResult);
+examples.addEventListener("change", render);
+examples.addEventListener("open", () => {
+  nameField.value = examples.name;
   useSource("paint");
 });
-nameField.addEventListener("input", renderForm);
-nameField.addEventListener("change", () => isPainting() && rename());
-layerField.addEventListener("change", () => isPainting() && lesson.describe({ layer: layerField.value.trim() }));
+nameField.addEventListener("change", () => openClass(nameField.value.trim()));
 byId("teach-source").addEventListener("change", ({ target }) => useSource(target.value));
 byId("teach-form").addEventListener("submit", (event) => {
   event.preventDefault();
   learn();
 });
-byId("lesson").addEventListener("change", ({ target }) => lesson.open(lesson.kept.find(({ id }) => id === Number(target.value))));
-byId("new-lesson").addEventListener("click", () => lesson.open().then(() => nameField.focus()));
+// Enter there ends the typing. It must not also learn the class that it has just opened.
+nameField.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), nameField.blur()));
+byId("set").addEventListener("change", ({ target }) => openClass(target.value));
+byId("new-class").addEventListener("click", () => openClass("").then(() => nameField.focus()));
 byId("save-examples").addEventListener("click", saveExamples);
-byId("forget-examples").addEventListener("click", forget);
+byId("forget-examples").addEventListener("click", () => forget(new Set(examples.kept.examples.map(({ photo }) => photo)).size));
 onPick("teach-files", take);
 onPick("export-file", take);
-lesson.resume();
+
+nameField.value = examples.name;
+job.resume();
+legacy.offer();

@@ -9,14 +9,14 @@ const OUTLINE = 4;
 const TINT = 92;
 
 /** The elements to lay over the photo. */
-export function overlay(segment, photo) {
-  const scale = LONGEST_SIDE / Math.max(photo.width, photo.height);
+export function overlay(segment, photo, shade = segment.id, side = LONGEST_SIDE) {
+  const scale = side / Math.max(photo.width, photo.height);
   const [width, height] = [photo.width, photo.height].map((side) => Math.ceil(side * scale));
   const canvas = segmentToCanvas(segment, { width, height });
   const context = canvas.getContext("2d");
   const image = context.getImageData(0, 0, width, height);
   const depth = depths(image);
-  const [red, green, blue] = channels(segment.id);
+  const [red, green, blue] = channels(shade);
   let deepest = 0;
   for (let index = 0; index < depth.length; index++) {
     image.data[4 * index] = red;
@@ -28,8 +28,8 @@ export function overlay(segment, photo) {
   context.putImageData(image, 0, 0);
   canvas.className = "mask";
   const place = { "--x": `${(100 * (deepest % width)) / width}%`, "--y": `${(100 * deepest) / depth.length}%` };
-  const label = h("span", { class: "mask-label", "--colour": colour(segment.id), ...place }, named(segment.label));
-  return depth[deepest] ? [canvas, label] : [canvas];
+  const label = h("span", { class: "mask-label", "--colour": colour(shade), ...place }, named(segment.label));
+  return depth[deepest] && segment.label ? [canvas, label] : [canvas];
 }
 
 /** For each pixel of the mask, the steps to the nearest one outside it. The name goes deepest. */

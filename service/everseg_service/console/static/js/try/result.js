@@ -4,13 +4,15 @@ import { catalogue } from "../catalogue.js";
 import { fill, h } from "../dom.js";
 import { colour, named, percent } from "../format.js";
 import { meter } from "../meters.js";
-import { notify, plainWords } from "../notices.js";
+import { Problem, notify, plainWords } from "../notices.js";
 import { urlOf } from "../photos.js";
-import { canvasToRuns, segmentToCanvas } from "../runs.js";
-import { lesson } from "../teach/lesson.js";
+import { storeCut } from "../settings.js";
+import { examples } from "../teach/examples.js";
 import { overlay } from "./overlay.js";
 
 const FEWEST_TAGS = 4;
+// Each object has a canvas of its own, so they are smaller.
+const OBJECT_SIDE = 800;
 
 export function resultPanel(shot, query, retry) {
   const { photo } = shot;
@@ -22,19 +24,25 @@ export function resultPanel(shot, query, retry) {
     h("div", { class: "stage" }, frame), findings);
 
   async function complete() {
-    const answer = await shot.segment(query).finally(() => panel.classList.remove("waiting"));
+    const answer = await shot.masks(query).finally(() => panel.classList.remove("waiting"));
     time.textContent = `${answer.width} × ${answer.height} · ${Math.round(answer.milliseconds)} ms`;
     const stages = answer.stages.map(([name, milliseconds]) => `${name}: ${milliseconds} ms`);
     time.title = ["From sending the photo to having its masks. On the server:", ...stages].join("\n");
-    const drawn = new Map(answer.segments.map((segment) => [segment, overlay(segment, photo)]));
-    frame.append(...answer.segments.toSorted((a, b) => b.area - a.area).flatMap((segment) => drawn.get(segment)));
-    const rows = answer.segments.map((segment) => legendRow(segment, answer, photo, drawn.get(segment)));
+    const { regions } = answer;
+    const shades = regions.map(({ id }, index) => id + regions.slice(0, index).filter((other) => other.id === id).length);
+    const drawn = regions.map((region, index) => overlay(region, photo, shades[index], query.objects ? OBJECT_SIDE : undefined));
+    frame.append(...[...regions.keys()].sort((a, b) => regions[b].area - regions[a].area).flatMap((index) => drawn[index]));
+    const rows = [...Map.groupBy(regions.keys(), (index) => regions[index].id).values()].map((indices) =>
+      legendRow(indices.map((index) => regions[index]), answer, shot, indices.flatMap((index) => drawn[index])));
+    const title = query.objects ? "Objects" : "Masks";
     const tags = h("ul", { class: "meters", "aria-label": "Tags" });
-    findings.append(
-      section("Masks", rows.length ? h("ul", { class: "legend", "aria-label": "Masks" }, rows) : h("p", {}, "Nothing that this release knows.")),
+    findings.append(...[
+      section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
+      query.min_confidence !== null && storing(answer, query),
       section("Tags", tags),
-      section("Routed", routing(answer)),
-      h("footer", {}, missed(photo)));
+      answer.routed && section("Routed", routing(answer)),
+      h("footer", {}, missed(shot)),
+    ].filter(Boolean));
     if (panel.isConnected) fill(tags, tagRows(await shot.tags(query)));
   }
 
@@ -49,22 +57,25 @@ export function resultPanel(shot, query, retry) {
 
 const section = (title, content) => h("section", {}, h("h3", { class: "caption" }, title), content);
 
-function legendRow(segment, answer, photo, elements) {
+function legendRow(regions, answer, shot, elements) {
+  const [segment] = regions;
+  const area = regions.reduce((sum, region) => sum + region.area, 0);
   const light = (on) => () => elements.forEach((element) => element.classList.toggle("lit", on));
   const onchange = ({ target }) => elements.forEach((element) => (element.hidden = !target.checked));
   const action = (text, onclick) => h("button", { class: "quiet", "aria-label": `${text}: ${segment.label}`, onclick }, text);
-  const cover = `${percent(segment.area / (answer.width * answer.height))} of the photo`;
+  const cover = `${percent(area / (answer.width * answer.height))} of the photo`;
   return h("li", { "--colour": colour(segment.id), onpointerenter: light(true), onpointerleave: light(false) },
     h("label", { class: "inline" },
       h("input", { type: "checkbox", checked: true, onchange }),
       named(segment.label),
+      answer.counts && h("span", { class: "chip on" }, `× ${regions.length}`),
       segment.layer !== "default" && h("span", { class: "chip", title: "Layer" }, named(segment.layer)),
       h("span", { class: "figure end", title: "Confidence" }, percent(segment.confidence))),
     h("div", { class: "row" },
       h("span", { class: "faint" }, cover),
       h("span", { class: "end" }),
-      action("Fix mask", () => paint(segment.label, photo, canvasToRuns(segmentToCanvas(segment, photo)))),
-      action("False alarm", () => falseAlarm(segment.label, photo))));
+      action("Fix mask", () => paint(segment.label, shot, regions, Boolean(answer.counts))),
+      action("False alarm", () => falseAlarm(segment.label, shot))));
 }
 
 function tagRows({ tags }) {
@@ -85,24 +96,32 @@ function routing({ routed, segments }) {
   ];
 }
 
-function missed(photo) {
+/** The classes in this photo come first. */
+function storing({ regions, routed = [] }, { min_confidence: cut, objects }) {
+  const names = new Set([...regions.map(({ label }) => label), ...routed, ...catalogue.classes.map(({ name }) => name)]);
+  const choice = h("select", {}, [...names].map((name) => h("option", { value: name }, name)));
+  return h("section", { class: "missed" },
+    h("label", {}, `Make ${percent(cut)} the setting of`, choice),
+    h("button", { onclick: () => storeCut(choice.value, cut, objects) }, "Store"));
+}
+
+function missed(shot) {
   const name = h("input", { list: "class-names", placeholder: "Name it", maxlength: 200, dir: "auto", size: 8 });
   const onsubmit = (event) => {
     event.preventDefault();
-    paint(name.value.trim(), photo);
+    paint(name.value.trim(), shot);
   };
   return h("form", { class: "missed", autocomplete: "off", onsubmit },
-    h("label", {}, "Something missing?", name), h("button", {}, "Paint it"));
+    h("label", {}, "Something missing?", name), h("button", {}, "Label it"));
 }
 
-async function paint(name, photo, runs) {
-  await lesson.openFor(name);
-  await lesson.add(photo, runs);
+async function paint(name, { file }, regions = [], separate = true) {
+  if (!name) throw new Problem("Name what is missing first.", "incomplete");
+  await examples.correct(name, file, regions.map(({ mask }) => mask), separate);
   location.hash = "#teach";
 }
 
-async function falseAlarm(name, photo) {
-  await lesson.openFor(name);
-  await lesson.update(await lesson.add(photo), { absent: true });
-  notify(["Kept as a photo without ", named(name), ", for its next version."], { label: "See examples", href: "#teach" });
+async function falseAlarm(name, { file }) {
+  await examples.answer(name, file, "negative");
+  notify(["Kept as a photo without ", named(name), ", for its next version."], { label: "See examples", run: () => (location.hash = "#teach") });
 }

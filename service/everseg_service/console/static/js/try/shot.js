@@ -1,12 +1,10 @@
 // A photo being tried, with the answers it has had. A release's answer never changes.
 
 import * as api from "../api.js";
+import { catalogue, identity } from "../catalogue.js";
 
 // The panel lists every class that is present, and fills up with the likeliest of the rest.
 const TAGS_ASKED = 50;
-
-// One request at a time, so that none is timed while it waits for another.
-let queue = Promise.resolve();
 
 export class Shot {
   #answers = new Map();
@@ -17,23 +15,21 @@ export class Shot {
     this.photo = photo;
   }
 
-  segment(query) {
-    return this.#once(api.segment, query);
+  /** Its masks or its objects, as `regions`. */
+  async masks({ objects, refine, ...query }) {
+    const answer = await (objects ? this.#once("instances", query) : this.#once("segment", { ...query, refine }));
+    return { ...answer, regions: answer.segments ?? answer.instances };
   }
 
-  tags(query) {
-    return this.#once(api.tags, { ...query, top_k: TAGS_ASKED });
+  tags({ objects, release, detail, min_confidence: cut }) {
+    return this.#once("tags", { release, detail, min_confidence: objects ? null : cut, top_k: TAGS_ASKED });
   }
 
   #once(route, query) {
-    const key = JSON.stringify([route.name, query]);
+    const key = JSON.stringify([route, query, identity(catalogue.info(query.release))]);
     if (!this.#answers.has(key)) {
-      const answer = queue.then(async () => {
-        const start = performance.now();
-        return { ...(await route(this.file, query)), milliseconds: performance.now() - start };
-      });
-      queue = answer.catch(() => this.#answers.delete(key));
-      this.#answers.set(key, answer);
+      this.#answers.set(key, api[route](this.file, query));
+      this.#answers.get(key).catch(() => this.#answers.delete(key));
     }
     return this.#answers.get(key);
   }

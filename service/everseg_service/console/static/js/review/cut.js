@@ -1,0 +1,15 @@
+// The confidence setting that yes and no answers point to, as `learn` finds it.
+
+const FEWEST_ANSWERS = 6;
+
+/** Each answer is `{confidence, yes}`. Null where there are too few. */
+export function cutFor(answers) {
+  if (answers.length < FEWEST_ANSWERS) return null;
+  const logit = (share) => Math.log(share / (1 - share));
+  const loss = (shift) => answers.reduce((sum, { confidence, yes }) => {
+    const odds = logit(Math.min(Math.max(confidence, 1e-6), 1 - 1e-6)) + shift;
+    return sum + Math.log1p(Math.exp(yes ? -odds : odds));
+  }, shift ** 2 / 2);
+  const best = Array.from({ length: 121 }, (_, step) => step / 20 - 3).reduce((one, other) => (loss(other) < loss(one) ? other : one));
+  return Math.round(100 / (1 + Math.exp(best))) / 100;
+}
