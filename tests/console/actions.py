@@ -5,8 +5,11 @@ import io
 
 import numpy as np
 from PIL import ExifTags, Image
+from playwright.sync_api import expect
 
+from everseg_cascade.masks.rle import Rle
 from everseg_datasets import open_dataset
+from everseg_registry.examples.model import Labels
 
 
 def button(scope, name):
@@ -48,6 +51,7 @@ def deliver(page, kind, name, data):
 def on_screen(page, points, width):
     """Points of a photo that is `width` wide, where the painter shows them."""
     painter = page.get_by_label("Painting area")
+    expect(painter).to_have_attribute("aria-busy", "false")
     painter.scroll_into_view_if_needed()
     box = painter.bounding_box()
     return (np.array(points) * box["width"] / width + [box["x"], box["y"]]).tolist()
@@ -60,6 +64,43 @@ def drag(page, points, width):
     for point in rest:
         page.mouse.move(*point)
     page.mouse.up()
+
+
+def start(page, name, *files):
+    go(page, "Teach")
+    page.get_by_label("Class name").first.fill(name)
+    choose(page, "Choose photos", *files)
+    expect(page.get_by_role("group", name="Examples", exact=True).locator("img")).to_have_count(
+        len(files)
+    )
+
+
+def select(page, file):
+    page.get_by_title(file, exact=True).click()
+
+
+def is_saved(page):
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+
+
+def served(server, name):
+    classes = server.admin.get("/v1/classes").json()["classes"]
+    return next((entry for entry in classes if entry["name"] == name), None)
+
+
+def stored(server, name):
+    """By file name, what the server keeps: the kind, and the labels."""
+    query, found = {"class": name}, {}
+    for one in server.admin.get("/v1/admin/examples", params=query).json()["examples"]:
+        labels = server.admin.get(f"/v1/admin/examples/{one['photo']}", params=query).json()[
+            "labels"
+        ]
+        found[one["name"]] = (one["kind"], labels and Labels(**labels))
+    return found
+
+
+def mask_of(server, name, file):
+    return Rle.union(stored(server, name)[file][1].objects).decode()
 
 
 def kept_examples(page):

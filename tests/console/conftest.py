@@ -11,7 +11,7 @@ from tests.support.processes import TOKEN, Server
 
 KEY = "test-key"
 
-expect.set_options(timeout=120_000)  # Only to keep a broken test from hanging.
+expect.set_options(timeout=90_000)  # Only to keep a broken test from hanging.
 
 
 @pytest.fixture(scope="package")
@@ -31,24 +31,39 @@ def server(browser, starter_template, tmp_path_factory):
 
 
 @pytest.fixture
-def stranger(browser, server):
-    """A page with no token. It must break no policy, throw nothing, and ask no other host."""
-    context = browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
-    context.set_default_timeout(120_000)
-    page, faults = context.new_page(), []
-    own = (server.url, f"blob:{server.url}")
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    yield page
-    context.close()
+def tab(browser, server):
+    """Opens pages. They must break no policy, throw nothing, and ask no other host."""
+    contexts, faults = [], []
+
+    def opened(url=server.url, *, token=TOKEN, **device):
+        device = {"viewport": {"width": 1280, "height": 800}} | device
+        contexts.append(context := browser.new_context(reduced_motion="reduce", **device))
+        context.set_default_timeout(60_000)
+        page, own = context.new_page(), (url, f"blob:{url}", "data:")
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        page.on(
+            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
+        )
+        page.on("dialog", lambda dialog: dialog.accept())
+        if token:
+            page.add_init_script(f"sessionStorage.setItem('everseg-token', {token!r})")
+            page.goto(url)
+            expect(page.get_by_role("banner")).to_contain_text("Release ")
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
     assert faults == []
 
 
 @pytest.fixture
-def page(stranger, server):
-    """The console, signed in."""
-    stranger.add_init_script(f"sessionStorage.setItem('everseg-token', {TOKEN!r})")
-    stranger.goto(server.url)
-    expect(stranger.get_by_role("banner")).to_contain_text("classes")
-    return stranger
+def stranger(tab):
+    """With no token, and not yet on the console."""
+    return tab(token=None)
+
+
+@pytest.fixture
+def page(tab):
+    return tab()

@@ -1,10 +1,17 @@
+import re
+import shutil
+import subprocess
+
 from playwright.sync_api import expect
 
 from everseg_cascade.classes.names import file_stem
-from tests.console.actions import button, choose, go
+from everseg_registry.registry import Addition, Registry
+from tests.console.actions import button, choose, go, served
 from tests.console.conftest import KEY
+from tests.production.stack import proxy_config
+from tests.support import ROOT, eventually, need
 from tests.support.classes import unrelated
-from tests.support.processes import TOKEN
+from tests.support.processes import TOKEN, Server, free_port
 
 NAME = "<script>alert(1)</script> ü"
 
@@ -50,3 +57,98 @@ def test_add_replace_download_remove_and_roll_back(stranger, server):
     expect(card).to_contain_text("version 1")
     button(page, "Sign out").click()
     assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_change_is_asked_again_if_another_admin_came_between(page, server):
+    def meanwhile(name):
+        server.admin.post("/v1/admin/classes?layer=others", content=unrelated(name, len(name)))
+
+    dialog, before = page.get_by_role("dialog"), server.admin.get("/v1/classes").json()["release"]
+    meanwhile("theirs")
+    go(page, "Releases")
+    button(page, f"Roll back to release {before}").click()
+    expect(dialog).to_contain_text("Goes: theirs")
+    meanwhile("theirs too")
+    button(dialog, "Roll back").click()
+    expect(dialog).to_contain_text("Goes: theirs, theirs too")
+    button(dialog, "Cancel").click()
+
+    button(page, f"Point an alias at release {before}").click()
+    button(dialog, "Move").click()
+    expect(page.get_by_title("Alias")).to_have_text("production")
+    assert server.admin.get("/v1/aliases").json()["aliases"][0]["release"] == before
+
+    go(page, "Classes")
+    button(page, "Edit theirs").click()
+    dialog.get_by_label("Name").fill("ours")
+    server.admin.patch(
+        f"/v1/admin/classes/{served(server, 'theirs')['id']}", json={"layer": "moved"}
+    )
+    button(dialog, "Save").click()
+    expect(dialog).to_contain_text("move theirs to layer moved")
+    button(dialog, "Save").click()
+    assert eventually(lambda: served(server, "ours"))["layer"] == "moved"
+
+    bad = [{"name": f"{number}.everseg", "mimeType": "", "buffer": b"?"} for number in range(6)]
+    choose(
+        page,
+        "Add a class file",
+        *bad,
+        {"name": "z.everseg", "mimeType": "", "buffer": unrelated("last", 3)},
+    )
+    expect(page.get_by_role("heading", name="last")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(6)
+
+
+def test_after_a_declined_prompt_a_key_signs_in_and_out(stranger, server):
+    page, banner = stranger, stranger.get_by_role("banner")
+    page.goto(server.url)
+    button(page.get_by_role("dialog"), "Cancel").click()
+    expect(banner).to_contain_text("Signed out")
+    button(page, "Sign in").click()
+    page.get_by_label("Admin token or API key").fill(KEY)
+    page.keyboard.press("Enter")
+    expect(banner).to_contain_text("Release ")
+    release = server.admin.post(
+        "/v1/admin/classes?layer=late", content=unrelated("late", 4)
+    ).json()["release"]
+    expect(banner).to_contain_text(f"Release {release}")
+    button(page, "Sign out").click()
+    expect(banner).to_contain_text("Signed out")
+
+
+def test_behind_nginx_a_restart_on_another_registry_removes_no_other_class(
+    tab, starter_registry, empty_registry, tmp_path
+):
+    need(shutil.which("nginx"), "nginx")
+    port, public = free_port(), free_port()
+    Registry.open(empty_registry).register([Addition(unrelated("stranger", 1))])
+    Registry.open(starter_registry).remove("bus")
+    Registry.open(starter_registry).remove("cow")
+    text = re.sub(r"replica-\d:8000", f"127.0.0.1:{port}", (ROOT / "deploy/nginx.conf").read_text())
+    with subprocess.Popen(
+        ["nginx", "-c", proxy_config(text, tmp_path, public), "-e", "stderr"]
+    ) as proxy:
+        try:
+            with Server(starter_registry, port=port):
+                page = tab(f"http://127.0.0.1:{public}")
+                go(page, "Classes")
+                button(page, "Remove aeroplane").click()
+                page.get_by_role("dialog").wait_for()
+            expect(page.get_by_role("banner")).to_contain_text("No connection")
+            with Server(empty_registry, port=port) as restarted:
+                button(page.get_by_role("dialog"), "Remove").click()
+                expect(page.get_by_role("alert")).to_contain_text("has no class “aeroplane”")
+                assert served(restarted, "stranger")["id"] == 1
+                go(page, "Try")
+                button(page, "A cat").click()
+                expect(page.get_by_role("article", name="Release 2")).to_contain_text(
+                    "Nothing that"
+                )
+        finally:
+            proxy.terminate()
+
+
+def test_the_routes_page_needs_no_other_host(stranger, server):
+    stranger.goto(f"{server.url}/docs")
+    expect(stranger.get_by_text("/v1/instances")).to_be_visible()

@@ -8,7 +8,7 @@ from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.rle import Rle
 from tests.console.actions import button, choose, deliver, go, saved
 from tests.console.conftest import KEY
-from tests.support import CAT
+from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed
 
 
@@ -43,6 +43,20 @@ def test_a_format_that_browsers_lack_is_shown_and_a_bad_file_is_named(page):
     expect(photo).to_have_js_property("naturalWidth", Image.open(CAT).width)
 
 
+def test_objects_are_counted_a_cut_is_tried_and_a_photo_is_taken_off(page):
+    page.route("**/v1/segment?*", lambda route: None, times=1)  # The first photo's request hangs.
+    button(page, "A cat").click()
+    page.get_by_text("Looking…").wait_for()
+    choose(page, "Add photos", ASTRONAUT)
+    page.get_by_label("Show").select_option("objects")
+    expect(page.get_by_role("list", name="Objects")).to_contain_text("person× 1")
+    page.get_by_role("slider", name="Confidence").fill("1")
+    expect(page.get_by_text("Nothing that this release knows")).to_be_visible()
+    expect(page.get_by_label("Make 100% the setting of")).to_be_visible()
+    button(page, "Take this photo off").click()
+    expect(page.get_by_role("group", name="Photos").get_by_role("img")).to_have_count(1)
+
+
 def test_two_releases_side_by_side(page, server):
     before = server.admin.get("/v1/classes").json()["release"]
     server.admin.post("/v1/admin/classes?layer=twin", content=renamed("cat", "<b>moggy"))
@@ -58,9 +72,9 @@ def test_every_page_fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     button(page, "A cat").click()
     page.get_by_label("Something missing?").fill("W" * 200)
-    button(page, "Paint it").click()
+    button(page, "Label it").click()
     expect(page.get_by_label("Painting area")).to_be_visible()
-    for name in ("Classes", "Releases", "Try", "Teach"):
+    for name in ("Classes", "Releases", "Review", "Try", "Teach"):
         go(page, name)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name
 
@@ -77,7 +91,10 @@ def test_colours_are_the_servers(page):
 def reread(page):
     script = """async ([mask, width, height]) => {
         const runs = await import("./console/js/runs.js");
-        return runs.canvasToRuns(runs.segmentToCanvas({ mask }, { width, height }));
+        const size = { width, height };
+        const drawn = runs.canvasToRuns(runs.segmentToCanvas({ mask }, size));
+        const written = runs.toRle(runs.bitsToRuns(runs.runsToBits(drawn, size)), size, size);
+        return runs.fromRle(written, size);
     }"""
 
     def through_the_browser(mask, height, width):

@@ -41,6 +41,17 @@ def excluded_from_serving():
     return [line.replace("-", "_") for line in lines if not line.startswith("#")]
 
 
+def proxy_config(text, home, port):
+    """The path of deploy/nginx.conf, as it can run outside a container."""
+    text = re.sub(r"resolver .*;| resolve\b", "", text).replace("/tmp/", f"{home}/")
+    text = text.replace("listen 8080", f"listen 127.0.0.1:{port}")
+    # Its built-in folders are root's.
+    kinds = ("proxy", "fastcgi", "uwsgi", "scgi")
+    folders = "".join(f"{kind}_temp_path {home}/{kind};" for kind in kinds)
+    (home / "nginx.conf").write_text(text.replace("http {", "http {" + folders))
+    return str(home / "nginx.conf")
+
+
 class Stack:
     """`http` and `admin` are clients of the proxy; `replicas` has an admin client of each."""
 
@@ -165,16 +176,7 @@ class Stack:
 
     def _proxy_config(self, service, home):
         text = Path(service["volumes"][0]["source"]).read_text()
-        text = re.sub(r"resolver .*;| resolve\b", "", text).replace("/tmp/", f"{home}/")
-        text = text.replace("listen 8080", f"listen 127.0.0.1:{self.port('proxy')}")
-        # Its built-in folders are root's.
-        folders = "".join(
-            f"{kind}_temp_path {home}/{kind};" for kind in ("proxy", "fastcgi", "uwsgi", "scgi")
-        )
-        (home / "nginx.conf").write_text(
-            self._on_loopback(text).replace("http {", "http {" + folders)
-        )
-        return str(home / "nginx.conf")
+        return proxy_config(self._on_loopback(text), home, self.port("proxy"))
 
     def _on_loopback(self, text):
         hosts = "|".join(self.services)

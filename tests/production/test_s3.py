@@ -9,6 +9,7 @@ from everseg_cascade.errors import NotFoundError, ParameterError
 from everseg_registry.errors import StorageError
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store, read
+from tests.registry.test_examples import race_to_add
 from tests.registry.test_stores import StoreContract
 
 
@@ -67,3 +68,7 @@ def test_a_wrong_key_is_not_taken_for_an_absent_registry(environment, monkeypatc
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(StorageError, match="SignatureDoesNotMatch"):
         Registry.open("s3://everseg/registry")
+
+
+def test_examples_are_kept_and_forgotten_on_s3(stack):
+    race_to_add(stack.registry())

@@ -1,6 +1,7 @@
 """Requests that would cost far more than they are worth."""
 
 import gzip
+import json
 import re
 import select
 import socket
@@ -110,7 +111,13 @@ def test_small_requests_for_much_memory_are_refused_cheaply(server):
 @settings(max_examples=150)
 @given(st.data())
 def test_damaged_bodies_never_give_a_500(server, data):
-    header = b'{"inputs":[{"name":"image","datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":8}}]}'
+    tensor = {
+        "name": "image",
+        "datatype": "BYTES",
+        "shape": [1],
+        "parameters": {"binary_data_size": 8},
+    }
+    header = json.dumps({"inputs": [tensor]}).encode()
     path, body, headers = data.draw(
         st.sampled_from(
             [

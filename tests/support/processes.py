@@ -35,8 +35,8 @@ def free_port():
 class Server:
     """`http` is an anonymous client and `admin` one with the token."""
 
-    def __init__(self, registry, *options, env=None, token=TOKEN):
-        port = free_port()
+    def __init__(self, registry, *options, env=None, token=TOKEN, port=None):
+        port = port or free_port()
         self.registry = registry
         self.url = f"http://127.0.0.1:{port}"
         self._command = [*EVERSEG, "serve", "--port", str(port), *map(str, options)]
