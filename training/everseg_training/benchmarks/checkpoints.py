@@ -29,7 +29,13 @@ class Checkpoints:
         """The work done on this engine's features, in `folder` or else in the user's cache."""
         runtime = engine.runtime
         root = cls(folder or cache_folder() / "benchmarks")
-        return root.under(engine.identity, runtime.name, runtime.device, runtime.precision)
+        return root.under(
+            engine.identity,
+            engine.network.export_version,
+            runtime.name,
+            runtime.device,
+            runtime.precision,
+        )
 
     def under(self, *settings: object) -> "Checkpoints":
         """The part that also depends on `settings`: JSON values, dataclasses or models. No sets."""
