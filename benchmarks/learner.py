@@ -11,27 +11,21 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
 
-from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, run_rows
+from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, first_starters, run_rows
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.suggesting import Appraisal, suggest
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.parallel import map_ahead
 from everseg_datasets import Sample
 from everseg_training.cascades import member_of
-from everseg_training.features import encode_as_served
-from everseg_training.feedback.cut import answered_cut
-from everseg_training.learners.classes import learn_classes
-from everseg_training.progress import track_map
 from everseg_training.starter import starter_files
-from everseg_training.starter.confidence import apart_from_voc2012
-from everseg_training.training_set import Recipe, training_set_for
+from everseg_training.starter.classes import ANSWERS, pool_of, suggested, with_answers
+from everseg_training.training_set import Recipe
 
 SEEDS = (0, 1)
-ANSWERS = 20
-POOL = 1000
 
 
 def starters() -> list[bytes]:
@@ -41,7 +35,8 @@ def starters() -> list[bytes]:
 def curve(name: str, photos: int, bench: Bench) -> Figures:
     """By seed. `reported` is the card's cross-validated IoU."""
     runs = []
-    for seed in SEEDS:
+    # With all the photos, another seed would draw the same ones.
+    for seed in SEEDS[: 1 if photos >= len(bench.dataset(name, "train").samples) else None]:
         [data] = bench.classes(name, Recipe(max_images=photos, seed=seed))
         plain, refined = bench.score(name, bench.cascade([data]), PLAIN, REFINED)
         card = bench.card(data)
@@ -65,68 +60,47 @@ def alone(bench: Bench) -> Figures:
     return {key: mean(score[key] for score in scores) for key in ("iou", "recall", "false_alarms")}
 
 
-def answered(bench: Bench, picks: Mapping[str, Sequence[Sample]]) -> Cascade:
-    """The starters, with these classes learned again from VOC and a true answer to each pick."""
-    live, classes = bench.cascade(starters()), {bench.card(data).name: data for data in starters()}
-    cuts = {}
-    for name, samples in picks.items():
-        yes, no = (
-            [s.image for s in samples if (name in s.present) == side] for side in (True, False)
-        )
-        recipe = Recipe(positives=tuple(yes), negatives=tuple(no), quick=True)
-        own = training_set_for(name, bench.dataset("voc", "train"), recipe)
-        [learned] = learn_classes([own], "default", bench.networks)
-        cuts[name] = answered_cut(
-            learned, own, [m for m in live.members if m.name != name], bench.networks
-        )
-        card = learned.card.model_copy(update={"refinement": bench.card(classes[name]).refinement})
-        classes[name] = write_class(card, learned.tensors)
-    return bench.cascade(list(classes.values()), cuts)
+def answered(
+    bench: Bench, live: Sequence[bytes], picks: Mapping[str, Sequence[Sample]]
+) -> list[bytes]:
+    """With these classes learned again, from VOC and a true answer to each pick."""
+    cascade, dataset = bench.cascade(live), bench.dataset("voc", "train")
+    learned = map_ahead(
+        lambda n: with_answers(n, dataset, picks[n], cascade, bench.networks), picks, 2
+    )
+    others = [data for data in live if bench.card(data).name not in picks]
+    return [*others, *(write_class(one.card, one.tensors) for one in learned)]
 
 
-def suggested(
-    bench: Bench, pool: Sequence[Sample], names: Sequence[str]
-) -> dict[str, list[Sample]]:
-    """A photo whose label is left open cannot be answered."""
-    live = bench.cascade(starters())
-
-    def appraise(sample: Sample) -> dict[str, Appraisal]:
-        _, features = encode_as_served(bench.engine, sample.image, PLAIN.patches)
-        return {name: live.appraise(features, name) for name in names if name not in sample.unknown}
-
-    appraised = list(track_map(appraise, pool, "Suggesting"))
-    return {
-        name: [
-            pool[int(photo.file)]
-            for photo in suggest(
-                ((str(i), a[name]) for i, a in enumerate(appraised) if name in a), ANSWERS
-            ).photos
-        ]
-        for name in names
-    }
+def with_cuts(bench: Bench, classes: Sequence[bytes]) -> Cascade:
+    cards = map(bench.card, classes)
+    return bench.cascade(
+        classes, {card.name: card.settings.get("min_confidence") for card in cards}
+    )
 
 
-def answers(bench: Bench, *, at_random: bool) -> Figures:
-    pool = apart_from_voc2012(bench.dataset("voc2007", "train"), bench.data / "voc2012")[:POOL]
-    names = bench.dataset("voc").classes
-    if at_random:
-        known = {name: [s for s in pool if name not in s.unknown] for name in names}
-        picks = {name: random.Random(name).sample(known[name], ANSWERS) for name in names}
-    else:
-        picks = suggested(bench, pool, names)
-    results = bench.score("voc", answered(bench, picks), PLAIN, *([] if at_random else [REFINED]))
-    return {"miou": [result.miou for result in results], "map": results[0].map}
+def answers(bench: Bench) -> Figures:
+    """The starters were learned from answers on suggested photos. Here their cuts apply too."""
+    [result] = bench.score("voc", with_cuts(bench, starters()), PLAIN)
+    return {"miou": result.miou, "map": result.map}
+
+
+def random_answers(bench: Bench) -> Figures:
+    pool = pool_of(bench.dataset("voc2007", "train"), bench.data / "voc2012")
+    known = {n: [s for s in pool if n not in s.unknown] for n in bench.dataset("voc").classes}
+    picks = {name: random.Random(name).sample(known[name], ANSWERS) for name in known}
+    [result] = bench.score("voc", with_cuts(bench, answered(bench, first_starters(), picks)), PLAIN)
+    return {"miou": result.miou, "map": result.map}
 
 
 def person(bench: Bench) -> Figures:
     """Answers on one split of COCO, and recall and false alarms on the other; both ways round."""
     figures: Figures = {}
     for asked, scored in (("train", "evaluate"), ("evaluate", "train")):
-        picks = suggested(bench, bench.dataset("coco", asked).samples, ["person"])
-        for when, cascade in (
-            ("before", bench.cascade(starters())),
-            ("after", answered(bench, picks)),
-        ):
+        live = bench.cascade(first_starters())
+        picks = suggested(live, bench.dataset("coco", asked).samples, ["person"])
+        after = with_cuts(bench, answered(bench, first_starters(), picks))
+        for when, cascade in (("before", live), ("after", after)):
             score = bench.score("coco", cascade, PLAIN, purpose=scored)[0].classes["person"]
             figures[f"{bench.dataset('coco', scored).split} {when}"] = (
                 score.recall,
@@ -152,12 +126,12 @@ def head_cost(bench: Bench) -> Figures:
 
 
 ROWS: dict[str, Callable[[Bench], Figures]] = {
-    **{f"polyps-{n}": partial(curve, "more-polyps", n) for n in (10, 30, 100, 300)},
-    **{f"potholes-{n}": partial(curve, "more-potholes", n) for n in (10, 30, 100, 240)},
+    **{f"polyps-{n}": partial(curve, "more-polyps", n) for n in (30, 300)},
+    **{f"potholes-{n}": partial(curve, "more-potholes", n) for n in (30, 240)},
     "five": five,
     "alone": alone,
-    "answers": partial(answers, at_random=False),
-    "random-answers": partial(answers, at_random=True),
+    "answers": answers,
+    "random-answers": random_answers,
     "person": person,
     "head-cost": head_cost,
 }

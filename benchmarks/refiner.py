@@ -5,30 +5,18 @@
 docs/benchmarks/refiner.md describes the rows. Figures are in percent.
 """
 
-import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import cv2
 import numpy as np
-from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, run_rows
-from harness.photos import FIRST_RELEASE, ROOT
+from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, first_starters, run_rows
 
 from everseg_datasets import Box, Sample
 from everseg_training.boxes import masks_from_boxes
 from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, training_set_for
-
-
-def first_starters() -> list[bytes]:
-    """They record nothing about refining, like every class file of that release."""
-    folder = "training/everseg_training/starter/classes"
-    show = ["git", "-C", str(ROOT), "show"]
-    return [
-        subprocess.check_output([*show, f"{FIRST_RELEASE}:{folder}/{p.name}"])
-        for p in starter_files()
-    ]
 
 
 def edges(bench: Bench, name: str, classes: Sequence[bytes], *, instances: bool = False) -> Figures:

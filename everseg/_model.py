@@ -12,8 +12,9 @@ from everseg._streams import streaming
 from everseg._suggesting import suggest_among
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.classes.suggesting import Suggestions
+from everseg_cascade.classes.suggesting import Appraisal, Suggestions
 from everseg_cascade.errors import UnavailableError
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import InstanceOptions, PromptOptions, SegmentOptions, TagOptions
@@ -125,9 +126,16 @@ class Model:
         cascade.check(options)
         has_examples = self._registry.release().format >= 2
         kept = self._registry.examples(name).read().current if has_examples else []
+
+        def appraise(photo: Photo) -> Appraisal:
+            [found] = cascade.appraise(
+                cascade.engine.encode(photo, options.patches), [name]
+            ).values()
+            return found
+
         return suggest_among(
             paths,
-            lambda photo: cascade.appraise(cascade.engine.encode(photo, options.patches), name),
+            appraise,
             {one.photo for one in kept if one.kind != "unlabelled"},
             top,
             self._concurrency,

@@ -59,7 +59,10 @@ def test_the_registry_keeps_its_jobs_and_goes_on_learning(stored, expected, tmp_
 
 def test_a_class_file_fits_a_registry_made_today(stored, expected, empty_registry):
     Registry.open(empty_registry).register([Addition((stored / "ball.everseg").read_bytes())])
-    assert answers(empty_registry, 2) == approx(expected["ball.everseg"], abs=CLOSE)
+    now = answers(empty_registry, 2)
+    # Its confidence is the registry's to judge, by weights that may have been refitted.
+    own = {key: value for key, value in expected["ball.everseg"].items() if "confidence" not in key}
+    assert {key: now[key] for key in own} == approx(own, abs=CLOSE)
 
 
 @pytest.fixture

@@ -110,12 +110,12 @@ class TestCostFollowsTheImage:
         kind = HEAD_KINDS[
             live(Registry.open(starter_registry), engine).members[0].file.card.head_kind
         ]
-        load, logits, run = ClassFile.head, kind.logits, engine.runtime.run
+        load, logits, run = ClassFile.head, kind.logits, engine.serving().run
         monkeypatch.setattr(ClassFile, "head", lambda f: loaded.append(f.card.name) or load(f))
         monkeypatch.setattr(
             kind, "logits", lambda head, features: ran.append(1) or logits(head, features)
         )
-        monkeypatch.setattr(engine.runtime, "run", lambda pixels: passes.append(1) or run(pixels))
+        monkeypatch.setattr(engine.serving(), "run", lambda pixels: passes.append(1) or run(pixels))
 
         cascade = live(Registry.open(starter_registry), replace(engine, heads=HeadCache()))
         assert loaded == []

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -28,7 +29,10 @@ from everseg_training.feedback.layers import place_classes
 from everseg_training.learners.classes import learn_classes, write_classes
 from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE
+from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, TrainingSet, training_set_for
+from harness.photos import FIRST_RELEASE
+from tests.support import ROOT
 
 FOLDERS = {
     "voc": "voc2012",
@@ -120,6 +124,16 @@ class Bench:
         ]
         fill(cards, dataset.samples)
         return [card.summary() for card in cards]
+
+
+def first_starters() -> list[bytes]:
+    """They record nothing about refining, like every class file of that release."""
+    folder = "training/everseg_training/starter/classes"
+    show = ["git", "-C", str(ROOT), "show"]
+    return [
+        subprocess.check_output([*show, f"{FIRST_RELEASE}:{folder}/{p.name}"])
+        for p in starter_files()
+    ]
 
 
 def class_mean(result: Evaluation) -> float:

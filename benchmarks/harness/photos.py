@@ -19,7 +19,7 @@ def validation_photos(voc: Path, count: int) -> list[bytes]:
         names = (voc / "ImageSets" / "Segmentation" / "val.txt").read_text().split()
         files = [voc / "JPEGImages" / f"{name}.jpg" for name in names]
     else:
-        files = list_images(ROOT / "training" / "everseg_training" / "backbones" / "photos")
+        files = list_images(ROOT / "training" / "everseg_training" / "networks" / "photos")
     return [files[index * len(files) // count].read_bytes() for index in range(count)]
 
 

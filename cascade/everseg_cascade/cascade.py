@@ -183,11 +183,14 @@ class Cascade:
                 tags = self.tagger(options.tagger).tags(features, named, options)
         return Tags(release=self.release, tags=tags)
 
-    def appraise(self, features: Features, name: str) -> Appraisal:
-        [name] = self._named([name])
-        tags = self.tag_features(features, TagOptions(classes=(name,))).tags
-        [tag] = [tag for tag in tags if tag.label == name]
-        return appraise(self._by_key[name_key(name)], tag, features, self.release)
+    def appraise(self, features: Features, names: Sequence[str]) -> dict[str, Appraisal]:
+        """By each class's own spelling."""
+        named = self._named(names)
+        return {
+            tag.label: appraise(self._by_key[name_key(tag.label)], tag, features, self.release)
+            for tag in self.tag_features(features, TagOptions(classes=(*named,))).tags
+            if tag.label in named
+        }
 
     def score(self, features: Features) -> Scores:
         with self.engine.stage("route"):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,8 @@ from everseg_cascade.masks.rle import Rle
 class _Masked(ImmutableModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    rle: Rle = Field(alias="mask", repr=False)
+    if TYPE_CHECKING:
+        rle: Rle  # Each kind declares it, so that the long mask comes late in its JSON.
 
     @property
     def mask(self) -> Bools:
@@ -31,30 +32,39 @@ class _Masked(ImmutableModel):
         return self.rle.decode()
 
 
-class Region(_Masked):
+class Segment(_Masked):
+    """All the pixels of one class."""
+
     label: str
     id: int
-    """The class's."""
     layer: str
+    score: float
+    """The class's frozen router output, from 0 to 1."""
     confidence: float
     """The release's judgement, after arbitration."""
     area: int
     bbox: tuple[int, int, int, int]
     """x, y, width, height."""
+    rle: Rle = Field(alias="mask", repr=False)
 
 
-class Segment(Region):
-    """All the pixels of one class."""
+class Instance(_Masked):
+    """One object."""
 
-    score: float
-    """The class's frozen router output, from 0 to 1."""
-
-
-class Instance(Region):
-    """One object. Its confidence is its class's, times its mask's predicted IoU."""
-
+    label: str
+    id: int
+    """The class's."""
+    layer: str
+    confidence: float
+    """The class's, times the predicted IoU of this mask."""
+    area: int
+    bbox: tuple[int, int, int, int]
+    rle: Rle = Field(alias="mask", repr=False)
     polygons: list[list[float]] = Field(repr=False)
     """As in COCO: one a part, each x, y, x, y ... in pixels. They are simplified a little."""
+
+
+Region = Segment | Instance
 
 
 class Answer(ImmutableModel):
@@ -156,6 +166,7 @@ class Instances(MaskAnswer):
 
 
 class PromptedMask(_Masked):
+    rle: Rle = Field(alias="mask", repr=False)
     quality: float
     """From 0 to 1: the refiner's estimate of its IoU, less for what it misses of the prompt."""
 

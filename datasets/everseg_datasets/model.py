@@ -97,12 +97,6 @@ class Dataset:
         counts = Counter(name for sample in self.samples for name in sample.present)
         return {name: counts[name] for name in self.classes if counts[name]}
 
-    def advice_on_boxes(self, names: Sequence[str] = ()) -> list[str]:
-        boxed = {box.label for sample in self.samples for box in sample.boxes}
-        if not (found := [name for name in self.select(names) if name in boxed] if boxed else []):
-            return []
-        return [f"{listing(found, 5)}: boxes teach no masks, unless --masks-from-boxes is given"]
-
     def spelling(self, name: str) -> str | None:
         return next((own for own in self.classes if name_key(own) == name_key(name)), None)
 

@@ -1,6 +1,5 @@
 """`everseg inspect`: what was understood of a dataset, before anything is learned from it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,8 +47,6 @@ def inspect(
     ) as data:
         if masks_from_boxes:
             data = _with_masks(data, names, registry)
-        else:
-            data = replace(data, warnings=(*data.warnings, *data.advice_on_boxes(names)))
         counts = data.image_counts()
         shown = data.select(names) if names else tuple(counts)
         if preview is not None:

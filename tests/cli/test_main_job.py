@@ -91,7 +91,7 @@ def test_max_drop_fails_on_a_lost_class_and_the_report_shows_it(learned, shapes,
         tmp_path / "r.html",
         env=env,
     )
-    assert (result.returncode, result.stderr) == (1, "Fell by more than 20 points: crate\n")
+    assert result.returncode == 1 and result.stderr.endswith("Fell by more than 20 points: crate\n")
     page = (tmp_path / "r.html").read_text()
     assert re.search(r"crate</bdi><td[^>]*>removed", page)
     assert page.count('src="data:image/jpeg') == page.count("src=") == 6
@@ -109,7 +109,7 @@ def test_max_drop_fails_on_a_lost_class_and_the_report_shows_it(learned, shapes,
     [
         ("learn {shapes}", "'ball' exists"),
         ("learn {shapes} --class yeti", "yeti"),
-        ("learn {shapes} --replace --method magic", "unknown method 'magic'"),
+        ("learn {shapes} --replace --method magic", "method: Input should be"),
         ("learn {tmp}/absent", "absent"),
         ("init", "already is a registry"),
         ("init --registry {tmp}/new --backbone yolo", "unknown backbone 'yolo'"),

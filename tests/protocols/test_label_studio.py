@@ -20,7 +20,7 @@ from everseg_service.admission.uploads import Allowance, UploadMemory
 from everseg_service.app import create_app
 from everseg_service.protocols.label_studio import routes
 from everseg_service.protocols.label_studio.brush import mask_to_brush
-from everseg_service.protocols.label_studio.config import read_brushes
+from everseg_service.protocols.label_studio.config import read_controls
 from everseg_service.protocols.label_studio.fetching import Fetcher
 from everseg_service.replica import Replica
 from everseg_service.settings import Settings
@@ -99,7 +99,7 @@ def test_a_config_that_cannot_work_is_refused(server, config, cause):
 
 def test_labels_take_aliases_and_other_classes():
     config = CONFIG.replace('value="Dog"', 'value="Ride" alias="r" predicted_values="bus, Car"')
-    [brush] = read_brushes(config)["photo"]
+    [brush] = read_controls(config)["photo"]
     assert [brush.labels[name] for name in ("cat", "ride", "bus", "car")] == ["Cat", "r", "r", "r"]
 
 

@@ -62,7 +62,8 @@ class StoreContract:
 class TestFolder(StoreContract):
     @pytest.fixture
     def store(self, tmp_path):
-        return open_store(tmp_path / "store")
+        (store := open_store(tmp_path / "store")).prepare()
+        return store
 
     def test_only_stale_drafts_are_swept(self, store):
         store.create("a", b"x")

@@ -46,7 +46,11 @@ def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner)
         for one in made:
             pixels[one.label] += one.mask.area()
     return replace(
-        dataset, samples=tuple(samples), tag_only=dataset.tag_only - boxed, pixels=pixels
+        dataset,
+        samples=tuple(samples),
+        tag_only=dataset.tag_only - boxed,
+        pixels=pixels,
+        warnings=tuple(w for w in dataset.warnings if "--masks-from-boxes" not in w),
     )
 
 

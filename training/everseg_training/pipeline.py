@@ -58,8 +58,6 @@ def train(
     if recipe.masks_from_boxes:
         datasets = [masks_from_boxes(d, _spelt(names, d), networks.refiner()) for d in datasets]
     warnings = [warning for dataset in datasets for warning in dataset.warnings]
-    for dataset in datasets:
-        warnings += dataset.advice_on_boxes(_spelt(names, dataset))
     placements = _placements(
         datasets, names, recipe.layer, registry.draft(newest) if newest else None
     )

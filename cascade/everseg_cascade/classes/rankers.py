@@ -26,7 +26,7 @@ class SharedRanker:
     """(nodes, 2): for an input up to the threshold, and above it."""
     value: Floats
     min_confidence: Floats
-    """(1,): the default cut for instances, which was fitted with the trees."""
+    """(1,): by default an instance is listed above this predicted IoU."""
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -19,8 +19,8 @@ LAST_PALETTE_ID = 254
 
 
 def colour(class_id: int) -> tuple[int, int, int]:
-    """Steps of the golden ratio keep neighbours' hues apart. Ids 8 or 13 apart differ in shade."""
-    red, green, blue = colorsys.hsv_to_rgb(class_id * 0.618034 % 1, *_SHADES[class_id % 3])
+    """Of all steps round the hue circle, this keeps the first 24 ids furthest apart in CIELAB."""
+    red, green, blue = colorsys.hsv_to_rgb(class_id * 0.292 % 1, *_SHADES[class_id % 3])
     return round(255 * red), round(255 * green), round(255 * blue)
 
 

@@ -34,7 +34,11 @@ def find_instances(
     scores = ranker.scores(proposals.inputs)
     if own := member.file.ranker():
         scores = own.scores(proposals.inputs, scores)
-    cuts = (min_confidence, member.min_instance_confidence, float(ranker.min_confidence[0]))
+    cuts = (
+        min_confidence,
+        member.min_instance_confidence,
+        verdict.confidence * float(ranker.min_confidence[0]),
+    )
     cut = next(cut for cut in cuts if cut is not None)
     found = []
     for index in suppress_overlaps(scores, proposals.nesting):

@@ -18,7 +18,6 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
-from everseg_cascade.networks.sessions import CpuGraph, open_cuda
 
 INPUT_SIZE = Size(512, 512)
 """Photos are stretched to it, not padded, as in the network's training."""
@@ -114,6 +113,8 @@ class Refiner:
             return self._graphs[part]
 
     def _open(self, graph: Path) -> Any:
+        from everseg_cascade.networks.sessions import CpuGraph, open_cuda  # loads ONNX Runtime
+
         if self._hardware.device is Device.CUDA:
             try:
                 return open_cuda(graph)

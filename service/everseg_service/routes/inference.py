@@ -148,7 +148,8 @@ async def suggest(
     """How much a class would gain from a label for this image. The highest priority comes first."""
 
     def work(cascade: Cascade, photo: Photo) -> Response:
-        return _json(cascade.appraise(cascade.engine.encode(photo, PATCHES[detail]), name))
+        [found] = cascade.appraise(cascade.engine.encode(photo, PATCHES[detail]), [name]).values()
+        return _json(found)
 
     return await _answer(request, replica, work, release)
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from everseg_cascade.classes.claims import Claim
+from everseg_cascade.classes.claims import Claim, Member
 from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
 
 # Five patches, claimed by: nobody, "common", "rare", both, and "rare" only just.
@@ -14,13 +14,13 @@ RARE = {"pixels": 100, "score": 0.55, "logits": [-1, -2, 2, 1, 0.1]}
 def holders(fusion, **classes):
     claims = [
         Claim(
-            SimpleNamespace(file=SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"]))),
+            Member("", 0, "", "", SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"])), None),
             c["score"],
             np.array(c["logits"], np.float32),
         )
         for c in classes.values()
     ]
-    verdicts = unarbitrated(claims, fusion)
+    verdicts = unarbitrated(claims, fusion, None)
     held = rule_of(fusion)(
         *(np.stack([getattr(v, f) for v in verdicts]) for f in ("logits", "rank"))
     )

@@ -42,7 +42,7 @@ def test_waiting_images_of_one_size_share_a_pass_and_the_oldest_goes_first():
     images = [image(1), image(2, width=6), image(3), image(4), image(5), image(6, width=6)]
     device, futures = queued_behind_a_pass(images, max_batch=3)
     assert [future.result(60).patches[0, 0, 0] for future in futures] == list(range(7))
-    assert device.batches == [[0], [1, 3, 4], [2, 6], [5]]
+    assert device.batches == [[0], [1, 3, 4, 4], [2, 6], [5]]  # rounded up to a warmed size
 
 
 def test_a_failed_pass_fails_its_own_images_only():

@@ -10,6 +10,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Masks, open_dataset
+from everseg_registry.follower import Loaded
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.benchmarks.segmentation import cascades, shared_head, tally
@@ -71,7 +72,9 @@ def test_its_figures_are_those_of_evaluating_a_registry(
         release = registry.register([files[name] for name in names]).release
         cascade = Loader(registry, lambda _: engine).load(release)
         for fusion in set(Fusion) - {Fusion.NONE}:
-            [card] = score_releases([cascade], splits[1], (), SegmentOptions(fusion=fusion))
+            [card] = score_releases(
+                [Loaded(release, cascade)], splits[1], (), SegmentOptions(fusion=fusion)
+            )
             expected = card.summary()
             [found] = [
                 v.steps[step] for v in figures.values() if (v.fusion, v.ablation) == (fusion, None)

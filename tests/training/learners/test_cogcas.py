@@ -50,7 +50,7 @@ def serve(location, engine, *files):
 
 def ask(cascade, path, options=OWN):
     photo = Photo.from_path(path)
-    answer = cascade.segment(photo, options, cascade.engine.encode(photo, PATCHES))
+    answer = cascade.segment_features(cascade.engine.encode(photo, PATCHES), photo, options)
     return {segment.label: segment for segment in answer.segments}
 
 
@@ -121,7 +121,7 @@ def test_one_image_whose_mask_is_everything_or_a_hairline(rows, training_set, en
 
 
 def test_it_learns_on_a_cnn(training_set, shapes, tmp_path):
-    photos = ROOT / "training" / "everseg_training" / "backbones" / "photos"
+    photos = ROOT / "training" / "everseg_training" / "networks" / "photos"
     registry = create_registry(tmp_path / "registry", "timm:resnet18", reference=photos)
     engine = cached_engine(registry.backbone(registry.release()), Hardware())
     learned = cogcas.learn(training_set, engine)

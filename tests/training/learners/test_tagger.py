@@ -47,7 +47,7 @@ def present(learned, engine, paths, patches=PATCHES):
 def test_replacing_masks_with_tags_alone_is_warned_of(data, starter_registry):
     Registry.open(starter_registry).register([Addition(renamed("cat", "Ball"))])
     result = everseg.learn(data, registry=starter_registry, replace=True)
-    assert result.warnings == ["'Ball' has masks in release 2, and its replacement only tags"]
+    assert "'Ball' has masks in its live version, and its replacement only tags" in result.warnings
 
 
 def test_tags_mix_with_segmenting_classes_and_change_none(data, starter_registry):

@@ -248,7 +248,7 @@ def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
     found = []
     if result.skipped:
         found.append(
-            f"the release has no {listing(result.skipped, 30)}, so they were skipped; "
+            f"the release has no {listing(result.skipped, 30)} (skipped); "
             "--as NAME=CLASS matches one with a class of another name"
         )
     if dataset.split is None or role_of(dataset.split) in {"train", "trainval"}:

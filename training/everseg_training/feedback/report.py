@@ -41,7 +41,7 @@ def on_replacing(
 ) -> Iterator[str]:
     """Warnings of what the live version has, and its replacement lacks."""
     if live.head_kind and not new.head_kind:
-        yield f"{name!r} has masks in the live release, and its replacement only tags"
+        yield f"{name!r} has masks in its live version, and its replacement only tags"
     if recipe.replace and new.images < live.images:
         yield (
             f"{name!r} is learned from fewer photos than its live version, {new.images} against "

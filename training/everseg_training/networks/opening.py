@@ -3,6 +3,7 @@
 from functools import cache
 
 from everseg_cascade.classes.rankers import SharedRanker
+from everseg_cascade.errors import UnavailableError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
 from everseg_registry.feature_cache import FeatureCache
@@ -23,8 +24,12 @@ class Networks:
         """Refuses where the release has none."""
 
     def refiner_if_any(self) -> Refiner | None:
-        """Without a registry nothing is fetched for it."""
-        return self.refiner() if self.release and self.release.artifacts.refiner else None
+        if self.release is not None:
+            return self.refiner() if self.release.artifacts.refiner else None
+        try:
+            return self.refiner()
+        except UnavailableError:  # as when a registry is created
+            return None
 
     def ranker(self) -> SharedRanker:
         entry = self.release and self.release.artifacts.refiner

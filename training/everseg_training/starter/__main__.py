@@ -1,31 +1,34 @@
 """Refit what ships: `python -m everseg_training.starter COMMAND`. It needs the `dev` extra."""
 
 import shutil
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
+from everseg_cascade.parallel import map_ahead
 from everseg_datasets import open_dataset
+from everseg_training.cascades import arbiter_of, cascade_of
+from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine
 from everseg_training.learners.classes import write_classes
 from everseg_training.learners.default import learn
 from everseg_training.learners.refining import (
     CANDIDATES,
     LabelledProposals,
-    for_refiner,
     refined_overlaps,
 )
+from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone, prepare_refiner
-from everseg_training.starter import FOLDER, RANKER, reference_path, starter_files
-from everseg_training.starter.confidence import apart_from_voc2012, fit_confidence
+from everseg_training.starter import FOLDER, RANKER, reference_path
+from everseg_training.starter.classes import first_drafts, pool_of, suggested, with_answers
+from everseg_training.starter.confidence import fit_confidence
 from everseg_training.starter.ranker import fit_ranker, gather
 from everseg_training.starter.rounds import fit_rounds
 from everseg_training.training_set import Recipe, training_set_for
@@ -43,16 +46,19 @@ def references(photos: Path, backbone: list[str] | None = None) -> None:
 
 
 @app.command()
-def classes(voc: Path) -> None:
-    """The starter classes, from VOC2012's train split. Of format 1, to fit any registry."""
-    engine, refiner = _networks()
-    ranker = SharedRanker.from_bytes(RANKER.read_bytes())
-    with open_dataset(voc, split="train") as dataset:
-        for name in dataset.select():
-            own = replace(training_set_for(name, dataset, Recipe()), legacy=True)
-            write_classes(
-                [for_refiner(learn(own, engine), own, refiner, ranker)], FOLDER / "classes"
-            )
+def classes(voc2012: Path, voc2007: Path) -> None:
+    """The starter classes, from VOC2012's train split and answers on VOC2007's trainval."""
+    with (
+        open_dataset(voc2012, split="train") as dataset,
+        open_dataset(voc2007, split="trainval") as others,
+        TemporaryDirectory() as scratch,
+    ):
+        networks = Networks(create_registry(Path(scratch, "registry"), refiner="none"), Hardware())
+        members, engine = first_drafts(dataset, networks.engine), networks.engine
+        live = cascade_of(members, engine, arbiter_of(members, engine))
+        picks = suggested(live, pool_of(others, voc2012), dataset.select())
+        learned = map_ahead(lambda n: with_answers(n, dataset, picks[n], live, networks), picks, 2)
+        write_classes(list(learned), FOLDER / "classes")
 
 
 @app.command()
@@ -66,11 +72,14 @@ def ranker(datasets: list[Path]) -> None:
 
 
 @app.command()
-def confidence(voc2007: Path, voc2012: Path, photos: int = 1000) -> None:
+def confidence(voc2012: Path, voc2007: Path) -> None:
     """The weights behind `confidence`, from VOC2007's trainval without VOC2012's photos."""
-    with open_dataset(voc2007, split="trainval") as dataset:
-        samples = apart_from_voc2012(dataset, voc2012)[:photos]
-        weights = fit_confidence(starter_files(), samples, _networks()[0])
+    engine = _networks()[0]
+    with (
+        open_dataset(voc2012, split="train") as dataset,
+        open_dataset(voc2007, split="trainval") as others,
+    ):
+        weights = fit_confidence(first_drafts(dataset, engine), pool_of(others, voc2012), engine)
     (FOLDER / "confidence.json").write_text(weights.model_dump_json() + "\n")
 
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from everseg_cascade.arrays import Floats
+from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.presence import ConfidenceWeights
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.options import Options
-from everseg_datasets import Dataset, Sample
-from everseg_training.cascades import arbiter_of, cascade_of, member_of
+from everseg_datasets import Sample
+from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.features import encode_as_served
-from everseg_training.folds import shuffle_key
 from everseg_training.progress import track_map
 from everseg_training.starter import shipped_confidence
 
@@ -24,10 +23,9 @@ _ALONE_WEIGHT = 0.25
 
 
 def fit_confidence(
-    files: Sequence[Path], samples: Sequence[Sample], engine: Engine
+    members: Sequence[Member], samples: Sequence[Sample], engine: Engine
 ) -> ConfidenceWeights:
     """Only the logistic model's weights and bias. The constants of its inputs stay."""
-    members = [member_of(path.read_bytes(), n, engine) for n, path in enumerate(files, 1)]
     cascade, arbiter = cascade_of(members, engine), arbiter_of(members, engine)
     alone = {member: arbiter_of([member], engine) for member in members}
     current = shipped_confidence()
@@ -56,10 +54,3 @@ def fit_confidence(
         "bias": round(model.intercept_.item(), 2),
     }
     return ConfidenceWeights.model_validate(dict(current) | fitted)
-
-
-def apart_from_voc2012(voc2007: Dataset, voc2012: Path) -> list[Sample]:
-    """In a random order. VOC2012's `2007_N.jpg` is VOC2007's photo N."""
-    shared = {path.stem.removeprefix("2007_") for path in (voc2012 / "JPEGImages").iterdir()}
-    samples = (sample for sample in voc2007.samples if sample.image.stem not in shared)
-    return sorted(samples, key=lambda sample: shuffle_key(sample.image, 0))

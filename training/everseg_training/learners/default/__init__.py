@@ -11,6 +11,7 @@ from everseg_cascade.classes.card import Calibration, Card, Quality
 from everseg_cascade.classes.heads.conv import ConvHead
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
+from everseg_cascade.parallel import map_ahead
 from everseg_training.evaluation.metrics import mean_of
 from everseg_training.learners.default.answers import corrected, guessed_mask
 from everseg_training.learners.default.augmentation import Augmenter, TrainingSample
@@ -63,7 +64,8 @@ class _Fit:
             whole = validator.models.whole
             self._guessed = [guessed_mask(sample, whole, reference) for sample in self._unmasked]
             validator = self._fit()
-        checked = [s for s in labelled + self._negatives if s.image in training_set.corrections]
+        marked = (s for s in labelled + self._negatives if s.image in training_set.corrections)
+        checked = list(map_ahead(augmenter.as_served, marked, engine.runtime.concurrency))
         self.validator, self._corrections = corrected(
             validator, self._fit, self._calibrate, checked
         )

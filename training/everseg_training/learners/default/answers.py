@@ -19,7 +19,7 @@ _MAX_TOTAL_WEIGHT = 1.0
 """However many corrections there are, the labels weigh as much."""
 _SAFE_CONFIDENCE = 0.35
 _SAFE_LOGIT = -1
-"""Margins, since a server's graph and its arbiter differ a little from those here."""
+"""Margins, since the class's rivals, and the next copy of that photo, will differ a little."""
 _MIN_GUESSED_PATCHES = 4
 
 

@@ -1,7 +1,7 @@
 """Training samples: a class's photos, and flips and crops of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.parallel import map_ahead
 from everseg_training.cache import derived_from
-from everseg_training.features import encode_file, encode_image
+from everseg_training.features import encode_as_served, encode_file, encode_image
 from everseg_training.folds import FOLDS, Folds, content_key
 from everseg_training.progress import track
 from everseg_training.training_set import Target, TrainingSet, pooled
@@ -84,6 +84,11 @@ class Augmenter:
         """Whole photos of the set, one at a time."""
         samples = map_ahead(self._photo, paths, self._engine.runtime.concurrency)
         yield from track(samples, f"{self._training_set.name}: photos", len(paths))
+
+    def as_served(self, sample: TrainingSample) -> TrainingSample:
+        """A whole photo through the graph that answers requests."""
+        _, features = encode_as_served(self._engine, sample.image, self._training_set.patches)
+        return replace(sample, raw=features.raw)
 
     def empty_crops(self) -> list[TrainingSample]:
         """Parts of the photos that miss the class: negatives from its own domain."""

@@ -1,0 +1,75 @@
+"""Learning the starter classes: from VOC2012's masks, then from yes and no answers on other photos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.classfile import write_class
+from everseg_cascade.classes.suggesting import Appraisal, suggest
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.parallel import map_ahead
+from everseg_datasets import Dataset, Sample
+from everseg_training.cascades import member_of
+from everseg_training.features import encode_as_served
+from everseg_training.feedback.cut import answered_cut
+from everseg_training.folds import shuffle_key
+from everseg_training.learners.default import learn
+from everseg_training.networks.opening import Networks
+from everseg_training.progress import track_map
+from everseg_training.training_set import Learned, Recipe, training_set_for
+
+ANSWERS = 20
+POOL = 1000
+
+
+def pool_of(voc2007: Dataset, voc2012: Path) -> list[Sample]:
+    """A random part of it, without VOC2012's photos: there, `2007_N.jpg` is VOC2007's photo N."""
+    shared = {path.stem.removeprefix("2007_") for path in (voc2012 / "JPEGImages").iterdir()}
+    samples = (sample for sample in voc2007.samples if sample.image.stem not in shared)
+    return sorted(samples, key=lambda sample: shuffle_key(sample.image, 0))[:POOL]
+
+
+def first_drafts(dataset: Dataset, engine: Engine) -> list[Member]:
+    """From the masks alone."""
+    sets = (training_set_for(name, dataset, Recipe(quick=True)) for name in dataset.select())
+    learned = map_ahead(partial(learn, engine=engine), sets, 2)
+    return [
+        member_of(write_class(one.card, one.tensors), n, engine) for n, one in enumerate(learned, 1)
+    ]
+
+
+def suggested(
+    live: Cascade, pool: Sequence[Sample], names: Sequence[str]
+) -> dict[str, list[Sample]]:
+    """A photo whose label is left open cannot be answered."""
+
+    def appraise(sample: Sample) -> dict[str, Appraisal]:
+        _, features = encode_as_served(live.engine, sample.image, DEFAULT_PATCHES)
+        return live.appraise(features, [name for name in names if name not in sample.unknown])
+
+    appraised = list(track_map(appraise, pool, "Suggesting"))
+    picks = {}
+    for name in names:
+        best = suggest(
+            ((str(at), one[name]) for at, one in enumerate(appraised) if name in one), ANSWERS
+        )
+        picks[name] = [pool[int(photo.file)] for photo in best.photos]
+    return picks
+
+
+def with_answers(
+    name: str, dataset: Dataset, picks: Sequence[Sample], live: Cascade, networks: Networks
+) -> Learned:
+    """Each pick's label is its answer. The cut that they give is in the card's settings."""
+    yes, no = (
+        tuple(s.image for s in picks if (name in s.present) == side) for side in (True, False)
+    )
+    own = training_set_for(name, dataset, Recipe(positives=yes, negatives=no, quick=True))
+    learned = learn(own, networks.engine)
+    cut = answered_cut(learned, own, [one for one in live.members if one.name != name], networks)
+    settings = learned.card.settings | {"min_confidence": cut}
+    return replace(learned, card=learned.card.model_copy(update={"settings": settings}))
