@@ -21,6 +21,15 @@ for _name in [n for n in os.environ if n.startswith("EVERSEG_") and "CACHE" not 
     del os.environ[_name]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two processes run the tests. Those that share a server or a browser stay in one."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in {"console", "production"} else f"{folder}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real labelled data, which is not ours to ship."""

@@ -31,8 +31,7 @@ from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE
 from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, TrainingSet, training_set_for
-from harness.photos import FIRST_RELEASE
-from tests.support import ROOT
+from harness.photos import FIRST_RELEASE, ROOT
 
 FOLDERS = {
     "voc": "voc2012",

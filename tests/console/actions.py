@@ -68,7 +68,7 @@ def drag(page, points, width):
 
 def start(page, name, *files):
     go(page, "Teach")
-    page.get_by_label("Class name").first.fill(name)
+    page.get_by_label("Class name").fill(name)
     choose(page, "Choose photos", *files)
     expect(page.get_by_role("group", name="Examples", exact=True).locator("img")).to_have_count(
         len(files)

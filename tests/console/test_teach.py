@@ -168,7 +168,7 @@ def test_brush_eraser_undo_and_the_keyboard(page, server):
     added = painted()[HEIGHT // 2 :, :]
     assert added[10, WIDTH // 2 + 35] and not added[30, WIDTH // 2 + 5]
 
-    page.get_by_label("Class name").first.fill("another")
+    page.get_by_label("Class name").fill("another")
     page.keyboard.press("Enter")
     expect(button(page, "Choose photos")).to_be_visible()
     assert (list(stored(server, "thing")), stored(server, "another")) == (["a.png"], {})

@@ -48,7 +48,7 @@ def test_objects_are_counted_a_cut_is_tried_and_a_photo_is_taken_off(page):
     button(page, "A cat").click()
     page.get_by_text("Looking…").wait_for()
     choose(page, "Add photos", ASTRONAUT)
-    page.get_by_label("Show").select_option("objects")
+    page.get_by_role("combobox", name="Show").select_option("objects")
     expect(page.get_by_role("list", name="Objects")).to_contain_text("person× 1")
     page.get_by_role("slider", name="Confidence").fill("1")
     expect(page.get_by_text("Nothing that this release knows")).to_be_visible()

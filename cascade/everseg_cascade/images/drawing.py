@@ -12,7 +12,7 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.images.lettering import font_for, printable
 from everseg_cascade.images.photo import Photo, Size
 
-_SHADES = ((0.75, 1), (0.38, 1), (1, 0.7))
+_SHADES = ((0.75, 1), (0.38, 1), (1, 0.72))
 """Saturation and value."""
 LAST_PALETTE_ID = 254
 """255 means void to most tools."""

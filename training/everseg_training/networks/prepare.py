@@ -1,12 +1,12 @@
 """Networks ready to store in a registry. Exports are kept, so each happens once a machine."""
 
 import hashlib
-import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from everseg_cascade.errors import ParameterError
@@ -143,15 +143,15 @@ def _export(key: str, source: str | BackboneFiles) -> Path:
 
 
 def _made_once(folder: Path, export: Callable[[Path], BaseModel]) -> Path:
+    """A process that finds another at it waits, and takes that one's export."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=folder.parent))
-        try:
-            (draft / "network.json").write_text(export(draft).model_dump_json(), "utf-8")
-            draft.rename(folder)
-        except OSError:
-            if not folder.exists():  # Or else another process was quicker.
-                raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with (
+            FileLock(folder.with_suffix(".lock")),
+            TemporaryDirectory(dir=folder.parent) as scratch,
+        ):
+            if not folder.exists():
+                (draft := Path(scratch, "draft")).mkdir()
+                (draft / "network.json").write_text(export(draft).model_dump_json(), "utf-8")
+                draft.rename(folder)
     return folder

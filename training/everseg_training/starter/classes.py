@@ -1,4 +1,4 @@
-"""Learning the starter classes: from VOC2012's masks, then from yes and no answers on other photos."""
+"""Learning the starter classes: from VOC2012's masks, then from answers on other photos."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -9,7 +9,7 @@ const EXAMPLES = "v1/admin/examples";
 // The server's messages name options as the command line has them.
 const CONTROLS = {
   "--add --replace": "“Keep the photos” and “Replace”",
-  "--class": "“Class name”",
+  "--class": "“Unnamed masks show”",
   "--format": "“Format”",
   "--layer": "“Layer”",
   "--masks-from-boxes": "“Turn boxes into masks”",

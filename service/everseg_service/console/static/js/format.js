@@ -17,7 +17,7 @@ export const nameKey = (name) => name.normalize("NFKC").toUpperCase().toLowerCas
 /** The red, green and blue of a class id: the same as in the server's overlays and label maps. */
 export function channels(id) {
   const hue = ((id * 0.292) % 1) * 6;
-  const [saturation, value] = [[0.75, 1], [0.38, 1], [1, 0.7]][id % 3];
+  const [saturation, value] = [[0.75, 1], [0.38, 1], [1, 0.72]][id % 3];
   return [5, 3, 1].map((offset) => {
     const k = (offset + hue) % 6;
     return Math.round(255 * value * (1 - saturation * Math.max(0, Math.min(k, 4 - k, 1))));
