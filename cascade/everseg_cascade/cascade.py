@@ -30,7 +30,8 @@ from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
 from everseg_cascade.masks.upsample import upsample, upsample_alone
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.refiner import MASK_GRID, Decoder, Refiner, no_refiner
+from everseg_cascade.networks.refiner import MASK_GRID, Decoder, Refiner
+from everseg_cascade.networks.refiner_files import no_refiner
 from everseg_cascade.options import (
     InstanceOptions,
     Options,

@@ -250,7 +250,7 @@ def _read_document(file: Path) -> list[Row]:
         else:
             kind = "index" if isinstance(value, int) else "colour"
             rows.append(_row({"name": key, kind: str(value)}, number))
-    return rows
+    return sorted(rows, key=lambda row: row.index or 0)  # An object's keys have no order.
 
 
 def _row(cells: dict[str, str], number: int) -> Row:

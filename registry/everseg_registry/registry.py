@@ -19,7 +19,7 @@ from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
 from everseg_cascade.images.photo import naming
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.reference import Reference
-from everseg_cascade.networks.refiner import RefinerFiles, no_refiner
+from everseg_cascade.networks.refiner_files import RefinerFiles, no_refiner
 from everseg_registry.aliases import Alias, Aliases
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import ClassSettings, Draft

@@ -11,7 +11,7 @@ from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.presence import ConfidenceWeights
 from everseg_cascade.errors import ConflictError, NotFoundError
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.refiner import RefinerSpec
+from everseg_cascade.networks.refiner_files import RefinerSpec
 
 RELEASE_FORMAT = 2
 MAX_NOTE_LENGTH = 1000

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from everseg_cascade.errors import ConflictError, ParameterError, UnavailableError
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.networks.refiner import RefinerFiles
+from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_registry.registry import Addition, Published, Registry
 from everseg_registry.release import Artifacts, RefinerEntry
 from everseg_registry.stores import open_store

@@ -11,7 +11,8 @@ from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtim
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.networks.reference import Reference
-from everseg_cascade.networks.refiner import Refiner, RefinerFiles
+from everseg_cascade.networks.refiner import Refiner
+from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_cascade.networks.runtimes import open_runtime
 
 _COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), Size(1, 1)]

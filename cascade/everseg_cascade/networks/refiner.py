@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,12 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bytes, Floats, Halves
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_cascade.networks.refiner_files import RefinerFiles
+from everseg_cascade.networks.sessions import CpuGraph, open_cuda
 
 INPUT_SIZE = Size(512, 512)
 """Photos are stretched to it, not padded, as in the network's training."""
@@ -31,22 +32,6 @@ Point = tuple[float, float]
 """x and y, as shares of the photo's sides."""
 
 logger = logging.getLogger(__name__)
-
-
-class RefinerSpec(ImmutableModel):
-    name: str
-    digest: str
-    """Of the weights."""
-    export_version: int
-
-
-@dataclass(frozen=True)
-class RefinerFiles:
-    spec: RefinerSpec
-    digests: Mapping[str, str]
-    """The SHA-256 of each graph."""
-    path: Callable[[str], Path]
-    """Finds one of the graphs, so that none is fetched unless it is used."""
 
 
 @dataclass(frozen=True)
@@ -113,19 +98,12 @@ class Refiner:
             return self._graphs[part]
 
     def _open(self, graph: Path) -> Any:
-        from everseg_cascade.networks.sessions import CpuGraph, open_cuda  # loads ONNX Runtime
-
         if self._hardware.device is Device.CUDA:
             try:
                 return open_cuda(graph)
             except ParameterError as error:  # The backbone may be on CUDA through torch.
                 logger.warning("the refiner runs on the CPU: %s", error)
         return CpuGraph(graph, self._hardware.threads)
-
-
-def no_refiner(release: int) -> ParameterError:
-    message = f"release {release} has no refiner; `everseg upgrade` publishes one that has"
-    return ParameterError(message, code="no_refiner")
 
 
 def _inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:

@@ -26,9 +26,8 @@ from everseg_cascade.networks.refiner import (
     MASK_GRID,
     Prompt,
     Refiner,
-    RefinerFiles,
-    RefinerSpec,
 )
+from everseg_cascade.networks.refiner_files import RefinerFiles, RefinerSpec
 from everseg_registry.blobs import digest_of
 from everseg_training.networks.onnx_export import write_graph
 from everseg_training.networks.precisions import CHECK_ON, FIT_ON, sample_photo, sample_picture
