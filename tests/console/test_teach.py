@@ -96,12 +96,15 @@ def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, ser
     expect(page.get_by_text("That was the last")).to_be_visible()
     button(page, "Preview the next version").click()
     expect(job).to_contain_text("Not live yet")
-    expect(job.get_by_role("group", name="Live and next").locator("img")).to_have_count(14)
+    expect(page.get_by_role("group", name="Live and next").locator("img")).to_have_count(14)
     assert served(server, NAME)["version"] == 1
     job.get_by_role("button", name="Publish").click()
     expect(button(job, "Try it")).to_be_visible()
     assert (served(server, NAME)["version"], served(server, NAME)["card"]["images"]) == (2, 5)
     assert page.locator('img[src="x"]').count() == 0
+
+    server.admin.delete(f"/v1/admin/classes/{served(server, NAME)['id']}")
+    expect(job).to_be_hidden()
 
 
 def test_a_tap_takes_an_object_and_a_stray_region_can_be_rejected(tab, server):

@@ -46,7 +46,7 @@ def test_a_format_that_browsers_lack_is_shown_and_a_bad_file_is_named(page):
 def test_objects_are_counted_a_cut_is_tried_and_a_photo_is_taken_off(page):
     page.route("**/v1/segment?*", lambda route: None, times=1)  # The first photo's request hangs.
     button(page, "A cat").click()
-    page.get_by_text("Looking…").wait_for()
+    page.get_by_role("article").wait_for()
     choose(page, "Add photos", ASTRONAUT)
     page.get_by_role("combobox", name="Show").select_option("objects")
     expect(page.get_by_role("list", name="Objects")).to_contain_text("person× 1")

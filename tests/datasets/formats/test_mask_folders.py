@@ -77,6 +77,12 @@ def test_label_maps(tmp_path, name, table, mask):
     assert load(tmp_path, pair(mask) | {name: table}).pixels == {"cat": 120, "big dog": 240}
 
 
+def test_the_order_of_json_keys_is_not_the_order_of_classes(tmp_path):
+    table = '{"2": "dog", "1": "cat", "0": "background"}'
+    files = {"id2label.json": table, "images/a.jpg": PHOTO, "masks/a.png": stripes(1, 2)}
+    assert load(tmp_path, files).classes == ("cat", "dog")
+
+
 def test_255_is_the_class_of_binary_masks_even_with_a_label_map(tmp_path):
     assert load(tmp_path, pair(WHITE) | {"classes.txt": "background\ncat"}).pixels == {"cat": 240}
 

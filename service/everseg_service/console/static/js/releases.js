@@ -34,15 +34,22 @@ function row({ release, change, note, time, classes }) {
 async function rollBack(number) {
   const question = async () => {
     const [then, now] = [parts(await api.classes(number), catalogue.info(number)), parts(catalogue, catalogue.newest)];
+    const described = { get: (key) => ({ name: difference(now.get(key), then.get(key)) }) };
     const effect = (title, keys, names) => keys.length > 0 && h("p", {}, h("strong", {}, title), listed(keys.map((key) => names.get(key).name)));
     return [`Roll back to release ${number}?`, "Roll back",
       effect("Goes: ", [...now.keys()].filter((key) => !then.has(key)), now),
       effect("Returns: ", [...then.keys()].filter((key) => !now.has(key)), then),
-      effect("Changes: ", [...now.keys()].filter((key) => then.has(key) && JSON.stringify(then.get(key)) !== JSON.stringify(now.get(key))), now),
+      effect("Changes: ", [...now.keys()].filter((key) => then.has(key) && JSON.stringify(then.get(key)) !== JSON.stringify(now.get(key))), described),
       h("p", { class: "faint" }, "Its contents are published again as a new release. Nothing is deleted.")];
   };
   const change = await confirmChange(question, (seen) => api.rollback(number, seen));
   if (change) notify(`Release ${change.release} serves what release ${number} did.`);
+}
+
+function difference(now, then) {
+  const words = { name: "to the name", version: "to version", layer: "to layer", min_confidence: "to confidence", min_instance_confidence: "to object confidence" };
+  const changes = Object.entries(words).filter(([key]) => now[key] !== then[key]).map(([key, text]) => `${text} ${then[key] ?? "as default"}`);
+  return changes.length ? `${now.name} (${changes.join(", ")})` : now.name;
 }
 
 /** All that a release holds and a user would miss. */

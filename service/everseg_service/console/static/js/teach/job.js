@@ -37,6 +37,7 @@ class Job extends EventTarget {
 
   show(...content) {
     panel.hidden = !content.length;
+    fill(byId("previews"));
     fill(panel, content);
     panel.scrollIntoView({ block: "nearest" });
   }

@@ -13,7 +13,7 @@ import { examples } from "./examples.js";
 import { job } from "./job.js";
 import * as legacy from "./legacy.js";
 import * as painter from "./painter.js";
-import { report } from "./report.js";
+import { previews, report } from "./report.js";
 import { renderStrip } from "./strip.js";
 import * as upload from "./upload.js";
 
@@ -21,6 +21,8 @@ const nameField = byId("class-name");
 const layerField = byId("class-layer");
 let source = "paint";
 
+/** The report that is shown, if its classes went live. */
+let published = null;
 const isPainting = () => source === "paint";
 
 function useSource(next) {
@@ -95,6 +97,7 @@ function renderForm() {
 /** A class that is live gets a dry run first. */
 export function learn() {
   settle("incomplete");
+  published = null;
   return job.start(async () => {
     const layer = layerField.value.trim();
     if (!isPainting()) return upload.fields(layer);
@@ -113,6 +116,8 @@ function showResult({ detail: { result, options } }) {
   const { classes, layer, replace, if_release: seen } = options;
   const publish = (force) => job.start(async () => ({ classes, layer, add: true, replace, force, if_release: seen }));
   job.show(report(result, options.dry_run && publish));
+  fill(byId("previews"), previews(result));
+  published = result.release && result;
   examples.refresh(true).catch(() => {});
 }
 
@@ -139,6 +144,13 @@ function listNames() {
   fill(byId("layer-names"), options(catalogue.classes.map(({ layer }) => layer)));
 }
 
+function dropStaleReport() {
+  const isLive = ({ digest }) => catalogue.classes.some((entry) => entry.digest === digest);
+  if (job.busy || !published || !(catalogue.newest?.release > published.release) || published.classes.every(isLive)) return;
+  published = null;
+  job.forget();
+}
+
 function openClass(name) {
   if (nameKey(name) !== nameKey(examples.name)) {
     layerField.value = "";
@@ -153,6 +165,7 @@ function follow() {
 }
 
 catalogue.addEventListener("change", listNames);
+for (const sender of [catalogue, job]) sender.addEventListener("change", dropStaleReport);
 catalogue.addEventListener("poll", follow);
 addEventListener("hashchange", () => setTimeout(follow));
 job.addEventListener("change", renderForm);

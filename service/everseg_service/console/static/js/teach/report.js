@@ -16,22 +16,24 @@ export function report({ release, classes, warnings, refused }, publish) {
   const title = release ? "Learned" : refused ? "Not published: it would be worse" : "Not live yet";
   return [
     h("div", { class: "row" }, h("h2", {}, title), release && h("span", { class: "chip good end" }, `Release ${release}`)),
-    classes.map(learned),
-    warnings.map((warning) => h("p", { class: "note" }, sentence(warning))),
     release && h("button", { class: "primary", onclick: () => tryOut.compare() }, "Try it"),
     publish && h("button", { class: worse ? "" : "primary", onclick: () => publish(worse) }, worse ? "Publish anyway" : "Publish"),
+    publish && h("p", { class: "faint" }, "The preview kept nothing, so publishing learns it once more."),
+    classes.map(learned),
+    warnings.map((warning) => h("p", { class: "note" }, sentence(warning))),
   ];
 }
 
-function comparison(name, before, { after, blame, previews }) {
+export const previews = ({ classes }) => classes.map(({ name, growth }) => growth?.previews.map((one) => sideBySide(name, one)));
+
+function comparison(before, { after, blame, worse }) {
   const rows = [["iou", "Mask overlap"], ["recall", "Found"], ["false_alarms", "False alarms"]].filter(([key]) => after?.[key] != null);
   return [
     rows.length > 0 && h("table", { class: "comparison", "aria-label": "On its earlier photos" },
       h("tr", {}, h("th", {}, "On its earlier photos"), h("th", {}, "Before"), h("th", {}, "After")),
       rows.map(([key, label]) => h("tr", {}, h("td", {}, label), h("td", {}, percent(before[key])), h("td", {}, percent(after[key]))))),
+    rows.length > 0 && h("p", { class: worse ? "bad" : "faint" }, worse ? "That is worse, beyond chance." : "That is no worse, beyond chance."),
     blame.length > 0 && h("p", { class: "note" }, "Check the labels of: ", listed(blame)),
-    previews.length > 0 && h("div", { class: "previews", role: "group", "aria-label": "Live and next" },
-      h("strong", {}, "Live"), h("strong", {}, "Next"), previews.map((one) => sideBySide(name, one))),
   ];
 }
 
@@ -41,10 +43,10 @@ function sideBySide(name, { photo, name: file, live, next }) {
     const size = await createImageBitmap(blob);
     [live, next].forEach((mask, side) => {
       frames[side].style.setProperty("--ratio", size.width / size.height);
-      frames[side].append(h("img", { src: URL.createObjectURL(blob), alt: file }), ...(mask ? overlay({ mask }, size, 3, 2 * PREVIEW_SIDE) : []));
+      frames[side].append(h("img", { src: URL.createObjectURL(blob), alt: file }), ...(mask ? overlay({ mask }, size, catalogue.find(name)?.id ?? 0, 2 * PREVIEW_SIDE) : []));
     });
   }, () => {}); // A photo that has been removed since.
-  return frames;
+  return h("div", { class: "preview" }, h("strong", {}, "Live"), h("strong", {}, "Next"), frames);
 }
 
 function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, takes_from: takes, advice, before, growth }) {
@@ -54,8 +56,9 @@ function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, t
     h("div", { class: "title" }, h("span", { class: "swatch" }), h("h3", {}, named(name))),
     h("p", { class: "faint" },
       `${count(images, "photo")} with it, ${negatives} without · layer `, named(layer), tagOnly && " · tags only"),
+    growth?.after && h("h4", { class: "caption" }, "On all its photos, each held out"),
     qualityMeters(quality, shade),
-    growth && comparison(name, before, growth),
+    growth && comparison(before, growth),
     takes.length
       ? h("p", { class: "note" }, "Expected to take pixels from other classes: ", taken, ".")
       : h("p", { class: "faint" }, "It is not expected to take pixels from any other class."),

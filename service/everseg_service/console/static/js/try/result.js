@@ -35,7 +35,7 @@ export function resultPanel(shot, query, retry) {
     const rows = [...Map.groupBy(regions.keys(), (index) => regions[index].id).values()].map((indices) =>
       legendRow(indices.map((index) => regions[index]), answer, shot, indices.flatMap((index) => drawn[index])));
     const title = query.objects ? "Objects" : "Masks";
-    const tags = h("ul", { class: "meters", "aria-label": "Tags" });
+    const tags = h("ul", { class: "meters", "aria-label": "Tags" }, h("li", { class: "off" }, "Looking…"));
     findings.append(...[
       section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
       query.min_confidence !== null && storing(answer, query),
