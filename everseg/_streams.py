@@ -12,6 +12,7 @@ import numpy as np
 from everseg._images import ImageLike
 from everseg.bulk.sources import Source, list_sources
 from everseg.bulk.video import is_video
+from everseg_cascade.errors import Error
 from everseg_cascade.images.photo import naming
 from everseg_cascade.parallel import map_ahead
 from everseg_cascade.results import Answer
@@ -41,7 +42,9 @@ def streaming(method: Callable[Concatenate[Any, ImageLike, P], A]) -> OneOrMany[
         if not _is_many(image):
             return method(self, image, *args, **kwargs)
 
-        def answer(item: ImageLike | Source) -> A:
+        def answer(item: ImageLike | Source | Error) -> A:
+            if isinstance(item, Error):
+                raise item
             if not isinstance(item, Source):
                 return method(self, item, *args, **kwargs)
             with naming(item.name):
@@ -60,9 +63,13 @@ def _is_many(image: object) -> bool:
     return isinstance(image, Iterable) and not is_one
 
 
-def _items(images: Iterable[ImageLike]) -> Iterator[ImageLike | Source]:
+def _items(images: Iterable[ImageLike]) -> Iterator[ImageLike | Source | Error]:
+    """An error waits its turn, so that the answers before it still come."""
     for image in images:
         if isinstance(image, str | os.PathLike):
-            yield from list_sources([os.fspath(image)])
+            try:
+                yield from list_sources([os.fspath(image)])
+            except Error as error:
+                yield error
         else:
             yield image

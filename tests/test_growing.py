@@ -106,6 +106,7 @@ def test_a_bad_batch_is_blamed_and_set_aside_unless_forced(taught, tmp_path):
     assert "--forget --batch 2" in result.stderr
 
     forced = everseg.learn(classes="ball", registry=taught, force=True, **QUICK)
+    assert forced.classes[0].min_confidence is None  # Masks are no yes or no answers.
     assert forced.classes[0].growth.worse and live(taught).images == 12
     assert model.examples("ball", forget=True, batch=2).images == 6
 
@@ -123,7 +124,8 @@ def test_a_false_alarm_is_gone_from_the_next_version_and_recall_stays(taught, tm
         "negatives": photos(tmp_path / "no", decoys[:2]),
         "positives": photos(tmp_path / "yes", balls[:1]),
     }
-    assert everseg.learn(classes="ball", registry=taught, **answers, **QUICK).release
+    assert everseg.learn(classes="BALL", registry=taught, **answers, **QUICK).release
+    assert everseg.open(taught).classes == ["ball"]
     assert found(decoys[:2] + balls) == [False] * 2 + [True] * 3
     before, after = (
         everseg.open(taught, release=n).tags(decoys[2], classes="ball", detail="low")

@@ -1,12 +1,14 @@
 """The rules of an example set, whatever is done to it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from everseg_registry.draft import ClassSettings
-from everseg_registry.examples.model import Example, ExampleSet
+from everseg_registry.examples.model import Example, ExampleSet, file_name
 from everseg_registry.registry import Registry
 from tests.support import code_of
 
@@ -58,3 +60,18 @@ def test_a_class_cannot_take_the_name_of_one_that_is_being_labelled(starter_regi
     registry = Registry.open(starter_registry)
     registry.examples("lynx").add(b"photo", "a.jpg")
     assert code_of(lambda: registry.set("cat", ClassSettings(name="Lynx"))) == "name_taken"
+
+
+@pytest.mark.parametrize(
+    "name", ["pic-1_jpg.rf.4b148a54550e9eeccfacda80024037b14b148a54550e9.jpg", "猫 (2).png"]
+)
+def test_a_plain_file_name_is_kept_as_it_is(name):
+    assert file_name(f"C:\\photos\\{name}") == name
+
+
+@given(st.text() | st.sampled_from(["..", "con.jpg", ".hidden"]))
+def test_any_file_name_becomes_a_safe_one(text):
+    name = file_name(text)
+    assert (
+        Path(name).name == name and not name.startswith((".", "con.")) and len(name.encode()) < 240
+    )

@@ -55,6 +55,9 @@ def train(
     names = chosen_classes(datasets, recipe)
     if newest is not None:
         _check_names(names, recipe, registry, newest)
+        if recipe.add:  # Adding to a class, in whatever letter case, does not rename it.
+            live_names = {name_key(entry.name): entry.name for entry in newest.classes}
+            names = [live_names.get(name_key(name), name) for name in names]
     if recipe.masks_from_boxes:
         datasets = [masks_from_boxes(d, _spelt(names, d), networks.refiner()) for d in datasets]
     warnings = [warning for dataset in datasets for warning in dataset.warnings]
@@ -101,6 +104,8 @@ def train(
             if grown := growing.get(name):
                 before = grown.judgement.before if grown.judgement else report.before
                 report = report.model_copy(update={"growth": grown.report(file), "before": before})
+            if refused:  # What a spoilt version needs is not what the class needs.
+                report = report.model_copy(update={"advice": [], "min_confidence": None})
             classes.append(report)
     return Trained(
         learning=Learning(release=None, classes=classes, warnings=warnings, refused=refused),

@@ -27,9 +27,13 @@ def check_name(name: str) -> str:
     return name
 
 
+def is_windows_device(stem: str) -> bool:
+    return _WINDOWS_DEVICES.fullmatch(stem) is not None
+
+
 def file_stem(name: str) -> str:
     """A portable file name for `name`. Names that had to change get a suffix, so none collide."""
     stem = re.sub(r"[^\w\- ]", "_", name)[:50].strip(" -")
-    if stem == name and not _WINDOWS_DEVICES.fullmatch(stem):
+    if stem == name and not is_windows_device(stem):
         return stem
     return f"{stem}-{hashlib.sha256(name_key(name).encode()).hexdigest()[:8]}".lstrip("-")

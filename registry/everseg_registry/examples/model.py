@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field
 
 from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.classes.names import file_stem
+from everseg_cascade.classes.names import file_stem, is_windows_device
 from everseg_cascade.masks.rle import Rle
 from everseg_registry.release import Digest
 
@@ -178,4 +178,7 @@ def list_examples(kept: ExampleSet) -> ExampleList:
 def file_name(given: str) -> str:
     """Safe as the last part of a path, anywhere."""
     path = PureWindowsPath(given.encode(errors="replace").decode())
+    is_plain = re.fullmatch(r"\w[\w\-. ()]*\w", path.name) and len(path.name.encode()) <= 200
+    if is_plain and not is_windows_device(path.name.partition(".")[0]):
+        return path.name
     return file_stem(path.stem or "photo") + re.sub(r"[^.\w]", "", path.suffix, flags=re.ASCII)[:6]

@@ -24,11 +24,8 @@ def answered_cut(
     learned: Learned, training_set: TrainingSet, rivals: Sequence[Member], networks: Networks
 ) -> float | None:
     """Where a yes is as likely as a no, among its `rivals`. None without enough answers."""
-    answers = [
-        path
-        for path in sorted(training_set.corrections, key=content_key)
-        if path in learned.held_out
-    ]
+    given = training_set.corrections.difference(training_set.masked)
+    answers = [path for path in sorted(given, key=content_key) if path in learned.held_out]
     if len(answers) < _MIN_ANSWERS or learned.card.head_kind is None or networks.release is None:
         return None
     engine, weights, noes = (
