@@ -1,9 +1,9 @@
 """What the main job costs: learning a class, starting a server, and going live.
 
-    python benchmarks/footprint.py POTHOLES
+    python benchmarks/footprint.py POTHOLES [--large DATASET]
 
 POTHOLES is a YOLO polygon dataset of one class, with `images/train` and `labels/train`.
-Prints one JSON document.
+DATASET is any dataset of one class, with hundreds of photos. Prints one JSON document.
 """
 
 import argparse
@@ -15,8 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -40,18 +40,18 @@ def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
     return target
 
 
-def learn(dataset: Path, registry: Path, cache: Path) -> dict[str, float]:
+def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str, float]:
     started = time.perf_counter()
     command = [*EVERSEG, "learn", str(dataset), "--registry", str(registry), "--replace"]
     environment = os.environ | {"EVERSEG_CACHE": str(cache)}
-    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*command, *options], env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("learn failed")
     return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
 
 
-def seconds_until(condition: Callable[[], bool], limit: float = 60) -> float:
+def seconds_until(condition: Callable[[], bool], limit: float = 600) -> float:
     started = time.perf_counter()
     while time.perf_counter() - started < limit:
         with suppress(httpx.TransportError):
@@ -61,42 +61,60 @@ def seconds_until(condition: Callable[[], bool], limit: float = 60) -> float:
     sys.exit("timed out")
 
 
-def measure(source: Path, work: Path) -> dict[str, object]:
+@contextmanager
+def serving(command: list[str], cache: Path) -> Iterator[psutil.Popen]:
+    environment = os.environ | {"EVERSEG_CACHE": str(cache)}
+    server = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+    try:
+        yield server
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
     registry, cache = work / "registry", work / "cache"
-    create_registry(registry, starter=True)
+    # So that the first start, which has a cache of its own, finds the weights downloaded.
+    create_registry(work / "downloads")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
     twenty = copy_of(source, work / "twenty", 20, 20)
     command = [*EVERSEG, "serve", "--registry", str(registry), "--port", str(port)]
-    server = psutil.Popen(command, stderr=subprocess.DEVNULL)
-    try:
+    with serving(command, work / "exports"):
+        first_start = seconds_until(lambda: http.get("/readyz").is_success)
+    with serving(command, cache) as server:
         start = seconds_until(lambda: http.get("/readyz").is_success)
         for image in (twenty / "images" / "train").iterdir():
             http.post("/v1/segment", content=image.read_bytes()).raise_for_status()
         memory = sum(p.memory_info().rss for p in [server, *server.children(recursive=True)])
         cold = learn(twenty, registry, cache)
         live = seconds_until(lambda: http.get("/v1/classes").json()["release"] == 2)
-    finally:
-        server.terminate()
-        server.wait()
+    quick = learn(twenty, registry, work / "quick-cache", "--quick")
     # Repeats hit the cache, which leaves just the work that might grow faster than the images do.
-    small, large = (
+    hundreds, thousands = (
         learn(copy_of(source, work / str(n), n, 20), registry, cache) for n in (200, 2000)
     )
-    return {
+    report: dict[str, object] = {
+        "first_start_seconds": first_start,
         "warm_start_seconds": start,
         "server_mb": memory / 1e6,
         "learn_20_photos": cold,
+        "learn_20_photos_quick": quick,
         "live_after_seconds": live,
-        "learn_200_cached": small,
-        "learn_2000_cached": large,
-        "ten_times_the_images": large["seconds"] / small["seconds"],
+        "learn_200_cached": hundreds,
+        "learn_2000_cached": thousands,
+        "ten_times_the_images": thousands["seconds"] / hundreds["seconds"],
     }
+    if large:
+        report["learn_large"] = learn(large, registry, work / "large-cache", "--name", "large")
+    return report
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("potholes", type=Path)
+    parser.add_argument("--large", type=Path, metavar="DATASET")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(measure(parser.parse_args().potholes, Path(folder)), indent=2))
+        print(json.dumps(measure(given.potholes, given.large, Path(folder)), indent=2))
