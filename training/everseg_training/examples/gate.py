@@ -15,6 +15,8 @@ from everseg_training.training_set import HeldOut, Target, TrainingSet
 _STANDARD_ERRORS = 2
 _MIN_LOSS = 0.015
 """A smaller loss passes, however consistent it is."""
+_MAX_HEAD_LOSS = 0.1
+"""A larger loss fails, however uneven: among few photos, ruining one or two looks like noise."""
 _MIN_PHOTOS = 3
 _MOST_BLAMED = 20
 
@@ -44,7 +46,8 @@ def judge(
     for kind in ("iou", "head") if masked else ("presence",):
         if len(sides[0][kind]) >= _MIN_PHOTOS:
             gain, noise = pooled_gain(sides[0][kind], sides[1][kind])
-            worse |= gain < -max(_STANDARD_ERRORS * noise, _MIN_LOSS)
+            allowed = max(_STANDARD_ERRORS * noise, _MIN_LOSS)
+            worse |= -gain > (min(allowed, _MAX_HEAD_LOSS) if kind == "head" else allowed)
     qualities = [
         Quality(
             iou=_ratio(side["iou"]) if masked else None,
