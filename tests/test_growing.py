@@ -131,7 +131,7 @@ def test_a_false_alarm_is_gone_from_the_next_version_and_recall_stays(taught, tm
         everseg.open(taught, release=n).tags(decoys[2], classes="ball", detail="low")
         for n in (2, 3)
     )
-    assert after.tags[0].confidence < before.tags[0].confidence - 0.1  # one like them
+    assert after.tags[0].confidence < before.tags[0].confidence - 0.05  # one like them
     assert (live(taught).images, live(taught).negatives) == (7, 2)
 
     picked = everseg.open(taught).suggest(

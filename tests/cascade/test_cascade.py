@@ -23,7 +23,7 @@ def cat():
 
 def test_it_finds_the_astronaut_where_she_is(cascade):
     person = cascade.segment(Photo.from_path(ASTRONAUT), SegmentOptions()).segments[0]
-    face, suit, flag, shuttle = (120, 225), (350, 170), (60, 30), (100, 420)
+    face, suit, flag, shuttle = (120, 225), (420, 100), (60, 30), (100, 420)
     assert person.label == "person"
     assert [person.mask[point] for point in (face, suit, flag, shuttle)] == [1, 1, 0, 0]
     rows, columns = np.nonzero(person.mask)

@@ -100,7 +100,7 @@ def test_max_drop_fails_on_a_lost_class_and_the_report_shows_it(learned, shapes,
     restored = run_json("evaluate", shapes, "--against", 2, "--max-drop", 0, env=env)
     assert restored["against"]["classes"]["crate"] == {"status": "kept", "iou": 0, "ap": 0}
     assert run_json("rollback", 1, env=env)["release"] == 5
-    assert run_json("classes", env=env) == {"release": 5, "classes": []}
+    assert run_json("classes", env=env) == {"release": 5, "classes": [], "taggers": []}
     assert run_json("verify", env=env)["ok"]
 
 

@@ -48,7 +48,7 @@ def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, ser
         NAME,
         *(saved(image, f"{n}.jpg", sideways=n == 1) for n, (image, _) in enumerate(scenes)),
     )
-    page.get_by_label("Layer").fill("toys")
+    page.get_by_label("Layer", exact=True).fill("toys")
     button(page, "Learn").click()
     expect(page.get_by_role("alert")).to_contain_text("at least one photo")
     for number, (_, labels) in enumerate(scenes[:3]):

@@ -81,13 +81,16 @@ def test_a_damaged_blob_never_replaces_a_good_release(stack, fault):
     good, key = registry.latest(), f"blobs/sha256/{digest_of(file)}"
     eventually(lambda: min(drills.live_releases(stack)) == good)
 
-    def add_and_damage(draft):
-        registry.adding(draft.base, [Addition(file)], replace=False)(draft)
-        registry.store.overwrite(key, file[:-1]) if fault == "corrupt" else registry.store.delete(
-            key
-        )
+    def damage_and_append(release):
+        """After the publisher's own check, and before any replica can look."""
+        if fault == "corrupt":
+            registry.store.overwrite(key, file[:-1])
+        else:
+            registry.store.delete(key)
+        return append(release)
 
-    registry.publish(add_and_damage)
+    append, registry.history.append = registry.history.append, damage_and_append
+    registry.register([Addition(file)])
     try:
         for replica in stack.replicas:
             eventually(lambda replica=replica: f"{key} is {fault}" in stack.log(replica))

@@ -17,6 +17,7 @@ from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.trained import Trained
 from everseg_training.jobs.attempt import Attempt
+from everseg_training.jobs.limits import JobLimits
 from everseg_training.jobs.worker import Worker, WorkerSettings
 from tests.support import eventually
 from tests.support.classes import renamed, unrelated
@@ -32,9 +33,13 @@ def queue(registry):
     return JobQueue(registry)
 
 
+def upload():
+    return [("dataset", io.BytesIO(b"zip"))]
+
+
 def trained_job(registry, queue, **options):
     """The step of a job whose worker has stored its class and is about to publish."""
-    job = queue.submit(io.BytesIO(b"zip"), LearnOptions(**options))
+    job = queue.submit(upload(), LearnOptions(**options))
     learned = LearnedClass(
         name="new",
         file=None,
@@ -51,7 +56,7 @@ def trained_job(registry, queue, **options):
 
 
 def attempt(registry, step):
-    Attempt(Registry(registry.store), step, Hardware(), threading.Event()).run()
+    Attempt(Registry(registry.store), step, Hardware(), JobLimits(), threading.Event()).run()
 
 
 def take_over(registry, queue, step):
@@ -104,7 +109,7 @@ def test_a_job_is_left_alone_for_as_long_as_its_heartbeat_changes(registry, queu
 
 def test_a_damaged_record_or_an_orphan_upload_holds_up_no_other_job(registry, queue):
     registry.store.create(f"uploads/{'0' * 22}.zip", b"from 1970")
-    damaged = queue.submit(io.BytesIO(b"zip"), LearnOptions())
+    damaged = queue.submit(upload(), LearnOptions())
     registry.store.overwrite(f"jobs/{damaged.id}/00000001.json", b"rot")
     job = take_over(registry, queue, trained_job(registry, queue))
     assert (job.state, queue.recent(10)) == (JobState.DONE, [job])
@@ -113,7 +118,7 @@ def test_a_damaged_record_or_an_orphan_upload_holds_up_no_other_job(registry, qu
 
 def test_the_queue_is_bounded(queue, monkeypatch):
     monkeypatch.setattr(job_queue, "MAX_WAITING_JOBS", 1)
-    job = queue.submit(io.BytesIO(b"zip"), LearnOptions())
+    job = queue.submit(upload(), LearnOptions())
     with pytest.raises(UnavailableError):
         queue.check_room()
     queue.cancel(job.id)

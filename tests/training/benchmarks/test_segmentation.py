@@ -70,7 +70,7 @@ def test_its_figures_are_those_of_evaluating_a_registry(
     files = {path.stem: Addition(path.read_bytes()) for path in plan.work.rglob("*.everseg")}
     for step, names in enumerate([["ball", "crate"], ["half"]]):
         release = registry.register([files[name] for name in names]).release
-        cascade = Loader(registry, lambda _: engine).load(release)
+        cascade = Loader(registry, lambda _: replace(engine, merged=None)).load(release)
         for fusion in set(Fusion) - {Fusion.NONE}:
             [card] = score_releases(
                 [Loaded(release, cascade)], splits[1], (), SegmentOptions(fusion=fusion)
