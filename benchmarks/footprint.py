@@ -51,7 +51,7 @@ def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str
     return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
 
 
-def seconds_until(condition: Callable[[], bool], limit: float = 600) -> float:
+def seconds_until(condition: Callable[[], bool], limit: float = 300) -> float:
     started = time.perf_counter()
     while time.perf_counter() - started < limit:
         with suppress(httpx.TransportError):
@@ -62,8 +62,10 @@ def seconds_until(condition: Callable[[], bool], limit: float = 600) -> float:
 
 
 @contextmanager
-def serving(command: list[str], cache: Path) -> Iterator[psutil.Popen]:
-    environment = os.environ | {"EVERSEG_CACHE": str(cache)}
+def serving(command: list[str], home: Path, cache: Path) -> Iterator[psutil.Popen]:
+    """On the default registry, which a first start creates."""
+    environment = os.environ | {"XDG_DATA_HOME": str(home), "EVERSEG_CACHE": str(cache)}
+    environment.pop("EVERSEG_REGISTRY", None)
     server = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
     try:
         yield server
@@ -73,17 +75,17 @@ def serving(command: list[str], cache: Path) -> Iterator[psutil.Popen]:
 
 
 def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
-    registry, cache = work / "registry", work / "cache"
+    registry, cache = work / "everseg" / "registry", work / "cache"
     # So that the first start, which has a cache of its own, finds the weights downloaded.
     create_registry(work / "downloads")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
     twenty = copy_of(source, work / "twenty", 20, 20)
-    command = [*EVERSEG, "serve", "--registry", str(registry), "--port", str(port)]
-    with serving(command, work / "exports"):
+    command = [*EVERSEG, "serve", "--port", str(port)]
+    with serving(command, work, work / "exports"):
         first_start = seconds_until(lambda: http.get("/readyz").is_success)
-    with serving(command, cache) as server:
+    with serving(command, work, cache) as server:
         start = seconds_until(lambda: http.get("/readyz").is_success)
         for image in (twenty / "images" / "train").iterdir():
             http.post("/v1/segment", content=image.read_bytes()).raise_for_status()
@@ -107,7 +109,7 @@ def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
         "ten_times_the_images": thousands["seconds"] / hundreds["seconds"],
     }
     if large:
-        report["learn_large"] = learn(large, registry, work / "large-cache", "--name", "large")
+        report["learn_large"] = learn(large, registry, work / "large-cache", "--class", "large")
     return report
 
 

@@ -216,7 +216,9 @@ class Cascade:
         for member, score in routed.items():
             if member.has_head and fusion is Fusion.ARBITER:
                 rivals[member.layer][member] = score
-        with self.engine.stage("arbitrate"):
+        if not rivals:
+            return {}
+        with self.engine.stage("arbitrate"), features.preparing_for_heads():
             return {
                 layer: Contest(scores, self._arbiters[layer], self.confidence, features)
                 for layer, scores in rivals.items()

@@ -1,6 +1,8 @@
 """One image's features in the forms that routers, heads and arbiters share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -67,6 +69,14 @@ class Features:
         np.exp(weights, out=weights)
         weights /= weights.sum(1, keepdims=True)
         return weights
+
+    @contextmanager
+    def preparing_for_heads(self) -> Iterator[None]:
+        """Meanwhile another core computes what the heads share, which arbiters do not need."""
+        with ThreadPoolExecutor(1) as pool:
+            if "_neighbours" not in vars(self):
+                pool.submit(getattr, self, "_neighbours")
+            yield
 
     def blur(self, values: Floats) -> Floats:
         """(patches, ...) averaged over a Gaussian window of five patches by five."""
