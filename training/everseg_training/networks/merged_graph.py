@@ -21,7 +21,7 @@ from everseg_training.networks.quantise import quantise_linears
 from everseg_training.progress import say
 
 SCHEDULE: Schedule = {1 / 4: 0.2, 1 / 2: 0.38}
-"""Chosen on training photos, with `benchmarks/backbone.py accuracy --split train --schedule`."""
+"""Chosen on training photos, where `benchmarks/backbone.py --row schedules` compares it."""
 
 MIN_AGREEMENT = 0.9
 """As `mask_agreement` measures it."""
