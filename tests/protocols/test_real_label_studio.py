@@ -27,6 +27,7 @@ SETTINGS = {
     "FRONTEND_SENTRY_DSN": "",
     "FEATURE_FLAGS_OFFLINE": "true",
     "ML_BLOCK_LOCAL_IP": "false",
+    "SSRF_PROTECTION_ENABLED": "false",
     "LABEL_STUDIO_ENABLE_LEGACY_API_TOKEN": "true",
 }
 
