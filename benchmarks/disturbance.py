@@ -54,9 +54,9 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
     before = registry.rollback(1).release
     if any(entry.name == name for entry in before.classes):
         before = registry.remove(name).release
-    recipe = Recipe()
+    recipe = Recipe(quick=True)
     with tempfile.TemporaryDirectory() as folder:
-        trained = pipeline.train(new, recipe, registry, HARDWARE, Path(folder))
+        trained = pipeline.train([new], recipe, registry, HARDWARE, Path(folder))
         [learned] = trained.stored(registry, recipe).publish(registry, recipe).classes
     estimates = {loser.name: loser.share for loser in learned.takes_from}
 

@@ -92,4 +92,4 @@ def agreement(ours: Sequence[Burst], theirs: Sequence[Burst]) -> dict[str, float
         same.append((one.label_map() == other.label_map()).mean())
         scores = {segment.label: segment.score for segment in other.segments}
         gaps += [abs(s.score - scores[s.label]) for s in one.segments if s.label in scores]
-    return {"same_pixels": round(sum(same) / len(same), 5), "score_gap": round(max(gaps), 5)}
+    return {"same_pixels": round(float(sum(same)) / len(same), 5), "score_gap": round(max(gaps), 5)}
