@@ -13,20 +13,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, class_mean, run_rows
+from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, class_mean, run_rows, starters
 
 from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.options import SegmentOptions
 from everseg_training.networks.merged_graph import SCHEDULE, write_merged_graph
-from everseg_training.starter import starter_files
 
 SCHEDULES = [{1 / 3: 0.3}, {1 / 2: 0.4}, SCHEDULE, {1 / 6: 0.3}, {1 / 6: 0.4}]
 
 
 def classes_of(name: str, bench: Bench) -> list[bytes]:
-    return [path.read_bytes() for path in starter_files()] if name == "voc" else bench.classes(name)
+    return starters() if name == "voc" else bench.classes(name)
 
 
 def compare(name: str, bench: Bench) -> Figures:

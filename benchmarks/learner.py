@@ -11,7 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
 
-from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, first_starters, run_rows
+from harness.accuracy import (
+    PLAIN,
+    REFINED,
+    Bench,
+    Figures,
+    class_mean,
+    first_starters,
+    run_rows,
+    starters,
+)
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import write_class
@@ -21,15 +30,10 @@ from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.parallel import map_ahead
 from everseg_datasets import Sample
 from everseg_training.cascades import member_of
-from everseg_training.starter import starter_files
 from everseg_training.starter.classes import ANSWERS, pool_of, suggested, with_answers
 from everseg_training.training_set import Recipe
 
 SEEDS = (0, 1)
-
-
-def starters() -> list[bytes]:
-    return [path.read_bytes() for path in starter_files()]
 
 
 def curve(name: str, photos: int, bench: Bench) -> Figures:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -28,7 +28,7 @@ def saved(image: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
-def coco(shapes: list[object], side: int = 64, classes: int = 1) -> Files:
+def coco(shapes: Sequence[object], side: int = 64, classes: int = 1) -> Files:
     annotations = [
         {"id": 1, "image_id": 1, "category_id": 1 + number % classes, "segmentation": shape}
         for number, shape in enumerate(shapes)
@@ -54,7 +54,7 @@ def bad_annotations() -> Files:
 def many_classes() -> Files:
     """300, on one photo of 24 megapixels."""
     strips = [[[x, 0, x + 16, 0, x + 16, 4900, x, 4900]] for x in range(0, 4800, 16)]
-    return coco([*strips], side=4900, classes=300)
+    return coco(strips, side=4900, classes=300)
 
 
 def many_classes_in_a_mask() -> Files:

@@ -11,11 +11,19 @@ from functools import partial
 
 import cv2
 import numpy as np
-from harness.accuracy import PLAIN, REFINED, Bench, Figures, class_mean, first_starters, run_rows
+from harness.accuracy import (
+    PLAIN,
+    REFINED,
+    Bench,
+    Figures,
+    class_mean,
+    first_starters,
+    run_rows,
+    starters,
+)
 
 from everseg_datasets import Box, Sample
 from everseg_training.boxes import masks_from_boxes
-from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, training_set_for
 
 
@@ -72,9 +80,7 @@ def from_boxes(name: str, bench: Bench) -> Figures:
 EXPORTS = ("potholes", "polyps", "lanes", "tools", "facades", "streets")
 ROWS: dict[str, Callable[[Bench], Figures]] = {
     "first-starters": lambda b: edges(b, "voc", first_starters()),
-    "starters": lambda b: edges(
-        b, "voc", [p.read_bytes() for p in starter_files()], instances=True
-    ),
+    "starters": lambda b: edges(b, "voc", starters(), instances=True),
     **{name: partial(export, name) for name in EXPORTS},
     **{f"{name}-from-boxes": partial(from_boxes, name) for name in EXPORTS[:2]},
 }

@@ -125,6 +125,10 @@ class Bench:
         return [card.summary() for card in cards]
 
 
+def starters() -> list[bytes]:
+    return [path.read_bytes() for path in starter_files()]
+
+
 def first_starters() -> list[bytes]:
     """They record nothing about refining, like every class file of that release."""
     folder = "training/everseg_training/starter/classes"
