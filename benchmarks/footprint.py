@@ -21,10 +21,9 @@ from pathlib import Path
 
 import httpx
 import psutil
+from harness.commands import EVERSEG, run_everseg
 
 from everseg_training.creation import create_registry
-
-EVERSEG = [sys.executable, "-m", "everseg"]
 
 
 def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
@@ -41,19 +40,18 @@ def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
 
 
 def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str, float]:
-    started = time.perf_counter()
-    command = [*EVERSEG, "learn", str(dataset), "--registry", str(registry), "--replace"]
-    environment = os.environ | {"EVERSEG_CACHE": str(cache)}
-    process = subprocess.Popen([*command, *options], env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("learn failed")
-    return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
+    arguments = ["learn", str(dataset), "--registry", str(registry), "--replace", *options]
+    run = run_everseg(*arguments, EVERSEG_CACHE=str(cache))
+    if run.exit_code:
+        sys.exit(f"learn failed:\n{run.stderr}")
+    return {"seconds": run.seconds, "peak_mb": run.peak_mb}
 
 
-def seconds_until(condition: Callable[[], bool], limit: float = 300) -> float:
+def seconds_until(condition: Callable[[], bool], server: psutil.Popen, limit: float = 300) -> float:
     started = time.perf_counter()
     while time.perf_counter() - started < limit:
+        if server.poll() is not None:
+            sys.exit(f"the server exited with {server.returncode}")
         with suppress(httpx.TransportError):
             if condition():
                 return time.perf_counter() - started
@@ -83,15 +81,15 @@ def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
     http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
     twenty = copy_of(source, work / "twenty", 20, 20)
     command = [*EVERSEG, "serve", "--port", str(port)]
-    with serving(command, work, work / "exports"):
-        first_start = seconds_until(lambda: http.get("/readyz").is_success)
+    with serving(command, work, work / "exports") as server:
+        first_start = seconds_until(lambda: http.get("/readyz").is_success, server)
     with serving(command, work, cache) as server:
-        start = seconds_until(lambda: http.get("/readyz").is_success)
+        start = seconds_until(lambda: http.get("/readyz").is_success, server)
         for image in (twenty / "images" / "train").iterdir():
             http.post("/v1/segment", content=image.read_bytes()).raise_for_status()
         memory = sum(p.memory_info().rss for p in [server, *server.children(recursive=True)])
         cold = learn(twenty, registry, cache)
-        live = seconds_until(lambda: http.get("/v1/classes").json()["release"] == 2)
+        live = seconds_until(lambda: http.get("/v1/classes").json()["release"] == 2, server)
     quick = learn(twenty, registry, work / "quick-cache", "--quick")
     # Repeats hit the cache, which leaves just the work that might grow faster than the images do.
     hundreds, thousands = (

@@ -8,16 +8,13 @@ Prints a line of JSON for each: what `everseg inspect` said, its seconds and its
 import io
 import json
 import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
+from harness.commands import run_everseg
 from PIL import Image
 
 Files = Iterator[tuple[str, bytes]]
@@ -92,17 +89,13 @@ def write(name: str, path: Path) -> None:
 
 
 def inspect(path: Path) -> dict[str, object]:
-    start, command = time.perf_counter(), [sys.executable, "-m", "everseg", "inspect", str(path)]
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        log.seek(0)
-        return {
-            "exit": os.waitstatus_to_exitcode(status),
-            "said": log.read(200).decode(errors="replace"),
-            "seconds": round(time.perf_counter() - start, 1),
-            "peak_mb": round(usage.ru_maxrss * 1024 / 1e6),
-        }
+    run = run_everseg("inspect", str(path))
+    return {
+        "exit": run.exit_code,
+        "said": run.stderr[:200],
+        "seconds": round(run.seconds, 1),
+        "peak_mb": run.peak_mb,
+    }
 
 
 if __name__ == "__main__":

@@ -1,0 +1,34 @@
+"""The command line in a process of its own, with what it cost."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+
+EVERSEG = [sys.executable, "-m", "everseg"]
+
+
+@dataclass(frozen=True)
+class Run:
+    exit_code: int
+    stderr: str
+    seconds: float
+    peak_mb: int
+
+
+def run_everseg(*arguments: str, **environment: str) -> Run:
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen(
+            [*EVERSEG, *arguments],
+            env=os.environ | environment,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        peak_mb = round(usage.ru_maxrss * 1024 / 1e6)
+        return Run(os.waitstatus_to_exitcode(status), log.read(), seconds, peak_mb)
