@@ -7,11 +7,10 @@ Each row gives the same classes' figures on the exact graph, as served, and at l
 """
 
 import shutil
-import tempfile
-import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from statistics import median
+from timeit import timeit
 
 from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, class_mean, run_rows, starters
 
@@ -20,8 +19,11 @@ from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.options import SegmentOptions
 from everseg_training.networks.merged_graph import SCHEDULE, write_merged_graph
+from everseg_training.networks.precisions import CHECK_ON, sample_picture
 
-SCHEDULES = [{1 / 3: 0.3}, {1 / 2: 0.4}, SCHEDULE, {1 / 6: 0.3}, {1 / 6: 0.4}]
+SCHEDULES = [SCHEDULE, {1 / 3: 0.3}, {1 / 2: 0.4}, {1 / 2: 0.5}]
+TRAINING_SETS = {"potholes": "more-potholes", "polyps": "more-polyps", "voc": "voc"}
+"""The classes of each are scored on the training split of the other."""
 
 
 def classes_of(name: str, bench: Bench) -> list[bytes]:
@@ -42,23 +44,34 @@ def compare(name: str, bench: Bench) -> Figures:
 
 
 def schedules(bench: Bench) -> Figures:
-    """For each that the export would keep: mean IoU by dataset, and the seconds that all took."""
+    """For no merging, and each schedule that the export would keep: mean IoU, and speed."""
     backbone, int8 = bench.registry.backbone(bench.registry.release()), graph_part(Precision.INT8)
-    cascades = {name: bench.cascade(classes_of(name, bench)) for name in ("voc", "polyps")}
-    figures: Figures = {}
+    runtimes = {"none": OnnxCpuRuntime(backbone.path(int8), Precision.INT8)}
     for schedule in SCHEDULES:
-        with tempfile.TemporaryDirectory() as folder:
-            shutil.copy(backbone.path(int8), Path(folder, int8))
-            if not write_merged_graph(Path(folder), backbone.network.geometry, schedule):
-                continue
-            merged = OnnxCpuRuntime(Path(folder, MERGED_GRAPH), Precision.INT8)
-            start, row = time.perf_counter(), {}
-            for name, cascade in cascades.items():
-                cascade.engine = replace(bench.engine, merged=merged)
-                row[name] = class_mean(bench.score(name, cascade, PLAIN, purpose="train")[0])
         label = ", ".join(f"{share:.0%} from {depth:.0%}" for depth, share in schedule.items())
-        figures[label] = row | {"seconds": time.perf_counter() - start}
-    return figures
+        folder = bench.work / "schedules" / label
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(backbone.path(int8), folder / int8)
+        if write_merged_graph(folder, backbone.network.geometry, schedule):
+            runtimes[label] = OnnxCpuRuntime(folder / MERGED_GRAPH, Precision.INT8)
+
+    pixels = sample_picture(CHECK_ON, backbone.network.geometry)[None]
+    turns = [
+        {label: timeit(partial(one.run, pixels), number=1) for label, one in runtimes.items()}
+        for _ in range(30)
+    ]
+    rows = {
+        label: {"speed": median(100 * turn["none"] / turn[label] for turn in turns)}
+        for label in runtimes
+    }
+    for learned, scored in TRAINING_SETS.items():
+        cascade = bench.cascade(classes_of(learned, bench))
+        for label, runtime in runtimes.items():
+            cascade.engine = replace(bench.engine, merged=runtime)
+            rows[label][learned] = class_mean(
+                bench.score(scored, cascade, PLAIN, purpose="train")[0]
+            )
+    return dict(rows)
 
 
 if __name__ == "__main__":
