@@ -21,9 +21,7 @@ from pathlib import Path
 
 import httpx
 import psutil
-from harness.commands import EVERSEG, run_everseg
-
-from everseg_training.creation import create_registry
+from harness.commands import EVERSEG, Run, run_everseg
 
 
 def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
@@ -39,11 +37,16 @@ def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
     return target
 
 
+def run_or_exit(*arguments: str, **environment: str) -> Run:
+    run = run_everseg(*arguments, **environment)
+    if run.exit_code:
+        sys.exit(f"{arguments[0]} failed:\n{run.stderr}")
+    return run
+
+
 def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str, float]:
     arguments = ["learn", str(dataset), "--registry", str(registry), "--replace", *options]
-    run = run_everseg(*arguments, EVERSEG_CACHE=str(cache))
-    if run.exit_code:
-        sys.exit(f"learn failed:\n{run.stderr}")
+    run = run_or_exit(*arguments, EVERSEG_CACHE=str(cache))
     return {"seconds": run.seconds, "peak_mb": run.peak_mb}
 
 
@@ -75,7 +78,7 @@ def serving(command: list[str], home: Path, cache: Path) -> Iterator[psutil.Pope
 def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
     registry, cache = work / "everseg" / "registry", work / "cache"
     # So that the first start, which has a cache of its own, finds the weights downloaded.
-    create_registry(work / "downloads")
+    run_or_exit("init", "--registry", str(work / "downloads"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)

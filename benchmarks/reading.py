@@ -101,7 +101,7 @@ def inspect(path: Path) -> dict[str, object]:
 if __name__ == "__main__":
     for name in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            # In another process, since a child's peak memory starts from its parent's.
+            # In another process, so that this one stays small.
             with multiprocessing.Pool(1) as pool:
                 pool.apply(write, (name, path := Path(folder, "data.zip")))
             print(json.dumps({name: inspect(path)}), flush=True)

@@ -1,6 +1,7 @@
 """The command line in a process of its own, with what it cost."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ class Run:
 
 
 def run_everseg(*arguments: str, **environment: str) -> Run:
+    """A child's peak memory starts from its parent's, so the caller must stay the smaller."""
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
@@ -29,6 +31,8 @@ def run_everseg(*arguments: str, **environment: str) -> Run:
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
+        if usage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+            raise RuntimeError(f"this process's peak memory hides that of `everseg {arguments[0]}`")
         log.seek(0)
         peak_mb = round(usage.ru_maxrss * 1024 / 1e6)
         return Run(os.waitstatus_to_exitcode(status), log.read(), seconds, peak_mb)
