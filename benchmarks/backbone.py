@@ -9,10 +9,10 @@ Each row gives the same classes' figures on the exact graph, as served, and at l
 import shutil
 from dataclasses import replace
 from functools import partial
-from statistics import median
 from timeit import timeit
 
 from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, class_mean, run_rows, starters
+from harness.load import paired_ratio
 
 from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
 from everseg_cascade.networks.hardware import Precision
@@ -56,14 +56,11 @@ def schedules(bench: Bench) -> Figures:
             runtimes[label] = OnnxCpuRuntime(folder / MERGED_GRAPH, Precision.INT8)
 
     pixels = sample_picture(CHECK_ON, backbone.network.geometry)[None]
-    turns = [
-        {label: timeit(partial(one.run, pixels), number=1) for label, one in runtimes.items()}
-        for _ in range(30)
-    ]
-    rows = {
-        label: {"speed": median(100 * turn["none"] / turn[label] for turn in turns)}
-        for label in runtimes
-    }
+    clock: dict[str, list[float]] = {label: [] for label in runtimes}
+    for _ in range(30):
+        for label, runtime in runtimes.items():
+            clock[label].append(timeit(partial(runtime.run, pixels), number=1))
+    rows = {label: {"speed": 100 * paired_ratio(clock["none"], clock[label])} for label in clock}
     for learned, scored in TRAINING_SETS.items():
         cascade = bench.cascade(classes_of(learned, bench))
         for label, runtime in runtimes.items():
