@@ -10,18 +10,18 @@ import argparse
 import itertools
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import psutil
 from harness.commands import EVERSEG, Run, run_everseg
+from harness.servers import free_port, wait_for
 
 
 def copy_of(source: Path, target: Path, count: int, distinct: int) -> Path:
@@ -52,13 +52,10 @@ def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str
 
 def seconds_until(condition: Callable[[], bool], server: psutil.Popen, limit: float = 300) -> float:
     started = time.perf_counter()
-    while time.perf_counter() - started < limit:
-        if server.poll() is not None:
-            sys.exit(f"the server exited with {server.returncode}")
-        with suppress(httpx.TransportError):
-            if condition():
-                return time.perf_counter() - started
-        time.sleep(0.02)
+    if wait_for(condition, server, limit, every=0.02):
+        return time.perf_counter() - started
+    if server.poll() is not None:
+        sys.exit(f"the server exited with {server.returncode}")
     sys.exit("timed out")
 
 
@@ -79,8 +76,7 @@ def measure(source: Path, large: Path | None, work: Path) -> dict[str, object]:
     registry, cache = work / "everseg" / "registry", work / "cache"
     # So that the first start, which has a cache of its own, finds the weights downloaded.
     run_or_exit("init", "--registry", str(work / "downloads"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
     twenty = copy_of(source, work / "twenty", 20, 20)
     command = [*EVERSEG, "serve", "--port", str(port)]

@@ -79,8 +79,7 @@ def _running(
     with tempfile.NamedTemporaryFile() as log:
         try:
             for _ in range(count):
-                with socket.create_server(("127.0.0.1", 0)) as listener:
-                    ports.append(listener.getsockname()[1])
+                ports.append(free_port())
                 arguments = [
                     sys.executable,
                     *(["-P"] if code else []),
@@ -107,15 +106,28 @@ def environment(code: Path | None) -> dict[str, str]:
     return env
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_for(
+    condition: Callable[[], bool], server: subprocess.Popen[bytes], limit: float, every: float
+) -> bool:
+    """False if the server exits first, or `limit` seconds pass."""
+    deadline = time.monotonic() + limit
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if condition():
+                return True
+        time.sleep(every)
+    return False
+
+
 def _await_health(url: str, process: subprocess.Popen[bytes], log: Path) -> None:
-    deadline = time.monotonic() + 600
     with httpx.Client(trust_env=False) as client:
-        while process.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                if client.get(url).is_success:
-                    return
-            time.sleep(0.1)
-    raise RuntimeError(f"the server did not start:\n{log.read_text()[-3000:]}")
+        if not wait_for(lambda: client.get(url).is_success, process, limit=600, every=0.1):
+            raise RuntimeError(f"the server did not start:\n{log.read_text()[-3000:]}")
 
 
 def _family(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
