@@ -16,6 +16,7 @@ from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_registry.release import ClassEntry, Release
 from everseg_registry.trained import Trained
+from everseg_training.blas import one_blas_thread
 from everseg_training.boxes import masks_from_boxes
 from everseg_training.cascades import member_of
 from everseg_training.examples.growing import Growing, check_can_grow
@@ -31,6 +32,7 @@ from everseg_training.progress import say
 from everseg_training.training_set import Learned, Recipe, TrainingSet, training_set_for
 
 
+@one_blas_thread()
 def train(
     datasets: Sequence[Dataset],
     recipe: Recipe,

@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from threadpoolctl import threadpool_limits
-
 from everseg_cascade.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
@@ -35,7 +33,6 @@ if TYPE_CHECKING:
 
 def main(scratch: Path) -> None:
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
-    threadpool_limits(1, "blas")  # as the command line does, so that both give the same file
     try:
         trained = _train(
             TrainingRequest.model_validate_json((scratch / TASK).read_bytes()), scratch

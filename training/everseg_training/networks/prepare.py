@@ -19,6 +19,7 @@ from everseg_cascade.networks.runtimes import open_runtime
 from everseg_datasets import list_images
 from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder
+from everseg_training.blas import one_blas_thread
 from everseg_training.cache import CachedRuntime
 from everseg_training.networks.reference import measure_reference
 from everseg_training.progress import say
@@ -144,6 +145,7 @@ def _made_once(folder: Path, export: Callable[[Path], BaseModel]) -> Path:
         with (
             FileLock(folder.with_suffix(".lock")),
             TemporaryDirectory(dir=folder.parent) as scratch,
+            one_blas_thread(),
         ):
             if not folder.exists():
                 (draft := Path(scratch, "draft")).mkdir()

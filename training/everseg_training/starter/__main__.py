@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
-from threadpoolctl import threadpool_limits
 
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
 from everseg_cascade.parallel import map_ahead
 from everseg_datasets import open_dataset
+from everseg_training.blas import one_blas_thread
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine
@@ -110,5 +110,5 @@ def _networks() -> tuple[Engine, Refiner]:
 
 
 if __name__ == "__main__":
-    threadpool_limits(1, "blas")  # as the command line does, so that both give the same files
-    app()
+    with one_blas_thread():
+        app()
