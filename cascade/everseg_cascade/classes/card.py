@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
 
-CLASS_FORMAT = 2
-"""The newest. A file states the oldest that can hold it: only a `conv` head needs 2."""
+CLASS_FORMAT = 3
 Name = Annotated[str, AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -30,9 +29,11 @@ class Calibration(ImmutableModel):
 
 
 class Quality(ImmutableModel):
-    """Cross-validated on the class's own images. None where there was nothing to measure on."""
+    """On the class's own images, each held out. None where there was nothing to measure on."""
 
     iou: Share | None = None
+    iou_error: Share | None = None
+    """The standard error of `iou`, over the images."""
     recall: Share | None = None
     false_alarms: Share | None = None
 
