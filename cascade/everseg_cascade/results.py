@@ -32,6 +32,23 @@ class _Masked(ImmutableModel):
         return self.rle.decode()
 
 
+class Measures(ImmutableModel):
+    """As scikit-image's `regionprops` means them, in pixels or in the unit of `pixel_size`."""
+
+    area: float
+    centroid: tuple[float, float]
+    """Row, then column. The first pixel's centre is 0, 0."""
+    perimeter: float
+    axis_major_length: float
+    axis_minor_length: float
+    intensity_mean: list[float | None]
+    """By channel, of the file's own values. Null where the file has no data under the mask."""
+    skeleton_length: float
+    """Along the centre line and all its branches."""
+    max_width: float
+    """The diameter of the largest disc that fits inside."""
+
+
 class Segment(_Masked):
     """All the pixels of one class."""
 
@@ -45,6 +62,8 @@ class Segment(_Masked):
     area: int
     bbox: tuple[int, int, int, int]
     """x, y, width, height."""
+    measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)
+    """With `measure` or `pixel_size`."""
     rle: Rle = Field(alias="mask", repr=False)
 
 
@@ -59,6 +78,8 @@ class Instance(_Masked):
     """The class's, times the predicted IoU of this mask."""
     area: int
     bbox: tuple[int, int, int, int]
+    measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)
+    """With `measure` or `pixel_size`."""
     rle: Rle = Field(alias="mask", repr=False)
     polygons: list[list[float]] = Field(repr=False)
     """As in COCO: one a part, each x, y, x, y ... in pixels. They are simplified a little."""
@@ -86,6 +107,8 @@ class MaskAnswer(Answer):
 
     width: int
     height: int
+    truncated: list[str] = []
+    """The classes that met a limit, so that objects may be missing, merged or roughly edged."""
     _photo: Photo | None = PrivateAttr(default=None)
 
     @property
@@ -102,7 +125,8 @@ class MaskAnswer(Answer):
         labels = np.zeros((self.height, self.width), np.uint16)
         for region in reversed(self.regions):
             if name_key(region.layer) == name_key(layer):
-                labels[region.mask] = region.id
+                crop = region.rle.crop()
+                labels[crop.window][crop.mask] = region.id
         return labels
 
     def overlay(self) -> Image.Image:
@@ -119,7 +143,7 @@ class MaskAnswer(Answer):
 
     def cutout(self) -> Image.Image:
         """The photo in RGBA, transparent outside the masks."""
-        return drawing.cutout(self._image(), (region.mask for region in self.regions))
+        return drawing.cutout(self._image(), (region.rle.crop() for region in self.regions))
 
     def to_supervision(self) -> Any:
         """As `supervision.Detections`. That package must be installed."""
@@ -163,6 +187,18 @@ class Instances(MaskAnswer):
     @property
     def regions(self) -> Sequence[Region]:
         return self.instances
+
+    def object_map(self) -> NDArray[np.uint16] | NDArray[np.uint32]:
+        """(height, width): each object's place in `instances`, from 1, with 0 for the background.
+
+        It has 16 bits unless the numbers need more. Where objects overlap, the smaller is on top.
+        """
+        kind = np.uint16 if len(self.instances) < 2**16 else np.uint32
+        numbers = np.zeros((self.height, self.width), kind)
+        for number, one in sorted(enumerate(self.instances, 1), key=lambda pair: -pair[1].area):
+            crop = one.rle.crop()
+            numbers[crop.window][crop.mask] = number
+        return numbers
 
 
 class PromptedMask(_Masked):

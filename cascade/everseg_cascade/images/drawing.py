@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from everseg_cascade.arrays import Bools
 from everseg_cascade.images.lettering import font_for, printable
 from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.crops import Crop
 
 _SHADES = ((0.75, 1), (0.38, 1), (1, 0.72))
 """Saturation and value."""
@@ -55,11 +56,11 @@ def overlay(image: Image.Image, masks: Iterable[tuple[str, int, Bools]]) -> Imag
     return canvas
 
 
-def cutout(image: Image.Image, masks: Iterable[Bools]) -> Image.Image:
+def cutout(image: Image.Image, crops: Iterable[Crop]) -> Image.Image:
     """A copy of an RGB image, transparent outside the masks."""
     kept = np.zeros(image.size[::-1], bool)
-    for mask in masks:
-        kept |= mask
+    for crop in crops:
+        kept[crop.window] |= crop.mask
     canvas = Image.new("RGBA", image.size)
     canvas.paste(image, mask=Image.fromarray(kept))
     return canvas

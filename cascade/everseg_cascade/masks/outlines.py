@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from everseg_cascade.arrays import Points
+from everseg_cascade.masks.crops import Crop
 from everseg_cascade.masks.rle import Rle
 
 
@@ -14,16 +15,19 @@ def outlines(mask: Rle, tolerance: float = 0) -> list[Points]:
 
     With a `tolerance`, they may stray from the edges by so many pixels, and have far fewer corners.
     """
-    left, top, width, height = mask.bbox()
-    if not width:
+    return trace(mask.crop(), tolerance)
+
+
+def trace(crop: Crop, tolerance: float = 0) -> list[Points]:
+    """`outlines`, of a crop."""
+    if not crop.mask.any():
         return []
-    crop = mask.decode()[top : top + height, left : left + width].astype(np.uint8)
     # OpenCV traces pixel centres. At twice the size, each of those is next to one true corner.
-    doubled = np.ascontiguousarray(crop.repeat(2, 0).repeat(2, 1))
+    doubled = np.ascontiguousarray(crop.mask.view(np.uint8).repeat(2, 1).repeat(2, 0))
     contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     parts: dict[int, list[Points]] = {}
     for index, (contour, links) in enumerate(zip(contours, hierarchy[0], strict=True)):
-        corners = ((contour[:, 0] + 1) // 2 + (left, top)).astype(np.float64)
+        corners = ((contour[:, 0] + 1) // 2 + (crop.left, crop.top)).astype(np.float64)
         ring = corners[(corners != np.roll(corners, 1, axis=0)).any(1)]
         if tolerance and len(few := cv2.approxPolyDP(ring.astype("f4"), tolerance, True)) >= 3:
             ring = few[:, 0].astype(np.float64)

@@ -9,6 +9,7 @@ from pycocotools import mask as coco
 from everseg_cascade.arrays import Bools, Ints
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.crops import Crop
 
 warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
 
@@ -25,6 +26,13 @@ class Rle(ImmutableModel):
         """From (height, width)."""
         runs = coco.encode(np.asfortranarray(mask, np.uint8))
         return cls(size=runs["size"], counts=runs["counts"].decode())
+
+    @classmethod
+    def from_crop(cls, crop: Crop, size: Size) -> "Rle":
+        """The same as `encode` gives for the whole photo's mask."""
+        columns = np.ascontiguousarray(crop.padded().T)
+        x, y = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), columns.shape[1] - 1)
+        return cls.from_edges([(x - 1 + crop.left) * size.height + y + crop.top], size)
 
     @classmethod
     def from_edges(cls, parts: Sequence[Ints], size: Size) -> "Rle":
@@ -47,9 +55,35 @@ class Rle(ImmutableModel):
         """(height, width)"""
         return np.asarray(coco.decode(self.model_dump())).view(np.bool_)
 
+    def crop(self) -> Crop:
+        """Only its box is decoded."""
+        left, top, width, height = self.bbox()
+        edges = self._runs().cumsum()
+        # A run that goes on into the next column makes the box as tall as the photo, so each run
+        # is as long within the box, and only the gaps shrink.
+        starts, ends = edges[:-1:2], edges[1::2]
+        x, y = np.divmod(starts, self.size[0])
+        within = ((x - left) * height + y - top).clip(0, width * height)
+        turns = np.stack([within, within + ends - starts], 1).ravel()
+        runs = np.diff(turns, prepend=0, append=width * height)
+        columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height)
+        return Crop(np.ascontiguousarray(columns.T), left, top)
+
     def area(self) -> int:
         return int(coco.area(self.model_dump()))
 
     def bbox(self) -> tuple[int, int, int, int]:
         x, y, width, height = map(int, coco.toBbox(self.model_dump()))
         return x, y, width, height
+
+    def _runs(self) -> Ints:
+        """Five bits a character, low bits first. From the fourth, less the run two before."""
+        bits = np.frombuffer(self.counts.encode(), np.uint8).astype(np.int64) - 48
+        last = np.flatnonzero(bits < 32)
+        first = np.concatenate([[0], last[:-1] + 1])
+        digits = bits & 31
+        digits[last] -= (bits[last] & 16) << 1  # the sign
+        place = np.arange(len(bits)) - np.repeat(first, last - first + 1)
+        runs = np.add.reduceat(digits << 5 * place, first)
+        runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+        return np.asarray(runs, np.int64)
