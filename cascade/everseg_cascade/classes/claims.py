@@ -21,6 +21,7 @@ class Member:
     router: Router
     min_confidence: float | None = None
     min_instance_confidence: float | None = None
+    min_area: int | None = None
 
     @property
     def has_head(self) -> bool:
@@ -29,6 +30,10 @@ class Member:
     def cut(self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE) -> float:
         """It is present above this confidence: the request's, else its own, else the default."""
         return next(cut for cut in (asked, self.min_confidence, default) if cut is not None)
+
+    def least_area(self, asked: int | None) -> int:
+        """Its objects have at least so many pixels: the request's, else its own, else any."""
+        return (self.min_area or 0) if asked is None else asked
 
 
 Scores = dict[Member, float]

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from everseg_cascade.errors import (
@@ -129,6 +131,15 @@ class Photo:
             image.load()
             return upright(image, self.orientation)
 
+    def samples(self) -> NDArray[Any]:
+        """(height, width, channels), upright: the file's own values, with NaN where it has none."""
+        values = tiff.samples(self.data) if self._is_tiff else _samples(self.data)
+        if self.orientation >= 5:
+            values = values.swapaxes(0, 1)
+        down = -1 if self.orientation in {3, 4, 7, 8} else 1
+        across = -1 if self.orientation in {2, 3, 6, 7} else 1
+        return values[::down, ::across]
+
     def verify(self) -> None:
         """Raise what `decode` would for a truncated file, at a fraction of its cost."""
         if self._is_tiff:
@@ -224,6 +235,15 @@ def _orientation(image: Image.Image, data: bytes) -> int:
     except (SyntaxError, ValueError, struct.error):
         return 1  # Viewers show a photo with damaged EXIF as it is stored.
     return int(orientation) if orientation in _TURNS else 1
+
+
+def _samples(data: bytes) -> NDArray[Any]:
+    with _opened(data) as image:
+        if image.format == "PNG" and data[24] == 16:  # Pillow keeps only colour's high bytes.
+            return np.atleast_3d(imagecodecs.png_decode(data))
+        if image.mode in {"P", "PA"}:
+            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+        return np.atleast_3d(image.convert("L") if image.mode == "1" else image)
 
 
 def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:

@@ -125,6 +125,20 @@ def decode_raw(data: bytes) -> Image.Image:
     return decode(data)
 
 
+def samples(data: bytes) -> NDArray[Any]:
+    """(height, width, bands): every band as stored, with NaN where there is no data."""
+    with _first_page(data) as page:
+        values = _samples(page, data)
+        if page.photometric == PHOTOMETRIC.PALETTE:
+            # ImageJ saves a grey image's display colours as a palette.
+            is_grey = page.parent.is_imagej
+            return values if is_grey else _palette(page)[values[..., 0].astype(np.intp)]
+        if no_data := page.tags.valueof("GDAL_NODATA"):
+            values = values.astype(np.promote_types(values.dtype, np.float32))
+            values[values == float(no_data.replace(",", "."))] = np.nan
+        return values
+
+
 @contextmanager
 def _first_page(data: bytes) -> Iterator[TiffPage]:
     try:
@@ -146,9 +160,7 @@ def _orientation(page: TiffPage) -> int:
 
 def _bands(page: TiffPage, data: bytes) -> tuple[str, NDArray[Any], NDArray[Any] | None]:
     """Pillow's name for the colour space, its bands (height, width, count), and any alpha."""
-    _check_segments(page, data)
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
+    samples = _samples(page, data)
     mode = _MODES[PHOTOMETRIC(page.photometric)]
     if mode == "YCbCr" and page.compression == COMPRESSION.JPEG:
         mode = "RGB"  # The codec has converted it.
@@ -161,6 +173,12 @@ def _bands(page: TiffPage, data: bytes) -> tuple[str, NDArray[Any], NDArray[Any]
         mode = "RGB"  # GDAL calls any bands grey.
     alpha = samples[..., alphas[0]] if alphas else None
     return mode, samples[..., : Image.getmodebands(mode)], alpha
+
+
+def _samples(page: TiffPage, data: bytes) -> NDArray[Any]:
+    _check_segments(page, data)
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
 
 
 def _check_segments(page: TiffPage, data: bytes) -> None:
