@@ -89,7 +89,7 @@ class Client:
         max_heads: int | None = None,
         fusion: str = "arbiter",
         layer: str | None = None,
-        detail: str = "standard",
+        detail: str | None = None,
         refine: bool = False,
         release: int | str | None = None,
     ) -> Segmentation:
@@ -110,7 +110,7 @@ class Client:
         min_confidence: float | None = None,
         max_heads: int | None = None,
         layer: str | None = None,
-        detail: str = "standard",
+        detail: str | None = None,
         release: int | str | None = None,
     ) -> Instances:
         """Each object in `image`, with counts."""
@@ -151,7 +151,7 @@ class Client:
         top_k: int | None = None,
         tagger: str = "default",
         explain: bool = False,
-        detail: str = "standard",
+        detail: str | None = None,
         release: int | str | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
@@ -165,7 +165,7 @@ class Client:
         paths: Paths,
         *,
         top: int = 20,
-        detail: str = "standard",
+        detail: str | None = None,
         release: int | str | None = None,
     ) -> Suggestions:
         """Of these photos and folders, the photos that the class would gain most from."""

@@ -66,7 +66,7 @@ class Model:
         max_heads: int | None = None,
         fusion: str = "arbiter",
         layer: str | None = None,
-        detail: str = "standard",
+        detail: str | None = None,
         refine: bool = False,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
@@ -83,7 +83,7 @@ class Model:
         min_confidence: float | None = None,
         max_heads: int | None = None,
         layer: str | None = None,
-        detail: str = "standard",
+        detail: str | None = None,
     ) -> Instances:
         """Each object in `image`, with counts."""
         options = InstanceOptions.among(locals())
@@ -112,14 +112,14 @@ class Model:
         top_k: int | None = None,
         tagger: str = "default",
         explain: bool = False,
-        detail: str = "standard",
+        detail: str | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())
         return self._current().tags(to_photo(image), options)
 
     def suggest(
-        self, name: str, paths: Paths, *, top: int = 20, detail: str = "standard"
+        self, name: str, paths: Paths, *, top: int = 20, detail: str | None = None
     ) -> Suggestions:
         """Of these photos and folders, the photos that the class would gain most from."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
@@ -129,7 +129,7 @@ class Model:
 
         def appraise(photo: Photo) -> Appraisal:
             [found] = cascade.appraise(
-                cascade.engine.encode(photo, options.patches), [name]
+                cascade.engine.encode(photo, options.patches), [name], options.detail
             ).values()
             return found
 

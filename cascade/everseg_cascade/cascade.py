@@ -1,15 +1,14 @@
 """The cascade of one release. The service, the API and evaluation all answer through it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
-import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.arbiter import Arbiter, sort_key
-from everseg_cascade.classes.claims import Claim, Member, Scores, Verdict
+from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.presence import ConfidenceWeights, Contest
 from everseg_cascade.classes.rankers import SharedRanker
@@ -30,9 +29,10 @@ from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
 from everseg_cascade.masks.upsample import upsample, upsample_alone
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.refiner import MASK_GRID, Decoder, Refiner
+from everseg_cascade.networks.refiner import Decoder, Refiner
 from everseg_cascade.networks.refiner_files import no_refiner
 from everseg_cascade.options import (
+    Detail,
     InstanceOptions,
     Options,
     PromptOptions,
@@ -100,12 +100,12 @@ class Cascade:
         scores: Scores | None = None,
     ) -> Segmentation:
         """A size will do unless they are refined. `scores` stand in for the routers'."""
-        size, grid = photo.size if isinstance(photo, Photo) else photo, features.grid
+        size = photo.size if isinstance(photo, Photo) else photo
         routed, layers = self._present(features, options, scores)
         if options.refine:
             assert isinstance(photo, Photo)
-            layers, grid = self.refine(layers, grid, photo, options.fusion), MASK_GRID
-        segments = self.upsample(layers, grid, size, options.fusion)
+            layers = self.refine(layers, photo, options.fusion)
+        segments = self.upsample(layers, size, options.fusion)
         wanted = self._wanted(options.classes, options.layer)
         return Segmentation(
             release=self.release,
@@ -134,7 +134,7 @@ class Cascade:
         found = []
         with self.engine.stage("instances"):
             for verdicts in layers:
-                held = held_logits(verdicts, features.grid, Fusion.ARBITER)
+                held = held_logits(verdicts, Fusion.ARBITER)
                 for verdict, logits in zip(verdicts, held, strict=True):
                     if wanted(verdict.claim.member.name):
                         found += find_instances(
@@ -184,12 +184,16 @@ class Cascade:
                 tags = self.tagger(options.tagger).tags(features, named, options)
         return Tags(release=self.release, tags=tags)
 
-    def appraise(self, features: Features, names: Sequence[str]) -> dict[str, Appraisal]:
+    def appraise(
+        self, features: Features, names: Sequence[str], detail: Detail | None = None
+    ) -> dict[str, Appraisal]:
         """By each class's own spelling."""
         named = self._named(names)
         return {
             tag.label: appraise(self._by_key[name_key(tag.label)], tag, features, self.release)
-            for tag in self.tag_features(features, TagOptions(classes=(*named,))).tags
+            for tag in self.tag_features(
+                features, TagOptions(classes=(*named,), detail=detail)
+            ).tags
             if tag.label in named
         }
 
@@ -210,17 +214,27 @@ class Cascade:
         dropped = set() if max_heads is None else set(heads[max_heads:])
         return {member: scores[member] for member in routed if member not in dropped}
 
-    def contests(self, routed: Scores, features: Features, fusion: Fusion) -> dict[str, Contest]:
+    def passes(self, members: Iterable[Member], features: Features, options: Options) -> Passes:
+        """What each one's head reads. The finer pass runs only if one of them needs it."""
+        return {
+            member: self.engine.finer(features)
+            if member.wants_high_detail and options.detail is None
+            else features
+            for member in members
+            if member.has_head
+        }
+
+    def contests(self, routed: Scores, passes: Passes, fusion: Fusion) -> dict[str, Contest]:
         """By layer: what its arbiter makes of its routed classes. None without arbitration."""
         rivals: dict[str, Scores] = defaultdict(dict)
         for member, score in routed.items():
             if member.has_head and fusion is Fusion.ARBITER:
                 rivals[member.layer][member] = score
-        if not rivals:
+        if not rivals or not passes:
             return {}
-        with self.engine.stage("arbitrate"), features.preparing_for_heads():
+        with self.engine.stage("arbitrate"), next(iter(passes.values())).preparing_for_heads():
             return {
-                layer: Contest(scores, self._arbiters[layer], self.confidence, features)
+                layer: Contest(scores, self._arbiters[layer], self.confidence, passes)
                 for layer, scores in rivals.items()
             }
 
@@ -237,20 +251,20 @@ class Cascade:
             }
 
     def run_heads(
-        self, routed: Scores, features: Features, pruned: Collection[Member] = ()
+        self, routed: Scores, passes: Passes, pruned: Collection[Member] = ()
     ) -> list[Claim]:
-        """A pruned class claims no patch, but stays a rival: no other verdict changes."""
+        """A pruned class makes no claim, but stays a rival: no other verdict changes."""
 
-        def logits(member: Member) -> Floats:
-            if member in pruned:
-                return np.full(len(features.tokens), -1, np.float32)
+        def claim(member: Member, features: Features) -> Claim:
             if member.digest not in features.logits:
                 head = self.engine.heads.get(member.digest, member.file.head)
                 features.logits[member.digest] = head.logits(features)
-            return features.logits[member.digest]
+            return Claim(
+                member, routed[member], features.logits[member.digest].reshape(features.grid)
+            )
 
         with self.engine.stage("heads"):
-            return [Claim(m, score, logits(m)) for m, score in routed.items() if m.has_head]
+            return [claim(member, one) for member, one in passes.items() if member not in pruned]
 
     def arbitrate(
         self,
@@ -270,27 +284,23 @@ class Cascade:
             return [contests[layer].verdicts(rivals, cut) for layer, rivals in by_layer.items()]
 
     def refine(
-        self,
-        layers: Sequence[Sequence[Verdict]],
-        grid: tuple[int, int],
-        photo: Photo,
-        fusion: Fusion,
+        self, layers: Sequence[Sequence[Verdict]], photo: Photo, fusion: Fusion
     ) -> list[list[Verdict]]:
         from everseg_cascade.masks.refinement import refine_layer
 
         decoder = self._decoder(photo)
         with self.engine.stage("refine"):
-            return [refine_layer(verdicts, grid, fusion, decoder) for verdicts in layers]
+            return [refine_layer(verdicts, fusion, decoder) for verdicts in layers]
 
     def upsample(
-        self, layers: Sequence[Sequence[Verdict]], grid: tuple[int, int], size: Size, fusion: Fusion
+        self, layers: Sequence[Sequence[Verdict]], size: Size, fusion: Fusion
     ) -> list[Segment]:
         """The masks that are left, by falling confidence."""
         segments = []
         with self.engine.stage("upsample"):
             for present in layers:
                 logits, ranks = [v.logits for v in present], [v.rank for v in present]
-                masks = upsample(logits, ranks, grid, size, rule_of(fusion))
+                masks = upsample(logits, ranks, size, rule_of(fusion))
                 segments += [
                     Segment(
                         label=verdict.claim.member.name,
@@ -326,14 +336,15 @@ class Cascade:
         self, features: Features, options: SegmentOptions, scores: Scores | None = None
     ) -> tuple[Scores, list[list[Verdict]]]:
         """The routed classes and, by layer, those present that the answer depends on."""
-        routed = self.route(scores or self.score(features), options, options.max_heads)
-        contests = self.contests(routed, features, options.fusion)
-        claims = self.run_heads(routed, features, self.prune(contests, options))
         wanted, layers = self._wanted(options.classes, options.layer), []
+        routed = self.route(scores or self.score(features), options, options.max_heads)
+        passes = self.passes(_bearing_on(wanted, routed, options.fusion), features, options)
+        contests = self.contests(routed, passes, options.fusion)
+        claims = self.run_heads(routed, passes, self.prune(contests, options))
         for verdicts in self.arbitrate(claims, contests, options, options.fusion):
             present = [verdict for verdict in verdicts if verdict.present]
-            if asked := [verdict for verdict in present if wanted(verdict.claim.member.name)]:
-                layers.append(asked if options.fusion is Fusion.NONE else present)
+            if any(wanted(verdict.claim.member.name) for verdict in present):
+                layers.append(present)
         return routed, layers
 
     def _decoder(self, photo: Photo) -> Callable[[], Decoder]:
@@ -345,10 +356,11 @@ class Cascade:
     def _class_tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
         scores = self.score(features)
         routed = self.route(scores, options)
-        contests = self.contests(routed, features, Fusion.ARBITER)
+        passes = self.passes((m for m in routed if not named or m.name in named), features, options)
+        contests = self.contests(routed, passes, Fusion.ARBITER)
         pruned = {m: at for m, at in self.prune(contests, options).items() if m.name not in named}
         while True:
-            claims = self.run_heads(routed, features, pruned)
+            claims = self.run_heads(routed, passes, pruned)
             verdicts = self.arbitrate(claims, contests, options, Fusion.ARBITER)
             every_tag = judged(scores, routed, verdicts, pruned, options.min_confidence)
             tags = listed(every_tag, named, options.top_k)
@@ -380,3 +392,10 @@ class Cascade:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
         return lambda name: (not named or name in named) and (not in_layer or name in in_layer)
+
+
+def _bearing_on(wanted: Callable[[str], bool], routed: Scores, fusion: Fusion) -> list[Member]:
+    """The routed classes that are wanted, and those that could take pixels from them."""
+    asked = [member for member in routed if wanted(member.name)]
+    layers = {member.layer for member in asked if member.has_head}
+    return asked if fusion is Fusion.NONE else [m for m in routed if m.layer in layers]

@@ -51,12 +51,14 @@ class Options(Arguments):
     """Route a class where its score is above this, in place of the class's own threshold."""
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     """A routed class is present above this confidence, in place of its stored setting."""
-    detail: Detail = "standard"
-    """`high` doubles the resolution, for small and thin things; `low` halves the patches."""
+    detail: Detail | None = None
+    """`high` doubles the resolution and `low` halves the patches, for every class. By default a
+    class learned at `high` is served at it, and the others at `standard`."""
 
     @property
     def patches(self) -> int:
-        return PATCHES[self.detail]
+        """Of the pass that classes are routed on."""
+        return PATCHES[self.detail or "standard"]
 
 
 class SegmentOptions(Options):

@@ -11,8 +11,6 @@ from everseg._locations import locate
 from everseg.cli.options import (
     ClassesOption,
     DatasetArgument,
-    Detail,
-    DetailOption,
     DeviceOption,
     FormatOption,
     JsonOption,
@@ -21,6 +19,7 @@ from everseg.cli.options import (
     RefineOption,
     RegistryOption,
     ReleaseOption,
+    ServedDetailOption,
     SkipBadOption,
     SplitOption,
 )
@@ -58,7 +57,7 @@ def evaluate(
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
     min_confidence: MinConfidenceOption = None,
     tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
-    detail: DetailOption = Detail.STANDARD,
+    detail: ServedDetailOption = None,
     refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Also COCO's mask AP.")] = False,
     matches: Annotated[

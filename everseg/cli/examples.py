@@ -8,14 +8,13 @@ from typer import Argument, Option
 import everseg
 from everseg._locations import locate
 from everseg.cli.options import (
-    Detail,
-    DetailOption,
     DeviceOption,
     IfReleaseOption,
     JsonOption,
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
+    ServedDetailOption,
 )
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
@@ -62,7 +61,7 @@ def suggest(
     top: Annotated[int, Option(min=1, help="How many to pick.")] = 20,
     registry: RegistryOption = None,
     release: ReleaseOption = None,
-    detail: DetailOption = Detail.STANDARD,
+    detail: ServedDetailOption = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,

@@ -57,6 +57,10 @@ ThreadsOption = Annotated[
 DetailOption = Annotated[
     Detail, Option("--detail", help="high is for small and thin things; low for speed.")
 ]
+ServedDetailOption = Annotated[
+    Detail | None,
+    Option("--detail", help="For every class. By default high for those learned at it."),
+]
 RefineOption = Annotated[bool, Option("--refine", help="Give masks real edges.")]
 FormatOption = Annotated[
     str | None,

@@ -14,8 +14,6 @@ from typer import Argument, Exit, Option
 from everseg._locations import locate
 from everseg.bulk.formats import Format
 from everseg.cli.options import (
-    Detail,
-    DetailOption,
     DeviceOption,
     JsonOption,
     MinConfidenceOption,
@@ -24,6 +22,7 @@ from everseg.cli.options import (
     RegistryOption,
     ReleaseOption,
     RuntimeOption,
+    ServedDetailOption,
     ThreadsOption,
 )
 from everseg.cli.output import say, warn
@@ -56,7 +55,7 @@ def predict(
     ] = None,
     min_confidence: MinConfidenceOption = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
-    detail: DetailOption = Detail.STANDARD,
+    detail: ServedDetailOption = None,
     refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
     stride: Annotated[int, Option(min=1, help="Of a video, answer every so many frames.")] = 1,

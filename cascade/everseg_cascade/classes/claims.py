@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.routers import Router
+from everseg_cascade.networks.features import Features
 
 DEFAULT_MIN_CONFIDENCE = 0.5
 
@@ -27,6 +28,12 @@ class Member:
     def has_head(self) -> bool:
         return self.file.card.head_kind is not None
 
+    @property
+    def wants_high_detail(self) -> bool:
+        """Cards older than format 3 are served as they always were, at the request's detail."""
+        card = self.file.card
+        return card.format >= 3 and card.settings.get("detail") == "high"
+
     def cut(self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE) -> float:
         """It is present above this confidence: the request's, else its own, else the default."""
         return next(cut for cut in (asked, self.min_confidence, default) if cut is not None)
@@ -38,6 +45,8 @@ class Member:
 
 Scores = dict[Member, float]
 """Router scores."""
+Passes = dict[Member, Features]
+"""The classes whose heads are to run, each with the pass of the backbone that it reads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +56,7 @@ class Claim:
     member: Member
     score: float
     logits: Floats
-    """(patches,), from its head."""
+    """(rows, columns), from its head. Each class has its own grid, which spans the image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +67,6 @@ class Verdict:
     confidence: float
     present: bool
     logits: Floats
-    """(patches,): the class still claims a patch above zero."""
+    """(rows, columns): the class still claims a place above zero."""
     rank: Floats
-    """(patches,): among several claimants, the highest takes the pixel."""
+    """(rows, columns): among several claimants, the highest takes the pixel."""

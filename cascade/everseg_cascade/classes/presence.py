@@ -8,8 +8,7 @@ from pydantic import NonNegativeFloat
 from everseg_cascade.arrays import Floats, logit, sigmoid, softmax, top_mean
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.arbiter import Arbiter
-from everseg_cascade.classes.claims import Claim, Member, Scores, Verdict
-from everseg_cascade.networks.features import Features
+from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
 
 _ROUNDING = 1e-3
 """In log odds: far more than rounding can lift a confidence above its ceiling."""
@@ -62,28 +61,48 @@ class ConfidenceWeights(ImmutableModel):
 
 
 class Contest:
-    """The routed classes of one layer in one image, which compete for the same pixels."""
+    """The routed classes of one layer in one image, which compete for the same pixels.
+
+    Each is judged on its own pass of the backbone, with all the others as its rivals there.
+    """
 
     def __init__(
-        self, scores: Scores, arbiter: Arbiter, weights: ConfidenceWeights, features: Features
+        self, scores: Scores, arbiter: Arbiter, weights: ConfidenceWeights, passes: Passes
     ) -> None:
+        """A class without a pass gets no verdict, and is only a rival."""
         self.scores = scores
         self._weights = weights
-        self._support = arbiter.support(features, [member.id for member in scores])
+        self._passes = {member: passes[member] for member in scores if member in passes}
+        ids = [member.id for member in scores]
+        self._support = {one: arbiter.support(one, ids) for one in set(self._passes.values())}
 
     def ceilings(self) -> dict[Member, float]:
         """The highest confidence that each could get, before its head has run."""
-        ceilings = self._weights.ceilings(list(self.scores.values()), self._support)
-        return dict(zip(self.scores, ceilings.tolist(), strict=True))
+        scores = list(self.scores.values())
+        ceilings = {one: self._weights.ceilings(scores, s) for one, s in self._support.items()}
+        return {
+            member: float(ceilings[self._passes[member]][row])
+            for row, member in enumerate(self.scores)
+            if member in self._passes
+        }
 
     def verdicts(self, claims: Sequence[Claim], min_confidence: float | None) -> list[Verdict]:
-        """One for each claim, which come in the order of `scores`. It never invents a claim."""
-        own = np.stack([claim.logits for claim in claims])
-        confidences = self._weights.confidence(list(self.scores.values()), own, self._support)
-        return [
-            Verdict(claim, sure, sure > claim.member.cut(min_confidence), claim.logits, rank)
-            for claim, sure, rank in zip(claims, confidences.tolist(), self._support, strict=True)
-        ]
+        """One for each claim. It never invents a claim."""
+        rows, scores = {m: row for row, m in enumerate(self.scores)}, list(self.scores.values())
+        own = {one: np.full_like(support, -1) for one, support in self._support.items()}
+        for claim in claims:
+            own[self._passes[claim.member]][rows[claim.member]] = claim.logits.ravel()
+        confidences = {
+            one: self._weights.confidence(scores, own[one], support)
+            for one, support in self._support.items()
+        }
+
+        def verdict(claim: Claim) -> Verdict:
+            one, row = self._passes[claim.member], rows[claim.member]
+            sure, rank = float(confidences[one][row]), self._support[one][row].reshape(one.grid)
+            return Verdict(claim, sure, sure > claim.member.cut(min_confidence), claim.logits, rank)
+
+        return [verdict(claim) for claim in claims]
 
 
 def _clipped_logit(scores: Sequence[float]) -> Floats:

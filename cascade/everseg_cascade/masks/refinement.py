@@ -31,29 +31,26 @@ _MIN_AGREEMENT = 0.4
 
 
 def refine_layer(
-    verdicts: Sequence[Verdict],
-    grid: tuple[int, int],
-    fusion: Fusion,
-    decoder: Callable[[], Decoder],
+    verdicts: Sequence[Verdict], fusion: Fusion, decoder: Callable[[], Decoder]
 ) -> list[Verdict]:
     """The same verdicts on `MASK_GRID`. `decoder` is not called if there is nothing to refine."""
     refined = []
-    for verdict, logits in zip(verdicts, held_logits(verdicts, grid, fusion), strict=True):
+    for verdict, logits in zip(verdicts, held_logits(verdicts, fusion), strict=True):
         rule = verdict.claim.member.file.card.refinement or Refinement()
         if rule.weight:
             logits = blend(logits, {k: opinion(logits, k, decoder) for k in rule.prompts}, rule)
         # Between two objects, the refiner knows the edge better than the arbiter does.
-        rank = logits if fusion is Fusion.ARBITER else on_mask_grid(verdict.rank.reshape(grid))
+        rank = logits if fusion is Fusion.ARBITER else on_mask_grid(verdict.rank)
         refined.append(replace(verdict, logits=logits, rank=rank))
     return refined
 
 
-def held_logits(verdicts: Sequence[Verdict], grid: tuple[int, int], fusion: Fusion) -> list[Floats]:
+def held_logits(verdicts: Sequence[Verdict], fusion: Fusion) -> list[Floats]:
     """Each class's logits on `MASK_GRID`, claiming nothing that a rival takes from it."""
     if not verdicts:
         return []
-    logits = np.stack([on_mask_grid(verdict.logits.reshape(grid)) for verdict in verdicts])
-    ranks = np.stack([on_mask_grid(verdict.rank.reshape(grid)) for verdict in verdicts])
+    logits = np.stack([on_mask_grid(verdict.logits) for verdict in verdicts])
+    ranks = np.stack([on_mask_grid(verdict.rank) for verdict in verdicts])
     held = rule_of(fusion)(*(field.reshape(len(verdicts), -1) for field in (logits, ranks)))
     return list(only(logits, held.reshape(logits.shape)))
 

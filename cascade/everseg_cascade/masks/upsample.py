@@ -1,8 +1,9 @@
-"""From patch logits to run-length masks at the photo's size, without a full-size array.
+"""From logits to run-length masks at the photo's size, without a full-size array.
 
 Each column of pixels is cut into spans at the rows of patch centres. Logits are linear along a
 span, so a lone claimant that holds both ends holds it all. Only spans on a boundary, or with
 several claimants, are computed pixel by pixel: the cost follows outlines, not the photo's area.
+Classes whose grids differ meet at the photo's own pixels, a strip at a time.
 
 All arithmetic is element by element, so no class's rounding depends on the other classes.
 """
@@ -19,16 +20,74 @@ from everseg_cascade.masks.rle import Rle
 
 _CHUNK = 2**16
 """Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""
+_STRIP = 2**18
+_MAX_SPARSE_CELLS = 256 * 256
+"""The refiner's grid. On a finer one, spans are too short to save anything."""
 
 
 def upsample(
-    logits: Sequence[Floats], ranks: Sequence[Floats], grid: tuple[int, int], size: Size, rule: Rule
+    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
 ) -> list[Rle]:
-    """One mask a class: logits and ranks are interpolated bilinearly, then `rule` decides."""
+    """One mask a class: logits and ranks are interpolated bilinearly, then `rule` decides.
+
+    Each is (rows, columns), and spans the photo.
+    """
     if not logits:
         return []
+    is_shared = len({field.shape for field in (*logits, *ranks)}) == 1
+    if is_shared and logits[0].size <= _MAX_SPARSE_CELLS:
+        return _by_spans(logits, ranks, size, rule)
+    return _by_pixels(logits, ranks, size, rule)
+
+
+def upsample_alone(logits: Floats, size: Size) -> Rle:
+    """From (rows, columns)."""
+    return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]
+
+
+def _by_pixels(
+    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
+) -> list[Rle]:
+    """For grids that differ, or are nearly as fine as the photo. The arithmetic is the same."""
+    edges: list[list[Ints]] = [[] for _ in logits]
+    step = max(_STRIP // size.height, 1)
+    for left in range(0, size.width, step):
+        columns = np.arange(left, min(left + step, size.width))
+        strips = [_strip(field, columns, size) for field in logits]
+        if not (active := [index for index, strip in enumerate(strips) if strip.max() > 0]):
+            continue
+        values = np.stack([strips[index].ravel() for index in active])
+        order = [
+            strips[index] if ranks[index] is logits[index] else _strip(ranks[index], columns, size)
+            for index in active
+        ]
+        held = rule(values, np.stack(order).reshape(values.shape))
+        for index, mask in zip(active, held, strict=True):
+            column, row = _edges(mask.reshape(size.height, -1).T)
+            edges[index].append((left + column) * size.height + row)
+    return [Rle.from_edges(parts, size) for parts in edges]
+
+
+def _strip(field: Floats, columns: Ints, size: Size) -> Floats:
+    """(height, columns): a field at these columns of the photo's pixels."""
+    for axis, pixels, length in (
+        (1, columns, size.width),
+        (0, np.arange(size.height), size.height),
+    ):
+        position = _position(pixels, field.shape[axis], length)
+        before = position.astype(np.intp)
+        share = np.expand_dims((position - before).astype(np.float32), 1 - axis)
+        first, second = (field.take(before + step, axis, mode="clip") for step in (-1, 0))
+        field = _mix(first, second, share)
+    return field
+
+
+def _by_spans(
+    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
+) -> list[Rle]:
+    grid = logits[0].shape
     # (logits and ranks, classes, columns, rows), with the outermost patches repeated.
-    fields = np.array([logits, ranks], np.float32).reshape(2, -1, *grid).swapaxes(2, 3)
+    fields = np.array([logits, ranks], np.float32).swapaxes(2, 3)
     fields = np.pad(fields, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
     edges: list[list[Ints]] = [[] for _ in logits]
     step = max(_CHUNK // fields.shape[3] // max(len(logits) // 4, 1), 1)
@@ -47,12 +106,6 @@ def upsample(
         for index, owner in enumerate(active):
             edges[owner].append(offsets[owners == index] + left * size.height)
     return [Rle.from_edges(parts, size) for parts in edges]
-
-
-def upsample_alone(logits: Floats, size: Size) -> Rle:
-    """From (rows, columns)."""
-    rows, columns = logits.shape
-    return upsample([logits], [logits], (rows, columns), size, rule_of(Fusion.NONE))[0]
 
 
 def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints, Ints]]:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from everseg_cascade.classes.heads.cache import HeadCache
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
 from everseg_cascade.networks.features import Features
@@ -65,7 +65,13 @@ class Engine:
             pixels = self.network.geometry.decode(photo, patches)
         with self.stage("backbone"):
             [raw] = runtime.run(pixels[None])
-        return Features(raw, self.reference)
+        return Features(raw, self.reference, photo)
+
+    def finer(self, features: Features) -> Features:
+        """The same photo at high detail. Features that have no photo stand in for it."""
+        if features.finer is None and features.photo is not None:
+            features.finer = self.encode(features.photo, HIGH_DETAIL_PATCHES)
+        return features.finer or features
 
     def warm_up(self) -> None:
         """Pay the costs of a first request before one comes."""

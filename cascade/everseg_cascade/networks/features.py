@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from everseg_cascade.arrays import Floats, Ints, softmax, unit
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.reference import Reference
 
@@ -34,9 +35,15 @@ class _once(Generic[T]):
 class Features:
     """Each form is computed at most once, and depends on the image alone, never on a class."""
 
-    def __init__(self, raw: BackboneOutput, reference: Reference) -> None:
+    def __init__(
+        self, raw: BackboneOutput, reference: Reference, photo: Photo | None = None
+    ) -> None:
         self.raw = raw
         self.reference = reference
+        self.photo = photo
+        """For the classes that look closer. None where the features are made up, or of a crop."""
+        self.finer: Features | None = None
+        """The pass at high detail, once a class has needed it."""
         self.grid: tuple[int, int] = raw.patches.shape[:2]
         self.logits: dict[str, Floats] = {}
         """By class file digest. A class never changes, so no head runs twice on one image."""

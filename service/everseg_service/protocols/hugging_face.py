@@ -32,7 +32,7 @@ Parameters = TypeVar("Parameters", bound=BaseModel)
 class TaskQuery(BaseModel):
     """What the client has no parameter for goes in the URL."""
 
-    detail: Detail = "standard"
+    detail: Detail | None = None
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     release: ReleaseRef | None = None
 

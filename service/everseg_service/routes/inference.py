@@ -14,7 +14,6 @@ from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.options import (
-    PATCHES,
     Arguments,
     Detail,
     InstanceOptions,
@@ -142,13 +141,14 @@ async def suggest(
     request: Request,
     replica: ThisReplica,
     name: Annotated[str, Query(alias="class")],
-    detail: Detail = "standard",
+    detail: Detail | None = None,
     release: Annotated[ReleaseRef | None, Query()] = None,
 ) -> Response:
     """How much a class would gain from a label for this image. The highest priority comes first."""
 
     def work(cascade: Cascade, photo: Photo) -> Response:
-        [found] = cascade.appraise(cascade.engine.encode(photo, PATCHES[detail]), [name]).values()
+        features = cascade.engine.encode(photo, TagOptions(detail=detail).patches)
+        [found] = cascade.appraise(features, [name], detail).values()
         return _json(found)
 
     return await _answer(request, replica, work, release)

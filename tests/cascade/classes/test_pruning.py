@@ -27,7 +27,7 @@ def both_ways(starter_registry, engine, monkeypatch):
 
     def compare(options, path=CAT):
         (plain, every_head), (pruned, heads) = answer(options, path, 100), answer(options, path, 0)
-        assert (pruned, every_head) == (plain, 20)
+        assert (pruned, every_head) == (plain, len(options.classes) or 20)
         return pruned, heads
 
     return compare

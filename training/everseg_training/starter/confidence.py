@@ -32,13 +32,14 @@ def fit_confidence(
 
     def rows(sample: Sample) -> list[tuple[Floats, bool, float]]:
         _, features = encode_as_served(engine, sample.image, DEFAULT_PATCHES)
-        claims = cascade.run_heads(cascade.route(cascade.score(features), Options()), features)
+        routed = cascade.route(cascade.score(features), Options())
+        claims = cascade.run_heads(routed, cascade.passes(routed, features, Options()))
         layers = [(claims, arbiter, 1.0)] if claims else []
         layers += [([claim], alone[claim.member], _ALONE_WEIGHT) for claim in claims]
         found = []
         for rivals, judge, weight in layers:
             support = judge.support(features, [claim.member.id for claim in rivals])
-            logits = np.stack([claim.logits for claim in rivals])
+            logits = np.stack([claim.logits.ravel() for claim in rivals])
             inputs = current.inputs([claim.score for claim in rivals], logits, support)
             found += [
                 (row, claim.member.name in sample.present, weight)

@@ -9,6 +9,7 @@ import numpy as np
 from pycocotools import mask as coco
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
@@ -22,10 +23,12 @@ T = TypeVar("T")
 class Case(Features):
     """Features with their labels. It keeps what steps and variants can share."""
 
+    photo: Photo
+
     def __init__(self, sample: Sample, engine: Engine, patches: int) -> None:
         self.sample = sample
-        self.photo, features = encode_file(engine, sample.image, patches)
-        super().__init__(features.raw, features.reference)
+        photo, features = encode_file(engine, sample.image, patches)
+        super().__init__(features.raw, features.reference, photo)
         self._kept: dict[Hashable, Any] = {}
 
     @cached_property

@@ -68,7 +68,7 @@ function thumbnail(shot) {
 }
 
 async function showResults(view) {
-  const asked = { detail: byId("try-detail").value, min_confidence: cut, refine: view === "refined", objects: view === "objects" };
+  const asked = { detail: byId("try-detail").value || null, min_confidence: cut, refine: view === "refined", objects: view === "objects" };
   const queries = [chosen.release ?? catalogue.live, chosen.other].filter(Boolean).map((release) => ({ release, ...asked }));
   const key = JSON.stringify([current.photo.key, queries, queries.map(({ release }) => identity(catalogue.info(release)))]);
   if (shown.key === key) return;
