@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from everseg_cascade.results import (
         Instance,
         Instances,
+        Measures,
         PromptedMask,
         PromptedMasks,
         Segment,
@@ -37,6 +38,7 @@ __all__ = [
     "Job",
     "LearnedClass",
     "Learning",
+    "Measures",
     "Model",
     "PromptedMask",
     "PromptedMasks",
@@ -61,6 +63,7 @@ _HOMES = {
     "everseg_cascade.results": [
         "Instance",
         "Instances",
+        "Measures",
         "PromptedMask",
         "PromptedMasks",
         "Segment",

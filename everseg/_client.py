@@ -27,6 +27,7 @@ from everseg_cascade.errors import (
 )
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.options import (
+    MAX_OBJECTS,
     Arguments,
     InstanceOptions,
     PromptOptions,
@@ -91,6 +92,9 @@ class Client:
         layer: str | None = None,
         detail: str | None = None,
         refine: bool = False,
+        min_area: int | None = None,
+        measure: bool = False,
+        pixel_size: float | None = None,
         release: int | str | None = None,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
@@ -111,6 +115,10 @@ class Client:
         max_heads: int | None = None,
         layer: str | None = None,
         detail: str | None = None,
+        max_objects: int = MAX_OBJECTS,
+        min_area: int | None = None,
+        measure: bool = False,
+        pixel_size: float | None = None,
         release: int | str | None = None,
     ) -> Instances:
         """Each object in `image`, with counts."""

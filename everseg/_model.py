@@ -17,7 +17,13 @@ from everseg_cascade.errors import UnavailableError
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import InstanceOptions, PromptOptions, SegmentOptions, TagOptions
+from everseg_cascade.options import (
+    MAX_OBJECTS,
+    InstanceOptions,
+    PromptOptions,
+    SegmentOptions,
+    TagOptions,
+)
 from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
 from everseg_registry.examples.model import ExampleList, list_examples
 from everseg_registry.follower import Follower
@@ -68,6 +74,9 @@ class Model:
         layer: str | None = None,
         detail: str | None = None,
         refine: bool = False,
+        min_area: int | None = None,
+        measure: bool = False,
+        pixel_size: float | None = None,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
         options = SegmentOptions.among(locals())
@@ -84,6 +93,10 @@ class Model:
         max_heads: int | None = None,
         layer: str | None = None,
         detail: str | None = None,
+        max_objects: int = MAX_OBJECTS,
+        min_area: int | None = None,
+        measure: bool = False,
+        pixel_size: float | None = None,
     ) -> Instances:
         """Each object in `image`, with counts."""
         options = InstanceOptions.among(locals())

@@ -20,7 +20,7 @@ def model(starter_template):
 
 def test_the_public_names_are_these():
     functions, entries = {"learn", "open"}, {"Client", "Model", "Error"}
-    answers = {"Segment", "Segmentation", "Tag", "Tags", "Instance", "Instances"}
+    answers = {"Segment", "Segmentation", "Tag", "Tags", "Instance", "Instances", "Measures"}
     answers |= {"PromptedMask", "PromptedMasks", "Suggestions", "ExampleList"}
     records = {"Alias", "Change", "ClassInfo", "Job", "LearnedClass", "Learning", "ReleaseInfo"}
     names = {getattr(everseg, name).__name__ for name in dir(everseg)}

@@ -1,8 +1,8 @@
 """The cascade of one release. The service, the API and evaluation all answer through it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 
 from PIL import Image
 
@@ -26,10 +26,10 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import label_image
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
-from everseg_cascade.masks.upsample import upsample, upsample_alone
+from everseg_cascade.masks.upsample import upsample
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.refiner import Decoder, Refiner
+from everseg_cascade.networks.refiner import Decoders, Refiner
 from everseg_cascade.networks.refiner_files import no_refiner
 from everseg_cascade.options import (
     Detail,
@@ -42,7 +42,6 @@ from everseg_cascade.options import (
 from everseg_cascade.results import (
     Instances,
     MaskAnswer,
-    PromptedMask,
     PromptedMasks,
     Segment,
     Segmentation,
@@ -99,7 +98,7 @@ class Cascade:
         options: SegmentOptions,
         scores: Scores | None = None,
     ) -> Segmentation:
-        """A size will do unless they are refined. `scores` stand in for the routers'."""
+        """A size will do unless refined or measured. `scores` stand in for the routers'."""
         size = photo.size if isinstance(photo, Photo) else photo
         routed, layers = self._present(features, options, scores)
         if options.refine:
@@ -107,12 +106,20 @@ class Cascade:
             layers = self.refine(layers, photo, options.fusion)
         segments = self.upsample(layers, size, options.fusion)
         wanted = self._wanted(options.classes, options.layer)
+        segments = [segment for segment in segments if wanted(segment.label)]
+        if options.measures or any(member.least_area(options.min_area) for member in routed):
+            from everseg_cascade.masks.objects import list_segments
+
+            segments = list_segments(segments, {m.name: m for m in routed}, photo, options)
+        cut_short = [v.claim.member for verdicts in layers for v in verdicts if v.truncated]
+        cut_short += self._left_out(routed, features, options)
         return Segmentation(
             release=self.release,
             width=size.width,
             height=size.height,
+            truncated=sorted(member.name for member in cut_short if wanted(member.name)),
             routed=[member.name for member in routed],
-            segments=[segment for segment in segments if wanted(segment.label)],
+            segments=segments,
         )
 
     def instances(self, photo: Photo, options: InstanceOptions) -> Instances:
@@ -124,45 +131,29 @@ class Cascade:
         self, features: Features, photo: Photo, options: InstanceOptions
     ) -> Instances:
         from everseg_cascade.masks.instances import find_instances
+        from everseg_cascade.masks.objects import Found, list_objects
         from everseg_cascade.masks.refinement import held_logits
 
         decoder, wanted = self._decoder(photo), self._wanted(options.classes, options.layer)
         assert self.ranker is not None  # A release has both, or neither.
-        _, layers = self._present(
-            features, SegmentOptions.among(dict(options, min_confidence=None))
-        )
-        found = []
+        asked = SegmentOptions.among(dict(options, min_confidence=None))
+        routed, layers = self._present(features, asked)
+        found = [Found(member, [], True) for member in self._left_out(routed, features, asked)]
         with self.engine.stage("instances"):
             for verdicts in layers:
                 held = held_logits(verdicts, Fusion.ARBITER)
-                for verdict, logits in zip(verdicts, held, strict=True):
-                    if wanted(verdict.claim.member.name):
-                        found += find_instances(
-                            verdict,
-                            logits,
-                            decoder,
-                            self.ranker,
-                            photo.size,
-                            options.min_confidence,
-                        )
-        found.sort(key=lambda instance: -instance.confidence)
-        return Instances(
-            release=self.release,
-            width=photo.size.width,
-            height=photo.size.height,
-            counts=Counter(instance.label for instance in found),
-            instances=found,
-        )
+                found += [
+                    find_instances(verdict, logits, decoder, self.ranker, options.min_confidence)
+                    for verdict, logits in zip(verdicts, held, strict=True)
+                    if wanted(verdict.claim.member.name)
+                ]
+            return list_objects(found, photo, options, self.release)
 
     def prompt(self, photo: Photo, options: PromptOptions) -> PromptedMasks:
-        from everseg_cascade.masks.prompting import answer_prompt, check_prompt
+        from everseg_cascade.masks.prompting import answer_prompt
 
-        decoder, prompt = self._decoder(photo), check_prompt(options, photo.size)
         with self.engine.stage("prompt"):
-            masks = [
-                PromptedMask(rle=upsample_alone(logits, photo.size), quality=quality)
-                for logits, quality in answer_prompt(prompt, decoder())
-            ]
+            masks = answer_prompt(options, self._decoder(photo))
         return PromptedMasks(release=self.release, masks=masks)
 
     def check(self, options: SegmentOptions | InstanceOptions) -> None:
@@ -347,11 +338,20 @@ class Cascade:
                 layers.append(present)
         return routed, layers
 
-    def _decoder(self, photo: Photo) -> Callable[[], Decoder]:
-        """The photo is encoded at the first call, if there is one."""
+    def _left_out(
+        self, routed: Scores, features: Features, options: SegmentOptions
+    ) -> list[Member]:
+        """The wanted classes that would have been routed but for `max_heads`."""
+        if options.max_heads is None:
+            return []
+        wanted = self._wanted(options.classes, options.layer)
+        every = self.route(self.score(features), options)
+        return [member for member in every if member not in routed and wanted(member.name)]
+
+    def _decoder(self, photo: Photo) -> Decoders:
         if self.refiner is None:
             raise no_refiner(self.release)
-        return cache(partial(self.refiner.decoder, photo))
+        return Decoders(self.refiner, photo)
 
     def _class_tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
         scores = self.score(features)

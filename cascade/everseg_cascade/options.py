@@ -12,6 +12,7 @@ from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 from everseg_cascade.masks.fusion import Fusion
 
 MAX_PROMPT_POINTS = 32
+MAX_OBJECTS = 10_000
 Detail = Literal["low", "standard", "high"]
 PATCHES: dict[Detail, int] = {
     "low": LOW_DETAIL_PATCHES,
@@ -61,7 +62,20 @@ class Options(Arguments):
         return PATCHES[self.detail or "standard"]
 
 
-class SegmentOptions(Options):
+class MaskOptions(Options):
+    min_area: int | None = Field(default=None, ge=0)
+    """Drop objects, or a mask's parts, of fewer pixels, in place of the class's stored setting."""
+    measure: bool = False
+    """Give each segment or instance its `measures`."""
+    pixel_size: float | None = Field(default=None, gt=0, le=1e12)
+    """A pixel's side, in any unit. It implies `measure`, and scales lengths and areas."""
+
+    @property
+    def measures(self) -> bool:
+        return self.measure or self.pixel_size is not None
+
+
+class SegmentOptions(MaskOptions):
     max_heads: int | None = Field(default=None, ge=0)
     """Run only the heads of this many routed classes, by falling score."""
     fusion: Fusion = Fusion.ARBITER
@@ -73,13 +87,15 @@ class SegmentOptions(Options):
     """Give masks real edges, with the refiner."""
 
 
-class InstanceOptions(Options):
+class InstanceOptions(MaskOptions):
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     """List an object above this confidence, in place of its class's stored setting."""
     max_heads: int | None = Field(default=None, ge=0)
     """Run only the heads of this many routed classes, by falling score."""
     layer: str | None = None
     """Answer for this layer only."""
+    max_objects: int = Field(default=MAX_OBJECTS, ge=1)
+    """List at most this many of each class, the most confident. `truncated` says if it had more."""
 
 
 class PromptOptions(Arguments):

@@ -1,21 +1,22 @@
 """Masks from boxes, by the refiner."""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.prompting import answer_prompt, check_prompt
+from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.windows import Window
+from everseg_cascade.masks.crops import Crop
+from everseg_cascade.masks.prompting import looks, window_for
 from everseg_cascade.masks.rle import Rle
-from everseg_cascade.masks.upsample import upsample_alone
-from everseg_cascade.networks.refiner import Decoder, Refiner
+from everseg_cascade.networks.refiner import Decoders, Refiner
 from everseg_cascade.options import PromptOptions
 from everseg_datasets import Box, Dataset, Instance, Masks, Sample
-from everseg_training.features import decoder_for
+from everseg_training.cache import derived_from
 from everseg_training.progress import track_map
 
 _MIN_FILL = 0.1
@@ -31,11 +32,10 @@ def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner)
     pixels = Counter(dataset.pixels)
 
     def convert(sample: Sample) -> tuple[Sample, list[Instance]]:
-        size, decoder = decoder_for(refiner, sample.image)
         boxes = [box for box in sample.boxes if box.label in boxed]
-        made = [
-            Instance(box.label, mask) for box in boxes if (mask := _mask(box, size, decoder)).area()
-        ]
+        photo = Photo.from_path(sample.image)
+        with derived_from(sample.image):
+            made = _masks(boxes, Decoders(refiner, photo))
         # A photo that is only tagged with such a class does not say where it is.
         unplaced = (sample.present & boxed & dataset.tag_only) - {one.label for one in made}
         return _with(sample, made, boxes, unplaced), made
@@ -54,15 +54,26 @@ def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner)
     )
 
 
-def _mask(box: Box, size: Size, decoder: Callable[[], Decoder]) -> Rle:
-    inside = np.zeros(size[::-1], bool)
-    inside[_span(box)] = True
-    if not inside.any():
-        return Rle.encode(inside)
-    prompt = check_prompt(PromptOptions(box=(box.x, box.y, box.width, box.height)), size)
-    [(logits, _), *_] = answer_prompt(prompt, decoder())
-    mask = upsample_alone(logits, size).decode() & inside
-    return Rle.encode(mask if mask.sum() >= _MIN_FILL * inside.sum() else inside)
+def _masks(boxes: Sequence[Box], decoders: Decoders) -> list[Instance]:
+    """Boxes that share a window are asked in turn, so that it is encoded once."""
+
+    def window(box: Box) -> Window:
+        corners = np.array([(box.x, box.y), (box.x + box.width, box.y + box.height)])
+        return window_for(corners.clip(0, decoders.size), decoders.size)
+
+    masks = {box: _mask(box, decoders) for box in sorted(boxes, key=window)}
+    return [Instance(box.label, mask) for box in boxes if (mask := masks[box])]
+
+
+def _mask(box: Box, decoders: Decoders) -> Rle | None:
+    size, (rows, columns) = decoders.size, _span(box)
+    height, width = len(range(size.height)[rows]), len(range(size.width)[columns])
+    if not height or not width:
+        return None
+    [best, *_] = looks(PromptOptions(box=(box.x, box.y, box.width, box.height)), decoders)
+    inside = Crop(np.ones((height, width), bool), columns.start, rows.start)
+    found = inside.intersection(best.crop())
+    return Rle.from_crop(found if found.area >= _MIN_FILL * inside.area else inside, size)
 
 
 def _span(box: Box, margin: int = 0) -> tuple[slice, slice]:
@@ -79,9 +90,9 @@ def _with(
     def read_masks() -> Masks:
         drawn = sample.read_masks() if sample.read_masks else Masks({})
         masks: dict[str, Bools] = {}
-        for one in made:
-            before = masks.get(one.label, drawn.by_class.get(one.label))
-            masks[one.label] = one.mask.decode() if before is None else before | one.mask.decode()
+        for label in labels:
+            mask = Rle.union([one.mask for one in made if one.label == label]).decode()
+            masks[label] = mask | drawn.by_class.get(label, False)
         void = None if drawn.void is None else drawn.void.copy()
         if void is not None:
             for box in boxes:
@@ -91,7 +102,7 @@ def _with(
     def read_instances() -> list[Instance]:
         return [*(sample.read_instances() if sample.read_instances else ()), *made]
 
-    labels = {one.label for one in made}
+    labels, done = {one.label for one in made}, set(boxes)
     has_instances = sample.read_instances or not (
         sample.read_masks and sample.read_masks().by_class
     )
@@ -101,5 +112,5 @@ def _with(
         read_masks,
         (sample.unknown - labels) | unplaced,
         read_instances if has_instances else None,
-        tuple(box for box in sample.boxes if box not in boxes),
+        tuple(box for box in sample.boxes if box not in done),
     )

@@ -70,3 +70,5 @@ class Verdict:
     """(rows, columns): the class still claims a place above zero."""
     rank: Floats
     """(rows, columns): among several claimants, the highest takes the pixel."""
+    truncated: bool = False
+    """Whether refining met its limit, and left some parts as the head drew them."""

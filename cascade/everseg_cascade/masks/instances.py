@@ -1,36 +1,26 @@
 """One class's mask as separate objects: propose, rank, and keep the best that do not overlap."""
 
-import math
-from collections.abc import Callable
-
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.claims import Verdict
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.outlines import outlines
+from everseg_cascade.masks.objects import Detection, Found
+from everseg_cascade.masks.parts import MAX_PARTS, parts_of
 from everseg_cascade.masks.proposals import propose, suppress_overlaps
-from everseg_cascade.masks.rle import Rle
 from everseg_cascade.masks.upsample import upsample_alone
-from everseg_cascade.networks.refiner import Decoder
-from everseg_cascade.results import Instance
-
-_OUTLINE_SIDE = 1024
-"""Polygons are traced at this size at most. The refiner's grid holds no finer detail."""
-_OUTLINE_TOLERANCE = 0.8
+from everseg_cascade.networks.refiner import Decoders
 
 
 def find_instances(
     verdict: Verdict,
     logits: Floats,
-    decoder: Callable[[], Decoder],
+    decoder: Decoders,
     ranker: SharedRanker,
-    size: Size,
     min_confidence: float | None,
-) -> list[Instance]:
+) -> Found:
     """`logits` are the class's, on `MASK_GRID`."""
-    member = verdict.claim.member
+    member, size = verdict.claim.member, decoder.size
     if (proposals := propose(logits, decoder, size.width / size.height)) is None:
-        return []
+        return Found(member, [])
     scores = ranker.scores(proposals.inputs)
     if own := member.file.ranker():
         scores = own.scores(proposals.inputs, scores)
@@ -44,25 +34,5 @@ def find_instances(
     for index in suppress_overlaps(scores, proposals.nesting):
         if (confidence := verdict.confidence * float(scores[index])) <= cut:
             break
-        if area := (rle := upsample_alone(proposals.logits[index], size)).area():
-            instance = Instance(
-                label=member.name,
-                id=member.id,
-                layer=member.layer,
-                confidence=confidence,
-                area=area,
-                bbox=rle.bbox(),
-                rle=rle,
-                polygons=_polygons(proposals.logits[index], rle, size),
-            )
-            found.append(instance)
-    return found
-
-
-def _polygons(logits: Floats, mask: Rle, size: Size) -> list[list[float]]:
-    traced = size
-    if max(size) > _OUTLINE_SIDE:
-        traced = Size(*(math.ceil(side * _OUTLINE_SIDE / max(size)) for side in size))
-        mask = upsample_alone(logits, traced)
-    rings = outlines(mask, _OUTLINE_TOLERANCE)
-    return [(ring * size / traced).round(2).ravel().tolist() for ring in rings]
+        found.append(Detection(upsample_alone(proposals.logits[index], size).crop(), confidence))
+    return Found(member, found, len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS)

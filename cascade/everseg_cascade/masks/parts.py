@@ -4,6 +4,10 @@ import cv2
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.images.photo import Size
+from everseg_cascade.images.windows import Window
+from everseg_cascade.masks.crops import Crop
+from everseg_cascade.masks.upsample import upsample_alone
 from everseg_cascade.networks.refiner import MASK_GRID, Point
 
 MAX_PARTS = 6
@@ -16,11 +20,11 @@ def on_mask_grid(field: Floats) -> Floats:
     return np.asarray(cv2.resize(field, MASK_GRID, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-def parts_of(mask: Bools) -> list[Bools]:
+def parts_of(mask: Bools, most: int = MAX_PARTS) -> list[Bools]:
     """The largest first."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     areas = stats[1:, cv2.CC_STAT_AREA]
-    largest = np.argsort(-areas, kind="stable")[:MAX_PARTS]
+    largest = np.argsort(-areas, kind="stable")[:most]
     return [labels == index + 1 for index in largest if areas[index] >= _MIN_PART_CELLS]
 
 
@@ -59,3 +63,15 @@ def overlap(masks: Bools, other: Bools) -> Floats:
 def only(logits: Floats, region: Bools) -> Floats:
     """The same logits, but claiming nothing outside `region`."""
     return np.where(region, logits, -np.abs(logits))
+
+
+def in_pixels(logits: Floats, window: Window) -> Crop:
+    """From a grid that spans the window, to the photo's own pixels."""
+    return upsample_alone(logits, window.size).crop().moved(window.left, window.top)
+
+
+def is_cut(mask: Bools, window: Window, size: Size) -> bool:
+    """Whether a mask that spans the window reaches a side of it beyond which the photo goes on."""
+    sides = (mask[:, 0], mask[0], mask[:, -1], mask[-1])
+    inner = np.not_equal(window.box, (0, 0, *size))
+    return any(side.any() for side, is_inner in zip(sides, inner, strict=True) if is_inner)

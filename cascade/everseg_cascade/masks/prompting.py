@@ -1,52 +1,151 @@
-"""Masks from a box or from clicks, with no class."""
+"""Masks from a box or from clicks, with no class. A small thing is looked at in a window."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.arrays import Bools, Floats, Points
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.parts import box_of, only
-from everseg_cascade.networks.refiner import Decoder, Point, Prompt
+from everseg_cascade.images.windows import Window
+from everseg_cascade.masks.crops import Crop
+from everseg_cascade.masks.parts import box_of, in_pixels, is_cut, only
+from everseg_cascade.masks.rle import Rle
+from everseg_cascade.masks.upsample import upsample_alone
+from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Point, Prompt
 from everseg_cascade.options import PromptOptions
+from everseg_cascade.results import PromptedMask
 
 _ANSWERS = 3
 _BOX_MARGIN = 1
 """In cells of `MASK_GRID`: how far a mask may reach past its box."""
+_CONTEXT = 3
+"""A window's side is at least so many times that of the thing in it."""
+_MIN_SIDE = 128
+_MAX_SHARE = 0.8
+"""Of the photo's longer side. A larger window shows little more than the whole photo does."""
 
 
-def check_prompt(options: PromptOptions, size: Size) -> Prompt:
-    """In shares of the photo's sides. A box may overhang, as a drag does."""
+class Look(NamedTuple):
+    """One mask that a prompt may mean."""
+
+    window: Window
+    logits: Floats
+    """On `MASK_GRID`, across the window."""
+    quality: float
+
+    def crop(self) -> Crop:
+        return in_pixels(self.logits, self.window)
+
+    def corners(self) -> Points:
+        """Of its box, in the photo's pixels."""
+        return np.array(box_of(self.logits > 0)) * self.window.size + self.window.box[:2]
+
+
+def answer_prompt(options: PromptOptions, decoders: Decoders) -> list[PromptedMask]:
+    """Best first."""
+    size = decoders.size
+
+    def rle(look: Look) -> Rle:
+        if look.window.size == size:
+            return upsample_alone(look.logits, size)
+        return Rle.from_crop(look.crop(), size)
+
+    return [PromptedMask(rle=rle(one), quality=one.quality) for one in looks(options, decoders)]
+
+
+def looks(options: PromptOptions, decoders: Decoders) -> list[Look]:
+    size = decoders.size
+    _check(options, size)
+    if options.box is None:
+        found = _from_clicks(options, decoders)
+    else:
+        corners = np.array([*_corners(options.box), *options.point]).clip(0, size)
+        found = _ask(options, window_for(corners, size), decoders)
+    return sorted(found, key=lambda look: -look.quality)[:_ANSWERS]
+
+
+def window_for(points: Points, size: Size, least: int = _MIN_SIDE) -> Window:
+    """Around these points, or the whole photo. Windows lie on a lattice, so that the next click
+    on a thing, or the box beside it, finds one already encoded.
+    """
+    low, high = points.min(0), points.max(0)
+    side = 2 ** math.ceil(math.log2(max(_CONTEXT * (high - low).max(), least)))
+    if side > _MAX_SHARE * max(size):
+        return Window(0, 0, size)
+    x, y = np.round((low + high) / side) * side / 2
+    return Window.around(x, y, side, size)
+
+
+def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[Look]:
+    """Clicks do not say how large a thing is, so the whole photo is asked first."""
+    size, clicks = decoders.size, np.array(options.point)
+    whole = _ask(options, Window(0, 0, size), decoders)
+    windows = {
+        index: window
+        for index, look in enumerate(whole)
+        if look.quality
+        and (window := window_for(np.vstack([clicks, look.corners()]), size)).size != size
+    }
+    if windows:
+        window = windows[max(windows, key=lambda index: whole[index].quality)]
+    elif max(size) > 2 * INPUT_SIZE.width:  # Shrinking the photo may have hidden the thing.
+        window = window_for(clicks, size, INPUT_SIZE.width)
+    else:
+        return whole
+    if window.size == size:
+        return whole
+    close = [o for o in _ask(options, window, decoders) if not is_cut(o.logits > 0, window, size)]
+    return close + [look for index, look in enumerate(whole) if not close or index not in windows]
+
+
+def _ask(options: PromptOptions, window: Window, decoders: Decoders) -> list[Look]:
+    prompt = _in_window(options, window)
+    candidates = decoders(window)(prompt)
+    is_one_click = prompt.box is None and len(prompt.points) + len(prompt.not_points) == 1
+    found = []
+    for kind in range(is_one_click, len(candidates.logits)):
+        logits = candidates.logits[kind]
+        quality = float(candidates.quality[kind]) * _fit(logits > 0, prompt)
+        logits = logits if prompt.box is None else _within(logits, prompt.box)
+        found.append(Look(window, logits, quality))
+    return found
+
+
+def _check(options: PromptOptions, size: Size) -> None:
+    """A box may overhang, as a drag does."""
     where = f"the image, which is {size.width}x{size.height}"
-
-    def share(x: float, y: float) -> Point:
-        return min(max(x / size.width, 0), 1), min(max(y / size.height, 0), 1)
-
     for x, y in (*options.point, *options.not_point):
         if not (0 <= x <= size.width and 0 <= y <= size.height):
             raise ParameterError(f"the point {x:g},{y:g} is outside {where}")
+    if options.box is not None and not np.ptp(np.clip(_corners(options.box), 0, size), 0).all():
+        raise ParameterError(f"the box is outside {where}")
+
+
+def _corners(box: tuple[float, float, float, float]) -> list[Point]:
+    x, y, width, height = box
+    return [(x, y), (x + width, y + height)]
+
+
+def _in_window(options: PromptOptions, window: Window) -> Prompt:
+    """In shares of its sides. A click that lies outside it says nothing."""
+
+    def shares(points: Sequence[Point]) -> Points:
+        return (np.reshape(points, (-1, 2)).astype(float) - window.box[:2]) / window.size
+
+    def inside(points: Sequence[Point]) -> list[Point]:
+        return [(x, y) for x, y in shares(points).tolist() if 0 <= x <= 1 and 0 <= y <= 1]
+
     box = None
     if options.box is not None:
-        x, y, width, height = options.box
-        box = share(x, y), share(x + width, y + height)
-        if box[0][0] == box[1][0] or box[0][1] == box[1][1]:
-            raise ParameterError(f"the box is outside {where}")
-    on, off = ([share(*point) for point in given] for given in (options.point, options.not_point))
-    return Prompt(box, on, off)
+        (left, top), (right, bottom) = shares(_corners(options.box)).clip(0, 1).tolist()
+        box = (left, top), (right, bottom)
+    return Prompt(box, inside(options.point), inside(options.not_point))
 
 
-def answer_prompt(prompt: Prompt, decoder: Decoder) -> list[tuple[Floats, float]]:
-    """Logits on `MASK_GRID`, each with its quality, best first."""
-    candidates = decoder(prompt)
-    is_one_click = prompt.box is None and len(prompt.points) + len(prompt.not_points) == 1
-    answers = []
-    for kind in range(is_one_click, len(candidates.logits)):
-        logits = candidates.logits[kind]
-        quality = float(candidates.quality[kind]) * _obedience(logits > 0, prompt)
-        answers.append((logits if prompt.box is None else _within(logits, prompt.box), quality))
-    return sorted(answers, key=lambda answer: -answer[1])[:_ANSWERS]
-
-
-def _obedience(mask: Bools, prompt: Prompt) -> float:
+def _fit(mask: Bools, prompt: Prompt) -> float:
     """From 0 to 1. Each click on the wrong side halves it, and the mask should fill its box."""
     last = len(mask) - 1
 

@@ -10,6 +10,7 @@ from everseg_cascade.classes.card import PromptKind, Refinement
 from everseg_cascade.classes.claims import Verdict
 from everseg_cascade.masks.fusion import Fusion, rule_of
 from everseg_cascade.masks.parts import (
+    MAX_PARTS,
     box_of,
     grown,
     on_mask_grid,
@@ -37,11 +38,12 @@ def refine_layer(
     refined = []
     for verdict, logits in zip(verdicts, held_logits(verdicts, fusion), strict=True):
         rule = verdict.claim.member.file.card.refinement or Refinement()
+        truncated = rule.weight > 0 and len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS
         if rule.weight:
             logits = blend(logits, {k: opinion(logits, k, decoder) for k in rule.prompts}, rule)
         # Between two objects, the refiner knows the edge better than the arbiter does.
         rank = logits if fusion is Fusion.ARBITER else on_mask_grid(verdict.rank)
-        refined.append(replace(verdict, logits=logits, rank=rank))
+        refined.append(replace(verdict, logits=logits, rank=rank, truncated=truncated))
     return refined
 
 

@@ -48,8 +48,12 @@ class Rle(ImmutableModel):
     @classmethod
     def union(cls, masks: Sequence["Rle"]) -> "Rle":
         """Of at least one, all of one size."""
-        runs = coco.merge([mask.model_dump() for mask in masks])
-        return cls(size=runs["size"], counts=runs["counts"].decode())
+        spans = np.concatenate([mask._spans() for mask in masks])
+        starts, ends = np.sort(spans, 0).T
+        # A run starts where all that started before it have ended.
+        apart = starts[1:] > ends[:-1]
+        edges = [starts[:1], starts[1:][apart], ends[:-1][apart], ends[-1:]]
+        return cls.from_edges(edges, Size(*masks[0].size[::-1]))
 
     def decode(self) -> Bools:
         """(height, width)"""
@@ -58,10 +62,9 @@ class Rle(ImmutableModel):
     def crop(self) -> Crop:
         """Only its box is decoded."""
         left, top, width, height = self.bbox()
-        edges = self._runs().cumsum()
         # A run that goes on into the next column makes the box as tall as the photo, so each run
         # is as long within the box, and only the gaps shrink.
-        starts, ends = edges[:-1:2], edges[1::2]
+        starts, ends = self._spans().T
         x, y = np.divmod(starts, self.size[0])
         within = ((x - left) * height + y - top).clip(0, width * height)
         turns = np.stack([within, within + ends - starts], 1).ravel()
@@ -76,8 +79,9 @@ class Rle(ImmutableModel):
         x, y, width, height = map(int, coco.toBbox(self.model_dump()))
         return x, y, width, height
 
-    def _runs(self) -> Ints:
-        """Five bits a character, low bits first. From the fourth, less the run two before."""
+    def _spans(self) -> Ints:
+        """(runs, 2): the column-major offsets at which each run of the mask starts and ends."""
+        # Five bits a character, low bits first. From the fourth on, less the run two before.
         bits = np.frombuffer(self.counts.encode(), np.uint8).astype(np.int64) - 48
         last = np.flatnonzero(bits < 32)
         first = np.concatenate([[0], last[:-1] + 1])
@@ -86,4 +90,4 @@ class Rle(ImmutableModel):
         place = np.arange(len(bits)) - np.repeat(first, last - first + 1)
         runs = np.add.reduceat(digits << 5 * place, first)
         runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-        return np.asarray(runs, np.int64)
+        return np.asarray(runs.cumsum()[: len(runs) // 2 * 2].reshape(-1, 2), np.int64)

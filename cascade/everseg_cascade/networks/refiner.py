@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from everseg_cascade.arrays import Bytes, Floats, Halves
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.images.windows import Window
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_cascade.networks.sessions import CpuGraph, open_cuda
@@ -26,6 +28,7 @@ MASK_GRID = (128, 128)
 ENCODER, DECODER = "encoder", "decoder"
 INT8_ENCODER = "encoder-int8"
 _ENCODING_CACHE_BYTES = 64 * 2**20
+_GEOMETRY = Geometry(1, INPUT_SIZE)
 _NO_MASK = np.zeros(MASK_GRID, np.float32)
 
 Point = tuple[float, float]
@@ -73,8 +76,10 @@ class Refiner:
         self._opening, self._caching = threading.Lock(), threading.Lock()
 
     def decoder(self, photo: Photo) -> Decoder:
+        return self.decoder_of(_GEOMETRY.decode(photo))
+
+    def decoder_of(self, pixels: Bytes) -> Decoder:
         """Each prompt gets a pass of its own, so that no answer depends on another prompt."""
-        pixels = Geometry(1, INPUT_SIZE).decode(photo)
         key = hashlib.sha256(pixels.tobytes()).digest()
         with self._caching:
             encoding = self._encodings.get(key)
@@ -104,6 +109,19 @@ class Refiner:
             except ParameterError as error:  # The backbone may be on CUDA through torch.
                 logger.warning("the refiner runs on the CPU: %s", error)
         return CpuGraph(graph, self._hardware.threads)
+
+
+class Decoders:
+    """Of one photo and of windows of it, for one request. Each is encoded at its first use."""
+
+    def __init__(self, refiner: Refiner, photo: Photo) -> None:
+        self.size, self._refiner = photo.size, refiner
+        self._whole, self._image = cache(partial(refiner.decoder, photo)), cache(photo.decode)
+
+    def __call__(self, window: Window | None = None) -> Decoder:
+        if window is None or window.size == self.size:
+            return self._whole()
+        return self._refiner.decoder_of(_GEOMETRY.resize(self._image().crop(window.box)))
 
 
 def _inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:
