@@ -1,7 +1,6 @@
 """The typed answers. The routes send them as JSON; the Python API and the client return them."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
@@ -130,20 +129,17 @@ class MaskAnswer(Answer):
         return labels
 
     def overlay(self) -> Image.Image:
-        """The photo with its masks and their names drawn on it."""
-        largest_first = sorted(self.regions, key=lambda region: -region.area)
-        # Objects of one class each get a colour of their own, or those that touch would merge.
-        turns: Counter[int] = Counter()
-        shades = []
-        for region in largest_first:
-            shades.append(region.id + turns[region.id])
-            turns[region.id] += 1
-        masks = ((r.label, shade, r.mask) for r, shade in zip(largest_first, shades, strict=True))
-        return drawing.overlay(self._image(), masks)
+        """The photo with its masks drawn on it, and a legend where they are counted or small."""
+        from everseg_cascade.images.overlay import Shape, overlay
+
+        shapes = [Shape(one.label, one.id, one.rle.crop()) for one in self.regions]
+        counted = isinstance(self, Instances)
+        return overlay(self._image(), shapes, counted=counted, truncated=self.truncated)
 
     def cutout(self) -> Image.Image:
         """The photo in RGBA, transparent outside the masks."""
-        return drawing.cutout(self._image(), (region.rle.crop() for region in self.regions))
+        masks = [region.rle for region in self.regions]
+        return drawing.cutout(self._image(), [Rle.union(masks).decode()] if masks else [])
 
     def to_supervision(self) -> Any:
         """As `supervision.Detections`. That package must be installed."""

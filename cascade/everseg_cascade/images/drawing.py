@@ -1,4 +1,4 @@
-"""Masks as pictures: overlays for people, label maps for programs."""
+"""Masks as pictures: cutouts, label maps, and the colours of classes."""
 
 import colorsys
 import io
@@ -6,12 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.images.lettering import font_for, printable
 from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks.crops import Crop
 
 _SHADES = ((0.75, 1), (0.38, 1), (1, 0.72))
 """Saturation and value."""
@@ -25,42 +23,11 @@ def colour(class_id: int) -> tuple[int, int, int]:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def overlay(image: Image.Image, masks: Iterable[tuple[str, int, Bools]]) -> Image.Image:
-    """Tint, outline and name each (label, id, mask), in order, on a copy of an RGB image."""
-    canvas = image.copy()
-    line = max(round(max(image.size) / 400), 1)
-    captions = []
-    for label, class_id, mask in masks:
-        if not mask.any():
-            continue
-        inner = mask.copy()
-        inner[line:] &= mask[:-line]
-        inner[:-line] &= mask[line:]
-        inner[:, line:] &= mask[:, :-line]
-        inner[:, :-line] &= mask[:, line:]
-        alpha = mask * np.uint8(255) - inner * np.uint8(150)
-        canvas.paste(colour(class_id), mask=Image.fromarray(alpha))
-        x = int(mask.sum(0).argmax())
-        rows = np.flatnonzero(mask[:, x])
-        captions.append((label, class_id, x, int(rows[len(rows) // 2])))
-    draw = ImageDraw.Draw(canvas)
-    for name, class_id, x, y in captions:
-        label = printable(name)
-        font = font_for(label, max(max(image.size) // 36, 10))
-        half = draw.textlength(label, font) / 2 + 3 * line
-        centre = (max(min(x, image.width - half), half), y)
-        left, top, right, bottom = draw.textbbox(centre, label, font, anchor="mm")
-        box = (left - 3 * line, top - 3 * line, right + 3 * line, bottom + 3 * line)
-        draw.rounded_rectangle(box, 3 * line, colour(class_id))
-        draw.text(centre, label, "black", font, anchor="mm")
-    return canvas
-
-
-def cutout(image: Image.Image, crops: Iterable[Crop]) -> Image.Image:
+def cutout(image: Image.Image, masks: Iterable[Bools]) -> Image.Image:
     """A copy of an RGB image, transparent outside the masks."""
     kept = np.zeros(image.size[::-1], bool)
-    for crop in crops:
-        kept[crop.window] |= crop.mask
+    for mask in masks:
+        kept |= mask
     canvas = Image.new("RGBA", image.size)
     canvas.paste(image, mask=Image.fromarray(kept))
     return canvas

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Bools
-from everseg_cascade.images.drawing import overlay
+from everseg_cascade.images.overlay import Shape, overlay
+from everseg_cascade.masks.crops import Crop
 from everseg_datasets import Sample
 from everseg_training.evaluation.comparison import Comparison
 from everseg_training.evaluation.metrics import precision_recall
@@ -83,8 +84,8 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
 
     def drawn(names: list[str], masks: dict[str, Bools]) -> _Comparand:
         small = [
-            (name, ids[name], np.asarray(Image.fromarray(mask).resize(image.size)))
-            for name, mask in sorted(masks.items(), key=lambda item: -item[1].sum())
+            Shape(name, ids[name], Crop(np.asarray(Image.fromarray(mask).resize(image.size))))
+            for name, mask in masks.items()
             if name in ids
         ]
         buffer = io.BytesIO()
