@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -48,6 +49,9 @@ from everseg_cascade.results import (
     Tag,
     Tags,
 )
+
+if TYPE_CHECKING:
+    from everseg_cascade.masks.objects import Found
 
 _PRUNE_FROM = 24
 """With fewer routed classes than this, pruning them saves too little to be worth it."""
@@ -130,8 +134,17 @@ class Cascade:
     def instance_features(
         self, features: Features, photo: Photo, options: InstanceOptions
     ) -> Instances:
+        from everseg_cascade.masks.objects import list_objects
+
+        found = self.find_objects(features, photo, options)
+        return list_objects(found, photo, options, self.release)
+
+    def find_objects(
+        self, features: Features, photo: Photo, options: InstanceOptions
+    ) -> list["Found"]:
+        """Of each class, before any cut. Evaluation lists them twice, by different cuts."""
         from everseg_cascade.masks.instances import find_instances
-        from everseg_cascade.masks.objects import Found, list_objects
+        from everseg_cascade.masks.objects import Found
         from everseg_cascade.masks.refinement import held_logits
 
         decoder, wanted = self._decoder(photo), self._wanted(options.classes, options.layer)
@@ -143,11 +156,11 @@ class Cascade:
             for verdicts in layers:
                 held = held_logits(verdicts, Fusion.ARBITER)
                 found += [
-                    find_instances(verdict, logits, decoder, self.ranker, options.min_confidence)
+                    find_instances(verdict, logits, decoder, self.ranker)
                     for verdict, logits in zip(verdicts, held, strict=True)
                     if wanted(verdict.claim.member.name)
                 ]
-            return list_objects(found, photo, options, self.release)
+        return found
 
     def prompt(self, photo: Photo, options: PromptOptions) -> PromptedMasks:
         from everseg_cascade.masks.prompting import answer_prompt

@@ -59,7 +59,9 @@ def evaluate(
     tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
     detail: ServedDetailOption = None,
     refine: RefineOption = False,
-    instances: Annotated[bool, Option("--instances", help="Also COCO's mask AP.")] = False,
+    instances: Annotated[
+        bool, Option("--instances", help="Also COCO's mask AP, and the error of the counts.")
+    ] = False,
     matches: Annotated[
         list[str] | None,
         Option(
@@ -130,22 +132,26 @@ def evaluate(
 def _print(result: "Evaluation", change: "Comparison | None") -> None:
     columns = {"images": "images", "iou": "IoU", "boundary_iou": "boundary IoU"}
     if result.mask_ap is not None:
-        columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50"}
+        columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50", "count_error": "count error"}
     columns |= {"ap": "AP", "recall": "recall", "false_alarms": "false alarms"}
 
     def row(name: str, figures: Mapping[str, object], last: str | None = "") -> list[object]:
         return [name, *(figures.get(field, "") for field in columns), last]
 
     rows = [row(n, dict(s), _cut(s.suggested_min_confidence)) for n, s in result.classes.items()]
-    if result.miou is not None:
+    rows.append(row("mean", dict(result, iou=result.miou_without_background, ap=result.map)))
+    lead = ""
+    if result.miou_without_background is not None:
+        lead = f" mIoU {result.miou_without_background:.1f}, without the background."
         rows.append(row("(background)", {"iou": result.background_iou}))
-    rows.append(row("mean", dict(result, iou=result.miou, ap=result.map)))
-    say(f"Release {result.release}, in percent:")
+        rows.append(row("mean with background", {"iou": result.miou}))
+    say(f"Release {result.release}, in percent:{lead}")
     print_table(["class", *columns.values(), "suggested min confidence"], rows)
     if change is not None:
         say(f"\nChange since release {change.release}, in points:")
         changes = [(name, c.status, c.iou, c.ap) for name, c in change.classes.items()]
-        print_table(["class", "", "IoU", "AP"], [*changes, ("mean", "", change.miou, change.map)])
+        mean = ("mean", "", change.miou_without_background, change.map)
+        print_table(["class", "", "IoU", "AP"], [*changes, mean])
 
 
 def _cut(confidence: float | None) -> str | None:

@@ -33,18 +33,14 @@ class Crop:
         canvas[by : by + height, by : by + width] = self.mask
         return canvas
 
-    def within(self, other: "Crop") -> Bools:
-        """Its pixels that lie in the other's box, in that box's shape."""
-        mask = np.zeros_like(other.mask)
-        right, down = self.left - other.left, self.top - other.top
-        target = mask[max(down, 0) :, max(right, 0) :]
-        source = self.mask[max(-down, 0) :, max(-right, 0) :]
-        height, width = np.minimum(target.shape, source.shape)
-        target[:height, :width] = source[:height, :width]
-        return mask
-
     def intersection(self, other: "Crop") -> Self:
-        return type(self)(self.mask & other.within(self), self.left, self.top)
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        own, theirs = (one.mask[top - one.top :, left - one.left :] for one in (self, other))
+        height, width = map(min, own.shape, theirs.shape)
+        return type(self)(own[:height, :width] & theirs[:height, :width], left, top)
+
+    def overlap(self, other: "Crop") -> int:
+        return self.intersection(other).area
 
     def moved(self, right: int, down: int) -> Self:
         return type(self)(self.mask, self.left + right, self.top + down)

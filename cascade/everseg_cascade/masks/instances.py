@@ -15,7 +15,6 @@ def find_instances(
     logits: Floats,
     decoder: Decoders,
     ranker: SharedRanker,
-    min_confidence: float | None,
 ) -> Found:
     """`logits` are the class's, on `MASK_GRID`."""
     member, size = verdict.claim.member, decoder.size
@@ -24,15 +23,15 @@ def find_instances(
     scores = ranker.scores(proposals.inputs)
     if own := member.file.ranker():
         scores = own.scores(proposals.inputs, scores)
-    cuts = (
-        min_confidence,
-        member.min_instance_confidence,
+    found = [
+        Detection(
+            upsample_alone(proposals.logits[i], size).crop(), verdict.confidence * float(scores[i])
+        )
+        for i in suppress_overlaps(scores, proposals.nesting)
+    ]
+    return Found(
+        member,
+        found,
+        len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS,
         verdict.confidence * float(ranker.min_confidence[0]),
     )
-    cut = next(cut for cut in cuts if cut is not None)
-    found = []
-    for index in suppress_overlaps(scores, proposals.nesting):
-        if (confidence := verdict.confidence * float(scores[index])) <= cut:
-            break
-        found.append(Detection(upsample_alone(proposals.logits[index], size).crop(), confidence))
-    return Found(member, found, len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS)

@@ -1,4 +1,4 @@
-"""From what any kind of head found to the answer: `min_area`, `max_objects` and `measure`."""
+"""From what any kind of head found to the answer: the cuts, `max_objects` and `measure`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,12 +27,22 @@ class Detection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """One class's objects in one photo: those above its `min_confidence`, in any order."""
+    """One class's objects in one photo, in any order, however doubtful."""
 
     member: Member
     detections: Sequence[Detection]
     truncated: bool = False
     """Whether the search for them met a limit of its own."""
+    min_confidence: float = 0
+    """They are listed above this, unless the request or the class's setting says otherwise."""
+
+    def listed(self, options: InstanceOptions) -> list[Detection]:
+        """The most confident first."""
+        cuts = (options.min_confidence, self.member.min_instance_confidence, self.min_confidence)
+        cut = next(cut for cut in cuts if cut is not None)
+        least = max(self.member.least_area(options.min_area), 1)
+        kept = [one for one in self.detections if one.confidence > cut and one.crop.area >= least]
+        return sorted(kept, key=lambda one: -one.confidence)
 
 
 def list_objects(
@@ -40,9 +50,7 @@ def list_objects(
 ) -> Instances:
     instances, truncated, measures = [], [], _measurer(photo, options)
     for found in classes:
-        member, least = found.member, max(found.member.least_area(options.min_area), 1)
-        kept = [one for one in found.detections if one.crop.area >= least]
-        kept.sort(key=lambda one: -one.confidence)
+        member, kept = found.member, found.listed(options)
         if found.truncated or len(kept) > options.max_objects:
             truncated.append(member.name)
         for crop, confidence in kept[: options.max_objects]:

@@ -53,9 +53,7 @@ def test_crops_and_run_lengths_say_what_whole_masks_do(numbers):
     some = [Rle.encode(mask) for mask in (numbers > 3, numbers > 1, numbers % 2 == 1)]
     assert Rle.union(some) == Rle.encode(numbers > 0) and Rle.union(some[:1]) == some[0]
     for number, crop in crops.items():
-        assert np.array_equal(
-            crop.within(Crop(numbers[1:, 2:] > 0, 2, 1)), numbers[1:, 2:] == number
-        )
+        assert crop.overlap(Crop(numbers[1:, 2:] > 0, 2, 1)) == (numbers[1:, 2:] == number).sum()
         whole = Rle.encode(numbers == number)
         assert Rle.from_crop(crop, Size(*numbers.shape[::-1])) == whole
         back = whole.crop()

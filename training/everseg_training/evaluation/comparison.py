@@ -18,6 +18,7 @@ class ClassChange(ImmutableModel):
 class Comparison(ImmutableModel):
     release: int
     """The earlier one."""
+    miou_without_background: float | None
     miou: float | None
     map: float | None
     classes: dict[str, ClassChange]
@@ -35,6 +36,7 @@ def compare(before: Evaluation, after: Evaluation) -> Comparison:
     background = _difference(before.background_iou, after.background_iou)
     return Comparison(
         release=before.release,
+        miou_without_background=mean_of([change.iou for change in changes.values()]),
         miou=mean_of([background, *(change.iou for change in changes.values())]),
         map=mean_of([change.ap for change in changes.values()]),
         classes=changes,

@@ -1,71 +1,99 @@
-"""COCO's mask AP, by pycocotools."""
+"""COCO's mask AP, over every object of a photo. Only objects that lie together are compared."""
 
-import io
-import math
-from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+import numpy as np
 
 from everseg_cascade.arrays import Bools
+from everseg_cascade.masks.crops import Crop
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.results import Region
 from everseg_datasets import Instance
+
+_IOUS = np.linspace(0.5, 0.95, 10).tolist()
+_RECALLS = np.linspace(0, 1, 101)
+_CELL = 64
+_MISS, _HIT, _IGNORED = range(3)
 
 
 class MaskAp:
     """Gathers objects image by image. Void pixels count for neither side."""
 
     def __init__(self, classes: Sequence[str]) -> None:
-        self._ids = {name: index for index, name in enumerate(classes)}
-        self._images: list[dict[str, int]] = []
-        self._true: list[dict[str, object]] = []
-        self._found: list[dict[str, object]] = []
+        self._true = Counter[str]()
+        self._confidences: dict[str, list[float]] = {name: [] for name in classes}
+        self._outcomes: dict[str, list[list[int]]] = {name: [] for name in classes}
 
     def add(
         self, true: Iterable[Instance], found: Iterable[tuple[str, Region]], void: Bools | None
     ) -> None:
-        image = len(self._images)
-        self._images.append({"id": image})
-
-        def annotate(
-            into: list[dict[str, object]], label: str, mask: Rle, **fields: object
-        ) -> None:
-            if void is not None and not fields["iscrowd"]:
-                mask = Rle.encode(mask.decode() & ~void)
-            if label in self._ids and (area := mask.area()):
-                link = {"id": len(into) + 1, "image_id": image, "category_id": self._ids[label]}
-                into.append({**link, "segmentation": mask.model_dump(), "area": area, **fields})
-
+        labelled: dict[str, _Truth] = defaultdict(_Truth)
         for one in true:
-            annotate(self._true, one.label, one.mask, iscrowd=int(one.crowd))
-        for label, region in found:
-            annotate(self._found, label, region.rle, iscrowd=0, score=region.confidence)
+            crop = _labelled(one.mask, None if one.crowd else void)
+            if one.label in self._outcomes and crop.area:
+                labelled[one.label].add(crop, one.crowd)
+                self._true[one.label] += not one.crowd
+        for label, region in sorted(found, key=lambda pair: -pair[1].confidence):
+            if label in self._outcomes and (crop := _labelled(region.rle, void)).area:
+                self._confidences[label].append(region.confidence)
+                self._outcomes[label].append(labelled[label].match(crop))
 
     def by_class(self) -> dict[str, tuple[float, float]]:
         """AP over IoUs from 0.5 to 0.95, and at 0.5, for the classes that have an object."""
-        if not self._true:
-            return {}
-        with redirect_stdout(io.StringIO()):
-            scoring = COCOeval(self._indexed(self._true), self._indexed(self._found), "segm")
-            scoring.params.areaRng, scoring.params.areaRngLbl = [[0, math.inf]], ["all"]
-            scoring.evaluate()
-            scoring.accumulate()
-        precision = scoring.eval["precision"][..., 0, -1]  # (IoUs, recalls, classes)
-        return {
-            name: (float(precision[..., index].mean()), float(precision[0, :, index].mean()))
-            for name, index in self._ids.items()
-            if precision[0, 0, index] >= 0
-        }
+        found = {}
+        for name, count in (+self._true).items():
+            order = np.argsort(np.negative(self._confidences[name]), kind="stable")
+            outcomes = np.reshape(self._outcomes[name], (-1, len(_IOUS)))[order]
+            aps = [_interpolated(at[at != _IGNORED] == _HIT, count) for at in outcomes.T]
+            found[name] = float(np.mean(aps)), aps[0]
+        return found
 
-    def _indexed(self, annotations: list[dict[str, object]]) -> Any:
-        index = COCO()
-        index.dataset = {
-            "images": [{"height": 0, "width": 0} | image for image in self._images],
-            "categories": [{"id": number} for number in self._ids.values()],
-            "annotations": annotations,
-        }
-        index.createIndex()
-        return index
+
+class _Truth:
+    """One class's objects in one image, by the cells of a grid that their boxes touch."""
+
+    def __init__(self) -> None:
+        self._objects: list[tuple[Crop, int, bool]] = []
+        self._by_cell: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        self._taken: list[set[int]] = [set() for _ in _IOUS]
+
+    def add(self, crop: Crop, is_crowd: bool) -> None:
+        for cell in _cells(crop):
+            self._by_cell[cell].append(len(self._objects))
+        self._objects.append((crop, crop.area, is_crowd))
+
+    def match(self, crop: Crop) -> list[int]:
+        """Its outcome at each IoU. It takes the best object that no earlier one took."""
+        area, in_crowd, ious = crop.area, 0.0, []
+        for index in {index for cell in _cells(crop) for index in self._by_cell.get(cell, ())}:
+            other, other_area, is_crowd = self._objects[index]
+            shared = crop.overlap(other)
+            if is_crowd:
+                in_crowd = max(in_crowd, shared / area)
+            elif shared:
+                ious.append((shared / (area + other_area - shared), index))
+        outcomes = []
+        for least, taken in zip(_IOUS, self._taken, strict=True):
+            if free := [(iou, index) for iou, index in ious if iou >= least and index not in taken]:
+                taken.add(max(free)[1])
+            outcomes.append(_HIT if free else _IGNORED if in_crowd >= least else _MISS)
+        return outcomes
+
+
+def _labelled(mask: Rle, void: Bools | None) -> Crop:
+    crop = mask.crop()
+    return crop if void is None else Crop(crop.mask & ~void[crop.window], crop.left, crop.top)
+
+
+def _cells(crop: Crop) -> Iterator[tuple[int, ...]]:
+    return product(*(range(side.start // _CELL, side.stop // _CELL + 1) for side in crop.window))
+
+
+def _interpolated(hits: Bools, true: int) -> float:
+    """The mean, over 101 recalls, of the best precision at that recall or a higher one."""
+    found = hits.cumsum()
+    precision = np.append(found / np.arange(1, len(hits) + 1), 0)
+    best = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(best[np.searchsorted(found / true, _RECALLS)].mean())

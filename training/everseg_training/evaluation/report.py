@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,9 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.images.overlay import Shape, overlay
 from everseg_cascade.masks.crops import Crop
 from everseg_datasets import Sample
+from everseg_training.cache import derived_from
 from everseg_training.evaluation.comparison import Comparison
+from everseg_training.evaluation.counting import FEWEST, Count
 from everseg_training.evaluation.metrics import precision_recall
 from everseg_training.evaluation.scoring import Scorecard, TagResult
 from everseg_training.features import encode_as_served
@@ -56,6 +59,8 @@ def write_report(
         curves={
             name: _curve(seen) for name, seen in card.outcomes.items() if any(o.truth for o in seen)
         },
+        counts={name: _scatter(seen) for name, seen in card.counts.by_class.items() if seen},
+        fewest=FEWEST,
         worst=[(sample.image.name, score, _side_by_side(card, sample)) for score, sample in worst],
     )
     path.write_text(page, "utf-8", errors="replace")
@@ -72,6 +77,15 @@ def _curve(seen: list[TagResult]) -> str:
         for start, index in zip(starts, kept, strict=True)
         for x in (start, recall[index])
     )
+
+
+def _scatter(counts: list[Count]) -> tuple[int, list[tuple[float, float, list[Count]]]]:
+    """The axes' end, and points in a box of 100 by 100, each with the photos that lie on it."""
+    end = max(max(one.true, one.counted) for one in counts)
+    places = defaultdict(list)
+    for one in counts:
+        places[100 * one.true / end, 100 - 100 * one.counted / end].append(one)
+    return end, [(x, y, photos) for (x, y), photos in places.items()]
 
 
 def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
@@ -95,9 +109,10 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
         )
 
     true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
-    answer = cascade.segment_features(features, photo, card.options)
+    with derived_from(sample.image):
+        answer = cascade.segment_features(features, photo, card.options)
+        tags = cascade.tag_features(features, card.tag_options).tags
     segments = answer.segments if card.masked else []
-    tags = cascade.tag_features(features, card.tag_options).tags
     return drawn(list(sample.present), true_masks), drawn(
         [card.names[tag.label] for tag in tags if tag.present and tag.label in card.names],
         {card.names[s.label]: s.mask for s in segments if s.label in card.names},

@@ -1,5 +1,7 @@
 """Running a cascade over a dataset, and what came of it."""
 
+import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +10,7 @@ from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks.objects import list_objects
 from everseg_cascade.networks.features import Features
 from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_cascade.results import Instance, Segment, Tag
@@ -16,6 +19,7 @@ from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of
 from everseg_registry.follower import Loaded
 from everseg_training.cache import derived_from
+from everseg_training.evaluation.counting import Counts
 from everseg_training.evaluation.mask_ap import MaskAp
 from everseg_training.evaluation.metrics import (
     PixelCounts,
@@ -44,11 +48,14 @@ class ClassScore(ImmutableModel):
     boundary_iou: float | None = None
     mask_ap: float | None = None
     mask_ap50: float | None = None
+    count_error: float | None = None
+    """The mean error of a photo's count, by default requests."""
 
 
 class Evaluation(ImmutableModel):
     release: int
     images: int
+    miou_without_background: float | None
     miou: float | None
     """The background counts as a class."""
     map: float | None
@@ -58,8 +65,11 @@ class Evaluation(ImmutableModel):
     boundary_iou: float | None = None
     mask_ap: float | None = None
     mask_ap50: float | None = None
+    count_error: float | None = None
     skipped: list[str] = []
     """The dataset's classes that the release lacks."""
+    truncated: dict[str, int] = {}
+    """By class, the images in whose answers it met a limit."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,10 @@ class Answers:
     routed: set[str]
     segments: list[Segment]
     instances: list[Instance]
+    """Every one, however doubtful, since AP ranks them."""
+    counted: list[Instance]
+    """Those that a plain request lists."""
+    truncated: set[str]
 
 
 class Scorecard:
@@ -98,7 +112,6 @@ class Scorecard:
         instances: bool = False,
     ) -> None:
         """`ids` are the release's, by which a dataset's name finds a class that was renamed."""
-        cascade.check(InstanceOptions() if instances else options)
         self.cascade, self.options = cascade, options
         if tagger == "default":
             names = {member.id: member.name for member in cascade.members}
@@ -116,6 +129,12 @@ class Scorecard:
             for own, name in self.names.items()
             if own in with_masks and name not in dataset.tag_only
         ]
+        own_masked = [own for own, name in self.names.items() if name in self.masked]
+        self._counting = InstanceOptions.among(
+            dict(options, min_confidence=None, classes=(*own_masked,))
+        )
+        cascade.check(self._counting if instances else options)
+        self.counts, self._truncated = Counts(self.masked), Counter[str]()
         self.pixels = PixelCounts(self.masked)
         self._objects = MaskAp(self.masked) if instances else None
         self._skipped = [
@@ -127,19 +146,22 @@ class Scorecard:
 
     def ask(self, photo: Photo, features: Features) -> Answers:
         """Threads may call this at once."""
-        cascade, segments, instances = self.cascade, [], []
+        cascade, segments, instances, counted = self.cascade, [], [], []
+        truncated: set[str] = set()
         tags = cascade.tag_features(features, self.tag_options).tags if self.names else []
         routed = {tag.label for tag in tags}
         if self.tag_options.tagger == "default":
             routed = {m.name for m in cascade.route(cascade.score(features), self.options)}
         if self.masked:
-            segments = cascade.segment_features(features, photo, self.options).segments
-        if self.masked and self._objects is not None:  # with no cut, since AP ranks them all
-            asked = InstanceOptions.among(
-                dict(self.options, min_confidence=0, classes=(*self.names,))
-            )
-            instances = cascade.instance_features(features, photo, asked).instances
-        return Answers(photo.size, tags, routed, segments, instances)
+            masks = cascade.segment_features(features, photo, self.options)
+            segments, truncated = masks.segments, set(masks.truncated)
+        if self.masked and self._objects is not None:
+            found = cascade.find_objects(features, photo, self._counting)
+            uncut = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
+            instances = list_objects(found, photo, uncut, cascade.release).instances
+            plain = list_objects(found, photo, self._counting, cascade.release)
+            counted, truncated = plain.instances, truncated.union(plain.truncated)
+        return Answers(photo.size, tags, routed, segments, instances, counted, truncated)
 
     def add(self, sample: Sample, answers: Answers) -> None:
         errors = [self._add_tag(sample, tag, tag.label in answers.routed) for tag in answers.tags]
@@ -150,8 +172,14 @@ class Scorecard:
             truth = sample.read_masks()
             score = self.pixels.add(truth, masks, answers.size[::-1])
             if self._objects is not None and (sample.read_instances or not sample.present):
-                found = [(names[one.label], one) for one in answers.instances if one.label in names]
-                self._objects.add((sample.read_instances or tuple)(), found, truth.void)
+                true = (sample.read_instances or tuple)()
+                found, counted = (
+                    [(names[one.label], one) for one in listed if one.label in names]
+                    for listed in (answers.instances, answers.counted)
+                )
+                self._objects.add(true, found, truth.void)
+                self.counts.add(sample.image.name, true, counted, truth.void)
+            self._truncated.update(names[own] for own in sorted(answers.truncated & names.keys()))
         self.image_scores.append((score, sample))
 
     def summary(self) -> Evaluation:
@@ -165,6 +193,7 @@ class Scorecard:
                 boundary_iou=percent(boundaries.get(name)),
                 mask_ap=percent(aps[name][0]) if name in aps else None,
                 mask_ap50=percent(aps[name][1]) if name in aps else None,
+                count_error=percent(self.counts.error(name)),
                 ap=percent(
                     average_precision([o.truth for o in seen], [o.confidence for o in seen])
                 ),
@@ -180,6 +209,7 @@ class Scorecard:
         return Evaluation(
             release=self.cascade.release,
             images=len(self.image_scores),
+            miou_without_background=percent(mean_of(ious)),
             miou=percent(mean_of([background, *ious])),
             map=mean_of([score.ap for score in classes.values()]),
             background_iou=percent(background),
@@ -187,7 +217,9 @@ class Scorecard:
             boundary_iou=mean_of([score.boundary_iou for score in classes.values()]),
             mask_ap=mean_of([score.mask_ap for score in classes.values()]),
             mask_ap50=mean_of([score.mask_ap50 for score in classes.values()]),
+            count_error=mean_of([score.count_error for score in classes.values()]),
             skipped=self._skipped,
+            truncated=self._truncated,
         )
 
     def _add_tag(self, sample: Sample, tag: Tag, routed: bool) -> float:
@@ -253,6 +285,11 @@ def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
         )
     if dataset.split is None or role_of(dataset.split) in {"train", "trainval"}:
         found.append("this is no validation split; if a class learned from it, its figures flatter")
+    if result.truncated:
+        met = [f"{name} in {count}" for name, count in result.truncated.items()]
+        found.append(
+            f"answers met a limit in some images ({', '.join(met)}), and count as they are"
+        )
     if always := [name for name, score in result.classes.items() if score.false_alarms is None]:
         found.append(f"no image lacks {', '.join(always)}, so an AP of 100 says nothing")
     return found

@@ -1,0 +1,78 @@
+"""Mask AP against pycocotools where objects are many, and the error of a count."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.crops import Crop
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets import Instance
+from everseg_training.evaluation.counting import Counts
+from everseg_training.evaluation.mask_ap import MaskAp
+
+SIZE = Size(200, 150)
+
+
+def box(x, y, width=8, height=8):
+    return Rle.from_crop(Crop(np.ones((height, width), bool), x, y), SIZE)
+
+
+def found(mask, confidence=1.0):
+    return "a", SimpleNamespace(rle=mask, confidence=confidence)
+
+
+def indexed(annotations):
+    index = COCO()
+    index.dataset = {
+        "images": [{"id": n, "height": SIZE.height, "width": SIZE.width} for n in range(2)],
+        "categories": [{"id": 1}],
+        "annotations": [{"id": n, "category_id": 1, **one} for n, one in enumerate(annotations, 1)],
+    }
+    index.createIndex()
+    return index
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mask_ap_is_that_of_pycocotools_with_no_cap_on_overlapping_and_tied_objects(seed):
+    rng, ours, sides = np.random.default_rng(seed), MaskAp(["a"]), ([], [])
+    for image in range(2):
+        boxes = rng.integers((2, 2, 4, 4), (170, 120, 25, 25), (150, 4))
+        true = [Instance("a", box(*one), crowd=rng.random() < 0.1) for one in boxes.tolist()]
+        guesses = (boxes[rng.integers(0, 150, 200)] + rng.integers(-2, 3, (200, 4))).tolist()
+        answer = [found(box(*one), round(rng.random(), 1)) for one in guesses]
+        ours.add(true, answer, None)
+        rows = [(0, one.mask, {"iscrowd": int(one.crowd)}) for one in true]
+        rows += [(1, one.rle, {"score": one.confidence}) for _, one in answer]
+        for side, mask, more in rows:
+            fields = {"image_id": image, "segmentation": mask.model_dump(), "area": mask.area()}
+            sides[side].append(fields | more)
+    theirs = COCOeval(*map(indexed, sides), "segm")
+    theirs.params.maxDets, theirs.params.areaRng = [1000], [[0, 1e9]]
+    theirs.evaluate()
+    theirs.accumulate()
+    precision = theirs.eval["precision"]
+    assert ours.by_class()["a"] == pytest.approx((precision.mean(), precision[0].mean()))
+
+
+def test_void_counts_for_neither_side_and_an_unfound_class_scores_nothing():
+    void = np.zeros(SIZE[::-1], bool)
+    void[:, 100:] = True
+    true = [Instance("a", box(96, 0, 4)), Instance("b", box(0, 0))]
+    answer = [found(box(150, 0)), found(box(96, 0, 6), 0.5)]
+    scores, counts = MaskAp(["a", "b", "c"]), Counts(["a"])
+    scores.add(true, answer, void)
+    counts.add("corner.png", true, answer, void)
+    assert scores.by_class() == {"a": (1, 1), "b": (0, 0)}
+    assert counts.by_class == {"a": [("corner.png", 1, 1)]}
+
+
+def test_the_count_error_leaves_out_crowds_and_photos_with_nothing_to_count():
+    counts, one = Counts(["a"]), Instance("a", box(0, 0))
+    for true, counted in ([[one] * 20, 15], [[], 1], [[], 0], [[Instance("a", one.mask, True)], 9]):
+        counts.add("", true, [found(one.mask)] * counted, None)
+    assert counts.error("a") == pytest.approx((5 / 20 + 1 / 5) / 2)
+    assert counts.error("b") is None

@@ -1,0 +1,53 @@
+"""How far each photo's count is from the truth."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.results import Region
+from everseg_datasets import Instance
+from everseg_training.evaluation.metrics import mean_of
+
+FEWEST = 5
+"""A count's error is a share of the true count, or of this if that is more."""
+
+
+class Count(NamedTuple):
+    photo: str
+    true: int
+    counted: int
+
+
+class Counts:
+    """By class, for the photos in which the labels or the answer have it."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.by_class: dict[str, list[Count]] = {name: [] for name in classes}
+
+    def add(
+        self,
+        photo: str,
+        true: Sequence[Instance],
+        found: Iterable[tuple[str, Region]],
+        void: Bools | None,
+    ) -> None:
+        """A crowd has no true count, and what lies mostly in the void was not labelled."""
+
+        def is_labelled(region: Region) -> bool:
+            if void is None:
+                return True
+            crop = region.rle.crop()
+            return bool(2 * np.count_nonzero(void[crop.window] & crop.mask) <= crop.area)
+
+        expected = Counter(one.label for one in true)
+        counted = Counter(label for label, region in found if is_labelled(region))
+        crowds = {one.label for one in true if one.crowd}
+        for name in ((expected | counted).keys() - crowds) & self.by_class.keys():
+            self.by_class[name].append(Count(photo, expected[name], counted[name]))
+
+    def error(self, name: str) -> float | None:
+        counts = self.by_class.get(name, ())
+        return mean_of([abs(one.counted - one.true) / max(one.true, FEWEST) for one in counts])
