@@ -1,3 +1,6 @@
+import base64
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,6 +8,7 @@ from playwright.sync_api import expect
 
 from everseg_cascade.images.drawing import colour
 from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.crops import Crop
 from everseg_cascade.masks.rle import Rle
 from tests.console.actions import button, choose, deliver, go, saved
 from tests.console.conftest import KEY
@@ -55,6 +59,30 @@ def test_objects_are_counted_a_cut_is_tried_and_a_photo_is_taken_off(page):
     expect(page.get_by_label("Make 100% the setting of")).to_be_visible()
     button(page, "Take this photo off").click()
     expect(page.get_by_role("group", name="Photos").get_by_role("img")).to_have_count(1)
+
+
+def test_thousands_of_objects_share_a_canvas_and_a_limit_that_was_met_is_said(page):
+    size, fields = Size(451, 300), {"label": "cat", "id": 8, "layer": "default", "confidence": 1}
+    squares = [Crop(np.ones((6, 6), bool), n % 70 * 6, n // 70 * 6) for n in range(3000)]
+    objects = [
+        fields | {"area": 36, "mask": Rle.from_crop(one, size).model_dump()} for one in squares
+    ]
+    answer = {"release": 1, "truncated": ["cat"], "counts": {"cat": 3000}, "instances": objects}
+    page.route(
+        "**/v1/instances?*",
+        lambda route: route.fulfill(response=route.fetch(), json=answer | size._asdict()),
+    )
+    button(page, "A cat").click()
+    expect(masks(page)).to_contain_text("cat")
+    expect(page.get_by_text("met a limit")).to_have_count(0)
+    page.get_by_role("combobox", name="Show").select_option("objects")
+    expect(page.get_by_text("This photo met a limit for cat. The count may be")).to_be_visible()
+    expect(page.locator(".mask-label")).to_have_count(0)
+    drawn = page.locator("canvas.mask").evaluate("canvas => canvas.toDataURL()")
+    picture = Image.open(io.BytesIO(base64.b64decode(drawn.split(",")[1])))
+    centres = np.asarray(picture.resize(size, Image.Resampling.NEAREST))[3:252:6, 3:420:6]
+    assert centres[..., 3].all()
+    assert all(np.diff(centres, axis=axis).any(2).all() for axis in (0, 1))
 
 
 def test_two_releases_side_by_side(page, server):

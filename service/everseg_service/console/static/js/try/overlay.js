@@ -10,8 +10,7 @@ const TINT = 92;
 
 /** The elements to lay over the photo. */
 export function overlay(segment, photo, shade = segment.id, side = LONGEST_SIDE) {
-  const scale = side / Math.max(photo.width, photo.height);
-  const [width, height] = [photo.width, photo.height].map((side) => Math.ceil(side * scale));
+  const { width, height } = canvasSize(photo, side);
   const canvas = segmentToCanvas(segment, { width, height });
   const context = canvas.getContext("2d");
   const image = context.getImageData(0, 0, width, height);
@@ -27,10 +26,18 @@ export function overlay(segment, photo, shade = segment.id, side = LONGEST_SIDE)
   }
   context.putImageData(image, 0, 0);
   canvas.className = "mask";
-  const place = { "--x": `${(100 * (deepest % width)) / width}%`, "--y": `${(100 * deepest) / depth.length}%` };
-  const label = h("span", { class: "mask-label", "--colour": colour(shade), ...place }, named(segment.label));
-  return depth[deepest] && segment.label ? [canvas, label] : [canvas];
+  if (!depth[deepest] || !segment.label) return [canvas];
+  return [canvas, caption(segment.label, shade, (deepest % width) / width, deepest / depth.length)];
 }
+
+export function canvasSize({ width, height }, side = LONGEST_SIDE) {
+  const scale = side / Math.max(width, height);
+  return { width: Math.ceil(width * scale), height: Math.ceil(height * scale) };
+}
+
+/** A name, at these shares of the photo's sides. */
+export const caption = (label, shade, x, y) =>
+  h("span", { class: "mask-label", "--colour": colour(shade), "--x": `${100 * x}%`, "--y": `${100 * y}%` }, named(label));
 
 /** For each pixel of the mask, the steps to the nearest one outside it. The name goes deepest. */
 function depths({ data, width, height }) {

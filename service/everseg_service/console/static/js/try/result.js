@@ -2,17 +2,16 @@
 
 import { catalogue } from "../catalogue.js";
 import { fill, h } from "../dom.js";
-import { colour, named, percent } from "../format.js";
+import { colour, listed, named, percent } from "../format.js";
 import { meter } from "../meters.js";
 import { Problem, notify, plainWords } from "../notices.js";
 import { urlOf } from "../photos.js";
 import { storeCut } from "../settings.js";
 import { examples } from "../teach/examples.js";
+import { objectsOverlay } from "./objects.js";
 import { overlay } from "./overlay.js";
 
 const FEWEST_TAGS = 4;
-// Each object has a canvas of its own, so they are smaller.
-const OBJECT_SIDE = 800;
 
 export function resultPanel(shot, query, retry) {
   const { photo } = shot;
@@ -28,16 +27,15 @@ export function resultPanel(shot, query, retry) {
     time.textContent = `${answer.width} × ${answer.height} · ${Math.round(answer.milliseconds)} ms`;
     const stages = answer.stages.map(([name, milliseconds]) => `${name}: ${milliseconds} ms`);
     time.title = ["From sending the photo to having its masks. On the server:", ...stages].join("\n");
-    const { regions } = answer;
-    const shades = regions.map(({ id }, index) => id + regions.slice(0, index).filter((other) => other.id === id).length);
-    const drawn = regions.map((region, index) => overlay(region, photo, shades[index], query.objects ? OBJECT_SIDE : undefined));
-    frame.append(...[...regions.keys()].sort((a, b) => regions[b].area - regions[a].area).flatMap((index) => drawn[index]));
-    const rows = [...Map.groupBy(regions.keys(), (index) => regions[index].id).values()].map((indices) =>
-      legendRow(indices.map((index) => regions[index]), answer, shot, indices.flatMap((index) => drawn[index])));
+    const classes = [...Map.groupBy(answer.regions, ({ id }) => id).values()];
+    const drawn = new Map(classes.map((regions) => [regions, query.objects ? objectsOverlay(regions, photo) : overlay(regions[0], photo)]));
+    frame.append(...classes.toSorted((a, b) => areaOf(b) - areaOf(a)).flatMap((regions) => drawn.get(regions)));
+    const rows = classes.map((regions) => legendRow(regions, answer, shot, drawn.get(regions)));
     const title = query.objects ? "Objects" : "Masks";
     const tags = h("ul", { class: "meters", "aria-label": "Tags" }, h("li", { class: "off" }, "Looking…"));
     findings.append(...[
       section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
+      answer.truncated.length > 0 && limitNotice(answer),
       query.min_confidence !== null && storing(answer, query),
       section("Tags", tags),
       answer.routed && section("Routed", routing(answer)),
@@ -57,13 +55,18 @@ export function resultPanel(shot, query, retry) {
 
 const section = (title, content) => h("section", {}, h("h3", { class: "caption" }, title), content);
 
+const areaOf = (regions) => regions.reduce((sum, { area }) => sum + area, 0);
+
+const limitNotice = ({ truncated, counts }) =>
+  h("p", { class: "note" }, "This photo met a limit for ", listed(truncated),
+    counts ? ". The count may be low, and some edges rough." : ". Some edges are rough.");
+
 function legendRow(regions, answer, shot, elements) {
   const [segment] = regions;
-  const area = regions.reduce((sum, region) => sum + region.area, 0);
   const light = (on) => () => elements.forEach((element) => element.classList.toggle("lit", on));
   const onchange = ({ target }) => elements.forEach((element) => (element.hidden = !target.checked));
   const action = (text, onclick) => h("button", { class: "quiet", "aria-label": `${text}: ${segment.label}`, onclick }, text);
-  const cover = `${percent(area / (answer.width * answer.height))} of the photo`;
+  const cover = `${percent(areaOf(regions) / (answer.width * answer.height))} of the photo`;
   return h("li", { "--colour": colour(segment.id), onpointerenter: light(true), onpointerleave: light(false) },
     h("label", { class: "inline" },
       h("input", { type: "checkbox", checked: true, onchange }),
