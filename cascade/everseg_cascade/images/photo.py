@@ -33,7 +33,6 @@ SUFFIXES = frozenset(
 )
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _ENCODED = re.compile(rb'\s*([\[{]\s*["{]|"?data:image/|"?[\w+/-]{40})')
 _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
@@ -87,11 +86,11 @@ class Photo:
 
     @classmethod
     def from_bytes(cls, data: bytes, limits: Limits = DEFAULT_LIMITS) -> "Photo":
-        _check_length(len(data), limits)
+        check_length(len(data), limits)
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
         _make_room(limits)
-        if data.startswith(_TIFF_SIGNATURES):
+        if data.startswith(tiff.SIGNATURES):
             width, height, orientation = tiff.read_header(data, limits.max_pixels)
             check_pixels(Size(width, height), limits)
         else:
@@ -151,7 +150,7 @@ class Photo:
 
     @property
     def _is_tiff(self) -> bool:
-        return self.data.startswith(_TIFF_SIGNATURES)
+        return self.data.startswith(tiff.SIGNATURES)
 
 
 def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
@@ -159,7 +158,7 @@ def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
     try:
         if not path.is_file():
             raise NotFoundError("no such file")
-        _check_length(path.stat().st_size, limits)
+        check_length(path.stat().st_size, limits)
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(str(error.strerror), code="unreadable_image") from error
@@ -179,7 +178,7 @@ def naming(file: Path | str) -> Iterator[None]:
         raise type(error)(f"{file}: {error}", code=error.code) from error
 
 
-def _check_length(length: int, limits: Limits) -> None:
+def check_length(length: int, limits: Limits) -> None:
     if length > limits.max_bytes:
         raise TooLargeError(f"the image is over the limit of {limits.max_bytes / 2**20:g} MiB")
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from math import prod
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
 
 from everseg_cascade.errors import Error, TooLargeError, UnreadableError, UnsupportedError
 from everseg_cascade.images.tones import stretch
 
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 BYTES_A_PIXEL = 8
 """With the limit on pixels, this bounds the samples of a page: as much as 16-bit RGBA takes."""
 
@@ -77,9 +78,12 @@ def count_pages(data: bytes) -> int:
     count = 0
     with suppress(Error), _first_page(data) as first:
         for page in islice(first.parent.pages, _COUNTED_PAGES):
-            layout = page.keyframe or first
-            count += not (layout.is_reduced or layout.is_mask)
+            count += is_picture(page)
     return max(count, 1)
+
+
+def is_picture(page: TiffPage | TiffFrame) -> bool:
+    return page.keyframe is None or not (page.keyframe.is_reduced or page.keyframe.is_mask)
 
 
 def decode(data: bytes) -> Image.Image:
@@ -140,15 +144,21 @@ def samples(data: bytes) -> NDArray[Any]:
 
 
 @contextmanager
-def _first_page(data: bytes) -> Iterator[TiffPage]:
+def opened(file: IO[bytes]) -> Iterator[TiffFile]:
     try:
         # These makes of TIFF would have every page read as the file opens.
-        with TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False) as file:
-            yield file.pages.first
+        with TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
+            yield tiff
     except Error:
         raise
     except Exception as error:  # tifffile and its codecs meet damage with errors of every class.
         raise UnreadableError(f"the image is damaged: {error}", code="unreadable_image") from error
+
+
+@contextmanager
+def _first_page(data: bytes) -> Iterator[TiffPage]:
+    with opened(io.BytesIO(data)) as file:
+        yield file.pages.first
 
 
 def _orientation(page: TiffPage) -> int:
