@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from everseg._client import Client
     from everseg._learn import learn
     from everseg._model import Model, open
+    from everseg._tracking import Tracking
     from everseg_cascade.classes.suggesting import Suggestions
     from everseg_cascade.errors import Error
     from everseg_cascade.results import (
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         Tag,
         Tags,
     )
+    from everseg_cascade.tracking.tracks import Track
     from everseg_registry.aliases import Alias
     from everseg_registry.examples.model import ExampleList
     from everseg_registry.jobs.job import Job
@@ -48,6 +50,8 @@ __all__ = [
     "Suggestions",
     "Tag",
     "Tags",
+    "Track",
+    "Tracking",
     "learn",
     "open",
 ]
@@ -57,6 +61,7 @@ _HOMES = {
     "everseg._client": ["Client"],
     "everseg._learn": ["learn"],
     "everseg._model": ["Model", "open"],
+    "everseg._tracking": ["Tracking"],
     "everseg_cascade.classes.suggesting": ["Suggestions"],
     "everseg_registry.examples.model": ["ExampleList"],
     "everseg_cascade.errors": ["Error"],
@@ -71,6 +76,7 @@ _HOMES = {
         "Tag",
         "Tags",
     ],
+    "everseg_cascade.tracking.tracks": ["Track"],
     "everseg_registry.aliases": ["Alias"],
     "everseg_registry.jobs.job": ["Job"],
     "everseg_registry.learn_report": ["LearnedClass", "Learning"],

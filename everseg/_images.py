@@ -1,6 +1,7 @@
 """The forms in which Python callers hold an image."""
 
 import io
+import logging
 import os
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,13 +13,21 @@ from PIL import Image, ImageOps
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo
 
-ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Photo
 """A path, the bytes of a file, a PIL image, or a grey, RGB or RGBA array."""
+
+logger = logging.getLogger(__name__)
 
 
 def to_photo(image: ImageLike) -> Photo:
+    if isinstance(image, Photo):
+        return image
     if isinstance(image, str | os.PathLike):
-        return Photo.from_path(Path(image))
+        photo = Photo.from_path(Path(image))
+        if photo.pages > 1:
+            cause = "only the first is answered; give it in a list to have them all"
+            logger.warning("%r has %d pages, and %s", os.fspath(image), photo.pages, cause)
+        return photo
     if isinstance(image, bytes | bytearray | memoryview):
         return Photo.from_bytes(bytes(image))
     if isinstance(image, np.ndarray):

@@ -1,6 +1,7 @@
 """One method for one image or for many."""
 
 import io
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
@@ -11,15 +12,17 @@ import numpy as np
 
 from everseg._images import ImageLike
 from everseg.bulk.sources import Source, list_sources
-from everseg.bulk.video import is_video
 from everseg_cascade.errors import Error
 from everseg_cascade.images.photo import naming
+from everseg_cascade.images.video import is_video
 from everseg_cascade.parallel import map_ahead
 from everseg_cascade.results import Answer
 
 P = ParamSpec("P")
 A = TypeVar("A", bound=Answer)
 A_co = TypeVar("A_co", bound=Answer, covariant=True)
+
+logger = logging.getLogger(__name__)
 
 
 class OneOrMany(Protocol[P, A_co]):
@@ -41,19 +44,31 @@ def streaming(method: Callable[Concatenate[Any, ImageLike, P], A]) -> OneOrMany[
     def one_or_many(self: Any, image: Any, *args: Any, **kwargs: Any) -> A | Iterator[A]:
         if not _is_many(image):
             return method(self, image, *args, **kwargs)
-
-        def answer(item: ImageLike | Source | Error) -> A:
-            if isinstance(item, Error):
-                raise item
-            if not isinstance(item, Source):
-                return method(self, item, *args, **kwargs)
-            with naming(item.name):
-                return method(self, item.photo().data, *args, **kwargs).for_file(item.name)
-
         given = [image] if isinstance(image, str | os.PathLike) else image
-        return map_ahead(answer, _items(given), self._concurrency)
+        return answers_to(
+            _items(given), lambda i: method(self, i, *args, **kwargs), self._concurrency
+        )
 
     return cast(OneOrMany[P, A], one_or_many)
+
+
+def answers_to(
+    items: Iterable[ImageLike | Source | Error], ask: Callable[[Any], A], threads: int
+) -> Iterator[A]:
+    """A video's damaged frame is named in the log, and passed over. Any other fault is raised."""
+
+    def answer(item: ImageLike | Source | Error) -> A | None:
+        if isinstance(item, Error):
+            raise item
+        if not isinstance(item, Source):
+            return ask(item)
+        if item.frame is not None and item.fault is not None:
+            logger.warning("%r: %s", item.name, item.fault)
+            return None
+        with naming(item.name):
+            return ask(item.photo()).for_file(item.name, item.position)
+
+    return (one for one in map_ahead(answer, items, threads) if one is not None)
 
 
 def _is_many(image: object) -> bool:

@@ -1,7 +1,7 @@
 """The typed answers. The routes send them as JSON; the Python API and the client return them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
@@ -75,6 +75,8 @@ class Instance(_Masked):
     layer: str
     confidence: float
     """The class's, times the predicted IoU of this mask."""
+    track: int | None = Field(default=None, exclude_if=lambda given: given is None)
+    """Where a video is tracked: the object's number, which it keeps from frame to frame."""
     area: int
     bbox: tuple[int, int, int, int]
     measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)
@@ -90,14 +92,30 @@ Region = Segment | Instance
 class Answer(ImmutableModel):
     release: int
     _file: str | None = PrivateAttr(default=None)
+    _position: Mapping[str, Any] = PrivateAttr(default={})
 
     @property
     def file(self) -> str | None:
-        """In a stream of answers, the file that this one is for. A video's frame is `file#N`."""
+        """In a stream of answers, the file that this one is for. A frame or page is `file#N`."""
         return self._file
 
-    def for_file(self, file: str | None) -> Self:
-        self._file = file
+    @property
+    def frame(self) -> int | None:
+        """Of a video, from 0."""
+        return self._position.get("frame")
+
+    @property
+    def seconds(self) -> float | None:
+        """When that frame is shown."""
+        return self._position.get("seconds")
+
+    @property
+    def page(self) -> int | None:
+        """Of a TIFF, from 0."""
+        return self._position.get("page")
+
+    def for_file(self, file: str | None, position: Mapping[str, Any] | None = None) -> Self:
+        self._file, self._position = file, position or {}
         return self
 
 
@@ -132,7 +150,10 @@ class MaskAnswer(Answer):
         """The photo with its masks drawn on it, and a legend where they are counted or small."""
         from everseg_cascade.images.overlay import Shape, overlay
 
-        shapes = [Shape(one.label, one.id, one.rle.crop()) for one in self.regions]
+        shapes = [
+            Shape(one.label, one.id, one.rle.crop(), getattr(one, "track", None))
+            for one in self.regions
+        ]
         counted = isinstance(self, Instances)
         return overlay(self._image(), shapes, counted=counted, truncated=self.truncated)
 

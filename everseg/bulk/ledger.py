@@ -4,15 +4,16 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, count
 from pathlib import Path
 
 from everseg.bulk.sources import Source
-from everseg.bulk.video import Frame
 from everseg_cascade.classes.names import file_stem, name_key
 from everseg_cascade.errors import ConflictError, UnreadableError
+from everseg_cascade.images.stacks import Page
+from everseg_cascade.images.video import Frame
 
 _FILE = ".everseg-predict.sqlite"
 _SCHEMA = """
@@ -24,90 +25,48 @@ _SCHEMA = """
         location BLOB PRIMARY KEY, version TEXT, answer TEXT, stem TEXT, stem_key TEXT UNIQUE
     );
     CREATE TABLE IF NOT EXISTS names (location BLOB PRIMARY KEY, source TEXT);
-    CREATE TEMP TABLE seen (location BLOB PRIMARY KEY);
+    CREATE TEMP TABLE met (path BLOB PRIMARY KEY, version TEXT);
 """
 _PLAIN_NAME = re.compile(r'[^\0-\x1f\ud800-\udfff<>:"/\\|?*]*[^\0-\x20\ud800-\udfff<>:"/\\|?*.]')
 _MAX_NAME_BYTES = 150
 
 
-_ADDED_SETTINGS = {"min_confidence": "None", "refine": "False"}
-"""As they were in effect for a folder that was begun before they existed."""
-
-
 class Ledger:
     """A stem is an image's path in the folder, less the ending of each of its pictures."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-
-        self.dropped_answers = False
-        """Whether an earlier run's answers were for other settings."""
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self._folder, self.database = folder, database
 
     @classmethod
     @contextmanager
-    def open(cls, folder: Path, settings: Mapping[str, str], *, resume: bool) -> Iterator["Ledger"]:
-        """Earlier answers are kept only if they were made with the same `settings`."""
+    def open(cls, folder: Path) -> Iterator["Ledger"]:
         path = folder / _FILE
         try:
             with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
                 database.executescript(_SCHEMA)
-                ledger = cls(database)
-                ledger._begin(folder, settings, resume)
-                yield ledger
+                yield cls(folder, database)
                 database.execute("UPDATE run SET finished = 1")
         except sqlite3.Error as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise ConflictError(f"another run is writing to {folder}") from error
             raise UnreadableError(f"{path}: {error}") from error
 
-    def recall(self, source: Source) -> tuple[str, str] | None:
-        """The stem and the answer of `source`, unless it has changed since."""
-        self._database.execute("REPLACE INTO seen VALUES (?)", [os.fsencode(source.location)])
-        query = "SELECT stem, answer FROM images WHERE location = ? AND version = ?"
-        row = self._database.execute(query, (os.fsencode(source.location), source.version))
-        return next(row, None)
+    @property
+    def has_run(self) -> bool:
+        return self.database.execute("SELECT 1 FROM run").fetchone() is not None
 
-    def stem_for(self, source: Source) -> str:
-        """The one that it had, or one that no other image has, even ignoring letter case."""
-        query = "SELECT stem FROM images WHERE location = ?"
-        for (stem,) in self._database.execute(query, [os.fsencode(source.location)]):
-            return str(stem)
-        *folders, name = source.parts
-        place = "".join(f"{_safe(folder)}/" for folder in folders)
-        numbered = (f"{_safe(name)}-{number}" for number in count(2))
-        stems = (place + stem for stem in chain([_safe(Path(name).stem), _safe(name)], numbered))
-        query = "SELECT 1 FROM images WHERE stem_key = ?"
-        return next(s for s in stems if not self._database.execute(query, [name_key(s)]).fetchone())
+    def begin(
+        self, settings: Mapping[str, str], defaults: Mapping[str, str], *, resume: bool
+    ) -> bool:
+        """Earlier answers are kept only if they had the same `settings`. Says if that lost any.
 
-    def record(self, source: Source, stem: str, answer: str) -> None:
-        row = (os.fsencode(source.location), source.version, answer, stem, name_key(stem))
-        self._database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
-
-        frame = source.frame and [source.frame.index, source.frame.seconds, source.frame.rate]
-        names = json.dumps([source.file, source.parts, frame])
-        self._database.execute("REPLACE INTO names VALUES (?, ?)", (row[0], names))
-
-    def holds(self, stem: str, other_than: Source) -> bool:
-        query = "SELECT 1 FROM images WHERE stem_key = ? AND location != ?"
-        row = (name_key(stem), os.fsencode(other_than.location))
-        return self._database.execute(query, row).fetchone() is not None
-
-    def earlier(self) -> Iterator[tuple[Source, str, str]]:
-        """What earlier runs answered and this one has not met: images, stems and answers."""
-        query = """
-            SELECT location, source, stem, answer FROM images LEFT JOIN names USING (location)
-            WHERE answer NOTNULL AND location NOT IN seen ORDER BY images.rowid
+        `defaults` were in effect for a folder that was begun before a setting existed.
         """
-        for stored, names, stem, answer in self._database.execute(query):
-            location = os.fsdecode(stored)
-            file, parts, frame = json.loads(names) if names else (location, [location], None)
-            frame = frame and Frame(frame[0], frame[1], frame[2], b"")
-            yield Source(file, location, tuple(parts), frame=frame), stem, answer
-
-    def _begin(self, folder: Path, settings: Mapping[str, str], resume: bool) -> None:
-        database = self._database
+        database = self.database
         stored, finished = next(database.execute("SELECT settings, finished FROM run"), ("{}", 1))
-        before = {k: v for k, v in _ADDED_SETTINGS.items() if k in settings} | json.loads(stored)
+        before = {**defaults, **json.loads(stored)}
+        if '"min_area"' not in stored and before.get("detail") == "standard":
+            before["detail"] = "None"  # The default had that name in version 0.1.
         has_answers = database.execute("SELECT 1 FROM images WHERE version NOTNULL").fetchone()
         if resume and before != settings and has_answers and not finished:
             changes = [
@@ -116,14 +75,107 @@ class Ledger:
                 if before.get(name) != value
             ]
             raise ConflictError(
-                f"{folder} holds an unfinished run, but {'; '.join(changes)}: "
+                f"{self._folder} holds an unfinished run, but {'; '.join(changes)}: "
                 "go on with the old settings, or give --restart"
             )
         if not resume or before != settings:
-            self.dropped_answers = resume and bool(has_answers)
             # The stems stay taken, since their pictures are still there.
-            database.execute("UPDATE images SET version = NULL, answer = NULL")
+            database.execute("UPDATE images SET answer = NULL, version = NULL")
         database.execute("REPLACE INTO run VALUES (1, ?, 0)", [json.dumps(settings)])
+        return resume and before != settings and bool(has_answers)
+
+    def recall(self, source: Source) -> tuple[str, str] | None:
+        """The stem and the answer of `source`, unless it has changed since."""
+        met = (os.fsencode(source.path), source.version)
+        self.database.execute("REPLACE INTO met VALUES (?, ?)", met)
+        query = "SELECT stem, answer FROM images WHERE location = ? AND version = ?"
+        row = self.database.execute(query, (os.fsencode(source.location), source.version))
+        return next(row, None)
+
+    def stem_for(self, source: Source) -> str:
+        """The one that it had, or one that no other image has, even ignoring letter case."""
+        if (stem := self._stem_at(source.location)) is not None:
+            return stem
+        if source.index is None:
+            *folders, name = source.parts
+            return self._free(folders, _safe(Path(name).stem), _safe(name))
+        whole = self.stem_of_file(source)
+        # The file itself is in the way where results are written beside it.
+        folder = f"{whole}.frames" if (self._folder / whole).is_file() else whole
+        return self._free([], f"{folder}/{source.index:06}")
+
+    def stem_of_file(self, source: Source) -> str:
+        """For all of a video or a stack, with its suffix."""
+        location = f"{source.path}#"
+        if (stem := self._stem_at(location)) is None:
+            stem = self._free(source.parts[:-1], _safe(source.parts[-1]))
+            row = (os.fsencode(location), stem, name_key(stem))
+            self.database.execute("INSERT INTO images VALUES (?, NULL, NULL, ?, ?)", row)
+        return stem
+
+    def record(self, source: Source, stem: str, answer: str) -> None:
+        location = os.fsencode(source.location)
+        frame = source.frame and [source.frame.index, source.frame.seconds]
+        page = source.page and [source.page.number, source.index]
+        names = json.dumps([source.file, source.parts, frame, page])
+        self.database.execute("REPLACE INTO names VALUES (?, ?)", (location, names))
+        row = (location, source.version, answer, stem, name_key(stem))
+        self.database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
+
+    def holds(self, stem: str, other_than: Source) -> bool:
+        query = "SELECT 1 FROM images WHERE stem_key = ? AND location != ?"
+        row = (name_key(stem), os.fsencode(other_than.location))
+        return self.database.execute(query, row).fetchone() is not None
+
+    def drop_outdated(self) -> Iterator[str]:
+        """Forget the frames and pages that a changed file has no more. Gives their stems."""
+        for source, stem, _ in self._rows():
+            if self._met(source) not in {None, source.version}:
+                yield stem
+                query = "UPDATE images SET answer = NULL, version = NULL WHERE location = ?"
+                self.database.execute(query, [os.fsencode(source.location)])
+
+    def earlier(self) -> Iterator[tuple[Source, str]]:
+        """What earlier runs answered for files that this one has not met."""
+        for source, _, answer in self._rows():
+            if self._met(source) is None:
+                yield source, answer
+
+    def _rows(self) -> Iterator[tuple[Source, str, str]]:
+        """By path, and the frames of a video in order."""
+        query = """
+            SELECT location, version, source, stem, answer
+            FROM images LEFT JOIN names USING (location) WHERE answer NOTNULL
+            ORDER BY rtrim(location, '0123456789'), length(location), location
+        """
+        for stored, version, names, stem, answer in self.database.execute(query):
+            path = os.fsdecode(stored)
+            # Older ledgers have no page, or no names at all.
+            fields = json.loads(names) if names else [path, [path], None]
+            file, parts, frame, page, *_ = *fields, None
+            index = frame[0] if frame else page and page[1]
+            frame, page = frame and Frame(frame[0], frame[1]), page and Page(page[0], 0)
+            path = path if index is None else path.rpartition("#")[0]
+            yield Source(file, path, tuple(parts), version, None, index, frame, page), stem, answer
+
+    def _met(self, source: Source) -> str | None:
+        """The version in which this run met its file."""
+        query = "SELECT version FROM met WHERE path = ?"
+        row = self.database.execute(query, [os.fsencode(source.path)]).fetchone()
+        return None if row is None else str(row[0])
+
+    def _stem_at(self, location: str) -> str | None:
+        query = "SELECT stem FROM images WHERE location = ?"
+        row = self.database.execute(query, [os.fsencode(location)]).fetchone()
+        return None if row is None else str(row[0])
+
+    def _free(self, folders: Sequence[str], *names: str) -> str:
+        """The first of `names` that is not taken, or else the last with a number."""
+        place = "".join(f"{_safe(folder)}/" for folder in folders)
+        numbered = (f"{names[-1]}-{number}" for number in count(2))
+        stems = (place + name for name in chain(names, numbered))
+        query = "SELECT 1 FROM images WHERE stem_key = ?"
+        return next(s for s in stems if not self.database.execute(query, [name_key(s)]).fetchone())
 
 
 def _safe(name: str) -> str:

@@ -1,18 +1,25 @@
 """A run into a folder, which a later run can take up again."""
 
-import logging
 import os
 import re
-import shutil
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from itertools import count
 from pathlib import Path
 
+from everseg.bulk.folder import OutputFolder, State
 from everseg.bulk.formats import Format
 from everseg.bulk.ledger import Ledger
-from everseg.bulk.segmenter import CUTOUT, CUTOUTS, OVERLAY, BulkResult, BulkSettings, BulkTask
+from everseg.bulk.segmenter import (
+    CUTOUT,
+    CUTOUTS,
+    GEOTIFF,
+    OVERLAY,
+    BulkResult,
+    BulkSettings,
+    BulkTask,
+)
 from everseg.bulk.sources import Source
+from everseg.bulk.tracking import tracked, tracks_json
 from everseg.bulk.writers import (
     Writer,
     coco_json,
@@ -21,8 +28,9 @@ from everseg.bulk.writers import (
     overlay_videos,
     yolo_dataset,
 )
+from everseg.bulk.yolo_set import class_list
 from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
-from everseg_cascade.errors import ConflictError
+from everseg_cascade.options import Options
 from everseg_registry.blobs import digest_of
 from everseg_registry.release import Release
 
@@ -30,6 +38,7 @@ Answer = Callable[[Iterable[BulkTask]], Iterator[BulkResult]]
 
 _PICTURE = re.compile(r"\.(overlay|cutout|cutouts/[^/]+|([^./]+-)?labels)\.png$")
 _LISTINGS = {Format.JSONL: "results.jsonl", Format.COCO: "coco.json", Format.CSV: "objects.csv"}
+_ERRORS, _TRACKS = "errors.jsonl", "tracks.json"
 _MAX_LAYER_BYTES = 64
 
 
@@ -49,7 +58,7 @@ def write_run(
     answer: Answer,
     job: BulkSettings,
     release: Release,
-    folder: Path,
+    path: Path,
     formats: Collection[Format],
     *,
     resume: bool,
@@ -60,85 +69,96 @@ def write_run(
     """
 
     def tasks() -> Iterator[BulkTask]:
-        inside = os.path.realpath(folder) + os.sep
+        inside = os.path.realpath(path) + os.sep
         for source in sources:
             real = os.path.realpath(source.file)
-            if real.startswith(inside) and _is_output(real.removeprefix(inside), source, ledger):
+            place = Path(real.removeprefix(inside))
+            if real.startswith(inside) and _is_output(place, source, folder, ledger):
                 continue  # The output folder lies among the inputs.
             stem, known = ledger.recall(source) or ("", None)
             # A power loss can leave a file empty, and users delete some.
-            is_whole = all(
-                _has_content(folder / (stem + ending)) for ending in job.pictures_of(source)
-            )
+            names = [stem + ending for ending in job.pictures_of(source)]
+            names += [name for name in folder.names_of(stem) if _is_twin(name, names)]
+            is_whole = source.fault is None and all(_has_content(path / name) for name in names)
             yield BulkTask(source, known if is_whole else None)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    if Format.YOLO in formats:
-        _check_no_labels(folder)
-    with ExitStack() as stack:
-        ledger = stack.enter_context(Ledger.open(folder, _settings(job, release), resume=resume))
-        if ledger.dropped_answers:
-            _set_aside([folder / name for kind, name in _LISTINGS.items() if kind in formats])
-        failed = stack.enter_context(json_lines(folder / "errors.jsonl", keep_empty=False))
+    def outcomes() -> Iterator[BulkResult]:
+        for outcome in answer(tasks()):
+            if outcome.error is None and outcome.task.known is None:
+                _store(outcome, folder, ledger)
+            yield outcome
+        for stem in ledger.drop_outdated():
+            names = folder.names_of(stem)
+            if all(folder.state(name) is State.OURS for name in names):
+                for name in names:
+                    folder.remove(name)
+        for source, known in ledger.earlier():
+            if source.frame or "://" in source.path or Path(source.path).exists():
+                yield BulkResult(BulkTask(source, known), known, is_earlier=True)
+
+    path.mkdir(parents=True, exist_ok=True)
+    with Ledger.open(path) as ledger, ExitStack() as stack:
+        folder = OutputFolder(path, ledger)
+        listings = {kind: name for kind, name in _LISTINGS.items() if kind in formats}
+        tracks = [] if job.lines is None else [_TRACKS]
+        for name in [*listings.values(), *tracks, _ERRORS]:
+            folder.require(name)
+        classes = [entry.name for entry in release.classes]
+        names = class_list(folder, classes) if Format.YOLO in formats else []
+        defaults = _as_texts(type(job.options)())
+        if ledger.begin(_settings(job, release), defaults, resume=resume):
+            # They may list images that this run will not meet.
+            for name in [*listings.values(), *tracks]:
+                folder.set_aside(name, "the settings changed")
+        failed = stack.enter_context(json_lines(folder, _ERRORS, keep_empty=False))
         opening: dict[Format, Callable[[], AbstractContextManager[Writer]]] = {
-            Format.JSONL: lambda: json_lines(folder / _LISTINGS[Format.JSONL]),
-            Format.COCO: lambda: coco_json(folder / _LISTINGS[Format.COCO], job, release),
-            Format.CSV: lambda: objects_csv(folder / _LISTINGS[Format.CSV], job),
-            Format.YOLO: lambda: yolo_dataset(folder, job, release),
-            Format.OVERLAY: lambda: overlay_videos(folder, job),
+            Format.YOLO: lambda: yolo_dataset(folder, job, names),
+            Format.JSONL: lambda: json_lines(folder, listings[Format.JSONL]),
+            Format.COCO: lambda: coco_json(folder, listings[Format.COCO], job, release),
+            Format.CSV: lambda: objects_csv(folder, listings[Format.CSV], job),
+            Format.OVERLAY: lambda: overlay_videos(folder, ledger, job),
         }
         writers = {
             kind: stack.enter_context(opening[kind]()) for kind in opening if kind in formats
         }
-        for outcome in answer(tasks()):
-            stem = ledger.stem_for(outcome.task.source)
-            if outcome.error is None and outcome.task.known is None:
-                _store(outcome, stem, folder, ledger)
-            for write in writers.values() if outcome.error is None else [failed]:
-                write(outcome, stem)
-            yield outcome
-        for source, stem, known in ledger.earlier():
-            if source.frame or "://" in source.location or Path(source.location).exists():
-                for kind in writers.keys() & _LISTINGS.keys():
-                    writers[kind](BulkResult(BulkTask(source, known), known), stem)
+        listers = [writers.pop(kind) for kind in listings]
+        listers += [stack.enter_context(tracks_json(folder, name)) for name in tracks]
+        for outcome in tracked(outcomes(), job.lines):
+            if outcome.error is not None:
+                failed(outcome, "")
+            else:
+                stem = ledger.stem_for(outcome.task.source)
+                for write in listers if outcome.is_earlier else [*writers.values(), *listers]:
+                    write(outcome, stem)
+            if not outcome.is_earlier:
+                yield outcome
 
 
-def _store(outcome: BulkResult, stem: str, folder: Path, ledger: Ledger) -> None:
+def _store(outcome: BulkResult, folder: OutputFolder, ledger: Ledger) -> None:
     """The pictures first, so that whatever the ledger lists is there."""
-    if CUTOUT in outcome.pictures:
-        shutil.rmtree(folder / (stem + CUTOUTS), ignore_errors=True)
-    for ending, picture in outcome.pictures.items():
-        path = folder / (stem + ending)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(picture)
+    stem = ledger.stem_for(outcome.task.source)
+    pictures = {stem + ending: picture for ending, picture in outcome.pictures.items()}
+    for name in set(folder.names_of(stem)).difference(pictures):
+        is_cutout = CUTOUT in outcome.pictures and name.startswith(f"{stem}{CUTOUTS}/")
+        if is_cutout or _is_twin(name, pictures):
+            folder.remove(name)
+    for name, picture in pictures.items():
+        folder.write(name, picture, stem)
     ledger.record(outcome.task.source, stem, outcome.answer)
 
 
-def _is_output(place: str, source: Source, ledger: Ledger) -> bool:
-    path = Path(place)
-    if path.parts[0] == "images" and len(path.parts) > 1:
-        return ledger.holds(Path(*path.parts[1:]).with_suffix("").as_posix(), other_than=source)
-    return _PICTURE.search(path.as_posix()) is not None
+def _is_twin(name: str, pictures: Collection[str]) -> bool:
+    """Whether it is the GeoTIFF of one of `pictures`."""
+    return name.endswith(GEOTIFF) and f"{name.removesuffix(GEOTIFF)}.png" in pictures
 
 
-def _check_no_labels(folder: Path) -> None:
-    """Labels that somebody made must not give way to predictions."""
-    mark = folder / ".everseg-yolo"
-    if not mark.exists() and ((folder / "data.yaml").exists() or any(folder.glob("labels/*"))):
-        raise ConflictError(
-            f"{folder} holds YOLO labels that everseg did not write; choose another --out"
-        )
-    mark.touch()
-
-
-def _set_aside(listings: Sequence[Path]) -> None:
-    """They may list images that this run will not meet."""
-    for path in filter(Path.exists, listings):
-        names = (path.with_name(f"{path.name}.earlier-{number}") for number in count(1))
-        kept = path.rename(next(name for name in names if not name.exists()))
-        logging.getLogger(__name__).warning(
-            "the settings changed, so %s is now %s", path, kept.name
-        )
+def _is_output(place: Path, source: Source, folder: OutputFolder, ledger: Ledger) -> bool:
+    if folder.wrote(place.as_posix()):
+        return True
+    if place.parts[0] == "images" and len(place.parts) > 1:
+        stem = Path(*place.parts[1:]).with_suffix("").as_posix()
+        return folder.state(place.as_posix()) is State.UNKNOWN and ledger.holds(stem, source)
+    return _PICTURE.search(place.as_posix()) is not None
 
 
 def _short_stem(layer: str) -> str:
@@ -159,5 +179,9 @@ def _settings(job: BulkSettings, release: Release) -> dict[str, str]:
         "--release": f"{release.number} (of {release.time.isoformat(' ')})",
         "--precision": job.hardware.precision,
         "the pictures": ", ".join(job.pictures) or "none",
-        **{name: str(value) for name, value in job.options.model_dump(mode="json").items()},
+        **_as_texts(job.options),
     }
+
+
+def _as_texts(options: Options) -> dict[str, str]:
+    return {name: str(value) for name, value in options.model_dump(mode="json").items()}

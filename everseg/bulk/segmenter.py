@@ -8,17 +8,23 @@ from pydantic_core import to_json
 
 from everseg.bulk.sources import Source
 from everseg_cascade.classes.names import file_stem, name_key
-from everseg_cascade.errors import Error
+from everseg_cascade.errors import Error, TooLargeError
 from everseg_cascade.images.drawing import cutout, png
+from everseg_cascade.images.geotiff import georeferenced
+from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_cascade.parallel import map_ahead
 from everseg_cascade.results import Instances, MaskAnswer, Segmentation
+from everseg_cascade.tracking.lines import Line
+from everseg_cascade.tracking.tracks import TrackedFrame
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 
 OVERLAY, CUTOUT, CUTOUTS = ".overlay.png", ".cutout.png", ".cutouts"
+GEOTIFF = ".tif"
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class BulkSettings:
     hardware: Hardware
     pictures: Mapping[str, str | None] = field(default_factory=dict)
     """By the end of its file name: the layer of each label map, and None for other pictures."""
+    lines: tuple[Line, ...] | None = None
+    """To count at. None for a run that does not track."""
 
     def pictures_of(self, source: Source) -> dict[str, str | None]:
         """A frame's overlay goes into a video instead."""
@@ -55,6 +63,9 @@ class BulkResult:
     """As its route sends it, and with `tags`: the classes present that have no masks."""
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     error: Error | None = None
+    is_earlier: bool = False
+    """Whether it is only listed: an earlier run answered it, and this one has not met its file."""
+    tracked: TrackedFrame | None = None
 
 
 class Segmenter:
@@ -81,7 +92,12 @@ class Segmenter:
             features = self._cascade.engine.encode(photo, self._job.options.patches)
         except Error as error:
             return BulkResult(task, error=error)
-        # From here on an error is not this image's fault, and would come again with the next.
+        try:
+            return self._segment(task, photo, features)
+        except TooLargeError as error:  # Any other would come again with the next image.
+            return BulkResult(task, error=error)
+
+    def _segment(self, task: BulkTask, photo: Photo, features: Features) -> BulkResult:
         cascade, options = self._cascade, self._job.options
         answer: MaskAnswer = (
             cascade.instance_features(features, photo, options)
@@ -94,16 +110,22 @@ class Segmenter:
             asked = TagOptions.among(dict(options, classes=self._tag_only, min_confidence=cut))
             tags = cascade.tag_features(features, asked).tags
             fields["tags"] = [t.label for t in tags if t.present and t.label in self._tag_only]
-        return BulkResult(task, to_json(fields).decode(), dict(self._pictures(answer, task.source)))
+        pictures = dict(self._pictures(answer, task.source, photo))
+        return BulkResult(task, to_json(fields).decode(), pictures)
 
-    def _pictures(self, answer: MaskAnswer, source: Source) -> Iterator[tuple[str, bytes]]:
+    def _pictures(
+        self, answer: MaskAnswer, source: Source, photo: Photo
+    ) -> Iterator[tuple[str, bytes]]:
         for ending, layer in self._job.pictures_of(source).items():
             if layer is not None:
-                yield ending, png(self._cascade.label_image(answer, layer))
+                labels = self._cascade.label_image(answer, layer)
+                yield ending, png(labels)
+                if placed := georeferenced(labels, photo):
+                    yield ending.removesuffix(".png") + GEOTIFF, placed
             else:
                 yield ending, png(answer.overlay() if ending == OVERLAY else answer.cutout())
         if CUTOUT in self._job.pictures and isinstance(answer, Instances):
-            image = source.photo().decode()
+            image = photo.decode()
             for number, one in enumerate(answer.instances, 1):
                 x, y, width, height = one.bbox
                 part = image.crop((x, y, x + width, y + height))

@@ -1,92 +1,219 @@
-"""The images under files, folders and S3 prefixes, and the frames of videos, as a stream."""
+"""The images under files, folders and S3 prefixes, a stack's pages and a video's frames."""
 
+import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO
 
-from everseg.bulk.video import Frame, is_video, read_frames
-from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
-from everseg_cascade.images.photo import DEFAULT_LIMITS, Photo, read_file
+from everseg.bulk import buckets
+from everseg_cascade.errors import (
+    Error,
+    NotFoundError,
+    ParameterError,
+    UnreadableError,
+    UnsupportedError,
+)
+from everseg_cascade.images import photo, video
+from everseg_cascade.images.photo import Photo, read_file
+from everseg_cascade.images.stacks import Page, list_pages, read_page
+from everseg_cascade.images.video import Frame, is_video, read_frames
 from everseg_datasets.tree import is_image, is_junk
 
-_S3 = "s3://"
+OVERLAY_VIDEO = ".overlay.mp4"
+
 _SORTED_ENTRIES = 20_000
 """A larger folder is sorted in pieces of this many, so that it is never held in memory."""
+_NAMED = 5
+_TEXTS = frozenset([".csv", ".json", ".jsonl", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml"])
+"""Nobody takes these for pictures."""
+_ONE_PAGE = photo.SUFFIXES - {".tif", ".tiff"}
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Source:
     file: str
     """As the user would write it."""
-    location: str
-    """The same from any working directory."""
+    path: str
+    """Of the file, and the same from any working directory."""
     parts: tuple[str, ...]
-    """Its place below what the user named. Its pictures get the same place."""
+    """The file's place below what the user named. Its pictures get the same place."""
     version: str = ""
-    """Changes when its content does."""
-    fault: str | None = None
-    """Why it could not be listed."""
+    """Changes when the file's content does."""
+    fault: Error | None = None
+    """Why it cannot be answered."""
 
+    index: int | None = None
+    """Which of the file's images this is, where it holds several."""
     frame: Frame | None = None
     """Where `file` is a video."""
+    page: Page | None = None
+    """Where `file` is a TIFF."""
 
     @property
     def name(self) -> str:
-        return self.file if self.frame is None else f"{self.file}#{self.frame.index}"
+        return self.file if self.index is None else f"{self.file}#{self.index}"
+
+    @property
+    def location(self) -> str:
+        return self.path if self.index is None else f"{self.path}#{self.index}"
+
+    @property
+    def position(self) -> dict[str, int | float]:
+        """The fields by which an answer says where in its file it belongs."""
+        if self.frame is not None:
+            return {"frame": self.frame.index, "seconds": round(self.frame.seconds, 3)}
+        return {} if self.page is None else {"page": self.page.number}
 
     def photo(self) -> Photo:
         if self.fault is not None:
-            raise UnreadableError(self.fault)
-        if self.frame is not None:
-            return Photo.from_bytes(self.frame.image)
-        if not self.location.startswith(_S3):
-            return Photo.from_bytes(read_file(Path(self.location)))
-        from everseg_registry.stores.s3 import reaching, split_url
-
-        bucket, key = split_url(self.location)
-        with reaching(""), closing(_client().get_object(Bucket=bucket, Key=key)["Body"]) as body:
-            # One byte past the limit is enough to have it refused.
-            return Photo.from_bytes(body.read(DEFAULT_LIMITS.max_bytes + 1))
+            raise self.fault
+        if self.frame is not None and self.frame.photo is not None:
+            return self.frame.photo
+        if self.page is not None and self.index is not None:
+            with _opened(self.path) as file:
+                return read_page(file, self.page)
+        is_remote = self.path.startswith(buckets.S3)
+        return Photo.from_bytes(
+            buckets.read(self.path) if is_remote else read_file(Path(self.path))
+        )
 
 
 def list_sources(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
-    """Refuses at once if one of `paths` does not exist, or if there is no image at all."""
-    sources = chain.from_iterable([_listing(path, stride, apart=len(paths) > 1) for path in paths])
-    if (first := next(sources, None)) is None:
-        raise NotFoundError(f"there are no images in {', '.join(paths)}")
-    return chain([first], sources)
+    """Every image. Of a folder's files only the images are read, and the others are named."""
+    files = list_files(paths, images=True, videos=False)
+    return chain.from_iterable(images_of(file, stride) for file in files)
 
 
-def _listing(path: str, stride: int, *, apart: bool) -> Iterator[Source]:
+def list_videos(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
+    """The frames of these videos, and of those in these folders, each once."""
+    for path in paths:
+        if Path(path).is_file() and not is_video(Path(path)):
+            raise ParameterError(f"{path}: only a video can be tracked")
+    files = {file.path: file for file in list_files(paths, images=False, videos=True)}
+    return chain.from_iterable(images_of(file, stride) for file in files.values())
+
+
+def list_files(paths: Sequence[str], *, images: bool, videos: bool) -> Iterator[Source]:
+    """Those that are named, and these kinds from folders.
+
+    Refuses at once if one of `paths` does not exist, or if there is no such file at all.
+    """
+
+    def is_wanted(name: str) -> bool:
+        return images if is_image(Path(name)) else videos and _has_video_suffix(name)
+
+    apart = len(paths) > 1
+    files = chain.from_iterable([_listing(path, is_wanted, apart=apart) for path in paths])
+    if (first := next(files, None)) is None:
+        kinds = " or ".join(["images"] * images + ["videos"] * videos)
+        raise NotFoundError(f"there are no {kinds} in {', '.join(paths)}")
+    return chain([first], files)
+
+
+def images_of(file: Source, stride: int = 1) -> Iterator[Source]:
+    """The file itself, or its frames or pages. A fault of the whole file comes after them."""
+    try:
+        if file.fault is not None or Path(file.path).suffix.lower() in _ONE_PAGE:
+            yield file
+        elif not is_video(Path(file.path)):
+            yield from _pages(file)
+        elif file.path.startswith(buckets.S3):
+            raise UnsupportedError("a video is read from this machine's disk: download it first")
+        else:
+            for frame in read_frames(Path(file.path), stride):
+                cause = f"the frame at {frame.seconds:.3f} seconds is damaged, and was lost"
+                fault = None if frame.photo else UnreadableError(cause)
+                frame = replace(frame, duration=frame.duration * stride)
+                yield replace(file, fault=fault, index=frame.index, frame=frame)
+    except Error as error:
+        yield replace(file, fault=error)
+
+
+def _pages(file: Source) -> Iterator[Source]:
+    with _opened(file.path) as stream:
+        pages = list_pages(stream)
+        first = next(pages, None)
+        try:
+            second = next(pages, None)
+        except Error:
+            yield replace(file, index=0, page=first)
+            raise
+        if first is None or second is None:
+            yield replace(file, page=first)
+        else:
+            for page in chain([first, second], pages):
+                yield replace(file, index=page.number, page=page)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    if not path.startswith(buckets.S3) and not Path(path).is_file():
+        raise NotFoundError("no such file")
+    try:
+        with buckets.opened(path) if path.startswith(buckets.S3) else Path(path).open("rb") as file:
+            yield file
+    except OSError as error:
+        raise UnreadableError(str(error.strerror), code="unreadable_image") from error
+
+
+def _listing(path: str, is_wanted: Callable[[str], bool], *, apart: bool) -> Iterator[Source]:
     """With `apart`, a folder's images keep its name in front of their own."""
-    if path.startswith(_S3):
-        return _objects(path, apart)
+    if path.startswith(buckets.S3):
+        folder, objects = buckets.listing(path)
+        top = (PurePosixPath(folder).name,) if folder and apart else ()
+        files = (
+            Source(url, url, top + parts, version)
+            for url, parts, version in objects
+            if not (folder and any(map(is_junk, parts)))
+        )
+        return _wanted(files, is_wanted, path) if folder else files
     if "://" in path:
         raise ParameterError(f"{path}: give a file, a folder or s3://bucket/prefix")
     local = Path(path).expanduser()
     if local.is_dir():
-        return _walk(local, (local.resolve().name,) if apart else (), (local.resolve(),))
+        walk = _walk(local, (local.resolve().name,) if apart else (), (local.resolve(),))
+        return _wanted(walk, is_wanted, path)
     if not local.exists():
         raise NotFoundError(f"{path}: no such file or folder")
-    whole = _file(local, (local.name,))
-    return _frames(whole, local, stride) if is_video(local) else iter([whole])
+    return iter([_file(local, (local.name,))])
 
 
-def _frames(video: Source, path: Path, stride: int) -> Iterator[Source]:
-    try:
-        for frame in read_frames(path, stride):
-            location, parts = (
-                f"{video.location}#{frame.index}",
-                (path.name, f"{frame.index:06}.jpg"),
-            )
-            yield replace(video, location=location, parts=parts, frame=frame)
-    except UnreadableError as error:
-        yield replace(video, fault=str(error))
+def _wanted(
+    files: Iterable[Source], is_wanted: Callable[[str], bool], folder: str
+) -> Iterator[Source]:
+    """The rest are named at the end, a line for each reason."""
+    counts: Counter[str] = Counter()
+    names: dict[str, list[str]] = {}
+    for file in files:
+        name = Path(file.path).name
+        if name.endswith(OVERLAY_VIDEO):
+            continue
+        if is_wanted(name) or (file.fault is not None and Path(file.path).is_dir()):
+            yield file
+        elif Path(name).suffix.lower() not in _TEXTS:
+            reason = "files without an image's suffix, which are read only if named themselves"
+            if _has_video_suffix(name):
+                reason = "videos, which are read only if named themselves"
+            elif is_image(Path(name)):
+                reason = "images, which are not videos"
+            counts[reason] += 1
+            if counts[reason] <= _NAMED:
+                names.setdefault(reason, []).append(file.file)
+    for reason, count in counts.items():
+        rest = f" and {count - _NAMED} more" if count > _NAMED else ""
+        shown = ", ".join(map(repr, names[reason]))
+        logger.warning("%s: passed over %s: %s%s", folder, reason, shown, rest)
+
+
+def _has_video_suffix(name: str) -> bool:
+    return Path(name).suffix.lower() in video.SUFFIXES
 
 
 def _walk(folder: Path, parts: tuple[str, ...], ancestors: tuple[Path, ...]) -> Iterator[Source]:
@@ -98,58 +225,19 @@ def _walk(folder: Path, parts: tuple[str, ...], ancestors: tuple[Path, ...]) -> 
                     path = folder / entry.name
                     if is_junk(entry.name):
                         continue
-                    if os.path.isdir(entry):  # noqa: PTH112 (this one never raises)
-                        if (real := path.resolve()) not in ancestors:
-                            yield from _walk(path, (*parts, entry.name), (*ancestors, real))
-                    elif is_image(path):
+                    if not os.path.isdir(entry):  # noqa: PTH112 (this one never raises)
                         yield _file(path, (*parts, entry.name))
+                    elif (real := path.resolve()) not in ancestors:
+                        yield from _walk(path, (*parts, entry.name), (*ancestors, real))
     except OSError as error:
-        yield Source(str(folder), str(folder.absolute()), parts, fault=error.strerror)
+        fault = UnreadableError(str(error.strerror))
+        yield Source(str(folder), str(folder.absolute()), parts, fault=fault)
 
 
 def _file(path: Path, parts: tuple[str, ...]) -> Source:
-    location = os.path.abspath(path)  # noqa: PTH100 (links keep their own names)
+    absolute = os.path.abspath(path)  # noqa: PTH100 (links keep their own names)
     try:
         status = path.stat()
     except OSError as error:
-        return Source(str(path), location, parts, fault=error.strerror)
-    return Source(str(path), location, parts, f"{status.st_size}/{status.st_mtime_ns}")
-
-
-def _objects(url: str, apart: bool) -> Iterator[Source]:
-    """The one object of that name, or else all that are under it as a folder."""
-    from everseg_registry.stores.s3 import reaching, split_url
-
-    bucket, key = split_url(url)
-
-    def under(prefix: str, **limits: int) -> Iterator[Any]:
-        with reaching(f"{url}: "):
-            pages = _client().get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=bucket, Prefix=prefix, PaginationConfig=limits):
-                yield from page.get("Contents", ())
-
-    def source(item: Any, parts: Sequence[str]) -> Source:
-        location = f"{_S3}{bucket}/{item['Key']}"
-        return Source(location, location, tuple(parts), item["ETag"])
-
-    folder = key if key.endswith("/") or not key else f"{key}/"
-    first = next(under(key, MaxItems=1, PageSize=1), None)
-    if first is not None and first["Key"] == key != folder:
-        return iter([source(first, [PurePosixPath(key).name])])
-    items = under(folder)
-    if (first := next(items, None)) is None:
-        raise NotFoundError(f"{url}: no such object or prefix")
-    top = [PurePosixPath(bucket, folder).name] if apart else []
-    places = ((item, item["Key"][len(folder) :].split("/")) for item in chain([first], items))
-    return (
-        source(item, top + parts)
-        for item, parts in places
-        if is_image(Path(parts[-1])) and not any(map(is_junk, parts))
-    )
-
-
-@cache
-def _client() -> Any:
-    from everseg_registry.stores.s3 import s3_client  # boto3 is slow to load
-
-    return s3_client()
+        return Source(str(path), absolute, parts, fault=UnreadableError(str(error.strerror)))
+    return Source(str(path), absolute, parts, f"{status.st_size}/{status.st_mtime_ns}")

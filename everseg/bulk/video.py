@@ -1,84 +1,56 @@
-"""Videos: their frames in, and an overlay video out."""
+"""An overlay as a video that browsers play: VP9 in MP4, each frame at its own time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from PIL import Image
 
-from everseg_cascade.errors import ParameterError, UnreadableError
+from everseg_cascade.images.video import Frame
 
-_SUFFIXES = frozenset([".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"])
-_DEFAULT_RATE = 25
-_MIN_SHARE_READ = 0.9
-"""Of the frames that a file claims, since some containers only estimate that number."""
-
-
-@dataclass(frozen=True)
-class Frame:
-    index: int
-    seconds: float
-    rate: float
-    """Frames a second, after the stride."""
-    image: bytes = field(repr=False)
-    """As a BMP file."""
+_TICK = Fraction(1, 90_000)
+_CODEC = "libvpx-vp9"
+"""Not H.264: PyAV's encoder for that is under the GPL."""
+_QUICK = {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"}
+_BT709 = _LIMITED_RANGE = 1
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+@contextmanager
+def video_file(path: Path, first: Frame) -> Iterator[Callable[[Image.Image, Frame], None]]:
+    """Every picture gets the shape in which a player shows `first`, in square pixels."""
+    import av
 
+    def write(picture: Image.Image, frame: Frame) -> None:
+        nonlocal last
+        coded = av.VideoFrame.from_image(picture).reformat(  # type: ignore[no-untyped-call]
+            stream.width, stream.height, "yuv420p", None, _BT709, dst_color_range=_LIMITED_RANGE
+        )
+        last = max(round(frame.seconds / _TICK), last + 1)
+        coded.pts, coded.time_base = last, _TICK
+        mux(coded)
 
-def read_frames(path: Path, stride: int) -> Iterator[Frame]:
-    """Every `stride`th, upright. Raises after the last good one, if the file is cut short."""
-    import cv2
+    def mux(coded: av.VideoFrame | None) -> None:
+        for packet in stream.encode(coded):
+            packet.duration = max(round(first.duration / _TICK), 1)  # Only the last one's counts.
+            container.mux(packet)
 
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    try:
-        rate, index = capture.get(cv2.CAP_PROP_FPS), 0
-        rate = rate if 0 < rate < 1000 else _DEFAULT_RATE
-        while capture.grab():
-            if index % stride == 0:
-                seconds = round(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 3)
-                is_read, pixels = capture.retrieve()
-                if not is_read:
-                    break
-                yield Frame(
-                    index, seconds, rate / stride, cv2.imencode(".bmp", pixels)[1].tobytes()
-                )
-            index += 1
-        if not index:
-            raise UnreadableError("not a video that can be read, or it has no frames")
-        if index < _MIN_SHARE_READ * (claimed := capture.get(cv2.CAP_PROP_FRAME_COUNT)):
-            raise UnreadableError(f"the video ends after {index} of its {claimed:.0f} frames")
-    finally:
-        capture.release()
-
-
-class VideoWriter:
-    """Writes one MP4 file at a time: a frame for another path ends the one before."""
-
-    def __init__(self) -> None:
-        self._path: Path | None = None
-        self._file: Any = None
-
-    def write(self, path: Path, image: Image.Image, rate: float) -> None:
-        import cv2
-
-        if path != self._path:
-            self.close()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self._path, self._file = (
-                path,
-                cv2.VideoWriter(str(path.absolute()), codec, rate, image.size),
-            )
-            if not self._file.isOpened():
-                raise ParameterError(f"{path}: the video cannot be written")
-        self._file.write(np.asarray(image)[..., ::-1])
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.release()
-        self._path = self._file = None
+    assert first.photo is not None
+    (width, height), last = first.photo.size, -1
+    with path.open("wb") as file:
+        container = av.open(file, "w", "mp4")
+        try:
+            rate = Fraction(1 / first.duration).limit_denominator(1001)
+            stream = container.add_stream(_CODEC, rate or 1, options=_QUICK, time_base=_TICK)
+            assert isinstance(stream, av.VideoStream)
+            stream.width, stream.height = max(round(width * first.pixel_aspect), 1), height
+            codec = stream.codec_context
+            codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", _TICK, _LIMITED_RANGE
+            codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+            yield write
+            mux(None)
+        except BaseException:
+            with suppress(av.FFmpegError, OSError):  # The first failure is the one to report.
+                container.close()
+            raise
+        container.close()

@@ -3,16 +3,23 @@
 import csv
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from everseg.bulk.copies import jpeg, plain_copy
+from everseg.bulk.folder import OutputFolder
+from everseg.bulk.ledger import Ledger
 from everseg.bulk.segmenter import BulkResult, BulkSettings
-from everseg.bulk.sources import Source
-from everseg.bulk.video import VideoWriter
+from everseg.bulk.sources import OVERLAY_VIDEO
+from everseg.bulk.video import video_file
+from everseg.bulk.yolo_set import place_of, write_class_list
+from everseg_cascade import results
+from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Size
 from everseg_cascade.options import InstanceOptions
 from everseg_cascade.results import MaskAnswer
+from everseg_cascade.tracking.drawing import draw_totals
 from everseg_datasets import Instance
 from everseg_datasets.formats import coco, yolo
 from everseg_datasets.model import Record
@@ -27,98 +34,124 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 def as_json(outcome: BulkResult) -> str:
     """One line: the answer or the error, with `file` in front."""
-    source = outcome.task.source
-    place: dict[str, object] = {"file": source.file}
-    if source.frame is not None:
-        place |= {"frame": source.frame.index, "seconds": source.frame.seconds}
+    place = {"file": outcome.task.source.file, **outcome.task.source.position}
     if outcome.error is not None:
         return json.dumps(place | {"error": str(outcome.error), "code": outcome.error.code})
     return f"{json.dumps(place, separators=(',', ':'))[:-1]},{outcome.answer.removeprefix('{')}"
 
 
 @contextmanager
-def json_lines(path: Path, *, keep_empty: bool = True) -> Iterator[Writer]:
-    with path.open("w", encoding="utf-8", newline="\n", buffering=1) as file:
-        try:
-            yield lambda outcome, _: print(as_json(outcome), file=file)
-        finally:
-            is_empty = not file.tell()
-    if is_empty and not keep_empty:
-        path.unlink()
+def json_lines(folder: OutputFolder, name: str, *, keep_empty: bool = True) -> Iterator[Writer]:
+    path = folder.path / name
+    try:
+        with folder.growing(name) as append:
+            yield lambda outcome, _: append(f"{as_json(outcome)}\n".encode())
+    finally:
+        if not keep_empty and path.exists() and not path.stat().st_size:
+            folder.remove(name)
 
 
 @contextmanager
-def objects_csv(path: Path, job: BulkSettings) -> Iterator[Writer]:
-    """A row for each object, or each class's mask. Spreadsheets need the byte order mark."""
+def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[Writer]:
+    """A row for each object, or each class's mask."""
 
     def write(outcome: BulkResult, _: str) -> None:
         source = outcome.task.source
-        place = [_inert(source.file), source.frame.index if source.frame else ""]
+        place = [source.file, source.position.get("frame")]
         for one in job.read(outcome.answer).regions:
-            names = [_inert(one.label), _inert(one.layer)]
-            table.writerow([*place, *names, f"{one.confidence:.4f}", one.area, *one.bbox])
+            found = [one.label, one.layer, f"{one.confidence:.4f}", one.area, *one.bbox]
+            track = one.track if isinstance(one, results.Instance) else None
+            add_row([*place, *found, source.position.get("page"), track])
 
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        table = csv.writer(file)
+    with _table(folder, name) as add_row:
         header = ["file", "frame", "label", "layer", "confidence", "area"]
-        table.writerow([*header, "x", "y", "width", "height"])
+        add_row([*header, "x", "y", "width", "height", "page", "track"])
         yield write
 
 
 @contextmanager
-def coco_json(path: Path, job: BulkSettings, release: Release) -> Iterator[Writer]:
+def coco_json(
+    folder: OutputFolder, name: str, job: BulkSettings, release: Release
+) -> Iterator[Writer]:
     """Polygons for each object, or run lengths for each class. It appears only when it is whole."""
 
     def write(outcome: BulkResult, stem: str) -> None:
         source = outcome.task.source
-        name = source.file
-        if source.frame is not None:
-            name = f"images/{_keep_image(source, path.parent, stem)}"
-        elif "://" not in name and not Path(name).is_absolute():
-            name = Path(os.path.relpath(Path(source.location), path.parent.resolve())).as_posix()
-        add(_record(name, job.read(outcome.answer)))
+        file = source.file
+        if source.index is not None:
+            file = _keep_image(outcome, folder, stem)
+        elif "://" not in file and not Path(file).is_absolute():
+            file = Path(os.path.relpath(source.path, folder.path.resolve())).as_posix()
+        add(_record(file, job.read(outcome.answer)))
 
     categories = [
         coco.Category(id=c.id, name=c.name, supercategory=c.layer) for c in release.classes
     ]
-    path.unlink(missing_ok=True)
-    with coco.writer(
-        path,
-        categories,
-        polygons=isinstance(job.options, InstanceOptions),
-        tolerance=_POLYGON_TOLERANCE,
-        info={"description": f"Predicted by everseg, release {release.number}"},
-    ) as add:
+    with (
+        folder.draft(name) as path,
+        coco.writer(
+            path,
+            categories,
+            polygons=isinstance(job.options, InstanceOptions),
+            tolerance=_POLYGON_TOLERANCE,
+            info={"description": f"Predicted by everseg, release {release.number}"},
+        ) as add,
+    ):
         yield write
 
 
 @contextmanager
-def yolo_dataset(folder: Path, job: BulkSettings, release: Release) -> Iterator[Writer]:
+def yolo_dataset(folder: OutputFolder, job: BulkSettings, names: Sequence[str]) -> Iterator[Writer]:
     """With a copy of each image, since YOLO finds a label by its image's path."""
 
     def write(outcome: BulkResult, stem: str) -> None:
-        add(_record(_keep_image(outcome.task.source, folder, stem), job.read(outcome.answer)))
+        record = _record(_keep_image(outcome, folder, stem), job.read(outcome.answer))
+        text = yolo.label_text(record, indices, _POLYGON_TOLERANCE)
+        folder.write(f"labels/{place_of(stem)}.txt", text.encode(), stem)
 
-    names = [entry.name for entry in release.classes]
-    with yolo.writer(folder, names, _POLYGON_TOLERANCE) as add:
+    indices = {name: index for index, name in enumerate(names)}
+    write_class_list(folder, names)
+    yield write
+
+
+@contextmanager
+def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> Iterator[Writer]:
+    """One at a time: a frame of another video, or a first frame again, ends the one before."""
+
+    def write(outcome: BulkResult, _: str) -> None:
+        nonlocal add, last
+        source = outcome.task.source
+        if source.frame is None:
+            return
+        if add is None or last[0] != source.path or last[1] >= source.frame.index:
+            current.close()
+            name = ledger.stem_of_file(source) + OVERLAY_VIDEO
+            draft = current.enter_context(folder.draft(name))
+            add = current.enter_context(video_file(draft, source.frame))
+        last = (source.path, source.frame.index)
+        picture = job.read(outcome.answer).of(source.photo()).overlay()
+        if outcome.tracked is not None:
+            draw_totals(picture, job.lines or (), outcome.tracked.totals)
+        add(picture, source.frame)
+
+    add, last = None, ("", 0)
+    with ExitStack() as current:
         yield write
 
 
 @contextmanager
-def overlay_videos(folder: Path, job: BulkSettings) -> Iterator[Writer]:
-    def write(outcome: BulkResult, stem: str) -> None:
-        source = outcome.task.source
-        if source.frame is not None and source.frame.image:
-            # A second video of one name is told apart by what its first frame's stem gained.
-            video, frame = stem.split("/")
-            gain = frame.partition(".")[2].replace("jpg", "-again")
-            path = paths.setdefault(source.file, folder / f"{video}{gain}.overlay.mp4")
-            picture = job.read(outcome.answer).of(source.photo()).overlay()
-            videos.write(path, picture, source.frame.rate)
+def _table(folder: OutputFolder, name: str) -> Iterator[Callable[[Sequence[object]], object]]:
+    """Spreadsheets need the byte order mark, and would run some texts as formulas."""
 
-    paths: dict[str, Path] = {}
-    with closing(VideoWriter()) as videos:
-        yield write
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+
+    with (
+        folder.draft(name) as path,
+        path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+    ):
+        table = csv.writer(file)
+        yield lambda row: table.writerow(map(inert, row))
 
 
 def _record(name: str, answer: MaskAnswer) -> Record:
@@ -127,19 +160,19 @@ def _record(name: str, answer: MaskAnswer) -> Record:
     return Record(name, Size(answer.width, answer.height), instances, scores=scores)
 
 
-def _keep_image(source: Source, folder: Path, stem: str) -> str:
-    """Returns its name within `images`."""
-    name = stem + (Path(source.parts[-1]).suffix[:8] or ".jpg")
-    path = folder / "images" / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if source.frame is None:
-        if path.resolve() != Path(source.location).resolve():
-            path.write_bytes(source.photo().data)
-    elif source.frame.image:
-        source.photo().decode().save(path, quality=95)
-    return name
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA) else text
+def _keep_image(outcome: BulkResult, folder: OutputFolder, stem: str) -> str:
+    """Returns its name in the folder."""
+    source, place = outcome.task.source, f"images/{place_of(stem)}"
+    if source.index is not None:
+        name = place + (".jpg" if source.frame else ".png")
+        if not outcome.is_earlier:
+            photo = source.photo()
+            folder.write(name, jpeg(photo) if source.frame else png(photo.decode()), stem)
+        return name
+    suffix, data = plain_copy(source.photo(), Path(source.parts[-1]).suffix)
+    if (folder.path / (place + suffix)).resolve() != Path(source.path).resolve():
+        folder.write(place + suffix, data, stem)
+    for other in folder.names_of(stem):
+        if other.startswith("images/") and other != place + suffix:
+            folder.remove(other)
+    return place + suffix

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,9 +29,11 @@ from everseg.cli.output import say, warn
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.tracking.lines import Line
 
 if TYPE_CHECKING:
     from everseg.bulk.segmenter import BulkResult
+    from everseg_cascade.tracking.tracks import Totals
 
 _LOGGED_PROGRESS_SECONDS = 30
 
@@ -58,6 +60,13 @@ def predict(
     detail: ServedDetailOption = None,
     refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
+    track: Annotated[
+        bool, Option("--track", help="Follow a video's objects, and count each once.")
+    ] = False,
+    line: Annotated[
+        list[str] | None,
+        Option(metavar="X1,Y1,X2,Y2", help="Track, and count what crosses this line; repeatable."),
+    ] = None,
     stride: Annotated[int, Option(min=1, help="Of a video, answer every so many frames.")] = 1,
     release: ReleaseOption = None,
     ray: Annotated[
@@ -73,33 +82,38 @@ def predict(
     from everseg.bulk.on_ray import cluster
     from everseg.bulk.output import pictures_for, write_run
     from everseg.bulk.segmenter import BulkSettings, BulkTask, Segmenter
-    from everseg.bulk.sources import list_sources
-    from everseg.bulk.video import is_video
+    from everseg.bulk.sources import list_sources, list_videos
+    from everseg.bulk.tracking import tracked
+    from everseg_cascade.images.video import is_video
     from everseg_cascade.options import InstanceOptions, SegmentOptions
     from everseg_registry.registry import Registry
 
     formats = _formats(formats, out, fusion)
+    lines = tuple(map(Line.checked, line or ())) if track or line else None
+    instances = instances or lines is not None
     options = (InstanceOptions if instances else SegmentOptions).among(locals())
     if instances and fusion is not Fusion.ARBITER:
         raise ParameterError("--instances takes no --fusion")
-    if ray and any(is_video(Path(path)) for path in paths):
+    if ray and (lines is not None or any(is_video(Path(path)) for path in paths)):
         raise ParameterError("a video is read in order, on one machine: leave out --ray")
-    sources, location = list_sources(paths, stride), locate(registry)
+    sources = (list_sources if lines is None else list_videos)(paths, stride)
+    location = locate(registry)
     pinned = Registry.open(location).release(release)
     for name in options.classes:
         pinned.find(name)
     if "://" not in location:
         location = str(Path(location).expanduser().absolute())  # for a cluster's workers
     hardware = Hardware(device, precision, runtime, threads)
-    job = BulkSettings(location, pinned.number, options, hardware, pictures_for(formats, pinned))
+    pictures = pictures_for(formats, pinned)
+    job = BulkSettings(location, pinned.number, options, hardware, pictures, lines)
     with ExitStack() as stack:
         answer = stack.enter_context(cluster(ray, job)) if ray else Segmenter(job).answer
         if out is None:
-            outcomes = answer(map(BulkTask, sources))
+            outcomes = tracked(answer(map(BulkTask, sources)), lines)
         else:
             run = write_run(sources, answer, job, pinned, out, formats, resume=resume)
             outcomes = stack.enter_context(closing(run))
-        counts = _report(outcomes, as_json)
+        counts = _report(outcomes, lines or (), as_json)
     if counts.total() > 1:
         warn(_summary(counts))
     if counts["failed"]:
@@ -118,7 +132,7 @@ def _formats(asked: list[Format] | None, out: Path | None, fusion: Fusion) -> li
     return asked or [Format.OVERLAY]
 
 
-def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
+def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bool) -> Counter[str]:
     """Print each outcome as it comes, so that none is kept."""
     from tqdm import tqdm
 
@@ -138,6 +152,9 @@ def _report(outcomes: Iterable["BulkResult"], as_json: bool) -> Counter[str]:
                 opening = b","
             else:
                 say(f"{file}: {_found(json.loads(outcome.answer))}")
+            if outcome.tracked is not None and outcome.tracked.is_last:
+                totals = _totals(outcome.task.source.file, outcome.tracked.totals, lines)
+                (warn if as_json else say)(totals)
             done = "segmented" if outcome.task.known is None else "done before"
             counts["failed" if outcome.error else done] += 1
             bar.update()
@@ -154,6 +171,11 @@ def _found(answer: dict[str, Any]) -> str:
     names += [segment["label"] for segment in answer.get("segments", ())]
     names += [f"{label} (tag only)" for label in answer.get("tags", ())]
     return ", ".join(names) or "nothing"
+
+
+def _totals(video: str, totals: "Totals", lines: Sequence[Line]) -> str:
+    crossed = (f"  line {n} ({line}): {totals.crossed(n, line)}" for n, line in enumerate(lines))
+    return "\n".join([f"{video}: {totals.counted()} in all", *crossed])
 
 
 def _summary(counts: Counter[str]) -> str:

@@ -1,4 +1,5 @@
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,15 @@ names = st.one_of(
 )
 
 
+@contextmanager
+def begun(folder, settings, resume):
+    with Ledger.open(folder) as ledger:
+        ledger.begin(settings, {}, resume=resume)
+        yield ledger
+
+
 def interrupted(folder, settings):
-    with pytest.raises(KeyboardInterrupt), Ledger.open(folder, settings, resume=True) as ledger:
+    with pytest.raises(KeyboardInterrupt), begun(folder, settings, resume=True) as ledger:
         ledger.record(SOURCE, "a", "answer")
         raise KeyboardInterrupt
 
@@ -26,7 +34,7 @@ def interrupted(folder, settings):
 def test_every_image_gets_a_file_of_its_own_within_the_folder(places):
     with tempfile.TemporaryDirectory() as name:
         folder, stems = Path(name).resolve(), []
-        with Ledger.open(folder, {}, resume=True) as ledger:
+        with begun(folder, {}, resume=True) as ledger:
             for index, parts in enumerate(places):
                 source = Source("", f"/{index}", tuple(parts))
                 stems.append(ledger.stem_for(source))
@@ -40,7 +48,7 @@ def test_every_image_gets_a_file_of_its_own_within_the_folder(places):
 
 def test_an_answer_holds_until_its_image_changes(tmp_path):
     interrupted(tmp_path, {})
-    with Ledger.open(tmp_path, {}, resume=True) as ledger:
+    with begun(tmp_path, {}, resume=True) as ledger:
         assert ledger.recall(SOURCE) == ("a", "answer")
         assert ledger.recall(Source(**vars(SOURCE) | {"version": "second"})) is None
 
@@ -48,21 +56,21 @@ def test_an_answer_holds_until_its_image_changes(tmp_path):
 def test_an_unfinished_run_is_never_dropped_unasked(tmp_path):
     interrupted(tmp_path, {"--release": "3"})
     refusal = pytest.raises(ConflictError, match="--release was 3 and is now 4")
-    with refusal, Ledger.open(tmp_path, {"--release": "4"}, resume=True):
+    with refusal, begun(tmp_path, {"--release": "4"}, resume=True):
         pass
-    with Ledger.open(tmp_path, {"--release": "3"}, resume=True) as ledger:
+    with begun(tmp_path, {"--release": "3"}, resume=True) as ledger:
         assert ledger.recall(SOURCE)
-    with Ledger.open(tmp_path, {"--release": "4"}, resume=True) as ledger:
+    with begun(tmp_path, {"--release": "4"}, resume=True) as ledger:
         assert ledger.recall(SOURCE) is None
 
 
 def test_a_restart_forgets_every_answer(tmp_path):
     interrupted(tmp_path, {})
-    with Ledger.open(tmp_path, {}, resume=False) as ledger:
+    with begun(tmp_path, {}, resume=False) as ledger:
         assert ledger.recall(SOURCE) is None
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
     refusal = pytest.raises(ConflictError, match="another run")
-    with Ledger.open(tmp_path, {}, resume=True), refusal, Ledger.open(tmp_path, {}, resume=True):
+    with begun(tmp_path, {}, resume=True), refusal, begun(tmp_path, {}, resume=True):
         pass

@@ -3,12 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
 import boto3
+import numpy as np
 import pytest
 
-from everseg.bulk import sources
+from everseg.bulk import buckets, sources
 from everseg.bulk.sources import list_sources
 from everseg_cascade.errors import NotFoundError, UnavailableError, UnreadableError
 from everseg_cascade.parallel import map_ahead
+from tests.cascade.images.test_stacks import STACK
+from tests.cascade.images.test_tiff import tiff
 from tests.production.stack import Stack
 from tests.support import CAT
 
@@ -24,6 +27,15 @@ def test_a_folder_gives_its_images_and_nothing_else(tmp_path):
     (tmp_path / "top/a/loop").symlink_to(tmp_path / "top")
     assert places(tmp_path / "top") == ["a/c.png", "b.JPG"]
     assert places(tmp_path / "top", CAT) == ["top/a/c.png", "top/b.JPG", "cat.jpg"]
+
+
+def test_what_a_folder_passes_over_is_named(tmp_path, caplog):
+    for name in ("a.jpg", "clip.MTS", "raw.cr2", "notes.txt", "old.mp4.overlay.mp4"):
+        (tmp_path / name).touch()
+    assert places(tmp_path) == ["a.jpg"]
+    videos, others = caplog.messages
+    assert "videos, which are read only if named" in videos and videos.endswith("clip.MTS'")
+    assert others.endswith("raw.cr2'") and "notes" not in others
 
 
 def test_a_folder_too_large_to_sort_is_listed_whole(tmp_path, monkeypatch):
@@ -56,10 +68,10 @@ def s3(monkeypatch):
             monkeypatch.delenv(name)
         for name, value in stack.environment("bulk").items():
             monkeypatch.setenv(name, value)
-        sources._client.cache_clear()
+        buckets.client.cache_clear()
         yield boto3.Session().client("s3")
     finally:
-        sources._client.cache_clear()
+        buckets.client.cache_clear()
         stack.__exit__()
 
 
@@ -74,6 +86,9 @@ def test_an_s3_prefix_is_read_past_its_first_page(s3):
     assert places("s3://photos/pets") == ["a cat+é.jpg", *(key[5:] for key in many)]
     [cat] = list_sources(["s3://photos/pets/a cat+é.jpg"])
     assert cat.photo().data == CAT.read_bytes()
+    s3.put_object(Bucket="photos", Key="stack.tif", Body=tiff(STACK))
+    pages = [page.photo().decode_raw() for page in list_sources(["s3://photos/stack.tif"])]
+    assert np.array_equal(pages, STACK)
     with pytest.raises(NotFoundError, match="s3://photos/pe: no such"):
         places("s3://photos/pe")
     s3.delete_object(Bucket="photos", Key="pets/a cat+é.jpg")

@@ -1,10 +1,9 @@
-"""What `predict` writes for other tools, and from videos."""
+"""What `predict` writes for other tools."""
 
 import csv
 import json
 import shutil
-from contextlib import chdir, closing
-from itertools import chain, repeat
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,12 @@ import yaml
 from PIL import Image
 from pycocotools.coco import COCO
 
-import everseg
-from everseg.bulk.video import VideoWriter, read_frames
 from everseg_cascade.results import Instances
 from everseg_datasets import open_dataset
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Registry
 from tests.support import ASTRONAUT, CAT, iou
-from tests.support.processes import run, run_json
+from tests.support.processes import run
 
 
 @pytest.fixture(scope="module")
@@ -114,21 +111,3 @@ def test_nothing_in_the_output_folder_is_lost_unawares(starter_registry, tmp_pat
     assert (out / "results.jsonl.earlier-1").read_text() == both
     (out / "data.yaml").write_text("names: [mine]")
     assert "did not write" in run("predict", long, *options, "--format=yolo").stderr
-
-
-def test_a_video_gets_an_answer_a_frame_and_an_overlay(starter_template, tmp_path):
-    video = tmp_path / "clip.mp4"
-    with closing(VideoWriter()) as file:
-        for photo in [CAT] * 3 + [ASTRONAUT] * 3:
-            file.write(video, Image.open(photo).resize((320, 240)), 10)
-    options = ("--registry", starter_template, "--detail=low")
-    answers = run_json("predict", video, *options, "--stride=2", "--out", tmp_path / "out")
-    seen = [(one["frame"], one["seconds"], one["segments"][0]["label"]) for one in answers]
-    assert seen == [(0, 0, "cat"), (2, 0.2, "cat"), (4, 0.4, "person")]
-    drawn = list(read_frames(tmp_path / "out/clip.mp4.overlay.mp4", 1))
-    assert [frame.rate for frame in drawn] == [5] * 3
-
-    stream = everseg.open(starter_template).tags(chain([video], repeat(None)), detail="low")
-    assert next(stream).file == f"{video}#0"  # It is lazy, or the endless rest would fail it.
-    video.write_bytes(video.read_bytes()[:2000])
-    assert "not a video that can be read" in run("predict", video, *options).stderr

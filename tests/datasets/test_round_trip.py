@@ -1,6 +1,7 @@
 """A random labelled set, written in each format that is read, reads back the same."""
 
 import base64
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,8 +78,20 @@ def as_coco(root, images, names):
     return photos(images)
 
 
+@contextmanager
+def yolo_writer(root, names):
+    def add(record):
+        file = (root / "labels" / record.file_name).with_suffix(".txt")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(yolo.label_text(record, {name: i for i, name in enumerate(names)}))
+
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "data.yaml").write_text(yolo.config_text(names), "utf-8")
+    yield add
+
+
 def as_yolo(root, images, names):
-    with yolo.writer(root, names) as add:
+    with yolo_writer(root, names) as add:
         for record in records(images):
             add(record)
     return photos(images)
@@ -241,7 +254,7 @@ def test_writers_keep_holes_islands_and_negatives(tmp_path, kind, seed):
     void, boxed = box(0, 0, 9, 9), Box("dog", 4, 6, 10, 12)
     categories = [coco.Category(id=1, name="cat"), coco.Category(id=2, name="dog")]
     with (
-        yolo.writer(tmp_path, ["cat", "dog"])
+        yolo_writer(tmp_path, ["cat", "dog"])
         if kind == "yolo"
         else coco.writer(tmp_path / "l.json", categories, polygons=kind == "polygons")
     ) as add:

@@ -59,7 +59,11 @@ def overlay(
 
     pen = _Pen(canvas, max(max(image.size) // 36, 10))
     named = [pen.caption(shape, ink) for shape, ink in zip(shapes, colours, strict=True)]
-    if shapes and (counted or not all(named)):
+    if any(shape.track is not None for shape in shapes):  # Totals take the legend's place.
+        for shape, ink, is_named in zip(shapes, colours, named, strict=True):
+            if not is_named:
+                pen.number(shape, ink)
+    elif shapes and (counted or not all(named)):
         rows = []
         for (label, class_id), count in counts.most_common():
             figure = f": {count:,}{' (limit met)' * (label in truncated)}" if counted else ""
@@ -132,12 +136,21 @@ class _Pen:
         _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(sampled, cv2.DIST_L2, 3))
         if width * height > _MAX_HIDDEN * crop.area or depth * step < height:
             return False
-        left = max(min(crop.left + (x - 1) * step - width / 2, self._bounds[0] - width), 0)
-        top = crop.top + (y - 1) * step - height / 2
+        self._tag(text, crop.left + (x - 1) * step, crop.top + (y - 1) * step - height / 2, ink)
+        return True
+
+    def number(self, shape: Shape, ink: Colour) -> None:
+        """Its track's, just above it."""
+        crop = shape.crop
+        top = max(crop.top - self._size - 2 * self._gap, 0)
+        self._tag(str(shape.track), crop.left + crop.mask.shape[1] / 2, top, ink)
+
+    def _tag(self, text: str, middle: float, top: float, ink: Colour) -> None:
+        width, height = self._width(text) + 2 * self._gap, self._size + 2 * self._gap
+        left = max(min(middle - width / 2, self._bounds[0] - width), 0)
         self._draw.rounded_rectangle((left, top, left + width, top + height), self._gap, ink)
         is_dark = np.dot(ink, (0.3, 0.59, 0.11)) < 110
         self._write(text, left + self._gap, top + height / 2, "white" if is_dark else "black")
-        return True
 
     def legend(self, rows: list[tuple[str, list[Colour]]], painted: Bytes) -> None:
         """In the corner where it covers least. A photo too small for one goes without."""

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,7 +11,6 @@ import numpy as np
 import yaml
 
 from everseg_cascade.errors import (
-    ConflictError,
     Error,
     NotFoundError,
     ParameterError,
@@ -91,48 +90,29 @@ def read(source: Source) -> Draft | None:
     return draft
 
 
-@contextmanager
-def writer(
-    folder: Path, classes: Sequence[str], tolerance: float = 0
-) -> Iterator[Callable[[Record], None]]:
-    """Write `labels/` one image at a time, and then `data.yaml`. The images belong in `images/`.
+def label_text(record: Record, indices: Mapping[str, int], tolerance: float = 0) -> str:
+    """One image's file in `labels/`.
 
     An instance is one polygon, with its parts and holes joined by bridges of no width. YOLO has no
     way to say void, crowds or scores.
     """
-    indices = {name: index for index, name in enumerate(classes)}
-    written: dict[Path, str] = {}
+    shapes = [
+        (i.label, joined(parts)) for i in record.instances if (parts := outlines(i.mask, tolerance))
+    ]
+    for box in record.boxes:
+        centre = [box.x + box.width / 2, box.y + box.height / 2]
+        shapes.append((box.label, np.array([centre, [box.width, box.height]])))
+    lines = (
+        " ".join([str(indices[label]), *(f"{v:.7f}" for v in (points / record.size).ravel())])
+        for label, points in shapes
+    )
+    return "".join(f"{line}\n" for line in lines)
 
-    def write(record: Record) -> None:
-        name = Path(record.file_name)
-        if name.anchor or ".." in name.parts:
-            raise ParameterError(f"the path {record.file_name!r} leaves the dataset")
-        file = folder / "labels" / name.with_suffix(".txt")
-        if written.setdefault(file, record.file_name) != record.file_name:
-            raise ConflictError(
-                f"{written[file]!r} and {record.file_name!r} would share {file.name}"
-            )
-        shapes = [
-            (i.label, joined(parts))
-            for i in record.instances
-            if (parts := outlines(i.mask, tolerance))
-        ]
-        for box in record.boxes:
-            centre = [box.x + box.width / 2, box.y + box.height / 2]
-            shapes.append((box.label, np.array([centre, [box.width, box.height]])))
-        lines = [
-            " ".join([str(indices[label]), *(f"{v:.7f}" for v in (points / record.size).ravel())])
-            for label, points in shapes
-        ]
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("".join(f"{line}\n" for line in lines), "ascii", newline="\n")
 
-    folder.mkdir(parents=True, exist_ok=True)
-    yield write
-    # Ultralytics needs both splits.
+def config_text(classes: Sequence[str]) -> str:
+    """`data.yaml`, for images in `images/`. Ultralytics needs both splits."""
     config = {"train": "images", "val": "images", "names": dict(enumerate(classes))}
-    text = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
-    (folder / "data.yaml").write_text(text, "utf-8")
+    return yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
 
 
 def _find_labels(source: Source, texts: set[Path]) -> dict[Path, Path]:

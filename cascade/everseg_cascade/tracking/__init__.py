@@ -1,0 +1,1 @@
+"""Objects from frame to frame: their numbers, and the lines that they cross."""

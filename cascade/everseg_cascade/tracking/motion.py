@@ -1,0 +1,59 @@
+"""Where an object's box will be: a Kalman filter of constant velocity, in seconds and pixels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Box = NDArray[np.float64]
+"""x, y, width, height."""
+
+# Standard deviations, in units of the object's own size.
+_JITTER = 0.05
+_FIRST_SPEED = 3.0
+_ACCELERATION = 0.7
+"""How much its speed drifts in a second."""
+
+_GROWTH, _GROWTH_WHEN_HIDDEN = 0.5, 0.05
+"""How much of a change of size is believed."""
+
+
+class Motion:
+    """Each value is a pair, for x and y, which are filtered apart."""
+
+    def __init__(self, box: Box) -> None:
+        self._size, self._centre = box[2:], box[:2] + box[2:] / 2
+        self._velocity = np.zeros(2)
+        self._variance = np.full(2, (_JITTER * self._scale) ** 2)
+        self._speed_variance = np.full(2, (_FIRST_SPEED * self._scale) ** 2)
+        self._covariance = np.zeros(2)
+
+    @property
+    def box(self) -> Box:
+        return np.concatenate([self._centre - self._size / 2, self._size])
+
+    def predict(self, seconds: float) -> None:
+        drift = (_ACCELERATION * self._scale) ** 2 * seconds
+        self._centre = self._centre + seconds * self._velocity
+        spread = self._speed_variance * seconds
+        self._variance += seconds * (2 * self._covariance + spread + drift * seconds / 3)
+        self._covariance += spread + drift * seconds / 2
+        self._speed_variance += drift
+
+    def update(self, box: Box, *, is_crowded: bool) -> None:
+        """Next to another object, a box that changes size is part hidden, or holds them both."""
+        change = box[2:] - self._size
+        shift = box[:2] + box[2:] / 2 - self._centre
+        if is_crowded:  # One of its sides is still the object's own.
+            shift -= np.clip(shift, -np.abs(change) / 2, np.abs(change) / 2)
+        noise = (_JITTER * self._scale) ** 2 + (change / 2) ** 2
+        gain = self._variance / (self._variance + noise)
+        speed_gain = self._covariance / (self._variance + noise)
+        self._centre = self._centre + gain * shift
+        self._velocity += speed_gain * shift
+        self._speed_variance -= speed_gain * self._covariance
+        self._covariance *= 1 - gain
+        self._variance *= 1 - gain
+        self._size = self._size + change * (_GROWTH_WHEN_HIDDEN if is_crowded else _GROWTH)
+
+    @property
+    def _scale(self) -> float:
+        return float(self._size.mean())

@@ -1,0 +1,39 @@
+"""Images for other programs to read, which must see them as everseg did."""
+
+import io
+
+from PIL import Image
+
+from everseg_cascade.images.drawing import png
+from everseg_cascade.images.photo import Photo
+
+_SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",), "BMP": (".bmp",), "WEBP": (".webp",)}
+_PNG_DEPTH = 24
+"""Where a PNG's header says how many bits a sample has."""
+
+
+def plain_copy(photo: Photo, suffix: str) -> tuple[str, bytes]:
+    """A suffix and a file: the photo's own where it is upright, opaque and of 8 bits."""
+    for kind, suffixes in _SUFFIXES.items():
+        try:
+            image = Image.open(io.BytesIO(photo.data), formats=[kind])
+        except OSError:
+            continue
+        is_plain = (
+            photo.orientation == 1
+            and image.mode in {"RGB", "L"}
+            and not image.has_transparency_data
+            and (kind == "JPEG" or not getattr(image, "is_animated", False))
+            and (kind != "PNG" or photo.data[_PNG_DEPTH] == 8)
+        )
+        if is_plain:
+            return suffix if suffix.lower() in suffixes else suffixes[0], photo.data
+        if kind == "JPEG":
+            return suffix if suffix.lower() in suffixes else ".jpg", jpeg(photo)
+    return ".png", png(photo.decode())
+
+
+def jpeg(photo: Photo) -> bytes:
+    buffer = io.BytesIO()
+    photo.decode().save(buffer, "JPEG", quality=95)
+    return buffer.getvalue()
