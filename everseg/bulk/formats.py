@@ -11,3 +11,4 @@ class Format(StrEnum):
     YOLO = "yolo"
     CSV = "csv"
     CUTOUT = "cutout"
+    OBJECTS = "objects"

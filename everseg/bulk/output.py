@@ -13,18 +13,19 @@ from everseg.bulk.segmenter import (
     CUTOUT,
     CUTOUTS,
     GEOTIFF,
+    OBJECTS,
     OVERLAY,
     BulkResult,
     BulkSettings,
     BulkTask,
 )
 from everseg.bulk.sources import Source
+from everseg.bulk.tables import counts_csv, objects_csv
 from everseg.bulk.tracking import tracked, tracks_json
 from everseg.bulk.writers import (
     Writer,
     coco_json,
     json_lines,
-    objects_csv,
     overlay_videos,
     yolo_dataset,
 )
@@ -36,15 +37,15 @@ from everseg_registry.release import Release
 
 Answer = Callable[[Iterable[BulkTask]], Iterator[BulkResult]]
 
-_PICTURE = re.compile(r"\.(overlay|cutout|cutouts/[^/]+|([^./]+-)?labels)\.png$")
+_PICTURE = re.compile(r"\.(overlay|objects|cutout|cutouts/[^/]+|([^./]+-)?labels)\.png$")
 _LISTINGS = {Format.JSONL: "results.jsonl", Format.COCO: "coco.json", Format.CSV: "objects.csv"}
-_ERRORS, _TRACKS = "errors.jsonl", "tracks.json"
+_ERRORS, _TRACKS, _COUNTS = "errors.jsonl", "tracks.json", "counts.csv"
 _MAX_LAYER_BYTES = 64
 
 
 def pictures_for(formats: Collection[Format], release: Release) -> dict[str, str | None]:
     """As `BulkSettings.pictures`. No ending ends another, so distinct stems never collide."""
-    endings = {Format.OVERLAY: OVERLAY, Format.CUTOUT: CUTOUT}
+    endings = {Format.OVERLAY: OVERLAY, Format.CUTOUT: CUTOUT, Format.OBJECTS: OBJECTS}
     pictures: dict[str, str | None] = {endings[kind]: None for kind in endings if kind in formats}
     if Format.PNG in formats:
         for layer in sorted({entry.layer for entry in release.classes} or {DEFAULT_LAYER}):
@@ -101,14 +102,15 @@ def write_run(
         folder = OutputFolder(path, ledger)
         listings = {kind: name for kind, name in _LISTINGS.items() if kind in formats}
         tracks = [] if job.lines is None else [_TRACKS]
-        for name in [*listings.values(), *tracks, _ERRORS]:
+        counts = [_COUNTS] if Format.CSV in formats else []
+        for name in [*listings.values(), *tracks, *counts, _ERRORS]:
             folder.require(name)
         classes = [entry.name for entry in release.classes]
         names = class_list(folder, classes) if Format.YOLO in formats else []
         defaults = _as_texts(type(job.options)())
         if ledger.begin(_settings(job, release), defaults, resume=resume):
             # They may list images that this run will not meet.
-            for name in [*listings.values(), *tracks]:
+            for name in [*listings.values(), *tracks, *counts]:
                 folder.set_aside(name, "the settings changed")
         failed = stack.enter_context(json_lines(folder, _ERRORS, keep_empty=False))
         opening: dict[Format, Callable[[], AbstractContextManager[Writer]]] = {
@@ -123,6 +125,7 @@ def write_run(
         }
         listers = [writers.pop(kind) for kind in listings]
         listers += [stack.enter_context(tracks_json(folder, name)) for name in tracks]
+        listers += [stack.enter_context(counts_csv(folder, name, job, release)) for name in counts]
         for outcome in tracked(outcomes(), job.lines):
             if outcome.error is not None:
                 failed(outcome, "")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from PIL import Image
 from pydantic_core import to_json
 
 from everseg.bulk.sources import Source
@@ -24,7 +25,7 @@ from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 
 OVERLAY, CUTOUT, CUTOUTS = ".overlay.png", ".cutout.png", ".cutouts"
-GEOTIFF = ".tif"
+OBJECTS, GEOTIFF = ".objects.png", ".tif"
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ class Segmenter:
         self, answer: MaskAnswer, source: Source, photo: Photo
     ) -> Iterator[tuple[str, bytes]]:
         for ending, layer in self._job.pictures_of(source).items():
-            if layer is not None:
-                labels = self._cascade.label_image(answer, layer)
+            if layer is not None or ending == OBJECTS:
+                labels = self._cascade.label_image(answer, layer) if layer else _numbered(answer)
                 yield ending, png(labels)
                 if placed := georeferenced(labels, photo):
                     yield ending.removesuffix(".png") + GEOTIFF, placed
@@ -129,5 +130,15 @@ class Segmenter:
             for number, one in enumerate(answer.instances, 1):
                 x, y, width, height = one.bbox
                 part = image.crop((x, y, x + width, y + height))
-                picture = cutout(part, [one.mask[y : y + height, x : x + width]])
+                picture = cutout(part, [one.rle.crop().mask])
                 yield f"{CUTOUTS}/{number}-{file_stem(one.label)}.png", png(picture)
+
+
+def _numbered(answer: MaskAnswer) -> Image.Image:
+    assert isinstance(answer, Instances)
+    if (numbers := answer.object_map()).itemsize > 2:
+        raise TooLargeError(
+            f"its {len(answer.instances):,} objects cannot be numbered in a PNG's 16 bits: "
+            "lower --max-objects, or leave out --format objects"
+        )
+    return Image.fromarray(numbers)

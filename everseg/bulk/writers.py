@@ -1,6 +1,5 @@
 """The files that list a whole run. Each is written as a stream, and afresh on every run."""
 
-import csv
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,6 @@ from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.sources import OVERLAY_VIDEO
 from everseg.bulk.video import video_file
 from everseg.bulk.yolo_set import place_of, write_class_list
-from everseg_cascade import results
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Size
 from everseg_cascade.options import InstanceOptions
@@ -29,7 +27,6 @@ Writer = Callable[[BulkResult, str], None]
 """Takes an outcome, and the image's stem in the output folder."""
 
 _POLYGON_TOLERANCE = 0.8
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_json(outcome: BulkResult) -> str:
@@ -49,24 +46,6 @@ def json_lines(folder: OutputFolder, name: str, *, keep_empty: bool = True) -> I
     finally:
         if not keep_empty and path.exists() and not path.stat().st_size:
             folder.remove(name)
-
-
-@contextmanager
-def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[Writer]:
-    """A row for each object, or each class's mask."""
-
-    def write(outcome: BulkResult, _: str) -> None:
-        source = outcome.task.source
-        place = [source.file, source.position.get("frame")]
-        for one in job.read(outcome.answer).regions:
-            found = [one.label, one.layer, f"{one.confidence:.4f}", one.area, *one.bbox]
-            track = one.track if isinstance(one, results.Instance) else None
-            add_row([*place, *found, source.position.get("page"), track])
-
-    with _table(folder, name) as add_row:
-        header = ["file", "frame", "label", "layer", "confidence", "area"]
-        add_row([*header, "x", "y", "width", "height", "page", "track"])
-        yield write
 
 
 @contextmanager
@@ -137,21 +116,6 @@ def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> I
     add, last = None, ("", 0)
     with ExitStack() as current:
         yield write
-
-
-@contextmanager
-def _table(folder: OutputFolder, name: str) -> Iterator[Callable[[Sequence[object]], object]]:
-    """Spreadsheets need the byte order mark, and would run some texts as formulas."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
-
-    with (
-        folder.draft(name) as path,
-        path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
-        table = csv.writer(file)
-        yield lambda row: table.writerow(map(inert, row))
 
 
 def _record(name: str, answer: MaskAnswer) -> Record:

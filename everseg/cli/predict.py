@@ -60,6 +60,18 @@ def predict(
     detail: ServedDetailOption = None,
     refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
+    max_objects: Annotated[
+        int | None, Option(help="List at most so many objects of a class. The default is 10,000.")
+    ] = None,
+    min_area: Annotated[
+        int | None, Option(help="Drop objects of fewer pixels, in place of a class's setting.")
+    ] = None,
+    measure: Annotated[
+        bool, Option("--measure", help="Measure each mask's size, shape and intensity.")
+    ] = False,
+    pixel_size: Annotated[
+        float | None, Option(help="Measure, in the unit in which this is a pixel's side.")
+    ] = None,
     track: Annotated[
         bool, Option("--track", help="Follow a video's objects, and count each once.")
     ] = False,
@@ -90,7 +102,7 @@ def predict(
 
     formats = _formats(formats, out, fusion)
     lines = tuple(map(Line.checked, line or ())) if track or line else None
-    instances = instances or lines is not None
+    instances = instances or Format.OBJECTS in formats or (lines, max_objects) != (None, None)
     options = (InstanceOptions if instances else SegmentOptions).among(locals())
     if instances and fusion is not Fusion.ARBITER:
         raise ParameterError("--instances takes no --fusion")
@@ -143,7 +155,8 @@ def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bo
     with tqdm(unit=" images", leave=False, disable=None) as bar:
         for outcome in outcomes:
             file = outcome.task.source.name
-            if outcome.error is not None or sys.stdout.isatty():
+            answer = {} if outcome.error else json.loads(outcome.answer)
+            if outcome.error is not None or answer.get("truncated") or sys.stdout.isatty():
                 bar.clear()
             if outcome.error is not None:
                 warn(f"everseg: {file}: {outcome.error}")
@@ -151,7 +164,9 @@ def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bo
                 sys.stdout.buffer.write(opening + b"\n" + writers.as_json(outcome).encode())
                 opening = b","
             else:
-                say(f"{file}: {_found(json.loads(outcome.answer))}")
+                say(f"{file}: {_found(answer)}")
+            if answer.get("truncated"):
+                warn(f"Warning: {file}: {_limit_met(answer)}")
             if outcome.tracked is not None and outcome.tracked.is_last:
                 totals = _totals(outcome.task.source.file, outcome.tracked.totals, lines)
                 (warn if as_json else say)(totals)
@@ -171,6 +186,13 @@ def _found(answer: dict[str, Any]) -> str:
     names += [segment["label"] for segment in answer.get("segments", ())]
     names += [f"{label} (tag only)" for label in answer.get("tags", ())]
     return ", ".join(names) or "nothing"
+
+
+def _limit_met(answer: dict[str, Any]) -> str:
+    met = f"truncated: {', '.join(answer['truncated'])} met a limit"
+    if "counts" in answer:
+        return f"{met} (--max-objects, or the refiner's budget), so the count may be low"
+    return f"{met}, so some edges are not refined"
 
 
 def _totals(video: str, totals: "Totals", lines: Sequence[Line]) -> str:

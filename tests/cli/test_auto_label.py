@@ -11,6 +11,7 @@ import pytest
 import yaml
 from PIL import Image
 from pycocotools.coco import COCO
+from skimage.measure import regionprops_table
 
 from everseg_cascade.results import Instances
 from everseg_datasets import open_dataset
@@ -72,6 +73,45 @@ def test_the_table_is_inert_and_cutouts_are_transparent(labelled):
     alone = Image.open(out / "=cat.cutouts/1-cat.png")
     assert alone.size == cat.bbox[2:] and (np.asarray(alone)[..., 3] > 0).sum() == cat.area
     assert Image.open(out / "=cat.cutout.png").size == Image.open(CAT).size
+
+
+def test_objects_are_numbered_measured_and_counted_and_a_limit_is_said(starter_template, tmp_path):
+    twins = Image.fromarray(np.hstack([Image.open(CAT)] * 2))
+    twins.save(tmp_path / "twins.png")
+    Image.new("L", (60, 40)).save(tmp_path / "blank.png")
+
+    def predict(*more):
+        formats = ("--format=objects", "--format=csv", "--class=cat", "--class=bus")
+        result = run(
+            "predict", tmp_path, "--registry", starter_template, "--out", out, *formats, *more
+        )
+        tables = [(out / f"{name}.csv").read_text("utf-8-sig") for name in ("objects", "counts")]
+        return result.stderr, *(list(csv.DictReader(text.splitlines())) for text in tables)
+
+    out = tmp_path / "out"
+    warnings, objects, counts = predict("--pixel-size=0.5")
+    assert "truncated" not in warnings
+    assert {(Path(row["file"]).stem, row["label"]): row["count"] for row in counts} == {
+        ("blank", "bus"): "0",
+        ("blank", "cat"): "0",
+        ("twins", "bus"): "0",
+        ("twins", "cat"): "2",
+    }
+    assert sum(float(row["area"]) for row in counts) == sum(float(row["area"]) for row in objects)
+    numbers = np.asarray(Image.open(out / "twins.objects.png"))
+    assert numbers.dtype == np.uint16 and [row["object"] for row in objects] == ["1", "2"]
+    # The smaller object is whole in the map, even where the two overlap.
+    row = min(objects, key=lambda row: float(row["area"]))
+    shared = ["area", "centroid", "perimeter", "axis_major_length", "intensity_mean"]
+    theirs = regionprops_table(numbers, np.asarray(twins), shared, spacing=(0.5, 0.5))
+    for name, values in theirs.items():
+        assert float(row[name]) == pytest.approx(values[int(row["object"]) - 1]), name
+
+    warnings, objects, counts = predict("--max-objects=1")
+    assert "twins.png: truncated: cat met a limit" in warnings and "perimeter" not in objects[0]
+    assert [(row["count"], row["label"]) for row in counts if row["truncated"] == "true"] == [
+        ("1", "cat")
+    ]
 
 
 @pytest.mark.on_demand
