@@ -12,6 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -20,13 +21,16 @@ import numpy as np
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import SegmentOptions
 from everseg_datasets import Dataset, Masks, Sample, open_dataset
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
-from everseg_training import pipeline
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine, encode_as_served
 from everseg_training.feedback.disturbance import MIN_SHARE
-from everseg_training.training_set import Recipe
+from everseg_training.inputs import Request
+from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.run import learn
+from everseg_training.training_set import Answers
 
 ANIMALS = {"bird", "cat", "cow", "dog", "horse", "sheep"}
 HARDWARE = Hardware(precision=Precision.FP32)
@@ -54,10 +58,9 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
     before = registry.rollback(1).release
     if any(entry.name == name for entry in before.classes):
         before = registry.remove(name).release
-    recipe = Recipe(quick=True)
+    request = Request(LearnOptions(quick=True), [new], Answers(), datetime.now(UTC))
     with tempfile.TemporaryDirectory() as folder:
-        trained = pipeline.train([new], recipe, registry, HARDWARE, Path(folder))
-        [learned] = trained.stored(registry, recipe).publish(registry, recipe).classes
+        [learned] = learn(request, Networks(registry, HARDWARE), Path(folder)).classes
     estimates = {loser.name: loser.share for loser in learned.takes_from}
 
     engine, options = cached_engine(registry.backbone(before), HARDWARE), SegmentOptions()

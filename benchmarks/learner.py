@@ -17,7 +17,6 @@ from harness.accuracy import (
     Bench,
     Figures,
     class_mean,
-    first_starters,
     run_rows,
     starters,
 )
@@ -30,8 +29,8 @@ from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.parallel import map_ahead
 from everseg_datasets import Sample
 from everseg_training.cascades import member_of
-from everseg_training.starter.classes import ANSWERS, pool_of, suggested, with_answers
 from everseg_training.training_set import Recipe
+from tools.refit.classes import ANSWERS, pool_of, suggested, with_answers
 
 SEEDS = (0, 1)
 
@@ -64,6 +63,11 @@ def alone(bench: Bench) -> Figures:
     return {key: mean(score[key] for score in scores) for key in ("iou", "recall", "false_alarms")}
 
 
+def unanswered(bench: Bench) -> list[bytes]:
+    """The starters as they are before any answer."""
+    return bench.classes("voc", Recipe(quick=True))
+
+
 def answered(
     bench: Bench, live: Sequence[bytes], picks: Mapping[str, Sequence[Sample]]
 ) -> list[bytes]:
@@ -93,7 +97,9 @@ def random_answers(bench: Bench) -> Figures:
     pool = pool_of(bench.dataset("voc2007", "train"), bench.data / "voc2012")
     known = {n: [s for s in pool if n not in s.unknown] for n in bench.dataset("voc").classes}
     picks = {name: random.Random(name).sample(known[name], ANSWERS) for name in known}
-    [result] = bench.score("voc", with_cuts(bench, answered(bench, first_starters(), picks)), PLAIN)
+    [result] = bench.score(
+        "voc", with_cuts(bench, answered(bench, unanswered(bench), picks)), PLAIN
+    )
     return {"miou": result.miou, "map": result.map}
 
 
@@ -101,9 +107,9 @@ def person(bench: Bench) -> Figures:
     """Answers on one split of COCO, and recall and false alarms on the other; both ways round."""
     figures: Figures = {}
     for asked, scored in (("train", "evaluate"), ("evaluate", "train")):
-        live = bench.cascade(first_starters())
+        live = bench.cascade(unanswered(bench))
         picks = suggested(live, bench.dataset("coco", asked).samples, ["person"])
-        after = with_cuts(bench, answered(bench, first_starters(), picks))
+        after = with_cuts(bench, answered(bench, unanswered(bench), picks))
         for when, cascade in (("before", live), ("after", after)):
             score = bench.score("coco", cascade, PLAIN, purpose=scored)[0].classes["person"]
             figures[f"{bench.dataset('coco', scored).split} {when}"] = (

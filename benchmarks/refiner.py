@@ -17,7 +17,6 @@ from harness.accuracy import (
     Bench,
     Figures,
     class_mean,
-    first_starters,
     run_rows,
     starters,
 )
@@ -70,7 +69,7 @@ def from_boxes(name: str, bench: Bench) -> Figures:
         dataset, samples=tuple(map(boxed, dataset.samples)), tag_only=frozenset([label]), pixels={}
     )
     made = masks_from_boxes(bare, [label], bench.networks.refiner())
-    learned = bench.learn(f"{name}-boxes", training_set_for(label, made, Recipe()))
+    learned = bench.learn(f"{name}-boxes", training_set_for(label, made, Recipe()), Recipe())
     sides = {"boxes": [learned], "masks": bench.classes(name)}
     return {
         side: edges(bench, name, classes)["without_background"] for side, classes in sides.items()
@@ -79,7 +78,6 @@ def from_boxes(name: str, bench: Bench) -> Figures:
 
 EXPORTS = ("potholes", "polyps", "lanes", "tools", "facades", "streets")
 ROWS: dict[str, Callable[[Bench], Figures]] = {
-    "first-starters": lambda b: edges(b, "voc", first_starters()),
     "starters": lambda b: edges(b, "voc", starters(), instances=True),
     **{name: partial(export, name) for name in EXPORTS},
     **{f"{name}-from-boxes": partial(from_boxes, name) for name in EXPORTS[:2]},

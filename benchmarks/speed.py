@@ -1,14 +1,11 @@
-"""Each kind of request against the first release's plain one, and against other tools.
+"""Each kind of request against the plain one, and against other tools.
 
     python benchmarks/speed.py [--photos N] [--json]
 
-One request at a time, all sides in turn on each photo. It needs the `bench` extra, and git.
+One request at a time, all sides in turn on each photo. It needs the `bench` extra.
 """
 
 import argparse
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -24,7 +21,7 @@ from typing import Any
 from harness import servers
 from harness.load import paired_ratio, send
 from harness.peer_models import EagerRefined, Yolo
-from harness.photos import DATA, FIRST_RELEASE, ROOT, validation_photos
+from harness.photos import DATA, validation_photos
 from harness.report import machine, show
 from threadpoolctl import threadpool_limits
 
@@ -42,40 +39,30 @@ PATHS = {
     "second_prompt": "/v1/prompt?point=100,100",
 }
 RATIOS = [
-    ("first_release", "plain"),
     ("plain", "low"),
-    ("refined", "first_release"),
-    ("instances", "first_release"),
-    ("second_prompt", "first_release"),
+    ("refined", "plain"),
+    ("instances", "plain"),
+    ("second_prompt", "plain"),
     ("eager_refined", "refined"),
     ("plain", "yolo"),
     ("instances", "yolo"),
 ]
 
 
-def first_release(work: Path) -> Path:
-    """Its code, beside a registry that it made."""
-    subprocess.run(["git", "archive", "-o", work / "old.tar", FIRST_RELEASE], cwd=ROOT, check=True)
-    shutil.unpack_archive(work / "old.tar", code := work / "code")
-    init = [sys.executable, "-P", "-m", "everseg", "init", "--starter", "--registry", work / "old"]
-    subprocess.run(init, env=servers.environment(code), stdout=sys.stderr, check=True)
-    return code
-
-
 def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
-    registry, code = create_registry(work / "new", starter=True), first_release(work)
+    registry = create_registry(work / "registry", starter=True)
     cascade = Loader(registry, partial(Engine.open, hardware=Hardware(Device.CPU))).load(
         registry.release()
     )
     eager, yolo = EagerRefined(cascade), Yolo(work)
     with ExitStack() as stack:
         # Instances get a server of their own, or they would find the photo's encoding cached.
-        old, new, other = (
-            stack.enter_context(servers.everseg(name, work / name, "--device", "cpu", code=source))
-            for name, source in (("old", code), ("new", None), ("new", None))
+        new, other = (
+            stack.enter_context(servers.everseg(name, work / "registry", "--device", "cpu"))
+            for name in ("masks", "instances")
         )
         sides = {name: replace(new, path=path) for name, path in PATHS.items()}
-        sides |= {"first_release": old, "instances": replace(other, path="/v1/instances")}
+        sides["instances"] = replace(other, path="/v1/instances")
         clock: dict[str, list[float]] = defaultdict(list)
         for number, body in enumerate(photos):
             if number == 3:
@@ -90,7 +77,7 @@ def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
             }.items():
                 clock[name].append(timeit(partial(peer, photo), number=1))
                 time.sleep(0.2)  # Its threads spin on for a moment.
-        memory = {"first_release": old.memory_mb(), "refining": other.memory_mb()}
+        memory = {"refining": other.memory_mb()}
         send(sides["refined"], photos, 4)
         memory["refining_under_load"] = new.memory_mb()
     return {

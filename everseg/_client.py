@@ -19,9 +19,9 @@ from everseg_cascade.base_model import validated
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.suggesting import Appraisal, Suggestions
 from everseg_cascade.errors import (
-    ConflictError,
     Error,
     NotFoundError,
+    ParameterError,
     UnauthorizedError,
     UnavailableError,
 )
@@ -178,7 +178,7 @@ class Client:
     ) -> Suggestions:
         """Of these photos and folders, the photos that the class would gain most from."""
         query, known = {"class": name, "detail": detail, "release": release}, set()
-        with suppress(UnauthorizedError, ConflictError):  # Only an admin can see its examples.
+        with suppress(UnauthorizedError):  # Only an admin can see its examples.
             examples = self.examples(name).examples
             known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
 
@@ -196,9 +196,16 @@ class Client:
         out: str | os.PathLike[str] | None = None,
         forget: bool = False,
         batch: int | None = None,
+        restore: int | None = None,
     ) -> ExampleList:
-        """A class's kept examples, after any export to `out` and any deletion."""
+        """A class's kept examples, after any restoring, export to `out` and deletion."""
         server, path, query = self._server, "/v1/admin/examples", {"class": name}
+        if forget and restore is not None:
+            raise ParameterError("give forget or restore, not both")
+        if restore is not None:
+            server.send(
+                "POST", f"{path}/restore", query=query | {"batch": restore}, repeatable=False
+            )
         listed = server.ask(ExampleList, "GET", path, query=query)
 
         def read(one: Example) -> tuple[bytes, Labels | None]:
@@ -210,9 +217,9 @@ class Client:
             ).content, labelled.labels
 
         if out is not None:
-            from everseg._examples import export_examples
+            from everseg_datasets.formats.examples import export
 
-            export_examples(listed, batch, read, Path(out))
+            export(listed, batch, read, Path(out))
         if not forget:
             return listed
         which = {"class": name, "batch": batch, "if_version": listed.version}
@@ -311,7 +318,7 @@ class Client:
         classes: Sequence[str] = (),
         split: str | None = None,
         max_images: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         layer: str | None = None,
         replace: bool = False,
         add: bool = False,
@@ -321,10 +328,11 @@ class Client:
         format: str | None = None,
         positives: str | os.PathLike[str] | None = None,
         negatives: str | os.PathLike[str] | None = None,
-        method: str = "default",
+        method: str | None = None,
+        head: str | None = None,
         without: Sequence[str] = (),
         replay: int = 0,
-        detail: str = "standard",
+        detail: str | None = None,
         skip_bad: bool = False,
         dry_run: bool = False,
         note: str = "",

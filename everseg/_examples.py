@@ -1,43 +1,38 @@
-"""A class's examples as a COCO dataset, from a registry or through a server."""
+"""What `examples` does, in a registry."""
 
-from collections.abc import Callable
+import os
 from pathlib import Path
 
-from everseg_cascade.errors import ConflictError, NotFoundError
-from everseg_cascade.images.photo import Photo
-from everseg_datasets import Instance
-from everseg_datasets.formats import coco
-from everseg_datasets.model import Record
-from everseg_registry.examples.model import Example, ExampleList, ExampleSet, Labels, file_name
+from everseg_cascade.errors import ParameterError
+from everseg_registry.examples import forgetting
+from everseg_registry.examples.model import ExampleList
+from everseg_registry.registry import Registry
 
 
-def export_examples(
-    listed: ExampleList,
+def examples_in(
+    registry: Registry,
+    name: str,
+    out: str | os.PathLike[str] | None,
+    forget: bool,
     batch: int | None,
-    read: Callable[[Example], tuple[bytes, Labels | None]],
-    folder: Path,
-) -> None:
-    """Those in use, or one batch. Photos that COCO cannot describe go in folders of their kind."""
-    if folder.exists() and any(folder.iterdir()):
-        raise ConflictError(f"{folder} is not empty; examples are exported to a new folder")
-    kept = ExampleSet(name=listed.name, examples=tuple(listed.examples))
-    chosen = kept.current if batch is None else [one for one in kept.examples if one.batch == batch]
-    if not chosen:
-        raise NotFoundError(f"{listed.name!r} has no such examples", code="no_examples")
-    folder.mkdir(parents=True, exist_ok=True)
-    rejected: dict[str, object] = {}
-    categories = [coco.Category(id=1, name=listed.name)]
-    with coco.writer(folder / "annotations.json", categories, info={"rejected": rejected}) as write:
-        for one in chosen:
-            place = {"positive": "positives", "unlabelled": "unlabelled"}.get(one.kind, "images")
-            if (path := folder / place / file_name(one.name)).exists():
-                path = path.with_name(f"{one.photo[:12]}-{path.name}")
-            path.parent.mkdir(exist_ok=True)
-            data, labels = read(one)
-            path.write_bytes(data)
-            if place == "images":
-                name, labels = f"images/{path.name}", labels or Labels()
-                objects = [Instance(listed.name, mask) for mask in labels.objects]
-                write(Record(name, Photo.from_bytes(data).size, objects, void=labels.void))
-                if labels.rejected is not None:
-                    rejected[name] = labels.rejected.model_dump()
+    restore: int | None,
+) -> ExampleList:
+    if forget and restore is not None:
+        raise ParameterError("give --forget or --restore, not both")
+    kept = registry.examples(name)
+    if not forget:
+        forgetting.finish_forgetting(registry)
+    if restore is not None:
+        kept.restore(restore)
+    listed = kept.read().listing()
+    if not listed.version:
+        registry.release().find(kept.name)  # A name that nothing has is a mistake.
+    if out is not None:
+        from everseg_datasets.formats.examples import export
+
+        export(listed, batch, kept.store.contents, Path(out))
+    if not forget:
+        return listed
+    # What somebody added during the export was not exported.
+    seen = None if out is None else listed.version
+    return forgetting.forget(registry, name, batch=batch, if_version=seen)

@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from everseg._locations import Paths, listed_paths, locate
+from everseg_cascade.classes.classfile import SUFFIX
+from everseg_cascade.classes.names import file_stem
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import Learning
+from everseg_registry.learn_report import LearnedClass, Learning
 from everseg_registry.registry import Registry
+from everseg_registry.scratch import scratch_folder
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.inputs import answers_in, chosen_classes, open_datasets
-from everseg_training.pipeline import train
-from everseg_training.training_set import Recipe
+from everseg_training.inputs import Request, answers_in, chosen_classes, open_datasets
+from everseg_training.networks.opening import Networks
+from everseg_training.pipeline import run
+from everseg_training.training_set import Answers
 
 
 def learn(
@@ -25,7 +29,7 @@ def learn(
     registry: str | os.PathLike[str] | None = None,
     split: str | None = None,
     max_images: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     layer: str | None = None,
     negatives: str | os.PathLike[str] | None = None,
     replace: bool = False,
@@ -36,10 +40,11 @@ def learn(
     masks_from_boxes: bool = False,
     format: str | None = None,
     positives: str | os.PathLike[str] | None = None,
-    method: str = "default",
+    method: str | None = None,
+    head: str | None = None,
     without: Sequence[str] = (),
     replay: int = 0,
-    detail: str = "standard",
+    detail: str | None = None,
     skip_bad: bool = False,
     dry_run: bool = False,
     note: str = "",
@@ -52,7 +57,7 @@ def learn(
     Publishes one release, creating an empty registry first if there is none. With `out`, writes
     class files there instead. The arguments are the options of `everseg learn`.
     """
-    options = LearnOptions.among(locals())
+    options, started = LearnOptions.among(locals()), datetime.now(UTC)
     hardware, location = Hardware.checked(device, precision), locate(registry)
     if options.method == "kbk" and out is not None:
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
@@ -60,28 +65,26 @@ def learn(
     options.check_inputs(len(paths), has_positives=positives is not None)
     keeps_files, publishes = out is not None and not dry_run, out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
-    recipe = Recipe(
-        **dict(options, dry_run=not publishes),
-        negatives=answers_in(None if negatives is None else Path(negatives)),
-        positives=answers_in(None if positives is None else Path(positives)),
+    options = options.model_copy(update={"dry_run": not publishes})
+    answers = Answers(
+        *(answers_in(None if one is None else Path(one)) for one in (positives, negatives))
     )
-    with (
-        open_datasets(paths, recipe) as data,
-        TemporaryDirectory(prefix="everseg-") as scratch,
-    ):
-        chosen_classes(data, recipe)
-        folder = Path(out if out is not None and keeps_files else scratch)
+    opened = Registry(open_store(location))
+    newest = opened.release() if opened.exists() else None  # before the reading, which takes time
+    with open_datasets(paths, options) as datasets, scratch_folder() as scratch:
+        chosen_classes(datasets, options)
+        folder = Path(out) if out is not None and keeps_files else scratch
         folder.mkdir(parents=True, exist_ok=True)
         if publishes:
             create_registry(location, exist_ok=True)
-        opened = Registry(open_store(location))
-        trained = train(data, recipe, opened, hardware, folder)
-        learning = trained.stored(opened, recipe).publish(opened, recipe)
-    if dry_run or trained.tagger is not None or (learning.refused and not keeps_files):
+        networks = Networks(opened, hardware, newest)
+        learning = run.learn(Request(options, datasets, answers, started), networks, folder)
+    if dry_run or options.method == "kbk" or (learning.refused and not keeps_files):
         return learning
-    files = (
-        trained.files if keeps_files else [opened.blobs.path(c.digest) for c in learning.classes]
-    )
-    located = zip(learning.classes, files, strict=True)
-    with_files = [learned.model_copy(update={"file": file}) for learned, file in located]
-    return learning.model_copy(update={"classes": with_files})
+
+    def located(learned: LearnedClass) -> LearnedClass:
+        own = folder / (file_stem(learned.name) + SUFFIX)
+        file = own if keeps_files else opened.blobs.path(learned.digest)
+        return learned.model_copy(update={"file": file})
+
+    return learning.model_copy(update={"classes": list(map(located, learning.classes))})

@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
+from everseg._examples import examples_in
 from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
@@ -25,7 +25,7 @@ from everseg_cascade.options import (
     TagOptions,
 )
 from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
-from everseg_registry.examples.model import ExampleList, list_examples
+from everseg_registry.examples.model import ExampleList
 from everseg_registry.follower import Follower
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
@@ -137,8 +137,7 @@ class Model:
         """Of these photos and folders, the photos that the class would gain most from."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
         cascade.check(options)
-        has_examples = self._registry.release().format >= 2
-        kept = self._registry.examples(name).read().current if has_examples else []
+        kept = self._registry.examples(name).read().current
 
         def appraise(photo: Photo) -> Appraisal:
             [found] = cascade.appraise(
@@ -161,9 +160,10 @@ class Model:
         out: str | os.PathLike[str] | None = None,
         forget: bool = False,
         batch: int | None = None,
+        restore: int | None = None,
     ) -> ExampleList:
-        """A class's kept examples, after any export to `out` and any deletion."""
-        return examples_in(self._registry, name, out, forget, batch)
+        """A class's kept examples, after any restoring, export to `out` and deletion."""
+        return examples_in(self._registry, name, out, forget, batch, restore)
 
     @property
     def _concurrency(self) -> int:
@@ -190,24 +190,3 @@ def open(
 ) -> Model:
     """Open a registry: a folder, `s3://bucket/prefix`, or by default the one that `serve` uses."""
     return Model(Registry.open(locate(registry)), release, Hardware.checked(device, precision))
-
-
-def examples_in(
-    registry: Registry,
-    name: str,
-    out: str | os.PathLike[str] | None,
-    forget: bool,
-    batch: int | None,
-) -> ExampleList:
-    kept = registry.examples(name)
-    listed = list_examples(kept.read())
-    if not listed.version:
-        registry.release().find(kept.name)  # A name that nothing has is a mistake.
-    if out is not None:
-        from everseg._examples import export_examples
-
-        export_examples(
-            listed, batch, lambda one: (kept.store.photo(one), kept.store.labels(one)), Path(out)
-        )
-    # What somebody added during the export was not exported.
-    return list_examples(kept.forget(batch, listed.version if out else None)) if forget else listed

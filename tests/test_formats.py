@@ -8,13 +8,14 @@ from pytest import approx
 
 import everseg
 from everseg_registry.draft import ClassSettings
-from everseg_registry.formats import read_release, write_release
+from everseg_registry.listings import list_releases
 from everseg_registry.registry import Addition, Registry
 from everseg_training import creation
 from everseg_training.networks import prepare
 from tests.fixtures.record import answers, kbk_answers
-from tests.support import ROOT, code_of
+from tests.support import ROOT
 from tests.support.processes import Server, run_json
+from tests.support.shapes import batch
 from tests.support.tagged import write_tagged
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -71,25 +72,34 @@ def format_1(tmp_path):
     return tmp_path / "stored" / "registry"
 
 
-def test_each_release_is_written_as_it_was_read(stored):
-    for file in (stored / "registry" / "releases").iterdir():
-        written = write_release(read_release(file.read_bytes(), file.name))
-        assert json.loads(written) == json.loads(file.read_bytes())
-
-
-def test_format_1_stays_format_1_and_refuses_what_needs_more(format_1):
+def test_an_old_registry_takes_every_change_in_todays_format(format_1):
     registry = Registry.open(format_1)
-    assert registry.set("ball", ClassSettings(layer="boxes")).release.format == 1
-    calls = [
-        lambda: registry.set("ball", ClassSettings(name="sphere")),
-        lambda: registry.set("ball", ClassSettings(min_confidence=0.3)),
-        lambda: registry.move_alias("production", 1),
-        lambda: registry.examples("ball"),
-    ]
-    assert {code_of(call) for call in calls} == {"upgrade_needed"}
+    newest = registry.latest()
+    then = answers(format_1, newest)
+    registry.move_alias("production", 1)
+    assert registry.set("ball", ClassSettings(min_instance_confidence=0.3)).release.format == 3
+    assert answers(format_1, newest + 1) == then
+    assert [one.format for one in list_releases(registry).releases] == [1] * newest + [3]
+    registry.set("ball", ClassSettings(layer="boxes"))
     registry.remove("ball")
     ball = registry.blobs.path(registry.release(2).find("ball").digest).read_bytes()
     assert registry.register([Addition(ball)]).classes[0].layer == "boxes"
+
+
+def test_examples_of_format_2_are_added_to_rolled_back_and_forgotten(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-2.zip", tmp_path)
+    registry, model = Registry.open(folder := tmp_path / "registry"), everseg.open(folder)
+    newest, old = registry.latest(), model.examples("ball").examples
+    assert {one.state for one in old} == {"accepted"}
+    more = batch(tmp_path / "more", [21, 24])
+    [learned] = everseg.learn(more, registry=folder, add=True, force=True).classes
+    assert (learned.images, learned.growth.added) == (5, 2) and learned.growth.after
+    registry.rollback(newest)
+    listed = model.examples("ball")
+    assert listed.current == old and listed.set_aside == {2: 2}
+    assert model.examples("ball", forget=True).deleted.photos == len(old) + 2
+    stored = b"".join(path.read_bytes() for path in (folder / "examples").rglob("*.json"))
+    assert not any(one.name.encode() in stored for one in listed.examples)
 
 
 def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1, monkeypatch):
@@ -100,7 +110,7 @@ def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1
     monkeypatch.setattr(creation, "shipped_confidence", lambda: shifted)
     monkeypatch.setattr(prepare, "_EXPORT_VERSION", 1000)
     new = creation.upgrade_registry(registry, refiner="none").release
-    assert (new.format, new.classes, new.backbone.network.export_version) == (2, old.classes, 1000)
+    assert (new.format, new.classes, new.backbone.network.export_version) == (3, old.classes, 1000)
     assert [entry.classes for entry in new.artifacts.arbiters.values()] == [(1,), (2,)]
     assert not creation.upgrade_registry(registry, refiner="none").changed
     now = answers(format_1, new.number)
@@ -108,5 +118,5 @@ def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1
     assert now["ball confidence"] > then["ball confidence"]
     assert registry.remove("crate").release.artifacts.confidence == shifted
     back = registry.rollback(old.number).release
-    assert (back.format, back.backbone) == (2, old.backbone)
+    assert (back.format, back.backbone) == (3, old.backbone)
     assert answers(format_1, back.number) == answers(format_1, old.number) == then

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -26,12 +25,11 @@ from everseg_training.cascades import arbiter_of, member_of
 from everseg_training.creation import create_registry
 from everseg_training.evaluation.scoring import Evaluation, Scorecard, fill
 from everseg_training.feedback.layers import place_classes
-from everseg_training.learners.classes import learn_classes, write_classes
 from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE
+from everseg_training.pipeline.fit import fit
 from everseg_training.starter import starter_files
 from everseg_training.training_set import Recipe, TrainingSet, training_set_for
-from harness.photos import FIRST_RELEASE, ROOT
 
 FOLDERS = {
     "voc": "voc2012",
@@ -67,9 +65,9 @@ class Bench:
     def classes(self, name: str, recipe: Recipe | None = None) -> list[bytes]:
         dataset, recipe = self.dataset(name, "train"), recipe or Recipe()
         key = f"{name}-{digest_of(recipe.model_dump_json().encode())[:8]}"
-        names = dataset.select(recipe.classes)
+        names = dataset.select()
         places = place_classes(dataset, dict.fromkeys(names, DEFAULT_LAYER), {})
-        learned = {n: self.learn(key, training_set_for(n, dataset, recipe)) for n in names}
+        learned = {n: self.learn(key, training_set_for(n, dataset, recipe), recipe) for n in names}
         return [self.in_layer(data, places[n].layer) for n, data in learned.items()]
 
     def in_layer(self, data: bytes, layer: str) -> bytes:
@@ -77,11 +75,12 @@ class Bench:
             self.card(data).model_copy(update={"layer": layer}), safetensors.numpy.load(data)
         )
 
-    def learn(self, key: str, training_set: TrainingSet) -> bytes:
+    def learn(self, key: str, training_set: TrainingSet, recipe: Recipe) -> bytes:
         """Unless the work folder has it from an earlier run of the same code."""
         path = self.work / key / (file_stem(training_set.name) + SUFFIX)
         if not path.exists():
-            write_classes(learn_classes([training_set], "default", self.networks), path.parent)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(fit(training_set, recipe, self.networks).file)
         return path.read_bytes()
 
     def card(self, data: bytes) -> Card:
@@ -127,16 +126,6 @@ class Bench:
 
 def starters() -> list[bytes]:
     return [path.read_bytes() for path in starter_files()]
-
-
-def first_starters() -> list[bytes]:
-    """They record nothing about refining, like every class file of that release."""
-    folder = "training/everseg_training/starter/classes"
-    show = ["git", "-C", str(ROOT), "show"]
-    return [
-        subprocess.check_output([*show, f"{FIRST_RELEASE}:{folder}/{p.name}"])
-        for p in starter_files()
-    ]
 
 
 def class_mean(result: Evaluation) -> float:

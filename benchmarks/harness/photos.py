@@ -9,7 +9,6 @@ from PIL import Image
 from everseg_datasets import list_images
 
 ROOT = Path(__file__).parents[2]
-FIRST_RELEASE = "da7a748"
 DATA = ROOT.parent / "shared" / "data"
 
 

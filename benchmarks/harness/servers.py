@@ -49,12 +49,9 @@ def exit_on_sigterm() -> None:
 
 
 @contextmanager
-def everseg(
-    name: str, registry: Path, *options: str, replicas: int = 1, code: Path | None = None
-) -> Iterator[Server]:
-    """`code` is another checkout to run."""
+def everseg(name: str, registry: Path, *options: str, replicas: int = 1) -> Iterator[Server]:
     command = ["-m", "everseg", "serve", "--registry", str(registry), "--admin-token", TOKEN]
-    with _running([*command, *options], "/readyz", replicas, code) as (ports, processes):
+    with _running([*command, *options], "/readyz", replicas) as (ports, processes):
         yield Server(name, ports, processes, "/v1/segment", bytes, "image/jpeg")
 
 
@@ -71,22 +68,16 @@ def litserve(model: str, registry: Path, device: str, workers: int, batch: int) 
 
 @contextmanager
 def _running(
-    command: Sequence[str], health: str, count: int, code: Path | None = None
+    command: Sequence[str], health: str, count: int
 ) -> Iterator[tuple[list[int], list[psutil.Process]]]:
-    env = environment(code)
+    env = {k: v for k, v in os.environ.items() if not k.startswith("EVERSEG_") or "CACHE" in k}
     ports: list[int] = []
     processes: list[psutil.Process] = []
     with tempfile.NamedTemporaryFile() as log:
         try:
             for _ in range(count):
                 ports.append(free_port())
-                arguments = [
-                    sys.executable,
-                    *(["-P"] if code else []),
-                    *command,
-                    "--port",
-                    str(ports[-1]),
-                ]
+                arguments = [sys.executable, *command, "--port", str(ports[-1])]
                 processes.append(
                     process := psutil.Popen(arguments, env=env, stdout=log, stderr=log)
                 )
@@ -96,14 +87,6 @@ def _running(
         finally:
             _each(processes, psutil.Process.kill)
             psutil.wait_procs(processes)
-
-
-def environment(code: Path | None) -> dict[str, str]:
-    env = {k: v for k, v in os.environ.items() if not k.startswith("EVERSEG_") or "CACHE" in k}
-    if code is not None:
-        folders = [code, *(package.parent for package in code.glob("*/everseg_*"))]
-        env["PYTHONPATH"] = os.pathsep.join(map(str, folders))
-    return env
 
 
 def free_port() -> int:

@@ -90,6 +90,7 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
         dict(pixels),
         report.warnings(),
         source.splits,
+        {entry.image: draft.notes[entry.image] for entry, _ in sound if draft.notes},
     )
 
 

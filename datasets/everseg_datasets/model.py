@@ -75,6 +75,16 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Note:
+    """What an export of kept examples says of a photo, beyond its labels."""
+
+    kind: str | None
+    """`positive` or `unlabelled`, for one that has none."""
+    correction: bool
+    rejected: Rle | None
+
+
+@dataclass(frozen=True)
 class Dataset:
     format: str
     split: str | None
@@ -91,6 +101,7 @@ class Dataset:
 
     splits: tuple[str, ...] = ()
     """All that it has, read or not."""
+    notes: Mapping[Path, Note] = field(default_factory=dict)
 
     def image_counts(self) -> dict[str, int]:
         """How many images show each class that has examples, in label order."""

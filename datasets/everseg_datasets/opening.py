@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from everseg_cascade.errors import NotFoundError, ParameterError
 from everseg_cascade.images.photo import naming
@@ -16,6 +15,7 @@ from everseg_datasets.report import Report
 from everseg_datasets.source import Source
 from everseg_datasets.splits import Purpose, is_split
 from everseg_datasets.tree import Tree, is_image, is_junk
+from everseg_registry.scratch import scratch_folder
 
 _LABEL_FOLDERS = frozenset(["annotations", "labels"])
 
@@ -39,8 +39,7 @@ def open_dataset(
     warnings. When `confined`, as a zip always is, no path or link may leave the dataset.
     """
     check_format(format)
-    with TemporaryDirectory(prefix="everseg-") as temporary:
-        scratch = Path(temporary)
+    with scratch_folder() as scratch:
         with naming(path.name if confined else path):
             tree, file = _locate(Path(os.path.abspath(path)), scratch, confined)  # noqa: PTH100
             source = Source(tree, file, scratch, Report(tree.root), purpose, names, split, format)

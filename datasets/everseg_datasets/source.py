@@ -12,7 +12,7 @@ from everseg_cascade.classes.names import check_name, name_key
 from everseg_cascade.errors import Error
 from everseg_cascade.images.photo import Size
 from everseg_datasets.documents import json_keys
-from everseg_datasets.model import Box, Instance
+from everseg_datasets.model import Box, Instance, Note
 from everseg_datasets.report import Report
 from everseg_datasets.roles import Meaning, role_named
 from everseg_datasets.splits import UNSPLIT, Purpose, choose_splits, role_of, split_in
@@ -75,6 +75,7 @@ class Entry:
 class Draft:
     format: str
     entries: Sequence[Entry]
+    notes: Mapping[Path, Note] = field(default_factory=dict)
 
 
 @dataclass

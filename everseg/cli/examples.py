@@ -19,6 +19,7 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
 from everseg_cascade.networks.hardware import Device, Precision
+from everseg_datasets.report import listing
 from everseg_registry.registry import Registry
 
 
@@ -30,25 +31,35 @@ def examples(
         bool, Option("--forget", help="Delete them for good. The class stays.")
     ] = False,
     batch: Annotated[int | None, Option(help="Export or delete only this batch.")] = None,
+    restore: Annotated[
+        int | None, Option(metavar="BATCH", help="Take a batch that was set aside back.")
+    ] = None,
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Count, export or delete the examples that are kept for a class."""
-    from everseg._model import examples_in
+    """Count, export, restore or delete the examples that are kept for a class."""
+    from everseg._examples import examples_in
 
     opened = Registry.open(locate(registry))
     opened.release().require_newest(if_release)
-    listed = examples_in(opened, name, out, forget, batch)
+    listed = examples_in(opened, name, out, forget, batch, restore)
     if as_json:
         print_json(listed)
         return
     if out is not None:
         say(f"Wrote {out}")
-    kept = (
-        "Deleted. " * forget
-        + f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
+    if deleted := listed.deleted:
+        say(f"Deleted {deleted.photos} photos from the registry.")
+        for holder, names in deleted.held_by.items():
+            say(f"Still examples of {holder}: {listing(names, 8)}.")
+        for place in deleted.left:
+            say(f"Copies may remain: {place}.")
+    kept = f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
+    say(
+        f"{kept}; {listed.pending} are new since its live version."
+        if listed.pending
+        else f"{kept}."
     )
-    say(f"{kept}; {listed.pending} are in no version yet." if listed.pending else f"{kept}.")
     for number, count in listed.set_aside.items():
         say(f"Batch {number} is set aside, with {count} photos.")
 

@@ -11,7 +11,6 @@ import everseg
 from everseg.cli.options import (
     ClassesOption,
     Detail,
-    DetailOption,
     DeviceOption,
     FormatOption,
     IfReleaseOption,
@@ -42,7 +41,9 @@ def learn(
     max_images: Annotated[
         int | None, Option(min=1, help="At most this many positives, and as many negatives.")
     ] = None,
-    seed: Annotated[int, Option(help="The same seed and labels give the same class file.")] = 0,
+    seed: Annotated[
+        int | None, Option(help="The same seed and labels give the same class file.")
+    ] = None,
     layer: LayerOption = None,
     negatives: Annotated[
         Path | None, Option(help="A folder of photos known not to hold the classes.")
@@ -54,21 +55,27 @@ def learn(
         bool, Option("--add", help="Keep the photos with the class's examples, and learn from all.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="With --add: publish even a worse version.")
+        bool,
+        Option("--force", help="With --add: publish even a worse version, or unlabel a photo."),
     ] = False,
     quick: Annotated[bool, Option("--quick", help="Only the closed-form learner.")] = False,
     masks_from_boxes: MasksFromBoxesOption = False,
     format: FormatOption = None,
     replace: ReplaceOption = False,
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
-    method: Annotated[str, Option(help="default, or a paper's: cogcas or kbk.")] = "default",
+    method: Annotated[str | None, Option(help="default, or a paper's: cogcas or kbk.")] = None,
+    head: Annotated[
+        str | None, Option(help="auto, the default; patch; pixel; or pixel-only, with no tokens.")
+    ] = None,
     without: Annotated[
         list[KbkPart] | None, Option(help="With kbk: switch off this part; repeatable.")
     ] = None,
     replay: Annotated[
         int, Option(min=0, help="With kbk: keep this many images a class, as features.")
     ] = 0,
-    detail: DetailOption = Detail.STANDARD,
+    detail: Annotated[
+        Detail | None, Option(help="standard, the default; high; or low, for speed.")
+    ] = None,
     skip_bad: SkipBadOption = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Learn and report; keep nothing.")] = False,
     note: NoteOption = "",
@@ -79,7 +86,8 @@ def learn(
 ) -> None:
     """Learn classes, each from its own labels only, and publish them in one release.
 
-    With --add, exits 1 and publishes nothing if a class would get worse.
+    With --add, the live version's method, head, detail and seed hold unless they are given. It
+    exits 1 and publishes nothing if a class would get worse.
     """
     dataset = dataset or []
     given = {name: value for name, value in locals().items() if name != "as_json"}
@@ -111,7 +119,7 @@ def _describe(learned: LearnedClass) -> Iterator[str]:
         f"{learned.negatives} without, in layer {learned.layer}"
     )
     if measured := _figures(learned.quality):
-        yield f"Cross-validated: {measured}"
+        yield f"On held-out photos: {measured}"
     if (growth := learned.growth) and growth.after and learned.before:
         yield f"On its earlier photos, before these {growth.added}: {_figures(learned.before)}"
         yield f"On the same photos, after: {_figures(growth.after)}"
@@ -125,12 +133,21 @@ def _describe(learned: LearnedClass) -> Iterator[str]:
 
 
 def _figures(quality: Quality) -> str:
-    figures = {"IoU": quality.iou, "recall": quality.recall, "false alarms": quality.false_alarms}
-    return ", ".join(f"{name} {share:.0%}" for name, share in figures.items() if share is not None)
+    error = "" if quality.iou_error is None else f" ± {100 * quality.iou_error:.0f}"
+    figures = [
+        ("IoU", quality.iou, error),
+        ("recall", quality.recall, ""),
+        ("false alarms", quality.false_alarms, ""),
+    ]
+    return ", ".join(
+        f"{name} {share:.0%}{more}" for name, share, more in figures if share is not None
+    )
 
 
 def _refusal(name: str, growth: Growth, *, is_kept: bool) -> str:
     drop = f"everseg examples {shlex.quote(name)} --forget --batch {growth.batch}"
+    if growth.batch is None:
+        return f"{name} would get worse. --force publishes it anyway."
     aside = (
         f" They are set aside as batch {growth.batch}: `{drop}` deletes them." if is_kept else ""
     )

@@ -1,6 +1,7 @@
 """The next release while it is being edited: the rules for names, ids, versions and layers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import ConfigDict, Field
@@ -9,7 +10,15 @@ from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card, Name
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
 from everseg_cascade.errors import ConflictError
-from everseg_registry.release import RELEASE_FORMAT, Artifacts, BackboneEntry, ClassEntry, Release
+from everseg_registry.errors import DamagedError
+from everseg_registry.release import (
+    Artifacts,
+    BackboneEntry,
+    ClassEntry,
+    ExamplesLearned,
+    Release,
+    Selection,
+)
 
 MAX_CLASS_ID = 65_535
 """What a 16-bit label map holds."""
@@ -31,10 +40,13 @@ class ClassSettings(ImmutableModel):
 
 
 class Draft:
-    def __init__(self, base: Release, earlier: Iterable[Release] = ()) -> None:
+    def __init__(
+        self, base: Release, card_of: Callable[[ClassEntry], Card], earlier: Iterable[Release] = ()
+    ) -> None:
         """`earlier` are the releases before `base`, newest first. Few edits read any."""
-        self.base = base
-        self.format, self.backbone, self.artifacts = base.format, base.backbone, base.artifacts
+        self.base, self._card_of = base, card_of
+        self.backbone, self.artifacts = base.backbone, base.artifacts
+        self.examples = dict(base.examples)
         self.classes = {entry.id: entry for entry in base.classes}
         self.ids, self.versions = dict(base.ids), dict(base.versions)
         self.changes: list[str] = []
@@ -45,18 +57,11 @@ class Draft:
         self._earlier: Iterator[Release] = iter(earlier)
         self._last_seen: dict[int, ClassEntry] = {}
 
-    def add(
-        self, card: Card, digest: str, layer: str | None, *, replace: bool, stay: bool = False
-    ) -> None:
-        """A class's next version, or a class that comes back, keeps its id and its settings.
-
-        With `stay` it also keeps its layer, whatever its card suggests.
-        """
-        if card.format > 1:
-            self.base.require_format_2(f"the class file of {card.name!r}")
+    def add(self, card: Card, digest: str, layer: str | None, *, replace: bool) -> None:
+        """A class's next version, or a class that comes back, keeps its id and its settings."""
         live, known = self._live(card.name), self._known(card.name)
         is_same_file = known is not None and known.digest == digest
-        layer = self.layer_for(card.name, layer, None if stay or is_same_file else card.layer)
+        layer = self.layer_for(card.name, layer, None if is_same_file else card.layer)
         if live is not None and is_same_file:
             self.set(live.id, ClassSettings(layer=layer))
             return
@@ -71,10 +76,25 @@ class Draft:
             layer=layer,
             version=self.versions[class_id],
             digest=digest,
-            min_confidence=known and known.min_confidence,
+            min_confidence=self.min_confidence_for(card),
             min_instance_confidence=known and known.min_instance_confidence,
         )
         self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
+
+    def min_confidence_for(self, card: Card) -> float | None:
+        """What somebody set by hand; else what this version's yes and no answers gave it."""
+        known = self._known(card.name)
+        if known and known.min_confidence is not None:
+            with suppress(DamagedError):  # Replacing a damaged file is how it is mended.
+                if known.min_confidence == _answered(self._card_of(known)):
+                    return _answered(card) if card.format >= 3 else known.min_confidence
+            return known.min_confidence
+        return _answered(card) if card.format >= 3 else None
+
+    def use_examples(self, name: str, selection: Selection, newest: int) -> None:
+        """For a version that was just added. `newest` is the last entry learned from before."""
+        learned = ExamplesLearned(live=selection, newest=max(newest, selection.through))
+        self.examples[self.reserve(name)] = learned
 
     def reserve(self, name: str) -> int:
         """The id of the class of this name, which is given one if it has none."""
@@ -109,12 +129,10 @@ class Draft:
         for field in ("min_confidence", "min_instance_confidence"):
             cut = getattr(settings, field)
             if field in settings.model_fields_set and cut != getattr(entry, field):
-                self.base.require_format_2(f"a stored {field}")
                 update[field] = cut
                 value = "the default" if cut is None else f"{cut:g}"
                 self.changes.append(f"set {field} of {entry.name} to {value}")
         if settings.name and settings.name != entry.name:
-            self.base.require_format_2("renaming a class")
             if self.ids.setdefault(name_key(settings.name), class_id) != class_id:
                 message = f"the name {settings.name!r} is, or once was, another class's"
                 raise ConflictError(message, code="name_taken")
@@ -131,7 +149,7 @@ class Draft:
         self.changes.append(change)
 
     def restore(self, old: Release) -> None:
-        """Its answers, but not its format; and no id, name or version is given out again."""
+        """Its answers and its examples; but no id, name or version is given out again."""
         self.changes.append(f"roll back to release {old.number}")
         now, then = self.artifacts.taggers, old.artifacts.taggers
         self.changes += [
@@ -141,11 +159,13 @@ class Draft:
         ]
         self.classes = {entry.id: entry for entry in old.classes}
         self.backbone, self.artifacts, self.fitted_for = old.backbone, old.artifacts, old
+        for class_id, learned in self.examples.items():
+            then_learned = old.examples.get(class_id)
+            live = then_learned and then_learned.live
+            self.examples[class_id] = learned.model_copy(update={"live": live})
 
     def upgrade(self, backbone: BackboneEntry, shared: Artifacts) -> None:
-        """Take this version's format and graphs, and what it ships for all classes to share."""
-        if self.format != RELEASE_FORMAT:
-            self.changes.append(f"upgrade to format {RELEASE_FORMAT}")
+        """Take this version's graphs, and what it ships for all classes to share."""
         if backbone != self.backbone:
             self.changes.append("update the backbone's graphs")
         if shared.confidence != self.artifacts.confidence:
@@ -154,7 +174,7 @@ class Draft:
             verb = "add" if old is None else "remove" if shared.refiner is None else "update"
             self.changes.append(f"{verb} the refiner")
         kept = {"arbiters": self.artifacts.arbiters, "taggers": self.artifacts.taggers}
-        self.format, self.backbone = RELEASE_FORMAT, backbone
+        self.backbone = backbone
         self.artifacts = shared.model_copy(update=kept)
 
     def _live(self, name: str) -> ClassEntry | None:
@@ -172,3 +192,8 @@ class Draft:
     def _spelling(self, layer: str) -> str:
         spellings = {DEFAULT_LAYER, *(entry.layer for entry in self.classes.values())}
         return next((s for s in spellings if name_key(s) == name_key(layer)), layer)
+
+
+def _answered(card: Card) -> float | None:
+    value = card.settings.get("min_confidence")
+    return float(value) if isinstance(value, float | int) and 0 <= value <= 1 else None

@@ -1,4 +1,4 @@
-"""A release as a stored file. Every format is read for ever, and written until `upgrade`."""
+"""A release as a stored file. Every format is read for ever, and the newest is written."""
 
 import json
 from typing import Any
@@ -16,7 +16,6 @@ FORMAT_1_CONFIDENCE = ConfidenceWeights(
 """Part of format 1, whose files do not hold them. To change them would change its answers."""
 
 _ARBITER = "arbiter/"
-_FORMAT_1_CLASS = {"name", "id", "layer", "version", "digest"}
 
 
 def read_release(data: bytes, source: str) -> Release:
@@ -25,7 +24,7 @@ def read_release(data: bytes, source: str) -> Release:
         fields = json.loads(data)
         if fields["format"] == 1:
             fields = _from_format_1(fields)
-        elif fields["format"] != RELEASE_FORMAT:
+        elif fields["format"] not in {2, RELEASE_FORMAT}:  # Format 3 only adds fields.
             raise DamagedError(
                 f"{source} has format {fields['format']!r}, "
                 f"and this version of everseg reads formats up to {RELEASE_FORMAT}",
@@ -37,7 +36,7 @@ def read_release(data: bytes, source: str) -> Release:
 
 
 def write_release(release: Release) -> bytes:
-    return to_json(_to_format_1(release) if release.format == 1 else release)
+    return to_json(release.model_copy(update={"format": RELEASE_FORMAT}))
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
@@ -51,13 +50,4 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         "artifacts": {"confidence": FORMAT_1_CONFIDENCE, "arbiters": arbiters, "taggers": taggers},
         "ids": {key: class_id for key, (class_id, _) in fields["issued"].items()},
         "versions": dict(fields["issued"].values()),
-    }
-
-
-def _to_format_1(release: Release) -> dict[str, Any]:
-    arbiters = {_ARBITER + layer: a.digest for layer, a in release.artifacts.arbiters.items()}
-    return release.model_dump(exclude={"parent_digest", "ids", "versions"}) | {
-        "classes": [entry.model_dump(include=_FORMAT_1_CLASS) for entry in release.classes],
-        "artifacts": arbiters | release.artifacts.taggers,
-        "issued": {key: (id_, release.versions[id_]) for key, id_ in release.ids.items()},
     }

@@ -11,6 +11,9 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.options import Arguments, Detail
 from everseg_registry.release import MAX_NOTE_LENGTH
 
+Method = Literal["default", "cogcas", "kbk"]
+HeadChoice = Literal["auto", "patch", "pixel", "pixel-only"]
+
 
 class KbkPart(StrEnum):
     """In the order in which the paper's ablation adds them."""
@@ -28,29 +31,32 @@ class LearnOptions(Arguments):
     """Such as train or val."""
     max_images: int | None = Field(default=None, ge=1)
     """At most this many positives, and as many negatives."""
-    seed: int = 0
-    """The same seed and labels give the same class file."""
+    seed: int | None = None
+    """The same seed and labels give the same class file. By default 0."""
     layer: Name | None = None
     """Classes compete for pixels only within a layer."""
     replace: bool = False
     """Publish the next version of a class that exists."""
     add: bool = False
-    """Keep the photos with the class's examples, and learn from all of them."""
+    """Keep the photos with the class's examples, and learn from all of them. The live version's
+    method, head, detail and seed hold unless they are given anew."""
     force: bool = False
-    """With add: publish even a version that is worse."""
+    """With add: publish even a worse version, and let a dataset turn a mask into a negative."""
     quick: bool = False
     """Only the closed-form learner runs."""
     masks_from_boxes: bool = False
     """Let the refiner turn each box into a mask."""
     format: str | None = Field(default=None, max_length=40)
     """Read the dataset as this format."""
-    method: Literal["default", "cogcas", "kbk"] = "default"
+    method: Method | None = None
     """The default, or a paper's."""
+    head: HeadChoice | None = None
+    """`auto`, the default, takes the kind that does best. `pixel-only` uses no tokens."""
     without: tuple[KbkPart, ...] = ()
     """With kbk: switch off these of its parts."""
     replay: int = 0
     """With kbk: keep this many images a class, as features."""
-    detail: Detail = "standard"
+    detail: Detail | None = None
     """`high` doubles the resolution, for small and thin things."""
     skip_bad: bool = False
     """Go on without the faulty files."""
@@ -81,8 +87,12 @@ class LearnOptions(Arguments):
             raise ParameterError("a KBK tagger has no class files or layers: drop --layer")
         if self.force and not self.add:
             raise ParameterError("--force is for --add")
-        if self.add and self.method != "default":
-            raise ParameterError("--add is for the default method")
+        if self.add and self.method == "kbk":
+            raise ParameterError("a KBK tagger keeps no examples: drop --add")
+        if self.head not in {None, "auto"} and self.method not in {None, "default"}:
+            raise ParameterError("--head is for the default method")
+        if self.quick and self.head in {"pixel", "pixel-only"}:
+            raise ParameterError("a pixel head is trained, and --quick trains nothing: drop one")
         return self
 
     def check_inputs(self, datasets: int, *, has_positives: bool) -> None:

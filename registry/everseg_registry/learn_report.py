@@ -33,8 +33,10 @@ class Growth(ImmutableModel):
     """Photos that are new, or newly labelled."""
     batch: int | None
     after: Quality | None = None
-    """Measured as `before` is: the closed-form learner, on the photos that were accepted before."""
+    """Measured as `before` is: on the live version's examples, by their labels then, held out."""
     worse: bool = False
+    set_aside: list[int] = []
+    """Batches that were waiting from before this run, and that the gate refused on their own."""
     blame: list[str] = []
     previews: list[Preview] = []
     """Only from a dry run."""
@@ -71,6 +73,7 @@ class Inspection(ImmutableModel):
     images: dict[str, int]
     """By class."""
     tag_only: list[str]
+    warnings: list[str]
 
 
 class Learning(ImmutableModel):
@@ -78,7 +81,5 @@ class Learning(ImmutableModel):
     """None where nothing was published."""
     classes: list[LearnedClass]
     warnings: list[str]
-    inspection: Inspection | None = Field(default=None, exclude_if=lambda seen: seen is None)
-    """From a job that only inspects."""
     refused: bool = False
     """Nothing was published, because a class would have got worse."""

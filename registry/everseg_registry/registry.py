@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -52,8 +53,6 @@ class Addition:
     layer: str | None = None
     source: str = "class file"
     """What to call it in a refusal."""
-    stay: bool = False
-    """Without `layer`, a known class stays where it is, whatever the card suggests."""
 
 
 @dataclass(frozen=True)
@@ -147,13 +146,18 @@ class Registry:
                 self._files[digest] = file
         return file
 
-    def examples(self, name: str) -> ClassExamples:
-        return ClassExamples(self.example_store, self.release(), name)
+    def examples(self, name: str, release: Release | None = None) -> ClassExamples:
+        release, live = release or self.release(), None
+        if entry := release.holder_of(name):
+            with suppress(DamagedError):  # Its examples are how it is learned again.
+                live = self.class_file(release, entry).card
+        return ClassExamples(self.example_store, release, name, live)
 
     def draft(self, base: Release | None = None) -> Draft:
         """On the newest release. Edit one to learn what a change would do, or be refused for."""
-        base = base or self.release()
-        return Draft(base, self.history.readable(base.number - 1))
+        on = base or self.release()
+        earlier = self.history.readable(on.number - 1)
+        return Draft(on, lambda entry: self.class_file(on, entry).card, earlier)
 
     def create(
         self, backbone: BackboneFiles, shared: Artifacts, classes: Sequence[Addition] = ()
@@ -171,7 +175,7 @@ class Registry:
             ids={},
             versions={},
         )
-        draft = Draft(nothing)
+        draft = self.draft(nothing)
         self.adding(nothing, classes, replace=False)(draft)
         draft.changes = [f"create with {backbone.network.name} and {len(classes)} classes"]
         if (release := self._commit(draft, 1, "")) is None:
@@ -208,7 +212,7 @@ class Registry:
             draft.set(ids[-1], settings)
 
             is_new_name = settings.name and name_key(settings.name) not in draft.base.ids
-            if settings.name and is_new_name and self.examples(settings.name).read().examples:
+            if settings.name and is_new_name and self.examples(settings.name).read().history:
                 message = f"the name {settings.name!r} has examples, for a class not yet learned"
                 raise ConflictError(message, code="name_taken")
 
@@ -244,7 +248,6 @@ class Registry:
         """It publishes no release. With `if_previous`, the alias must still be at that release."""
         _check_note(note)
         target, newest = self.release(to), self._newest(if_release, past_damage=True)[1]
-        newest.require_format_2("an alias")
         self._check_whole(target, newest, f"release {target.number} cannot be served")
         alias = self.aliases.move(name, target, if_previous, note)
         self.notifications.send(Topic.RELEASES)
@@ -286,7 +289,11 @@ class Registry:
 
         def edit(draft: Draft) -> None:
             for card, digest, addition in checked.values():
-                draft.add(card, digest, addition.layer, replace=replace, stay=addition.stay)
+                draft.add(card, digest, addition.layer, replace=replace)
+                if "examples" in card.settings:
+                    kept = self.examples(card.name, draft.base).read()
+                    if selection := kept.selection_of(card):
+                        draft.use_examples(card.name, selection, kept.newest)
             for _, _, addition in checked.values():
                 self.blobs.put(addition.data)
 
@@ -309,7 +316,6 @@ class Registry:
     def _commit(self, draft: Draft, number: int, note: str) -> Release | None:
         base = draft.base
         release = Release(
-            format=draft.format,
             number=number,
             parent=number - 1 or None,
             parent_digest=base.digest if base.digest and base.number == number - 1 else None,
@@ -322,6 +328,7 @@ class Registry:
             artifacts=draft.artifacts.model_copy(update={"arbiters": self._arbiters(draft)}),
             ids=draft.ids,
             versions=draft.versions,
+            examples=draft.examples,
         )
         self._check_whole(release, base, "nothing was published")
         return self.history.append(release)
@@ -339,7 +346,7 @@ class Registry:
         for layer, entries in _layers(draft.classes.values()).items():
             kept = draft.artifacts.arbiters.get(layer)
             unchanged = {e.digest for e in before[layer]} == {e.digest for e in entries}
-            if unchanged and (kept is None or kept.classes is not None or draft.format == 1):
+            if unchanged and (kept is None or kept.classes is not None):
                 arbiters |= {layer: kept} if kept else {}
                 continue
             self.blobs.mirror(entry.digest for entry in entries)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -13,7 +14,7 @@ from everseg_cascade.errors import ConflictError, NotFoundError
 from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.refiner_files import RefinerSpec
 
-RELEASE_FORMAT = 2
+RELEASE_FORMAT = 3
 MAX_NOTE_LENGTH = 1000
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
@@ -66,6 +67,30 @@ class Artifacts(ImmutableModel):
     refiner: RefinerEntry | None = None
 
 
+class Selection(ImmutableModel):
+    """The entries of a class's examples that one version was learned from. Its card holds this."""
+
+    through: int = 0
+    without: tuple[int, ...] = ()
+    """Those that were set aside by then."""
+    digest: str = ""
+    """Of the photos and labels that they gave."""
+
+    def __contains__(self, entry: int) -> bool:
+        return entry <= self.through and entry not in self._without
+
+    @cached_property
+    def _without(self) -> frozenset[int]:
+        return frozenset(self.without)
+
+
+class ExamplesLearned(ImmutableModel):
+    live: Selection | None
+    """The live version's or, if it names none, the last one's that did. None before any."""
+    newest: int
+    """The last entry that any version has learned from. A rollback does not lower it."""
+
+
 class Release(ImmutableModel):
     format: int = RELEASE_FORMAT
     number: int
@@ -85,6 +110,8 @@ class Release(ImmutableModel):
     """By name key, for every name that a class has ever had."""
     versions: dict[int, int]
     """By id, the highest version ever given out; 0 for a class that has none yet."""
+    examples: dict[int, ExamplesLearned] = {}
+    """By id, for the classes that keep any."""
     digest: str = Field(default="", exclude=True)
     """Of its stored file. It tells two releases of one number apart."""
 
@@ -127,14 +154,6 @@ class Release(ImmutableModel):
 
     def with_id(self, class_id: int) -> ClassEntry | None:
         return next((entry for entry in self.classes if entry.id == class_id), None)
-
-    def require_format_2(self, feature: str) -> None:
-        if self.format < 2:
-            raise ConflictError(
-                f"{feature} needs a registry of format 2, and this one has format 1: "
-                "update all its replicas and workers, then run `everseg upgrade`",
-                code="upgrade_needed",
-            )
 
     def require_newest(self, if_release: int | None) -> None:
         """Called on the newest release, with the one that the maker of a change saw."""

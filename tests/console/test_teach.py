@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from everseg_cascade.masks.rle import Rle
 from everseg_registry.examples.model import Labels
-from everseg_training.feedback.cut import cut_for
+from everseg_training.feedback.min_confidence import min_confidence_for
 from tests.console.actions import (
     button,
     choose,
@@ -276,6 +276,6 @@ def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, serve
     rng = np.random.default_rng(0)
     answers = [{"confidence": c, "yes": y > 0.3} for c, y in rng.random((20, 2)).tolist()]
     script = 'async (answers) => (await import("./console/js/review/cut.js")).cutFor(answers)'
-    assert page.evaluate(script, answers) == cut_for(
+    assert page.evaluate(script, answers) == min_confidence_for(
         *zip(*(a.values() for a in answers), strict=True)
     )

@@ -1,43 +1,22 @@
-"""The rules of an example set, whatever is done to it."""
+"""Examples in the store. `tests/training/pipeline` has what `learn` makes of them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings
-from everseg_registry.examples.model import Example, ExampleSet, file_name
+from everseg_registry.examples.forgetting import forget
+from everseg_registry.examples.model import StoredExample, file_name
+from everseg_registry.examples.states import States
+from everseg_registry.examples.storage import log_folder
 from everseg_registry.registry import Registry
+from everseg_registry.verify import verify
 from tests.support import code_of
-
-examples = st.builds(
-    Example,
-    photo=st.sampled_from([digit * 64 for digit in "abc"]),
-    name=st.just("a.jpg"),
-    kind=st.sampled_from(["positive", "negative"]),
-)
-
-
-@given(
-    st.lists(
-        st.tuples(st.lists(examples, max_size=3), st.sampled_from(["accept", "refuse", "wait"]))
-    )
-)
-def test_no_photo_is_lost_or_used_twice_and_a_refusal_changes_nothing_accepted(steps):
-    kept, seen = ExampleSet(name="a"), set()
-    for batch, outcome in steps:
-        before, kept = kept, kept.adding(batch)
-        seen |= {one.photo for one in batch}
-        if outcome == "accept":
-            current, kept = kept.current, kept.accepting(kept.version)
-            assert {o.photo: o.kind for o in kept.accepted} == {o.photo: o.kind for o in current}
-        elif outcome == "refuse":
-            kept = kept.moving({one.batch for one in kept.examples}, "pending", "refused")
-            assert kept.accepted == before.accepted
-        assert {one.photo for one in kept.examples} == seen
-        assert len({one.photo for one in kept.accepted}) == len(kept.accepted)
 
 
 def race_to_add(registry):
@@ -46,14 +25,43 @@ def race_to_add(registry):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda photo: registry.examples("New").add(photo, "../../a.jpg"), photos))
     kept = registry.examples("new")
-    assert sorted(map(kept.store.photo, kept.read().examples)) == photos
-    assert {one.name for one in kept.read().examples} == {"a.jpg"}
-    kept.forget()
+    assert sorted(map(kept.store.photo, kept.read().current)) == photos
+    assert {one.name for one in kept.read().current} == {"a.jpg"}
+    forget(registry, "new")
     assert registry.store.keys("examples/photos") == []
 
 
 def test_racing_additions_all_land(empty_registry):
     race_to_add(Registry.open(empty_registry))
+
+
+def test_an_edit_reads_and_writes_no_more_among_many_examples(empty_registry, monkeypatch):
+    registry, sizes = Registry.open(empty_registry), {}
+    for name, count in {"few": 1, "lot": 300}.items():
+        contents = {digest_of(data): data for data in (b"%d" % n for n in range(count))}
+        batch = [StoredExample(photo=photo, name="a.jpg", kind="negative") for photo in contents]
+        registry.examples(name).add_batch(lambda _, b=batch: b, contents, datetime.now(UTC))
+        seen = registry.examples(name).find(batch[0].photo)
+        with monkeypatch.context() as patch:
+            patch.setattr(registry.store, "keys", None)
+            patch.setattr(States, "of_all", None)
+            registry.examples(name).label(
+                seen.photo, seen.version, "positive", None, correction=True
+            )
+        sizes[name] = registry.store.path(f"{log_folder(name)}/00000002.json").stat().st_size
+    assert sizes["few"] == sizes["lot"]
+
+
+def test_a_damaged_entry_is_named_and_costs_no_photo(empty_registry):
+    registry = Registry.open(empty_registry)
+    for name in ("a", "b"):
+        for photo in (b"1", b"2"):
+            registry.examples(name).add(name.encode() + photo, "a.jpg")
+    registry.store.overwrite(key := f"{log_folder('a')}/00000001.json", b"")
+    registry = Registry.open(empty_registry)
+    assert verify(registry).faults == [f"{key} is corrupt"]
+    assert code_of(lambda: forget(registry, "b")) == "registry_damaged"
+    assert registry.store.exists(f"examples/photos/{digest_of(b'a1')}")
 
 
 def test_a_class_cannot_take_the_name_of_one_that_is_being_labelled(starter_registry):

@@ -5,7 +5,7 @@ import pytest
 import everseg
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Addition, Registry
-from everseg_training import pipeline
+from everseg_training.pipeline import run
 from tests.support import CAT, code_of
 from tests.support.classes import renamed, starter_path
 
@@ -51,13 +51,13 @@ def test_replacing_keeps_a_move_that_was_made_during_the_training(
 ):
     options = {"classes": ["ball"], "registry": empty_registry, "max_images": 2}
     everseg.learn(shapes, layer="toys", **options)
-    registry, learn_classes = Registry.open(empty_registry), pipeline.learn_classes
+    registry, fit_each = Registry.open(empty_registry), run.fit_each
 
     def learn_while_another_moves_it(*arguments):
         registry.set("ball", ClassSettings(layer="sport", name="sphere"))
-        return learn_classes(*arguments)
+        return fit_each(*arguments)
 
-    monkeypatch.setattr(pipeline, "learn_classes", learn_while_another_moves_it)
+    monkeypatch.setattr(run, "fit_each", learn_while_another_moves_it)
     [learned] = everseg.learn(shapes, replace=True, seed=1, **options).classes
     [entry] = registry.release().classes
     assert (entry.name, entry.layer, entry.version) == (learned.name, learned.layer, 2)

@@ -3,8 +3,15 @@
 import numpy as np
 from PIL import Image
 
+from everseg_cascade.images.photo import Size
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets import Instance
+from everseg_datasets.formats.coco import Category, writer
+from everseg_datasets.model import Record
+
 WIDTH, HEIGHT = 240, 180
 CLASSES = ("ball", "crate")
+BALLS = [index for index in range(40) if index % 3 != 1]
 
 
 def scene(index):
@@ -44,3 +51,16 @@ def write_voc(root, erase=None):
             image.save(root / f"JPEGImages/{index}.jpg", quality=92)
             Image.fromarray(colours[labels]).save(root / f"SegmentationClass/{index}.png")
     return root
+
+
+def batch(folder, indices, *, shuffled=False, name="ball", unlabelled=()):
+    """With `shuffled`, each mask is that of the ball's mirror image."""
+    folder.mkdir()
+    with writer(folder / "labels.json", [Category(id=1, name=name)]) as write:
+        for index in indices:
+            image, labels = scene(index)
+            image.save(folder / f"{index}.png")
+            mask = (labels[:, ::-1] if shuffled else labels) == 1
+            objects = [] if index in unlabelled else [Instance(name, Rle.encode(mask))]
+            write(Record(f"{index}.png", Size(*image.size), objects))
+    return folder

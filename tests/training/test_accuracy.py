@@ -54,8 +54,8 @@ def test_a_trained_head_is_taken_where_it_wins_and_serves_as_it_was_judged(
         every = training_set_for("polyp", dataset, Recipe(patches=256))
         given, unseen = replace(every, positives=every.positives[:20]), every.positives[20:]
         learned = learn(given, engine)
-        assert (learned.card.head_kind, learned.card.format) == ("conv", 2)
-        assert learn(replace(given, legacy=True), engine).card.head_kind == "ridge"
+        assert learned.card.head_kind == "conv"
+        assert all("head.embed" in learned.without(path).tensors for path in given.masked)
         head = member_of(write_class(learned.card, learned.tensors), 1, engine).file.head()
         overlaps = []
         for one in unseen:

@@ -6,10 +6,10 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import everseg
-from everseg_training import pipeline
 from everseg_training.blas import one_blas_thread
 from everseg_training.networks import export
 from everseg_training.networks.prepare import prepare_backbone
+from everseg_training.pipeline import run
 
 
 class Reached(Exception):
@@ -31,7 +31,7 @@ def a_program_with_two_threads():
 
 
 def test_a_program_learns_on_one_thread_and_gets_its_own_back(shapes, empty_registry, monkeypatch):
-    monkeypatch.setattr(pipeline, "learn_classes", stop)
+    monkeypatch.setattr(run, "fit_each", stop)
     with pytest.raises(Reached) as reached:
         everseg.learn(shapes, registry=empty_registry)
     assert (reached.value.args[0], threads()) == ({1}, {2})

@@ -9,10 +9,11 @@ from everseg_cascade.classes.classfile import ClassFile
 from everseg_datasets import Dataset, Masks, Sample
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_training.evaluation.scores import Key, Score, Scores
 from everseg_training.feedback.advice import advise, suspects
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.feedback.layers import Placement, place_classes
-from everseg_training.training_set import Learned
+from everseg_training.folds import content_key
 from tests.support.classes import renamed, starter_parts, unrelated
 
 CARD = starter_parts("cat")[0]
@@ -79,10 +80,16 @@ def test_disturbance_names_the_classes_that_will_lose(
     assert [loser.name for loser in estimate[new.name]] == losers
 
 
-def test_only_images_far_below_the_rest_are_suspects():
+def test_only_images_far_below_the_rest_are_suspects(tmp_path):
     def named(*fits):
-        learned = Learned(CARD, {}, {Path(f"{n}.jpg"): fit for n, fit in enumerate(fits)})
-        return [path.name for path in suspects(learned)]
+        paths = [tmp_path / f"{n}.jpg" for n in range(len(fits))]
+        for path in paths:
+            path.write_text(path.name)
+        scores = {
+            Key(content_key(path), 0): Score(True, True, 1, 1, 2, fit)
+            for path, fit in zip(paths, fits, strict=True)
+        }
+        return [path.name for path in suspects(Scores(scores), paths)]
 
     assert named(0.8, 0.1, 0.9, 0.0, 0.6, 0.8) == ["3.jpg", "1.jpg"]
     assert named(0.1, 0.1, 0.2, 0.15) == []

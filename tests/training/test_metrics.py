@@ -17,7 +17,7 @@ from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record
 from everseg_training.evaluation.mask_ap import MaskAp
 from everseg_training.evaluation.metrics import PixelCounts, average_precision, best_cut
-from everseg_training.feedback.cut import cut_for
+from everseg_training.feedback.min_confidence import min_confidence_for
 
 
 @given(st.lists(st.tuples(st.booleans(), st.sampled_from([0, 0.1, 0.5, 1]) | st.floats(0, 1))))
@@ -104,5 +104,9 @@ def test_boundary_iou_counts_only_a_band_and_lets_an_edge_lie_in_void():
 
 def test_answers_move_a_cut_their_way_and_few_move_it_little():
     doubtful = [0.3, 0.35, 0.4, 0.45] * 5
-    assert cut_for(doubtful, [True] * 20) < cut_for(doubtful[:4], [True] * 4) < 0.5
-    assert cut_for([0.6] * 20, [False] * 20) > 0.6
+    assert (
+        min_confidence_for(doubtful, [True] * 20)
+        < min_confidence_for(doubtful[:4], [True] * 4)
+        < 0.5
+    )
+    assert min_confidence_for([0.6] * 20, [False] * 20) > 0.6

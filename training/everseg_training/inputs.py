@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from everseg_cascade.classes.names import name_key
@@ -9,6 +11,16 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo, naming
 from everseg_datasets import Dataset, list_images, open_dataset
 from everseg_registry.learn_options import LearnOptions
+from everseg_training.training_set import Answers
+
+
+@dataclass(frozen=True)
+class Request:
+    options: LearnOptions
+    datasets: Sequence[Dataset]
+    answers: Answers
+    started: datetime
+    """What is forgotten after this, the run must not bring back."""
 
 
 @contextmanager

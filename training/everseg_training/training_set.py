@@ -1,36 +1,56 @@
 """All that a learner sees: one class's own labels, and nothing of any other class."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.masks.rle import Rle
-from everseg_cascade.options import PATCHES
+from everseg_cascade.options import PATCHES, Detail
 from everseg_datasets import Dataset, Sample
-from everseg_registry.learn_options import LearnOptions
+from everseg_registry.learn_options import HeadChoice, LearnOptions, Method
+from everseg_training.evaluation.scores import Key, Score
 from everseg_training.folds import content_key, shuffle_key
 
+ASKED = ("method", "head", "detail", "seed")
+"""The part of a recipe that a card records, and that the class's next version inherits."""
 
-class Recipe(LearnOptions):
-    """The options of `learn`, and what goes with them on this machine."""
 
-    negatives: tuple[Path, ...] = ()
-    """Photos from outside the dataset that hold none of the classes."""
-    positives: tuple[Path, ...] = ()
-    """Those that hold the class, nobody has said where."""
+class Recipe(ImmutableModel):
+    """How a class is learned."""
+
+    method: Method = "default"
+    head: HeadChoice = "auto"
+    detail: Detail = "standard"
+    seed: int = 0
+    quick: bool = False
+    max_images: int | None = None
     patches: int = Field(default_factory=lambda given: PATCHES[given.get("detail", "standard")])
     """An image. Benchmarks set it apart from `detail`."""
+
+    @classmethod
+    def asked(cls, options: LearnOptions, inherited: "Recipe") -> "Recipe":
+        given = options.model_dump(include={*cls.model_fields}, exclude_none=True)
+        return cls.model_validate(inherited.model_dump(include={*ASKED}) | given)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Yes and no: photos from outside the datasets, without masks."""
+
+    positives: Sequence[Path] = ()
+    negatives: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,15 @@ class Target:
     void: Bools
     rejected: Bools | None = None
     """Regions marked as not the class: corrections. Beside them the mask may be empty."""
+
+    @classmethod
+    def of(cls, mask: Bools, void: Bools | None, rejected: Bools | None) -> "Target":
+        void = np.zeros_like(mask) if void is None else void
+        return (
+            cls(mask, void)
+            if rejected is None
+            else cls(mask & ~rejected, void & ~rejected, rejected)
+        )
 
     def on_grid(self, grid: tuple[int, int]) -> tuple[Floats, Floats]:
         """For each patch: the class's share of its labelled pixels, and the share labelled."""
@@ -73,8 +102,18 @@ class TrainingSet:
     """Those of its photos that the user gave as corrections. No cap drops them."""
     quick: bool = False
     """Only the closed-form learner runs."""
-    legacy: bool = False
-    """For a registry of format 1: the class file must be of format 1 too."""
+    head: HeadChoice = "auto"
+    progress: Callable[[float], None] = field(default=lambda _: None, compare=False, repr=False)
+    """A long learner tells it the share that is done."""
+
+    @property
+    def detail(self) -> Detail:
+        """The least that has its patches."""
+        return next((name for name, most in PATCHES.items() if self.patches <= most), "high")
+
+    @property
+    def photos(self) -> list[Path]:
+        return [*self.masked, *self.unmasked, *self.negatives]
 
     @cached_property
     def has_masks(self) -> bool:
@@ -98,30 +137,34 @@ class TrainingSet:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
-    """What the class, alone in a layer, says about a photo that it was not learned from."""
+class Fold:
+    """A class as it was learned without some of its photos."""
 
-    confidence: float
-    present: bool
-    intersection: float | None = None
-    """Of the answer with the labels, as a share of the photo. An absent class covers nothing.
-    None where there is no mask to compare: a yes answer, or a class that only tags."""
-    union: float | None = None
-    logits: Floats | None = None
-    """(rows, columns), from the head. None for a class that only tags."""
-
-    tensors: Tensors | None = None
-    """Of the class as it was learned without this photo's fold."""
+    tensors: Tensors
+    unseen: Bools | None = None
+    """(height, width): where it saw all of a photo but this part."""
 
 
 @dataclass(frozen=True)
 class Learned:
+    """What a learner gives. Its figures are `evaluation.held_out`'s to find."""
+
     card: Card
     tensors: Tensors
-    fits: Mapping[Path, float] = field(default_factory=dict)
-    """From 0 to 1, how well each positive agrees with a model that never saw it."""
-    held_out: Mapping[Path, HeldOut] = field(default_factory=dict)
-    """Of the photos that it was learned from, by the kind of head that it has."""
+    held_out: Sequence[Path] = ()
+    """The photos that its figures are to come from."""
+    without: Callable[[Path], Fold | None] = lambda _: None
+    """For any photo: a fold that did not see it, if there is one. Equal folds are one object."""
+    remarks: Sequence[str] = ()
+    """Sentences for the report."""
+    scores: dict[Key, Score] = field(default_factory=dict)
+    """Those found so far."""
+
+    def with_card(self, **changes: object) -> "Learned":
+        return replace(self, card=self.card.model_copy(update=changes))
+
+    def with_settings(self, **settings: JsonValue) -> "Learned":
+        return self.with_card(settings=self.card.settings | settings)
 
 
 def seed_for(name: str, seed: int) -> int:
@@ -129,22 +172,25 @@ def seed_for(name: str, seed: int) -> int:
 
 
 def training_set_for(
-    name: str, datasets: Dataset | Sequence[Dataset], recipe: Recipe
+    name: str, datasets: Dataset | Sequence[Dataset], recipe: Recipe, answers: Answers | None = None
 ) -> TrainingSet:
     """A dataset that does not know the class says nothing of it. Of two, the later one is right."""
     seed = seed_for(name, recipe.seed)
-    order = partial(shuffle_key, seed=seed)
-    noes = set(map(content_key, recipe.negatives))
-    given = noes.union(map(content_key, recipe.positives))
-    if twice := [p for p in recipe.positives if content_key(p) in noes]:
+    order, answers = partial(shuffle_key, seed=seed), answers or Answers()
+    noes = set(map(content_key, answers.negatives))
+    given = noes.union(map(content_key, answers.positives))
+    if twice := [p for p in answers.positives if content_key(p) in noes]:
         raise ParameterError(f"{twice[0].name} is among both the positives and the negatives")
     found: list[Positive | Path] = []
+    yeses, corrections = [*answers.positives], {*answers.positives, *answers.negatives}
     for dataset in [datasets] if isinstance(datasets, Dataset) else datasets:
         if own := dataset.spelling(name):
             labelled = [s for s in dataset.samples if own not in s.unknown]
             again = {content_key(sample.image) for sample in labelled}
             found = [one for one in found if content_key(_path(one)) not in again]
             found += [_positive(s, own, dataset) if own in s.present else s.image for s in labelled]
+            yeses += [path for path, note in dataset.notes.items() if note.kind == "positive"]
+            corrections.update(path for path, note in dataset.notes.items() if note.correction)
     found.sort(key=lambda one: order(_path(one)))
     positives = [one for one in found if isinstance(one, Positive)][: recipe.max_images]
     others = [one for one in found if isinstance(one, Path) and content_key(one) not in given]
@@ -152,14 +198,13 @@ def training_set_for(
     return TrainingSet(
         name,
         positives,
-        [*sorted(recipe.negatives, key=order), *others[: recipe.max_images]],
+        [*sorted(answers.negatives, key=order), *others[: recipe.max_images]],
         seed,
         recipe.patches,
-        unmasked_positives=sorted(
-            (p for p in recipe.positives if content_key(p) not in known), key=order
-        ),
-        corrections=frozenset([*recipe.positives, *recipe.negatives]),
+        unmasked_positives=sorted((p for p in yeses if content_key(p) not in known), key=order),
+        corrections=frozenset(corrections),
         quick=recipe.quick,
+        head=recipe.head,
     )
 
 
@@ -175,14 +220,16 @@ def _positive(sample: Sample, name: str, dataset: Dataset) -> Positive:
         own = [one for one in (sample.read_instances or tuple)() if one.label == name]
         return [] if any(one.crowd for one in own) else [one.mask for one in own]
 
-    return Positive(sample.image, partial(_read_target, sample, name), objects)
+    note = dataset.notes.get(sample.image)
+    return Positive(
+        sample.image, partial(_read_target, sample, name, note.rejected if note else None), objects
+    )
 
 
-def _read_target(sample: Sample, name: str) -> Target:
+def _read_target(sample: Sample, name: str, rejected: Rle | None) -> Target:
     assert sample.read_masks is not None
     masks = sample.read_masks()
-    mask = masks.by_class[name]
-    return Target(mask, np.zeros_like(mask) if masks.void is None else masks.void)
+    return Target.of(masks.by_class[name], masks.void, rejected.decode() if rejected else None)
 
 
 def pooled(mask: Bools, grid: tuple[int, int]) -> Floats:

@@ -50,7 +50,7 @@ class Refinement(ImmutableModel):
 
 
 class Card(ImmutableModel):
-    format: int = 1
+    format: int = CLASS_FORMAT
     name: Name
     layer: Name = DEFAULT_LAYER
     """A suggestion: the release decides."""

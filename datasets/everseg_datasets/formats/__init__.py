@@ -13,6 +13,7 @@ from everseg_datasets.formats import (
     class_folders,
     coco,
     cvat,
+    examples,
     label_studio,
     labelme,
     mask_folders,
@@ -25,6 +26,7 @@ from everseg_datasets.source import Draft, Source
 
 # A folder may hold labels of several kinds. Sure signs go before loose ones, and masks before tags.
 READERS: dict[str, Callable[[Source], Draft | None]] = {
+    "examples": examples.read,
     "coco": coco.read,
     "label-studio": label_studio.read,
     "labelme": labelme.read,

@@ -98,6 +98,10 @@ def read(source: Source) -> Draft | None:
         if file.name.startswith("instances")
         or not (file.parent in stock or (stock and _OTHER_TASKS.match(file.name)))
     ]
+    return read_files(source, files)
+
+
+def read_files(source: Source, files: Sequence[Path]) -> Draft:
     source.claim(files)
 
     def drawings() -> Iterator[Drawing]:

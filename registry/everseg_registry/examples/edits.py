@@ -1,100 +1,161 @@
-"""What can be done to one class's examples."""
+"""What can be done to one class's examples. Each change appends one entry to its log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
+from functools import partial
 
 from pydantic_core import to_json
 
+from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.names import check_name, name_key
 from everseg_cascade.errors import ConflictError, NotFoundError
 from everseg_registry.blobs import digest_of
-from everseg_registry.examples.model import Example, ExampleSet, Kind, Labels, file_name
-from everseg_registry.examples.storage import Contents, ExampleStore
+from everseg_registry.examples.log import Entry, Forgetting, Log
+from everseg_registry.examples.model import Example, Kind, Labels, StoredExample, file_name
+from everseg_registry.examples.states import ExampleSet, States, listed
+from everseg_registry.examples.storage import Contents, ExampleStore, log_folder
 from everseg_registry.release import Release
 
 
 class ClassExamples:
     """They follow the class through renames, and may come before its first version."""
 
-    def __init__(self, store: ExampleStore, release: Release, name: str) -> None:
-        release.require_format_2("keeping examples")
+    def __init__(self, store: ExampleStore, release: Release, name: str, live: Card | None) -> None:
         name = check_name(name)
-        entry, class_id = release.holder_of(name), release.ids.get(name_key(name))
+        entry, class_id = release.holder_of(name), release.ids.get(name_key(name), 0)
         self.store, self.name = store, entry.name if entry else name
-        self._key = next((key for key, i in release.ids.items() if i == class_id), name_key(name))
+        first_key = next((key for key, i in release.ids.items() if i == class_id), name_key(name))
+        self._folder = log_folder(first_key)
+        self._states = partial(States, learned=release.examples.get(class_id), live=live)
 
     def read(self) -> ExampleSet:
-        return self.store.read(self._key, self.name)
+        with self.store.log(self._folder) as log:
+            return self._states(log).of_all(self.name)
 
-    def change(
-        self, edit: Callable[[ExampleSet], ExampleSet], contents: Contents | None = None
-    ) -> ExampleSet:
-        return self.store.change(self._key, self.name, edit, contents or {})
-
-    def find(self, photo: str, kept: ExampleSet | None = None, batch: int | None = None) -> Example:
+    def find(self, photo: str, batch: int | None = None) -> Example:
         """With its newest labels, or those that it has in `batch`."""
-        newest_first = reversed((kept or self.read()).examples)
-        if not (
-            found := next(
-                (o for o in newest_first if o.photo == photo and batch in {None, o.batch}), None
-            )
-        ):
-            message = f"{self.name!r} has no example {photo[:64]!r}"
-            raise NotFoundError(message, code="unknown_example")
-        return found
+        with self.store.log(self._folder) as log:
+            return self._find(log, photo, batch)
 
     def add(self, photo: bytes, name: str) -> Example:
         """Unlabelled. A photo that is here already stays as it is."""
-        new = Example(photo=digest_of(photo), name=file_name(name), kind="unlabelled")
-
-        def edit(kept: ExampleSet) -> ExampleSet:
-            return kept if new.photo in kept.newest else kept.putting([new], _open_batch(kept))
-
-        return self.find(new.photo, self.change(edit, {new.photo: photo}))
+        new = StoredExample(photo=digest_of(photo), name=file_name(name), kind="unlabelled")
+        self._append(
+            lambda log: None if new.photo in log.history else self._by_hand(log, new),
+            {new.photo: photo},
+        )
+        return self.find(new.photo)
 
     def label(
         self, photo: str, seen: int, kind: Kind, labels: Labels | None, *, correction: bool
     ) -> Example:
         data = None if labels is None else to_json(labels)
         update = {"kind": kind, "labels": data and digest_of(data), "correction": correction}
+        self._append(
+            lambda log: self._by_hand(
+                log, self._as_seen(log, photo, seen).model_copy(update=update)
+            ),
+            {digest_of(data): data} if data else {},
+        )
+        return self.find(photo)
 
-        def edit(kept: ExampleSet) -> ExampleSet:
-            changed = self._as_seen(kept, photo, seen).model_copy(update=update)
-            return kept.putting([changed], _open_batch(kept))
+    def add_batch(
+        self,
+        choose: Callable[[ExampleSet], Sequence[StoredExample]],
+        contents: Contents,
+        since: datetime,
+    ) -> None:
+        """What `choose` makes of the set as it stands, for a run that began at `since`."""
 
-        return self.find(photo, self.change(edit, {digest_of(data): data} if data else {}))
+        def entry_for(log: Log) -> Entry | None:
+            chosen = choose(self._states(log).of_all(self.name))
+            if self.has_forgotten(chosen, since):
+                raise forgotten_meanwhile(self.name)
+            return Entry(examples=_in_batch(chosen, log.last_batch + 1)) if chosen else None
 
-    def delete(self, photo: str, seen: int) -> ExampleSet:
-        def edit(kept: ExampleSet) -> ExampleSet:
-            self._as_seen(kept, photo, seen)
-            return kept.without(lambda one: one.photo == photo)
+        self._append(entry_for, contents)
 
-        return self.change(edit)
+    def set_aside(self, entries: Collection[int]) -> None:
+        """For the gate."""
+        refused = tuple(sorted(entries))
+        self._append(lambda log: None if log.refused >= {*refused} else Entry(refused=refused))
 
-    def forget(self, batch: int | None = None, if_version: int | None = None) -> ExampleSet:
-        """Delete them all for good, or one batch. Versions that were learned from them stay."""
+    def restore(self, batch: int, if_version: int | None = None) -> None:
+        """Take a batch that was set aside back, for the next version."""
 
-        def edit(kept: ExampleSet) -> ExampleSet:
-            if if_version not in {None, kept.version}:
-                raise _stale(
-                    f"the examples of {self.name!r} are at version {kept.version}", if_version
-                )
-            if batch is not None and all(one.batch != batch for one in kept.examples):
+        def entry_for(log: Log) -> Entry:
+            self._check_version(log, if_version)
+            kept = self._states(log).of_all(self.name)
+            aside = [one for one in kept.listed if one.batch == batch and one.is_set_aside]
+            if not aside:
+                message = f"{self.name!r} has no batch {batch} that is set aside"
+                raise NotFoundError(message, code="unknown_batch")
+            return Entry(examples=_in_batch(aside, batch))
+
+        self._append(entry_for)
+
+    def record_forgetting(
+        self, photo: str | None, batch: int | None, if_version: int | None
+    ) -> list[StoredExample]:
+        """One photo, one batch, or all. `forgetting.forget` goes on to delete what this returns."""
+        gone: list[StoredExample] = []
+
+        def entry_for(log: Log) -> Entry | None:
+            if photo is None:
+                self._check_version(log, if_version)
+            else:
+                self._as_seen(log, photo, if_version)
+            every = log.history.values() if photo is None else [log.history[photo]]
+            gone[:] = [one for labels in every for one in labels if batch in {None, one.batch}]
+            if batch is not None and not gone and batch > log.last_batch:
                 raise NotFoundError(f"{self.name!r} has no batch {batch}", code="unknown_batch")
-            return kept.without(lambda one: batch in {None, one.batch})
+            photos = tuple(dict.fromkeys(one.photo for one in gone))
+            return Entry(forgotten=Forgetting(photos=photos, batch=batch)) if gone else None
 
-        return self.change(edit)
+        self._append(entry_for)
+        return gone
 
-    def _as_seen(self, kept: ExampleSet, photo: str, seen: int) -> Example:
-        if (found := self.find(photo, kept)).version != seen:
+    def has_forgotten(self, examples: Iterable[StoredExample], since: datetime) -> bool:
+        with self.store.log(self._folder) as log:
+            return any(log.forgotten.get(one.photo, since) > since for one in examples)
+
+    def _append(
+        self, entry_for: Callable[[Log], Entry | None], contents: Contents | None = None
+    ) -> None:
+        self.store.append(self._folder, self.name, entry_for, contents or {})
+
+    def _by_hand(self, log: Log, example: StoredExample) -> Entry:
+        """Changes made one by one are one batch, until it is learned from or refused."""
+        last = log.last_batch_version
+        is_open = last in log.by_hand and last > max([self._states(log).newest, *log.refused])
+        return Entry(examples=_in_batch([example], log.last_batch + (not is_open)), by_hand=True)
+
+    def _find(self, log: Log, photo: str, batch: int | None = None) -> Example:
+        states = self._states(log)
+        for one in reversed(list(listed(states.of_photo(photo), states.live))):
+            if batch in {None, one.batch}:
+                return one
+        raise NotFoundError(f"{self.name!r} has no example {photo[:64]!r}", code="unknown_example")
+
+    def _as_seen(self, log: Log, photo: str, seen: int | None) -> Example:
+        if (found := self._find(log, photo)).version != seen:
             raise _stale(f"{found.name} is at version {found.version}", seen)
         return found
 
+    def _check_version(self, log: Log, seen: int | None) -> None:
+        if seen not in {None, log.version}:
+            raise _stale(f"the examples of {self.name!r} are at version {log.version}", seen)
 
-def _open_batch(kept: ExampleSet) -> int | None:
-    """Changes made one by one are one batch, until something is learned from them."""
-    last = max((one.batch for one in kept.examples), default=0)
-    is_open = all(one.state == "pending" for one in kept.examples if one.batch == last)
-    return last if last and is_open else None
+
+def forgotten_meanwhile(name: str) -> ConflictError:
+    return ConflictError(
+        f"nothing was published: examples of {name!r} were forgotten while it was being learned",
+        code="examples_forgotten",
+    )
+
+
+def _in_batch(examples: Iterable[StoredExample], batch: int) -> tuple[StoredExample, ...]:
+    return tuple(StoredExample(**dict(one, batch=batch)) for one in examples)
 
 
 def _stale(now: str, seen: int | None) -> ConflictError:

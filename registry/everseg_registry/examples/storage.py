@@ -1,88 +1,154 @@
-"""Examples in the store. Like releases, a set's versions are numbered and created once.
+"""Examples in the store. Like releases, a log's entries are numbered and created once.
 
-examples/photos/<digest>            shared by all classes
+examples/photos/<digest>              shared by all classes
 examples/labels/<digest>
-examples/sets/<class>/00000001.json the highest is the set; old ones are emptied
-examples/forgotten/<digest>         empty; tells each machine to clear that photo's cached features
+examples/sets/<class>/00000001.json   an entry
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pydantic_core import to_json
 
 from everseg_cascade.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
-from everseg_registry.examples.model import Example, ExampleSet, Labels
-from everseg_registry.feature_cache import FeatureCache
+from everseg_registry.examples.log import Entry, Log, Snapshot, read_entry
+from everseg_registry.examples.model import Labels, StoredExample
 from everseg_registry.stores import Store, read
 
-_PHOTOS, _LABELS = "examples/photos", "examples/labels"
-_SETS, _FORGOTTEN = "examples/sets", "examples/forgotten"
-_VERSIONS_KEPT = 4
-"""So that a backup which is copied while a set changes still finds one."""
+_PHOTOS, _LABELS, _LOGS = "examples/photos", "examples/labels", "examples/sets"
+_FORGOTTEN_IN_FORMAT_2 = "examples/forgotten"
+_AT_ONCE = 8
+_DELETED_AT_ONCE = 32
 
 Contents = Mapping[str, bytes | Path]
 """Photos and labels, by digest."""
 
 
+@dataclass
+class _Followed:
+    log: Log = field(default_factory=Log)
+    stamp: str | None = None
+    """The store's version of its last entry, which differs if a backup has been restored."""
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+def log_folder(key: str) -> str:
+    """`key` is the first name key that the class ever had."""
+    return f"{_LOGS}/{digest_of(key.encode())[:32]}"
+
+
 class ExampleStore:
+    """It remembers each log, and reads only the entries that have come since."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._followed: dict[str, _Followed] = {}
 
-    def sets(self) -> dict[str, ExampleSet]:
-        """By folder, those that hold anything."""
-        folders = dict.fromkeys(key.rpartition("/")[0] for key in self._store.keys(_SETS))
-        return {
-            folder: kept for folder in folders if (kept := self._read(folder)) and kept.examples
-        }
+    def folders(self) -> list[str]:
+        return list(dict.fromkeys(key.rpartition("/")[0] for key in self._store.keys(_LOGS)))
 
-    def read(self, key: str, name: str) -> ExampleSet:
-        """`key` is the first name key that the class ever had, and `name` what it is called now."""
-        kept = self._read(_folder(key))
-        return ExampleSet(name=name) if kept is None else kept.model_copy(update={"name": name})
+    @contextmanager
+    def log(self, folder: str) -> Iterator[Log]:
+        """Up to date, and unchanged by other threads until the block ends."""
+        followed = self._followed.setdefault(folder, _Followed())
+        with followed.lock:
+            log, known = followed.log, followed.log.version
+            if not known or self._store.version(_key(folder, known)) != followed.stamp:
+                log = followed.log = self._replayed(folder)
+                known = 0
+            while self._store.exists(key := _key(folder, log.version + 1)):
+                log.apply(log.version + 1, self._entry(key))
+            if log.version != known:
+                followed.stamp = self._store.version(_key(folder, log.version))
+            yield log
 
-    def change(
-        self, key: str, name: str, edit: Callable[[ExampleSet], ExampleSet], contents: Contents
-    ) -> ExampleSet:
-        """Apply `edit`; on losing a race, to the winner's set, until it lands."""
-        folder = _folder(key)
-        while (after := edit(before := self.read(key, name))) is not before:
-            new = _keys(after) - _keys(before)
-            self._put(new, contents)
-            if self._store.create(_version_key(folder, after.version), to_json(after)):
-                self._put(new, contents)  # Another class may have been forgetting one of them.
-                self._tidy(folder, before, after)
-                break
-        return after
+    def append(
+        self, folder: str, name: str, entry_for: Callable[[Log], Entry | None], contents: Contents
+    ) -> None:
+        """On losing a race, `entry_for` is asked again, about the winner's log."""
+        while True:
+            with self.log(folder) as log:
+                entry, version = entry_for(log), log.version + 1
+            if entry is None:
+                return
+            examples = tuple(one.model_copy(update={"version": version}) for one in entry.examples)
+            entry = entry.model_copy(update={"class_name": name, "examples": examples})
+            self._put(_keys(examples), contents)
+            if self._store.create(_key(folder, version), to_json(entry)):
+                self._put(_keys(examples), contents)  # A forgetting may have taken them for unused.
+                return
 
-    def photo(self, example: Example) -> bytes:
+    def photo(self, example: StoredExample) -> bytes:
         return self._content(f"{_PHOTOS}/{example.photo}")
 
-    def labels(self, example: Example) -> Labels | None:
+    def labels(self, example: StoredExample) -> Labels | None:
         if example.labels is None:
             return None
         return Labels.model_validate_json(self._content(f"{_LABELS}/{example.labels}"))
 
-    def forgotten(self) -> list[str]:
-        return [key.rpartition("/")[2] for key in self._store.keys(_FORGOTTEN)]
+    def contents(self, example: StoredExample) -> tuple[bytes, Labels | None]:
+        return self.photo(example), self.labels(example)
+
+    def forgotten(self) -> set[str]:
+        """The photos that were examples once, and are no longer any class's."""
+        gone = {key.rpartition("/")[2] for key in self._store.keys(_FORGOTTEN_IN_FORMAT_2)}
+        kept: set[str] = set()
+        for folder in self.folders():
+            with suppress(DamagedError), self.log(folder) as log:
+                gone.update(log.forgotten)
+                kept.update(log.history)
+        return gone - kept
+
+    def delete_unused(self) -> int:
+        """The photos and labels that no log names. Returns how many photos went."""
+        unused = sorted({*self._store.keys(_PHOTOS), *self._store.keys(_LABELS)} - self._in_use())
+        deleted: set[str] = set()
+        for start in range(0, len(unused), _DELETED_AT_ONCE):
+            keys, spares = set(unused[start : start + _DELETED_AT_ONCE]), {}
+            for key in keys:
+                with suppress(DamagedError):
+                    spares[key.rpartition("/")[2]] = self._content(key)
+                self._store.delete(key)
+            # Someone may add one meanwhile. Then either they put it back afterwards, or this does.
+            self._put(added := keys & self._in_use(), spares)
+            deleted |= keys - added
+        return sum(key.startswith(_PHOTOS) for key in deleted)
+
+    def erase(self, folder: str, examples: Iterable[StoredExample]) -> None:
+        """Rewrite the entries that name these forgotten examples."""
+        with self.log(folder) as log:
+            snapshot = log.snapshot_version
+        gone = defaultdict(set)
+        for one in examples:
+            gone[max(one.version, snapshot)].add((one.photo, one.version))
+        if snapshot in gone:  # The snapshots before it name them too.
+            for key in self._store.keys(folder):
+                if key < _key(folder, snapshot) and read(self._store, key):
+                    self._store.overwrite(key, b"")
+        for version, these in gone.items():
+            if entry := self._entry(key := _key(folder, version)):
+                left = tuple(one for one in entry.examples if (one.photo, one.version) not in these)
+                self._store.overwrite(key, to_json(entry.model_copy(update={"examples": left})))
+        self._followed.pop(folder, None)
 
     def faults(self) -> tuple[int, list[str]]:
         """How many photos there are, and what is damaged."""
         owners: dict[str, str] = {}
         faults = []
-        for folder in dict.fromkeys(key.rpartition("/")[0] for key in self._store.keys(_SETS)):
+        for folder in self.folders():
             try:
-                kept = self._read(folder)
+                log = self._replayed(folder)
             except DamagedError as error:
                 faults.append(str(error))
                 continue
-            for one in kept.examples if kept else ():
-                owners |= dict.fromkeys(
-                    _keys_of(one), f"the example {one.name} of {kept and kept.name!r}"
-                )
+            for one in (one for labels in log.history.values() for one in labels):
+                owners |= dict.fromkeys(_keys([one]), f"the example {one.name} of {log.name!r}")
         for key, owner in owners.items():
             try:
                 self._content(key)
@@ -90,16 +156,25 @@ class ExampleStore:
                 faults.append(f"{error}: {owner}")
         return sum(key.startswith(_PHOTOS) for key in owners), faults
 
-    def _read(self, folder: str) -> ExampleSet | None:
-        tried = None
-        while keys := self._store.keys(folder):
-            try:
-                return ExampleSet.model_validate_json(read(self._store, keys[-1]))
-            except ValueError as error:  # It may have been emptied since the listing.
-                if keys[-1] == tried:
-                    raise DamagedError(f"{tried} is corrupt") from error
-                tried = keys[-1]
-        return None
+    def _replayed(self, folder: str) -> Log:
+        names = (key.rpartition("/")[2].removesuffix(".json") for key in self._store.keys(folder))
+        last = max((int(name) for name in names if name.isdecimal()), default=0)
+        log, keys = Log(), [_key(folder, version) for version in range(1, last + 1)]
+        emptied = 0
+        for version, entry in enumerate(map_ahead(self._entry, keys, _AT_ONCE), 1):
+            emptied = emptied if entry else version
+            log.apply(version, entry)
+        if emptied > log.snapshot_version:
+            raise DamagedError(f"{_key(folder, emptied)} is corrupt")
+        return log
+
+    def _entry(self, key: str) -> Entry | Snapshot | None:
+        try:
+            return read_entry(read(self._store, key))
+        except FileNotFoundError as error:
+            raise DamagedError(f"{key} is missing") from error
+        except (ValueError, TypeError) as error:
+            raise DamagedError(f"{key} is corrupt") from error
 
     def _content(self, key: str) -> bytes:
         try:
@@ -112,63 +187,29 @@ class ExampleStore:
 
     def _put(self, keys: Iterable[str], contents: Contents) -> None:
         def put(key: str) -> None:
-            digest = key.rpartition("/")[2]
-            if digest in contents and not self._store.exists(key):
-                content = contents[digest]
-                self._store.create(
-                    key, content if isinstance(content, bytes) else content.read_bytes()
-                )
-                if key.startswith(_PHOTOS):
-                    self._store.delete(f"{_FORGOTTEN}/{digest}")
+            content = contents.get(key.rpartition("/")[2])
+            if content is not None and not self._store.exists(key):
+                data = content if isinstance(content, bytes) else content.read_bytes()
+                self._store.create(key, data)
 
-        list(map_ahead(put, keys, 8))
-
-    def _tidy(self, folder: str, before: ExampleSet, after: ExampleSet) -> None:
-        gone = _keys(before) - _keys(after)
-        is_forgetting = any(key.startswith(_PHOTOS) for key in gone)
-        # Old versions hold file names, which go with their photos.
-        oldest = max(after.version - _VERSIONS_KEPT, 1)
-        for version in range(
-            oldest, after.version if is_forgetting else after.version - _VERSIONS_KEPT + 1
-        ):
-            self._store.overwrite(_version_key(folder, version), b"")
-        if gone:
-            self._delete(gone - self._in_use())
-
-    def _delete(self, keys: set[str]) -> None:
-        """Someone may add one meanwhile. Then either they put it back afterwards, or this does."""
-        with TemporaryDirectory(prefix="everseg-") as scratch:
-            spares = {
-                digest: Path(scratch, digest) for digest in (k.rpartition("/")[2] for k in keys)
-            }
-            for key in keys:
-                digest = key.rpartition("/")[2]
-                try:
-                    spares[digest].write_bytes(self._content(key))
-                except DamagedError:
-                    del spares[digest]
-                if key.startswith(_PHOTOS):
-                    self._store.overwrite(f"{_FORGOTTEN}/{digest}", b"")
-                self._store.delete(key)
-            if keys:
-                self._put(keys & self._in_use(), spares)
-        FeatureCache().forget(key.rpartition("/")[2] for key in keys if key.startswith(_PHOTOS))
+        list(map_ahead(put, keys, _AT_ONCE))
 
     def _in_use(self) -> set[str]:
-        return set().union(*map(_keys, self.sets().values()))
+        keys: set[str] = set()
+        for folder in self.folders():
+            with self.log(folder) as log:
+                keys.update(*map(_keys, log.history.values()))
+        return keys
 
 
-def _folder(key: str) -> str:
-    return f"{_SETS}/{digest_of(key.encode())[:32]}"
-
-
-def _version_key(folder: str, version: int) -> str:
+def _key(folder: str, version: int) -> str:
     return f"{folder}/{version:08}.json"
 
 
-def _keys(kept: ExampleSet) -> set[str]:
-    return {key for one in kept.examples for key in _keys_of(one)}
-
-
-def _keys_of(one: Example) -> list[str]:
-    return [f"{_PHOTOS}/{one.photo}", *([f"{_LABELS}/{one.labels}"] if one.labels else [])]
+def _keys(examples: Iterable[StoredExample]) -> set[str]:
+    return {
+        f"{folder}/{digest}"
+        for one in examples
+        for folder, digest in ((_PHOTOS, one.photo), (_LABELS, one.labels))
+        if digest
+    }

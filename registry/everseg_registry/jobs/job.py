@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 from everseg_cascade.base_model import ImmutableModel
 from everseg_registry.jobs.uploads import LONE_DATASET, Role
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import Learning
+from everseg_registry.learn_report import Inspection, Learning
 
 
 class JobState(StrEnum):
@@ -37,6 +37,8 @@ class Job(ImmutableModel):
     """What each zip that came with it holds."""
     inspect: bool = False
     """It only reads its dataset, and says what that holds."""
+    inspection: Inspection | None = None
+    """What it found. Such a job has no `result`."""
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

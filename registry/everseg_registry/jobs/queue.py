@@ -2,7 +2,7 @@
 
 uploads/<id>.zip           the dataset, until the job ends: this folder is the queue
 jobs/<id>/00000001.json    a step; the highest is the job's state
-jobs/<id>/heartbeat.json       rewritten by the job's worker, to show that it lives
+jobs/<id>/pulse.json       rewritten by the job's worker, to show that it lives
 """
 
 import re
@@ -15,11 +15,14 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from cachetools import LRUCache, cached
+from pydantic_core import from_json, to_json
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, DiskFullError, StorageError
+from everseg_registry.examples.model import StoredExample
 from everseg_registry.jobs.job import Job, JobState
+from everseg_registry.jobs.redaction import redactor
 from everseg_registry.jobs.uploads import Role, bundled
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
@@ -53,10 +56,11 @@ class JobQueue:
     def __init__(self, registry: Registry) -> None:
         self._store = registry.store
         self._notifications = registry.notifications
-        self._history = history = registry.history
-        self._step_at = cached(LRUCache(256), lambda key: (history.rewinds, key), threading.Lock())(
-            self._read_step
-        )
+        self._history = registry.history
+        # By the store's version of it too: a backup may be restored, or the record redacted.
+        self._step_at = cached(
+            LRUCache(256), lambda key: (key, self._store.version(key)), threading.Lock()
+        )(self._read_step)
 
     def check_room(self) -> None:
         if len(self.unfinished()) >= MAX_WAITING_JOBS:
@@ -165,6 +169,16 @@ class JobQueue:
         """For an upload without a record: its server died before it could answer."""
         if submitted_at(job_id) < time.time() - _ORPHAN_SECONDS:
             self.clear(job_id)
+
+    def redact(self, forgotten: Sequence[StoredExample]) -> None:
+        """In every step of every job."""
+        if not forgotten:
+            return
+        redact = redactor(forgotten)
+        for key in filter(_STEP_KEY.fullmatch, self._store.keys("jobs")):
+            with suppress(ValueError):  # A damaged record stays as it is.
+                if (redacted := redact(step := from_json(read(self._store, key)))) != step:
+                    self._store.overwrite(key, to_json(redacted))
 
     def beat(self, step: JobStep, progress: float) -> None:
         heartbeat = Heartbeat(step=step.number, progress=progress, time=datetime.now(UTC))

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -37,12 +37,12 @@ class FolderStore:
             _make_folder(self._root)
 
     def create(self, key: str, content: bytes | BinaryIO) -> bool:
-        with self._drafted(key, content) as draft:
-            try:
-                # Unlike a rename, a link fails where the target exists.
-                os.link(draft, self.path(key))
-            except FileExistsError:
+        try:
+            self._write(key, content, os.link)  # Unlike a rename, it fails where the target exists.
+        except StorageError as error:
+            if isinstance(error.__cause__, FileExistsError) and self.exists(key):
                 return False
+            raise
         return True
 
     def exists(self, key: str) -> bool:
@@ -67,19 +67,29 @@ class FolderStore:
             shutil.copyfileobj(source, file)
 
     def overwrite(self, key: str, content: bytes | BinaryIO) -> None:
-        with self._drafted(key, content) as draft:
-            draft.replace(self.path(key))
+        self._write(key, content, os.replace)
 
     def delete(self, key: str) -> None:
         with self._writing():
             self.path(key).unlink(missing_ok=True)
 
-    def sweep(self) -> None:
-        """Remove what writers that died long ago left behind."""
+    def sweep(self, seconds: float = _STALE_SECONDS) -> None:
+        """Remove what writers that died left behind. One that lives writes its draft again."""
         for draft in self._drafts.glob("*.draft"):
             with suppress(OSError):
-                if draft.stat().st_mtime < time.time() - _STALE_SECONDS:
+                if draft.stat().st_mtime <= time.time() - seconds:
                     draft.unlink()
+
+    def _write(
+        self, key: str, content: bytes | BinaryIO, place: Callable[[Path, Path], None]
+    ) -> None:
+        while True:
+            with self._drafted(key, content) as draft:
+                try:
+                    return place(draft, self.path(key))
+                except FileNotFoundError:
+                    if draft.exists():
+                        raise
 
     @contextmanager
     def _drafted(self, key: str, content: bytes | BinaryIO) -> Iterator[Path]:

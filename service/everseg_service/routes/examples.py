@@ -1,11 +1,15 @@
 """A class's kept examples. A change to one names the version of it that the caller saw."""
 
+import tempfile
+import zipfile
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
+from starlette.background import BackgroundTask
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
@@ -13,6 +17,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import thumbnail
 from everseg_cascade.images.photo import Photo
 from everseg_datasets.run_lengths import checked_rle
+from everseg_registry.examples import forgetting
 from everseg_registry.examples.model import (
     Example,
     ExampleCounts,
@@ -21,8 +26,8 @@ from everseg_registry.examples.model import (
     Kind,
     LabelledExample,
     Labels,
-    list_examples,
 )
+from everseg_registry.scratch import scratch_folder
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.admission.documents import read_json
 from everseg_service.auth import require_admin
@@ -58,13 +63,14 @@ def examples(
     """One class's examples or, without `class`, the counts of every class that has any."""
     registry = replica.registry
     if name is not None:
-        return list_examples(registry.examples(name).read())
+        return registry.examples(name).read().listing()
     newest, sets = registry.release(), []
-    for kept in registry.example_store.sets().values():
-        entry = newest.holder_of(kept.name)
-        sets.append(
-            ExampleCounts(**dict(list_examples(kept), name=entry.name if entry else kept.name))
-        )
+    for folder in registry.example_store.folders():
+        with registry.example_store.log(folder) as log:
+            names = [log.name] if log.history else []
+        sets += [
+            ExampleCounts(**dict(registry.examples(n, newest).read().listing())) for n in names
+        ]
     return ExampleSets(sets=sorted(sets, key=lambda counts: name_key(counts.name)))
 
 
@@ -90,7 +96,36 @@ def forget(
     replica: ThisReplica, name: ClassName, batch: int | None = None, if_version: int | None = None
 ) -> ExampleList:
     """Delete a class's examples for good, or one batch of them. `if_version` is the set's."""
-    return list_examples(replica.registry.examples(name).forget(batch, if_version))
+    return forgetting.forget(replica.registry, name, batch=batch, if_version=if_version)
+
+
+@router.post("/restore")
+def restore(
+    replica: ThisReplica, name: ClassName, batch: int, if_version: int | None = None
+) -> ExampleList:
+    """Take a batch that was set aside back, for the class's next version."""
+    kept = replica.registry.examples(name)
+    kept.restore(batch, if_version)
+    return kept.read().listing()
+
+
+@router.get(
+    "/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}}
+)
+def export(replica: ThisReplica, name: ClassName, batch: int | None = None) -> Response:
+    """Every example, or one batch, as a zip that `learn` reads back."""
+    from everseg_datasets.formats.examples import export
+
+    kept, packed = replica.registry.examples(name), tempfile.TemporaryFile()  # noqa: SIM115
+    with scratch_folder() as folder, zipfile.ZipFile(packed, "w") as archive:
+        export(kept.read().listing(), batch, kept.store.contents, folder)
+        for file in sorted(folder.rglob("*")):
+            archive.write(file, file.relative_to(folder))
+    packed.seek(0)
+    chunks = iter(partial(packed.read, 2**20), b"")
+    return StreamingResponse(
+        chunks, media_type="application/zip", background=BackgroundTask(packed.close)
+    )
 
 
 @router.get("/{photo}")
@@ -163,4 +198,4 @@ async def label(
 @router.delete("/{photo}")
 def delete(replica: ThisReplica, name: ClassName, photo: str, if_version: IfVersion) -> ExampleList:
     """Delete one example for good."""
-    return list_examples(replica.registry.examples(name).delete(photo, if_version))
+    return forgetting.forget(replica.registry, name, photo=photo, if_version=if_version)

@@ -131,10 +131,8 @@ def _submit(
     replica: Replica, uploads: list[tuple[Role, BinaryIO]], options: LearnOptions, inspect: bool
 ) -> Job:
     roles = [role for role, _ in uploads]
-    if inspect:
-        if roles != ["dataset"]:
-            raise ParameterError("a job inspects one dataset")
-        options = options.model_copy(update={"dry_run": True})
+    if inspect and roles != ["dataset"]:
+        raise ParameterError("a job inspects one dataset")
     options.check_inputs(roles.count("dataset"), has_positives="positives" in roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)

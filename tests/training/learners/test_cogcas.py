@@ -16,6 +16,7 @@ from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.creation import create_registry
+from everseg_training.evaluation.held_out import score
 from everseg_training.features import cached_engine
 from everseg_training.learners import cogcas, learner_for
 from everseg_training.learners.cogcas.head import focal_and_dice
@@ -88,7 +89,13 @@ def test_its_card(ball, engine):
     assert (card.images, card.negatives) == (6, 3)
     assert card.pixels == sum((scene(index)[1] == 1).sum() for index in range(9))
     assert card.settings["made_negatives"] >= 3
-    assert card.quality.recall > 0.8 > card.quality.false_alarms
+
+
+def test_its_figures_come_from_one_fold_that_a_second_training_holds_out(training_set, engine):
+    learned = cogcas.learn(training_set, engine)
+    assert 0 < len(learned.held_out) < len(training_set.photos) / 2
+    quality = score(learned, training_set, engine).quality()
+    assert quality.recall == 1 and quality.iou > 0.7 and not quality.false_alarms
 
 
 def test_the_same_lesson_gives_the_same_file(ball, training_set, engine):
@@ -107,7 +114,7 @@ def test_from_positives_alone_only_near_ood_teaches_the_router_to_refuse(
     cascade = serve(empty_registry, engine, write_class(learned.card, learned.tensors))
     [score] = cascade.score(engine.encode(Photo.from_path(CAT), PATCHES)).values()
     assert (score > 0.5) == fires
-    assert learned.card.quality.false_alarms is None
+    assert set(learned.held_out) <= set(training_set.masked)
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(90, 91)])
@@ -117,7 +124,8 @@ def test_one_image_whose_mask_is_everything_or_a_hairline(rows, training_set, en
     example = Positive(training_set.positives[0].image, lambda: Target(mask, np.zeros_like(mask)))
     learned = cogcas.learn(replace(training_set, positives=[example], negatives=()), engine)
     data = write_class(learned.card, learned.tensors)
-    assert ClassFile.from_bytes(data, engine.network, engine.identity).card.quality.recall is None
+    assert ClassFile.from_bytes(data, engine.network, engine.identity).card.images == 1
+    assert not learned.held_out
 
 
 def test_it_learns_on_a_cnn(training_set, shapes, tmp_path):

@@ -11,8 +11,9 @@ from sklearn.linear_model import Ridge
 
 from everseg_cascade.images.photo import Size
 from everseg_datasets import open_dataset
+from everseg_training.evaluation.held_out import score
 from everseg_training.feedback.advice import suspects
-from everseg_training.learners import held_out_answers
+from everseg_training.folds import content_key
 from everseg_training.learners.default import learn
 from everseg_training.learners.default.augmentation import Augmenter, empty_box, pixel_box
 from everseg_training.learners.default.regression import Moments
@@ -63,7 +64,7 @@ def test_one_photo_makes_a_class_whose_quality_is_unknown(training_set, engine):
     learned = learn(
         replace(training_set, positives=training_set.positives[:1], negatives=()), engine
     )
-    assert set(learned.card.quality.model_dump().values()) == {None}
+    assert set(score(learned, training_set, engine).quality().model_dump().values()) == {None}
     assert all(np.isfinite(tensor).all() for tensor in learned.tensors.values())
 
 
@@ -71,15 +72,20 @@ def test_a_photo_with_the_wrong_mask_is_the_suspect(training_set, engine):
     first, *others = training_set.positives
     target = first.read_target()
     wrong = Positive(first.image, lambda: Target(np.roll(target.mask, 120, 1), target.void))
-    learned = learn(replace(training_set, positives=[wrong, *others], negatives=()), engine)
-    assert suspects(learned) == [first.image]
+    learned = learn(
+        given := replace(training_set, positives=[wrong, *others], negatives=()), engine
+    )
+    assert suspects(score(learned, given, engine), given.photos) == [first.image]
 
 
 def test_every_photo_gets_a_held_out_answer(training_set, engine):
     *masked, yes = training_set.positives
     given = replace(training_set, positives=masked, unmasked_positives=[yes.image])
-    answers = held_out_answers(given, engine)
+    scores = score(learn(given, engine), given, engine).by_example
+    answers = {
+        p: one for p in given.photos for k, one in scores.items() if k.photo == content_key(p)
+    }
     assert set(answers) == {*given.masked, yes.image, *given.negatives}
-    assert answers[yes.image].present and answers[yes.image].union is None
+    assert answers[yes.image].present and not answers[yes.image].has_mask
     assert all(answers[p].intersection > 0.6 * answers[p].union for p in given.masked)
     assert not any(answers[p].present or answers[p].union for p in given.negatives)

@@ -11,9 +11,10 @@ import everseg
 from everseg_cascade.classes.classfile import ClassFile, write_class
 from everseg_cascade.classes.routers import RouterBank
 from everseg_registry.registry import Addition, Registry
+from everseg_training.evaluation.held_out import score
 from everseg_training.features import encode_file
 from everseg_training.feedback.advice import suspects
-from everseg_training.learners import held_out_answers, tagger
+from everseg_training.learners import tagger
 from everseg_training.learners.tagger.calibration import calibrate
 from everseg_training.learners.tagger.logistic import fit_logistic
 from everseg_training.training_set import Positive, TrainingSet
@@ -70,7 +71,8 @@ def test_tags_mix_with_segmenting_classes_and_change_none(data, starter_registry
 def test_it_answers_at_any_resolution(training_set, engine, data, patches):
     learned = tagger.learn(training_set, engine)
     assert present(learned, engine, [data / "9.jpg", data / "10.jpg"], patches) == [True, False]
-    assert learned.card.quality.recall > 0.8 and learned.card.quality.false_alarms == 0
+    quality = score(learned, training_set, engine).quality()
+    assert quality.recall > 0.8 and quality.false_alarms == 0
 
 
 @pytest.mark.parametrize("count", [1, 2, 6])
@@ -78,13 +80,14 @@ def test_positives_alone_are_enough(training_set, engine, data, count):
     alone = replace(training_set, positives=training_set.positives[:count], negatives=[])
     learned = tagger.learn(alone, engine)
     assert present(learned, engine, [data / "9.jpg", CAT, ASTRONAUT]) == [True, False, False]
-    assert learned.card.quality.false_alarms is None
-    assert (learned.card.quality.recall is None) == (count == 1)
+    quality = score(learned, alone, engine).quality()
+    assert quality.false_alarms is None
+    assert (quality.recall is None) == (count == 1)
 
 
 def test_a_mislabelled_image_is_named(training_set, engine):
     wrong = replace(training_set, positives=[*training_set.positives, Positive(CAT, None)])
-    assert suspects(tagger.learn(wrong, engine)) == [CAT]
+    assert suspects(score(tagger.learn(wrong, engine), wrong, engine), wrong.photos) == [CAT]
 
 
 def test_the_same_lesson_gives_the_same_bytes(training_set, engine):
@@ -129,7 +132,6 @@ def test_the_regression_agrees_with_scikit_learn():
 
 def test_yes_answers_alone_make_a_tag_class_with_held_out_answers(training_set, engine):
     given = replace(training_set, positives=[], unmasked_positives=training_set.unmasked)
-    answers = held_out_answers(given, engine)
-    assert set(answers) == {*given.unmasked, *given.negatives}
-    assert np.mean([answers[path].present for path in given.unmasked]) > 0.8
-    assert not any(answers[path].present for path in given.negatives)
+    scores = score(tagger.learn(given, engine), given, engine)
+    assert len(scores.by_example) == len(given.photos)
+    assert scores.quality().recall > 0.8 and scores.quality().false_alarms == 0

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from everseg_cascade.classes.card import Card
 from everseg_registry.learn_report import Disturbance
+from everseg_training.evaluation.scores import Scores
 from everseg_training.feedback.layers import Placement
-from everseg_training.training_set import Learned
+from everseg_training.folds import content_key
 
 FEW_IMAGES = 10
 
@@ -18,9 +19,13 @@ _SUSPECT_FIT = 0.3
 _MOST_NAMED = 5
 
 
-def suspects(learned: Learned) -> list[Path]:
+def suspects(scores: Scores, photos: Sequence[Path]) -> list[Path]:
     """The images that the others explain far worse than they explain each other, worst first."""
-    fits = learned.fits
+    paths, positives = {content_key(p): p for p in photos}, scores.by_example.items()
+    has_masks = any(one.has_mask for _, one in positives)
+    fits = {
+        paths[k.photo]: one.fit for k, one in positives if one.truth and one.has_mask == has_masks
+    }
     if len(fits) < 4:
         return []
     limit = _SUSPECT_FIT * statistics.median(fits.values())
@@ -38,10 +43,7 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
             f"Aim for {2 * FEW_IMAGES} varied ones."
         )
     elif quality.iou is not None and quality.iou < _WEAK_IOU:
-        advice.append(
-            "Its masks are weak. Add images or, if it is small or thin, learn and ask with "
-            "detail high."
-        )
+        advice.append("Its masks are weak. Add images, and check that they are labelled alike.")
     if quality.false_alarms is None and card.negatives and quality.recall is None:
         advice.append("Its false alarms are unmeasured until it has an image to hold out.")
     elif quality.false_alarms is None:

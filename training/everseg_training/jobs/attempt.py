@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from everseg_cascade.errors import Error
@@ -19,6 +18,7 @@ from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.registry import Registry
+from everseg_registry.scratch import scratch_folder
 from everseg_registry.trained import Trained
 from everseg_training.jobs.limits import JobLimits
 from everseg_training.jobs.messages import (
@@ -29,6 +29,7 @@ from everseg_training.jobs.messages import (
     TrainingResult,
     read_progress,
 )
+from everseg_training.pipeline.publish import publish, stored
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Attempt:
             if trained := self._step.trained or self._train():
                 job = self._job
                 result = self._patiently(
-                    lambda: trained.publish(self._registry, job.options, job.id)
+                    lambda: publish(trained, self._registry, job.options, job.id)
                 )
                 self._advance(
                     state=JobState.DONE, progress=1, release=result.release, result=result
@@ -80,17 +81,20 @@ class Attempt:
             heartbeat.join()
 
     def _train(self) -> Trained | None:
-        """None where the job was cancelled, was taken over, or is to be tried again."""
-        with TemporaryDirectory(prefix="everseg-job-") as folder:
-            outcome = self._run_child(Path(folder))
+        """None where the job only inspects, was cancelled or taken over, or will run again."""
+        with scratch_folder() as folder:
+            outcome = self._run_child(folder)
             if outcome is None:
                 # An orderly stop is not held against the job.
                 attempts = self._job.attempts - self._stop.is_set()
                 self._advance(state=JobState.QUEUED, progress=0, attempts=attempts)
                 return None
+            if outcome.inspection is not None:
+                self._advance(state=JobState.DONE, progress=1, inspection=outcome.inspection)
+                return None
             if (made := outcome.trained) is None:
                 raise Error(str(outcome.error), code=outcome.code)
-            trained = self._patiently(lambda: made.stored(self._registry, self._job.options))
+            trained = self._patiently(lambda: stored(made, self._registry, self._job.options))
         return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
 
     def _run_child(self, scratch: Path) -> TrainingResult | None:
@@ -100,6 +104,7 @@ class Attempt:
             hardware=self._hardware,
             uploads=self._job.uploads,
             inspect=self._job.inspect,
+            started=self._job.created,
         )
         (scratch / TASK).write_bytes(task.model_dump_json().encode())
         with (scratch / DATASET).open("wb") as file:

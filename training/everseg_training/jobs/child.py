@@ -9,14 +9,12 @@ import threading
 import traceback
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from everseg_cascade.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
-from everseg_registry.learn_report import Inspection, Learning
+from everseg_registry.learn_report import Inspection
 from everseg_registry.registry import Registry
-from everseg_registry.trained import Trained
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
@@ -27,19 +25,12 @@ from everseg_training.jobs.messages import (
     write_whole,
 )
 
-if TYPE_CHECKING:
-    from everseg_datasets import Dataset
-
 
 def main(scratch: Path) -> None:
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     try:
-        trained = _train(
-            TrainingRequest.model_validate_json((scratch / TASK).read_bytes()), scratch
-        )
-        warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
-        learning = trained.learning.model_copy(update={"warnings": warnings})
-        outcome = TrainingResult(trained=trained.model_copy(update={"learning": learning}))
+        task = TrainingRequest.model_validate_json((scratch / TASK).read_bytes())
+        outcome = _inspect(task, scratch) if task.inspect else _train(task, scratch)
     except Exception as error:
         if is_disk_full(error):
             sys.exit(errno.ENOSPC)  # There may be no room for an outcome.
@@ -55,13 +46,28 @@ def main(scratch: Path) -> None:
     write_whole(scratch / OUTCOME, outcome.model_dump_json())
 
 
-def _train(task: TrainingRequest, scratch: Path) -> Trained:
-    from everseg_datasets.archive import unpack
-    from everseg_training.inputs import answers_in, open_datasets
-    from everseg_training.pipeline import train
-    from everseg_training.training_set import Recipe
+def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:
+    from everseg_training.inputs import open_datasets
 
-    options, registry = task.options, Registry.open(task.registry)
+    with open_datasets([scratch / DATASET], task.options, confined=True) as [dataset]:
+        inspection = Inspection(
+            format=dataset.format,
+            split=dataset.split,
+            splits=list(dataset.splits),
+            images=dataset.image_counts(),
+            tag_only=sorted(dataset.tag_only),
+            warnings=[_without(scratch, warning) for warning in dataset.warnings],
+        )
+    return TrainingResult(inspection=inspection)
+
+
+def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
+    from everseg_datasets.archive import unpack
+    from everseg_training.inputs import Request, answers_in, open_datasets
+    from everseg_training.networks.opening import Networks
+    from everseg_training.pipeline.run import train
+    from everseg_training.training_set import Answers
+
     uploads, answers = unbundled(scratch / DATASET, task.uploads), {}
     for role, path in uploads:
         if role != "dataset":
@@ -69,33 +75,18 @@ def _train(task: TrainingRequest, scratch: Path) -> Trained:
             unpack(path, scratch / role)
             answers[role] = answers_in(scratch / role)
     paths = [path for role, path in uploads if role == "dataset"]
-    with open_datasets(paths, options, confined=True) as datasets:
-        if task.inspect:
-            return Trained(learning=_inspected(datasets[0]), after=0)
-        return train(
-            datasets,
-            Recipe.model_validate(dict(options) | answers),
-            registry,
-            task.hardware,
-            scratch,
-            partial(write_progress, scratch),
-        )
-
-
-def _inspected(dataset: "Dataset") -> Learning:
-    seen = Inspection(
-        format=dataset.format,
-        split=dataset.split,
-        splits=list(dataset.splits),
-        images=dataset.image_counts(),
-        tag_only=sorted(dataset.tag_only),
-    )
-    return Learning(release=None, classes=[], warnings=list(dataset.warnings), inspection=seen)
+    with open_datasets(paths, task.options, confined=True) as datasets:
+        request = Request(task.options, datasets, Answers(**answers), task.started)
+        networks = Networks(Registry.open(task.registry), task.hardware)
+        trained = train(request, networks, scratch, partial(write_progress, scratch))
+    warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
+    learning = trained.learning.model_copy(update={"warnings": warnings})
+    return TrainingResult(trained=trained.model_copy(update={"learning": learning}))
 
 
 def _without(scratch: Path, message: str) -> str:
     """Paths as they are inside the zip, in text that JSON can hold."""
-    unpacked = re.escape(str(scratch)) + r"([/\\]everseg-\w+([/\\]unpacked)?)?[/\\]?"
+    unpacked = re.escape(str(scratch)) + r"([/\\]everseg-\w+[/\\]files([/\\]unpacked)?)?[/\\]?"
     return re.sub(unpacked, "", message).encode(errors="replace").decode()
 
 

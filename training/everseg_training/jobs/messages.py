@@ -1,11 +1,13 @@
 """What a worker and the process that trains one job pass each other, through a scratch folder."""
 
+from datetime import datetime
 from pathlib import Path
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.jobs.uploads import Role
 from everseg_registry.learn_options import LearnOptions
+from everseg_registry.learn_report import Inspection
 from everseg_registry.trained import Trained
 
 TASK = "task.json"
@@ -22,12 +24,14 @@ class TrainingRequest(ImmutableModel):
     uploads: tuple[Role, ...]
 
     inspect: bool
+    started: datetime
 
 
 class TrainingResult(ImmutableModel):
-    """Either `trained`, whose files are in the scratch folder, or an error."""
+    """One of: `trained`, whose files are in the scratch folder; `inspection`; and an error."""
 
     trained: Trained | None = None
+    inspection: Inspection | None = None
     error: str | None = None
     code: str | None = None
 

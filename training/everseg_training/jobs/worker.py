@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from everseg_cascade.errors import Error, NotFoundError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.errors import DamagedError, DiskFullError, StorageError
-from everseg_registry.feature_cache import FeatureCache
+from everseg_registry.examples.forgetting import finish_forgetting
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.notifications import Topic
@@ -94,10 +94,9 @@ class Worker:
         )
 
     def _clear_forgotten(self) -> None:
-        """The cached features of photos that were forgotten on another machine."""
         if time.monotonic() >= self._clear_at:
             self._clear_at = time.monotonic() + _FORGET_SECONDS
-            FeatureCache().forget(self._registry.example_store.forgotten())
+            finish_forgetting(self._registry)
 
     def _take(self) -> JobStep | None:
         waiting = self._queue.unfinished()

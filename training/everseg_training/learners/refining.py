@@ -8,14 +8,18 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import PROMPT_KINDS, Refinement
+from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
 from everseg_cascade.masks.parts import on_mask_grid
 from everseg_cascade.masks.proposals import propose, suppress_overlaps
 from everseg_cascade.masks.refinement import blend, opinion
+from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.refiner import MASK_GRID, Refiner
+from everseg_cascade.parallel import map_ahead
 from everseg_training.evaluation.metrics import average_precision, pooled_gain
-from everseg_training.features import decoder_for
+from everseg_training.features import decoder_for, encode_file
 from everseg_training.folds import FOLDS
+from everseg_training.networks.opening import Networks
 from everseg_training.progress import track_map
 from everseg_training.training_set import Learned, Positive, TrainingSet, pooled
 
@@ -30,6 +34,7 @@ CANDIDATES = [
     ),
 ]
 """The default, no refining, and the rest."""
+_REFINED_HEADS = ("ridge", "conv")
 _MAX_PHOTOS = 24
 _MIN_OBJECTS = 30
 _MIN_AP_GAIN = 0.08
@@ -61,57 +66,76 @@ class LabelledProposals:
         return found
 
 
-def for_refiner(
-    learned: Learned, training_set: TrainingSet, refiner: Refiner, ranker: SharedRanker
-) -> Learned:
+@dataclass(frozen=True, eq=False)
+class HeldOutMask:
+    photo: Positive
+    logits: Floats
+    """On `MASK_GRID`, from a head that did not see it."""
+
+
+def for_refiner(learned: Learned, training_set: TrainingSet, networks: Networks) -> Learned:
     """The same class, with its own refinement and ranker where they beat the shared ones."""
-    overlaps = refined_overlaps(learned, training_set, refiner, _MAX_PHOTOS)
-    if len(overlaps) < 2:
+    if learned.card.head_kind not in _REFINED_HEADS or not (refiner := networks.refiner_if_any()):
         return learned
-    card = learned.card.model_copy(update={"refinement": _best_refinement(overlaps)})
+    masks = held_out_masks(learned, training_set, networks.engine, _MAX_PHOTOS)
+    if len(masks) < 2:
+        return learned
+    learned = learned.with_card(refinement=_best_refinement(refined_overlaps(masks, refiner)))
     own = None
-    if sum(len(p.objects()) for p in _held_out(learned, training_set, _MAX_PHOTOS)) >= _MIN_OBJECTS:
-        own = _own_ranker(labelled_proposals(learned, training_set, refiner, _MAX_PHOTOS), ranker)
-    return replace(
-        learned, card=card, tensors={**learned.tensors, **(own.tensors() if own else {})}
-    )
+    if sum(len(one.photo.objects()) for one in masks) >= _MIN_OBJECTS:
+        own = _own_ranker(labelled_proposals(masks, refiner), networks.ranker())
+    return replace(learned, tensors={**learned.tensors, **(own.tensors() if own else {})})
 
 
-def refined_overlaps(
-    learned: Learned, training_set: TrainingSet, refiner: Refiner, most: int | None = None
-) -> Floats:
+def held_out_masks(
+    learned: Learned, training_set: TrainingSet, engine: Engine, most: int | None = None
+) -> list[HeldOutMask]:
+    def predict(photo: Positive) -> HeldOutMask:
+        fold, features = (
+            learned.without(photo.image),
+            encode_file(engine, photo.image, training_set.patches)[1],
+        )
+        assert fold is not None
+        head = ClassFile(learned.card, engine.network, lambda _: fold.tensors).head()
+        return HeldOutMask(photo, on_mask_grid(head.logits(features).reshape(features.grid)))
+
+    held_out = {path for path in learned.held_out if learned.without(path)}
+    photos = [one for one in training_set.positives if one.read_target and one.image in held_out]
+    return list(map_ahead(predict, photos[:most], 2))
+
+
+def refined_overlaps(masks: Sequence[HeldOutMask], refiner: Refiner) -> Floats:
     """(photos, CANDIDATES, 2): intersections and unions with the labels."""
 
-    def measure(positive: Positive) -> Floats:
+    def measure(mask: HeldOutMask) -> Floats:
+        positive, logits = mask.photo, mask.logits
         assert positive.read_target is not None
-        logits, (_, decoder) = _logits(learned, positive), decoder_for(refiner, positive.image)
+        _, decoder = decoder_for(refiner, positive.image)
         opinions = {kind: opinion(logits, kind, decoder) for kind in PROMPT_KINDS}
         share, labelled = positive.read_target().on_grid(MASK_GRID)
-        masks = np.stack([blend(logits, opinions, rule).ravel() > 0 for rule in CANDIDATES])
-        both = masks @ (share * labelled)
-        return np.stack([both, masks @ labelled + share @ labelled - both], 1)
+        refined = np.stack([blend(logits, opinions, rule).ravel() > 0 for rule in CANDIDATES])
+        both = refined @ (share * labelled)
+        return np.stack([both, refined @ labelled + share @ labelled - both], 1)
 
-    photos = _held_out(learned, training_set, most)
-    return np.array(list(track_map(measure, photos, f"{training_set.name}: edges")), np.float32)
+    return np.array(list(track_map(measure, masks, "Edges")), np.float32)
 
 
-def labelled_proposals(
-    learned: Learned, training_set: TrainingSet, refiner: Refiner, most: int | None = None
-) -> list[LabelledProposals]:
-    def label(positive: Positive) -> LabelledProposals | None:
+def labelled_proposals(masks: Sequence[HeldOutMask], refiner: Refiner) -> list[LabelledProposals]:
+    def label(mask: HeldOutMask) -> LabelledProposals | None:
+        positive = mask.photo
         assert positive.read_target is not None
         size, decoder = decoder_for(refiner, positive.image)
-        if not (found := propose(_logits(learned, positive), decoder, size.width / size.height)):
+        if not (found := propose(mask.logits, decoder, size.width / size.height)):
             return None
         _, labelled = positive.read_target().on_grid(MASK_GRID)
         true = np.stack([pooled(one.decode(), MASK_GRID) for one in positive.objects()])
-        masks = (found.logits > 0).reshape(len(found.logits), -1).astype(np.float32)
-        both = masks @ true.T
-        either = (masks @ labelled)[:, None] + true.sum(1) - both
+        proposed = (found.logits > 0).reshape(len(found.logits), -1).astype(np.float32)
+        both = proposed @ true.T
+        either = (proposed @ labelled)[:, None] + true.sum(1) - both
         return LabelledProposals(found.inputs, found.nesting, both / np.maximum(either, 1e-6))
 
-    photos = [one for one in _held_out(learned, training_set, most) if one.objects()]
-    return list(filter(None, track_map(label, photos, f"{training_set.name}: objects")))
+    photos = [one for one in masks if one.photo.objects()]
+    return list(filter(None, track_map(label, photos, "Objects")))
 
 
 def mask_ap50(photos: Sequence[LabelledProposals], scores: Iterable[Floats]) -> float:
@@ -119,18 +143,6 @@ def mask_ap50(photos: Sequence[LabelledProposals], scores: Iterable[Floats]) -> 
     hits = [is_hit for _, is_hit in found]
     precision = average_precision(hits, [score for score, _ in found]) or 0
     return precision * sum(hits) / max(sum(photo.ious.shape[1] for photo in photos), 1)
-
-
-def _held_out(learned: Learned, training_set: TrainingSet, most: int | None) -> list[Positive]:
-    return [one for one in training_set.positives if one.read_target and one.image in learned.fits][
-        :most
-    ]
-
-
-def _logits(learned: Learned, positive: Positive) -> Floats:
-    logits = learned.held_out[positive.image].logits
-    assert logits is not None
-    return on_mask_grid(logits)
 
 
 def _best_refinement(overlaps: Floats) -> Refinement | None:

@@ -1,27 +1,51 @@
 """The networks that training runs on: those of a registry's newest release, or the defaults."""
 
-from functools import cache
+from functools import cache, cached_property
 
+from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.errors import UnavailableError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
-from everseg_registry.feature_cache import FeatureCache
+from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_registry.release import Release
 from everseg_training.features import cached_engine
 from everseg_training.networks.prepare import prepare_backbone, prepare_refiner
-from everseg_training.starter import RANKER
+from everseg_training.starter import RANKER, shipped_confidence
 
 
 class Networks:
-    def __init__(self, registry: Registry, hardware: Hardware) -> None:
-        self._registry = registry
-        self.release = release = registry.release() if registry.exists() else None
-        FeatureCache().forget(registry.example_store.forgotten() if release else ())
+    def __init__(
+        self, registry: Registry, hardware: Hardware, release: Release | None = None
+    ) -> None:
+        """`release` is the newest when the run began, if that was before now."""
+        self.registry = registry
+        self.release = release = release or (registry.release() if registry.exists() else None)
+        self.confidence = release.artifacts.confidence if release else shipped_confidence()
         backbone = prepare_backbone() if release is None else registry.backbone(release)
         self.engine = cached_engine(backbone, hardware)
         self.refiner = cache(self._open_refiner)
         """Refuses where the release has none."""
+
+    @cached_property
+    def live(self) -> Cascade | None:
+        loader = Loader(self.registry, lambda _: self.engine)
+        return loader.load(self.release) if self.release else None
+
+    @property
+    def live_members(self) -> list[Member]:
+        return list(self.live.members) if self.live else []
+
+    def rivals_of(self, card: Card) -> list[Member]:
+        """The live classes that it would compete with for pixels."""
+        own = self.release and self.release.ids.get(name_key(card.name))
+        return [
+            m for m in self.live_members if m.layer == card.layer and m.has_head and m.id != own
+        ]
 
     def refiner_if_any(self) -> Refiner | None:
         if self.release is not None:
@@ -33,9 +57,9 @@ class Networks:
 
     def ranker(self) -> SharedRanker:
         entry = self.release and self.release.artifacts.refiner
-        path = self._registry.blobs.path(entry.ranker) if entry else RANKER
+        path = self.registry.blobs.path(entry.ranker) if entry else RANKER
         return SharedRanker.from_bytes(path.read_bytes())
 
     def _open_refiner(self) -> Refiner:
-        files = prepare_refiner() if self.release is None else self._registry.refiner(self.release)
+        files = prepare_refiner() if self.release is None else self.registry.refiner(self.release)
         return self.engine.open_refiner(files)

@@ -1,6 +1,9 @@
 """CogCaS (arXiv 2603.13874): a trained router and an ASPP head, with near-OOD negatives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,11 +12,12 @@ from everseg_cascade.classes.card import Calibration, Card
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.networks.engine import Engine
 from everseg_training.features import encode_files, encode_image
+from everseg_training.folds import Folds
 from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
 from everseg_training.learners.cogcas.near_ood import near_ood
-from everseg_training.learners.cogcas.router import cross_validate, train_router
+from everseg_training.learners.cogcas.router import train_router
 from everseg_training.learners.cogcas.samples import TrainingSample
-from everseg_training.training_set import Learned, Positive, TrainingSet
+from everseg_training.training_set import Fold, Learned, Positive, TrainingSet
 
 # Their features are held in memory.
 _MOST_POSITIVES = 200
@@ -26,7 +30,26 @@ _SKETCH_PATCHES = 512
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> Learned:
-    return _learn(training_set, engine, with_near_ood=True)
+    """Training is costly, so one fold is held out, and only once somebody asks for a figure."""
+    folds = Folds(training_set.masked)
+
+    def is_held_out(path: Path) -> bool:
+        return folds.count > 1 and folds.of(path) == folds.of(first)
+
+    @cache
+    def fold() -> Fold:
+        positives = [one for one in training_set.positives if not is_held_out(one.image)]
+        negatives = [path for path in training_set.negatives if not is_held_out(path)]
+        rest = replace(training_set, positives=positives, negatives=negatives)
+        return Fold(_learn(rest, engine, with_near_ood=True).tensors)
+
+    first = min(training_set.masked, key=folds.of)
+    some = [*list(training_set.masked)[:_MOST_POSITIVES], *training_set.negatives[:_MOST_NEGATIVES]]
+    return replace(
+        _learn(training_set, engine, with_near_ood=True),
+        held_out=list(filter(is_held_out, some)),
+        without=lambda path: fold() if is_held_out(path) else None,
+    )
 
 
 def learn_without_near_ood(training_set: TrainingSet, engine: Engine) -> Learned:
@@ -72,14 +95,12 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
         # Scaled up where images were left out, since `distributed` ranks classes by it.
         pixels=pixels * len(training_set.positives) // len(examples),
         settings={
-            "method": "cogcas",
             "patches": training_set.patches,
             "channels": CHANNELS,
             "steps": [PATCH_STEPS, PICTURE_STEPS],
             "near_ood": with_near_ood,
             "made_negatives": len(negatives) - len(others),
         },
-        quality=cross_validate(photos, positives, negatives),
     )
     return Learned(card, tensors)
 

@@ -7,14 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.classes.card import Quality
 from everseg_cascade.classes.routers.linear import POOLED_PATCHES
 from everseg_cascade.classes.tensors import Tensors
 from everseg_training.learners.cogcas.samples import TrainingSample
 
 _ROUNDS = 2
 _DECAY = 1e-3
-_FOLDS = 3
 
 # The positives' share of the loss. Made-up negatives are easier than photos of other things, and
 # would leave the router too ready to fire if they counted the same.
@@ -27,33 +25,6 @@ def train_router(
 ) -> Tensors:
     weight, bias = _train(positives, negatives)
     return {"router.weight": weight.numpy(), "router.bias": bias.numpy()}
-
-
-def cross_validate(
-    photos: Sequence[TrainingSample],
-    positives: Sequence[TrainingSample],
-    negatives: Sequence[TrainingSample],
-) -> Quality:
-    """Scored on real photos only. `photos` are those among `positives`."""
-    folds = min(_FOLDS, len(photos))
-    if folds < 2:
-        return Quality()
-    others = [sample for sample in negatives if sample.source is None]
-    hits, alarms = [], []
-    for fold in range(folds):
-        present, absent = photos[fold::folds], others[fold::folds]
-        sources = {sample.source for sample in present}
-        weight, bias = _train(
-            [sample for sample in positives if sample.source not in sources],
-            [
-                sample
-                for sample in negatives
-                if sample.source not in sources and sample not in absent
-            ],
-        )
-        hits += [bool(_pooled(sample, weight) @ weight + bias > 0) for sample in present]
-        alarms += [bool(_pooled(sample, weight) @ weight + bias > 0) for sample in absent]
-    return Quality(recall=fmean(hits), false_alarms=fmean(alarms) if alarms else None)
 
 
 def _train(

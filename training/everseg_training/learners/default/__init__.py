@@ -3,27 +3,23 @@
 All is in closed form, but for a trained head where there are enough photos and it wins.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
 
-from everseg_cascade.classes.card import Calibration, Card, Quality
+from everseg_cascade.classes.card import Calibration, Card
 from everseg_cascade.classes.heads.conv import ConvHead
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
 from everseg_cascade.parallel import map_ahead
-from everseg_training.evaluation.metrics import mean_of
 from everseg_training.learners.default.answers import corrected, guessed_mask
 from everseg_training.learners.default.augmentation import Augmenter, TrainingSample
 from everseg_training.learners.default.cross_validation import (
     THRESHOLD,
     CrossValidator,
     HeldOutPrediction,
-    answered_iou,
     iou,
 )
-from everseg_training.learners.default.fitting import Correction, fit_models
-from everseg_training.training_set import HeldOut, Learned, TrainingSet
+from everseg_training.learners.default.fitting import ClassModel, Correction, fit_models
+from everseg_training.training_set import Fold, Learned, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
@@ -36,19 +32,11 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
     return _Fit(training_set, engine).learned()
 
 
-def held_out_answers(training_set: TrainingSet, engine: Engine) -> dict[Path, HeldOut]:
-    fit = _Fit(replace(training_set, quick=True), engine)
-    answers = dict(fit.learned().held_out)
-    every = (*training_set.masked, *training_set.unmasked, *training_set.negatives)
-    for sample in fit.augmenter.photos([path for path in every if path not in answers]):
-        answers |= fit.answers(fit.validator.predictions([sample]))
-    return answers
-
-
 class _Fit:
     def __init__(self, training_set: TrainingSet, engine: Engine) -> None:
         self._set, self._engine, reference = training_set, engine, engine.reference
-        self.augmenter = augmenter = Augmenter(training_set, engine)
+        augmenter = Augmenter(training_set, engine)
+        self._folds = augmenter.folds
         labelled, self._negatives = augmenter.positives(), augmenter.negatives()
         self._photos = [photo for photo in labelled if photo.pixels]
         self._crops, self._unmasked = augmenter.empty_crops(), augmenter.unmasked()
@@ -71,24 +59,16 @@ class _Fit:
         )
         self._calibration = self._calibrate(self.validator)
 
-    def answers(self, predictions: Iterable[HeldOutPrediction]) -> dict[Path, HeldOut]:
-        unmasked = set(self._set.unmasked)
-        return {
-            one.sample.image: one.answer(self._calibration, masked=one.sample.image not in unmasked)
-            for one in predictions
-        }
-
     def learned(self) -> Learned:
-        training_set, validator = self._set, self.validator
-        tensors, predictions = dict(validator.models.whole.tensors), self._held_out(validator)
-        if trained := self._trained_head(predictions):
-            tensors |= trained[0].tensors()
-            predictions = trained[1]
-        masked = self.answers(predictions)
-        positive = masked | self.answers(validator.predictions(self._unmasked))
-        noes = [sample for sample in self._negatives if sample.image in training_set.corrections]
+        training_set, models, fold_of = self._set, self.validator.models, self._folds.of
+        trained = self._trained_heads() or {}
+        every: list[tuple[int | None, ClassModel]] = [(None, models.whole), *models.without.items()]
+        tensors = {
+            fold: {**model.tensors, **(trained[fold].tensors() if trained else {})}
+            for fold, model in every
+        }
+        folds = {fold: Fold(tensors[fold]) for fold in models.without}
         card = Card(
-            format=2 if trained else 1,
             name=training_set.name,
             router_kind="template",
             head_kind="conv" if trained else "ridge",
@@ -102,27 +82,19 @@ class _Fit:
             settings={
                 "patches": training_set.patches,
                 "views": len(self._samples),
-                "ridge": validator.models.ridge,
+                "ridge": models.ridge,
             },
-            quality=Quality(
-                iou=answered_iou(masked.values()),
-                recall=mean_of([answer.present for answer in positive.values()]),
-                false_alarms=validator.false_alarms(
-                    validator.outputs(self._negatives), self._calibration
-                ),
-            ),
         )
-        fits = {one.sample.image: iou([one]) or 0 for one in predictions}
-        return Learned(card, tensors, fits, positive | self.answers(validator.predictions(noes)))
+        photos = [sample.image for sample in (*self._photos, *self._unmasked, *self._negatives)]
+        return Learned(card, tensors[None], photos, lambda path: folds.get(fold_of(path)))
 
-    def _trained_head(
-        self, predictions: list[HeldOutPrediction]
-    ) -> tuple[ConvHead, list[HeldOutPrediction]] | None:
-        if self._set.quick or self._set.legacy or len(predictions) < _PHOTOS_TO_TRAIN:
+    def _trained_heads(self) -> dict[int | None, ConvHead] | None:
+        if self._set.quick or len(self._photos) < _PHOTOS_TO_TRAIN:
             return None
         from everseg_training.learners.default.trained_head import train_head  # imports torch
 
         reference, seed = self._engine.reference, self._set.seed
+        predictions = self._held_out(self.validator)
         trained = train_head(
             predictions, self.validator, self._samples, self._corrections, reference, seed
         )
@@ -131,14 +103,14 @@ class _Fit:
         for one in self._corrections:  # No gain is worth bringing a corrected mistake back.
             before, after = (
                 head.logits(Features(one.sample.raw, reference))[one.patches] > 0
-                for head in (trained[0].ridge, trained[0])
+                for head in (trained[None].ridge, trained[None])
             )
             if (after & ~before).any():
                 return None
         return trained
 
     def _fit(self, corrections: Sequence[Correction] = ()) -> CrossValidator:
-        reference, seed, folds = self._engine.reference, self._set.seed, self.augmenter.folds.count
+        reference, seed, folds = self._engine.reference, self._set.seed, self._folds.count
         models = fit_models(
             self._samples, self._negatives, reference, seed, folds, self._guessed, corrections
         )

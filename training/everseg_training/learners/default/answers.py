@@ -64,7 +64,7 @@ def _false_alarm(prediction: HeldOutPrediction, calibration: Calibration) -> Boo
     """In a photo with the class: rejected regions, and claims that touch no true mask."""
     sample, claimed = prediction.sample, prediction.logits > _SAFE_LOGIT
     if not sample.pixels:
-        if prediction.answer(calibration).confidence <= _SAFE_CONFIDENCE:
+        if prediction.confidence(calibration) <= _SAFE_CONFIDENCE:
             return None
         wrong = claimed & (sample.labelled > 0.5)
     else:

@@ -1,6 +1,6 @@
 """Cross-validation: how a class does on photos that it did not see, and its calibration."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,6 @@ import numpy as np
 from everseg_cascade.arrays import Floats, top_mean
 from everseg_cascade.classes.arbiter import Arbiter, fit_sketches
 from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE
 from everseg_cascade.classes.routers.template import TOP_PATCHES
 from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.reference import Reference
@@ -17,7 +16,6 @@ from everseg_training.evaluation.metrics import soft_overlap
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels
 from everseg_training.starter import shipped_confidence
-from everseg_training.training_set import HeldOut
 
 SLOPE = 8
 """The score's log odds rise by this much from where the class is absent to where it is present."""
@@ -44,19 +42,10 @@ class HeldOutPrediction:
         """Intersection and union with the labels, in patches."""
         return soft_overlap(self.logits, self.sample.share, self.sample.labelled)
 
-    def answer(self, calibration: Calibration, *, masked: bool = True) -> HeldOut:
+    def confidence(self, calibration: Calibration) -> float:
         score = calibration.score(self.output)
         [sure] = shipped_confidence().confidence([score], self.logits[None], self.support[None])
-        confidence = float(sure) if score > THRESHOLD else 0.01 * score
-        present = confidence > DEFAULT_MIN_CONFIDENCE
-        missed = np.array([0, self.sample.share @ self.sample.labelled])
-        overlap = ((self.overlap() if present else missed) / len(self.logits)).tolist()
-        logits = self.logits.reshape(self.sample.raw.patches.shape[:2])
-        intersection, union = overlap if masked else (None, None)
-        return HeldOut(confidence, present, intersection, union, logits, self.model.tensors)
-
-    def present(self, calibration: Calibration) -> bool:
-        return self.answer(calibration).present
+        return float(sure) if score > THRESHOLD else 0
 
 
 class CrossValidator:
@@ -98,15 +87,6 @@ class CrossValidator:
         span = max(high - low, 0.02)
         return Calibration(centre=low + span / 2, slope=SLOPE / span)
 
-    def false_alarms(
-        self, outputs: dict[TrainingSample, float], calibration: Calibration
-    ) -> float | None:
-        routed = [
-            sample for sample, output in outputs.items() if calibration.score(output) > THRESHOLD
-        ]
-        alarms = sum(prediction.present(calibration) for prediction in self.predictions(routed))
-        return alarms / len(outputs) if outputs else None
-
     @cached_property
     def _whole_arbiter(self) -> Arbiter:
         return fit_sketches([self.models.whole.sketch], (0,), self._reference)
@@ -130,12 +110,6 @@ def iou(predictions: Sequence[HeldOutPrediction]) -> float | None:
         return None
     intersection, union = np.sum([prediction.overlap() for prediction in predictions], 0)
     return min(float(intersection / max(union, 1e-9)), 1)
-
-
-def answered_iou(answers: Iterable[HeldOut]) -> float | None:
-    """As `evaluate` counts it: a class that is not found covers nothing."""
-    both, either = np.reshape([(a.intersection, a.union) for a in answers], (-1, 2)).sum(0)
-    return min(float(both / either), 1) if either else None
 
 
 def _output(model: ClassModel, features: Features) -> float:

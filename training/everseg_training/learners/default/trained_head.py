@@ -50,8 +50,8 @@ def train_head(
     corrections: Sequence[Correction],
     reference: Reference,
     seed: int,
-) -> tuple[ConvHead, list[HeldOutPrediction]] | None:
-    """The head, and `predictions` as it makes them. None unless it wins on those photos."""
+) -> dict[int | None, ConvHead] | None:
+    """By the fold that it did not see, or None for all. None unless it wins on `predictions`."""
     models = validator.models
     weights = {sample: sample.labelled for sample in samples}
     for one in corrections:
@@ -82,16 +82,19 @@ def train_head(
     with _one_thread_each() as pool:
         grids = list(pool.map(grid, weights))
         better: dict[HeldOutPrediction, HeldOutPrediction] = {}
+        heads: dict[int | None, ConvHead] = {}
         folds = sorted(models.without)
         for some in (folds[:2], folds[2:]):  # A head that starts badly costs only half.
-            better |= predict(dict(zip(some, pool.map(train, some), strict=True)))
+            trained = dict(zip(some, pool.map(train, some), strict=True))
+            heads.update(trained.items())
+            better |= predict(trained)
             overlaps = ([one.overlap() for one in side] for side in (better, better.values()))
             gain, noise = pooled_gain(*overlaps)
             if gain <= 0:
                 return None
         if gain < max(noise, _MIN_GAIN):
             return None
-        return pool.submit(train, None).result(), [better[one] for one in predictions]
+        return heads | {None: pool.submit(train, None).result()}
 
 
 @contextmanager

@@ -9,14 +9,12 @@ from everseg_cascade.classes.card import Quality
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.taggers.kbk.file import KbkFile
 from everseg_cascade.errors import ConflictError, ParameterError
-from everseg_cascade.networks.engine import Engine
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
 from everseg_registry.learn_report import LearnedClass, Learning
-from everseg_registry.registry import Registry
-from everseg_registry.release import Release
 from everseg_registry.trained import TaggerStep, Trained
+from everseg_training.inputs import Request
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import check_continues, learn_step
@@ -28,28 +26,30 @@ from everseg_training.learners.kbk.tokens import (
     labels_of,
     read_tokens,
 )
-from everseg_training.training_set import Recipe, training_set_for
+from everseg_training.networks.opening import Networks
+from everseg_training.training_set import Answers, Recipe, training_set_for
 
 _KIND = "kbk"
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 
 
-def train_tagger(
-    dataset: Dataset,
-    recipe: Recipe,
-    registry: Registry,
-    newest: Release | None,
-    engine: Engine,
-    folder: Path,
-) -> Trained:
-    settings = KbkSettings.without(recipe.without, replay=recipe.replay, seed=recipe.seed)
+def train_tagger(request: Request, networks: Networks, folder: Path) -> Trained:
+    [dataset], options, recipe = (
+        request.datasets,
+        request.options,
+        Recipe.asked(request.options, Recipe()),
+    )
+    registry, newest, engine = networks.registry, networks.release, networks.engine
+    if newest is not None and not options.dry_run:
+        newest.require_newest(options.if_release)
+    settings = KbkSettings.without(options.without, replay=options.replay, seed=recipe.seed)
     base = None if newest is None else newest.artifacts.taggers.get(_KIND)
-    names, previous = dataset.select(recipe.classes), None
+    names, previous = dataset.select(options.classes), None
     if base is not None:
         previous = KbkFile.from_bytes(registry.blobs.path(base).read_bytes(), engine.identity)
         check_continues(previous, settings)
-        previous = _without(previous, names, replace=recipe.replace)
-    paths, labels = _labelled(dataset, names, recipe)
+        previous = _without(previous, names, replace=options.replace)
+    paths, labels = _labelled(dataset, names, recipe, request.answers)
     tokens = TaggedTokens(read_tokens(engine, paths, recipe.patches).astype(np.float32), labels)
     tagger = learn_step(previous, names, tokens, settings, engine)
     file = folder / _KIND
@@ -78,18 +78,20 @@ def train_tagger(
     )
 
 
-def _labelled(dataset: Dataset, names: Sequence[str], recipe: Recipe) -> tuple[list[Path], Labels]:
+def _labelled(
+    dataset: Dataset, names: Sequence[str], recipe: Recipe, answers: Answers
+) -> tuple[list[Path], Labels]:
     """The images of all the classes' training sets, each labelled for all the classes."""
     chosen: set[Path] = set()
     for name in names:
-        training_set = training_set_for(name, dataset, recipe)
+        training_set = training_set_for(name, dataset, recipe, answers)
         if not training_set.negatives:
             raise ParameterError(
                 f"KBK needs images without {name!r}: give some with --negatives DIR, "
                 "or use the default method, which needs none"
             )
         chosen.update(training_set.negatives, (example.image for example in training_set.positives))
-    outside = (Sample(path, frozenset()) for path in recipe.negatives)
+    outside = (Sample(path, frozenset()) for path in answers.negatives)
     samples = [sample for sample in (*dataset.samples, *outside) if sample.image in chosen]
     return [sample.image for sample in samples], labels_of(samples, names)
 

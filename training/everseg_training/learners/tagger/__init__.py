@@ -1,12 +1,11 @@
 """The default tagger: a router and a sketch, from one class's image-level labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.classes.card import Calibration, Card, Quality
+from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.routers.tag import TagRouter, top_count
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.images.geometry import DEFAULT_PATCHES
@@ -22,10 +21,10 @@ from everseg_training.learners.tagger.calibration import (
 from everseg_training.learners.tagger.fitting import (
     discount_of,
     fit_router,
-    held_out_outputs,
+    fold_routers,
     locate,
 )
-from everseg_training.training_set import HeldOut, Learned, TrainingSet
+from everseg_training.training_set import Fold, Learned, TrainingSet
 
 MAX_POSITIVES = 300
 MAX_NEGATIVES = 900
@@ -35,21 +34,10 @@ _SCOUTS = 96
 """Images of each kind that are held whole, to find which patches of all the others to keep."""
 _SHORTLIST = 4
 """Times the number of patches that vote."""
+_MOST_SCORED = 200
+"""Of each kind."""
 _SKETCH_IMAGES = 32
 _SKETCH_PATCHES = 256
-
-
-def held_out_answers(training_set: TrainingSet, engine: Engine) -> Mapping[Path, HeldOut]:
-    learned = learn(training_set, engine)
-    answers = dict(learned.held_out)
-    # The class saw none of the photos past the caps.
-    rest = [p for p in (*training_set.unmasked, *training_set.negatives) if p not in answers]
-    if answers and rest:
-        outputs = TagRouter.stack([TagRouter.load(learned.tensors, engine.network)])
-        encoded = encode_files(engine, rest, training_set.patches, training_set.name)
-        for path, features in zip(rest, encoded, strict=True):
-            answers[path] = _answer(float(outputs(features)[0]), learned.card.calibration)
-    return answers
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> Learned:
@@ -61,17 +49,15 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
     discount = discount_of(engine.reference)
     router = fit_router(bags, truth, discount)
     ordinary = ordinary_output(router, engine.reference)
+    without = {}
     if folds.count > 1:
-        outputs = held_out_outputs(bags, truth, discount, np.array([folds.of(p) for p in photos]))
+        fold_of, outputs = np.array([folds.of(p) for p in photos]), np.zeros(len(bags), np.float32)
+        for fold, unseen in fold_routers(bags, truth, discount, fold_of).items():
+            outputs[fold_of == fold] = bags[fold_of == fold].outputs(unseen)
+            without[fold] = Fold(unseen.tensors())
         calibration = calibrate(outputs[truth], outputs[~truth], ordinary)
-        quality = _quality(outputs, truth, calibration)
-        fits = dict(zip(positives, _fits(outputs, truth, ordinary), strict=True))
-        answers = {
-            p: _answer(o, calibration) for p, o in zip(photos, outputs.tolist(), strict=True)
-        }
     else:
         calibration = calibrate_unseen(float(bags.outputs(router)[0]), ordinary)
-        quality, fits, answers = Quality(), {}, {}
     card = Card(
         name=training_set.name,
         router_kind="tag",
@@ -82,16 +68,12 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
         threshold=_THRESHOLD,
         images=len(positives),
         negatives=len(negatives),
-        settings={"method": "default", "patches": training_set.patches, "seed": training_set.seed},
-        quality=quality,
+        settings={"patches": training_set.patches},
     )
     sketch = _sketch(positives[:_SKETCH_IMAGES], router, training_set, engine)
-    return Learned(card, {**router.tensors(), **sketch.tensors()}, fits, answers)
-
-
-def _answer(output: float, calibration: Calibration) -> HeldOut:
-    score = calibration.score(output)
-    return HeldOut(score, score > _THRESHOLD)
+    scored = [*positives[:_MOST_SCORED], *negatives[:_MOST_SCORED]]
+    tensors = {**router.tensors(), **sketch.tensors()}
+    return Learned(card, tensors, scored, lambda path: without.get(folds.of(path)))
 
 
 def _read(
@@ -115,19 +97,6 @@ def _read(
             *(bag.shortlist(direction, count) for bag in bags_of(negatives[_SCOUTS:])),
         ]
     )
-
-
-def _quality(outputs: Floats, truth: Bools, calibration: Calibration) -> Quality:
-    present = np.array([calibration.score(output) > _THRESHOLD for output in outputs.tolist()])
-    false_alarms = None if truth.all() else float(present[~truth].mean())
-    return Quality(recall=float(present[truth].mean()), false_alarms=false_alarms)
-
-
-def _fits(outputs: Floats, truth: Bools, ordinary: float) -> list[float]:
-    """0 for a positive that scores like an image without the class, 1 for a typical one."""
-    low = ordinary if truth.all() else float(np.median(outputs[~truth]))
-    span = max(float(np.median(outputs[truth])) - low, 1e-6)
-    return [min(max((output - low) / span, 0), 1) for output in outputs[truth].tolist()]
 
 
 def _sketch(

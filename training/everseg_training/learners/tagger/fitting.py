@@ -48,10 +48,9 @@ def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
     return TagRouter(unit(patch), _SUMMARY_SCALE * summary / np.linalg.norm(patch))
 
 
-def held_out_outputs(bags: Bags, truth: Bools, discount: Floats, folds: Ints) -> Floats:
-    """(images,): from routers that never saw the image's fold. No fold may hold every positive."""
-    outputs = np.zeros(len(bags), np.float32)
-    for fold in np.unique(folds):
-        held = folds == fold
-        outputs[held] = bags[held].outputs(fit_router(bags[~held], truth[~held], discount))
-    return outputs
+def fold_routers(bags: Bags, truth: Bools, discount: Floats, folds: Ints) -> dict[int, TagRouter]:
+    """By the fold that each never saw. No fold may hold every positive."""
+    return {
+        fold: fit_router(bags[folds != fold], truth[folds != fold], discount)
+        for fold in np.unique(folds).tolist()
+    }

@@ -99,6 +99,7 @@ export const label = (name, { photo, version }, labelling) =>
   json("PUT", `${EXAMPLES}/${photo}`, { json: labelling, query: { class: name, if_version: version } });
 export const drop = (name, { photo, version }) => json("DELETE", `${EXAMPLES}/${photo}`, { query: { class: name, if_version: version } });
 /** Without `side`, the file as it came. */
+export const exportExamples = async (name) => (await send("GET", `${EXAMPLES}/export`, { query: { class: name }, seconds: 0 })).blob();
 export const exampleImage = async (name, photo, side) =>
   (await send("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name, max_side: side } })).blob();
 

@@ -8,7 +8,6 @@ import { count, nameKey, named } from "../format.js";
 import { onPick } from "../intake.js";
 import { Problem, settle } from "../notices.js";
 import { eachFile } from "../photos.js";
-import { examplesToZip } from "./dataset.js";
 import { examples } from "./examples.js";
 import { job } from "./job.js";
 import * as legacy from "./legacy.js";
@@ -111,8 +110,8 @@ export function learn() {
   });
 }
 
-function showResult({ detail: { result, options } }) {
-  if (result.inspection) return upload.showInspection(result);
+function showResult({ detail: { inspection, result, options } }) {
+  if (inspection) return upload.showInspection(inspection);
   const { classes, layer, replace, if_release: seen } = options;
   const publish = (force) => job.start(async () => ({ classes, layer, add: true, replace, force, if_release: seen }));
   job.show(report(result, options.dry_run && publish));
@@ -124,12 +123,7 @@ function showResult({ detail: { result, options } }) {
 async function saveExamples() {
   await painter.settled();
   const { name } = examples;
-  const labelled = [];
-  for (const { photo, name: file } of examples.those("mask", "negative")) {
-    const [{ width, height, labels }, blob] = await Promise.all([api.example(name, photo), api.exampleImage(name, photo)]);
-    labelled.push({ blob, suffix: file.match(/\.\w+$/)?.[0] ?? ".jpg", width, height, objects: labels?.objects ?? [] });
-  }
-  download(await examplesToZip(name, labelled), `${name} examples.zip`);
+  download(await api.exportExamples(name), `${name} examples.zip`);
 }
 
 async function forget(photos, batch) {

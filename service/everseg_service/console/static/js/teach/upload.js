@@ -34,7 +34,7 @@ function inspect() {
 }
 
 /** A class that exists is left out, unless the user ticks it. */
-export function showInspection({ inspection: { format, split, splits, images, tag_only: tagOnly }, warnings }) {
+export function showInspection({ format, split, splits, images, tag_only: tagOnly, warnings }) {
   if (!dataset) return job.forget(); // The page was reloaded, and no longer has the file.
   seen = catalogue.newest.release;
   fill(byId("export-split"), splits.length > 1 && splits.map((name) => h("option", { value: name, selected: name === split }, name)));

@@ -1,4 +1,4 @@
-"""Refit what ships: `python -m everseg_training.starter COMMAND`. It needs the `dev` extra."""
+"""Refit what ships: `python -m tools.refit COMMAND`. It needs the `dev` extra."""
 
 import shutil
 from functools import cache
@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import typer
 
+from everseg_cascade.classes.classfile import SUFFIX, write_class
+from everseg_cascade.classes.names import file_stem
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
@@ -17,21 +19,21 @@ from everseg_training.blas import one_blas_thread
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine
-from everseg_training.learners.classes import write_classes
 from everseg_training.learners.default import learn
 from everseg_training.learners.refining import (
     CANDIDATES,
     LabelledProposals,
+    held_out_masks,
     refined_overlaps,
 )
 from everseg_training.networks.opening import Networks
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, prepare_backbone, prepare_refiner
 from everseg_training.starter import FOLDER, RANKER, reference_path
-from everseg_training.starter.classes import first_drafts, pool_of, suggested, with_answers
-from everseg_training.starter.confidence import fit_confidence
-from everseg_training.starter.ranker import fit_ranker, gather
-from everseg_training.starter.rounds import fit_rounds
 from everseg_training.training_set import Recipe, training_set_for
+from tools.refit.classes import first_drafts, pool_of, suggested, with_answers
+from tools.refit.confidence import fit_confidence
+from tools.refit.ranker import fit_ranker, gather
+from tools.refit.rounds import fit_rounds
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
 
@@ -58,7 +60,9 @@ def classes(voc2012: Path, voc2007: Path) -> None:
         live = cascade_of(members, engine, arbiter_of(members, engine))
         picks = suggested(live, pool_of(others, voc2012), dataset.select())
         learned = map_ahead(lambda n: with_answers(n, dataset, picks[n], live, networks), picks, 2)
-        write_classes(list(learned), FOLDER / "classes")
+        for one in learned:
+            path = FOLDER / "classes" / (file_stem(one.card.name) + SUFFIX)
+            path.write_bytes(write_class(one.card, one.tensors))
 
 
 @app.command()
@@ -97,7 +101,8 @@ def refinement(dataset: Path) -> None:
     with open_dataset(dataset) as labelled:
         for name in labelled.select():
             own = training_set_for(name, labelled, Recipe(quick=True))
-            both, either = refined_overlaps(learn(own, engine), own, refiner).sum(0).T
+            masks = held_out_masks(learn(own, engine), own, engine)
+            both, either = refined_overlaps(masks, refiner).sum(0).T
             ious.append(both / either)
     for index in np.argsort(-(mean := np.mean(ious, 0))):
         print(f"{100 * mean[index]:.1f}  {CANDIDATES[index]}")

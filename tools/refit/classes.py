@@ -1,7 +1,6 @@
 """Learning the starter classes: from VOC2012's masks, then from answers on other photos."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +14,13 @@ from everseg_cascade.parallel import map_ahead
 from everseg_datasets import Dataset, Sample
 from everseg_training.cascades import member_of
 from everseg_training.features import encode_as_served
-from everseg_training.feedback.cut import answered_cut
+from everseg_training.feedback.min_confidence import answered_min_confidence
 from everseg_training.folds import shuffle_key
 from everseg_training.learners.default import learn
 from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.fit import fit
 from everseg_training.progress import track_map
-from everseg_training.training_set import Learned, Recipe, training_set_for
+from everseg_training.training_set import Answers, Learned, Recipe, training_set_for
 
 ANSWERS = 20
 POOL = 1000
@@ -68,8 +68,9 @@ def with_answers(
     yes, no = (
         tuple(s.image for s in picks if (name in s.present) == side) for side in (True, False)
     )
-    own = training_set_for(name, dataset, Recipe(positives=yes, negatives=no, quick=True))
-    learned = learn(own, networks.engine)
-    cut = answered_cut(learned, own, [one for one in live.members if one.name != name], networks)
-    settings = learned.card.settings | {"min_confidence": cut}
-    return replace(learned, card=learned.card.model_copy(update={"settings": settings}))
+    recipe = Recipe(quick=True)
+    own = training_set_for(name, dataset, recipe, Answers(yes, no))
+    learned = fit(own, recipe, networks).learned
+    rivals = [one for one in live.members if one.name != name]
+    cut = answered_min_confidence(learned, own, rivals, networks)
+    return learned.with_settings(min_confidence=cut)

@@ -19,11 +19,11 @@ def fit_rounds(dataset: Dataset, engine: Engine, rounds: int = 2) -> Floats:
     features, guesses, labels = [], [], []
     for name in dataset.select():
         training_set = training_set_for(name, dataset, Recipe(quick=True))
-        held_out = learn(training_set, engine).held_out
+        learned = learn(training_set, engine)
         for path, read_target in list(training_set.masked.items())[:_PHOTOS_A_CLASS]:
-            if path in held_out and (tensors := held_out[path].tensors):
+            if fold := learned.without(path):
                 features.append(encode_file(engine, path, training_set.patches)[1])
-                guesses.append(RidgeHead.load(tensors, engine.network).guess(features[-1]))
+                guesses.append(RidgeHead.load(fold.tensors, engine.network).guess(features[-1]))
                 labels.append(read_target().on_grid(features[-1].grid))
     share, labelled = map(np.concatenate, zip(*labels, strict=True))
     fixed, logits = map(list, zip(*map(start, guesses, features), strict=True))

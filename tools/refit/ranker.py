@@ -13,7 +13,7 @@ from everseg_datasets import Dataset
 from everseg_training.evaluation.metrics import best_cut
 from everseg_training.folds import FOLDS
 from everseg_training.learners.default import learn
-from everseg_training.learners.refining import LabelledProposals, labelled_proposals
+from everseg_training.learners.refining import LabelledProposals, held_out_masks, labelled_proposals
 from everseg_training.training_set import Recipe, training_set_for
 
 _MIN_PHOTOS = 10
@@ -24,7 +24,8 @@ def gather(dataset: Dataset, engine: Engine, refiner: Refiner) -> Iterator[list[
     for name, count in dataset.image_counts().items():
         if count >= _MIN_PHOTOS and name not in dataset.tag_only:
             training_set = training_set_for(name, dataset, Recipe(quick=True))
-            yield labelled_proposals(learn(training_set, engine), training_set, refiner)
+            masks = held_out_masks(learn(training_set, engine), training_set, engine)
+            yield labelled_proposals(masks, refiner)
 
 
 def fit_ranker(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:

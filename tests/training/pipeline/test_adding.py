@@ -11,42 +11,17 @@ from PIL import Image
 
 import everseg
 from everseg._images import to_photo
-from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.rle import Rle
-from everseg_datasets import Instance, open_dataset
-from everseg_datasets.formats.coco import Category, writer
-from everseg_datasets.model import Record
+from everseg_datasets import open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings
 from everseg_registry.feature_cache import FeatureCache
 from everseg_registry.registry import Registry
 from everseg_registry.verify import verify
-from tests.conftest import copy_registry
 from tests.support import CAT, iou
 from tests.support.processes import TOKEN, Server, run, run_json
-from tests.support.shapes import scene
-
-BALLS = [index for index in range(40) if index % 3 != 1]
-QUICK = {"add": True, "quick": True, "detail": "low"}
-
-
-def batch(folder, indices, *, shuffled=False):
-    """With `shuffled`, each mask is that of the ball's mirror image."""
-    folder.mkdir()
-    with writer(folder / "labels.json", [Category(id=1, name="ball")]) as write:
-        for index in indices:
-            image, labels = scene(index)
-            image.save(folder / f"{index}.png")
-            mask = (labels[:, ::-1] if shuffled else labels) == 1
-            write(Record(f"{index}.png", Size(*image.size), [Instance("ball", Rle.encode(mask))]))
-    return folder
-
-
-def photos(folder, images):
-    folder.mkdir()
-    for number, image in enumerate(images):
-        image.save(folder / f"{number}.png")
-    return folder
+from tests.support.shapes import BALLS, batch, scene
+from tests.training.pipeline.conftest import QUICK, live, photos
 
 
 def decoy(index):
@@ -55,28 +30,6 @@ def decoy(index):
     pixels = np.array(image)
     pixels[(labels == 1) & (pixels[..., 1] < 100)] = (235, 110, 20)
     return Image.fromarray(pixels)
-
-
-@pytest.fixture(scope="module")
-def taught_template(empty_template, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taught")
-    registry = copy_registry(empty_template, folder / "registry")
-    everseg.learn(
-        [batch(folder / "a", BALLS[:3]), batch(folder / "b", BALLS[2:6])],
-        registry=registry,
-        **QUICK,
-    )
-    return registry
-
-
-@pytest.fixture
-def taught(taught_template, tmp_path):
-    return copy_registry(taught_template, tmp_path / "taught")
-
-
-def live(registry):
-    opened = Registry.open(registry)
-    return opened.class_file(release := opened.release(), release.classes[0]).card
 
 
 def test_two_who_add_at_once_both_land_and_a_rename_keeps_them(taught, tmp_path):

@@ -1,0 +1,71 @@
+"""Forgetting, the only deletion. It is recorded first, so that anyone can finish it later."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from everseg_registry.errors import DamagedError
+from everseg_registry.examples.model import Deletion, ExampleList, StoredExample
+from everseg_registry.feature_cache import FeatureCache
+from everseg_registry.jobs.queue import JobQueue
+from everseg_registry.registry import Registry
+from everseg_registry.scratch import sweep_scratch
+
+
+def forget(
+    registry: Registry,
+    name: str,
+    *,
+    photo: str | None = None,
+    batch: int | None = None,
+    if_version: int | None = None,
+) -> ExampleList:
+    """Delete one photo, one batch, or all of a class's examples. Its versions stay.
+
+    `if_version` is the photo's, or else the set's.
+    """
+    examples = registry.examples(name)
+    gone = examples.record_forgetting(photo, batch, if_version)
+    photos, left = _erase(registry), []
+    if running := sweep_scratch():
+        left.append(f"{running} temporary folders are in use, and go when their commands end")
+    if waiting := JobQueue(registry).unfinished():
+        left.append(f"{len(waiting)} unfinished jobs hold their uploads until they end")
+    deleted = Deletion(photos=photos, held_by=_holders(registry, gone), left=left)
+    return examples.read().listing().model_copy(update={"deleted": deleted})
+
+
+def finish_forgetting(registry: Registry) -> None:
+    """Any that was cut off; and on this machine, the copies of what was forgotten elsewhere."""
+    if _unerased(registry):
+        _erase(registry)
+    FeatureCache().forget(registry.example_store.forgotten())
+    sweep_scratch()
+
+
+def _erase(registry: Registry) -> int:
+    """Photos go first, which makes room on a full disk. Their names go last, which ends it."""
+    store, unerased = registry.example_store, _unerased(registry)
+    registry.store.local.sweep(0)
+    photos = store.delete_unused()
+    FeatureCache().forget(store.forgotten())
+    JobQueue(registry).redact([one for examples in unerased.values() for one in examples])
+    for folder, examples in unerased.items():
+        store.erase(folder, examples)
+    return photos
+
+
+def _unerased(registry: Registry) -> dict[str, list[StoredExample]]:
+    found = {}
+    for folder in registry.example_store.folders():
+        with suppress(DamagedError), registry.example_store.log(folder) as log:
+            found[folder] = list(log.unerased)
+    return {folder: examples for folder, examples in found.items() if examples}
+
+
+def _holders(registry: Registry, gone: Sequence[StoredExample]) -> dict[str, list[str]]:
+    names, newest, holders = {one.photo: one.name for one in gone}, registry.release(), {}
+    for folder in registry.example_store.folders():
+        with registry.example_store.log(folder) as log:
+            if held := sorted(name for photo, name in names.items() if photo in log.history):
+                holders[entry.name if (entry := newest.holder_of(log.name)) else log.name] = held
+    return holders

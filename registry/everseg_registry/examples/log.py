@@ -1,0 +1,100 @@
+"""A class's examples are a log. Each change appends an entry; only forgetting takes any out."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from everseg_cascade.base_model import ImmutableModel
+from everseg_registry.examples.model import Example, StoredExample
+from everseg_registry.release import Digest
+
+
+class Forgetting(ImmutableModel):
+    photos: tuple[Digest, ...]
+    batch: int | None = None
+    """Only their labels in this batch go, and with those a photo that has no others."""
+
+
+class Entry(ImmutableModel):
+    format: Literal[3] = 3
+    class_name: str = ""
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    examples: tuple[StoredExample, ...] = ()
+    by_hand: bool = False
+    """One photo was added or relabelled, rather than a batch given to `learn`."""
+    refused: tuple[int, ...] = ()
+    """The entries that the gate set aside."""
+    forgotten: Forgetting | None = None
+
+
+class Snapshot(ImmutableModel):
+    """Format 2 wrote the whole set at each change. Its last one stands for the log up to there."""
+
+    name: str
+    examples: tuple[Example, ...]
+
+
+def read_entry(data: bytes) -> Entry | Snapshot | None:
+    """None for a snapshot that a later one emptied."""
+    if not data:
+        return None
+    fields = json.loads(data)
+    return (Entry if "format" in fields else Snapshot).model_validate(fields)
+
+
+@dataclass
+class Log:
+    """What the entries add up to."""
+
+    name: str = ""
+    """Of the class, when the last entry was written."""
+    version: int = 0
+    """The number of the last entry."""
+    history: dict[str, list[StoredExample]] = field(default_factory=dict)
+    """By photo, all the labels that it has had, oldest first."""
+    by_hand: set[int] = field(default_factory=set)
+    refused: set[int] = field(default_factory=set)
+    """Both hold the numbers of entries."""
+    last_batch: int = 0
+    last_batch_version: int = 0
+    """The entry that last added to that batch."""
+    forgotten: dict[str, datetime] = field(default_factory=dict)
+    """By photo, when it last was."""
+    unerased: list[StoredExample] = field(default_factory=list)
+    """Forgotten, yet still named in an entry: that forgetting is unfinished."""
+    snapshot: Snapshot | None = None
+    snapshot_version: int = 0
+
+    def apply(self, version: int, entry: Entry | Snapshot | None) -> None:
+        if isinstance(entry, Snapshot):
+            self.history.clear()
+            self.name, self.snapshot, self.snapshot_version = entry.name, entry, version
+            self.refused = {one.version for one in entry.examples if one.state == "refused"}
+            for one in sorted(entry.examples, key=lambda one: one.version):
+                self._add(StoredExample(**dict(one)))
+        elif entry is not None:
+            self.name = entry.class_name
+            self.refused.update(entry.refused)
+            self.by_hand.update([version] * entry.by_hand)
+            for example in entry.examples:
+                self._add(example)
+            if entry.forgotten is not None:
+                self._forget(entry.forgotten, entry.time)
+        self.version = version
+
+    def _add(self, example: StoredExample) -> None:
+        self.history.setdefault(example.photo, []).append(example)
+        if example.batch >= self.last_batch:
+            self.last_batch, self.last_batch_version = example.batch, example.version
+
+    def _forget(self, forgetting: Forgetting, time: datetime) -> None:
+        for photo in forgetting.photos:
+            self.forgotten[photo] = time
+            for one in self.history.pop(photo, []):
+                if forgetting.batch in {None, one.batch}:
+                    self.unerased.append(one)
+                else:
+                    self.history.setdefault(photo, []).append(one)

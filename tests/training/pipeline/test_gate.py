@@ -1,0 +1,166 @@
+"""The next version is learned as the live one was, and is judged against it."""
+
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import everseg
+from everseg_cascade.classes.classfile import write_class
+from everseg_registry.draft import ClassSettings
+from everseg_registry.registry import Addition, Registry
+from everseg_training.evaluation.scores import Key, Score, Scores
+from tests.support import code_of
+from tests.support.processes import run, run_json
+from tests.support.shapes import BALLS, batch, scene
+from tests.training.pipeline.conftest import QUICK, Killed, kill, live, photos
+
+
+def add(registry, *datasets, **options):
+    return everseg.learn(datasets, classes="ball", registry=registry, **(QUICK | options))
+
+
+@pytest.fixture
+def bad(tmp_path):
+    return batch(tmp_path / "bad", BALLS[6:12], shuffled=True)
+
+
+@pytest.fixture
+def good(tmp_path):
+    return batch(tmp_path / "good", BALLS[12:14])
+
+
+def test_the_recipe_is_inherited_unless_it_is_given_anew(taught, good):
+    assert add(taught, good, detail=None, seed=7).warnings == [
+        "'ball' is learned with seed 7, where its live version had 0"
+    ]
+    assert not add(taught, detail=None).warnings
+    assert {key: live(taught).settings[key] for key in ("detail", "seed", "patches")} == {
+        "detail": "low",
+        "seed": 7,
+        "patches": 384,
+    }
+
+
+def test_a_correction_leaves_a_class_of_format_2_at_high_detail(empty_registry, tmp_path):
+    add(empty_registry, batch(tmp_path / "one", BALLS[:1]))
+    registry = Registry.open(empty_registry)
+    file = registry.class_file(registry.release(), registry.release().classes[0])
+    old = file.card.model_copy(update={"format": 1, "settings": {"patches": 3072}})
+    registry.register([Addition(write_class(old, file.read("")))], replace=True)
+    add(empty_registry, negatives=photos(tmp_path / "no", [scene(1)[0]]), detail=None)
+    assert (live(empty_registry).settings["patches"], live(empty_registry).negatives) == (3072, 1)
+
+
+def test_a_rollback_sets_aside_what_only_later_versions_learned(taught, bad, good):
+    registry, model = Registry.open(taught), everseg.open(taught)
+    edited = model.examples("ball").examples[0]
+    registry.examples("ball").label(edited.photo, edited.version, "positive", None, correction=True)
+    add(taught, bad, force=True)
+    registry.rollback(2)
+    assert (model.examples("ball").set_aside, model.examples("ball").pending) == ({3: 6}, 1)
+    [learned] = add(taught, good).classes
+    assert learned.images == 8 and learned.quality.iou > 0.7
+    assert registry.examples("ball").find(edited.photo).kind == "positive"
+
+    assert run_json("examples", "ball", "--restore=3", "--registry", taught)["pending"] == 6
+    assert add(taught).refused and model.examples("ball").set_aside == {3: 6}
+    assert code_of(lambda: model.examples("ball", restore=1)) == "unknown_batch"
+
+
+def test_after_a_replacement_the_gate_looks_at_the_replacement(empty_registry, bad, good, tmp_path):
+    add(empty_registry, batch(tmp_path / "first", BALLS[:6]))
+    add(empty_registry, bad, force=True)
+    add(empty_registry, batch(tmp_path / "other", BALLS[14:20]), add=False, replace=True)
+    result = add(empty_registry, good)
+    assert result.refused and result.classes[0].before.iou > result.classes[0].growth.after.iou
+
+
+def test_a_batch_left_by_a_killed_run_is_judged_apart(taught, bad, good, meanwhile):
+    meanwhile(kill)
+    with pytest.raises(Killed):
+        add(taught, bad)
+    result = add(taught, good)
+    growth = result.classes[0].growth
+    assert (result.release, growth.blame, growth.set_aside, growth.added) == (3, [], [2], 2)
+    assert everseg.open(taught).examples("ball").set_aside == {2: 6} and live(taught).images == 8
+
+
+def test_an_export_that_lacks_a_label_does_not_unlabel_the_photo(taught, tmp_path):
+    later = batch(tmp_path / "later", BALLS[4:8], unlabelled=[BALLS[5]])
+    result = run("learn", later, "--add", "--registry", taught)
+    assert result.returncode == 2 and f"{BALLS[5]}.png" in result.stderr
+    assert everseg.open(taught).examples("ball").version == 1
+    add(taught, later, force=True)
+    assert (live(taught).images, live(taught).negatives) == (7, 1)
+    Registry.open(taught).rollback(2)
+    assert everseg.open(taught).examples("ball").images == 6
+
+
+@pytest.mark.parametrize("change", ["remove", "rollback", "replace"])
+def test_a_running_add_undoes_nobodys_change(taught, good, tmp_path, meanwhile, change):
+    registry = Registry.open(taught)
+    add(taught, good)
+    changes = {
+        "remove": lambda: registry.remove("ball"),
+        "rollback": lambda: registry.rollback(2),
+        "replace": lambda: add(taught, good, add=False, replace=True),
+    }
+    meanwhile(changes[change])
+    more = batch(tmp_path / "more", BALLS[6:7])
+    assert code_of(lambda: add(taught, more)) == "class_changed" and registry.latest() == 4
+    assert everseg.open(taught).examples("ball").pending == 1
+
+
+def test_a_run_that_a_later_one_overtakes_is_in_that_ones_version(
+    taught, good, tmp_path, meanwhile
+):
+    meanwhile(lambda: add(taught, batch(tmp_path / "more", BALLS[6:7])))
+    assert add(taught, good).release == 3 and live(taught).images == 9
+
+
+def test_a_confidence_set_by_hand_during_the_training_stands(taught, tmp_path, meanwhile):
+    def answer(number):
+        yes = [scene(index)[0] for index in BALLS[8 + 6 * number : 14 + 6 * number]]
+        return add(taught, positives=photos(tmp_path / str(number), yes), force=True).classes[0]
+
+    registry = Registry.open(taught)
+    assert answer(0).min_confidence == registry.release().classes[0].min_confidence < 0.5
+    meanwhile(lambda: registry.set("ball", ClassSettings(min_confidence=0.77)))
+    assert answer(1).min_confidence is None
+    assert registry.release().classes[0].min_confidence == 0.77
+
+
+def test_the_reported_iou_is_of_pixels_and_comes_with_its_error(taught, tmp_path):
+    unseen = batch(tmp_path / "val", BALLS[20:26])
+    result = run("evaluate", unseen, "--detail=low", "--json", "--registry", taught)
+    quality = live(taught).quality
+    assert 100 * quality.iou == approx(json.loads(result.stdout)["classes"]["ball"]["iou"], abs=4)
+    assert 0 < quality.iou_error < 0.05
+    assert "± " in run("learn", unseen, "--quick", "--dry-run", "--registry", taught).stdout
+
+
+def scores(ious):
+    rows = (Score(True, True, 1, round(1000 * iou), 1000, iou) for iou in ious)
+    return Scores({Key(number, 0): row for number, row in enumerate(rows)})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "worse"),
+    [
+        ([0.8] * 6, [0.79] * 6, False),
+        ([0.8] * 6, [0.77] * 6, True),
+        ([0.8] * 6, [0.9, 0.6, 0.9, 0.6, 0.9, 0.7], False),
+        ([0.8] * 6, [0.8] * 4 + [0.4] * 2, True),
+        ([0.8] * 2, [0.1] * 2, False),
+    ],
+)
+def test_a_loss_counts_if_it_is_beyond_chance_or_large(before, after, worse):
+    stored = Scores.load(scores(before).tensors())
+    assert scores(after).is_worse_than(stored) == worse
+
+
+@pytest.mark.parametrize("values", [np.zeros((2, 5)), np.full((2, 6), np.nan), np.zeros(())])
+def test_scores_that_cannot_be_read_are_none(values):
+    assert not Scores.load({"scores.keys": np.zeros((2, 2)), "scores.values": values}).by_example

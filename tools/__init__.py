@@ -1,0 +1,1 @@
+"""Scripts that refit what ships. They are not in the wheel."""

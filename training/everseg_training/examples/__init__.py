@@ -1,1 +1,0 @@
-"""`learn --add`: from a class's kept examples to its next version."""

@@ -1,0 +1,154 @@
+"""Between training sets and kept examples."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from everseg_cascade.errors import ConflictError
+from everseg_cascade.masks.rle import Rle
+from everseg_datasets import Dataset
+from everseg_datasets.report import listing
+from everseg_registry.blobs import digest_of
+from everseg_registry.examples.model import Kind, Labels, StoredExample, file_name
+from everseg_registry.examples.states import ExampleSet
+from everseg_registry.examples.storage import Contents, ExampleStore
+from everseg_registry.learn_options import LearnOptions
+from everseg_training.folds import content_digest, shuffle_key
+from everseg_training.inputs import Request
+from everseg_training.training_set import Positive, Target, TrainingSet
+
+MAX_NEGATIVES = 1000
+"""Kept from one batch's datasets: more than any learner takes. Explicit ones are all kept."""
+_SMALL_BATCH = 20
+"""So few photos for a class that exists were picked because it got them wrong."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    examples: Sequence[StoredExample]
+    contents: Contents
+    noes: frozenset[str]
+    """The photos that the user named as negatives, rather than left without a label."""
+    options: LearnOptions
+    warnings: Sequence[str]
+
+    def new_to(self, kept: ExampleSet) -> list[StoredExample]:
+        """What is there already is passed over, but for a fresh start. A yes replaces no mask."""
+        known, new, unmasked = {one.photo: one for one in kept.current}, [], []
+        for one in self.examples:
+            old = known.get(one.photo)
+            if old and old.kind == "mask" and one.kind == "negative" and one.photo not in self.noes:
+                unmasked.append(one.name)
+            if old and (one.kind == "unlabelled" or (old.kind, one.kind) == ("mask", "positive")):
+                one = old
+            is_same = old and (old.kind, old.labels) == (one.kind, one.labels)
+            if self.options.replace or not (old and is_same and old.correction >= one.correction):
+                new.append(one)
+        if unmasked and not self.options.force:
+            raise ConflictError(
+                f"these photos have a kept mask of {kept.name!r}, and no label in the dataset: "
+                f"{listing(sorted(unmasked), 30)}. Label them or leave them out; or --force makes "
+                "them photos without it",
+                code="masks_would_be_lost",
+            )
+        return new
+
+
+def batch_of(
+    given: TrainingSet, datasets: Sequence[Dataset], request: Request, *, is_first: bool
+) -> Batch:
+    exports = [dataset for dataset in datasets if dataset.notes and dataset.spelling(given.name)]
+    others = [path for path in given.negatives if path not in given.corrections]
+    kept_others = others if exports else others[:MAX_NEGATIVES]
+    are_picked = not (is_first or exports) and len(given.positives) + len(others) <= _SMALL_BATCH
+    contents: dict[str, bytes | Path] = {}
+
+    def example(path: Path, kind: Kind, labels: Labels | None = None) -> StoredExample:
+        contents[photo := content_digest(path)], digest = path, None
+        if labels is not None:
+            data = to_json(labels)
+            contents[digest := digest_of(data)] = data
+        correction = are_picked or path in given.corrections
+        return StoredExample(
+            photo=photo, name=file_name(path.name), kind=kind, labels=digest, correction=correction
+        )
+
+    waiting = (p for one in exports for p, note in one.notes.items() if note.kind == "unlabelled")
+    examples = [
+        *(example(path, "unlabelled") for path in waiting),
+        *(example(path, "negative") for path in kept_others),
+        *(example(path, "positive") for path in given.unmasked),
+        *(example(one.image, "mask", _labels(one)) for one in given.positives if one.read_target),
+        *(example(path, "negative") for path in given.negatives if path in given.corrections),
+    ]
+    warning = f"{len(kept_others):,} of the {len(others):,} photos without {given.name!r} are kept"
+    return Batch(
+        list({one.photo: one for one in examples}.values()),
+        contents,
+        frozenset(map(content_digest, request.answers.negatives)),
+        request.options,
+        [warning] * (len(kept_others) < len(others)),
+    )
+
+
+def _labels(positive: Positive) -> Labels:
+    assert positive.read_target is not None
+    target, objects = positive.read_target(), positive.objects()
+    void, rejected = (
+        Rle.encode(mask) if mask is not None and mask.any() else None
+        for mask in (target.void, target.rejected)
+    )
+    labels = Labels(objects=tuple(objects), void=void, rejected=rejected)
+    if objects and (_target(labels).mask == target.mask).all():
+        return labels
+    return labels.model_copy(update={"objects": (Rle.encode(target.mask),), "separate": False})
+
+
+def _target(labels: Labels) -> Target:
+    void, rejected = (mask.decode() if mask else None for mask in (labels.void, labels.rejected))
+    return Target.of(Rle.union(labels.objects).decode(), void, rejected)
+
+
+class ExampleFiles:
+    """Examples as files on this machine."""
+
+    def __init__(self, store: ExampleStore, at_hand: Contents, folder: Path) -> None:
+        self._store, self._at_hand, self._folder = store, at_hand, folder
+        self._paths: dict[str, Path] = {}
+
+    def path(self, example: StoredExample) -> Path:
+        """It has the photo's own name, for messages, unless another photo took that."""
+        if example.photo not in self._paths:
+            name = file_name(example.name)
+            if (path := self._folder / name).exists():
+                path = self._folder / f"{example.photo[:12]}-{name}"
+            if isinstance(source := self._at_hand.get(example.photo), Path):
+                shutil.copyfile(source, path)
+            else:
+                path.write_bytes(self._store.photo(example))
+            self._paths[example.photo] = path
+        return self._paths[example.photo]
+
+    def training_set(self, examples: Sequence[StoredExample], like: TrainingSet) -> TrainingSet:
+        ordered = sorted(examples, key=lambda one: shuffle_key(self.path(one), like.seed))
+        negatives = [one for one in ordered if one.kind == "negative"]
+        return replace(
+            like,
+            positives=[self._positive(one) for one in ordered if one.kind == "mask"],
+            negatives=[self.path(one) for one in sorted(negatives, key=lambda o: not o.correction)],
+            unmasked_positives=[self.path(one) for one in ordered if one.kind == "positive"],
+            corrections=frozenset(self.path(one) for one in ordered if one.correction),
+        )
+
+    def _positive(self, example: StoredExample) -> Positive:
+        if isinstance(data := self._at_hand.get(example.labels or ""), bytes):
+            labels: Labels | None = Labels.model_validate_json(data)
+        else:
+            labels = self._store.labels(example)
+        assert labels is not None
+        objects = labels.objects if labels.separate else ()
+        return Positive(self.path(example), partial(_target, labels), lambda: objects)

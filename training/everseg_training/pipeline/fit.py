@@ -1,0 +1,69 @@
+"""Fitting: from examples and a recipe to a class file. It touches no registry."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from everseg_cascade.classes.classfile import write_class
+from everseg_cascade.classes.names import DEFAULT_LAYER
+from everseg_cascade.networks.engine import Engine
+from everseg_training.evaluation.held_out import score
+from everseg_training.evaluation.scores import Scores
+from everseg_training.feedback.min_confidence import answered_min_confidence
+from everseg_training.learners import learner_for
+from everseg_training.learners.refining import for_refiner
+from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.keep import Kept
+from everseg_training.progress import track
+from everseg_training.training_set import ASKED, Learned, Recipe, TrainingSet
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    learned: Learned
+    scores: Scores
+    """On its own examples, each held out."""
+
+    @cached_property
+    def file(self) -> bytes:
+        return write_class(self.learned.card, {**self.learned.tensors, **self.scores.tensors()})
+
+
+def fit(
+    examples: TrainingSet, recipe: Recipe, networks: Networks, layer: str = DEFAULT_LAYER
+) -> Candidate:
+    learned = learn_by(recipe, examples, networks.engine)
+    if recipe.method == "default" and not recipe.quick:
+        learned = for_refiner(learned, examples, networks)
+    scores = score(learned, examples, networks.engine, confidence=networks.confidence)
+    return Candidate(learned.with_card(layer=layer, quality=scores.quality()), scores)
+
+
+def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> Learned:
+    learned = learner_for(recipe.method, examples)(examples, engine)
+    return learned.with_settings(**recipe.model_dump(include={*ASKED}))
+
+
+def fit_each(
+    kept: Sequence[Kept], networks: Networks, progress: Callable[[float], None]
+) -> list[Candidate]:
+    """A version from kept examples also names them, and takes the confidence that they give it."""
+    for one in kept:  # A class that its method cannot learn is refused before any is trained.
+        learner_for(one.plan.recipe.method, one.examples)
+    candidates: list[Candidate] = []
+    for one in track(kept, "Classes"):
+        examples = replace(
+            one.examples, progress=lambda share: progress((len(candidates) + share) / len(kept))
+        )
+        candidate = fit(examples, one.plan.recipe, networks, one.plan.placement.layer)
+        if one.selection is not None:
+            learned = candidate.learned.with_settings(
+                examples=one.selection.model_dump(mode="json")
+            )
+            rivals = networks.rivals_of(learned.card)
+            cut = answered_min_confidence(learned, examples, rivals, networks)
+            learned = learned if cut is None else learned.with_settings(min_confidence=cut)
+            candidate = replace(candidate, learned=learned)
+        examples.progress(1)
+        candidates.append(candidate)
+    return candidates

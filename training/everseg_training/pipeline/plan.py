@@ -1,0 +1,131 @@
+"""The plan: for each class its name, layer, recipe and examples. It only reads the registry."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
+from everseg_cascade.errors import ConflictError
+from everseg_cascade.options import PATCHES
+from everseg_datasets import Dataset
+from everseg_registry.draft import Draft
+from everseg_registry.examples.states import ExampleSet
+from everseg_registry.learn_options import LearnOptions
+from everseg_training.boxes import masks_from_boxes
+from everseg_training.feedback.layers import Placement, place_classes
+from everseg_training.inputs import Request, chosen_classes
+from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.examples import Batch, batch_of
+from everseg_training.training_set import ASKED, Recipe, TrainingSet, training_set_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For one class."""
+
+    name: str
+    placement: Placement
+    recipe: Recipe
+    given: TrainingSet
+    """What this run's datasets and answers say of it."""
+    batch: Batch | None
+    """The same as examples to keep, under `--add`."""
+    live: ClassFile | None
+    warnings: Sequence[str]
+
+
+def plan(request: Request, networks: Networks) -> list[Plan]:
+    """Whatever can be refused is refused here, before anything is kept or trained."""
+    options, registry, newest = request.options, networks.registry, networks.release
+    if newest is not None and not options.dry_run:
+        newest.require_newest(options.if_release)
+    draft = registry.draft(newest) if newest else None
+    names = [_checked(name, options, draft) for name in chosen_classes(request.datasets, options)]
+    datasets = request.datasets
+    if options.masks_from_boxes:
+        datasets = [masks_from_boxes(d, _spelt(names, d), networks.refiner()) for d in datasets]
+    placements = _placements(datasets, names, options.layer, draft)
+    plans = []
+    for name in names:
+        entry = newest and newest.holder_of(name)
+        live = registry.class_file(newest, entry) if newest and entry else None
+        inherited = recipe_of(live.card) if live and options.add else Recipe()
+        recipe = Recipe.asked(options, inherited)
+        given, batch = training_set_for(name, datasets, recipe, request.answers), None
+        warnings = [warning for dataset in datasets for warning in dataset.warnings]
+        if options.add:
+            kept = registry.examples(name, newest).read() if newest else ExampleSet(name)
+            if live and not options.replace:
+                _check_has_examples(kept)
+            batch = batch_of(
+                given, datasets, request, is_first=options.replace or not kept.accepted
+            )
+            batch.new_to(kept)
+            warnings += [*batch.warnings, *(_changes(name, inherited, recipe) if live else ())]
+        plans.append(Plan(name, placements[name], recipe, given, batch, live, warnings))
+    return plans
+
+
+def recipe_of(card: Card) -> Recipe:
+    """What its maker asked for. Before format 3, a card had no seed, and patches for detail."""
+    settings = card.settings
+    detail = next((name for name, n in PATCHES.items() if n == settings.get("patches")), "standard")
+    asked = {key: settings[key] for key in ASKED if key in settings}
+    if card.format < 3:
+        asked = {"method": settings.get("method", "default"), "detail": detail}
+    try:
+        return Recipe.model_validate(asked)
+    except ValidationError:
+        return Recipe()
+
+
+def _checked(name: str, options: LearnOptions, draft: Draft | None) -> str:
+    """Adding to a class, in whatever letter case, does not rename it."""
+    if draft is None:
+        return name
+    if not (options.add or options.replace or options.dry_run):
+        draft.check_new(name)
+    live = draft.base.holder_of(name)
+    return live.name if options.add and live and name_key(live.name) == name_key(name) else name
+
+
+def _check_has_examples(kept: ExampleSet) -> None:
+    """Learning from the new photos alone would drop whatever the live version knows."""
+    if not kept.accepted:
+        raise ConflictError(
+            f"{kept.name!r} has a version but no kept examples, so there is nothing to add to. "
+            "Give all its photos, old and new, with --add --replace to start keeping them",
+            code="no_examples",
+        )
+
+
+def _changes(name: str, inherited: Recipe, recipe: Recipe) -> Iterator[str]:
+    for key in ASKED:
+        if (before := getattr(inherited, key)) != (now := getattr(recipe, key)):
+            yield f"{name!r} is learned with {key} {now}, where its live version had {before}"
+
+
+def _spelt(names: Sequence[str], dataset: Dataset) -> list[str]:
+    return [
+        own for name in names if (own := dataset.spelling(name)) in dataset.image_counts() and own
+    ]
+
+
+def _placements(
+    datasets: Sequence[Dataset], names: Sequence[str], asked: str | None, draft: Draft | None
+) -> dict[str, Placement]:
+    placements = {
+        name: Placement(draft.layer_for(name, asked) if draft else asked or DEFAULT_LAYER)
+        for name in names
+    }
+    for dataset in datasets:
+        holders = {name: draft and draft.base.holder_of(name) for name in dataset.classes}
+        registered = {name: entry.layer for name, entry in holders.items() if entry}
+        ours = {own: name for name in names if (own := dataset.spelling(name))}
+        wanted = {own: placements[name].layer for own, name in ours.items()}
+        placed = place_classes(dataset, wanted, registered)
+        placements |= {ours[own]: place for own, place in placed.items() if place.apart_from}
+    return placements
