@@ -89,12 +89,12 @@ def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[Look]:
         if look.quality
         and (window := window_for(np.vstack([clicks, look.corners()]), size)).size != size
     }
-    if windows:
-        window = windows[max(windows, key=lambda index: whole[index].quality)]
-    elif max(size) > 2 * INPUT_SIZE.width:  # Shrinking the photo may have hidden the thing.
-        window = window_for(clicks, size, INPUT_SIZE.width)
-    else:
+    ranked = sorted(range(len(whole)), key=lambda index: -whole[index].quality)
+    # Shrinking a large photo may hide the thing, so there a window is tried whatever was found.
+    if ranked[0] not in windows and max(size) <= 2 * INPUT_SIZE.width:
         return whole
+    small = (windows[index] for index in ranked if index in windows)
+    window = next(small, window_for(clicks, size, INPUT_SIZE.width))
     if window.size == size:
         return whole
     close = [o for o in _ask(options, window, decoders) if not is_cut(o.logits > 0, window, size)]

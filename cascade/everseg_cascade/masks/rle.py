@@ -42,7 +42,7 @@ class Rle(ImmutableModel):
         # An offset that ends one run and starts the next is no edge.
         edges = edges[(repeats % 2 == 1) & (edges < total)]
         shape = (size.height, size.width)
-        runs = {"size": shape, "counts": np.diff(edges, prepend=0, append=total)}
+        runs = {"size": shape, "counts": _between(edges, total)}
         return cls(size=shape, counts=coco.frPyObjects(runs, *shape)["counts"].decode())
 
     @classmethod
@@ -62,14 +62,15 @@ class Rle(ImmutableModel):
     def crop(self) -> Crop:
         """Only its box is decoded."""
         left, top, width, height = self.bbox()
+        if not width:
+            return Crop(np.zeros((0, 0), np.bool_))
         # A run that goes on into the next column makes the box as tall as the photo, so each run
         # is as long within the box, and only the gaps shrink.
-        starts, ends = self._spans().T
-        x, y = np.divmod(starts, self.size[0])
-        within = ((x - left) * height + y - top).clip(0, width * height)
-        turns = np.stack([within, within + ends - starts], 1).ravel()
-        runs = np.diff(turns, prepend=0, append=width * height)
-        columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height)
+        spans = self._spans()
+        x, y = np.divmod(spans[:, 0], self.size[0])
+        turns = (spans + ((x - left) * height + y - top - spans[:, 0])[:, None]).ravel()
+        runs = _between(turns, width * height)
+        columns = (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(width, height)
         return Crop(np.ascontiguousarray(columns.T), left, top)
 
     def area(self) -> int:
@@ -91,3 +92,8 @@ class Rle(ImmutableModel):
         runs = np.add.reduceat(digits << 5 * place, first)
         runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
         return np.asarray(runs.cumsum()[: len(runs) // 2 * 2].reshape(-1, 2), np.int64)
+
+
+def _between(edges: Ints, total: int) -> Ints:
+    bounds = np.concatenate([[0], edges, [total]])
+    return np.asarray(bounds[1:] - bounds[:-1], np.int64)

@@ -52,13 +52,16 @@ def _platt(positives: Floats, negatives: Floats) -> Calibration | None:
     """Platt's sigmoid, by Newton's method. None where the outputs do not tell the two apart."""
     outputs = np.concatenate([positives, negatives]).astype(np.float64)
     counts = [len(positives), len(negatives)]
-    targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
+    # That users gave fewer noes than yeses does not make the class common, so a few count double.
+    noes = min(max(counts), 2 * counts[1])
+    targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (noes + 2)], counts)
+    shares = np.repeat([1, noes / counts[1]], counts)
     design = np.stack([outputs - outputs.mean(), np.ones_like(outputs)], 1)
     weights = np.zeros(2)
     for _ in range(20):
         chances = 0.5 + 0.5 * np.tanh(design @ weights / 2)
-        curvature = design.T * (chances * (1 - chances)) @ design + 1e-6 * np.eye(2)
-        weights -= np.linalg.solve(curvature, design.T @ (chances - targets))
+        curvature = design.T * (shares * chances * (1 - chances)) @ design + 1e-6 * np.eye(2)
+        weights -= np.linalg.solve(curvature, design.T @ (shares * (chances - targets)))
     slope, bias = weights
     if not slope > 1e-3:
         return None
