@@ -102,7 +102,7 @@ def test_images_past_the_caps_are_not_read(training_set, engine, data, monkeypat
     negatives = [*training_set.negatives, data / "missing.jpg"]
     learned = tagger.learn(replace(training_set, positives=positives, negatives=negatives), engine)
     assert (learned.card.images, learned.card.negatives) == (6, 3)
-    assert present(learned, engine, [data / "9.jpg", CAT]) == [True, False]
+    assert present(learned, engine, [data / "9.jpg", data / "10.jpg"]) == [True, False]
 
 
 def test_hard_negatives_raise_the_bar_and_easy_ones_leave_it():
