@@ -111,6 +111,23 @@ def test_a_bad_request_gets_its_status_and_code(server, body, query, expected):
     assert failure(server.http.post(f"/v1/segment?{query}", content=body)) == expected
 
 
+@pytest.mark.parametrize("name", ["max_objects", "pixel_size"])
+@pytest.mark.parametrize("value", ["0", "-1", "nan", "inf", "1e200"])
+def test_a_limit_or_a_size_must_be_positive_and_finite(server, name, value):
+    response = server.http.post(f"/v1/instances?{name}={value}", content=PHOTO)
+    assert failure(response) == (422, "bad_parameter") and name in response.json()["error"]
+
+
+def test_measures_come_only_when_asked_for_and_max_heads_says_whom_it_left_out(server, answer):
+    def ask(query):
+        return server.http.post(f"/v1/segment?release=1&{query}", content=PHOTO).json()
+
+    [plain, *_], [measured, *_] = answer["segments"], ask("pixel_size=2")["segments"]
+    assert measured.pop("measures")["area"] == 4 * plain["area"] and measured == plain
+    assert ask(f"min_area={plain['area'] + 1}&classes=cat")["segments"] == []
+    assert answer["truncated"] == [] and ask("max_heads=0&classes=cat")["truncated"] == ["cat"]
+
+
 def test_a_misspelt_parameter_is_named_and_a_foreign_one_passes(server):
     response = server.admin.post("/v1/admin/classes?layers=gear", content=b"")
     assert response.json()["error"] == "there is no parameter 'layers'; did you mean 'layer'?"

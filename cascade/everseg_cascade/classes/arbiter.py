@@ -19,6 +19,10 @@ _POOL = 12_288
 _REFERENCE_PATCHES = 1024
 """How many patches of background the reference photos count for."""
 _RIDGE = 0.15
+_LARGE_LAYER = 32
+_BETWEEN = 2
+"""In a larger layer a look-alike is so small a part of all else that it would hardly be told
+apart, so the scatter between the classes gets up to so many times its weight added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,9 @@ def fit_sketches(sketches: Iterable[Sketch], ids: tuple[int, ...], reference: Re
     centre = (inside.sum(0) + outside.sum(0)) / total
     products = inside.T @ inside + outside.T @ outside + _REFERENCE_PATCHES * reference.covariance
     scatter = products / total - np.outer(centre, centre)
+    if len(means) > _LARGE_LAYER:
+        apart, extra = means - centre, _BETWEEN * (1 - _LARGE_LAYER / len(means))
+        scatter += extra * apart.T @ apart / len(means)
     scatter += _RIDGE * np.eye(len(scatter)) * np.trace(reference.covariance) / len(scatter)
     # Ridge regression of each class against all else. One class's background may be another class;
     # that does no harm, since the background enters only through its mean and the shared scatter.

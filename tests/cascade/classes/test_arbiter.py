@@ -26,7 +26,7 @@ def test_support_is_one_on_a_class_and_low_on_its_rivals(files, read, engine, ot
     centres = np.stack([file.sketch().inside.mean(0) for file in files])
     support = (centres @ arbiter.weight.T + arbiter.bias)[:, : len(files)]
     assert support.diagonal() == approx(1, abs=1e-3)
-    assert support[~np.eye(len(files), dtype=bool)].max() < 0.6
+    assert support[~np.eye(len(files), dtype=bool)].max() < 0.5
 
 
 def test_it_is_the_same_in_any_order_and_survives_storage(files, engine):
