@@ -9,8 +9,6 @@ from tifffile import imwrite
 from everseg_cascade.images import tiff
 from everseg_cascade.images.photo import Photo, upright
 
-_PLACES = (33550, 33922, 34264, 50844)
-"""Tags: a pixel's size, tie points, a transformation, and a satellite's polynomials."""
 _REFERENCE_SYSTEM = (34735, 34736, 34737)
 _UNDO = {6: 8, 8: 6}
 """Every other turn is its own inverse."""
@@ -21,10 +19,10 @@ def georeferenced(labels: Image.Image, photo: Photo) -> bytes | None:
     if not photo.data.startswith(tiff.SIGNATURES):
         return None
     with tiff.opened(io.BytesIO(photo.data)) as file:
-        found = map(file.pages.first.tags.get, _PLACES + _REFERENCE_SYSTEM)
+        found = map(file.pages.first.tags.get, tiff.PLACE_TAGS + _REFERENCE_SYSTEM)
         tags = [tag.astuple() for tag in found if tag is not None]
         order = file.byteorder
-    if not any(tag[0] in _PLACES for tag in tags):
+    if not any(tag[0] in tiff.PLACE_TAGS for tag in tags):
         return None
     # The place is that of the pixels as stored.
     stored = upright(labels, _UNDO.get(photo.orientation, photo.orientation))

@@ -18,6 +18,8 @@ from everseg_cascade.errors import Error, TooLargeError, UnreadableError, Unsupp
 from everseg_cascade.images.tones import stretch
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+PLACE_TAGS = (33550, 33922, 34264, 50844)
+"""GeoTIFF's: a pixel's size, tie points, a transformation, and a satellite's polynomials."""
 BYTES_A_PIXEL = 8
 """With the limit on pixels, this bounds the samples of a page: as much as 16-bit RGBA takes."""
 
@@ -102,8 +104,8 @@ def decode(data: bytes) -> Image.Image:
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             colours = ~colours
         image = _to_image(mode, colours)
-        if alpha is not None and mode in {"L", "RGB"}:
-            opaque = 1 if alpha.dtype.kind == "f" else 2**page.bitspersample - 1
+        if alpha is not None and mode in {"L", "RGB"} and _is_transparency(page, alpha):
+            opaque = _opaque(page, alpha)
             opacity = np.clip(np.nan_to_num(alpha) * np.float32(255 / opaque) + 0.5, 0, 255)
             bands = [*image.convert("RGB").split(), Image.fromarray(opacity.astype(np.uint8))]
             premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
@@ -183,6 +185,23 @@ def _bands(page: TiffPage, data: bytes) -> tuple[str, NDArray[Any], NDArray[Any]
         mode = "RGB"  # GDAL calls any bands grey.
     alpha = samples[..., alphas[0]] if alphas else None
     return mode, samples[..., : Image.getmodebands(mode)], alpha
+
+
+def _is_transparency(page: TiffPage, band: NDArray[Any]) -> bool:
+    """GDAL tags any fourth band as alpha, near infrared too. Real alpha has flat parts."""
+    painted = band[band > 0]
+    opaque = np.count_nonzero(painted >= _opaque(page, band))
+    if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+        return True
+    if any(code in page.tags for code in PLACE_TAGS):  # A map's alpha only masks its margins.
+        return bool(opaque > painted.size / 2)
+    is_clear = painted.size <= 0.75 * band.size
+    is_even = is_clear or painted.min() == painted.max()
+    return bool(is_even or opaque > band.size / 100 or (opaque and painted.size < band.size))
+
+
+def _opaque(page: TiffPage, alpha: NDArray[Any]) -> int:
+    return 1 if alpha.dtype.kind == "f" else int(2**page.bitspersample - 1)
 
 
 def _samples(page: TiffPage, data: bytes) -> NDArray[Any]:

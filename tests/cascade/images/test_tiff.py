@@ -59,6 +59,30 @@ def test_what_editors_and_scanners_save(mode, compression):
     assert difference(saved(image, "TIFF", compression=compression), image.convert("RGB")) < 4
 
 
+GEO = [(33550, "d", 3, (0.5, 0.5, 0))]
+RAMP = np.tile(np.linspace(20, 200, 48).astype(np.uint8), (32, 1))
+LEFT = np.arange(48) < 12
+
+
+@pytest.mark.parametrize(
+    ("band", "tags", "is_alpha"),
+    [
+        (RAMP, [], False),
+        (RAMP, GEO, False),
+        (np.where(LEFT, 0, RAMP + 55), GEO, False),
+        (np.where(LEFT, 0, RAMP | 255), GEO, True),
+        (RAMP + 55, [], True),
+        (RAMP * 0 + 128, [], True),
+    ],
+    ids=["infrared", "on a map", "with a margin and glints", "a map's mask", "a fade", "a veil"],
+)
+def test_a_fourth_band_is_transparency_only_where_it_looks_so(band, tags, is_alpha):
+    bands = np.dstack([PIXELS, band]).astype(np.uint8)
+    data = tiff(bands, photometric="rgb", extrasamples=["unassalpha"], extratags=tags)
+    opacity = band[..., None] / 255 if is_alpha else 1
+    assert difference(data, PIXELS * opacity + 255 * (1 - opacity)) < 1
+
+
 def test_a_mask_keeps_its_values():
     values = np.array([[0, 300, 70_000]], np.uint32)
     assert np.array_equal(Photo.from_bytes(tiff(values)).decode_raw(), values)
