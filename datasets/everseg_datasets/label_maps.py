@@ -218,13 +218,7 @@ def _read_table(file: Path) -> list[Row]:
     if not rows:
         return []
     (_, header), *body = rows
-    titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
-    columns = {
-        key: position
-        for key, pattern in _COLUMNS.items()
-        for position, title in enumerate(titles)
-        if title and re.fullmatch(pattern, title)
-    }
+    columns = _columns(header)
     if "name" not in columns:
         raise UnreadableError("the table needs a header: name and id, or name, r, g and b")
     return [
@@ -235,10 +229,15 @@ def _read_table(file: Path) -> list[Row]:
 
 
 def _read_document(file: Path) -> list[Row]:
-    """A list of names, Hugging Face's `id2label`, or names mapped to indices or colours."""
+    """A list of names or of objects, Hugging Face's `id2label`, or names mapped to values."""
     document = read_json(file)
     if isinstance(document, dict) and isinstance(document.get("id2label"), dict):
         document = document["id2label"]
+    elif isinstance(document, dict):
+        lists = (document.get(key) for key in ("classes", "labels", "categories"))
+        document = next((one for one in lists if isinstance(one, list)), document)
+    if isinstance(document, list) and document and all(isinstance(o, dict) for o in document):
+        return [_object_row(one, number) for number, one in enumerate(document, 1)]
     if isinstance(document, list) and all(isinstance(name, str) for name in document):
         return [Row(name) for name in document]
     if not isinstance(document, dict):
@@ -251,6 +250,27 @@ def _read_document(file: Path) -> list[Row]:
             kind = "index" if isinstance(value, int) else "colour"
             rows.append(_row({"name": key, kind: str(value)}, number))
     return sorted(rows, key=lambda row: row.index or 0)  # An object's keys have no order.
+
+
+def _object_row(fields: dict[str, Any], number: int) -> Row:
+    titles = list(fields)
+    cells = {key: str(fields[titles[position]]) for key, position in _columns(titles).items()}
+    if "name" not in cells:
+        raise UnreadableError(f"class {number} has no name or title")
+    if "shape" in fields:  # Supervisely's ids are those of its database.
+        cells.pop("index", None)
+    return _row(cells, number)
+
+
+def _columns(header: Sequence[str]) -> dict[str, int]:
+    """Where each of `_COLUMNS` is."""
+    titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
+    return {
+        key: position
+        for key, pattern in _COLUMNS.items()
+        for position, title in enumerate(titles)
+        if title and re.fullmatch(pattern, title)
+    }
 
 
 def _row(cells: dict[str, str], number: int) -> Row:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error, ParameterError
+from everseg_cascade.errors import ConflictError, Error, ParameterError, UnreadableError
 from everseg_datasets.checking import in_parallel
 from everseg_datasets.label_maps import (
     Row,
@@ -17,7 +18,7 @@ from everseg_datasets.label_maps import (
     nearest_maps,
     read_label_map,
 )
-from everseg_datasets.mask_files import Legend, MaskImage, colour, show_value
+from everseg_datasets.mask_files import COLOUR, Legend, MaskImage, colour, show_value
 from everseg_datasets.report import listing
 from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Source
@@ -31,18 +32,36 @@ _VOID_COLOUR = colour(224, 224, 192)
 _LOWEST_SHADE = 50
 _BLURRED = frozenset([0, 255])
 
+_Greys = Literal["none", "blurred", "edges", "thin", "areas"]
+"""What a mask holds besides black and white."""
+
 
 def survey(masks: Sequence[Path]) -> list[frozenset[int]]:
-    """The values of each readable mask. The others are reported when they are checked."""
+    """The values of each readable mask. The others are reported when they are checked.
 
-    def values(file: Path) -> frozenset[int]:
-        try:
-            mask = MaskImage.from_path(file)
-            return frozenset(mask.used) if mask.soft_foreground() is None else _BLURRED
-        except (Error, OSError):
-            return frozenset()
+    Anti-aliased masks count as black and white. Masks show that only together: a straight edge
+    has just one or two greys, which in another set would be labels.
+    """
+    found = [one for one in in_parallel(_survey_one, masks, "reading masks") if one]
+    kinds = {kind for _, kind in found}
+    is_soft = "areas" not in kinds and ("blurred" in kinds or "thin" not in kinds)
+    soft = {"blurred", "edges", "thin"} if is_soft else {"blurred"}
+    return [_BLURRED if kind in soft else used for used, kind in found]
 
-    return [used for used in in_parallel(values, masks, "reading masks") if used]
+
+def _survey_one(file: Path) -> tuple[frozenset[int], _Greys] | None:
+    try:
+        mask = MaskImage.from_path(file)
+        used = frozenset(mask.used)
+        if mask.soft_foreground() is not None:
+            return used, "blurred"
+    except (Error, OSError):
+        return None
+    if used <= _BLURRED:
+        return used, "none"
+    if not mask.has_only_thin_greys():
+        return used, "areas"
+    return used, "edges" if mask.has_only_soft_edges() else "thin"
 
 
 def find_label_maps(source: Source, masks: Sequence[Path]) -> dict[tuple[Path, ...], list[Path]]:
@@ -94,6 +113,8 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
     coloured = any(row.colour is not None for row in rows)
     numbered = rows[0].index is not None
     first = 0
+    if coloured and not numbered:
+        _check_colours(rows, meanings, masks)
     if not (coloured or numbered) and isinstance(meanings[0], str):
         first = _first_index(source, len(rows), masks)
 
@@ -118,6 +139,20 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
     if len(classes) == 1 and not _has_void(survey(masks)):
         return Legend({**legend.by_value, 255: classes[0]}, legend.by_colour, white=classes[0])
     return legend
+
+
+def _check_colours(
+    rows: Sequence[Row], meanings: Sequence[Meaning | None], masks: Sequence[Path]
+) -> None:
+    """Some sets ship the colours of the labelling tool's screen, and not those of their masks."""
+    painted = sorted({v for used in survey(spread(masks, 60)) for v in used if v >= COLOUR})
+    classes = {row.colour for row, m in zip(rows, meanings, strict=True) if isinstance(m, str)}
+    listed = {row.colour for row in rows}
+    if classes.isdisjoint(painted) and set(painted) - {_VOID_COLOUR, *listed}:
+        raise UnreadableError(
+            "the masks have values that no class has: "
+            f"{listing(map(show_value, painted), 20)}; put these colours in it, each at its class"
+        )
 
 
 def _first_index(source: Source, count: int, masks: Sequence[Path]) -> int:

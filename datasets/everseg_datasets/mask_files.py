@@ -23,6 +23,13 @@ from everseg_datasets.source import Drawn
 COLOUR = 1 << 24
 """Added to 0xRRGGBB, so that no colour equals an index."""
 
+_AROUND = np.ones((3, 3), np.uint8)
+_FAINTEST = 32
+"""Lower values are indices, and not greys."""
+_GREY_PALETTE = {index: index for index in range(256)}.items()
+_MIN_UNION = 2 / 3
+"""Of the summed areas of an image's objects. Masks that overlap more show the same thing."""
+
 Values = NDArray[np.integer]
 
 
@@ -83,7 +90,7 @@ class MaskImage:
             )
             grey, areas = rgb.max(0).astype(np.uint8), int((np.ptp(rgb, axis=0) > 64).sum())
         # Blur leaves greys only along edges; a grey or coloured area is a label of its own.
-        level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 4
+        level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND) < 4
         areas += int(np.count_nonzero(level & (grey >= 32) & (grey < 224)))
         white: Bools = grey >= 128
         if areas <= 0.02 * np.count_nonzero(white) and (white.any() or not grey.any()):
@@ -91,6 +98,20 @@ class MaskImage:
         if self.lossy:
             raise UnreadableError("a JPEG mask must be black and white; save labels as PNG")
         return None
+
+    def has_only_thin_greys(self) -> bool:
+        """Whether it could be black and white, anti-aliased: no value between them has an area."""
+        if not _FAINTEST <= self.used[-1] <= 255 or (self.palette or {}).items() - _GREY_PALETTE:
+            return False
+        grey = self.values.astype(np.uint8)
+        flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND) == 0
+        return not (flat & (grey > 0) & (grey < 255)).any()
+
+    def has_only_soft_edges(self) -> bool:
+        """Whether every grey lies between black and white, as on a straight, anti-aliased edge."""
+        grey = self.values.astype(np.uint8)
+        spans = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND)[(grey > 0) & (grey < 255)]
+        return bool((spans == 255).mean() >= 0.9) and self.used[-2] >= _FAINTEST
 
 
 @dataclass(frozen=True)
@@ -171,7 +192,11 @@ class MaskFile:
 
     def _read(self) -> tuple[MaskImage, Mapping[int, Meaning]]:
         mask = MaskImage.from_path(self.file)
-        if self.legend.white and (white := mask.soft_foreground()) is not None:
+        white = mask.soft_foreground() if self.legend.white else None
+        has_strays = not self.legend.by_value.keys() >= mask.areas.keys()
+        if white is None and self.legend.white and has_strays and mask.has_only_thin_greys():
+            white = mask.values > mask.used[-1] // 2  # A hairline never gets to white.
+        if self.legend.white and white is not None:
             area = int(np.count_nonzero(white))
             areas = {value: n for value, n in enumerate([white.size - area, area]) if n}
             meanings: dict[int, Meaning] = {
@@ -188,7 +213,8 @@ class MaskFiles:
     """Several masks of one image, each of one class."""
 
     masks: Sequence[MaskFile]
-    has_instances = False
+    has_instances: bool = False
+    """Whether each is one object."""
 
     @property
     def file(self) -> Path:
@@ -221,11 +247,14 @@ class MaskFiles:
         planes = {meaning: partial(_merge, own, meaning, size) for meaning, own in owners.items()}
         for name in pixels:
             if len(owners[name]) > 1:
-                pixels[name] = int(np.count_nonzero(planes[name]()))
+                summed, pixels[name] = pixels[name], int(np.count_nonzero(planes[name]()))
+                if self.has_instances and pixels[name] < _MIN_UNION * summed:
+                    shown = listing(mask.file.name for mask in owners[name])
+                    raise UnreadableError(f"its image has several masks of the same thing: {shown}")
         return Drawn({n: planes[n] for n in pixels}, pixels, planes.get(Role.VOID), notes=notes)
 
     def instances(self, size: Size) -> list[Instance]:
-        return []
+        return [one for mask in self.masks for one in mask.instances(size)]
 
 
 def size_of(file: Path) -> Size | None:

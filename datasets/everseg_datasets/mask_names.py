@@ -53,7 +53,9 @@ def match_images(
         shorter = [file.name for file in with_shorter_endings(mask)]
         # Or else a folder of masks an image.
         folder = [name for name in mask.parts[top:-1][-1:] if _plain_words([name])]
-        return [mask.stem, *shorter[:1], *(s for s in shorter[1:] if _plain_words([s])), *folder]
+        # Or `a_2`, for the second object of `a`.
+        rest = [*shorter[1:], *folder, re.sub(r"[_\-. ]+\d+$", "", mask.stem)]
+        return [mask.stem, *shorter[:1], *(stem for stem in rest if _plain_words([stem]))]
 
     index: dict[_Key, list[Path]] = defaultdict(list)
     for image in images:

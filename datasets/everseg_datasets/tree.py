@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
@@ -49,6 +49,11 @@ class Tree:
         self.confined = confined
         self.files = list(self._walk(root, (root.resolve(),)))
         self.images = [file for file in self.files if is_image(file)]
+
+    def keep(self, is_wanted: Callable[[Path], bool]) -> None:
+        """Forget the other files. Only before any is looked up."""
+        self.files = list(filter(is_wanted, self.files))
+        self.images = list(filter(is_wanted, self.images))
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [file for file in self.files if file.suffix.lower() in suffixes]

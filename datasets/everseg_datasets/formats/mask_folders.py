@@ -1,7 +1,7 @@
 """Images and mask images, told apart by their folders or their names and paired by name."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 
@@ -10,6 +10,7 @@ from everseg_datasets.formats.foreign import refuse_foreign
 from everseg_datasets.label_maps import agreed_map, find_configs, is_label_map, read_label_map
 from everseg_datasets.legends import find_label_maps, find_legends, legend_of_class, survey
 from everseg_datasets.mask_files import MaskFile, MaskFiles, size_if_mask
+from everseg_datasets.mask_layouts import are_numbered, match_by_folder, refuse_rival_folders
 from everseg_datasets.mask_names import (
     IMAGE_WORD,
     MASK_WORD,
@@ -18,6 +19,7 @@ from everseg_datasets.mask_names import (
     has_word,
     match_images,
     with_shorter_endings,
+    words,
 )
 from everseg_datasets.report import listing
 from everseg_datasets.source import Draft, Entry, Source
@@ -39,6 +41,8 @@ def read(source: Source) -> Draft | None:
         masks, pictures = _find_masks(source, files, top), set()
     images = sorted(set(files).difference(masks, pictures))
     matches = match_images(source, masks, images, top)
+    by_folder = match_by_folder(masks, images, matches, top) if masks and images else None
+    matches = by_folder or matches
     # "mask" beside "face" is a folder per class. Beside "images" it is masks, even if misnamed.
     named = any(has_word(IMAGE_WORD, image.parts[top:-1]) for image in images)
     if not masks or not (named or any(matches.values())):
@@ -47,8 +51,12 @@ def read(source: Source) -> Draft | None:
     source.claim(masks)
 
     pairs = _pair(source, matches, images)
-    if classes := _classes_in_paths(source, matches, top):
+    is_numbered = by_folder is not None and are_numbered(masks)
+    if classes := _classes_in_paths(source, matches, top, by_stem=not is_numbered):
         return Draft("masks", _entries_by_class(source, pairs, classes))
+    refuse_rival_folders(source, pairs)
+    if _has_a_file_an_object(pairs):
+        return Draft("masks", _entries_by_object(source, pairs))
     for image in [image for image, found in pairs.items() if len(found) > 1]:
         shown = listing(map(source.report.show, pairs.pop(image)))
         source.report.fault(image, f"it has several masks: {shown}")
@@ -105,12 +113,15 @@ def _pair(source: Source, matches: Mapping[Path, list[Path]], images: list[Path]
 
 
 def _classes_in_paths(
-    source: Source, matches: Mapping[Path, list[Path]], top: int
+    source: Source, matches: Mapping[Path, list[Path]], top: int, *, by_stem: bool
 ) -> dict[Path, str] | None:
     """Each mask's class, where a folder or an ending names it, and not the mask's values."""
     images = {mask: found[0] for mask, found in matches.items() if len(found) == 1}
     asked = set(map(name_key, source.names))
-    added = {mask: class_in_path(mask, image, top) for mask, image in images.items()}
+    added = {
+        mask: class_in_path(mask if by_stem else mask.with_stem(image.stem), image, top)
+        for mask, image in images.items()
+    }
     # Folders that the images share are as likely places or days, unless the user asks for one.
     for classes in added, {mask: class_in_path(mask, None, top) for mask in images}:
         names = set(map(name_key, classes.values())) - {""}
@@ -139,6 +150,32 @@ def _classes_in_paths(
     return added
 
 
+def _has_a_file_an_object(pairs: _Pairs) -> bool:
+    """Binary masks, several an image, that lie in a folder of that image's own or are numbered."""
+    owners = Counter(folder for masks in pairs.values() for folder in {m.parent for m in masks})
+    several = [masks for masks in pairs.values() if len(masks) > 1]
+
+    def are_objects(masks: list[Path]) -> bool:
+        numbers = {tuple(filter(str.isdecimal, words([mask.stem]))) for mask in masks}
+        is_own = len(pairs) > 1 and owners[masks[0].parent] == 1
+        is_apart = len(numbers) == len(masks) or (is_own and are_numbered(masks))
+        return len({mask.parent for mask in masks}) == 1 and is_apart
+
+    if not several or not all(map(are_objects, several)):
+        return False
+    probed = spread([mask for masks in several for mask in masks], 60)
+    return all(len(used - {0}) <= 1 for used in survey(probed))
+
+
+def _entries_by_object(source: Source, pairs: _Pairs) -> list[Entry]:
+    legends = find_legends(source, [mask for masks in pairs.values() for mask in masks])
+    source.report.warn("each mask file is taken as one object")
+    return [
+        Entry(image, MaskFiles([MaskFile(m, legends[m]) for m in masks], has_instances=True))
+        for image, masks in pairs.items()
+    ]
+
+
 def _entries_by_class(source: Source, pairs: _Pairs, classes: Mapping[Path, str]) -> list[Entry]:
     by_class: dict[str, list[Path]] = defaultdict(list)
     for image, masks in list(pairs.items()):
@@ -153,7 +190,12 @@ def _entries_by_class(source: Source, pairs: _Pairs, classes: Mapping[Path, str]
         for name, masks in sorted(by_class.items())
     }
     source.report.warn("classes are named by their masks' folders or endings")
+    # Only a class with several files in one image shows that a file is an object.
+    apart = all(
+        any(sum(classes[mask] == name for mask in masks) > 1 for masks in pairs.values())
+        for name in by_class
+    )
     return [
-        Entry(image, MaskFiles([MaskFile(mask, legends[classes[mask]]) for mask in masks]))
+        Entry(image, MaskFiles([MaskFile(mask, legends[classes[mask]]) for mask in masks], apart))
         for image, masks in pairs.items()
     ]

@@ -10,12 +10,13 @@ import numpy as np
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_datasets.accounting import head
 from everseg_datasets.drawing import Drawing, drawings_to_draft
 from everseg_datasets.formats.foreign import FULL_JSON
 from everseg_datasets.roles import role_named
 from everseg_datasets.shapes import Polygon, rectangle, to_points
 from everseg_datasets.source import Draft, Source
-from everseg_datasets.splits import UNSPLIT, split_in
+from everseg_datasets.splits import UNSPLIT, is_split, split_in
 from everseg_datasets.text import read_rows
 
 _FILE = re.compile(r"(image|img|file|photo)s?(file)?(name|path|id)?|path")
@@ -87,8 +88,18 @@ def read(source: Source) -> Draft | None:
             tables.append(_read_table(source, file))
         except (Error, OSError) as error:
             broken.append((file, error))
+    blank = {file: why for file in source.candidates(".csv", ".tsv") if (why := _blank(file))}
+    # Beside a folder a class, such a file need not be the labels.
+    places = {tuple(n for n in names if not is_split(n)) for names in source.tree.folders}
     if not any(tables):
+        if blank and (source.file or source.format or len(places) == 1):
+            file = next(iter(blank))
+            advice = "it needs a header, and then a row an image: its file and its labels"
+            raise UnreadableError(f"{source.report.show(file)}: the table {blank[file]}; {advice}")
         return None
+    source.claim(blank)
+    for file, why in blank.items():
+        source.report.warn(f"a table that {why} is left out", file)
     source.claim([*(table.file for table in tables if table), *(file for file, _ in broken)])
     for file, cause in broken:
         source.report.fault(file, cause)
@@ -127,6 +138,16 @@ def read(source: Source) -> Draft | None:
     return Draft(
         "csv", [e if drawings[e.image].boxes else replace(e, labels=None) for e in entries]
     )
+
+
+def _blank(file: Path) -> str | None:
+    """What is wrong with a table of images that lists none."""
+    lines = [line for line in head(file).splitlines() if line.strip("\ufeff \t,;")]
+    if len(lines) != 1:
+        return None if lines else "is empty"
+    titles = map(_plain, re.split(r"[\t,;]", lines[0]))
+    is_header = any(_FILE.fullmatch(title) or _LABELS.fullmatch(title) for title in titles)
+    return "has only a header" if is_header else None
 
 
 def _box(source: Source, table: _Table, cells: _Cells) -> Polygon | None:
@@ -229,6 +250,10 @@ def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
         if len(others) != 1:
             raise UnreadableError("title the column of tags 'labels', or give each class 0 or 1")
         labels = others
+    if not any(cells[column] for _, cells in table.rows for column in labels):
+        title = table.header[labels[0]]
+        cause = f"the column {title!r} is empty in every row, so each image is a negative"
+        source.report.warn(cause, table.file)
     return lambda cells: [name for column in labels for name in _split_labels(cells[column])]
 
 
