@@ -6,6 +6,7 @@ from PIL import Image
 
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.stills import jpeg
 
 _SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",), "BMP": (".bmp",), "WEBP": (".webp",)}
 _PNG_DEPTH = 24
@@ -31,9 +32,3 @@ def plain_copy(photo: Photo, suffix: str) -> tuple[str, bytes]:
         if kind == "JPEG":
             return suffix if suffix.lower() in suffixes else ".jpg", jpeg(photo)
     return ".png", png(photo.decode())
-
-
-def jpeg(photo: Photo) -> bytes:
-    buffer = io.BytesIO()
-    photo.decode().save(buffer, "JPEG", quality=95)
-    return buffer.getvalue()

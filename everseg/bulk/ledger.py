@@ -98,7 +98,7 @@ class Ledger:
             return stem
         if source.index is None:
             *folders, name = source.parts
-            return self._free(folders, _safe(Path(name).stem), _safe(name))
+            return self._free(folders, safe_name(Path(name).stem), safe_name(name))
         whole = self.stem_of_file(source)
         # The file itself is in the way where results are written beside it.
         folder = f"{whole}.frames" if (self._folder / whole).is_file() else whole
@@ -108,7 +108,7 @@ class Ledger:
         """For all of a video or a stack, with its suffix."""
         location = f"{source.path}#"
         if (stem := self._stem_at(location)) is None:
-            stem = self._free(source.parts[:-1], _safe(source.parts[-1]))
+            stem = self._free(source.parts[:-1], safe_name(source.parts[-1]))
             row = (os.fsencode(location), stem, name_key(stem))
             self.database.execute("INSERT INTO images VALUES (?, NULL, NULL, ?, ?)", row)
         return stem
@@ -171,14 +171,14 @@ class Ledger:
 
     def _free(self, folders: Sequence[str], *names: str) -> str:
         """The first of `names` that is not taken, or else the last with a number."""
-        place = "".join(f"{_safe(folder)}/" for folder in folders)
+        place = "".join(f"{safe_name(folder)}/" for folder in folders)
         numbered = (f"{names[-1]}-{number}" for number in count(2))
         stems = (place + name for name in chain(names, numbered))
         query = "SELECT 1 FROM images WHERE stem_key = ?"
         return next(s for s in stems if not self.database.execute(query, [name_key(s)]).fetchone())
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     """A key in S3 may be any text, such as `..`, and a file's name any bytes."""
     if _PLAIN_NAME.fullmatch(name) and len(name.encode()) <= _MAX_NAME_BYTES:
         return name

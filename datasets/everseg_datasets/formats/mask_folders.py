@@ -129,7 +129,8 @@ def _classes_in_paths(
             return classes
     folders, names = names, set(map(name_key, added.values())) - {""}
     if len(names) < 2:
-        if len(folders) > 1 and not asked and not any(find_label_maps(source, list(images))):
+        is_unclear = len(folders) > 1 and by_stem and not asked
+        if is_unclear and not any(find_label_maps(source, list(images))):
             source.report.warn(
                 f"the folders {listing(sorted(folders))} are not taken as classes; "
                 "if they are, name them with --class"

@@ -1,0 +1,43 @@
+"""A video's frames as photos to teach from, without those that repeat another."""
+
+import io
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from everseg_cascade.images.photo import Photo
+
+_CELLS = (48, 48)
+_CHANGE = 16
+"""In levels of a cell's mean colour, which noise and compression hardly move."""
+_NEW, _NEW_AT_ONCE = 0.005, 0.1
+"""The share of cells that must change from every kept frame, and from one of a moment ago."""
+_MOMENT_SECONDS = 0.5
+_REMEMBERED = 200
+
+
+class Repeats:
+    """Of one video."""
+
+    def __init__(self) -> None:
+        self._kept: deque[tuple[float, NDArray[np.int16]]] = deque(maxlen=_REMEMBERED)
+
+    def is_new(self, photo: Photo, seconds: float) -> bool:
+        """If it is, it is remembered."""
+        cells = np.asarray(photo.decode().resize(_CELLS, Image.Resampling.BOX), np.int16)
+        cells = cells - np.int16(np.median(cells))  # A camera's exposure drifts.
+        for then, kept in reversed(self._kept):
+            changed = (np.abs(cells - kept).max(2) > _CHANGE).mean()
+            if changed < (_NEW_AT_ONCE if seconds - then < _MOMENT_SECONDS else _NEW):
+                return False
+        self._kept.append((seconds, cells))
+        return True
+
+
+def jpeg(photo: Photo) -> bytes:
+    """The file in which a frame is kept."""
+    buffer = io.BytesIO()
+    photo.decode().save(buffer, "JPEG", quality=95)
+    return buffer.getvalue()
