@@ -2,11 +2,12 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from types import EllipsisType
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from everseg._http import Connection
@@ -14,6 +15,7 @@ from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, listed_paths
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
+from everseg._tracking import Tracking
 from everseg._uploads import opened, zipped
 from everseg_cascade.base_model import validated
 from everseg_cascade.classes.names import name_key
@@ -128,6 +130,20 @@ class Client:
             Instances, "POST", "/v1/instances", query=query, content=photo.data
         ).of(photo)
 
+    def track(
+        self,
+        video: str | os.PathLike[str],
+        *,
+        lines: Iterable[Sequence[float]] = (),
+        stride: int = 1,
+        **options: Any,
+    ) -> Tracking:
+        """Follow a video's objects, and note where they cross `lines`, each (x1, y1, x2, y2).
+
+        `options` are those of `instances`.
+        """
+        return Tracking(video, lines, stride, partial(self.instances, **options), self._concurrency)
+
     def prompt(
         self,
         image: ImageLike,
@@ -174,9 +190,10 @@ class Client:
         *,
         top: int = 20,
         detail: str | None = None,
+        out: str | os.PathLike[str] | None = None,
         release: int | str | None = None,
     ) -> Suggestions:
-        """Of these photos and folders, the photos that the class would gain most from."""
+        """Of these photos, videos and folders, those that the class would gain most from."""
         query, known = {"class": name, "detail": detail, "release": release}, set()
         with suppress(UnauthorizedError):  # Only an admin can see its examples.
             examples = self.examples(name).examples
@@ -187,7 +204,7 @@ class Client:
                 Appraisal, "POST", "/v1/suggest", query=query, content=photo.data
             )
 
-        return suggest_among(paths, appraise, known, top, self._concurrency)
+        return suggest_among(paths, appraise, known, top, self._concurrency, out)
 
     def examples(
         self,

@@ -66,13 +66,12 @@ def learn(
     keeps_files, publishes = out is not None and not dry_run, out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})
-    answers = Answers(
-        *(answers_in(None if one is None else Path(one)) for one in (positives, negatives))
-    )
     opened = Registry(open_store(location))
     newest = opened.release() if opened.exists() else None  # before the reading, which takes time
     with open_datasets(paths, options) as datasets, scratch_folder() as scratch:
         chosen_classes(datasets, options)
+        given = (None if one is None else Path(one) for one in (positives, negatives))
+        answers = Answers(*(answers_in(one, scratch) for one in given))
         folder = Path(out) if out is not None and keeps_files else scratch
         folder.mkdir(parents=True, exist_ok=True)
         if publishes:

@@ -2,14 +2,16 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from everseg._examples import examples_in
 from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
+from everseg._tracking import Tracking
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.suggesting import Appraisal, Suggestions
@@ -102,6 +104,20 @@ class Model:
         options = InstanceOptions.among(locals())
         return self._current().instances(to_photo(image), options)
 
+    def track(
+        self,
+        video: str | os.PathLike[str],
+        *,
+        lines: Iterable[Sequence[float]] = (),
+        stride: int = 1,
+        **options: Any,
+    ) -> Tracking:
+        """Follow a video's objects, and note where they cross `lines`, each (x1, y1, x2, y2).
+
+        `options` are those of `instances`.
+        """
+        return Tracking(video, lines, stride, partial(self.instances, **options), self._concurrency)
+
     def prompt(
         self,
         image: ImageLike,
@@ -132,9 +148,15 @@ class Model:
         return self._current().tags(to_photo(image), options)
 
     def suggest(
-        self, name: str, paths: Paths, *, top: int = 20, detail: str | None = None
+        self,
+        name: str,
+        paths: Paths,
+        *,
+        top: int = 20,
+        detail: str | None = None,
+        out: str | os.PathLike[str] | None = None,
     ) -> Suggestions:
-        """Of these photos and folders, the photos that the class would gain most from."""
+        """Of these photos, videos and folders, those that the class would gain most from."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
         cascade.check(options)
         kept = self._registry.examples(name).read().current
@@ -151,6 +173,7 @@ class Model:
             {one.photo for one in kept if one.kind != "unlabelled"},
             top,
             self._concurrency,
+            out,
         )
 
     def examples(

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from everseg_cascade.classes.names import file_stem
 from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
+from everseg_cascade.images.video import is_video
 
 
 @contextmanager
@@ -19,15 +21,20 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def zipped(dataset: Path) -> Iterator[IO[bytes]]:
-    """A zip as it is, or a folder packed into a temporary one."""
-    if not dataset.is_dir():
+    """A zip as it is, or a folder or a video packed into a temporary one."""
+    if not dataset.is_dir() and not is_video(dataset):
         with opened(dataset) as file:
             if not zipfile.is_zipfile(file):
                 raise ParameterError(f"{dataset}: a server learns from a folder or a whole zip")
             yield file
         return
     with _naming_failures(dataset), tempfile.TemporaryFile() as packed:
-        _pack(dataset.resolve(), packed)
+        if dataset.is_dir():
+            _pack(dataset.resolve(), packed)
+        else:
+            with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
+                # In a folder only the suffix marks a video. Its content says what kind it is.
+                archive.write(dataset, f"{file_stem(dataset.stem)}.mp4")
         yield packed
 
 

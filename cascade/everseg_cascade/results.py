@@ -91,6 +91,8 @@ Region = Segment | Instance
 
 class Answer(ImmutableModel):
     release: int
+    pages: int | None = Field(default=None, exclude_if=lambda given: given is None)
+    """From a server that was sent a TIFF stack, of which this answers the first page."""
     _file: str | None = PrivateAttr(default=None)
     _position: Mapping[str, Any] = PrivateAttr(default={})
 

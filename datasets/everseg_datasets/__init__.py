@@ -3,7 +3,7 @@
 from everseg_datasets.model import Box, Dataset, Instance, Masks, Record, Sample
 from everseg_datasets.opening import open_dataset
 from everseg_datasets.splits import Purpose
-from everseg_datasets.tree import list_images
+from everseg_datasets.tree import list_images, list_videos
 
 __all__ = [
     "Box",
@@ -14,5 +14,6 @@ __all__ = [
     "Record",
     "Sample",
     "list_images",
+    "list_videos",
     "open_dataset",
 ]

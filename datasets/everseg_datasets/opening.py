@@ -10,6 +10,7 @@ from everseg_cascade.images.photo import naming
 from everseg_datasets.archive import unpack
 from everseg_datasets.checking import check
 from everseg_datasets.formats import check_format, read
+from everseg_datasets.mask_layouts import around_masks
 from everseg_datasets.model import Dataset
 from everseg_datasets.report import Report
 from everseg_datasets.source import Source
@@ -50,7 +51,8 @@ def open_dataset(
 def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | None]:
     """The dataset's files, and the annotation file if `path` is one."""
     if path.is_dir():
-        return Tree(_unwrapped(path), confined=confined), None
+        around = None if confined else around_masks(path)
+        return around or Tree(_unwrapped(path), confined=confined), None
     if not path.is_file():
         raise NotFoundError("no such file or folder")
     if _is_zip(path):

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
+from everseg_cascade.images import video
 from everseg_cascade.images.photo import SUFFIXES
 from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of, split_in
@@ -39,6 +40,10 @@ def list_images(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise NotFoundError(f"{folder}: no such folder")
     return Tree(folder, confined=False).images
+
+
+def list_videos(folder: Path) -> list[Path]:
+    return Tree(folder, confined=False).with_suffix(*video.SUFFIXES)
 
 
 class Tree:

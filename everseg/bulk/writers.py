@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from everseg.bulk.copies import jpeg, plain_copy
@@ -85,11 +86,12 @@ def yolo_dataset(folder: OutputFolder, job: BulkSettings, names: Sequence[str]) 
 
     def write(outcome: BulkResult, stem: str) -> None:
         record = _record(_keep_image(outcome, folder, stem), job.read(outcome.answer))
+        name_the_classes()  # Not sooner: the run may be refused at its first image.
         text = yolo.label_text(record, indices, _POLYGON_TOLERANCE)
         folder.write(f"labels/{place_of(stem)}.txt", text.encode(), stem)
 
     indices = {name: index for index, name in enumerate(names)}
-    write_class_list(folder, names)
+    name_the_classes = cache(partial(write_class_list, folder, names))
     yield write
 
 

@@ -67,9 +67,10 @@ def examples(
 def suggest(
     name: NameArgument,
     paths: Annotated[
-        list[str], Argument(help="Unlabelled images, folders, or s3://bucket/prefix.")
+        list[str], Argument(help="Unlabelled images, videos, folders, or s3://bucket/prefix.")
     ],
     top: Annotated[int, Option(min=1, help="How many to pick.")] = 20,
+    out: Annotated[Path | None, Option(help="Write the picked photos and frames here.")] = None,
     registry: RegistryOption = None,
     release: ReleaseOption = None,
     detail: ServedDetailOption = None,
@@ -79,9 +80,11 @@ def suggest(
 ) -> None:
     """Pick the photos that a class would gain most from: doubtful ones, and unlike each other."""
     model = everseg.open(registry, release=release, device=device, precision=precision)
-    picked = model.suggest(name, paths, top=top, detail=detail)
+    picked = model.suggest(name, paths, top=top, detail=detail, out=out)
     if as_json:
         print_json(picked)
     else:
-        rows = [(one.file, f"{one.confidence:.2f}", one.reason) for one in picked.photos]
+        rows = [
+            (one.written or one.file, f"{one.confidence:.2f}", one.reason) for one in picked.photos
+        ]
         print_table(["file", "confidence", "reason"], rows)

@@ -46,10 +46,11 @@ def learn(
     ] = None,
     layer: LayerOption = None,
     negatives: Annotated[
-        Path | None, Option(help="A folder of photos known not to hold the classes.")
+        Path | None, Option(help="A folder of photos, or a video, known not to hold the classes.")
     ] = None,
     positives: Annotated[
-        Path | None, Option(help="A folder of photos that hold the class, unlabelled.")
+        Path | None,
+        Option(help="A folder of photos, or a video, with the class unlabelled."),
     ] = None,
     add: Annotated[
         bool, Option("--add", help="Keep the photos with the class's examples, and learn from all.")

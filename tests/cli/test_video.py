@@ -1,6 +1,7 @@
 """Videos through `predict` and the Python API, with the real networks."""
 
 import json
+import subprocess
 from itertools import chain, repeat
 
 import numpy as np
@@ -9,10 +10,21 @@ import tifffile
 from PIL import Image
 
 import everseg
-from tests.cascade.images.test_stacks import GEO
-from tests.support import ASTRONAUT, CAT
-from tests.support.processes import run, run_json
+from tests.cascade.images.test_stacks import GEO, STACK
+from tests.cascade.images.test_tiff import tiff
+from tests.support import ASTRONAUT, CAT, eventually
+from tests.support.processes import EVERSEG, TOKEN, run, run_json
 from tests.support.videos import damage, shown, write_video
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    """A cat comes down over the middle, in four frames."""
+    cat, frames = Image.open(CAT).resize((210, 140)), []
+    for top in range(10, 170, 40):
+        frames.append(Image.new("RGB", (256, 280), "grey"))
+        frames[-1].paste(cat, (20, top))
+    return write_video(tmp_path_factory.mktemp("clip") / "cat.mp4", frames)
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +62,54 @@ def test_pages_are_answered_and_a_geotiff_keeps_its_place(starter_template, mode
         assert file.geotiff_metadata["ModelTiepoint"][3:5] == [500_000, 4_000_000]
         assert np.array_equal(file.asarray(), Image.open(out / "map.labels.png"))
     assert [one.page for one in model.tags([tmp_path / "stack.tif"], detail="low")] == [0, 1]
+
+
+def test_a_killed_run_and_a_client_find_the_same_track(server, clip, tmp_path):
+    options = ["--class=cat", "--detail=low", "--format=jsonl", "--format=overlay", "--format=png"]
+    command = ["predict", clip, "--registry", server.registry, "--out", tmp_path, *options]
+    with subprocess.Popen([*EVERSEG, *command, "--track"], stdout=subprocess.DEVNULL) as process:
+        eventually((tmp_path / "cat.mp4/000001.labels.png").exists, 300)
+        process.kill()
+    result = run(*command, "--line=0,150,256,150")
+    assert "done before" in result.stderr
+    assert result.stdout.endswith("1 cat in all\n  line 0 (0,150,256,150): 1 cat down; 0 up\n")
+    rows = map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines())
+    assert [[one["track"] for one in row["instances"]] for row in rows] == [[1]] * 4
+    [track] = json.loads((tmp_path / "tracks.json").read_text())
+    assert (track["label"], track["last_seconds"]) == ("cat", 0.3)
+    assert [(one["line"], one["direction"]) for one in track["crossings"]] == [(0, 1)]
+    red, green, blue = shown(tmp_path / "cat.mp4.overlay.mp4")[1][0][1].getpixel((245, 150))
+    assert min(red, green) > blue + 40  # the line
+
+    with everseg.Client(server.url) as client:
+        tracking = client.track(clip, lines=[(0, 150, 256, 150)], classes="cat", detail="low")
+        assert next(tracking).instances[0].track == 1
+        assert [one.model_dump() for one in tracking.tracks] == [track]
+        assert tracking.counts == {"cat": 1}
+        assert client.tags(tiff(STACK), detail="low").pages == 5
+
+
+def test_only_a_video_is_tracked(model):
+    with pytest.raises(everseg.Error, match="only a video can be tracked"):
+        model.track(CAT)
+
+
+def test_a_video_teaches_without_its_repeats(server, model, tmp_path):
+    random = np.random.default_rng(0)
+    scenes = [np.asarray(Image.open(photo).resize((160, 120))) for photo in (CAT, ASTRONAUT)]
+    frames = [scenes[n // 5 % 2] ^ random.integers(0, 4, (120, 160, 3), "u1") for n in range(15)]
+    video, out = write_video(tmp_path / "two.mp4", frames), tmp_path / "picked"
+    out.mkdir()
+    (out / "two-000000.jpg").write_text("mine")
+    picked = model.suggest("cat", video, detail="low", out=out).photos
+    names = {one.file: one.written for one in picked}
+    assert names == {f"{video}#0": f"{out}/two-000000-2.jpg", f"{video}#5": f"{out}/two-000005.jpg"}
+    assert np.abs(np.asarray(Image.open(out / "two-000005.jpg"), int) - scenes[1]).mean() < 8
+    assert (out / "two-000000.jpg").read_text() == "mine"
+
+    (tmp_path / "no").mkdir()
+    write_video(tmp_path / "no/plain.mp4", [scenes[0] * 0] * 4)
+    with everseg.Client(server.url, token=TOKEN) as client:
+        given = {"positives": video, "negatives": tmp_path / "no"}
+        [learned] = client.wait(client.submit(classes=["scene"], dry_run=True, **given)).classes
+    assert (learned.images, learned.negatives) == (2, 1)

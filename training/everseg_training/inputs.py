@@ -5,13 +5,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from tempfile import mkdtemp
 
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Photo, naming
-from everseg_datasets import Dataset, list_images, open_dataset
+from everseg_cascade.images.stills import write_stills
+from everseg_cascade.images.video import is_video
+from everseg_datasets import Dataset, list_images, list_videos, open_dataset
 from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers
+
+_MAX_FRAMES = 100
+"""Of one video, which would otherwise outweigh all the photos."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,25 @@ def open_datasets(
         ]
 
 
-def answers_in(folder: Path | None) -> tuple[Path, ...]:
-    """Checked now, since some may be kept."""
-    photos = () if folder is None else tuple(list_images(folder))
+def answers_in(given: Path | None, scratch: Path) -> tuple[Path, ...]:
+    """The photos of a folder, and frames of its videos or of the one given, written in `scratch`.
+
+    Checked now, since some may be kept.
+    """
+    if given is None:
+        return ()
+    if given.is_file() and is_video(given):
+        photos, videos = [], [given]
+    else:
+        photos, videos = list_images(given), list_videos(given)
     for path in photos:
         photo = Photo.from_path(path)
         with naming(path.name):
             photo.verify()
-    return photos
+    for video in videos:
+        with naming(video.name):
+            photos += write_stills(video, Path(mkdtemp(dir=scratch)), _MAX_FRAMES)
+    return tuple(photos)
 
 
 def chosen_classes(datasets: Sequence[Dataset], options: LearnOptions) -> list[str]:

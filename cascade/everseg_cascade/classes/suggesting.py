@@ -42,6 +42,8 @@ class Suggestion(ImmutableModel):
     file: str
     confidence: float
     reason: str
+    written: str | None = Field(default=None, exclude_if=lambda path: path is None)
+    """With `out`: its copy there."""
 
 
 class Suggestions(ImmutableModel):

@@ -1,13 +1,17 @@
 """A video's frames as photos to teach from, without those that repeat another."""
 
 import io
+import logging
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from everseg_cascade.classes.names import file_stem
 from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.video import read_frames
 
 _CELLS = (48, 48)
 _CHANGE = 16
@@ -16,6 +20,8 @@ _NEW, _NEW_AT_ONCE = 0.005, 0.1
 """The share of cells that must change from every kept frame, and from one of a moment ago."""
 _MOMENT_SECONDS = 0.5
 _REMEMBERED = 200
+
+logger = logging.getLogger(__name__)
 
 
 class Repeats:
@@ -34,6 +40,24 @@ class Repeats:
                 return False
         self._kept.append((seconds, cells))
         return True
+
+
+def write_stills(video: Path, folder: Path, most: int) -> list[Path]:
+    """Of the frames that repeat no other, at most so many, evenly spread."""
+    repeats, paths, step, count = Repeats(), list[Path](), 1, 0
+    for frame in read_frames(video):
+        if frame.photo is None:
+            logger.warning("%r: frame %d is damaged, and was left out", video.name, frame.index)
+        elif repeats.is_new(frame.photo, frame.seconds):
+            if count % step == 0:
+                paths.append(folder / f"{file_stem(video.stem)}-{frame.index:06}.jpg")
+                paths[-1].write_bytes(jpeg(frame.photo))
+            count += 1
+            if len(paths) > most:
+                for path in paths[1::2]:
+                    path.unlink()
+                paths, step = paths[::2], 2 * step
+    return paths
 
 
 def jpeg(photo: Photo) -> bytes:

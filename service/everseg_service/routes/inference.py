@@ -21,7 +21,7 @@ from everseg_cascade.options import (
     SegmentOptions,
     TagOptions,
 )
-from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
+from everseg_cascade.results import Answer, Instances, PromptedMasks, Segmentation, Tags
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
@@ -79,7 +79,7 @@ async def segment(
         answer = cascade.segment(photo, query)
         with cascade.engine.stage("encode"):
             if query.format == "json":
-                return _json(answer)
+                return _json(answer, photo)
             is_map = query.format == "png"
             image = cascade.label_image(answer, query.layer) if is_map else answer.overlay()
             return Response(png(image), media_type="image/png")
@@ -102,7 +102,7 @@ async def instances(
         answer = cascade.instances(photo, query)
         with cascade.engine.stage("encode"):
             if query.format == "json":
-                return _json(answer)
+                return _json(answer, photo)
             return Response(png(answer.overlay()), media_type="image/png")
 
     return await _answer(request, replica, work, query.release)
@@ -121,7 +121,7 @@ async def prompt(
     return await _answer(
         request,
         replica,
-        lambda cascade, photo: _json(cascade.prompt(photo, options)),
+        lambda cascade, photo: _json(cascade.prompt(photo, options), photo),
         query.release,
     )
 
@@ -132,7 +132,10 @@ async def tags(
 ) -> Response:
     """The classes present in an image, by falling confidence."""
     return await _answer(
-        request, replica, lambda cascade, photo: _json(cascade.tags(photo, query)), query.release
+        request,
+        replica,
+        lambda cascade, photo: _json(cascade.tags(photo, query), photo),
+        query.release,
     )
 
 
@@ -149,7 +152,7 @@ async def suggest(
     def work(cascade: Cascade, photo: Photo) -> Response:
         features = cascade.engine.encode(photo, TagOptions(detail=detail).patches)
         [found] = cascade.appraise(features, [name], detail).values()
-        return _json(found)
+        return _json(found, photo)
 
     return await _answer(request, replica, work, release)
 
@@ -164,5 +167,7 @@ async def _answer(
     return await replica.infer(request, read_image, work, release)
 
 
-def _json(answer: BaseModel) -> Response:
+def _json(answer: BaseModel, photo: Photo) -> Response:
+    if isinstance(answer, Answer) and photo.pages > 1:
+        answer = answer.model_copy(update={"pages": photo.pages})
     return Response(answer.model_dump_json(), media_type="application/json")

@@ -4,6 +4,7 @@ from PIL import Image
 
 from everseg_cascade.errors import TooLargeError, UnreadableError
 from everseg_cascade.images.photo import Limits
+from everseg_cascade.images.stills import write_stills
 from everseg_cascade.images.video import is_video, read_frames
 from tests.support.videos import damage, moving, packets, write_video
 
@@ -125,3 +126,11 @@ def test_frames_have_the_limit_on_pixels_but_not_on_bytes(tmp_path):
     Image.new("1", (15_000, 15_000)).save(path, "PNG")
     with pytest.raises(UnreadableError, match="not a video"):
         next(read_frames(path))
+
+
+def test_a_long_video_gives_a_few_stills_from_all_over(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving(28), rate=1)
+    (tmp_path / "stills").mkdir()
+    stills = write_stills(video, tmp_path / "stills", 10)
+    assert [path.name for path in stills] == [f"a-{n:06}.jpg" for n in range(0, 28, 4)]
+    assert sorted((tmp_path / "stills").iterdir()) == stills

@@ -73,7 +73,7 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
         if role != "dataset":
             (scratch / role).mkdir()
             unpack(path, scratch / role)
-            answers[role] = answers_in(scratch / role)
+            answers[role] = answers_in(scratch / role, scratch)
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, task.options, confined=True) as datasets:
         request = Request(task.options, datasets, Answers(**answers), task.started)
