@@ -281,15 +281,17 @@ class Client:
         *,
         min_confidence: float | EllipsisType | None = ...,
         min_instance_confidence: float | EllipsisType | None = ...,
+        min_area: int | EllipsisType | None = ...,
         layer: str | None = None,
         rename: str | None = None,
         note: str = "",
         if_release: int | None = None,
     ) -> Change:
-        """Publish a release with this class's settings changed. None resets a confidence."""
+        """Publish a release with this class's settings changed. None resets a cut."""
         cuts = {
             "min_confidence": min_confidence,
             "min_instance_confidence": min_instance_confidence,
+            "min_area": min_area,
         }
         fields = {"layer": layer, "name": rename} | {k: v for k, v in cuts.items() if v is not ...}
         body = validated(ClassSettings, fields).model_dump(exclude_unset=True)

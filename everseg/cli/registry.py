@@ -191,6 +191,9 @@ def set_class(
     min_instance_confidence: Annotated[
         str | None, Option(metavar="X", help="The same for each of its instances.")
     ] = None,
+    min_area: Annotated[
+        str | None, Option(metavar="N", help="Drop its objects of fewer pixels; or `default`.")
+    ] = None,
     layer: LayerOption = None,
     rename: Annotated[
         str | None, Option(help="Its id stays, and its old name is reserved.")
@@ -203,9 +206,11 @@ def set_class(
     """Publish a release in which a class has other settings."""
     cuts = {"min_confidence": min_confidence, "min_instance_confidence": min_instance_confidence}
     fields: dict[str, object] = {k: _cut(text) for k, text in cuts.items() if text is not None}
+    if min_area is not None:
+        fields["min_area"] = _area(min_area)
     if not fields and layer is None and rename is None:
         raise ParameterError(
-            "give --min-confidence, --min-instance-confidence, --layer or --rename"
+            "give --min-confidence, --min-instance-confidence, --min-area, --layer or --rename"
         )
     settings = validated(ClassSettings, fields | {"layer": layer, "name": rename})
     _report(_open(registry).set(name, settings, note, if_release), as_json)
@@ -280,6 +285,13 @@ def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None
         )
     if not result.ok:
         raise Exit(1)
+
+
+def _area(text: str) -> int | None:
+    try:
+        return None if text == "default" else int(text)
+    except ValueError:
+        raise ParameterError(f"--min-area is a whole number or `default`, not {text!r}") from None
 
 
 def _cut(text: str) -> float | None:

@@ -37,6 +37,8 @@ class ClassSettings(ImmutableModel):
     """The class is present above this confidence. Null brings the default back."""
     min_instance_confidence: _Cut | None = None
     """The same for each of its instances."""
+    min_area: int | None = Field(default=None, ge=0, lt=2**53, strict=True)
+    """Its objects, and its mask's parts, of fewer pixels are dropped."""
 
 
 class Draft:
@@ -78,6 +80,7 @@ class Draft:
             digest=digest,
             min_confidence=self.min_confidence_for(card),
             min_instance_confidence=known and known.min_instance_confidence,
+            min_area=known and known.min_area,
         )
         self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
 
@@ -126,11 +129,11 @@ class Draft:
         if settings.layer and (layer := self._spelling(settings.layer)) != entry.layer:
             update["layer"] = layer
             self.changes.append(f"move {entry.name} to layer {layer}")
-        for field in ("min_confidence", "min_instance_confidence"):
+        for field in ("min_confidence", "min_instance_confidence", "min_area"):
             cut = getattr(settings, field)
             if field in settings.model_fields_set and cut != getattr(entry, field):
                 update[field] = cut
-                value = "the default" if cut is None else f"{cut:g}"
+                value = "the default" if cut is None else f"{cut:.15g}"
                 self.changes.append(f"set {field} of {entry.name} to {value}")
         if settings.name and settings.name != entry.name:
             if self.ids.setdefault(name_key(settings.name), class_id) != class_id:

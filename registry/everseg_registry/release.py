@@ -34,6 +34,8 @@ class ClassEntry(ImmutableModel):
     """It is present above this confidence. None leaves the default."""
     min_instance_confidence: float | None = None
     """The same for each of its instances."""
+    min_area: int | None = None
+    """Its objects, and its mask's parts, of fewer pixels are dropped."""
 
 
 class BackboneEntry(ImmutableModel):

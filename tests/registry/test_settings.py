@@ -6,7 +6,7 @@ import everseg
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Addition, Registry
 from everseg_training.pipeline import run
-from tests.support import CAT, code_of
+from tests.support import CAT, code_of, processes
 from tests.support.classes import renamed, starter_path
 
 
@@ -22,6 +22,23 @@ def test_a_rename_changes_the_label_and_nothing_else(registry, starter_registry)
     assert renaming.release.artifacts == registry.release(1).artifacts
     after = model.segment(CAT, threshold=0).model_dump()["segments"]
     assert after == [before[0] | {"label": "zz"}, *before[1:]]
+
+
+def test_a_stored_least_area_holds_until_a_request_or_a_reset_says_otherwise(
+    registry, starter_registry
+):
+    def store(area):
+        return processes.run("set", "cat", "--min-area", area, "--registry", starter_registry)
+
+    model = everseg.open(starter_registry)
+    [cat] = model.segment(CAT, classes="cat").segments
+    assert store(cat.area + 1).returncode == 0
+    assert model.segment(CAT, classes="cat").segments == []
+    assert model.segment(CAT, classes="cat", min_area=0).segments == [cat]
+    [replaced] = registry.register([Addition(renamed("dog", "cat"))], replace=True).classes
+    assert replaced.min_area == cat.area + 1
+    assert [store(text).returncode for text in (-1, 2.5, "default")] == [2, 2, 0]
+    assert registry.release().find("cat").min_area is None
 
 
 def test_an_old_name_stays_reserved_and_its_files_find_the_class(registry):

@@ -47,7 +47,7 @@ async function rollBack(number) {
 }
 
 function difference(now, then) {
-  const words = { name: "to the name", version: "to version", layer: "to layer", min_confidence: "to confidence", min_instance_confidence: "to object confidence" };
+  const words = { name: "to the name", version: "to version", layer: "to layer", min_confidence: "to confidence", min_instance_confidence: "to object confidence", min_area: "to least area" };
   const changes = Object.entries(words).filter(([key]) => now[key] !== then[key]).map(([key, text]) => `${text} ${then[key] ?? "as default"}`);
   return changes.length ? `${now.name} (${changes.join(", ")})` : now.name;
 }
