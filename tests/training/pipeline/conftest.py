@@ -46,6 +46,12 @@ def meanwhile(monkeypatch):
     return arrange
 
 
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """So that forgetting does not evict the features that other tests share."""
+    monkeypatch.setenv("EVERSEG_CACHE", str(tmp_path / "cache"))
+
+
 def kill():
     raise Killed
 

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -26,6 +27,8 @@ from everseg_training.evaluation.scores import Scores
 from tests.support import ROOT
 from tests.support.shapes import BALLS, batch
 from tests.training.pipeline.conftest import QUICK, Killed
+
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 PHOTOS = st.lists(st.sampled_from(BALLS[:6]), min_size=1, max_size=3, unique=True)
 CHOICE = st.integers(0, 99)

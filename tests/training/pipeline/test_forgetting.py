@@ -72,11 +72,12 @@ def test_an_export_is_read_back_without_loss(taught, empty_registry, tmp_path):
     everseg.open(taught).examples("ball", out=tmp_path / "out", forget=True)
     assert {digest_of(path) for path in (tmp_path / "out").rglob("*.png")} == every
     aside = everseg.learn(
-        tmp_path / "out/set-aside/batch-3", registry=taught, dry_run=True, quick=True
+        tmp_path / "out/set-aside/batch-3", registry=taught, dry_run=True, quick=True, detail="low"
     )
     assert aside.classes[0].images == 6
 
 
+@pytest.mark.usefixtures("own_cache")
 @pytest.mark.parametrize("harm", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
 def test_a_forgetting_that_is_cut_off_anywhere_is_finished(taught, tmp_path, monkeypatch, harm):
     examples = everseg.open(taught).examples("ball").examples
@@ -97,7 +98,7 @@ def test_a_forgetting_that_is_cut_off_anywhere_is_finished(taught, tmp_path, mon
             try:
                 examples_in(Registry.open(folder), "ball", None, True, None, None)
                 break
-            except (Killed, everseg.Error):
+            except (Killed, OSError, everseg.Error):
                 pass
         left = examples_in(Registry.open(folder), "ball", None, False, None, None).examples
         assert left == examples if allowed == 0 else not (left or traces(folder, examples))
@@ -125,6 +126,7 @@ def test_it_covers_earlier_labels_and_job_records_and_says_what_stays(taught, tm
     assert "Deleted 0 " in run("examples", "other", "--forget", "--registry", taught).stdout
 
 
+@pytest.mark.usefixtures("own_cache")
 def test_it_covers_the_temporary_copies_of_a_killed_run(taught, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     (tmp_path / "d.zip").write_bytes(zipped(batch(tmp_path / "more", BALLS[6:8])))
@@ -146,6 +148,7 @@ def test_a_running_add_does_not_bring_photos_back(taught, tmp_path, meanwhile):
     assert model.release == 2 and not traces(taught, examples)
 
 
+@pytest.mark.usefixtures("own_cache")
 def test_nor_does_a_job_that_was_waiting(taught, tmp_path):
     registry, again = Registry.open(taught), zipped(batch(tmp_path / "again", BALLS[:3]))
     queue, examples = JobQueue(registry), registry.examples("ball").read().current

@@ -69,12 +69,18 @@ def test_a_rollback_sets_aside_what_only_later_versions_learned(taught, bad, goo
     assert code_of(lambda: model.examples("ball", restore=1)) == "unknown_batch"
 
 
-def test_after_a_replacement_the_gate_looks_at_the_replacement(empty_registry, bad, good, tmp_path):
-    add(empty_registry, batch(tmp_path / "first", BALLS[:6]))
-    add(empty_registry, bad, force=True)
-    add(empty_registry, batch(tmp_path / "other", BALLS[14:20]), add=False, replace=True)
-    result = add(empty_registry, good)
-    assert result.refused and result.classes[0].before.iou > result.classes[0].growth.after.iou
+def test_after_a_replacement_the_gate_looks_at_the_replacement(taught, bad, good, tmp_path):
+    add(taught, bad, force=True)
+    add(taught, batch(tmp_path / "first", BALLS[:6]), add=False, replace=True)
+    result = add(taught, good)
+    assert result.refused and result.classes[0].before == live(taught).quality
+    assert "was not learned from its kept examples" in result.warnings[0]
+
+
+def test_a_replacement_from_other_photos_is_scored_on_the_kept_ones(taught, bad, tmp_path):
+    add(taught, batch(tmp_path / "other", BALLS[12:14]), add=False, replace=True)
+    result = add(taught, bad)
+    assert result.refused and result.classes[0].before.iou > 0.8
 
 
 def test_a_batch_left_by_a_killed_run_is_judged_apart(taught, bad, good, meanwhile):
@@ -138,7 +144,8 @@ def test_the_reported_iou_is_of_pixels_and_comes_with_its_error(taught, tmp_path
     quality = live(taught).quality
     assert 100 * quality.iou == approx(json.loads(result.stdout)["classes"]["ball"]["iou"], abs=4)
     assert 0 < quality.iou_error < 0.05
-    assert "± " in run("learn", unseen, "--quick", "--dry-run", "--registry", taught).stdout
+    again = run("learn", "--class=ball", "--add", "--quick", "--dry-run", "--registry", taught)
+    assert f"IoU {quality.iou:.0%} ± " in again.stdout
 
 
 def scores(ious):

@@ -4,13 +4,17 @@ The class is learned from all that is kept by then. So of two people who add at 
 one's version holds both batches.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
 from everseg_cascade.errors import ParameterError
+from everseg_registry.errors import DamagedError
+from everseg_registry.examples.edits import forgotten_meanwhile
+from everseg_registry.examples.forgetting import finish_forgetting
 from everseg_registry.examples.model import Example, StoredExample
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.release import Selection
@@ -90,6 +94,25 @@ def keep(plan: Plan, request: Request, networks: Networks, scratch: Path) -> Kep
     if not any(one.kind != "negative" for one in kept.used):
         raise ParameterError(f"{plan.name!r} has no example that shows it", code="empty_class")
     return kept
+
+
+@contextmanager
+def unless_forgotten(kept: Sequence[Kept], request: Request, networks: Networks) -> Iterator[None]:
+    """Nothing comes of the block if any of these examples is forgotten before it ends."""
+
+    def check() -> None:
+        for one in kept if networks.release else ():
+            examples = networks.registry.examples(one.plan.name)
+            if one.log and examples.has_forgotten([*one.used, *one.log.accepted], request.started):
+                finish_forgetting(networks.registry)  # This run has cached their features again.
+                raise forgotten_meanwhile(one.plan.name)
+
+    try:
+        yield
+    except DamagedError:
+        check()
+        raise
+    check()
 
 
 def _last_refused(log: ExampleSet) -> list[Example]:

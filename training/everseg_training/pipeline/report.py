@@ -11,7 +11,6 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.blobs import digest_of
-from everseg_registry.examples.edits import forgotten_meanwhile
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Disturbance, Growth, LearnedClass, Learning, Preview
 from everseg_registry.trained import Trained
@@ -55,12 +54,6 @@ def report(
         warnings += [*one.plan.warnings, *_on_replacing(one, candidate, options, networks)]
         if one.log and (batches := one.refused | ({one.batch} if is_worse else set())):
             set_aside[name] = tuple(sorted(one.log.pending_entries(batches)))
-        if (
-            one.log
-            and newest
-            and networks.registry.examples(name).has_forgotten(one.used, request.started)
-        ):
-            raise forgotten_meanwhile(name)
     warnings = list(dict.fromkeys(warnings))
     placed = {one.plan.name for one in kept if options.layer or one.plan.placement.apart_from}
     return Trained(
@@ -124,6 +117,11 @@ def _on_replacing(
         yield (
             f"batch {batch} of {name!r} was waiting from before, and would make it worse on its "
             "own, so this version is without it"
+        )
+    if options.add and not options.replace and "examples" not in live.settings:
+        yield (
+            f"the live version of {name!r} was not learned from its kept examples, and this one "
+            "is: give its photos with --add --replace to start afresh from those"
         )
     if live.head_kind and not new.head_kind:
         yield f"{name!r} has masks in its live version, and its replacement only tags"

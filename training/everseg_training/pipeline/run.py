@@ -12,7 +12,7 @@ from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import fit_each
 from everseg_training.pipeline.gate import gate, screened
-from everseg_training.pipeline.keep import keep
+from everseg_training.pipeline.keep import keep, unless_forgotten
 from everseg_training.pipeline.plan import plan
 from everseg_training.pipeline.publish import publish, stored
 from everseg_training.pipeline.report import report
@@ -36,14 +36,13 @@ def train(
         from everseg_training.learners.kbk.learning import train_tagger  # imports torch
 
         return train_tagger(request, networks, folder)
-    try:
-        with scratch_folder() as scratch:
-            plans = plan(request, networks)
-            kept = [keep(one, request, networks, scratch) for one in plans]
+    if networks.release is not None:
+        finish_forgetting(networks.registry)
+    with scratch_folder() as scratch:
+        plans = plan(request, networks)
+        kept = [keep(one, request, networks, scratch) for one in plans]
+        with unless_forgotten(kept, request, networks):
             kept = [screened(one, networks) for one in kept]
             candidates = fit_each(kept, networks, progress)
             verdicts = [gate(one, new, networks) for one, new in zip(kept, candidates, strict=True)]
             return report(request, kept, candidates, verdicts, networks, folder)
-    finally:
-        if networks.release is not None:  # Features of photos forgotten meanwhile are cached.
-            finish_forgetting(networks.registry)
