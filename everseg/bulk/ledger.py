@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from everseg.bulk.sources import Source
 from everseg_cascade.classes.names import file_stem, name_key
 from everseg_cascade.errors import ConflictError, UnreadableError
 from everseg_cascade.images.stacks import Page
 from everseg_cascade.images.video import Frame
+from everseg_cascade.tracking.lines import Line
 
 _FILE = ".everseg-predict.sqlite"
 _SCHEMA = """
@@ -25,6 +27,7 @@ _SCHEMA = """
         location BLOB PRIMARY KEY, version TEXT, answer TEXT, stem TEXT, stem_key TEXT UNIQUE
     );
     CREATE TABLE IF NOT EXISTS names (location BLOB PRIMARY KEY, source TEXT);
+    CREATE TABLE IF NOT EXISTS videos (path BLOB PRIMARY KEY, lines TEXT);
     CREATE TEMP TABLE met (path BLOB PRIMARY KEY, version TEXT);
 """
 _PLAIN_NAME = re.compile(r'[^\0-\x1f\ud800-\udfff<>:"/\\|?*]*[^\0-\x20\ud800-\udfff<>:"/\\|?*.]')
@@ -122,6 +125,16 @@ class Ledger:
         row = (location, source.version, answer, stem, name_key(stem))
         self.database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
 
+    def record_lines(self, video: Source, lines: Sequence[Line] | None) -> None:
+        row = (os.fsencode(video.path), json.dumps(lines))
+        self.database.execute("REPLACE INTO videos VALUES (?, ?)", row)
+
+    def lines_of(self, path: str) -> list[Line] | None:
+        """Those that it was last tracked with. None for a file that was not tracked."""
+        query = "SELECT lines FROM videos WHERE path = ?"
+        (stored,) = next(self.database.execute(query, [os.fsencode(path)]), ("null",))
+        return None if (lines := json.loads(stored)) is None else [Line(*line) for line in lines]
+
     def holds(self, stem: str, other_than: Source) -> bool:
         query = "SELECT 1 FROM images WHERE stem_key = ? AND location != ?"
         row = (name_key(stem), os.fsencode(other_than.location))
@@ -151,8 +164,8 @@ class Ledger:
         for stored, version, names, stem, answer in self.database.execute(query):
             path = os.fsdecode(stored)
             # Older ledgers have no page, or no names at all.
-            fields = json.loads(names) if names else [path, [path], None]
-            file, parts, frame, page, *_ = *fields, None
+            fields: list[Any] = json.loads(names) if names else [path, [path], None]
+            file, parts, frame, page = [*fields, None][:4]
             index = frame[0] if frame else page and page[1]
             frame, page = frame and Frame(frame[0], frame[1]), page and Page(page[0], 0)
             path = path if index is None else path.rpartition("#")[0]

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
+from itertools import chain, groupby
 from pathlib import Path
 
 from everseg.bulk.folder import OutputFolder, State
@@ -83,19 +84,13 @@ def write_run(
             is_whole = source.fault is None and all(_has_content(path / name) for name in names)
             yield BulkTask(source, known if is_whole else None)
 
-    def outcomes() -> Iterator[BulkResult]:
+    def answered() -> Iterator[BulkResult]:
         for outcome in answer(tasks()):
             if outcome.error is None and outcome.task.known is None:
                 _store(outcome, folder, ledger)
+            if outcome.task.source.frame is not None:
+                ledger.record_lines(outcome.task.source, job.lines)
             yield outcome
-        for stem in ledger.drop_outdated():
-            names = folder.names_of(stem)
-            if all(folder.state(name) is State.OURS for name in names):
-                for name in names:
-                    folder.remove(name)
-        for source, known in ledger.earlier():
-            if source.frame or "://" in source.path or Path(source.path).exists():
-                yield BulkResult(BulkTask(source, known), known, is_earlier=True)
 
     path.mkdir(parents=True, exist_ok=True)
     with Ledger.open(path) as ledger, ExitStack() as stack:
@@ -126,7 +121,7 @@ def write_run(
         listers = [writers.pop(kind) for kind in listings]
         listers += [stack.enter_context(tracks_json(folder, name)) for name in tracks]
         listers += [stack.enter_context(counts_csv(folder, name, job, release)) for name in counts]
-        for outcome in tracked(outcomes(), job.lines):
+        for outcome in chain(tracked(answered(), job.lines), _earlier(folder, ledger)):
             if outcome.error is not None:
                 failed(outcome, "")
             else:
@@ -135,6 +130,22 @@ def write_run(
                     write(outcome, stem)
             if not outcome.is_earlier:
                 yield outcome
+
+
+def _earlier(folder: OutputFolder, ledger: Ledger) -> Iterator[BulkResult]:
+    """For the end of a run. A video is tracked again as it was, with its own lines."""
+    for stem in ledger.drop_outdated():
+        names = folder.names_of(stem)
+        if all(folder.state(name) is State.OURS for name in names):
+            for name in names:
+                folder.remove(name)
+    outcomes = (
+        BulkResult(BulkTask(source, known), known, is_earlier=True)
+        for source, known in ledger.earlier()
+        if source.frame or "://" in source.path or Path(source.path).exists()
+    )
+    for path, own in groupby(outcomes, lambda outcome: outcome.task.source.path):
+        yield from tracked(own, ledger.lines_of(path))
 
 
 def _store(outcome: BulkResult, folder: OutputFolder, ledger: Ledger) -> None:

@@ -22,6 +22,7 @@ _LENGTHS = ["perimeter", "axis_major_length", "axis_minor_length", "skeleton_len
 @contextmanager
 def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[Writer]:
     """A row for each object, or each class's mask. Measures are named as by `regionprops_table`."""
+    channels = 1
 
     def write(outcome: BulkResult, _: str) -> None:
         nonlocal channels
@@ -37,7 +38,6 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
             print(json.dumps(row), file=rows)
 
     # The rows wait, since the header depends on the photo with the most channels.
-    channels = 1
     with _table(folder, name) as add_row, TemporaryFile("w+", dir=folder.path) as rows:
         yield write
         header = [*_OBJECT, "page", "track", "object"]

@@ -32,6 +32,7 @@ def tracked(outcomes: Iterable[BulkResult], lines: Sequence[Line] | None) -> Ite
 @contextmanager
 def tracks_json(folder: OutputFolder, name: str) -> Iterator[Writer]:
     """Tracks end in any order, and are sorted on disk."""
+    video = 0
 
     def write(outcome: BulkResult, _: str) -> None:
         nonlocal video
@@ -40,7 +41,6 @@ def tracks_json(folder: OutputFolder, name: str) -> Iterator[Writer]:
             ended.executemany("INSERT INTO tracks VALUES (?, ?, ?)", rows)
             video += outcome.tracked.is_last
 
-    video = 0
     with closing(sqlite3.connect("")) as ended:
         ended.execute("CREATE TABLE tracks (video, track, text, PRIMARY KEY (video, track))")
         yield write

@@ -4,10 +4,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 from PIL import Image
 
+from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.video import Frame
+
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import OutputContainer
 
 _TICK = Fraction(1, 90_000)
 _CODEC = "libvpx-vp9"
@@ -15,42 +22,53 @@ _CODEC = "libvpx-vp9"
 _QUICK = {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"}
 _BT709 = _LIMITED_RANGE = 1
 
+AddFrame = Callable[[Image.Image, Frame], None]
+
 
 @contextmanager
-def video_file(path: Path, first: Frame) -> Iterator[Callable[[Image.Image, Frame], None]]:
+def video_file(path: Path, first: Frame) -> Iterator[AddFrame]:
     """Every picture gets the shape in which a player shows `first`, in square pixels."""
     import av
 
-    def write(picture: Image.Image, frame: Frame) -> None:
-        nonlocal last
-        coded = av.VideoFrame.from_image(picture).reformat(  # type: ignore[no-untyped-call]
-            stream.width, stream.height, "yuv420p", None, _BT709, dst_color_range=_LIMITED_RANGE
-        )
-        last = max(round(frame.seconds / _TICK), last + 1)
-        coded.pts, coded.time_base = last, _TICK
-        mux(coded)
-
-    def mux(coded: av.VideoFrame | None) -> None:
-        for packet in stream.encode(coded):
-            packet.duration = max(round(first.duration / _TICK), 1)  # Only the last one's counts.
-            container.mux(packet)
-
-    assert first.photo is not None
-    (width, height), last = first.photo.size, -1
     with path.open("wb") as file:
         container = av.open(file, "w", "mp4")
         try:
-            rate = Fraction(1 / first.duration).limit_denominator(1001)
-            stream = container.add_stream(_CODEC, rate or 1, options=_QUICK, time_base=_TICK)
-            assert isinstance(stream, av.VideoStream)
-            stream.width, stream.height = max(round(width * first.pixel_aspect), 1), height
-            codec = stream.codec_context
-            codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", _TICK, _LIMITED_RANGE
-            codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-            yield write
-            mux(None)
-        except BaseException:
+            encoder = _Encoder(container, first)
+            yield encoder.add
+            encoder.mux(None)
+        except BaseException as error:
             with suppress(av.FFmpegError, OSError):  # The first failure is the one to report.
                 container.close()
+            if isinstance(error, av.FFmpegError) and not isinstance(error, OSError):
+                raise ParameterError(f"the overlay cannot be encoded: {error}") from error
             raise
         container.close()
+
+
+class _Encoder:
+    def __init__(self, container: "OutputContainer", first: Frame) -> None:
+        assert first.photo is not None
+        rate = Fraction(1 / first.duration).limit_denominator(1001) or 1
+        stream = container.add_stream(_CODEC, rate, options=_QUICK, time_base=_TICK)
+        self._container, self._stream = container, cast("VideoStream", stream)
+        codec, (width, height) = self._stream.codec_context, first.photo.size
+        codec.width, codec.height = max(round(width * first.pixel_aspect), 1), height
+        codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", _TICK, _LIMITED_RANGE
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        self._duration, self._last = max(round(first.duration / _TICK), 1), -1
+
+    def add(self, picture: Image.Image, frame: Frame) -> None:
+        from av import VideoFrame
+
+        size = (self._stream.width, self._stream.height)
+        coded = VideoFrame.from_ndarray(np.asarray(picture), "rgb24").reformat(
+            *size, "yuv420p", dst_colorspace=_BT709, dst_color_range=_LIMITED_RANGE
+        )
+        self._last = max(round(frame.seconds / _TICK), self._last + 1)
+        coded.pts, coded.time_base = self._last, _TICK
+        self.mux(coded)
+
+    def mux(self, coded: "VideoFrame | None") -> None:
+        for packet in self._stream.encode(coded):
+            packet.duration = self._duration  # Only the last one's counts.
+            self._container.mux(packet)

@@ -7,15 +7,16 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-from everseg.bulk.copies import jpeg, plain_copy
+from everseg.bulk.copies import plain_copy
 from everseg.bulk.folder import OutputFolder
 from everseg.bulk.ledger import Ledger
 from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.sources import OVERLAY_VIDEO
-from everseg.bulk.video import video_file
+from everseg.bulk.video import AddFrame, video_file
 from everseg.bulk.yolo_set import place_of, write_class_list
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Size
+from everseg_cascade.images.stills import jpeg
 from everseg_cascade.options import InstanceOptions
 from everseg_cascade.results import MaskAnswer
 from everseg_cascade.tracking.drawing import draw_totals
@@ -98,6 +99,8 @@ def yolo_dataset(folder: OutputFolder, job: BulkSettings, names: Sequence[str]) 
 @contextmanager
 def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> Iterator[Writer]:
     """One at a time: a frame of another video, or a first frame again, ends the one before."""
+    add: AddFrame | None = None
+    last = ("", 0)
 
     def write(outcome: BulkResult, _: str) -> None:
         nonlocal add, last
@@ -115,7 +118,6 @@ def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> I
             draw_totals(picture, job.lines or (), outcome.tracked.totals)
         add(picture, source.frame)
 
-    add, last = None, ("", 0)
     with ExitStack() as current:
         yield write
 

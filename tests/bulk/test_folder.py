@@ -1,4 +1,4 @@
-"""The output folder, with a segmenter that finds one square of the release's first class."""
+"""The output folder, with a segmenter that finds one square cat in each image."""
 
 import json
 import resource
@@ -22,8 +22,9 @@ from everseg_cascade.errors import ConflictError, Error
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
-from everseg_cascade.results import Segment, Segmentation
+from everseg_cascade.options import InstanceOptions, SegmentOptions
+from everseg_cascade.results import Instances, Segment, Segmentation
+from everseg_cascade.tracking.lines import Line
 from everseg_registry.registry import Registry
 from tests.cascade.images.test_photo import PICTURE, PIXELS, exif
 from tests.support.videos import moving, shown, write_video
@@ -33,13 +34,14 @@ from tests.support.videos import moving, shown, write_video
 def predict(starter_template, tmp_path):
     newest = Registry.open(starter_template).release()
 
-    def predict(path, *formats, without=(), resume=True, out=tmp_path / "out", **options):
+    def predict(
+        path, *formats, without=(), resume=True, out=tmp_path / "out", lines=None, **options
+    ):
         classes = tuple(entry for entry in newest.classes if entry.name not in without)
         release = newest.model_copy(update={"classes": classes})
         kinds = list(map(Format, formats))
-        job = BulkSettings(
-            "", 1, SegmentOptions(**options), Hardware(), pictures_for(kinds, release)
-        )
+        asked = (SegmentOptions if lines is None else InstanceOptions)(**options)
+        job = BulkSettings("", 1, asked, Hardware(), pictures_for(kinds, release), lines)
 
         def answer(task):
             try:
@@ -47,10 +49,14 @@ def predict(starter_template, tmp_path):
             except Error as error:
                 return BulkResult(task, error=error)
             mask = np.zeros((height, width), bool)
-            mask[2:8, 2:8] = True
+            left = 2 + 2 * (task.source.index or 0)
+            mask[2:8, left : left + 6] = True
             found = {"label": "cat", "id": 8, "layer": "default", "score": 1, "confidence": 1}
-            cat = Segment(**found, area=36, bbox=(2, 2, 6, 6), rle=Rle.encode(mask))
-            whole = Segmentation(release=1, width=width, height=height, routed=[], segments=[cat])
+            cat = Segment(**found, area=36, bbox=(left, 2, 6, 6), rle=Rle.encode(mask))
+            size = {"release": 1, "width": width, "height": height}
+            whole = Segmentation(**size, routed=[], segments=[cat])
+            if lines is not None:
+                whole = Instances(**size, counts={}, instances=[dict(cat, polygons=[])])
             pictures = dict.fromkeys(job.pictures_of(task.source), str(options).encode())
             return BulkResult(task, whole.model_dump_json(), pictures)
 
@@ -176,6 +182,19 @@ def test_a_shorter_video_takes_the_place_of_the_longer(predict, tmp_path):
     assert {tmp_path / "out" / image["file_name"] for image in listed} == set(
         (tmp_path / "out/images/a.mp4").iterdir()
     )
+
+
+def test_an_earlier_video_keeps_its_tracks_and_its_own_lines(predict, tmp_path):
+    for name, line in {"b": Line(10, 0, 10, 48), "a": Line(20, 48, 20, 0)}.items():
+        predict(write_video(tmp_path / f"{name}.mp4", moving(14)), "jsonl", lines=(line,))
+    tracks = json.loads((tmp_path / "out/tracks.json").read_text())
+    crossings = [
+        (t["file"][-5], c["seconds"], c["direction"]) for t in tracks for c in t["crossings"]
+    ]
+    assert crossings == [("a", 0.75, 1), ("b", 0.25, -1)]
+    assert [row["instances"][0]["track"] for row in lines(tmp_path / "out/results.jsonl")] == [
+        1
+    ] * 28
 
 
 def test_each_page_is_an_image(predict, tmp_path):

@@ -80,19 +80,16 @@ class _Reader:
             stream = _video_stream(container)
             check_pixels(Size(stream.width, stream.height), self._limits)
             stream.codec_context.options = dict(self._bound)
-            aspect = float(stream.sample_aspect_ratio or 1)
+            aspect = float(np.clip(float(stream.sample_aspect_ratio or 1), 0.1, 10))
             duration = 1 / float(stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
-            index = good = -1
+            index = 0
             for index, (seconds, frame) in enumerate(self._shown(container, stream, duration)):
-                good += frame is not None
                 if frame is None:
                     yield Frame(index, seconds)
                 elif index % stride == 0:
                     turn = _orientation(frame)
                     shape = 1 / aspect if turn >= 5 else aspect
                     yield Frame(index, seconds, duration, shape, _photo(frame, turn, self._limits))
-            if good < 0:
-                raise UnreadableError("not a video that can be read, or it has no frames")
             if self._is_cut_short(container, stream):
                 raise UnreadableError(f"the video is cut short: it ends after {index + 1} frames")
             if container.format.name == "mpegts":
@@ -114,6 +111,7 @@ class _Reader:
             # These have packets that rightly show nothing.
             one_to_one=codec.name not in {"vp8", "mpeg4"},
         )
+        has_frames = False
         for packet in self._packets(container, stream):
             try:
                 decoded, failed = codec.decode(packet), False
@@ -125,6 +123,9 @@ class _Reader:
                 *lost, seconds = timeline.show(frame.pts, interlaced=frame.interlaced_frame)
                 yield from ((time, None) for time in lost)
                 yield seconds, None if frame.is_corrupt else frame
+                has_frames = True
+        if not has_frames:
+            raise UnreadableError("not a video that can be read, or it has no frames")
         yield from ((time, None) for time in timeline.finish())
 
     def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:

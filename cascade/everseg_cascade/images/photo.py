@@ -242,7 +242,7 @@ def _samples(data: bytes) -> NDArray[Any]:
             return np.atleast_3d(imagecodecs.png_decode(data))
         if image.mode in {"P", "PA"}:
             return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-        return np.atleast_3d(image.convert("L") if image.mode == "1" else image)
+        return np.atleast_3d(np.asarray(image.convert("L") if image.mode == "1" else image))
 
 
 def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:

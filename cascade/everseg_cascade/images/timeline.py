@@ -34,9 +34,9 @@ class Timeline:
             self._unstamped_failures += failed
             return
         self._waiting.append((stamp, failed))
-        silent = [packet for packet in self._waiting if not packet[1]]
-        if len(silent) > _MAX_WAITING:
-            self._waiting.remove(silent[0])
+        # Failures stay to be told. Of the others, the oldest will never come now.
+        if len(self._waiting) > _MAX_WAITING and not self._waiting[-_MAX_WAITING - 1][1]:
+            del self._waiting[-_MAX_WAITING - 1]
 
     def show(self, pts: int | None, *, interlaced: bool) -> list[float]:
         """A frame has come out. The times of those that were lost before it, and then its own."""

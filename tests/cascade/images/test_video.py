@@ -134,3 +134,11 @@ def test_a_long_video_gives_a_few_stills_from_all_over(tmp_path):
     stills = write_stills(video, tmp_path / "stills", 10)
     assert [path.name for path in stills] == [f"a-{n:06}.jpg" for n in range(0, 28, 4)]
     assert sorted((tmp_path / "stills").iterdir()) == stills
+
+
+def test_a_video_of_nothing_but_damage_is_refused_at_once(tmp_path):
+    path = write_video(tmp_path / "a.mkv", noisy(3), "libvpx-vp9")
+    for number in (2, 1, 0):
+        damage(path, number)
+    with pytest.raises(UnreadableError, match="not a video"):
+        next(read_frames(path))
