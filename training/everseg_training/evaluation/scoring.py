@@ -111,7 +111,7 @@ class Scorecard:
         ids: Mapping[str, int] | None = None,
         instances: bool = False,
     ) -> None:
-        """`ids` are the release's, by which a dataset's name finds a class that was renamed."""
+        """`ids` are by name key, so that a dataset's name finds a class that was renamed."""
         self.cascade, self.options = cascade, options
         if tagger == "default":
             names = {member.id: member.name for member in cascade.members}
@@ -245,9 +245,11 @@ def score_releases(
     if instances and not any(sample.read_instances for sample in dataset.samples):
         raise ParameterError("--instances needs labels that tell objects apart, and these do not")
     chosen = dataset.select(classes) if classes else dataset.classes
+    # A class keeps its id, so a name that it had in either release finds it in both.
+    ids = {name: class_id for release, _ in loaded for name, class_id in release.ids.items()}
     cards = [
-        Scorecard(cascade, dataset, chosen, options, tagger, release.ids, instances)
-        for release, cascade in loaded
+        Scorecard(cascade, dataset, chosen, options, tagger, ids, instances)
+        for _, cascade in loaded
     ]
     shared = {name for card in cards for name in card.outcomes}
     if not shared or (classes and len(shared) < len(chosen)):
