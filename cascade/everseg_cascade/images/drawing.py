@@ -48,10 +48,18 @@ def png(image: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
-def thumbnail(photo: Photo, max_side: int) -> bytes:
-    """An upright JPEG, which every browser shows as the networks see the photo."""
-    scale = min(max_side / max(photo.size), 1)
-    size = Size(*(max(round(side * scale), 1) for side in photo.size))
-    buffer = io.BytesIO()
-    photo.decode(size).resize(size, reducing_gap=3).save(buffer, "JPEG", quality=90)
+def thumbnail(photo: Photo, max_side: int, box: tuple[int, int, int, int] | None = None) -> bytes:
+    """An upright JPEG, which every browser shows as the networks see the photo.
+
+    With `box` (x, y, width, height), of that part alone.
+    """
+    x, y, width, height = box or (0, 0, *photo.size)
+    scale = min(max_side / max(width, height), 1)
+
+    def scaled(*sides: int) -> Size:
+        return Size(*(max(round(side * scale), 1) for side in sides))
+
+    image = photo.decode().crop((x, y, x + width, y + height)) if box else None
+    image, buffer = image or photo.decode(scaled(*photo.size)), io.BytesIO()
+    image.resize(scaled(width, height), reducing_gap=3).save(buffer, "JPEG", quality=90)
     return buffer.getvalue()

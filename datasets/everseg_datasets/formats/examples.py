@@ -3,6 +3,7 @@
 annotations.json, images/    masks, and photos without the class
 positives/, unlabelled/      yes answers, and photos that wait for their labels
 set-aside/batch-N/           each batch that is set aside, laid out alike
+set-aside/removed/           and the photos that were set aside by hand
 """
 
 from collections.abc import Callable, Sequence
@@ -74,7 +75,8 @@ def export(listed: ExampleList, batch: int | None, read: ReadExample, folder: Pa
         parts = {folder: list({o.photo: o for o in listed.examples if o.batch == batch}.values())}
     else:
         for one in (one for one in listed.examples if one.is_set_aside):
-            parts.setdefault(folder / _SET_ASIDE / f"batch-{one.batch}", []).append(one)
+            part = "removed" if one.removed else f"batch-{one.batch}"
+            parts.setdefault(folder / _SET_ASIDE / part, []).append(one)
     if not any(parts.values()):
         raise NotFoundError(f"{listed.name!r} has no such examples", code="no_examples")
     for place, examples in parts.items():

@@ -37,6 +37,11 @@ class ClassExamples:
         with self.store.log(self._folder) as log:
             return self._find(log, photo, batch)
 
+    def history(self, photo: str) -> list[Example]:
+        """All the labels that it has had, oldest first."""
+        with self.store.log(self._folder) as log:
+            return self._states(log).of_photo(photo)
+
     def add(self, photo: bytes, name: str) -> Example:
         """Unlabelled. A photo that is here already stays as it is."""
         new = StoredExample(photo=digest_of(photo), name=file_name(name), kind="unlabelled")
@@ -47,17 +52,31 @@ class ClassExamples:
         return self.find(new.photo)
 
     def label(
-        self, photo: str, seen: int, kind: Kind, labels: Labels | None, *, correction: bool
+        self,
+        photo: str,
+        seen: int,
+        kind: Kind,
+        labels: Labels | None,
+        *,
+        correction: bool,
+        removed: bool = False,
     ) -> Example:
+        """This takes a photo that is set aside back into use, unless it is to be `removed`."""
         data = None if labels is None else to_json(labels)
         update = {"kind": kind, "labels": data and digest_of(data), "correction": correction}
-        self._append(
-            lambda log: self._by_hand(
-                log, self._as_seen(log, photo, seen).model_copy(update=update)
-            ),
-            {digest_of(data): data} if data else {},
-        )
-        return self.find(photo)
+        written: list[int] = []
+
+        def entry_for(log: Log) -> Entry:
+            new = self._as_seen(log, photo, seen).model_copy(update={**update, "removed": removed})
+            written.append(log.version + 1)
+            if removed:  # It stays with its batch, so that forgetting the batch takes it too.
+                return Entry(examples=_in_batch([new], new.batch), by_hand=True)
+            return self._by_hand(log, new)
+
+        self._append(entry_for, {digest_of(data): data} if data else {})
+        # Not the newest: the caller would take someone else's version for that of its own labels.
+        own = (one for one in self.history(photo) if one.version == written[-1])
+        return next(own, None) or self.find(photo)
 
     def add_batch(
         self,
@@ -86,7 +105,7 @@ class ClassExamples:
         def entry_for(log: Log) -> Entry:
             self._check_version(log, if_version)
             kept = self._states(log).of_all(self.name)
-            aside = [one for one in kept.listed if one.batch == batch and one.is_set_aside]
+            aside = [one for one in kept.listed if one.batch == batch and one.is_passed_over]
             if not aside:
                 message = f"{self.name!r} has no batch {batch} that is set aside"
                 raise NotFoundError(message, code="unknown_batch")

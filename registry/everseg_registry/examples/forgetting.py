@@ -6,6 +6,7 @@ from contextlib import suppress
 from everseg_registry.errors import DamagedError
 from everseg_registry.examples.model import Deletion, ExampleList, StoredExample
 from everseg_registry.feature_cache import FeatureCache
+from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import sweep_scratch
@@ -38,6 +39,7 @@ def finish_forgetting(registry: Registry) -> None:
     """Any that was cut off; and on this machine, the copies of what was forgotten elsewhere."""
     if _unerased(registry):
         _erase(registry)
+    Previews(registry).sweep()
     FeatureCache().forget(registry.example_store.forgotten())
     sweep_scratch()
 
@@ -48,6 +50,7 @@ def _erase(registry: Registry) -> int:
     registry.store.local.sweep(0)
     photos = store.delete_unused()
     FeatureCache().forget(store.forgotten())
+    Previews(registry).sweep()
     JobQueue(registry).redact([one for examples in unerased.values() for one in examples])
     for folder, examples in unerased.items():
         store.erase(folder, examples)

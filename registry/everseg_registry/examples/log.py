@@ -87,7 +87,7 @@ class Log:
 
     def _add(self, example: StoredExample) -> None:
         self.history.setdefault(example.photo, []).append(example)
-        if example.batch >= self.last_batch:
+        if example.batch >= self.last_batch and not example.removed:
             self.last_batch, self.last_batch_version = example.batch, example.version
 
     def _forget(self, forgetting: Forgetting, time: datetime) -> None:

@@ -1,6 +1,7 @@
 """A class's examples, as they are stored and listed."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Literal
 
@@ -13,8 +14,9 @@ from everseg_registry.release import Digest
 
 Kind = Literal["mask", "positive", "negative", "unlabelled"]
 """`positive` holds the class, nobody has said where. `unlabelled` waits for its labels."""
-State = Literal["pending", "accepted", "refused", "replaced"]
-"""New or changed; in the live version; set aside by the gate; or by a rollback or a fresh start."""
+State = Literal["pending", "accepted", "refused", "replaced", "removed"]
+"""New or changed; in the live version; or set aside: by the gate, by a rollback or a fresh start,
+or by hand."""
 MAX_OBJECTS = 100_000
 
 
@@ -42,9 +44,11 @@ class StoredExample(ImmutableModel):
     """Of the file that it came in."""
     kind: Kind
     labels: Digest | None = None
-    """For the kind `mask`."""
+    """For the kind `mask`. An unlabelled photo's may say which part is being labelled."""
     correction: bool = False
     """No cap drops it, and a false alarm in it is trained away."""
+    removed: bool = Field(default=False, exclude_if=lambda removed: not removed)
+    """The photo is out of use, under its earlier labels too, until it is labelled again."""
     batch: int = 0
     version: int = 0
     """The entry of the log that holds it. A change to it names this number."""
@@ -55,7 +59,12 @@ class Example(StoredExample):
 
     @property
     def is_set_aside(self) -> bool:
-        return self.state in {"refused", "replaced"}
+        return self.state in {"refused", "replaced", "removed"}
+
+    @property
+    def is_passed_over(self) -> bool:
+        """It was set aside with its batch, so the photo's earlier labels hold."""
+        return self.is_set_aside and not self.removed
 
 
 class LabelledExample(ImmutableModel):
@@ -63,6 +72,8 @@ class LabelledExample(ImmutableModel):
     width: int
     height: int
     labels: Labels | None
+    versions: list[int] = []
+    """Of all the labels that the photo has had, oldest first."""
 
 
 class Deletion(ImmutableModel):
@@ -91,6 +102,8 @@ class ExampleCounts(ImmutableModel):
     """Of those in use, how many the live version has not learned from."""
     set_aside: dict[int, int]
     """Photos, by batch."""
+    removed: int = 0
+    """Photos that were set aside by hand."""
 
 
 class ExampleList(ExampleCounts):
@@ -102,11 +115,17 @@ class ExampleList(ExampleCounts):
     @property
     def current(self) -> list[Example]:
         """Each photo in use, with its newest labels."""
-        return list({one.photo: one for one in self.examples if not one.is_set_aside}.values())
+        return in_use(self.examples)
 
 
 class ExampleSets(ImmutableModel):
     sets: list[ExampleCounts]
+
+
+def in_use(examples: Sequence[Example]) -> list[Example]:
+    """Each photo in use, with its newest labels. Both lists are oldest first."""
+    newest = {one.photo: one for one in examples if not one.is_passed_over}
+    return [one for one in examples if newest.get(one.photo) is one and not one.removed]
 
 
 def file_name(given: str) -> str:

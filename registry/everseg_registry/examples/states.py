@@ -13,7 +13,7 @@ from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.log import Log
-from everseg_registry.examples.model import Example, ExampleList, State, StoredExample
+from everseg_registry.examples.model import Example, ExampleList, State, StoredExample, in_use
 from everseg_registry.release import ExamplesLearned, Selection
 
 
@@ -42,6 +42,8 @@ class States:
 
     def _state(self, example: StoredExample, is_live_photo: bool) -> State:
         version = example.version
+        if example.removed:
+            return "removed"
         if example.kind == "unlabelled":
             return "pending"
         if version in self.live:
@@ -74,7 +76,7 @@ class ExampleSet:
     @cached_property
     def current(self) -> list[Example]:
         """Each photo in use, with its newest labels."""
-        return [one for one in self.listed if not one.is_set_aside and self._is_newest(one)]
+        return in_use(self.listed)
 
     @property
     def pending(self) -> list[Example]:
@@ -95,11 +97,11 @@ class ExampleSet:
 
     def under(self, selection: Selection) -> list[Example]:
         newest = {one.photo: one for one in self.history if one.version in selection}
-        return [one for one in newest.values() if one.kind != "unlabelled"]
+        return [one for one in newest.values() if one.kind != "unlabelled" and not one.removed]
 
     def select(self, leaving_out: Collection[int] = ()) -> Selection:
         """All that is in use, but for these entries."""
-        without = {one.version for one in self.history if one.is_set_aside}.union(leaving_out)
+        without = {one.version for one in self.history if one.is_passed_over}.union(leaving_out)
         selection = Selection(through=self.version, without=tuple(sorted(without)))
         return selection.model_copy(update={"digest": _digest(self.under(selection))})
 
@@ -119,6 +121,11 @@ class ExampleSet:
         is_ours = 0 < selection.through <= self.version
         return selection if is_ours and selection.digest == _digest(self.under(selection)) else None
 
+    def still_gives(self, card: Card) -> bool:
+        """Whether a version learned now would have the photos and labels that this one had."""
+        then = self.selection_of(card)
+        return then is not None and self.select(then.without).digest == then.digest
+
     def listing(self) -> ExampleList:
         kinds = Counter(one.kind for one in self.current)
         return ExampleList(
@@ -128,28 +135,22 @@ class ExampleSet:
             negatives=kinds["negative"],
             unlabelled=kinds["unlabelled"],
             pending=len(self.pending),
-            set_aside=Counter(one.batch for one in self.listed if one.is_set_aside),
+            set_aside=Counter(one.batch for one in self.listed if one.is_passed_over),
+            removed=sum(one.removed for one in self.listed),
             examples=self.listed,
         )
 
-    def _is_newest(self, example: Example) -> bool:
-        return self._newest_in_use[example.photo] is example
-
-    @cached_property
-    def _newest_in_use(self) -> dict[str, Example]:
-        return {one.photo: one for one in self.listed if not one.is_set_aside}
-
 
 def listed(labels: Sequence[Example], live: Selection) -> Iterator[Example]:
-    """Of one photo's labels: the live version's, the newest in use, and later ones set aside."""
+    """Of one photo's labels: the live version's, the newest to hold, and later ones set aside."""
     if len(labels) > 1 and labels[0].kind == "unlabelled":
         labels = labels[1:]  # It was only waiting for them.
-    in_use = [one for one in labels if not one.is_set_aside]
-    learned = [one for one in in_use if one.version in live][-1:]
-    if learned and learned[0] is not in_use[-1] and learned[0].kind != "unlabelled":
-        yield learned[0]
-    yield from in_use[-1:]
-    later = [one for one in labels if not in_use or one.version > in_use[-1].version]
+    held = [one for one in labels if not one.is_passed_over]
+    for learned in [one for one in held if one.version in live][-1:]:
+        if learned is not held[-1] and learned.kind != "unlabelled" and not learned.removed:
+            yield learned
+    yield from held[-1:]
+    later = [one for one in labels if not held or one.version > held[-1].version]
     yield from sorted({one.batch: one for one in later}.values(), key=lambda one: one.version)
 
 

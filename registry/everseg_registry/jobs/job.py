@@ -39,6 +39,8 @@ class Job(ImmutableModel):
     """It only reads its dataset, and says what that holds."""
     inspection: Inspection | None = None
     """What it found. Such a job has no `result`."""
+    preview: bool = False
+    """A dry run whose class files wait, so that they can be published as they are."""
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

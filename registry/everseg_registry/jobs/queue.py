@@ -73,6 +73,7 @@ class JobQueue:
         options: LearnOptions,
         *,
         inspect: bool = False,
+        preview: bool = False,
     ) -> Job:
         now = datetime.now(UTC)
         job_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"  # sorts by time
@@ -82,6 +83,7 @@ class JobQueue:
             options=options,
             uploads=tuple(role for role, _ in uploads),
             inspect=inspect,
+            preview=preview,
             created=now,
             updated=now,
         )
@@ -127,6 +129,11 @@ class JobQueue:
         if not (steps := list(filter(_STEP_KEY.fullmatch, keys))):
             raise NotFoundError(f"there is no job {job_id[:40]!r}", code="unknown_job")
         return self._step_at(steps[-1])
+
+    def trained(self, job_id: str) -> Trained | None:
+        """What the job made, even after it has ended."""
+        keys = filter(_STEP_KEY.fullmatch, reversed(self._store.keys(f"jobs/{job_id}")))
+        return next(filter(None, (self._step_at(key).trained for key in keys)), None)
 
     def is_current(self, step: JobStep) -> bool:
         return not self._store.exists(_step_key(step.job.id, step.number + 1))

@@ -13,9 +13,11 @@ from starlette.background import BackgroundTask
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
+from everseg_cascade.errors import NotFoundError, ParameterError
 from everseg_cascade.images.drawing import thumbnail
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.options import PromptOptions
+from everseg_cascade.results import PromptedMasks
 from everseg_datasets.run_lengths import checked_rle
 from everseg_registry.examples import forgetting
 from everseg_registry.examples.model import (
@@ -32,7 +34,7 @@ from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.admission.documents import read_json
 from everseg_service.auth import require_admin
 from everseg_service.errors import failures
-from everseg_service.replica import ThisReplica
+from everseg_service.replica import Replica, ThisReplica
 from everseg_service.schemas import body_schema
 from everseg_service.spelling import refuse_misspellings
 
@@ -43,6 +45,8 @@ router = APIRouter(
     responses=failures(400, 401, 404, 409, 413, 415, 422, 503),
 )
 
+_MAX_SIDE = 4096
+
 ClassName = Annotated[str, Query(alias="class", description="It need not have a version yet.")]
 IfVersion = Annotated[int, Query(description="Refuse with 409 unless this is still its version.")]
 
@@ -52,8 +56,10 @@ class Labelling(BaseModel):
 
     kind: Kind
     labels: Labels | None = None
-    """For the kind `mask`, with at least one object."""
+    """For the kind `mask`, with at least one object. Of an unlabelled photo, `void` is kept."""
     correction: bool = False
+    removed: bool = False
+    """Set the photo aside, with these labels. Without this, one that is set aside returns."""
 
 
 @router.get("")
@@ -130,14 +136,23 @@ def export(replica: ThisReplica, name: ClassName, batch: int | None = None) -> R
 
 @router.get("/{photo}")
 def example(
-    replica: ThisReplica, name: ClassName, photo: str, batch: int | None = None
+    replica: ThisReplica,
+    name: ClassName,
+    photo: str,
+    batch: int | None = None,
+    version: int | None = None,
 ) -> LabelledExample:
-    """With its newest labels, or those that it has in `batch`."""
+    """With its newest labels, or those that it has in `batch`, or had at one of its `versions`."""
     kept = replica.registry.examples(name)
-    found = kept.find(photo, batch=batch)
+    found, history = kept.find(photo, batch=batch), {o.version: o for o in kept.history(photo)}
+    if version is not None:
+        if version not in history:
+            raise NotFoundError(f"{found.name} has no version {version}", code="unknown_example")
+        found = history[version]
     width, height = Photo.from_bytes(kept.store.photo(found)).size
+    labels = kept.store.labels(found)
     return LabelledExample(
-        example=found, width=width, height=height, labels=kept.store.labels(found)
+        example=found, width=width, height=height, labels=labels, versions=list(history)
     )
 
 
@@ -151,20 +166,31 @@ async def image(
     replica: ThisReplica,
     name: ClassName,
     photo: str,
-    max_side: Annotated[int | None, Query(ge=16, le=4096)] = None,
+    max_side: Annotated[int | None, Query(ge=16, le=_MAX_SIDE)] = None,
+    box: Annotated[
+        str | None,
+        Query(pattern=r"^[0-9]{1,5}(,[0-9]{1,5}){3}$", description="x,y,width,height: this part."),
+    ] = None,
 ) -> Response:
-    """The file as it came or, with `max_side`, an upright JPEG."""
+    """The file as it came or, with `max_side` or `box`, an upright JPEG."""
+    read = partial(run_in_threadpool, _read_photo, replica, name, photo)
+    if max_side is None and box is None:
+        return Response(await read(), media_type="application/octet-stream")
 
-    def read() -> bytes:
-        kept = replica.registry.examples(name)
-        return kept.store.photo(kept.find(photo))
+    def picture(_: Cascade, one: Photo) -> bytes:
+        return thumbnail(one, max_side or _MAX_SIDE, _inside(box, one.size) if box else None)
 
-    if max_side is None:
-        return Response(await run_in_threadpool(read), media_type="application/octet-stream")
-    picture = await replica.infer(
-        request, partial(run_in_threadpool, read), lambda _, one: thumbnail(one, max_side)
-    )
-    return Response(picture, media_type="image/jpeg")
+    return Response(await replica.infer(request, read, picture), media_type="image/jpeg")
+
+
+@router.post("/{photo}/prompt", openapi_extra=body_schema(PromptOptions))
+async def prompt(
+    request: Request, replica: ThisReplica, name: ClassName, photo: str
+) -> PromptedMasks:
+    """As `/v1/prompt`, so that a large photo need not be sent with every click."""
+    options = await read_json(request, PromptOptions)
+    read = partial(run_in_threadpool, _read_photo, replica, name, photo)
+    return await replica.infer(request, read, lambda cascade, one: cascade.prompt(one, options))
 
 
 @router.put("/{photo}", openapi_extra=body_schema(Labelling))
@@ -177,7 +203,10 @@ async def label(
         raise ParameterError("the kind mask needs labels with an object, and no other kind has any")
 
     def change() -> Example:
-        kept, labels = replica.registry.examples(name), body.labels if body.kind == "mask" else None
+        kept, labels = replica.registry.examples(name), body.labels
+        if body.kind != "mask":
+            void = labels.void if labels and body.kind == "unlabelled" else None
+            labels = Labels(void=void) if void else None
         if labels is not None:
             size = Photo.from_bytes(kept.store.photo(kept.find(photo))).size
             check = partial(checked_rle, size=size)
@@ -190,7 +219,9 @@ async def label(
             if not all(mask.area() for mask in labels.objects):
                 raise ParameterError("an object's mask is empty")
         is_correction = body.correction or bool(labels and labels.rejected)
-        return kept.label(photo, if_version, body.kind, labels, correction=is_correction)
+        return kept.label(
+            photo, if_version, body.kind, labels, correction=is_correction, removed=body.removed
+        )
 
     return await run_in_threadpool(change)
 
@@ -199,3 +230,15 @@ async def label(
 def delete(replica: ThisReplica, name: ClassName, photo: str, if_version: IfVersion) -> ExampleList:
     """Delete one example for good."""
     return forgetting.forget(replica.registry, name, photo=photo, if_version=if_version)
+
+
+def _read_photo(replica: Replica, name: str, photo: str) -> bytes:
+    kept = replica.registry.examples(name)
+    return kept.store.photo(kept.find(photo))
+
+
+def _inside(box: str, size: Size) -> tuple[int, int, int, int]:
+    x, y, width, height = map(int, box.split(","))
+    if not (0 < width <= size.width - x and 0 < height <= size.height - y):
+        raise ParameterError(f"the box must lie in the image, which is {size.width}x{size.height}")
+    return x, y, width, height

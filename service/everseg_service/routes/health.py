@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from everseg_service.replica import ThisReplica
+from everseg_service.replica import Replica, ThisReplica
 
 router = APIRouter(tags=["operations"])
 
@@ -13,18 +13,25 @@ router = APIRouter(tags=["operations"])
 class Health(BaseModel):
     status: str
     release: int
+    follows: str | None = Field(default=None, exclude_if=lambda alias: alias is None)
+    """The alias that this replica serves, where that is not simply the newest release."""
+
+
+def _health(status: str, replica: Replica) -> Health:
+    release, follows = replica.live.current.release, replica.settings.follow
+    return Health(status=status, release=release, follows=follows)
 
 
 @router.get("/healthz")
 async def healthz(replica: ThisReplica) -> Health:
     """The process is alive."""
-    return Health(status="ok", release=replica.live.current.release)
+    return _health("ok", replica)
 
 
 @router.get("/readyz")
 async def readyz(replica: ThisReplica) -> Health:
     """A release is loaded, and requests will be answered."""
-    return Health(status="ready", release=replica.live.current.release)
+    return _health("ready", replica)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -10,6 +10,7 @@ from starlette.datastructures import FormData
 from everseg_cascade.base_model import validated
 from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_registry.jobs.job import Job, JobList
+from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.uploads import ROLES, Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_service.admission.bodies import FORM_OVERHEAD, is_form, limited
@@ -61,6 +62,9 @@ async def submit(
     replica: ThisReplica,
     if_release: IfRelease = None,
     inspect: Annotated[bool, Query(description="Only say what the dataset holds.")] = False,
+    preview: Annotated[
+        bool, Query(description="A dry run on kept examples, which can be published afterwards.")
+    ] = False,
 ) -> Job:
     """Store a labelled dataset, and queue a job that learns its classes and publishes them."""
     is_plain_form = "form-urlencoded" in request.headers.get("content-type", "")
@@ -71,7 +75,7 @@ async def submit(
     await run_in_threadpool(replica.jobs.check_room)
     async with upload.form(max_files=MAX_UPLOADS, max_fields=1000, max_part_size=2**13) as form:
         uploads, options = _uploads(form), _options(request, form)
-        job = await run_in_threadpool(_submit, replica, uploads, options, inspect)
+        job = await run_in_threadpool(_submit, replica, uploads, options, inspect, preview)
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
 
@@ -96,6 +100,18 @@ def job(replica: ThisReplica, id: str) -> Job:
 def cancel(replica: ThisReplica, id: str) -> Job:
     """Stop a job that has not begun to publish. A cancelled job never publishes."""
     return replica.jobs.cancel(id)
+
+
+@router.post("/{id}/publish", responses=failures(404, 409))
+async def publish(
+    replica: ThisReplica,
+    id: str,
+    force: Annotated[bool, Query(description="Even if the gate found it worse.")] = False,
+    if_release: IfRelease = None,
+) -> Job:
+    """Make a preview's very files live, unless its classes or their examples changed since."""
+    previews = Previews(replica.registry)
+    return await replica.change(lambda: previews.publish(id, force=force, if_release=if_release))
 
 
 def _options(request: Request, form: FormData) -> LearnOptions:
@@ -128,18 +144,25 @@ def _uploads(form: FormData) -> list[tuple[Role, BinaryIO]]:
 
 
 def _submit(
-    replica: Replica, uploads: list[tuple[Role, BinaryIO]], options: LearnOptions, inspect: bool
+    replica: Replica,
+    uploads: list[tuple[Role, BinaryIO]],
+    options: LearnOptions,
+    inspect: bool,
+    preview: bool,
 ) -> Job:
     roles = [role for role, _ in uploads]
     if inspect and roles != ["dataset"]:
         raise ParameterError("a job inspects one dataset")
+    if preview and (roles or options.force or not options.add):
+        raise ParameterError("a preview is of kept examples: give add=true, and no zip or force")
+    options = options.model_copy(update={"dry_run": options.dry_run or preview})
     options.check_inputs(roles.count("dataset"), has_positives="positives" in roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)
     for role, file in uploads:
         if not _is_zip(file):
             raise UnreadableError(f"the file in {role!r} is not a zip, or not the whole of one")
-    return replica.jobs.submit(uploads, options, inspect=inspect)
+    return replica.jobs.submit(uploads, options, inspect=inspect, preview=preview)
 
 
 def _is_zip(file: BinaryIO) -> bool:

@@ -16,6 +16,7 @@ from everseg_cascade.errors import Error
 from everseg_cascade.networks.hardware import Hardware
 from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 from everseg_registry.jobs.job import JobState
+from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.queue import JobQueue, JobStep
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
@@ -94,6 +95,8 @@ class Attempt:
                 return None
             if (made := outcome.trained) is None:
                 raise Error(str(outcome.error), code=outcome.code)
+            if self._job.preview:
+                self._patiently(lambda: Previews(self._registry).hold(self._job.id, made))
             trained = self._patiently(lambda: stored(made, self._registry, self._job.options))
         return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
 
