@@ -160,7 +160,8 @@ def scores(ious):
         ([0.8] * 6, [0.77] * 6, True),
         ([0.8] * 6, [0.9, 0.6, 0.9, 0.6, 0.9, 0.7], False),
         ([0.8] * 6, [0.8] * 4 + [0.4] * 2, True),
-        ([0.8] * 2, [0.1] * 2, False),
+        ([0.8] * 2, [0.6] * 2, False),
+        ([0.8] * 2, [0.1] * 2, True),
     ],
 )
 def test_a_loss_counts_if_it_is_beyond_chance_or_large(before, after, worse):

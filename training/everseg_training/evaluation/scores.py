@@ -16,6 +16,8 @@ _MIN_LOSS = 0.015
 _MAX_MEAN_LOSS = 0.1
 """A larger loss fails, however uneven: among few photos, ruining one or two looks like noise."""
 _MIN_PHOTOS = 3
+_COLLAPSE = 0.3
+"""With fewer photos, chance is unknown, and only so large a loss fails."""
 
 
 class Key(NamedTuple):
@@ -90,10 +92,12 @@ class Scores:
     def is_worse_than(self, live: "Scores") -> bool:
         """Beyond chance, on the examples that both have."""
         before, after = live.on(self)._measures(), self.on(live)._measures()
+        if len(after["mean"]) < len(before["mean"]):
+            return True  # It has lost its masks.
+        if 0 < len(before["mean"]) < _MIN_PHOTOS:
+            return -pooled_gain(before["mean"], after["mean"])[0] > _COLLAPSE
         for name in ("pooled", "mean") if before["mean"] else ("presence",):
             if len(before[name]) >= _MIN_PHOTOS:
-                if len(after[name]) < len(before[name]):
-                    return True  # It has lost its masks.
                 gain, noise = pooled_gain(before[name], after[name])
                 allowed = max(_STANDARD_ERRORS * noise, _MIN_LOSS)
                 if -gain > (min(allowed, _MAX_MEAN_LOSS) if name == "mean" else allowed):
