@@ -93,6 +93,7 @@ class Client:
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str | None = None,
+        scale: float | None = None,
         refine: bool = False,
         min_area: int | None = None,
         measure: bool = False,
@@ -117,6 +118,7 @@ class Client:
         max_heads: int | None = None,
         layer: str | None = None,
         detail: str | None = None,
+        scale: float | None = None,
         max_objects: int = MAX_OBJECTS,
         min_area: int | None = None,
         measure: bool = False,
@@ -176,6 +178,7 @@ class Client:
         tagger: str = "default",
         explain: bool = False,
         detail: str | None = None,
+        scale: float | None = None,
         release: int | str | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""

@@ -75,6 +75,7 @@ class Model:
         fusion: str = "arbiter",
         layer: str | None = None,
         detail: str | None = None,
+        scale: float | None = None,
         refine: bool = False,
         min_area: int | None = None,
         measure: bool = False,
@@ -95,6 +96,7 @@ class Model:
         max_heads: int | None = None,
         layer: str | None = None,
         detail: str | None = None,
+        scale: float | None = None,
         max_objects: int = MAX_OBJECTS,
         min_area: int | None = None,
         measure: bool = False,
@@ -142,6 +144,7 @@ class Model:
         tagger: str = "default",
         explain: bool = False,
         detail: str | None = None,
+        scale: float | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())

@@ -43,15 +43,23 @@ FOLDERS = {
     "tools": "exports/tools-cvat",
     "more-potholes": "more/potholes",
     "more-polyps": "more/polyps",
+    **{name: f"small/{name}" for name in ("nuclei", "cracks", "aerial", "defects")},
 }
 PLAIN, REFINED = SegmentOptions(), SegmentOptions(refine=True)
 Figures = dict[str, object]
 
 
 class Bench:
-    def __init__(self, data: Path, registry: Registry, work: Path, stack: ExitStack) -> None:
+    def __init__(
+        self,
+        data: Path,
+        registry: Registry,
+        work: Path,
+        stack: ExitStack,
+        hardware: Hardware = Hardware(),
+    ) -> None:
         self.data, self.work, self.registry, self._stack = data, work, registry, stack
-        self.networks = Networks(registry, Hardware())
+        self.networks = Networks(registry, hardware)
         self.engine = self.networks.engine
         self._datasets: dict[tuple[str, Purpose], Dataset] = {}
 

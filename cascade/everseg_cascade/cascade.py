@@ -10,6 +10,7 @@ from PIL import Image
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.arbiter import Arbiter, sort_key
 from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
+from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
 from everseg_cascade.classes.presence import ConfidenceWeights, Contest
 from everseg_cascade.classes.rankers import SharedRanker
@@ -20,13 +21,15 @@ from everseg_cascade.classes.taggers.tagging import (
     explained,
     judged,
     listed,
+    peak_heat,
     router_heat,
     spellings,
 )
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import label_image
 from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
+from everseg_cascade.masks.fusion import Fusion, ranks_of, rule_of, unarbitrated
+from everseg_cascade.masks.rle import Rle
 from everseg_cascade.masks.upsample import upsample
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.features import Features
@@ -52,6 +55,11 @@ from everseg_cascade.results import (
 
 if TYPE_CHECKING:
     from everseg_cascade.masks.objects import Found
+
+if TYPE_CHECKING:
+    from everseg_cascade.masks.objects import Found
+
+Layers = Sequence[Sequence[Verdict]]
 
 _PRUNE_FROM = 24
 """With fewer routed classes than this, pruning them saves too little to be worth it."""
@@ -105,7 +113,7 @@ class Cascade:
         """A size will do unless refined or measured. `scores` stand in for the routers'."""
         size = photo.size if isinstance(photo, Photo) else photo
         routed, layers = self._present(features, options, scores)
-        if options.refine:
+        if options.refine and self.refiner is not None:
             assert isinstance(photo, Photo)
             layers = self.refine(layers, photo, options.fusion)
         segments = self.upsample(layers, size, options.fusion)
@@ -143,23 +151,14 @@ class Cascade:
         self, features: Features, photo: Photo, options: InstanceOptions
     ) -> list["Found"]:
         """Of each class, before any cut. Evaluation lists them twice, by different cuts."""
-        from everseg_cascade.masks.instances import find_instances
         from everseg_cascade.masks.objects import Found
-        from everseg_cascade.masks.refinement import held_logits
 
-        decoder, wanted = self._decoder(photo), self._wanted(options.classes, options.layer)
-        assert self.ranker is not None  # A release has both, or neither.
         asked = SegmentOptions.among(dict(options, min_confidence=None))
         routed, layers = self._present(features, asked)
         found = [Found(member, [], True) for member in self._left_out(routed, features, asked)]
         with self.engine.stage("instances"):
-            for verdicts in layers:
-                held = held_logits(verdicts, Fusion.ARBITER)
-                found += [
-                    find_instances(verdict, logits, decoder, self.ranker)
-                    for verdict, logits in zip(verdicts, held, strict=True)
-                    if wanted(verdict.claim.member.name)
-                ]
+            found += self.propose(layers, photo, options)
+            found += self.group(layers, photo.size, options)
         return found
 
     def prompt(self, photo: Photo, options: PromptOptions) -> PromptedMasks:
@@ -171,9 +170,11 @@ class Cascade:
 
     def check(self, options: SegmentOptions | InstanceOptions) -> None:
         """Refuse, before any work, what this release cannot answer."""
-        self._wanted(options.classes, options.layer)
+        wanted = self._wanted(options.classes, options.layer)
         if self.refiner is None and (isinstance(options, InstanceOptions) or options.refine):
-            raise no_refiner(self.release)
+            heads = [m.has_pixel_head for m in self.members if m.has_head and wanted(m.name)]
+            if not any(heads) or not (isinstance(options, InstanceOptions) or all(heads)):
+                raise no_refiner(self.release)
 
     def tags(self, photo: Photo, options: TagOptions) -> Tags:
         self._named_tags(options)  # a wrong name is refused before any work
@@ -262,13 +263,38 @@ class Cascade:
         def claim(member: Member, features: Features) -> Claim:
             if member.digest not in features.logits:
                 head = self.engine.heads.get(member.digest, member.file.head)
+                assert not isinstance(head, PixelHead)
                 features.logits[member.digest] = head.logits(features)
             return Claim(
                 member, routed[member], features.logits[member.digest].reshape(features.grid)
             )
 
         with self.engine.stage("heads"):
-            return [claim(member, one) for member, one in passes.items() if member not in pruned]
+            return [
+                claim(m, one) for m, one in passes.items() if not (m.has_pixel_head or m in pruned)
+            ]
+
+    def run_tiles(
+        self, routed: Scores, passes: Passes, features: Features, options: Options
+    ) -> list[Claim]:
+        """The claims of the pixel heads."""
+        keys = {m: (m.digest, options.scale) for m in passes if m.has_pixel_head}
+        heads = {
+            member: head
+            for member, key in keys.items()
+            if key not in features.maps
+            and isinstance(
+                head := self.engine.heads.get(member.digest, member.file.head), PixelHead
+            )
+        }
+        if heads:
+            from everseg_cascade.classes.tiling import run_pixel_heads
+
+            with self.engine.stage("tiles"):
+                found = run_pixel_heads(heads, features, options, self.engine)
+            features.maps |= {keys[member]: maps for member, maps in found.items()}
+        ran = {member: features.maps[key] for member, key in keys.items() if key in features.maps}
+        return [Claim(member, routed[member], maps.logits, maps) for member, maps in ran.items()]
 
     def arbitrate(
         self,
@@ -287,24 +313,49 @@ class Cascade:
                 return [unarbitrated(rivals, fusion, cut) for rivals in by_layer.values()]
             return [contests[layer].verdicts(rivals, cut) for layer, rivals in by_layer.items()]
 
-    def refine(
-        self, layers: Sequence[Sequence[Verdict]], photo: Photo, fusion: Fusion
-    ) -> list[list[Verdict]]:
+    def refine(self, layers: Layers, photo: Photo, fusion: Fusion) -> list[list[Verdict]]:
         from everseg_cascade.masks.refinement import refine_layer
 
         decoder = self._decoder(photo)
         with self.engine.stage("refine"):
-            return [refine_layer(verdicts, fusion, decoder) for verdicts in layers]
+            return [
+                refine_layer([v for v in verdicts if not v.claim.maps], fusion, decoder)
+                + [v for v in verdicts if v.claim.maps]
+                for verdicts in layers
+            ]
 
-    def upsample(
-        self, layers: Sequence[Sequence[Verdict]], size: Size, fusion: Fusion
-    ) -> list[Segment]:
+    def propose(self, layers: Layers, photo: Photo, options: InstanceOptions) -> list["Found"]:
+        """The objects of patch heads, by the refiner."""
+        from everseg_cascade.masks.instances import find_instances
+        from everseg_cascade.masks.refinement import held_logits
+
+        if self.refiner is None or self.ranker is None:
+            return []
+        decoder, wanted = self._decoder(photo), self._wanted(options.classes, options.layer)
+        return [
+            find_instances(verdict, logits, decoder, self.ranker)
+            for rivals in ([v for v in verdicts if not v.claim.maps] for verdicts in layers)
+            for verdict, logits in zip(rivals, held_logits(rivals, Fusion.ARBITER), strict=True)
+            if wanted(verdict.claim.member.name)
+        ]
+
+    def group(self, layers: Layers, size: Size, options: InstanceOptions) -> list["Found"]:
+        """The objects of pixel heads and, where there is no refiner, the parts of the others."""
+        from everseg_cascade.masks.grouping import group
+
+        wanted = self._wanted(options.classes, options.layer)
+        return [
+            group(verdict, mask)
+            for rivals in ([v for v in vs if v.claim.maps or not self.refiner] for vs in layers)
+            for verdict, mask in zip(rivals, _masks(rivals, size, Fusion.ARBITER), strict=True)
+            if wanted(verdict.claim.member.name)
+        ]
+
+    def upsample(self, layers: Layers, size: Size, fusion: Fusion) -> list[Segment]:
         """The masks that are left, by falling confidence."""
         segments = []
         with self.engine.stage("upsample"):
             for present in layers:
-                logits, ranks = [v.logits for v in present], [v.rank for v in present]
-                masks = upsample(logits, ranks, size, rule_of(fusion))
                 segments += [
                     Segment(
                         label=verdict.claim.member.name,
@@ -312,11 +363,12 @@ class Cascade:
                         layer=verdict.claim.member.layer,
                         score=verdict.claim.score,
                         confidence=verdict.confidence,
+                        scale=verdict.claim.maps.scale if verdict.claim.maps else None,
                         area=area,
                         bbox=rle.bbox(),
                         rle=rle,
                     )
-                    for verdict, rle in zip(present, masks, strict=True)
+                    for verdict, rle in zip(present, _masks(present, size, fusion), strict=True)
                     if (area := rle.area())
                 ]
         return sorted(segments, key=lambda segment: -segment.confidence)
@@ -345,6 +397,7 @@ class Cascade:
         passes = self.passes(_bearing_on(wanted, routed, options.fusion), features, options)
         contests = self.contests(routed, passes, options.fusion)
         claims = self.run_heads(routed, passes, self.prune(contests, options))
+        claims += self.run_tiles(routed, passes, features, options)
         for verdicts in self.arbitrate(claims, contests, options, options.fusion):
             present = [verdict for verdict in verdicts if verdict.present]
             if any(wanted(verdict.claim.member.name) for verdict in present):
@@ -374,16 +427,20 @@ class Cascade:
         pruned = {m: at for m, at in self.prune(contests, options).items() if m.name not in named}
         while True:
             claims = self.run_heads(routed, passes, pruned)
+            claims += self.run_tiles(routed, passes, features, options)
             verdicts = self.arbitrate(claims, contests, options, Fusion.ARBITER)
             every_tag = judged(scores, routed, verdicts, pruned, options.min_confidence)
             tags = listed(every_tag, named, options.top_k)
             # A pruned class ranks by its ceiling. If that gets it listed, its head must run.
             if not (doubtful := pruned.keys() & {self._by_key[name_key(t.label)] for t in tags}):
-                return explained(tags, partial(self._heat, features), features, options)
+                return explained(tags, partial(self._heat, features, options), features, options)
             pruned = {member: at for member, at in pruned.items() if member not in doubtful}
 
-    def _heat(self, features: Features, name: str) -> Floats:
-        return router_heat(self._by_key[name_key(name)], features)
+    def _heat(self, features: Features, options: Options, name: str) -> Floats:
+        member = self._by_key[name_key(name)]
+        if maps := features.maps.get((member.digest, options.scale)):
+            return peak_heat(maps.logits, features.grid)
+        return router_heat(member, features)
 
     def _named(self, classes: Sequence[str]) -> set[str]:
         return spellings(classes, self._names, f"release {self.release}")
@@ -405,6 +462,11 @@ class Cascade:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
         return lambda name: (not named or name in named) and (not in_layer or name in in_layer)
+
+
+def _masks(verdicts: Sequence[Verdict], size: Size, fusion: Fusion) -> list[Rle]:
+    logits = [verdict.logits for verdict in verdicts]
+    return upsample(logits, ranks_of(verdicts, fusion), size, rule_of(fusion))
 
 
 def _bearing_on(wanted: Callable[[str], bool], routed: Scores, fusion: Fusion) -> list[Member]:

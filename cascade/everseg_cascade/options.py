@@ -1,7 +1,7 @@
 """What a caller may ask of the cascade. The routes take these as their query parameters."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, get_origin
+from typing import Annotated, Any, Literal, Self, get_origin
 
 import numpy as np
 from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
@@ -14,6 +14,7 @@ from everseg_cascade.masks.fusion import Fusion
 MAX_PROMPT_POINTS = 32
 MAX_OBJECTS = 10_000
 Detail = Literal["low", "standard", "high"]
+Scale = Annotated[float, Field(ge=1e-9, le=1e9)]
 PATCHES: dict[Detail, int] = {
     "low": LOW_DETAIL_PATCHES,
     "standard": DEFAULT_PATCHES,
@@ -55,6 +56,9 @@ class Options(Arguments):
     detail: Detail | None = None
     """`high` doubles the resolution and `low` halves the patches, for every class. By default a
     class learned at `high` is served at it, and the others at `standard`."""
+    scale: Scale | None = None
+    """For classes with a pixel head: things are so many times as large, in pixels, as in the
+    examples. By default 1, unless a far larger photo is clearly a sharper one."""
 
     @property
     def patches(self) -> int:

@@ -58,6 +58,8 @@ class Segment(_Masked):
     """The class's frozen router output, from 0 to 1."""
     confidence: float
     """The release's judgement, after arbitration."""
+    scale: float | None = Field(default=None, exclude_if=lambda given: given is None)
+    """For a pixel head: things were taken to be so many times as large as in its examples."""
     area: int
     bbox: tuple[int, int, int, int]
     """x, y, width, height."""
@@ -77,6 +79,8 @@ class Instance(_Masked):
     """The class's, times the predicted IoU of this mask."""
     track: int | None = Field(default=None, exclude_if=lambda given: given is None)
     """Where a video is tracked: the object's number, which it keeps from frame to frame."""
+    scale: float | None = Field(default=None, exclude_if=lambda given: given is None)
+    """For a pixel head: things were taken to be so many times as large as in its examples."""
     area: int
     bbox: tuple[int, int, int, int]
     measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)

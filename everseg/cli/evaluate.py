@@ -19,6 +19,7 @@ from everseg.cli.options import (
     RefineOption,
     RegistryOption,
     ReleaseOption,
+    ScaleOption,
     ServedDetailOption,
     SkipBadOption,
     SplitOption,
@@ -58,6 +59,7 @@ def evaluate(
     min_confidence: MinConfidenceOption = None,
     tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
     detail: ServedDetailOption = None,
+    scale: ScaleOption = None,
     refine: RefineOption = False,
     instances: Annotated[
         bool, Option("--instances", help="Also COCO's mask AP, and the error of the counts.")
@@ -94,7 +96,7 @@ def evaluate(
     if report is not None:
         report.parent.mkdir(parents=True, exist_ok=True)
     options = SegmentOptions.checked(
-        fusion=fusion, detail=detail, min_confidence=min_confidence, refine=refine
+        fusion=fusion, detail=detail, scale=scale, min_confidence=min_confidence, refine=refine
     )
     tagger, names = TagOptions.checked(tagger=tagger).tagger, classes or ()
     loader = Loader(opened, partial(cached_engine, hardware=Hardware(device, precision)))

@@ -61,6 +61,12 @@ ServedDetailOption = Annotated[
     Detail | None,
     Option("--detail", help="For every class. By default high for those learned at it."),
 ]
+ScaleOption = Annotated[
+    float | None,
+    Option(
+        "--scale", help="For pixel heads: things are so many times as large as in the examples."
+    ),
+]
 RefineOption = Annotated[bool, Option("--refine", help="Give masks real edges.")]
 FormatOption = Annotated[
     str | None,

@@ -22,6 +22,7 @@ from everseg.cli.options import (
     RegistryOption,
     ReleaseOption,
     RuntimeOption,
+    ScaleOption,
     ServedDetailOption,
     ThreadsOption,
 )
@@ -58,6 +59,7 @@ def predict(
     min_confidence: MinConfidenceOption = None,
     fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
     detail: ServedDetailOption = None,
+    scale: ScaleOption = None,
     refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
     max_objects: Annotated[

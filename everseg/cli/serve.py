@@ -29,6 +29,7 @@ from everseg.cli.output import warn
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Limits
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_cascade.workload import MAX_TILES
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_service.settings import Settings
@@ -81,6 +82,12 @@ def serve(
     max_megapixels: Annotated[
         int, Option(envvar="EVERSEG_MAX_MEGAPIXELS", min=1, help="An image's limit.")
     ] = Limits.max_pixels // 10**6,
+    max_tiles: Annotated[
+        int,
+        Option(
+            envvar="EVERSEG_MAX_TILES", min=1, max=MAX_TILES, help="An image's, for pixel heads."
+        ),
+    ] = Settings.max_tiles,
     max_dataset_mb: Annotated[
         int,
         Option(envvar="EVERSEG_MAX_DATASET_MB", min=1, max=5120, help="A job's zip, in MiB."),
@@ -128,6 +135,7 @@ def serve(
         follow=follow or None,
         poll_seconds=poll,
         limits=Limits(max_image_mb * _MIB, max_megapixels * 10**6),
+        max_tiles=max_tiles,
         max_dataset_bytes=max_dataset_mb * _MIB,
         head_cache_bytes=head_cache_mb * _MIB,
         upload_memory_bytes=upload_memory_mb * _MIB,

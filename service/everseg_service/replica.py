@@ -16,12 +16,13 @@ from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.workload import Workload, vetted_by
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
 from everseg_registry.release import ReleaseRef
 from everseg_registry.stores import open_store
-from everseg_service.admission.scheduler import LARGE_PIXELS, Scheduler
+from everseg_service.admission.scheduler import LARGE_PIXELS, SLOW_PASSES, Lane, Scheduler
 from everseg_service.admission.uploads import UploadMemory
 from everseg_service.live import LiveRelease
 from everseg_service.metrics import Metrics
@@ -29,6 +30,13 @@ from everseg_service.settings import Settings
 from everseg_service.tokens import check_key
 
 T = TypeVar("T")
+
+
+class _Heavy(Exception):
+    """The request gives its thread back, and starts again from this lane."""
+
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
 
 
 class Replica:
@@ -63,16 +71,23 @@ class Replica:
         image = await read_image()
         request.state.allowance.grow_to(len(image))
 
-        def answer(photo: Photo) -> T:
+        lanes: list[Lane] = []
+
+        def vet(workload: Workload) -> None:
+            advice = "`everseg predict` takes more, `serve --max-tiles` raises it, and "
+            workload.check(self.settings.max_tiles, advice)
+            if workload.passes > SLOW_PASSES and self.scheduler.tiled not in lanes:
+                raise _Heavy(self.scheduler.tiled)
+
+        def answer() -> T:
             self.metrics.spent("queue", time.perf_counter() - queued)
+            photo = Photo.from_bytes(image, self.settings.limits)
+            if photo.size.width * photo.size.height > LARGE_PIXELS and not lanes:
+                raise _Heavy(self.scheduler.large)
             cascade = pinned or self.live.current
             request.state.release = cascade.release
-            return work(cascade, photo)
-
-        def answer_unless_large() -> tuple[T] | Photo:
-            photo = Photo.from_bytes(image, self.settings.limits)
-            large = photo.size.width * photo.size.height > LARGE_PIXELS
-            return photo if large else (answer(photo),)
+            with vetted_by(vet):
+                return work(cascade, photo)
 
         async with self.scheduler.place(partial(_hang_up, request)) as place:
             queued = time.perf_counter()
@@ -80,10 +95,12 @@ class Replica:
             pinned = (
                 None if release is None else await run_in_threadpool(self.live.cascade, release)
             )
-            result = await self.scheduler.run(place, answer_unless_large)
-            if isinstance(result, Photo):
-                return await self.scheduler.run_large(place, partial(answer, result))
-            return result[0]
+            while True:
+                try:
+                    return await self.scheduler.run(place, answer, lanes)
+                except _Heavy as heavy:
+                    lanes.append(heavy.lane)
+                    queued = time.perf_counter()
 
     async def change(self, work: Callable[[], T]) -> T:
         """Changes take turns on one thread, and end once this replica has followed them.

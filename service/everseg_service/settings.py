@@ -19,6 +19,8 @@ class Settings:
     """An alias to serve, in place of the newest release."""
     poll_seconds: float = 0.5
     limits: Limits = DEFAULT_LIMITS
+    max_tiles: int = 1000
+    """Of one image, for pixel heads: 73 megapixels at the highest zoom."""
     max_dataset_bytes: int = 2 * 2**30
     head_cache_bytes: int = DEFAULT_HEAD_CACHE_BYTES
     upload_memory_bytes: int = 256 * 2**20

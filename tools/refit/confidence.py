@@ -39,7 +39,7 @@ def fit_confidence(
         found = []
         for rivals, judge, weight in layers:
             support = judge.support(features, [claim.member.id for claim in rivals])
-            logits = np.stack([claim.logits.ravel() for claim in rivals])
+            logits = np.array([claim.logits.ravel() for claim in rivals], np.float32)
             inputs = current.inputs([claim.score for claim in rivals], logits, support)
             found += [
                 (row, claim.member.name in sample.present, weight)

@@ -33,7 +33,7 @@ class CachedRuntime:
     """A runtime that remembers. Keyed by the very pixels, so crops and flips are cached too."""
 
     def __init__(self, runtime: Runtime, backbone: BackboneFiles) -> None:
-        self._runtime = runtime
+        self.uncached = runtime
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
         self.concurrency = runtime.concurrency
         # By the very graph, since another export of the same weights may round otherwise.
@@ -43,12 +43,12 @@ class CachedRuntime:
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
         def compute(image: Bytes) -> dict[str, Halves]:
-            return vars(self._runtime.run(image[None])[0])
+            return vars(self.uncached.run(image[None])[0])
 
         return [BackboneOutput(**_cached(self._cache, self._prefix, i, compute)) for i in pixels]
 
     def warm_up(self, sizes: Sequence[Size]) -> None:
-        self._runtime.warm_up(sizes)
+        self.uncached.warm_up(sizes)
 
 
 class CachedRefiner(Refiner):

@@ -27,6 +27,13 @@ def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
     return replace(engine, runtime=runtime, merged=merged, refiner_kind=CachedRefiner)
 
 
+def uncached(engine: Engine) -> Engine:
+    """For a picture made of several photos: the cache forgets by photo."""
+    if isinstance(engine.runtime, CachedRuntime):
+        return replace(engine, runtime=engine.runtime.uncached)
+    return engine
+
+
 def encode_file(engine: Engine, path: Path, patches: int) -> tuple[Photo, Features]:
     photo = Photo.from_path(path)
     with derived_from(path):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
 
@@ -18,6 +18,11 @@ def say(message: str) -> None:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     return tqdm(items, description, total, leave=False, disable=None, delay=0.5)
+
+
+def counter(description: str, total: int, done: int) -> "tqdm[NoReturn]":
+    """A bar for work that comes in stretches. The caller updates it."""
+    return tqdm(None, description, total, leave=False, disable=None, initial=done)
 
 
 def track_map(

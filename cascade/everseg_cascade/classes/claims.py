@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everseg_cascade.arrays import Floats
+from everseg_cascade.arrays import Field, Halves
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.routers import Router
 from everseg_cascade.networks.features import Features
@@ -29,10 +29,16 @@ class Member:
         return self.file.card.head_kind is not None
 
     @property
+    def has_pixel_head(self) -> bool:
+        return self.file.card.head_kind == "pixel"
+
+    @property
     def wants_high_detail(self) -> bool:
         """Cards older than format 3 are served as they always were, at the request's detail."""
         card = self.file.card
-        return card.format >= 3 and card.settings.get("detail") == "high"
+        return (
+            card.format >= 3 and card.settings.get("detail") == "high" and not self.has_pixel_head
+        )
 
     def cut(self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE) -> float:
         """It is present above this confidence: the request's, else its own, else the default."""
@@ -50,13 +56,30 @@ Passes = dict[Member, Features]
 
 
 @dataclass(frozen=True, eq=False)
+class PixelMaps:
+    """What a pixel head says about a photo, in working pixels."""
+
+    logits: Halves
+    """(height, width)"""
+    centres: Halves | None
+    """(3, height / 2, width / 2), as `run_unet` gives them, if the head knows centres."""
+    area: float
+    """Of a typical object."""
+    confidence: float
+    scale: float
+    """Things were taken to be so many times as large as in the examples."""
+
+
+@dataclass(frozen=True, eq=False)
 class Claim:
     """What a routed class says about an image, on its own."""
 
     member: Member
     score: float
-    logits: Floats
+    logits: Field
     """(rows, columns), from its head. Each class has its own grid, which spans the image."""
+    maps: PixelMaps | None = None
+    """Where that is a pixel head."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +89,9 @@ class Verdict:
     claim: Claim
     confidence: float
     present: bool
-    logits: Floats
+    logits: Field
     """(rows, columns): the class still claims a place above zero."""
-    rank: Floats
+    rank: Field
     """(rows, columns): among several claimants, the highest takes the pixel."""
     truncated: bool = False
     """Whether refining met its limit, and left some parts as the head drew them."""

@@ -111,6 +111,10 @@ def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: 
         raise ClassFileError(f"unknown head kind {card.head_kind!r}")
     if card.head_kind == "conv" and card.format < 2:
         raise ClassFileError("the card is wrong: a conv head needs format 2")
+    if (card.head_kind == "pixel") != (card.router_kind == "kind"):
+        raise ClassFileError("the card is wrong: a pixel head and a kind router go together")
+    if card.head_kind == "pixel" and card.format < 3:
+        raise ClassFileError("the card is wrong: a pixel head needs format 3")
     if card.backbone != identity:
         raise ConflictError(
             f"{card.name!r} was learned on the backbone {card.backbone_name!r} "

@@ -69,10 +69,10 @@ class Contest:
     def __init__(
         self, scores: Scores, arbiter: Arbiter, weights: ConfidenceWeights, passes: Passes
     ) -> None:
-        """A class without a pass gets no verdict, and is only a rival."""
+        """A class without a pass is only a rival. A pixel head judges its own presence."""
         self.scores = scores
         self._weights = weights
-        self._passes = {member: passes[member] for member in scores if member in passes}
+        self._passes = {m: passes[m] for m in scores if m in passes and not m.has_pixel_head}
         ids = [member.id for member in scores]
         self._support = {one: arbiter.support(one, ids) for one in set(self._passes.values())}
 
@@ -91,15 +91,19 @@ class Contest:
         rows, scores = {m: row for row, m in enumerate(self.scores)}, list(self.scores.values())
         own = {one: np.full_like(support, -1) for one, support in self._support.items()}
         for claim in claims:
-            own[self._passes[claim.member]][rows[claim.member]] = claim.logits.ravel()
+            if claim.maps is None:
+                own[self._passes[claim.member]][rows[claim.member]] = claim.logits.ravel()
         confidences = {
             one: self._weights.confidence(scores, own[one], support)
             for one, support in self._support.items()
         }
 
         def verdict(claim: Claim) -> Verdict:
-            one, row = self._passes[claim.member], rows[claim.member]
-            sure, rank = float(confidences[one][row]), self._support[one][row].reshape(one.grid)
+            if claim.maps is not None:
+                sure, rank = claim.maps.confidence, claim.logits
+            else:
+                one, row = self._passes[claim.member], rows[claim.member]
+                sure, rank = float(confidences[one][row]), self._support[one][row].reshape(one.grid)
             return Verdict(claim, sure, sure > claim.member.cut(min_confidence), claim.logits, rank)
 
         return [verdict(claim) for claim in claims]

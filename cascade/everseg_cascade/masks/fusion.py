@@ -5,11 +5,12 @@ from enum import StrEnum
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, sigmoid
-from everseg_cascade.classes.claims import Claim, Verdict
+from everseg_cascade.arrays import Bools, Field, Floats, sigmoid
+from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE, Claim, Verdict
 
 Rule = Callable[[Floats, Floats], Bools]
 """Logits and ranks, each (classes, pixels), to who holds each pixel, (classes, pixels)."""
+_BELOW_ANY_LOGIT = 1024
 
 
 class Fusion(StrEnum):
@@ -25,22 +26,34 @@ class Fusion(StrEnum):
 def unarbitrated(
     claims: Sequence[Claim], fusion: Fusion, min_confidence: float | None
 ) -> list[Verdict]:
-    """As a fusion without an arbiter ranks the claims. Their confidence is their score."""
+    """As a fusion without an arbiter ranks the claims. A patch head's confidence is its score."""
     rarity = sorted(claims, key=lambda claim: -claim.member.file.card.pixels)
 
-    def rank(claim: Claim) -> Floats:
+    def confidence(claim: Claim) -> float:
+        return claim.maps.confidence if claim.maps else claim.score
+
+    def rank(claim: Claim) -> Field:
         if fusion is Fusion.LOGITS:
             return claim.logits
         # Whole numbers far enough apart to stay in order when they are interpolated.
-        level = rarity.index(claim) if fusion is Fusion.DISTRIBUTED else claim.score
-        return np.full_like(claim.logits, level)
+        level = rarity.index(claim) if fusion is Fusion.DISTRIBUTED else confidence(claim)
+        return np.full((1, 1) if claim.maps else claim.logits.shape, level, np.float32)
 
     def stands(claim: Claim) -> bool:
-        return fusion is Fusion.NONE or claim.score > claim.member.cut(min_confidence, default=0)
+        cut = claim.member.cut(min_confidence, DEFAULT_MIN_CONFIDENCE if claim.maps else 0)
+        return fusion is Fusion.NONE or confidence(claim) > cut
 
     return [
-        Verdict(claim, claim.score, stands(claim), claim.logits, rank(claim)) for claim in claims
+        Verdict(claim, confidence(claim), stands(claim), claim.logits, rank(claim))
+        for claim in claims
     ]
+
+
+def ranks_of(verdicts: Sequence[Verdict], fusion: Fusion) -> list[Field]:
+    """For the arbiter a pixel head outranks patch heads, which cannot see a crack in a wall."""
+    if fusion is not Fusion.ARBITER or not any(verdict.claim.maps for verdict in verdicts):
+        return [verdict.rank for verdict in verdicts]
+    return [v.rank if v.claim.maps else v.rank - np.float32(_BELOW_ANY_LOGIT) for v in verdicts]
 
 
 def rule_of(fusion: Fusion) -> Rule:

@@ -33,6 +33,7 @@ class Found:
     detections: Sequence[Detection]
     truncated: bool = False
     """Whether the search for them met a limit of its own."""
+    scale: float | None = None
     min_confidence: float = 0
     """They are listed above this, unless the request or the class's setting says otherwise."""
 
@@ -60,6 +61,7 @@ def list_objects(
                 id=member.id,
                 layer=member.layer,
                 confidence=confidence,
+                scale=found.scale,
                 area=crop.area,
                 bbox=rle.bbox(),
                 measures=measures(crop),

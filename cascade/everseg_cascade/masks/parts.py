@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.arrays import Bools, Field, Floats
 from everseg_cascade.images.photo import Size
 from everseg_cascade.images.windows import Window
 from everseg_cascade.masks.crops import Crop
@@ -15,7 +15,7 @@ MAX_PARTS = 6
 _MIN_PART_CELLS = 6
 
 
-def on_mask_grid(field: Floats) -> Floats:
+def on_mask_grid(field: Field) -> Floats:
     """From (rows, columns), as `upsample` interpolates."""
     return np.asarray(cv2.resize(field, MASK_GRID, interpolation=cv2.INTER_LINEAR), np.float32)
 

@@ -34,7 +34,7 @@ _MIN_AGREEMENT = 0.4
 def refine_layer(
     verdicts: Sequence[Verdict], fusion: Fusion, decoder: Callable[[], Decoder]
 ) -> list[Verdict]:
-    """The same verdicts on `MASK_GRID`. `decoder` is not called if there is nothing to refine."""
+    """Patch heads' verdicts, on `MASK_GRID`. `decoder` is called only if one is refined."""
     refined = []
     for verdict, logits in zip(verdicts, held_logits(verdicts, fusion), strict=True):
         rule = verdict.claim.member.file.card.refinement or Refinement()

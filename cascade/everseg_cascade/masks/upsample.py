@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Bools, Floats, Ints
+from everseg_cascade.arrays import Bools, Field, Floats, Ints
 from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.fusion import Fusion, Rule, rule_of
 from everseg_cascade.masks.rle import Rle
@@ -25,9 +25,7 @@ _MAX_SPARSE_CELLS = 256 * 256
 """The refiner's grid. On a finer one, spans are too short to save anything."""
 
 
-def upsample(
-    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
-) -> list[Rle]:
+def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule) -> list[Rle]:
     """One mask a class: logits and ranks are interpolated bilinearly, then `rule` decides.
 
     Each is (rows, columns), and spans the photo.
@@ -46,7 +44,7 @@ def upsample_alone(logits: Floats, size: Size) -> Rle:
 
 
 def _by_pixels(
-    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
+    logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule
 ) -> list[Rle]:
     """For grids that differ, or are nearly as fine as the photo. The arithmetic is the same."""
     edges: list[list[Ints]] = [[] for _ in logits]
@@ -68,7 +66,7 @@ def _by_pixels(
     return [Rle.from_edges(parts, size) for parts in edges]
 
 
-def _strip(field: Floats, columns: Ints, size: Size) -> Floats:
+def _strip(field: Field, columns: Ints, size: Size) -> Floats:
     """(height, columns): a field at these columns of the photo's pixels."""
     for axis, pixels, length in (
         (1, columns, size.width),
@@ -78,13 +76,11 @@ def _strip(field: Floats, columns: Ints, size: Size) -> Floats:
         before = position.astype(np.intp)
         share = np.expand_dims((position - before).astype(np.float32), 1 - axis)
         first, second = (field.take(before + step, axis, mode="clip") for step in (-1, 0))
-        field = _mix(first, second, share)
-    return field
+        field = _mix(np.asarray(first, np.float32), np.asarray(second, np.float32), share)
+    return np.asarray(field, np.float32)
 
 
-def _by_spans(
-    logits: Sequence[Floats], ranks: Sequence[Floats], size: Size, rule: Rule
-) -> list[Rle]:
+def _by_spans(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule) -> list[Rle]:
     grid = logits[0].shape
     # (logits and ranks, classes, columns, rows), with the outermost patches repeated.
     fields = np.array([logits, ranks], np.float32).swapaxes(2, 3)

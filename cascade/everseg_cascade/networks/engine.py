@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
+from PIL import Image
+
 from everseg_cascade.classes.heads.cache import HeadCache
 from everseg_cascade.images.geometry import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 from everseg_cascade.images.photo import Photo, Size
@@ -66,6 +68,11 @@ class Engine:
         with self.stage("backbone"):
             [raw] = runtime.run(pixels[None])
         return Features(raw, self.reference, photo)
+
+    def encode_image(self, patches: int, image: Image.Image) -> Features:
+        """As `encode`, for a crop."""
+        [raw] = self.serving(patches).run(self.network.geometry.resize(image, patches)[None])
+        return Features(raw, self.reference)
 
     def finer(self, features: Features) -> Features:
         """The same photo at high detail. Features that have no photo stand in for it."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +12,9 @@ from everseg_cascade.arrays import Floats, Ints, softmax, unit
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.reference import Reference
+
+if TYPE_CHECKING:
+    from everseg_cascade.classes.claims import PixelMaps
 
 _AFFINITY_SHARPNESS = 10
 _REACH = 2
@@ -47,6 +50,8 @@ class Features:
         self.grid: tuple[int, int] = raw.patches.shape[:2]
         self.logits: dict[str, Floats] = {}
         """By class file digest. A class never changes, so no head runs twice on one image."""
+        self.maps: dict[tuple[str, float | None], PixelMaps] = {}
+        """The same for pixel heads, by digest and by the `scale` that was asked for."""
 
     @_once
     def tokens(self) -> Floats:

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ T = TypeVar("T")
 LARGE_PIXELS = 25_000_000
 """A photo above this takes hundreds of megabytes to decode, so only one is worked on at a time."""
 _LARGE_WAITING = 3
+SLOW_PASSES = 8
+"""Tiles that take longer than so many passes of the backbone get at most half of the threads."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,35 @@ class Place:
     """Done once the client has hung up."""
 
 
+class Lane:
+    """Heavy requests wait in one, holding no thread, so that ordinary ones pass them."""
+
+    def __init__(self, kind: str, running: int, waiting: int) -> None:
+        self.kind = kind
+        self.slots = asyncio.Semaphore(running)
+        self._room = running + waiting
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        if not self._room:
+            message = f"the server is busy with other {self.kind}; try again"
+            raise UnavailableError(message, code="overloaded")
+        self._room -= 1
+        try:
+            yield
+        finally:
+            self._room += 1
+
+
 class Scheduler:
     """All but the work itself happens on the event loop, so the counts need no lock."""
 
     def __init__(self, workers: int, max_queue: int, deadline_seconds: float) -> None:
         self._pool = ThreadPoolExecutor(workers, "inference")
         self._threads = asyncio.Semaphore(workers)
-        self._large_lane = asyncio.Semaphore(1)
+        self.large = Lane("very large images", 1, _LARGE_WAITING)
+        self.tiled = Lane("images of many tiles", max(workers // 2, 1), max_queue // 2)
         self._deadline_seconds = deadline_seconds
-        self._large = 0
         self.capacity = workers + max_queue
         self.admitted = 0
         self.running = 0
@@ -57,27 +79,19 @@ class Scheduler:
             self.admitted -= 1
             gone.cancel()
 
-    async def run(self, place: Place, work: Callable[[], T]) -> T:
-        """Wait for a thread. Work that has started is finished, whatever the deadline."""
-        async with self._turn(self._threads, place):
+    async def run(self, place: Place, work: Callable[[], T], lanes: Sequence[Lane] = ()) -> T:
+        """Wait in each lane, and for a thread. Work that has started is always finished."""
+        async with AsyncExitStack() as turns:
+            for lane in lanes:
+                turns.enter_context(lane.joined())
+                await turns.enter_async_context(self._turn(lane.slots, place))
+            await turns.enter_async_context(self._turn(self._threads, place))
             self.running += 1
             try:
                 loop, context = asyncio.get_running_loop(), contextvars.copy_context()
                 return await loop.run_in_executor(self._pool, context.run, work)
             finally:
                 self.running -= 1
-
-    async def run_large(self, place: Place, work: Callable[[], T]) -> T:
-        """Large photos wait apart, holding no thread, so that ordinary ones pass them."""
-        if self._large > _LARGE_WAITING:
-            message = "the server is busy with other very large images; try again"
-            raise UnavailableError(message, code="overloaded")
-        self._large += 1
-        try:
-            async with self._turn(self._large_lane, place):
-                return await self.run(place, work)
-        finally:
-            self._large -= 1
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

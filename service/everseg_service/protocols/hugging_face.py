@@ -13,7 +13,7 @@ from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.images.drawing import png
 from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import Detail, InstanceOptions, SegmentOptions, TagOptions
+from everseg_cascade.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
 from everseg_cascade.results import MaskAnswer
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
@@ -34,6 +34,7 @@ class TaskQuery(BaseModel):
 
     detail: Detail | None = None
     min_confidence: float | None = Field(default=None, ge=0, le=1)
+    scale: Scale | None = None
     release: ReleaseRef | None = None
 
 
@@ -102,7 +103,7 @@ async def image_classification(
     def work(cascade: Cascade, photo: Photo, asked: ClassificationParameters) -> list[ScoredLabel]:
         answer = cascade.tags(
             photo,
-            TagOptions(top_k=asked.top_k, detail=query.detail, min_confidence=query.min_confidence),
+            TagOptions.among(dict(query, top_k=asked.top_k)),
         )
         return [ScoredLabel(label=tag.label, score=tag.confidence) for tag in answer.tags]
 

@@ -11,7 +11,7 @@ Learner = Callable[[TrainingSet, Engine], Learned]
 
 # By method, and by whether the training set has masks.
 _LEARNERS = {
-    ("default", True): "default:learn",
+    ("default", True): "choice:learn",
     ("default", False): "tagger:learn",
     ("cogcas", True): "cogcas:learn",
 }

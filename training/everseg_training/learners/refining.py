@@ -9,6 +9,7 @@ import numpy as np
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import PROMPT_KINDS, Refinement
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
 from everseg_cascade.masks.parts import on_mask_grid
 from everseg_cascade.masks.proposals import propose, suppress_overlaps
@@ -97,6 +98,7 @@ def held_out_masks(
         )
         assert fold is not None
         head = ClassFile(learned.card, engine.network, lambda _: fold.tensors).head()
+        assert not isinstance(head, PixelHead)
         return HeldOutMask(photo, on_mask_grid(head.logits(features).reshape(features.grid)))
 
     held_out = {path for path in learned.held_out if learned.without(path)}

@@ -5,13 +5,14 @@ from typing import Protocol, Self
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.heads.aspp import AsppHead
 from everseg_cascade.classes.heads.conv import ConvHead
+from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.features import Features
 
 
-class Head(Protocol):
+class PatchHead(Protocol):
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
         """From a class file's `head.*` tensors, refusing any that do not fit."""
@@ -25,4 +26,10 @@ class Head(Protocol):
         ...
 
 
-HEAD_KINDS: dict[str, type[Head]] = {"ridge": RidgeHead, "conv": ConvHead, "aspp": AsppHead}
+Head = PatchHead | PixelHead
+HEAD_KINDS: dict[str, type[Head]] = {
+    "ridge": RidgeHead,
+    "conv": ConvHead,
+    "aspp": AsppHead,
+    "pixel": PixelHead,
+}

@@ -8,6 +8,7 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import Calibration
+from everseg_cascade.classes.routers.kind import KindRouter
 from everseg_cascade.classes.routers.linear import LinearRouter
 from everseg_cascade.classes.routers.tag import TagRouter
 from everseg_cascade.classes.routers.template import TemplateRouter
@@ -36,6 +37,7 @@ ROUTER_KINDS: dict[str, type[Router]] = {
     "template": TemplateRouter,
     "linear": LinearRouter,
     "tag": TagRouter,
+    "kind": KindRouter,
 }
 
 

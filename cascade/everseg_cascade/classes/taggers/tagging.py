@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arrays import Floats, sigmoid
+from everseg_cascade.arrays import Field, Floats, sigmoid
 from everseg_cascade.classes.claims import Member, Verdict
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.errors import ParameterError
@@ -75,6 +75,13 @@ def router_heat(member: Member, features: Features) -> Floats:
     """For each patch, the class's score if the image held nothing better."""
     calibration = member.file.card.calibration
     return sigmoid(calibration.slope * (member.router.evidence(features) - calibration.centre))
+
+
+def peak_heat(logits: Field, grid: tuple[int, int]) -> Floats:
+    """For each patch, a pixel head's highest belief in it."""
+    for axis, count in enumerate(grid):
+        logits = np.maximum.reduceat(logits, np.arange(count) * logits.shape[axis] // count, axis)
+    return sigmoid(logits.astype(np.float32).ravel())
 
 
 def _heatmap(heat: Floats, grid: tuple[int, int]) -> list[list[float]]:

@@ -1,0 +1,129 @@
+"""Pixel heads over a whole photo, a tile at a time.
+
+Tiles are joined as tokens and as logits, before anything is thresholded, so no seam shows. Their
+places depend on the grid alone, so no class's bits depend on who shares them.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Floats
+from everseg_cascade.classes.claims import Member, PixelMaps
+from everseg_cascade.classes.heads.pixel import PixelHead, cell_masses, evidence, tile_tokens
+from everseg_cascade.classes.routers.kind import KindRouter
+from everseg_cascade.classes.scaling import ScaleProbe
+from everseg_cascade.images.tiles import (
+    CELL,
+    Grid,
+    Tile,
+    Window,
+    blocks,
+    count_tiles,
+    cut,
+    grid_of,
+    token_tiles,
+)
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.unet import REACH, WEIGHTS, WIDTHS
+from everseg_cascade.networks.unet_runtime import run_unet
+from everseg_cascade.options import Options
+from everseg_cascade.parallel import map_ahead
+from everseg_cascade.workload import Workload, admit
+
+_BLOCK = 64
+"""Cells along a side of what the U-Net takes at once."""
+_MAX_THREADS = 4
+_HEAD_PASSES = 1 / 6
+"""The time of one head on one tile, in passes of the backbone."""
+_MAX_LOGIT = 100
+
+
+def run_pixel_heads(
+    heads: Mapping[Member, PixelHead], features: Features, options: Options, engine: Engine
+) -> dict[Member, PixelMaps]:
+    """Features that have no photo give none."""
+    if (photo := features.photo) is None:
+        return {}
+    image = cache(photo.decode)
+    probe = ScaleProbe(features, photo.size, image, partial(engine.encode_image, options.patches))
+    scales = {}
+    by_grid: dict[Grid, dict[Member, PixelHead]] = defaultdict(dict)
+    for member, head in heads.items():
+        assert isinstance(member.router, KindRouter)
+        scales[member] = options.scale or probe.scale(head, member.router)
+        by_grid[grid_of(photo.size, head.zoom / scales[member])][member] = head
+    admit(_workload(by_grid))
+    found = {}
+    for grid, sharing in by_grid.items():
+        tokens = _tokens([h for h in sharing.values() if h.has_tokens], image(), grid, engine)
+        for member, head in sharing.items():
+            found[member] = _maps(head, tokens.get(head), image(), grid, scales[member], engine)
+    return found
+
+
+def encode_tile(image: Image.Image, grid: Grid, window: Window, engine: Engine) -> Floats:
+    """(rows, columns, channels), from the exact graph: merged patches would hide small things."""
+    [raw] = engine.runtime.run(cut(image, grid, window, engine.network.stride)[None])
+    return tile_tokens(Features(raw, engine.reference))
+
+
+def _workload(by_grid: Mapping[Grid, Mapping[Member, PixelHead]]) -> Workload:
+    names, tiles, passes = [], 0, 0.0
+    for grid, sharing in by_grid.items():
+        names += [member.name for member in sharing]
+        tiles += (count := count_tiles(grid))
+        passes += count * (
+            any(h.has_tokens for h in sharing.values()) + len(sharing) * _HEAD_PASSES
+        )
+    return Workload(tuple(sorted(names)), tiles, passes)
+
+
+def _tokens(
+    heads: Sequence[PixelHead], image: Image.Image, grid: Grid, engine: Engine
+) -> dict[PixelHead, Floats]:
+    """Each head's few channels are kept, and the tile's own features are not."""
+    joined = {head: np.empty((WIDTHS[-1], *grid), np.float32) for head in heads}
+    for seen, kept in token_tiles(Window(0, 0, *grid)) if heads else ():
+        tokens = encode_tile(image, grid, seen, engine)[kept.within(seen).slices()]
+        for head, channels in joined.items():
+            channels[:, *kept.slices()] = head.embed(tokens)
+    return joined
+
+
+def _maps(
+    head: PixelHead,
+    tokens: Floats | None,
+    image: Image.Image,
+    grid: Grid,
+    scale: float,
+    engine: Engine,
+) -> PixelMaps:
+    rows, columns = grid
+    half, weights = CELL // 2, {name: head.weights[name] for name in WEIGHTS}
+    if tokens is None:
+        tokens = np.broadcast_to(np.float32(0), (WIDTHS[-1], rows, columns))
+    logits, masses = np.empty((CELL * rows, CELL * columns), np.float16), np.empty(grid, np.float32)
+    centres = np.empty((3, half * rows, half * columns), np.float16) if head.has_centres else None
+
+    def run(block: Tile) -> tuple[Floats, Floats]:
+        seen, inner = block.seen, block.kept.within(block.seen)
+        own = np.ascontiguousarray(tokens[:, *seen.slices()])
+        fine, coarse = run_unet(weights, cut(image, grid, seen), own)
+        return _bounded(fine[inner.slices(CELL)]), _bounded(coarse[:, *inner.slices(half)])
+
+    every, threads = blocks(grid, _BLOCK, REACH), min(engine.runtime.concurrency, _MAX_THREADS)
+    for (_, kept), (fine, coarse) in zip(every, map_ahead(run, every, threads), strict=True):
+        logits[kept.slices(CELL)], masses[kept.slices()] = fine, cell_masses(fine)
+        if centres is not None:
+            centres[:, *kept.slices(half)] = coarse
+    return PixelMaps(logits, centres, head.area, head.presence.score(evidence(masses)), scale)
+
+
+def _bounded(values: Floats) -> Floats:
+    """Whatever a class file's weights are. NaN becomes the least."""
+    return np.asarray(np.fmin(np.fmax(values, -_MAX_LOGIT), _MAX_LOGIT), np.float32)

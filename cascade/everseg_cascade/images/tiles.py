@@ -1,0 +1,103 @@
+"""How a photo is cut up for pixel heads.
+
+At a class's zoom the photo is a grid of cells. A cell is `CELL` working pixels along a side, and
+one token of the backbone.
+"""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Bytes
+from everseg_cascade.images.photo import Size
+
+CELL = 16
+Grid = tuple[int, int]
+"""Rows and columns of cells."""
+
+_TILE = 28
+"""Cells along a side: about as many patches as the backbone sees of a whole photo."""
+_SLACK = 6
+"""A side this much longer still makes one tile."""
+_OVERLAP = 4
+
+
+class Window(NamedTuple):
+    """In cells."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    def slices(self, per_cell: int = 1) -> tuple[slice, slice]:
+        top, left, bottom, right = (per_cell * edge for edge in self)
+        return slice(top, bottom), slice(left, right)
+
+    def within(self, outer: "Window") -> "Window":
+        """Counted from the corner of `outer`."""
+        top, left = outer.top, outer.left
+        return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
+
+    def box(self, grid: Grid, size: Size) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom, in the pixels of a photo that `grid` spans."""
+        left, right = (x * size.width / grid[1] for x in (self.left, self.right))
+        top, bottom = (y * size.height / grid[0] for y in (self.top, self.bottom))
+        return left, top, right, bottom
+
+
+class Tile(NamedTuple):
+    seen: Window
+    kept: Window
+    """The kept parts of a photo's tiles cover it once. The rest of each is context."""
+
+
+def grid_of(size: Size, zoom: float) -> Grid:
+    """`zoom` is in working pixels a pixel of the photo."""
+    return max(round(size.height * zoom / CELL), 2), max(round(size.width * zoom / CELL), 2)
+
+
+def count_tiles(grid: Grid) -> int:
+    return math.prod(map(_count, grid))
+
+
+def token_tiles(area: Window) -> list[Tile]:
+    """The backbone's: of one size, evenly spread, and overlapping a little."""
+
+    def along(start: int, stop: int) -> list[tuple[int, int, int, int]]:
+        count = _count(stop - start)
+        side = math.ceil((stop - start + (count - 1) * _OVERLAP) / count)
+        starts = np.linspace(start, stop - side, count).round().astype(int)
+        cuts = [start, *((starts[1:] + starts[:-1] + side) // 2).tolist(), stop]
+        return [(at, at + side, cuts[n], cuts[n + 1]) for n, at in enumerate(starts.tolist())]
+
+    return [
+        Tile(Window(y[0], x[0], y[1], x[1]), Window(y[2], x[2], y[3], x[3]))
+        for y, x in product(along(area.top, area.bottom), along(area.left, area.right))
+    ]
+
+
+def blocks(grid: Grid, side: int, margin: int) -> list[Tile]:
+    """Of at most `side` cells each way, and seen with a `margin` wherever the photo goes on."""
+    rows, columns = (np.linspace(0, n, math.ceil(n / side) + 1).astype(int).tolist() for n in grid)
+    kept = (
+        Window(rows[y], columns[x], rows[y + 1], columns[x + 1])
+        for y, x in np.ndindex(len(rows) - 1, len(columns) - 1)
+    )
+    limits = (*grid, *grid)
+    margins = (-margin, -margin, margin, margin)
+    return [Tile(Window(*np.add(one, margins).clip(0, limits).tolist()), one) for one in kept]
+
+
+def cut(image: Image.Image, grid: Grid, window: Window, per_cell: int = CELL) -> Bytes:
+    """A window's pixels, as they would be if the whole image were resized to `grid`."""
+    size = per_cell * (window.right - window.left), per_cell * (window.bottom - window.top)
+    box = window.box(grid, Size(*image.size))
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC, box), np.uint8)
+
+
+def _count(cells: int) -> int:
+    return 1 if cells <= _TILE + _SLACK else math.ceil((cells - _OVERLAP) / (_TILE - _OVERLAP))

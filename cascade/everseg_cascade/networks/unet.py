@@ -1,0 +1,38 @@
+"""The pixel heads' network: one small graph, which takes a class's weights as inputs.
+
+So a class file holds only tensors, and no session is opened for a class.
+`tools/unet_graph.py` writes the graph.
+"""
+
+from pathlib import Path
+
+GRAPH = Path(__file__).with_name("unet.onnx")
+WIDTHS = (16, 24, 32, 48)
+"""Channels at strides 2, 4, 8 and 16."""
+INPUTS = 4
+"""Red, green, blue, and the logarithm of grey, in which a dim photo has a bright one's edges."""
+LOG_OFFSET = 2.0
+DILATIONS = (1, 2)
+REACH = 6
+"""In cells. What lies farther from a pixel has next to no say in its logit."""
+
+
+def _kernels() -> dict[str, tuple[int, int, int, int]]:
+    """Outputs, inputs, height and width."""
+    *widths, bottom = WIDTHS
+    shapes = {"bottom": (bottom, widths[-1], 3, 3), "coarse": (1, bottom, 1, 1)}
+    for level, width in enumerate(widths):
+        shapes[f"down{level}"] = (width, (INPUTS, *widths)[level], 3, 3)
+        shapes[f"skip{level}"] = shapes[f"up{level}"] = (width, width, 3, 3)
+        shapes[f"narrow{level}"] = (width, WIDTHS[level + 1], 1, 1)
+    shapes |= {f"context{dilation}": (bottom, bottom, 3, 3) for dilation in DILATIONS}
+    return shapes | {"fine": (4, widths[0], 1, 1), "centres": (3, widths[0], 1, 1)}
+
+
+KERNELS = _kernels()
+WEIGHTS: dict[str, tuple[int, ...]] = {
+    "mean": (INPUTS, 1, 1),
+    "spread": (INPUTS, 1, 1),
+    **{f"{name}.weight": shape for name, shape in KERNELS.items()},
+    **{f"{name}.bias": shape[:1] for name, shape in KERNELS.items()},
+}

@@ -1,0 +1,77 @@
+"""The default method for a class with masks: patch heads or a pixel head, and why.
+
+Only what the labels make plausible is tried, so large things never wait for a pixel head.
+"""
+
+from dataclasses import replace
+
+from everseg_cascade.networks.engine import Engine
+from everseg_training.evaluation.held_out import score
+from everseg_training.learners import default
+from everseg_training.learners.shapes import Shapes, measure_shapes
+from everseg_training.training_set import Learned, TrainingSet
+
+_THICK = 3.0
+"""In patches. Thicker labels gain no more from a pixel head than from the refiner."""
+_THIN = 0.8
+"""Patch heads cannot draw thinner ones."""
+_DISTINCT = 0.7
+"""A pixel head is routed by the kind of photo, so this share of its examples must be of a kind."""
+_MUST_ADD = 0.03
+"""To the closed-form head's IoU: what training that head, or refining it, would add too."""
+
+
+def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+    asked = training_set.head
+    if asked == "patch":
+        return _saying(default.learn(training_set, engine), "It has a patch head, as asked.")
+    shapes = measure_shapes(training_set)
+    thickness = f"its labels are {shapes.in_patches:.1f} patches thick"
+    if asked == "auto" and shapes.in_patches >= _THICK:
+        return _saying(default.learn(training_set, engine), f"It has a patch head: {thickness}.")
+    if training_set.quick:
+        hint = f"A pixel head would be likely to do better, since {thickness}: leave out --quick."
+        return _saying(default.learn(training_set, engine), hint)
+    return _learn_thin(training_set, engine, shapes, thickness)
+
+
+def _learn_thin(
+    training_set: TrainingSet, engine: Engine, shapes: Shapes, thickness: str
+) -> Learned:
+    from everseg_training.learners.pixel import PixelFit  # imports torch
+    from everseg_training.learners.pixel.routing import Wholes
+
+    def patch(why: str) -> Learned:
+        return _saying(default.learn(training_set, engine), f"It has a patch head: {why}.")
+
+    wholes, is_open = Wholes(training_set, engine), training_set.head == "auto"
+    if is_open and (distinct := wholes.distinctness()) is not None and distinct < _DISTINCT:
+        return patch(f"{thickness}, but a pixel head needs photos of one kind, and these vary")
+    fit = PixelFit(training_set, engine, shapes, wholes)
+    pixel, why = fit.held_out(), thickness if is_open else "that was asked for"
+    if is_open and shapes.in_patches >= _THIN:
+        rival = default.learn(replace(training_set, quick=True), engine)
+        if ious := _on_the_same_pixels(pixel, rival, training_set, engine):
+            figures = "held-out IoU {:.0f} with a pixel head, {:.0f} with patches"
+            figures = figures.format(*(100 * iou for iou in ious))
+            if ious[0] < ious[1] + _MUST_ADD:
+                return patch(f"a pixel head adds too little ({figures})")
+            why = f"{thickness} ({figures})"
+    return _saying(fit.finished(pixel), f"It has a pixel head at zoom {shapes.zoom:.3g}: {why}.")
+
+
+def _on_the_same_pixels(
+    pixel: Learned, patch: Learned, training_set: TrainingSet, engine: Engine
+) -> tuple[float, float] | None:
+    """Each one's IoU on what the pixel head held out. None if the other could hold nothing out."""
+    folds = {}
+    for photo in pixel.held_out:
+        if (own := pixel.without(photo)) and (other := patch.without(photo)):
+            folds[photo] = other if own.unseen is None else replace(other, unseen=own.unseen)
+    both = pixel, replace(patch, without=folds.get, scores={})
+    ours, theirs = (score(one, training_set, engine, folds).quality().iou for one in both)
+    return None if ours is None or theirs is None else (ours, theirs)
+
+
+def _saying(learned: Learned, sentence: str) -> Learned:
+    return replace(learned, remarks=[sentence, *learned.remarks])

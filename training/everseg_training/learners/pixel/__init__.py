@@ -1,0 +1,178 @@
+"""The pixel head's learner.
+
+One network is trained. It starts without a fold of the photos, which then says whether tokens
+help, calibrates its confidence and gives its figures; and it goes on with all of them.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from everseg_cascade.classes.card import CLASS_FORMAT, Calibration, Card
+from everseg_cascade.classes.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
+from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.networks.engine import Engine
+from everseg_training.learners.pixel.crops import BATCH
+from everseg_training.learners.pixel.routing import THRESHOLD, Routing, Wholes
+from everseg_training.learners.pixel.split import Split
+from everseg_training.learners.pixel.training import Trainer, one_torch_thread
+from everseg_training.learners.pixel.views import View, Viewer
+from everseg_training.learners.shapes import Shapes
+from everseg_training.progress import counter
+from everseg_training.training_set import Fold, Learned, TrainingSet
+
+_HELD_OUT_UNTIL = 0.6
+"""A share of the steps."""
+_WITH_TOKENS = 5
+"""Of a batch's crops, while it is open whether tokens help."""
+_TOKENS_MUST_ADD = 0.015
+"""To the IoU. They cost a pass of the backbone for every tile."""
+_USUAL_PRESENCE = Calibration(centre=3.5, slope=1.5)
+_PRESENCE_SPREAD = 1.5
+"""How far a class's own centre is expected to lie from that."""
+
+
+class _Trial(NamedTuple):
+    """On what is held out, in working pixels."""
+
+    iou: float
+    evidence: Mapping[Path, float]
+    with_class: frozenset[Path]
+
+
+def steps_for(tiles: int) -> int:
+    return min(round(300 + 60 * math.sqrt(tiles)), 1100)
+
+
+class PixelFit:
+    """`held_out` trains as far as the figures need, and `finished` does the rest."""
+
+    def __init__(
+        self, training_set: TrainingSet, engine: Engine, shapes: Shapes, wholes: Wholes
+    ) -> None:
+        self._set, self._engine, self._shapes = training_set, engine, shapes
+        self._split = split = Split(training_set)
+        self._tokens = training_set.head != "pixel-only" and engine.network.fixed_size is None
+        viewer = Viewer(training_set, split, engine, shapes.zoom, shapes.have_centres, self._tokens)
+        self._views = viewer.views()
+        self._steps = steps_for(len(self._views))
+        whole = [path for path in split.held_out if not split.is_partly_seen(path)]
+        self._fold_routing, self._routing = wholes.routings(whole)
+        self._sketch = wholes.sketch().tensors()
+        self._presence = _USUAL_PRESENCE
+
+    def held_out(self) -> Learned:
+        """With the tensors of its fold."""
+        split, is_open = self._split, self._tokens and self._set.head == "auto"
+        with one_torch_thread():
+            self._trainer = Trainer(self._views, self._steps, self._set.seed)
+        seen = [view.only(~view.unseen) for view in self._views if not view.unseen.all()]
+        with_tokens = _WITH_TOKENS if is_open else BATCH * self._tokens
+        self._train(seen or self._views, [_HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL], with_tokens)
+        trial, remarks = self._trial(self._tokens), []
+        if is_open:
+            bare = self._trial(False)
+            self._tokens = trial.iou > bare.iou + _TOKENS_MUST_ADD
+            remarks.append(_on_tokens(self._tokens, trial.iou, bare.iou))
+            trial = trial if self._tokens else bare
+        self._presence = _calibrated(trial, split)
+        fold = Fold(self._tensors(self._fold_routing))
+        in_part = {
+            p: replace(fold, unseen=split.unseen(p)) for p in split.positives if split.in_strips
+        }
+
+        def without(photo: Path) -> Fold | None:
+            is_seen = photo in split.sizes and photo not in split.held_out
+            return None if is_seen else in_part.get(photo, fold)
+
+        return Learned(self._card(), fold.tensors, split.held_out, without, remarks)
+
+    def finished(self, held_out: Learned) -> Learned:
+        stops = [(_HELD_OUT_UNTIL + 1) / 2, 1]
+        self._train(self._views, stops, BATCH * self._tokens)
+        return replace(held_out, tensors=self._tensors(self._routing))
+
+    def _train(self, views: Sequence[View], stops: Sequence[float], with_tokens: int) -> None:
+        """At each stop it looks for its mistakes anew."""
+        title, trainer = f"{self._set.name}: pixel head", self._trainer
+        with one_torch_thread(), counter(title, self._steps, trainer.done) as bar:
+            for stop in stops:
+                for _ in trainer.train(views, stop, with_tokens):
+                    bar.update()
+                    if trainer.done % 20 == 0:
+                        self._set.progress(0.95 * trainer.done / self._steps)
+
+    def _trial(self, with_tokens: bool) -> _Trial:
+        both = either = 0
+        found: dict[Path, float] = defaultdict(float)
+        with_class = set()
+        with one_torch_thread():
+            for view in (view.only(view.unseen) for view in self._views if view.unseen.any()):
+                truth, known = np.moveaxis(view.labels > 127, 2, 0)
+                logits = self._trainer.logits(view, with_tokens) * known
+                both += int(np.count_nonzero((logits > 0) & truth))
+                either += int(np.count_nonzero((logits > 0) | truth))
+                found[view.photo] = max(found[view.photo], evidence(cell_masses(logits)))
+                with_class |= {view.photo} if truth.any() else set()
+        return _Trial(both / max(either, 1), found, frozenset(with_class))
+
+    def _tensors(self, routing: Routing) -> Tensors:
+        shapes, weights = self._shapes, self._trainer.average.weights()
+        spectra = {view.photo: view.spectrum for view in self._views}
+        examples = list(spectra)[:MAX_EXAMPLES]
+        head = PixelHead(
+            {name: w for name, w in weights.items() if self._tokens or "tokens" not in name},
+            shapes.zoom,
+            tuple(self._split.sizes[path] for path in examples),
+            np.stack([spectra[path] for path in examples]),
+            max(shapes.area * shapes.zoom**2, 1),
+            shapes.have_centres,
+            self._presence,
+        )
+        return {**routing.router.tensors(), **head.tensors(), **self._sketch}
+
+    def _card(self) -> Card:
+        return Card(
+            format=CLASS_FORMAT,
+            name=self._set.name,
+            router_kind="kind",
+            head_kind="pixel",
+            backbone=self._engine.identity,
+            backbone_name=self._engine.network.name,
+            calibration=self._routing.calibration,
+            threshold=THRESHOLD,
+            images=len(self._split.positives) + len(self._set.unmasked),
+            negatives=len(self._split.negatives),
+            pixels=self._split.pixels,
+            settings={
+                "zoom": round(self._shapes.zoom, 3),
+                "tokens": self._tokens,
+                "objects": "centres" if self._shapes.have_centres else "parts",
+                "views": len(self._views),
+                "steps": self._steps,
+            },
+        )
+
+
+def _calibrated(trial: _Trial, split: Split) -> Calibration:
+    """The likeliest centre. A photo in which the head found nothing at all says nothing of it."""
+    centres = np.linspace(1, 10, 181)[:, None]
+    loss = ((centres[:, 0] - _USUAL_PRESENCE.centre) / _PRESENCE_SPREAD) ** 2 / 2
+    yes = [one for path, one in trial.evidence.items() if path in trial.with_class and one > 0]
+    no = [one for path, one in trial.evidence.items() if path in split.negatives]
+    for sign, values in ((1, yes), (-1, no)):
+        odds = sign * _USUAL_PRESENCE.slope * (np.array(values) - centres)
+        loss += np.logaddexp(0, -odds).sum(1)
+    return Calibration(centre=float(centres[loss.argmin(), 0]), slope=_USUAL_PRESENCE.slope)
+
+
+def _on_tokens(are_kept: bool, with_them: float, without: float) -> str:
+    figures = f"held-out IoU {100 * with_them:.0f} with them, {100 * without:.0f} without"
+    if are_kept:
+        return f"It reads the backbone's tokens, which help ({figures})."
+    return f"It needs no tokens ({figures}), so its tiles skip the backbone."

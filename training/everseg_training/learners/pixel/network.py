@@ -1,0 +1,94 @@
+"""The pixel head as it is trained: a small U-Net, with the backbone's tokens at its bottom."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from everseg_cascade.arrays import Floats
+from everseg_cascade.images.tiles import CELL
+from everseg_cascade.networks.unet import DILATIONS, KERNELS, LOG_OFFSET, WIDTHS
+
+_LEVELS = range(len(WIDTHS) - 1)
+_OUTPUTS = ("coarse", "fine", "centres")
+
+
+def channels(colour: Tensor) -> Tensor:
+    """(batch, 3, height, width), from 0 to 255, to the network's four."""
+    return torch.cat([colour, (colour.mean(1, keepdim=True) + LOG_OFFSET).log()], 1)
+
+
+class UNet(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(
+        self, mean: Tensor, spread: Tensor, token_width: int, rng: np.random.Generator
+    ) -> None:
+        """`mean` and `spread` are of the examples' `channels`, each (4, 1, 1)."""
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("spread", spread)
+
+        def drawn(*shape: int) -> nn.Parameter:
+            values = rng.uniform(-1, 1, shape) / np.sqrt(np.prod(shape[1:]))
+            return nn.Parameter(torch.tensor(values, dtype=torch.float32))
+
+        shapes = KERNELS | {"tokens": (WIDTHS[-1], token_width, 1, 1)}
+        self.kernels = nn.ParameterDict({name: drawn(*shape) for name, shape in shapes.items()})
+        self.norms = nn.ModuleDict({n: nn.BatchNorm2d(s[0]) for n, s in shapes.items() if s[2] > 1})
+        self.biases = nn.ParameterDict(
+            {name: torch.zeros(shape[0]) for name, shape in shapes.items() if shape[2] == 1}
+        )
+
+    @property
+    def inner_kernels(self) -> list[Tensor]:
+        return [
+            kernel for name, kernel in self.kernels.items() if name not in ("tokens", *_OUTPUTS)
+        ]
+
+    def normalised(self, colour: Tensor) -> Tensor:
+        return (channels(colour) - self.mean) / self.spread
+
+    def forward(self, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
+        """As `run_unet`, for a batch that is `normalised`. Only the first few need have tokens."""
+        skips = []
+        for level in _LEVELS:
+            state = self._layer(f"skip{level}", self._layer(f"down{level}", state, stride=2))
+            skips.append(state)
+        state = self._layer("bottom", state, stride=2)
+        if tokens is not None:
+            missing = (0, 0, 0, 0, 0, 0, 0, len(state) - len(tokens))
+            state = state + functional.pad(self._layer("tokens", tokens).relu(), missing)
+        for dilation in DILATIONS:
+            state = state + self._layer(f"context{dilation}", state, dilation=dilation)
+        coarse = _enlarged(self._layer("coarse", state), CELL)
+        for level in reversed(_LEVELS):
+            state = _enlarged(self._layer(f"narrow{level}", state), 2) + skips[level]
+            state = self._layer(f"up{level}", state)
+        logits = functional.pixel_shuffle(self._layer("fine", state), 2) + coarse
+        return logits[:, 0], self._layer("centres", state)
+
+    def weights(self) -> dict[str, Floats]:
+        """What the served graph takes, and `tokens.weight` and `tokens.bias`."""
+        found = {"mean": self.mean, "spread": self.spread}
+        for name, kernel in self.kernels.items():
+            if name in self.norms:
+                norm = self.norms[name].state_dict()
+                moments, scale = (norm["running_mean"], norm["running_var"]), norm["weight"]
+                pair = fuse_conv_bn_weights(kernel, None, *moments, 1e-5, scale, norm["bias"])
+            else:
+                pair = kernel, self.biases[name]
+            found[f"{name}.weight"], found[f"{name}.bias"] = pair
+        return {name: tensor.detach().numpy().copy() for name, tensor in found.items()}
+
+    def _layer(self, name: str, state: Tensor, stride: int = 1, dilation: int = 1) -> Tensor:
+        if name not in self.norms:
+            return functional.conv2d(state, self.kernels[name], self.biases[name])
+        state = functional.conv2d(state, self.kernels[name], None, stride, dilation, dilation)
+        return functional.relu(self.norms[name](state), inplace=True)
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return functional.interpolate(maps, scale_factor=factor, mode="bilinear")

@@ -1,0 +1,137 @@
+"""A pixel head's router and sketch, from the backbone's view of each whole example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from everseg_cascade.arrays import Floats, unit
+from everseg_cascade.classes.card import Calibration
+from everseg_cascade.classes.routers.kind import MAX_PROTOTYPES, KindRouter
+from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.features import Features
+from everseg_training.cache import derived_from
+from everseg_training.features import encode_files, encode_image, uncached
+from everseg_training.folds import FOLDS
+from everseg_training.training_set import TrainingSet
+
+THRESHOLD = 0.5
+
+_MAX_PHOTOS = 48
+_MOSAICS = (3, 7)
+"""Examples along a side of the wider views."""
+_PATCHES = 3072
+"""That prototypes are fitted to."""
+_ROUNDS = 6
+_STRANGERS = 0.995
+"""The share of ordinary photos that must not be routed."""
+_LEAST_TYPICAL = 0.1
+_BETWEEN = 0.45
+"""Where the cut lies, from ordinary photos to that quantile of the class's own."""
+_UNSEEN_SHARE = 0.6
+"""Of a lone example's lead, what another photo of its kind may be expected to have."""
+_MIN_LEAD = 0.05
+_SKETCH_PATCHES = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Routing:
+    router: KindRouter
+    calibration: Calibration
+
+
+class Wholes:
+    """The examples that hold the class, each in one pass."""
+
+    def __init__(self, training_set: TrainingSet, engine: Engine) -> None:
+        self._set, self._engine = training_set, engine
+        masked = training_set.masked
+        paths = [p for p in training_set.take(masked, _MAX_PHOTOS) if masked[p]().mask.any()]
+        paths += training_set.take(training_set.unmasked, _MAX_PHOTOS // 4)
+        encoded = encode_files(engine, paths, DEFAULT_PATCHES, training_set.name)
+        self._features = {
+            p: Features(f.raw, f.reference) for p, f in zip(paths, encoded, strict=True)
+        }
+        self._ordinary = engine.reference.whiten(engine.reference.bank)
+
+    def distinctness(self) -> float | None:
+        """The share of examples that the others tell from ordinary photos. None for only one."""
+        leads = self._leads([*self._features.values()])
+        return float(np.mean(np.array(leads) > 0)) if leads else None
+
+    def routings(self, held_out: Sequence[Path]) -> tuple[Routing, Routing]:
+        """Without those photos, and with all."""
+        seen = [path for path in self._features if path not in held_out] or [*self._features]
+        wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
+
+        def routing(own: Sequence[Features]) -> Routing:
+            router = KindRouter(self._prototypes(own), wider)
+            if leads := self._leads(own):
+                lead = float(np.quantile(leads, _LEAST_TYPICAL))
+            else:
+                lead = _UNSEEN_SHARE * (router.likeness(own[0]) - self._strangers(router))
+            lead = max(lead, _MIN_LEAD)
+            centre = self._strangers(router) + _BETWEEN * lead
+            return Routing(router, Calibration(centre=centre, slope=8 / lead))
+
+        return routing([self._features[p] for p in seen]), routing([*self._features.values()])
+
+    def sketch(self) -> Sketch:
+        """The patches that hold most of the class, and a sample of those that hold least."""
+        masked, rng, inside, outside = (
+            self._set.masked,
+            np.random.default_rng(self._set.seed),
+            [],
+            [],
+        )
+        photos = {path: one for path, one in self._features.items() if path in masked}
+        quota = -(-_SKETCH_PATCHES // len(photos))
+        for path, features in photos.items():
+            share, labelled = masked[path]().on_grid(features.grid)
+            order = rng.permutation(np.flatnonzero(labelled >= labelled.max() / 2))
+            order = order[np.argsort(share[order], kind="stable")]
+            most = order[share[order] >= share[order].max() / 2]
+            inside.append(features.tokens[most[-quota:]])
+            outside.append(features.tokens[order[:quota]])
+        return Sketch(np.concatenate(inside), np.concatenate(outside))
+
+    def _leads(self, photos: Sequence[Features]) -> list[float]:
+        """How far each scores above ordinary photos, by a router that has not seen it."""
+        folds, leads = min(len(photos), FOLDS), []
+        for fold in range(folds if folds > 1 else 0):
+            rows = self._prototypes([one for n, one in enumerate(photos) if n % folds != fold])
+            router = KindRouter(rows, rows[:1])
+            bar = self._strangers(router)
+            leads += [router.likeness(one) - bar for one in photos[fold::folds]]
+        return leads
+
+    def _strangers(self, router: KindRouter) -> float:
+        return float(np.quantile(router.nearest(self._ordinary).mean(1), _STRANGERS))
+
+    def _prototypes(self, photos: Sequence[Features], count: int = MAX_PROTOTYPES) -> Floats:
+        """By spherical k-means."""
+        rng, each = np.random.default_rng(self._set.seed), _PATCHES // len(photos)
+        patches = np.concatenate([rng.permutation(one.whitened)[:each] for one in photos])
+        centres = rng.choice(patches, count)
+        for _ in range(_ROUNDS):
+            members = np.eye(count, dtype=np.float32)[(patches @ centres.T).argmax(1)]
+            centres = unit(members.T @ patches + np.float32(1e-3) * centres)
+        return centres
+
+    def _mosaic(self, paths: Sequence[Path], side: int) -> Features:
+        size = self._engine.network.geometry.input_size(Size(1, 1))
+        cell = Size(size.width // side, size.height // side)
+        small = {}
+        for path in paths[: side**2]:
+            with derived_from(path):
+                small[path] = Photo.from_path(path).decode(cell).resize(cell, reducing_gap=3)
+        mosaic = Image.new("RGB", (side * cell.width, side * cell.height))
+        for index, image in enumerate(islice(cycle(small.values()), side**2)):
+            mosaic.paste(image, (index % side * cell.width, index // side * cell.height))
+        return encode_image(uncached(self._engine), mosaic, DEFAULT_PATCHES)

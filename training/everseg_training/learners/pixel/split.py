@@ -1,0 +1,55 @@
+"""Which photos a pixel head learns from, and which of them it holds out at first."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from everseg_cascade.arrays import Bools
+from everseg_cascade.images.photo import Photo
+from everseg_training.folds import FOLDS, content_key
+from everseg_training.training_set import TrainingSet
+
+_MAX_POSITIVES, _MAX_NEGATIVES = 120, 80
+_FEW = 3
+"""Of so few photos, a strip of each is held out."""
+_SEEN = 0.7
+"""The share of the class's pixels that lie before that strip."""
+
+
+class Split:
+    def __init__(self, training_set: TrainingSet) -> None:
+        self._masked = masked = training_set.masked
+        labelled = training_set.take(masked, _MAX_POSITIVES)
+        areas = {path: int(np.count_nonzero(masked[path]().mask)) for path in labelled}
+        self.pixels = sum(areas.values())
+        self.positives = [path for path in labelled if areas[path]]
+        self.negatives = [path for path in labelled if not areas[path]]
+        self.negatives += training_set.take(training_set.negatives, _MAX_NEGATIVES)
+        self.photos = [*self.positives, *self.negatives]
+        self.sizes = {path: Photo.from_path(path).size for path in self.photos}
+        self.in_strips = len(self.positives) <= _FEW
+        positives = self.positives if self.in_strips else _fold(self.positives)
+        self.held_out = [*positives, *_fold(self.negatives)]
+
+    def is_partly_seen(self, path: Path) -> bool:
+        return self.in_strips and path in self.positives
+
+    def unseen(self, path: Path) -> Bools:
+        """(height, width)"""
+        shape = self.sizes[path][::-1]
+        if not self.is_partly_seen(path):
+            return np.broadcast_to(path in self.held_out, shape)
+        mask = self._masked[path]().mask
+        # Across the longer side of the labels' box.
+        counts = [np.count_nonzero(mask, 1 - axis) for axis in (0, 1)]
+        axis = int(np.argmax([np.ptp(np.flatnonzero(one)) for one in counts]))
+        strip = counts[axis].cumsum() > _SEEN * counts[axis].sum()
+        return np.broadcast_to(np.expand_dims(strip, 1 - axis), shape)
+
+
+def _fold(photos: Iterable[Path]) -> list[Path]:
+    """By digest, so that a class's versions hold out the same photos; and a fifth to a third."""
+    ranked = sorted(photos, key=lambda path: (content_key(path) % FOLDS, content_key(path)))
+    count = sum(content_key(path) % FOLDS == 0 for path in ranked)
+    return ranked[: min(max(count, round(len(ranked) / 5)), len(ranked) // 3)]
