@@ -2,30 +2,37 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import supervision
 from huggingface_hub import InferenceClient
-from PIL import Image
+from PIL import Image, ImageOps
 from pycocotools import mask as coco
 from pytest import approx
+from skimage.measure import label
 
 import everseg
 from everseg._images import to_photo
 from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.masks import instances
+from everseg_cascade.masks.crops import crops_of
 from everseg_cascade.masks.parts import MAX_PARTS, on_mask_grid
 from everseg_cascade.masks.proposals import MAX_POINTS, propose
 from everseg_cascade.masks.rle import Rle
-from everseg_cascade.networks.refiner import Refiner
-from everseg_datasets import Box
+from everseg_cascade.networks.refiner import Decoders, Refiner
+from everseg_cascade.options import InstanceOptions
+from everseg_datasets import Box, Sample, open_dataset
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Addition, Registry
 from everseg_service.protocols.label_studio.brush import mask_to_brush
+from everseg_training.boxes import masks_from_boxes
 from everseg_training.creation import create_registry, upgrade_registry
 from tests.support import ASTRONAUT, CAT, code_of, iou
 from tests.support.classes import renamed
@@ -41,15 +48,16 @@ def model(starter_template):
 @pytest.fixture(scope="module")
 def twins():
     """Side by side, so that their masks touch."""
-    return Image.fromarray(np.hstack([Image.open(CAT)] * 2))
+    one = Image.open(ASTRONAUT).crop((40, 0, 360, 400))
+    return Image.fromarray(np.hstack([one, ImageOps.mirror(one)]))
 
 
 def test_touching_objects_are_split_and_their_polygons_draw_their_masks(model, twins):
-    [blob] = model.segment(twins, classes="cat").segments
+    [blob] = model.segment(twins, classes="person").segments
     assert blob.bbox[2] > 0.8 * twins.width
-    found = model.instances(twins, classes="cat")
-    assert found.counts == {"cat": 2}
-    assert sorted(one.bbox[0] + one.bbox[2] / 2 > 451 for one in found.instances) == [False, True]
+    found = model.instances(twins, classes="person")
+    assert found.counts == {"person": 2}
+    assert sorted(one.bbox[0] + one.bbox[2] / 2 > 320 for one in found.instances) == [False, True]
     for one in found.instances:
         drawn = coco.decode(coco.merge(coco.frPyObjects(one.polygons, found.height, found.width)))
         assert iou(drawn > 0, one.mask) > 0.97 and one.area == one.mask.sum()
@@ -57,7 +65,7 @@ def test_touching_objects_are_split_and_their_polygons_draw_their_masks(model, t
 
     detections = found.to_supervision()
     assert isinstance(detections, supervision.Detections)
-    assert list(detections["class_name"]) == ["cat"] * 2
+    assert list(detections["class_name"]) == ["person"] * 2
     assert detections.area.tolist() == [one.area for one in found.instances]
     assert np.array_equal(np.asarray(found.cutout())[..., 3] > 0, found.label_map() > 0)
 
@@ -68,7 +76,7 @@ def test_a_box_or_a_click_finds_an_object_and_a_second_click_cuts(model):
     centres = [(x + w / 2, y + h / 2) for x, y, w, h in (ball.bbox(), crate.bbox())]
     assert iou(model.prompt(image, box=ball.bbox()).masks[0].mask, labels == 1) > 0.9
     clicked = model.prompt(image, point=centres[1]).masks
-    assert max(iou(one.mask, labels == 2) for one in clicked) > 0.8
+    assert max(iou(one.mask, labels == 2) for one in clicked) > 0.9
     assert [one.quality for one in clicked] == sorted(
         (one.quality for one in clicked), reverse=True
     )
@@ -76,6 +84,45 @@ def test_a_box_or_a_click_finds_an_object_and_a_second_click_cuts(model):
     assert not (cut.mask & (labels == 1)).any()
     for wrong in ({}, {"point": (999, 1)}, {"box": (1, 1, 0, 5)}, {"box": (500, 1, 5, 5)}):
         assert code_of(partial(model.prompt, image, **wrong)) == "bad_parameter"
+
+
+def test_a_box_or_a_click_on_a_speck_in_twelve_megapixels_gets_its_edge(model, shapes, tmp_path):
+    pixels = np.array(Image.open(ASTRONAUT).resize((4000, 3000)))
+    y, x = np.ogrid[:3000, :4000]
+    speck = np.hypot(x - 2893, y - 2211) < 25
+    pixels[speck] = (30, 200, 60)
+    Image.fromarray(pixels).save(path := tmp_path / "large.jpg", quality=92)
+    box = Rle.encode(speck).bbox()
+    for prompt in ({"box": box}, {"point": (2893, 2211), "not_point": (10, 10)}):
+        assert iou(model.prompt(path, **prompt).masks[0].mask, speck) > 0.93
+    sample = Sample(path, frozenset(["dot"]), boxes=(Box("dot", *box),))
+    with open_dataset(shapes) as dataset:
+        boxed = replace(dataset, samples=(sample,))
+    [made] = masks_from_boxes(boxed, ["dot"], model._current().refiner).samples
+    assert iou(made.read_masks().by_class["dot"], speck) > 0.93
+
+
+@pytest.mark.parametrize(("columns", "rows", "is_cut_short"), [(4, 3, False), (10, 8, True)])
+def test_every_separate_part_counts_and_a_spent_budget_is_said(
+    model, monkeypatch, columns, rows, is_cut_short
+):
+    y, x = np.mgrid[:480, :640] + 0.5
+    pitch = np.array([480 / rows, 640 / columns])
+    inside = 0.3 * pitch.min() - np.hypot(y % pitch[0] - pitch[0] / 2, x % pitch[1] - pitch[1] / 2)
+    photo = to_photo(np.where(inside > 0, 230, 40).astype(np.uint8))
+    cascade, logits = model._current(), on_mask_grid((inside / 2).clip(-6, 6).astype(np.float32))
+    verdict = SimpleNamespace(confidence=1, claim=SimpleNamespace(member=cascade.members[0]))
+    if is_cut_short:
+        monkeypatch.setattr(instances, "BUDGET", 30)
+    found = instances.find_instances(
+        verdict, logits, Decoders(cascade.refiner, photo), cascade.ranker
+    )
+    listed = found.listed(InstanceOptions())
+    assert (len(listed), found.truncated) == (columns * rows, is_cut_short)
+    least = 0.5 if is_cut_short else 0.75
+    for disc in crops_of(label(inside > 0)).values():
+        shared = [(disc.overlap(one.crop), one.crop.area) for one in listed]
+        assert max(both / (disc.area + area - both) for both, area in shared) > least
 
 
 def test_boxes_teach_masks_and_refining_sharpens_them(empty_registry, shapes, tmp_path):
@@ -181,19 +228,19 @@ def test_every_protocol_gives_what_python_does(server, model, twins):
     ]
 
     config = """<View><Image name="i" value="$image"/>
-        <PolygonLabels name="p" toName="i"><Label value="Cat"/></PolygonLabels>
-        <BrushLabels name="b" toName="i"><Label value="Cat"/></BrushLabels></View>"""
+        <PolygonLabels name="p" toName="i"><Label value="Person"/></PolygonLabels>
+        <BrushLabels name="b" toName="i"><Label value="Person"/></BrushLabels></View>"""
     task = {"data": {"image": f"data:image/png;base64,{base64.b64encode(data).decode()}"}}
     answer = server.http.post(
         "/label-studio/refined/predict", json={"tasks": [task], "label_config": config}
     )
     *polygons, brush = answer.json()["results"][0]["result"]
-    assert [region["value"]["polygonlabels"] for region in polygons] == [["Cat"]] * 2
+    assert [region["value"]["polygonlabels"] for region in polygons] == [["Person"]] * 2
     assert np.min(polygons[0]["value"]["points"], 0) * twins.size / 100 == approx(
         objects[0].bbox[:2], abs=2
     )
     assert brush["value"]["rle"] == mask_to_brush(
-        model.segment(twins, refine=True, classes="cat").segments[0].mask
+        model.segment(twins, refine=True, classes="person").segments[0].mask
     )
     assert "torch" not in "".join(
         one.path for one in psutil.Process(server.process.pid).memory_maps()

@@ -23,6 +23,8 @@ class Detection(NamedTuple):
     crop: Crop
     """In the photo's own pixels."""
     confidence: float
+    counts: bool = False
+    """It passes the default cut whatever its confidence: a separate part of a mask, say."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +41,16 @@ class Found:
 
     def listed(self, options: InstanceOptions) -> list[Detection]:
         """The most confident first."""
-        cuts = (options.min_confidence, self.member.min_instance_confidence, self.min_confidence)
-        cut = next(cut for cut in cuts if cut is not None)
+        cut = options.min_confidence
+        cut = self.member.min_instance_confidence if cut is None else cut
+
+        def passes(one: Detection) -> bool:
+            if cut is None:
+                return one.counts or one.confidence > self.min_confidence
+            return one.confidence > cut
+
         least = max(self.member.least_area(options.min_area), 1)
-        kept = [one for one in self.detections if one.confidence > cut and one.crop.area >= least]
+        kept = [one for one in self.detections if passes(one) and one.crop.area >= least]
         return sorted(kept, key=lambda one: -one.confidence)
 
 
@@ -54,7 +62,7 @@ def list_objects(
         member, kept = found.member, found.listed(options)
         if found.truncated or len(kept) > options.max_objects:
             truncated.append(member.name)
-        for crop, confidence in kept[: options.max_objects]:
+        for crop, confidence, _ in kept[: options.max_objects]:
             rle = Rle.from_crop(crop, photo.size)
             instance = Instance(
                 label=member.name,

@@ -20,12 +20,14 @@ def on_mask_grid(field: Field) -> Floats:
     return np.asarray(cv2.resize(field, MASK_GRID, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-def parts_of(mask: Bools, most: int = MAX_PARTS) -> list[Bools]:
+def parts_of(
+    mask: Bools, most: int | None = MAX_PARTS, least: float = _MIN_PART_CELLS
+) -> list[Bools]:
     """The largest first."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     areas = stats[1:, cv2.CC_STAT_AREA]
     largest = np.argsort(-areas, kind="stable")[:most]
-    return [labels == index + 1 for index in largest if areas[index] >= _MIN_PART_CELLS]
+    return [labels == index + 1 for index in largest if areas[index] >= least]
 
 
 def box_of(mask: Bools) -> tuple[Point, Point]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.photo import Size
 from everseg_cascade.images.windows import Window
 from everseg_cascade.masks.crops import Crop
-from everseg_cascade.masks.parts import box_of, in_pixels, is_cut, only
+from everseg_cascade.masks.parts import box_of, in_pixels, is_cut, only, overlap
 from everseg_cascade.masks.rle import Rle
 from everseg_cascade.masks.upsample import upsample_alone
 from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Point, Prompt
@@ -21,6 +22,7 @@ from everseg_cascade.results import PromptedMask
 _ANSWERS = 3
 _BOX_MARGIN = 1
 """In cells of `MASK_GRID`: how far a mask may reach past its box."""
+_CLEAR, _MIN_AGREEMENT = 0.8, 0.3
 _CONTEXT = 3
 """A window's side is at least so many times that of the thing in it."""
 _MIN_SIDE = 128
@@ -61,6 +63,8 @@ def looks(options: PromptOptions, decoders: Decoders) -> list[Look]:
     _check(options, size)
     if options.box is None:
         found = _from_clicks(options, decoders)
+        if max(look.quality for look in found) < _CLEAR:
+            found = [_boxed(look, options, decoders) for look in found]
     else:
         corners = np.array([*_corners(options.box), *options.point]).clip(0, size)
         found = _ask(options, window_for(corners, size), decoders)
@@ -95,10 +99,22 @@ def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[Look]:
         return whole
     small = (windows[index] for index in ranked if index in windows)
     window = next(small, window_for(clicks, size, INPUT_SIZE.width))
-    if window.size == size:
+    if 2 * max(window.size) > max(size):
         return whole
     close = [o for o in _ask(options, window, decoders) if not is_cut(o.logits > 0, window, size)]
     return close + [look for index, look in enumerate(whole) if not close or index not in windows]
+
+
+def _boxed(look: Look, options: PromptOptions, decoders: Decoders) -> Look:
+    """A doubtful answer to a click is often ragged, but spans the thing. Its box gets it whole."""
+    if not (mask := look.logits > 0).any():
+        return look
+    prompt = replace(_in_window(options, look.window), box=box_of(mask))
+    answer = decoders(look.window)(prompt)
+    if (agreement := float(overlap(answer.logits[:1] > 0, mask)[0])) < _MIN_AGREEMENT:
+        return look
+    quality = float(answer.quality[0]) * agreement * _fit(answer.logits[0] > 0, prompt)
+    return Look(look.window, answer.logits[0], quality)
 
 
 def _ask(options: PromptOptions, window: Window, decoders: Decoders) -> list[Look]:

@@ -12,7 +12,7 @@ from everseg_cascade.masks.parts import box_of, grown, only, parts_of, points_in
 from everseg_cascade.networks.refiner import Decoder, Prompt
 
 MAX_POINTS = 20
-"""Prompts by a point, for one class in one photo. With `MAX_PARTS` boxes, that is its cap."""
+"""Prompts by a point, in one look. Up to `MAX_PARTS` boxes come on top."""
 _POINT_SPACING = 5
 _CORE_LOGIT = 3
 _MIN_CELLS = 4
@@ -31,12 +31,14 @@ class Proposals:
     """(count, count): the overlap of two, as a share of the smaller."""
 
 
-def propose(logits: Floats, decoder: Callable[[], Decoder], aspect: float) -> Proposals | None:
+def propose(
+    logits: Floats, decoder: Callable[[], Decoder], aspect: float, points: int = MAX_POINTS
+) -> Proposals | None:
     """`logits` are the class's, on `MASK_GRID`. `aspect` is the photo's width over its height."""
     claimed = logits > 0
     parts = parts_of(claimed)
     found: list[tuple[int, float, Floats]] = []
-    for point in points_in(claimed, MAX_POINTS, _POINT_SPACING):
+    for point in points_in(claimed, points, _POINT_SPACING):
         answer = decoder()(Prompt(points=[point]))
         found += [(kind, answer.quality[kind], answer.logits[kind]) for kind in (1, 2, 3)]
     for part in parts:
