@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from timeit import timeit
 
-from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, class_mean, run_rows, starters
+from harness.accuracy import FOLDERS, PLAIN, Bench, Figures, run_rows, starters
 from harness.load import paired_ratio
 
 from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
@@ -38,7 +38,7 @@ def compare(name: str, bench: Bench) -> Figures:
     results = [bench.score(name, cascade, options)[0] for cascade, options in sides]
     return {
         "miou": [result.miou for result in results],
-        "without_background": [class_mean(result) for result in results],
+        "without_background": [result.miou_without_background for result in results],
         "map": [result.map for result in results],
     }
 
@@ -65,9 +65,9 @@ def schedules(bench: Bench) -> Figures:
         cascade = bench.cascade(classes_of(learned, bench))
         for label, runtime in runtimes.items():
             cascade.engine = replace(bench.engine, merged=runtime)
-            rows[label][learned] = class_mean(
+            rows[label][learned] = (
                 bench.score(scored, cascade, PLAIN, purpose="train")[0]
-            )
+            ).miou_without_background
     return dict(rows)
 
 

@@ -16,7 +16,6 @@ from harness.accuracy import (
     REFINED,
     Bench,
     Figures,
-    class_mean,
     run_rows,
     starters,
 )
@@ -44,7 +43,12 @@ def curve(name: str, photos: int, bench: Bench) -> Figures:
         plain, refined = bench.score(name, bench.cascade([data]), PLAIN, REFINED)
         card = bench.card(data)
         runs.append(
-            (class_mean(plain), class_mean(refined), 100 * (card.quality.iou or 0), card.head_kind)
+            (
+                plain.miou_without_background,
+                refined.miou_without_background,
+                100 * (card.quality.iou or 0),
+                card.head_kind,
+            )
         )
     return dict(zip(("plain", "refined", "reported", "head"), zip(*runs, strict=True), strict=True))
 

@@ -16,7 +16,6 @@ from harness.accuracy import (
     REFINED,
     Bench,
     Figures,
-    class_mean,
     run_rows,
     starters,
 )
@@ -33,13 +32,19 @@ def edges(bench: Bench, name: str, classes: Sequence[bytes], *, instances: bool 
     }
     figures: Figures = {
         "miou": (plain.miou, refined.miou),
-        "without_background": (class_mean(plain), class_mean(refined)),
+        "without_background": (plain.miou_without_background, refined.miou_without_background),
         "boundary_iou": (plain.boundary_iou, refined.boundary_iou),
         "map": plain.map,
         "classes": pairs,
     }
     return figures | (
-        {"mask_ap50": refined.mask_ap50, "mask_ap": refined.mask_ap} if instances else {}
+        {
+            "mask_ap50": refined.mask_ap50,
+            "mask_ap": refined.mask_ap,
+            "count_error": refined.count_error,
+        }
+        if instances
+        else {}
     )
 
 

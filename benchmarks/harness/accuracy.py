@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean
 
 import safetensors.numpy
 from threadpoolctl import threadpool_limits
@@ -134,11 +133,6 @@ class Bench:
 
 def starters() -> list[bytes]:
     return [path.read_bytes() for path in starter_files()]
-
-
-def class_mean(result: Evaluation) -> float:
-    """The mean IoU, without the background."""
-    return mean(score.iou for score in result.classes.values() if score.iou is not None)
 
 
 def run_rows(description: str, rows: Mapping[str, Callable[[Bench], Figures]]) -> None:

@@ -1,23 +1,29 @@
 """Refit what ships: `python -m tools.refit COMMAND`. It needs the `dev` extra."""
 
 import shutil
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import typer
 
 from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.classes.names import file_stem
+from everseg_cascade.masks import instances
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
+from everseg_cascade.options import SegmentOptions
 from everseg_cascade.parallel import map_ahead
 from everseg_datasets import open_dataset
+from everseg_registry.loader import Loader
+from everseg_registry.registry import Registry
 from everseg_training.blas import one_blas_thread
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.creation import create_registry
+from everseg_training.evaluation.scoring import Scorecard, fill
 from everseg_training.features import cached_engine
 from everseg_training.learners.default import learn
 from everseg_training.learners.refining import (
@@ -106,6 +112,20 @@ def refinement(dataset: Path) -> None:
             ious.append(both / either)
     for index in np.argsort(-(mean := np.mean(ious, 0))):
         print(f"{100 * mean[index]:.1f}  {CANDIDATES[index]}")
+
+
+@app.command()
+def search(registry: Path, dataset: Path) -> None:
+    """Print mask AP50 and the count error on training photos, for other constants of the search."""
+    opened = Registry.open(registry)
+    cascade = Loader(opened, partial(cached_engine, hardware=Hardware())).load(opened.release())
+    trials = {"_ALONE": (0.1, 0.15, 0.2), "_SURE_LOGIT": (2.5, 3.5)}
+    with open_dataset(dataset) as labelled:
+        for name, value in ((name, value) for name, values in trials.items() for value in values):
+            card = Scorecard(cascade, labelled, labelled.classes, SegmentOptions(), instances=True)
+            with patch.object(instances, name, value):
+                fill([card], labelled.samples)
+            print(name, value, (result := card.summary()).mask_ap50, result.count_error)
 
 
 @cache
