@@ -32,7 +32,7 @@ class Quality(ImmutableModel):
     """On the class's own images, each held out. None where there was nothing to measure on."""
 
     iou: Share | None = None
-    iou_error: Share | None = None
+    iou_error: Share | None = Field(default=None, exclude_if=lambda error: error is None)
     """The standard error of `iou`, over the images."""
     recall: Share | None = None
     false_alarms: Share | None = None

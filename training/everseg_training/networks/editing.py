@@ -59,9 +59,6 @@ class GraphEditor:
             and [part in self._constants for part in node.input[1:]] == [True, True]
         )
 
-    def is_constant(self, name: str) -> bool:
-        return name in self._constants
-
     def value(self, name: str) -> NDArray[Any]:
         return numpy_helper.to_array(self._constants[name])
 
