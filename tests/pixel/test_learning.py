@@ -20,7 +20,7 @@ from everseg_training.learners.pixel.split import Split
 from everseg_training.learners.pixel.views import Viewer
 from everseg_training.learners.shapes import measure_shapes
 from everseg_training.training_set import Recipe, training_set_for
-from tests.support import ROOT
+from tests.support import ASTRONAUT, CAT, ROOT
 from tests.support.discs import HEIGHT, WIDTH, field, write_coco
 
 
@@ -140,3 +140,14 @@ def test_the_served_graph_is_the_trained_network(engine):
     found = run_unet({n: head.weights[n] for n in WEIGHTS}, pixels, head.embed(tokens).copy())
     for ours, theirs in zip(found, expected, strict=True):
         assert np.abs(ours - theirs[0].numpy()).max() < 1e-3 < np.std(ours)
+
+
+def test_thin_things_in_everyday_photos_keep_a_patch_head(examples_of, engine, monkeypatch):
+    monkeypatch.setattr(pixel, "PixelFit", None)
+    monkeypatch.setattr(choice.default, "learn", lambda *_: choice.Learned(None, {}))
+    numbers = field(0, 9)[1]
+    photos = [Image.open(path).convert("RGB").resize((WIDTH, HEIGHT)) for path in (CAT, ASTRONAUT)]
+    [why] = choice.learn(examples_of([(one, numbers) for one in photos]), engine).remarks
+    assert why.endswith("needs photos of one kind, and these vary.")
+    [why] = choice.learn(examples_of([field(0, 2)]), engine).remarks
+    assert "one photo cannot show" in why

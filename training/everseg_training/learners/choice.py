@@ -15,8 +15,8 @@ _THICK = 3.0
 """In patches. Thicker labels gain no more from a pixel head than from the refiner."""
 _THIN = 0.8
 """Patch heads cannot draw thinner ones."""
-_DISTINCT = 0.7
-"""A pixel head is routed by the kind of photo, so this share of its examples must be of a kind."""
+_CROWD = 5
+"""A lone example cannot show that photos are of a kind. So many small things in it suggest so."""
 _MUST_ADD = 0.03
 """To the closed-form head's IoU: what training that head, or refining it, would add too."""
 
@@ -45,8 +45,10 @@ def _learn_thin(
         return _saying(default.learn(training_set, engine), f"It has a patch head: {why}.")
 
     wholes, is_open = Wholes(training_set, engine), training_set.head == "auto"
-    if is_open and (distinct := wholes.distinctness()) is not None and distinct < _DISTINCT:
+    if is_open and (is_kind := wholes.are_of_one_kind()) is False:
         return patch(f"{thickness}, but a pixel head needs photos of one kind, and these vary")
+    if is_open and is_kind is None and shapes.in_patches >= _THIN and shapes.count < _CROWD:
+        return patch(f"{thickness}, and one photo cannot show that a pixel head would do better")
     fit = PixelFit(training_set, engine, shapes, wholes)
     pixel, why = fit.held_out(), thickness if is_open else "that was asked for"
     if is_open and shapes.in_patches >= _THIN:

@@ -27,6 +27,7 @@ class _Photo(NamedTuple):
     labelled: int
     area: float
     length: float
+    number: int
     has_objects: bool
 
 
@@ -44,6 +45,8 @@ class Shapes:
     """Of an object, or of a connected part where the labels do not tell objects apart."""
     length: float
     """The diagonal of its box."""
+    count: float
+    """Of objects or parts in a photo."""
     has_objects: bool
 
     @property
@@ -73,8 +76,10 @@ def measure_shapes(training_set: TrainingSet) -> Shapes:
         if len(photos) == _PHOTOS:
             break
     patches = [one.thickness * math.sqrt(DEFAULT_PATCHES / one.pixels) for one in photos]
-    thickness, _, labelled, area, length, has_objects = np.median(photos, 0).tolist()
-    return Shapes(thickness, float(np.median(patches)), labelled, area, length, has_objects >= 0.5)
+    thickness, _, labelled, area, length, count, has_objects = np.median(photos, 0).tolist()
+    return Shapes(
+        thickness, float(np.median(patches)), labelled, area, length, count, has_objects >= 0.5
+    )
 
 
 def _measured(positive: Positive, target: Target) -> _Photo:
@@ -92,6 +97,7 @@ def _measured(positive: Positive, target: Target) -> _Photo:
         int(np.count_nonzero(target.mask | ~target.void)),
         float(np.median(sizes[:, 2])),
         float(np.median(np.hypot(sizes[:, 0], sizes[:, 1]))),
+        len(sizes),
         bool(objects),
     )
 

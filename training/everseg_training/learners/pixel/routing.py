@@ -31,6 +31,8 @@ _PATCHES = 3072
 _ROUNDS = 6
 _STRANGERS = 0.995
 """The share of ordinary photos that must not be routed."""
+_KIND_LEAD = 0.2
+"""Micrographs and aerial photos lead by 0.3 or more; photos of boats or aeroplanes by about 0.1."""
 _LEAST_TYPICAL = 0.1
 _BETWEEN = 0.45
 """Where the cut lies, from ordinary photos to that quantile of the class's own."""
@@ -60,10 +62,10 @@ class Wholes:
         }
         self._ordinary = engine.reference.whiten(engine.reference.bank)
 
-    def distinctness(self) -> float | None:
-        """The share of examples that the others tell from ordinary photos. None for only one."""
+    def are_of_one_kind(self) -> bool | None:
+        """Whether most are far more like each other than ordinary photos are. None for just one."""
         leads = self._leads([*self._features.values()])
-        return float(np.mean(np.array(leads) > 0)) if leads else None
+        return bool(np.quantile(leads, 0.25) >= _KIND_LEAD) if leads else None
 
     def routings(self, held_out: Sequence[Path]) -> tuple[Routing, Routing]:
         """Without those photos, and with all."""
