@@ -14,7 +14,8 @@ from everseg_training.training_set import Learned, TrainingSet
 _THICK = 3.0
 """In patches. Thicker labels gain no more from a pixel head than from the refiner."""
 _THIN = 0.8
-"""Patch heads cannot draw thinner ones."""
+"""Patch heads can hardly draw thinner ones, so they are tried only if a pixel head does badly."""
+_BAD_IOU = 0.35
 _CROWD = 5
 """A lone example cannot show that photos are of a kind. So many small things in it suggest so."""
 _MUST_ADD = 0.03
@@ -51,12 +52,13 @@ def _learn_thin(
         return patch(f"{thickness}, and one photo cannot show that a pixel head would do better")
     fit = PixelFit(training_set, engine, shapes, wholes)
     pixel, why = fit.held_out(), thickness if is_open else "that was asked for"
-    if is_open and shapes.in_patches >= _THIN:
+    is_thin = shapes.in_patches < _THIN
+    if is_open and not (is_thin and _iou(pixel, training_set, engine) >= _BAD_IOU):
         rival = default.learn(replace(training_set, quick=True), engine)
         if ious := _on_the_same_pixels(pixel, rival, training_set, engine):
             figures = "held-out IoU {:.0f} with a pixel head, {:.0f} with patches"
             figures = figures.format(*(100 * iou for iou in ious))
-            if ious[0] < ious[1] + _MUST_ADD:
+            if ious[0] < ious[1] + (-_MUST_ADD if is_thin else _MUST_ADD):
                 return patch(f"a pixel head adds too little ({figures})")
             why = f"{thickness} ({figures})"
     return _saying(fit.finished(pixel), f"It has a pixel head at zoom {shapes.zoom:.3g}: {why}.")
@@ -73,6 +75,10 @@ def _on_the_same_pixels(
     both = pixel, replace(patch, without=folds.get, scores={})
     ours, theirs = (score(one, training_set, engine, folds).quality().iou for one in both)
     return None if ours is None or theirs is None else (ours, theirs)
+
+
+def _iou(learned: Learned, training_set: TrainingSet, engine: Engine) -> float:
+    return score(learned, training_set, engine).quality().iou or 0
 
 
 def _saying(learned: Learned, sentence: str) -> Learned:
