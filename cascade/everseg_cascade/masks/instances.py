@@ -31,7 +31,8 @@ _SMALL = 0.08
 """A part is looked at in a window if it spans less than this share of each of the photo's sides."""
 _CELLS_A_POINT, _MIN_POINTS = 60, 4
 _SURE_LOGIT = 2.5
-"""A part whose logit stays below this, and below half the class's highest, is a doubtful speck."""
+"""A part whose logit stays below this, and below half the class's highest, is a doubtful speck,
+unless it has `_MIN_REST` of the others' median area."""
 _EXPLAINED = 0.3
 """A part is explained once listed objects cover this share of it."""
 _MIN_REST = 0.5
@@ -87,6 +88,8 @@ class _Search:
         self._whole = Window(0, 0, decoders.size)
         self._parts = parts_of(logits > 0, most=None, least=1)
         self._sure = min(_SURE_LOGIT, float(logits.max()) / 2)
+        areas = [np.count_nonzero(p) for p in self._parts if logits[p].max() >= self._sure]
+        self._usual_area = float(np.median(areas or [0]))
         self.kept: list[_Candidate] = []
         """Best first. None overlaps another by half of the smaller."""
 
@@ -111,7 +114,7 @@ class _Search:
         """
 
         def best_in(region: Bools) -> float:
-            return max((one.score for one in self._listed() if one.cells[region].any()), default=0)
+            return max((one.score for one in self._touching(region) if one.counts), default=0)
 
         doubtful = [part for part in self._parts[:MAX_PARTS] if 0 < best_in(part) < _DOUBTFUL]
         pairs = sorted(combinations(doubtful, 2), key=lambda pair: _gap(*pair))[:_MAX_JOINS]
@@ -148,7 +151,7 @@ class _Search:
         for part in self._parts:
             if covered[part].mean() >= _EXPLAINED:
                 continue
-            fitting = (one for one in self.kept if self._fits(one, part))
+            fitting = (one for one in self._touching(part) if self._fits(one, part))
             if (best := next(fitting, None)) is None:
                 belief = float(sigmoid(self._logits[part]).mean())
                 alone = only(self._logits, part | (self._logits <= 0))
@@ -167,20 +170,23 @@ class _Search:
             if not covered[part].any():
                 regions.append(part)
             elif (rest := part & beyond).any():
-                areas = [one.cells.sum() for one in self._listed() if one.cells[part].any()]
+                areas = [one.cells.sum() for one in self._touching(part) if one.counts]
                 regions += parts_of(rest, most=None, least=_MIN_REST * float(np.median(areas)))
         return list(filter(self._is_sure, regions))
 
     def _is_sure(self, region: Bools) -> bool:
-        return bool(self._logits[region].max() >= self._sure)
+        logits = self._logits[region]
+        return bool(logits.max() >= self._sure or len(logits) >= _MIN_REST * self._usual_area)
 
-    def _listed(self) -> list[_Candidate]:
-        return [one for one in self.kept if one.counts]
+    def _touching(self, region: Bools) -> list[_Candidate]:
+        cells = np.flatnonzero(region)
+        return [one for one in self.kept if one.cells.take(cells).any()]
 
     def _covered(self) -> Bools:
         covered = np.zeros(MASK_GRID, np.bool_)
-        for one in self._listed():
-            covered |= one.cells
+        for one in self.kept:
+            if one.counts:
+                covered |= one.cells
         return covered
 
     def _candidate(self, counts: bool, score: float, logits: Floats, window: Window) -> _Candidate:
@@ -189,7 +195,7 @@ class _Search:
 
     def _keep(self, new: _Candidate) -> None:
         """In place of those that it overlaps, if it is better than them all."""
-        rivals = [one for one in self.kept if _is_nested(one.cells, new.cells)]
+        rivals = [one for one in self._touching(new.cells) if _is_nested(one.cells, new.cells)]
         if new.crop.area and all(one.standing < new.standing for one in rivals):
             others = [one for one in self.kept if one not in rivals]
             self.kept = sorted([*others, new], key=lambda one: one.standing, reverse=True)
@@ -197,7 +203,7 @@ class _Search:
 
 def _is_nested(one: Bools, other: Bools) -> bool:
     shared = np.count_nonzero(one & other)
-    return bool(shared and 2 * shared >= min(np.count_nonzero(one), np.count_nonzero(other)))
+    return bool(2 * shared >= min(np.count_nonzero(one), np.count_nonzero(other)))
 
 
 def _gap(one: Bools, other: Bools) -> float:
