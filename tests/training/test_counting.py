@@ -1,5 +1,6 @@
 """Mask AP against pycocotools where objects are many, and the error of a count."""
 
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,8 +12,12 @@ from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.crops import Crop
 from everseg_cascade.masks.rle import Rle
 from everseg_datasets import Instance
+from everseg_datasets.formats.coco import Category, writer
+from everseg_datasets.model import Record
 from everseg_training.evaluation.counting import Counts
 from everseg_training.evaluation.mask_ap import MaskAp
+from tests.support import CAT
+from tests.support.processes import run_json
 
 SIZE = Size(200, 150)
 
@@ -76,3 +81,17 @@ def test_the_count_error_leaves_out_crowds_and_photos_with_nothing_to_count():
         counts.add("", true, [found(one.mask)] * counted, None)
     assert counts.error("a") == pytest.approx((5 / 20 + 1 / 5) / 2)
     assert counts.error("b") is None
+
+
+def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, tmp_path):
+    size, square = Size(451, 300), np.ones((9, 9), bool)
+    true = [Instance("cat", Rle.from_crop(Crop(square, 20 * n, 0), size)) for n in range(10)]
+    shutil.copy(CAT, tmp_path / "<b>.jpg")
+    with writer(tmp_path / "cats.json", [Category(id=1, name="cat")]) as write:
+        write(Record("<b>.jpg", size, true))
+    asked = ("--instances", "--registry", starter_template, "--report", tmp_path / "report.html")
+    scores = run_json("evaluate", tmp_path / "cats.json", *asked)
+    assert scores["count_error"] == pytest.approx(90) and scores["mask_ap50"] == 0
+    assert scores["miou_without_background"] == scores["classes"]["cat"]["iou"] != scores["miou"]
+    page = (tmp_path / "report.html").read_text()
+    assert '<circle cx="100.0" cy="90.0"' in page and "1 counted of 10: &lt;b&gt;.jpg" in page
