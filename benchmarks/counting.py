@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from timeit import repeat
+from timeit import timeit
 
 import cv2
 import numpy as np
@@ -36,12 +36,11 @@ def discs(columns: int, rows: int, count: int, seed: int) -> tuple[Image.Image, 
     rng, size = np.random.default_rng(seed), Size(columns * PITCH, rows * PITCH)
     numbers = np.zeros(size[::-1], np.uint16)
     for number, cell in enumerate(rng.permutation(columns * rows)[:count].tolist(), 1):
-        y, x = (np.array(divmod(cell, columns)) * PITCH + rng.integers(13, 20, 2)).tolist()
-        cv2.circle(numbers, (x, y), int(rng.integers(7, 11)), number, -1)
-    pixels = rng.integers(30, 70, (*size[::-1], 3), np.uint8)
-    pixels[numbers > 0] += np.array([180, 120, 20], np.uint8)
+        y, x = (np.array(divmod(cell, columns)) * PITCH + rng.integers(10, 23, 2)).tolist()
+        cv2.circle(numbers, (x, y), 6, number, -1)
+    pixels = rng.normal(np.where(numbers > 0, 170, 60), 12).clip(0, 255).astype(np.uint8)
     true = [Instance("disc", Rle.from_crop(crop, size)) for crop in crops_of(numbers).values()]
-    return Image.fromarray(pixels), true
+    return Image.fromarray(pixels).convert("RGB"), true
 
 
 def teach(registry: Path, folder: Path) -> None:
@@ -54,7 +53,7 @@ def teach(registry: Path, folder: Path) -> None:
 
 
 def costs(model: everseg.Model, columns: int, rows: int) -> tuple[int, dict[str, float]]:
-    """The count, and each step's seconds of CPU: the better of two runs."""
+    """The count, and each step's seconds of CPU."""
     image, true = discs(columns, rows, columns * rows, 6)
     data = png(image)
     answer = model.instances(data)
@@ -69,9 +68,7 @@ def costs(model: everseg.Model, columns: int, rows: int) -> tuple[int, dict[str,
         "cutout": answer.cutout,
         "mask_ap": lambda: MaskAp(["disc"]).add(true, found, None),
     }
-    seconds = {
-        n: min(repeat(f, timer=time.process_time, repeat=2, number=1)) for n, f in steps.items()
-    }
+    seconds = {n: timeit(f, timer=time.process_time, number=1) for n, f in steps.items()}
     return len(found), seconds
 
 

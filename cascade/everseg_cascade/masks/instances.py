@@ -190,7 +190,8 @@ class _Search:
         return covered
 
     def _candidate(self, counts: bool, score: float, logits: Floats, window: Window) -> _Candidate:
-        cells = _zoomed(logits, window, self._decoders.size, back=True) > 0
+        field = _zoomed(logits, window, self._decoders.size, back=True)
+        cells = (field > 0) | (field == field.max())  # One seen in a window may be under a cell.
         return _Candidate(counts, score, cells, in_pixels(logits, window))
 
     def _keep(self, new: _Candidate) -> None:
