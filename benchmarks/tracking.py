@@ -60,22 +60,23 @@ def answers(
     """Each frame's, as `predict --instances` gives it, and the seconds that it waited for it."""
     release = Registry.open(registry).release().number
     job = BulkSettings(str(registry), release, InstanceOptions(classes=(name,)), Hardware())
-    known = list(map(json.loads, kept.read_text().splitlines())) if kept.exists() else []
+    rows = map(json.loads, kept.read_text().splitlines() if kept.exists() else [])
+    known = {index: (answer, seconds) for index, answer, seconds in rows}
     tasks = (
-        BulkTask(source, known[number][0] if number < len(known) else None)
-        for number, source in enumerate(list_videos([str(video)], stride))
+        BulkTask(source, known[source.index][0] if source.index in known else None)
+        for source in list_videos([str(video)], stride)
     )
     outcomes, segmenter = [], Segmenter(job)
     with kept.open("a", buffering=1) as file:
         last = time.perf_counter()
-        for number, outcome in enumerate(segmenter.answer(tasks)):
-            if number == len(known):
-                known.append([outcome.answer, time.perf_counter() - last])
-                print(json.dumps(known[-1]), file=file)
+        for outcome in segmenter.answer(tasks):
             source = outcome.task.source
+            if source.index not in known:
+                known[source.index] = (outcome.answer, time.perf_counter() - last)
+                print(json.dumps([source.index, *known[source.index]]), file=file)
             assert source.frame is not None
             bare = BulkTask(replace(source, frame=replace(source.frame, photo=None)))
-            outcomes.append((replace(outcome, task=bare), known[number][1]))
+            outcomes.append((replace(outcome, task=bare), known[source.index][1]))
             last = time.perf_counter()
     return outcomes
 
@@ -101,7 +102,7 @@ def main() -> None:
     parser.add_argument("videos", type=Path)
     parser.add_argument("--registry", type=Path, required=True)
     parser.add_argument("--row", action="append", choices=["cars", "bottles"])
-    parser.add_argument("--bottles-stride", type=int, default=6)
+    parser.add_argument("--bottles-stride", type=int, default=8)
     parser.add_argument("--work", type=Path)
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args()
@@ -111,11 +112,13 @@ def main() -> None:
         work.mkdir(parents=True, exist_ok=True)
         if "cars" in rows:
             video, middle = given.videos / "cars.mp4", [Line(0, 216, 768, 216)]
-            timed = answers(video, teach(video, given.registry, work), "vehicle", 1, work / "cars")
-            report["cars"] = {f"stride {n}": figures(timed[::n], middle) for n in (1, 3)}
+            registry, report["cars"] = teach(video, given.registry, work), {}
+            for stride in (3, 1):
+                timed = answers(video, registry, "vehicle", stride, work / "cars")
+                report["cars"][f"stride {stride}"] = figures(timed, middle)
         if "bottles" in rows:
             video, stride = given.videos / "bottles.mp4", given.bottles_stride
-            timed = answers(video, given.registry, "bottle", stride, work / f"bottles-{stride}")
+            timed = answers(video, given.registry, "bottle", stride, work / "bottles")
             report["bottles"] = {f"stride {stride}": figures(timed, [])}
     show(report, given.json)
 
