@@ -15,6 +15,7 @@ from pycocotools import mask as coco
 from scipy.optimize import linear_sum_assignment
 
 from everseg_cascade.results import Instance
+from everseg_cascade.tracking.extents import Extent
 from everseg_cascade.tracking.motion import Box, Motion
 
 LOOK_AHEAD = 12
@@ -29,8 +30,8 @@ _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 5
 """An object is given up when it has been missed for both."""
 _FLICKER_PATIENCE_FRAMES = 2
 _PROOFS = ((2, 1.0), (3, 0.15), (8, 0.0))
-"""So many sightings, over at least so many seconds, are an object and not a flicker."""
-_MOSTLY = 0.8
+"""So many sightings, over at least so many seconds, are an object and not a flicker. A doubtful
+sighting counts for a part of one."""
 
 Scores = NDArray[np.float64]
 """(trails, objects)"""
@@ -47,6 +48,7 @@ class Trail:
     last_seconds: float
     votes: Counter[str] = field(default_factory=Counter)
     """Sightings by label."""
+    evidence: float = 0
     missed: int = 0
     is_object: bool = False
     is_named: bool = False
@@ -59,6 +61,7 @@ class Trail:
 @dataclass(eq=False)
 class Sighting:
     instance: Instance
+    extent: Extent
     seconds: float
     trail: Trail
 
@@ -76,7 +79,8 @@ class Association:
             trail.motion.predict(seconds - self._seconds)
         self._seconds = seconds
         self._trails = [trail for trail in self._trails if not self._ends(trail, size)]
-        boxes = np.array([one.bbox for one in found], float).reshape(-1, 4)
+        extents = list(map(Extent.of, found))
+        boxes = np.array([extent.box for extent in extents], float).reshape(-1, 4)
         expected = np.array([trail.motion.box for trail in self._trails]).reshape(-1, 4)
         covered = _overlaps(expected, boxes, of_first=True)
         owners = self._match(found, boxes, expected)
@@ -91,7 +95,7 @@ class Association:
                 others = (covered[:, column] > 0) & is_object
                 trail = self._trails[row]
                 trail.motion.update(box, is_crowded=bool(others.sum() > others[row]))
-            sightings.append(Sighting(one, seconds, trail))
+            sightings.append(Sighting(one, extents[column], seconds, trail))
             self._add(sightings[-1])
         return sightings
 
@@ -127,7 +131,8 @@ class Association:
             trail.last, trail.strays = one, []
         else:
             trail.strays.append(sighting)
-        seen, span = trail.votes.total(), round(trail.last_seconds - trail.first_seconds, 3)
+        trail.evidence += min(one.confidence / _CONFIDENT, 1)
+        seen, span = trail.evidence, round(trail.last_seconds - trail.first_seconds, 3)
         trail.is_object |= any(seen >= count and span >= seconds for count, seconds in _PROOFS)
         if len(trail.strays) >= LOOK_AHEAD:  # Something else has taken its place.
             heir = Trail(trail.motion, one, trail.strays[0].seconds, sighting.seconds)

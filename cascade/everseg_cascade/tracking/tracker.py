@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from everseg_cascade.results import Instance, Instances
 from everseg_cascade.tracking.association import LOOK_AHEAD, Association, Sighting, Trail
-from everseg_cascade.tracking.lines import Crossing, Line, Point, Watch
+from everseg_cascade.tracking.lines import Crossing, Line, Watch
 from everseg_cascade.tracking.tracks import Totals, Track, TrackedFrame
 
 T = TypeVar("T")
@@ -78,9 +76,9 @@ class Tracker(Generic[T]):
             track = _Open(self._objects.total(), trail.last, seconds, seconds, watches)
             self._open[trail] = track
         track.last_seconds = seconds
-        if track.watches:
-            centroid, margin = _centroid(one), _CLEAR_OF_A_LINE * min(one.bbox[2:])
-            self._count(track, [watch.step(centroid, seconds, margin) for watch in track.watches])
+        box, centroid = sighting.extent
+        margin = _CLEAR_OF_A_LINE * min(box[2:])
+        self._count(track, [watch.step(centroid, seconds, margin) for watch in track.watches])
         kind = {"label": track.kind.label, "id": track.kind.id}
         return one.model_copy(update={"track": track.number, **kind})
 
@@ -99,10 +97,3 @@ class Tracker(Generic[T]):
             last_seconds=round(track.last_seconds, 3),
             crossings=sorted(track.crossings, key=lambda crossing: crossing.seconds),
         )
-
-
-def _centroid(one: Instance) -> Point:
-    crop = one.rle.crop()
-    columns, rows = crop.mask.sum(0), crop.mask.sum(1)
-    x, y = (float(np.arange(len(sums)) @ sums / sums.sum()) + 0.5 for sums in (columns, rows))
-    return crop.left + x, crop.top + y

@@ -84,6 +84,20 @@ def test_paths_cross(meeting, speed, offset):
     assert numbers[0] == numbers[-1] == [1, 2] and len(tracks) == 2
 
 
+def test_a_doubtful_thing_must_stay_longer():
+    faint = thing(100, 100).model_copy(update={"confidence": 0.15})
+    assert run([[faint]] * 6)[0] == [[]] * 6
+    assert run([[faint]] * 12)[0] == [[1]] * 12
+
+
+def test_a_speck_in_a_mask_does_not_lose_its_object():
+    frames = [[thing(100 + 10 * n, 100)] for n in range(12)]
+    for n in range(4, 9):
+        rle = Rle.union([frames[n][0].rle, thing(600, 400, 2, 2).rle])
+        frames[n] = [frames[n][0].model_copy(update={"rle": rle, "bbox": rle.bbox()})]
+    assert run(frames)[0] == [[1]] * 12
+
+
 def test_a_small_fast_thing_need_not_overlap_itself():
     frames = [[thing(20 + 22 * n, y, 12, 12) for y in (100, 160)] for n in range(20)]
     assert run(frames)[0] == [[1, 2]] * 20
