@@ -48,7 +48,7 @@ CLASSES = {
     "part-cracks": ("defects", "crack", None),
 }
 """By row: the dataset, the class, and the most photos to learn from."""
-_STRANGERS = 300
+_STRANGERS = 200
 Labelled = tuple[Image.Image, Bools, Bools]
 """A photo, its mask, and its void."""
 
