@@ -71,7 +71,8 @@ class PixelFit:
         split, is_open = self._split, self._tokens and self._set.head == "auto"
         with one_torch_thread():
             self._trainer = Trainer(self._views, self._steps, self._set.seed)
-        seen = [view.only(~view.unseen) for view in self._views if not view.unseen.all()]
+        parts = (view.only(~view.unseen) for view in self._views if not view.unseen.all())
+        seen = [view for view in parts if view.cells()[1].any()]
         with_tokens = _WITH_TOKENS if is_open else BATCH * self._tokens
         self._train(seen or self._views, [_HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL], with_tokens)
         trial, remarks = self._trial(self._tokens), []
