@@ -20,6 +20,8 @@ _CROP = 8
 _ON_CLASS, _ON_MISTAKE = 0.5, 0.2
 _WARPED = 0.5
 """The share of crops that are turned by any angle, scaled, and moved off the grid of cells."""
+_STITCHED = 0.3
+"""The share that show two photos side by side, or a step in a mosaic would pass for an edge."""
 _SCALE_SPREAD, _GAIN_SPREAD = 0.2, 0.3
 _TOKEN_DROPOUT = 0.2
 
@@ -67,20 +69,15 @@ class Cropper:
 
     def batch(self, rng: np.random.Generator, with_tokens: int) -> Batch:
         """The first `with_tokens` crops get theirs. They are turned, and not computed again."""
-        pixels, labels, centres, tokens = [], [], [], []
+        crops = []
         for index, chance in enumerate(rng.random(BATCH)):
             wanted = self._on_class if chance < _ON_CLASS else self._mistakes
             places = wanted if wanted and chance < _ON_CLASS + _ON_MISTAKE else self._labelled
-            view, cell = places.draw(rng)
-            turn, middle = _pose(view, cell, rng)
-            gain = np.float32(rng.lognormal(0, _GAIN_SPREAD))
-            pixels.append(
-                np.minimum(gain * _warped(view.pixels, CELL, turn, middle, cv2.BORDER_REFLECT), 255)
-            )
-            labels.append(_warped(view.labels, CELL, turn, middle) / np.float32(255))
-            centres.append(_centres(view, turn, middle))
-            if index < with_tokens:
-                tokens.append(_tokens(view, turn, middle, rng))
+            crops.append(crop := _crop(*places.draw(rng), index < with_tokens, rng))
+            if rng.random() < _STITCHED:
+                _stitch(crop, _crop(*self._labelled.draw(rng), index < with_tokens, rng), rng)
+        pixels, labels, centres = ([crop[part] for crop in crops] for part in range(3))
+        tokens = [crop[3] for crop in crops[:with_tokens]]
         contrast = rng.lognormal(0, 0.25, (BATCH, 1, 1, 1))
         shift = rng.normal(0, 0.08, (BATCH, 4, 1, 1)) + rng.normal(0, 0.3, (BATCH, 1, 1, 1))
         return Batch(
@@ -91,6 +88,26 @@ class Cropper:
             torch.tensor(contrast, dtype=torch.float32),
             torch.tensor(shift, dtype=torch.float32),
         )
+
+
+def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator) -> list[Floats]:
+    """Its pixels, labels, centres and perhaps tokens, each (side, side, channels)."""
+    turn, middle = _pose(view, cell, rng)
+    gain = np.float32(rng.lognormal(0, _GAIN_SPREAD))
+    return [
+        np.minimum(gain * _warped(view.pixels, CELL, turn, middle, cv2.BORDER_REFLECT), 255),
+        _warped(view.labels, CELL, turn, middle) / np.float32(255),
+        _centres(view, turn, middle),
+        *([_tokens(view, turn, middle, rng)] if with_tokens else []),
+    ]
+
+
+def _stitch(crop: Sequence[Floats], other: Sequence[Floats], rng: np.random.Generator) -> None:
+    """Puts `other` in place of up to half of `crop`, from one of its sides."""
+    share, turns = rng.integers(4, 33) / 64, rng.integers(4)
+    for ours, theirs in zip(crop, other, strict=True):
+        rows = round(share * len(ours))
+        np.rot90(ours, turns)[:rows] = np.rot90(theirs, turns)[:rows]
 
 
 def _pose(view: View, cell: Points, rng: np.random.Generator) -> tuple[Points, Points]:
