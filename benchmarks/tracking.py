@@ -102,7 +102,8 @@ def main() -> None:
     parser.add_argument("videos", type=Path)
     parser.add_argument("--registry", type=Path, required=True)
     parser.add_argument("--row", action="append", choices=["cars", "bottles"])
-    parser.add_argument("--bottles-stride", type=int, default=8)
+    parser.add_argument("--cars-stride", type=int, action="append")
+    parser.add_argument("--bottles-stride", type=int, default=24)
     parser.add_argument("--work", type=Path)
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args()
@@ -113,7 +114,7 @@ def main() -> None:
         if "cars" in rows:
             video, middle = given.videos / "cars.mp4", [Line(0, 216, 768, 216)]
             registry, report["cars"] = teach(video, given.registry, work), {}
-            for stride in (3, 1):
+            for stride in given.cars_stride or (3, 1):
                 timed = answers(video, registry, "vehicle", stride, work / "cars")
                 report["cars"][f"stride {stride}"] = figures(timed, middle)
         if "bottles" in rows:
