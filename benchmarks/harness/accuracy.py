@@ -70,7 +70,8 @@ class Bench:
         return self._datasets[name, purpose]
 
     def classes(self, name: str, recipe: Recipe | None = None) -> list[bytes]:
-        dataset, recipe = self.dataset(name, "train"), recipe or Recipe()
+        """By default with patch heads, which are what refining and merging bear on."""
+        dataset, recipe = self.dataset(name, "train"), recipe or Recipe(head="patch")
         key = f"{name}-{digest_of(recipe.model_dump_json().encode())[:8]}"
         names = dataset.select()
         places = place_classes(dataset, dict.fromkeys(names, DEFAULT_LAYER), {})
