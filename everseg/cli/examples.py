@@ -62,6 +62,8 @@ def examples(
     )
     for number, count in listed.set_aside.items():
         say(f"Batch {number} is set aside, with {count} photos.")
+    if listed.removed:
+        say(f"{listed.removed} photos were removed in the console, which can restore them.")
 
 
 def suggest(

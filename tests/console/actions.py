@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from everseg_cascade.masks.rle import Rle
 from everseg_datasets import open_dataset
 from everseg_registry.examples.model import Labels
+from tests.support.shapes import WIDTH
 
 
 def button(scope, name):
@@ -79,6 +80,29 @@ def select(page, file):
     page.get_by_title(file, exact=True).click()
 
 
+def box_around(page, mask):
+    x, y, width, height = Rle.encode(mask).bbox()
+    drag(page, [(x - 2, y - 2), (x + width + 2, y + height + 2)], WIDTH)
+
+
+def brush(page, y, width=WIDTH):
+    page.get_by_label("Brush").check()
+    drag(page, [(20, y), (200, y)], width)
+
+
+def open_class(page, name):
+    go(page, "Teach")
+    page.get_by_label("Class name").fill(name)
+    page.keyboard.press("Enter")
+
+
+def review(page, name, *files):
+    go(page, "Review")
+    page.get_by_role("combobox", name="Class", exact=True).select_option(name)
+    choose(page, "Add photos", *files)
+    page.locator("#review-stage img").wait_for()
+
+
 def is_saved(page):
     expect(page.get_by_text("Saved", exact=True)).to_be_visible()
 
@@ -97,6 +121,12 @@ def stored(server, name):
         ]
         found[one["name"]] = (one["kind"], labels and Labels(**labels))
     return found
+
+
+def counts(server, name):
+    """Of the photos in use: with the class, and without."""
+    listed = server.admin.get("/v1/admin/examples", params={"class": name}).json()
+    return listed["images"], listed["negatives"]
 
 
 def mask_of(server, name, file):

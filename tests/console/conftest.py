@@ -5,13 +5,16 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import everseg
 from tests.conftest import copy_registry
-from tests.support import need
+from tests.console.actions import served
+from tests.support import eventually, need
 from tests.support.processes import TOKEN, Server
+from tests.support.shapes import BALLS, batch
 
 KEY = "test-key"
 
-expect.set_options(timeout=90_000)  # Only to keep a broken test from hanging.
+expect.set_options(timeout=240_000)  # Only to keep a broken test from hanging.
 
 
 @pytest.fixture(scope="package")
@@ -28,6 +31,15 @@ def server(browser, starter_template, tmp_path_factory):
     registry = copy_registry(starter_template, tmp_path_factory.mktemp("console") / "registry")
     with Server(registry, "--api-key", KEY) as running:
         yield running
+
+
+@pytest.fixture(scope="package")
+def taught(server, tmp_path_factory):
+    """The name of a class on that server that was learned from kept examples: 0.png, 2.png ..."""
+    photos = batch(tmp_path_factory.mktemp("taught") / "photos", BALLS[:4], name="orb")
+    everseg.learn(photos, registry=server.registry, layer="orbs", add=True, quick=True)
+    eventually(lambda: served(server, "orb"))
+    return "orb"
 
 
 @pytest.fixture

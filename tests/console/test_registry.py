@@ -10,7 +10,7 @@ from tests.console.actions import button, choose, go, served
 from tests.console.conftest import KEY
 from tests.production.stack import proxy_config
 from tests.support import ROOT, eventually, need
-from tests.support.classes import unrelated
+from tests.support.classes import renamed, unrelated
 from tests.support.processes import TOKEN, Server, free_port
 
 NAME = "<script>alert(1)</script> ü"
@@ -26,6 +26,7 @@ def test_add_replace_download_remove_and_roll_back(stranger, server):
     page.goto(f"{server.url}/#classes")
     page.get_by_label("API key").fill(KEY)
     page.keyboard.press("Enter")
+    expect(dialog).to_have_count(0)
     page.get_by_label("Filter by name").fill("SCRIPT")
     card = page.get_by_role("listitem").filter(has=page.get_by_role("heading", name=NAME))
 
@@ -100,12 +101,70 @@ def test_a_change_is_asked_again_if_another_admin_came_between(page, server):
     expect(page.get_by_role("alert")).to_have_count(6)
 
 
+def test_an_edit_shows_what_another_admin_made_of_the_same_field(page, server):
+    answer = server.admin.post("/v1/admin/classes?layer=first", content=unrelated("contested", 5))
+    route, dialog = (
+        f"/v1/admin/classes/{answer.json()['classes'][0]['id']}",
+        page.get_by_role("dialog"),
+    )
+    go(page, "Classes")
+    button(page, "Edit contested").click()
+    dialog.get_by_label("Layer").fill("mine")
+    server.admin.patch(route, json={"layer": "yours", "name": "settled"})
+    button(dialog, "Save").click()
+    expect(dialog).to_contain_text("Its layer is now yours. Saving overwrites that.")
+    expect(dialog.get_by_label("Name")).to_have_value("settled")
+    assert served(server, "settled")["layer"] == "yours"
+    button(dialog, "Save").click()
+    eventually(lambda: served(server, "settled")["layer"] == "mine")
+
+
+def test_a_file_that_would_move_its_class_says_so(page, server):
+    server.admin.post("/v1/admin/classes?layer=here", content=renamed("bus", "coach"))
+    go(page, "Classes")
+    dialog = page.get_by_role("dialog")
+    for version, (original, layer) in enumerate([("train", "here"), ("boat", "there")], 2):
+        file = renamed(original, "coach", layer="there")
+        choose(page, "Add a class file", {"name": "c.everseg", "mimeType": "", "buffer": file})
+        expect(dialog).to_contain_text("It would move from layer here to layer there")
+        dialog.get_by_label("Keep it where it is").set_checked(layer == "here")
+        button(dialog, "Replace").click()
+        card = page.get_by_role("listitem").filter(has_text="coach")
+        expect(card).to_contain_text(f"version {version}")
+        assert served(server, "coach")["layer"] == layer
+
+
+def test_a_server_that_follows_an_alias_says_that_it_must_move(tab, starter_registry):
+    Registry.open(starter_registry).move_alias("stable", 1)
+    with Server(starter_registry, "--follow", "stable") as server:
+        page = tab(server.url)
+        dialog = page.get_by_role("dialog")
+        button(page, "A cat").click()
+        page.get_by_role("slider", name="Confidence").fill("0.2")
+        button(page, "Store").click()
+        button(dialog, "Store").click()
+        expect(page.get_by_text("the alias stable, which must move to release 2")).to_be_visible()
+        go(page, "Classes")
+        button(page, "Remove bus").click()
+        button(dialog, "Remove").click()
+        expect(page.get_by_text("must move to release 3")).to_be_visible()
+        assert served(server, "bus")
+        button(page, "Move it").click()
+        button(dialog, "Move").click()
+        expect(page.get_by_role("banner")).to_contain_text("Release 3 · follows stable")
+        expect(page.get_by_text("must move")).to_have_count(0)
+        assert not served(server, "bus")
+
+
 def test_after_a_declined_prompt_a_key_signs_in_and_out(stranger, server):
     page, banner = stranger, stranger.get_by_role("banner")
     page.goto(server.url)
     button(page.get_by_role("dialog"), "Cancel").click()
     expect(banner).to_contain_text("Signed out")
-    button(page, "Sign in").click()
+    button(page, "Enter a key").click()
+    page.get_by_label("Admin token or API key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("did not accept")
     page.get_by_label("Admin token or API key").fill(KEY)
     page.keyboard.press("Enter")
     expect(banner).to_contain_text("Release ")

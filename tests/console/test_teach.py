@@ -1,16 +1,15 @@
-"""The Teach and Review pages."""
+"""Labelling on the Teach page."""
 
 import io
-import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from everseg_cascade.masks.rle import Rle
 from everseg_registry.examples.model import Labels
-from everseg_training.feedback.min_confidence import min_confidence_for
 from tests.console.actions import (
+    box_around,
     button,
     choose,
     drag,
@@ -19,92 +18,18 @@ from tests.console.actions import (
     kept_examples,
     mask_of,
     on_screen,
+    open_class,
     saved,
-    select,
-    served,
     start,
     stored,
 )
-from tests.support import CAT, eventually, iou
-from tests.support.jobs import zipped
+from tests.support import eventually, iou
 from tests.support.shapes import HEIGHT, WIDTH, scene
-
-NAME = '<img src=x onerror="alert(1)"> 球'
+from tests.support.videos import moving, write_video
 
 
 def middle(mask):
     return np.argwhere(mask).mean(0)[::-1]
-
-
-def box_around(page, mask):
-    x, y, width, height = Rle.encode(mask).bbox()
-    drag(page, [(x - 2, y - 2), (x + width + 2, y + height + 2)], WIDTH)
-
-
-def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, server):
-    scenes = [scene(index) for index in (0, 2, 3, 1, 5)]
-    start(
-        page,
-        NAME,
-        *(saved(image, f"{n}.jpg", sideways=n == 1) for n, (image, _) in enumerate(scenes)),
-    )
-    page.get_by_label("Layer", exact=True).fill("toys")
-    button(page, "Learn").click()
-    expect(page.get_by_role("alert")).to_contain_text("at least one photo")
-    for number, (_, labels) in enumerate(scenes[:3]):
-        select(page, f"{number}.jpg")
-        box_around(page, labels == 1)
-        expect(page.get_by_text(f"{number + 1} with it, 0 without")).to_be_visible()
-        assert iou(mask_of(server, NAME, f"{number}.jpg"), labels == 1) > 0.85
-    select(page, "3.jpg")
-    on_screen(page, [(0, 0)], WIDTH)
-    page.get_by_label("The class is not in this photo").check()
-    expect(page.get_by_text("3 with it, 1 without · 1 unlabelled")).to_be_visible()
-
-    jobs = len(server.admin.get("/v1/admin/jobs").json()["jobs"])
-    button(page, "Learn").dblclick()
-    expect(page.get_by_role("alert")).to_have_count(0)
-    job = page.get_by_role("region", name="Training job")
-    button(job, "Cancel").wait_for()
-    page.route(
-        "**/v1/admin/jobs/*", lambda route: route.fulfill(status=502, body="Bad gateway"), times=1
-    )
-    button(page, "Sign out").click()
-    expect(job).to_contain_text("The job goes on. Sign in")
-    page.reload()  # which signs in again
-    expect(job).to_contain_text("3 photos with it, 1 without · layer toys")
-    assert len(server.admin.get("/v1/admin/jobs").json()["jobs"]) == jobs + 1
-
-    go(page, "Try")
-    image, labels = scene(9)
-    choose(page, "Choose photos", saved(image, "unseen.jpg"))
-    button(page, f"False alarm: {NAME}").click()
-    button(page, "See examples").click()
-    expect(page.get_by_text("3 with it, 2 without")).to_be_visible()
-    go(page, "Try")
-    button(page, f"Fix mask: {NAME}").click()
-    expect(page.get_by_text("4 with it, 1 without")).to_be_visible()
-    assert iou(mask_of(server, NAME, "unseen.jpg"), labels == 1) > 0.8
-
-    go(page, "Review")
-    page.get_by_role("combobox", name="Class", exact=True).select_option(NAME)
-    choose(page, "Add photos", saved(scene(4)[0], "crate.jpg"), saved(scene(6)[0], "ball.jpg"))
-    for done in range(2):
-        expect(page.get_by_text(f"{done} answered")).to_be_visible()
-        shown = page.locator("#review-stage img").get_attribute("alt")
-        page.keyboard.press("y" if shown == "ball.jpg" else "n")
-    expect(page.get_by_text("That was the last")).to_be_visible()
-    button(page, "Preview the next version").click()
-    expect(job).to_contain_text("Not live yet")
-    expect(page.get_by_role("group", name="Live and next").locator("img")).to_have_count(14)
-    assert served(server, NAME)["version"] == 1
-    job.get_by_role("button", name="Publish").click()
-    expect(button(job, "Try it")).to_be_visible()
-    assert (served(server, NAME)["version"], served(server, NAME)["card"]["images"]) == (2, 5)
-    assert page.locator('img[src="x"]').count() == 0
-
-    server.admin.delete(f"/v1/admin/classes/{served(server, NAME)['id']}")
-    expect(job).to_be_hidden()
 
 
 def test_a_tap_takes_an_object_and_a_stray_region_can_be_rejected(tab, server):
@@ -152,7 +77,7 @@ def test_brush_eraser_undo_and_the_keyboard(page, server):
     assert np.array_equal(painted(), erased)
 
     button(page, "Remove photo").click()
-    expect(button(page, "Choose photos")).to_be_visible()
+    expect(button(page, "removed")).to_be_visible()
     button(page.get_by_role("status").filter(has_text="Removed"), "Undo").click()
     expect(button(page, "1 · labelled")).to_be_visible()
     assert np.array_equal(kept_examples(page)[0][1]["thing"], erased)
@@ -175,21 +100,6 @@ def test_brush_eraser_undo_and_the_keyboard(page, server):
     page.keyboard.press("Enter")
     expect(button(page, "Choose photos")).to_be_visible()
     assert (list(stored(server, "thing")), stored(server, "another")) == (["a.png"], {})
-
-
-def test_two_tabs_on_one_photo_keep_both_strokes(tab, server):
-    first, second = tab(), tab()
-    start(first, "shared", saved(scene(0)[0], "a.png"))
-    go(second, "Teach")
-    second.get_by_label("Kept examples").select_option("shared")
-    on_screen(second, [(0, 0)], WIDTH)
-    second.route("**/v1/admin/examples?*", lambda route: route.abort())  # So it falls behind.
-    for page, y in ((first, 30), (second, 140)):
-        page.get_by_label("Brush").check()
-        drag(page, [(20, y), (200, y)], WIDTH)
-        is_saved(page)
-    assert mask_of(server, "shared", "a.png")[[30, 140], 100].all()
-    expect(second.get_by_text("It now has both changes")).to_be_visible()
 
 
 def test_a_photo_turned_only_by_xmp_is_shown_and_labelled_upright(page, server):
@@ -230,52 +140,87 @@ def test_examples_that_the_first_console_left_in_a_browser_can_be_saved(page, se
     assert np.flatnonzero(mask_of(server, "left behind", "c.jpg").all(0)).tolist() == [1, 2, 3]
 
 
-def test_a_zip_is_read_first_and_replaces_nothing_unasked(page, server, shapes, tmp_path):
-    folder = shutil.copytree(shapes, tmp_path / "shapes")
-    (folder / "labelmap.txt").write_text(
-        (shapes / "labelmap.txt").read_text().replace("ball", "car")
-    )
+def test_a_speck_in_a_large_photo_is_seen_clicked_and_labelled_at_its_own_pixels(page, server):
+    width, height = 4800, 3200
+    pixels = np.full((height, width, 3), 90, np.uint8)
+    y, x = np.ogrid[:height, :width]
+    speck = np.hypot(x - 2400, y - 1600) < 9
+    pixels[speck] = 250, 220, 0
+    pixels[1580:1588, 2380:2420:2] = 255  # Stripes that only its own pixels show.
+    start(page, "speck", saved(Image.fromarray(pixels), "large.png"))
+    page.get_by_label("Labelled area").check()
+    drag(page, [(2000, 1200), (2800, 2000)], width)
+    is_saved(page)
+    kind, labels = stored(server, "speck")["large.png"]
+    void = labels.void.decode()
+    assert kind == "unlabelled" and not void[1220:1980, 2020:2780].any()
+    assert (~void).sum() == pytest.approx(800 * 800, rel=0.05)
+
+    page.reload()
+    on_screen(page, [(0, 0)], width)
+    for _ in range(7):
+        button(page, "Zoom in").click()
+    expect(page.get_by_label("Zoom", exact=True)).to_have_text("800%")
+
+    def contrast():
+        left, top = on_screen(page, [(2390, 1583)], width)[0]
+        shot = page.screenshot(clip={"x": left, "y": top, "width": 64, "height": 8})
+        return np.ptp(np.asarray(Image.open(io.BytesIO(shot)).convert("L")))
+
+    eventually(lambda: contrast() > 120)
+    page.mouse.click(*on_screen(page, [(2400, 1600)], width)[0])
+    expect(page.get_by_text("1 with it")).to_be_visible()
+    assert iou(mask_of(server, "speck", "large.png"), speck) > 0.7
+    assert np.array_equal(stored(server, "speck")["large.png"][1].void.decode(), void)
+
+
+def test_the_live_versions_objects_are_a_start_that_can_be_mended(page, server, taught):
+    image, labels = scene(30)
+    pair = Image.fromarray(np.hstack([np.asarray(image)] * 2))
+    open_class(page, taught)
+    choose(page, "Add photos", saved(pair, "pair.png"))
+    expect(page.get_by_title("pair.png")).to_have_attribute("aria-pressed", "true")
+    button(page, "Start from the live version").click()
+    expect(page.get_by_text("2 objects", exact=True)).to_be_visible()
+    button(page, "Start from the live version").click()
+    expect(page.get_by_text("finds nothing more")).to_be_visible()
+
+    page.get_by_label("Labelled area").check()
+    drag(page, [(1, 1), (WIDTH, HEIGHT - 1)], 2 * WIDTH)
+    button(page, "Drop them").click()
+    is_saved(page)
+    assert iou(mask_of(server, taught, "pair.png")[:, :WIDTH], labels == 1) > 0.8
+    assert not mask_of(server, taught, "pair.png")[:, WIDTH:].any()
+    page.get_by_label("Delete", exact=True).check()
+    page.mouse.click(*on_screen(page, [middle(labels == 1)], 2 * WIDTH)[0])
+    eventually(lambda: stored(server, taught)["pair.png"][0] == "unlabelled")
+
+
+def test_a_videos_frames_are_picked_and_one_that_cannot_be_played_is_named(page, server, tmp_path):
+    video = write_video(tmp_path / "belt.webm", moving(24), "libvpx")
+    (broken := tmp_path / "broken.mp4").write_bytes(b"no video")
+    open_class(page, "bar")
+    choose(page, "Choose photos", video, broken)
+    frames = page.get_by_role("list", name="Frames").get_by_role("checkbox")
+    expect(frames).to_have_count(12)
+    frames.last.check()
+    button(page, "Pick this frame").click()
+    expect(page.get_by_text("2 frames picked")).to_be_visible()
+    button(page, "Add frames").click()
+    expect(page.get_by_role("alert")).to_contain_text("broken.mp4: This browser cannot play")
+
+    query, lefts = {"class": "bar"}, []
+    for one in server.admin.get("/v1/admin/examples", params=query).json()["examples"]:
+        data = server.admin.get(f"/v1/admin/examples/{one['photo']}/image", params=query).content
+        lefts.append(np.argmax(np.asarray(Image.open(io.BytesIO(data)).convert("L"))[24] > 160))
+    assert sorted(lefts) == pytest.approx([0, 45], abs=1)
+
+
+def test_a_file_that_was_renamed_on_disk_is_not_blamed_on_the_server(page, tmp_path):
+    scene(0)[0].save(file := tmp_path / "here.png")
     go(page, "Teach")
-    page.get_by_label("Upload an export").check()
-    job = page.get_by_role("region", name="Training job")
-    choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": b"not a zip"})
-    expect(job.get_by_role("alert")).to_contain_text("is not a zip")
-    choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": zipped(folder)})
-    listed = page.get_by_role("list", name="Classes in the zip")
-    expect(listed.get_by_role("checkbox", name="car")).not_to_be_checked()
-    expect(page.get_by_label("Split").locator("option")).to_have_text(["train", "val"])
-    page.get_by_label("Keep the photos").check()
-    button(page, "Learn").click()
-    expect(job).to_contain_text("Mask overlap")
-    assert [served(server, name)["version"] for name in ("crate", "car")] == [1, 1]
-    assert len(stored(server, "crate")) == 9
-
-    listed.get_by_role("checkbox", name="car").check()
-    button(page, "Learn").click()
-    expect(job.get_by_role("alert")).to_contain_text("“Keep the photos” and “Replace”")
-
-
-def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, server):
-    go(page, "Review")
-    page.get_by_role("combobox", name="Class", exact=True).select_option("cat")
-    crops = [Image.open(CAT).crop((10 * n, 0, 300 + 10 * n, 280)) for n in range(6)]
-    choose(page, "Add photos", *(saved(crop, f"{n}.jpg") for n, crop in enumerate(crops)))
-    expect(page.get_by_text("tune only its confidence setting")).to_be_visible()
-    for done in range(6):
-        expect(page.get_by_text(f"{done} answered")).to_be_visible()
-        page.locator("#review-stage img").wait_for()
-        page.keyboard.press("n")
-    page.get_by_role("button", name="as its setting").click()
-    button(page.get_by_role("dialog"), "Store").click()
-    assert eventually(lambda: served(server, "cat")["min_confidence"]) > 0.5
-    assert stored(server, "cat") == {}
-    server.admin.patch(
-        f"/v1/admin/classes/{served(server, 'cat')['id']}", json={"min_confidence": None}
-    )
-
-    rng = np.random.default_rng(0)
-    answers = [{"confidence": c, "yes": y > 0.3} for c, y in rng.random((20, 2)).tolist()]
-    script = 'async (answers) => (await import("./console/js/review/cut.js")).cutFor(answers)'
-    assert page.evaluate(script, answers) == min_confidence_for(
-        *zip(*(a.values() for a in answers), strict=True)
-    )
+    choose(page, "Choose photos", file)
+    page.get_by_role("dialog").get_by_label("Name").fill("moved")
+    file.rename(tmp_path / "there.png")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("here.png: The file was moved, renamed")

@@ -1,14 +1,17 @@
 import base64
+import csv
 import io
+import itertools
 
+import cv2
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from everseg_cascade.images.drawing import colour
 from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.crops import Crop
+from everseg_cascade.masks.measuring import measure
 from everseg_cascade.masks.rle import Rle
 from tests.console.actions import button, choose, deliver, go, saved
 from tests.console.conftest import KEY
@@ -28,6 +31,7 @@ def test_a_key_is_asked_for_and_a_dropped_photo_is_answered(stranger, server):
     expect(page.get_by_role("alert")).to_contain_text("did not accept")
     page.get_by_label("API key").fill(KEY)
     page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     deliver(page, "drop", "cat.jpg", CAT.read_bytes())
     expect(masks(page)).to_contain_text("cat")
     expect(page.get_by_role("list", name="Tags")).to_contain_text("cat (present)")
@@ -61,28 +65,92 @@ def test_objects_are_counted_a_cut_is_tried_and_a_photo_is_taken_off(page):
     expect(page.get_by_role("group", name="Photos").get_by_role("img")).to_have_count(1)
 
 
-def test_thousands_of_objects_share_a_canvas_and_a_limit_that_was_met_is_said(page):
-    size, fields = Size(451, 300), {"label": "cat", "id": 8, "layer": "default", "confidence": 1}
-    squares = [Crop(np.ones((6, 6), bool), n % 70 * 6, n // 70 * 6) for n in range(3000)]
-    objects = [
-        fields | {"area": 36, "mask": Rle.from_crop(one, size).model_dump()} for one in squares
-    ]
-    answer = {"release": 1, "truncated": ["cat"], "counts": {"cat": 3000}, "instances": objects}
-    page.route(
-        "**/v1/instances?*",
-        lambda route: route.fulfill(response=route.fetch(), json=answer | size._asdict()),
-    )
+def test_thousands_of_objects_are_drawn_apart_tabled_sorted_and_saved(page):
+    size = Size(451, 300)
+    fields = {"label": "=cat", "id": 8, "layer": "default", "confidence": 1, "scale": 2.0}
+
+    def speck(number):
+        crop = Crop(np.ones((4, 4), bool), number % 70 * 6 + 1, number // 70 * 6 + 1)
+        mask, measures = Rle.from_crop(crop, size), measure(crop, np.zeros((300, 451, 1)))
+        measures = measures.model_dump() | {"area": number * 7 % 3000}
+        own = {"area": 16, "bbox": mask.bbox(), "mask": mask.model_dump(), "measures": measures}
+        return fields | own
+
+    objects = list(map(speck, range(3000)))
+    answer = {"release": 1, "truncated": ["cat"], "counts": {"=cat": 3000}, "instances": objects}
+    page.route("**/v1/instances?*", lambda route: route.fulfill(json=answer | size._asdict()))
     button(page, "A cat").click()
     expect(masks(page)).to_contain_text("cat")
     expect(page.get_by_text("met a limit")).to_have_count(0)
     page.get_by_role("combobox", name="Show").select_option("objects")
     expect(page.get_by_text("This photo met a limit for cat. The count may be")).to_be_visible()
+    expect(page.get_by_role("list", name="Objects")).to_contain_text("× 3,000")
+    expect(page.get_by_text("scale 2×")).to_be_visible()
     expect(page.locator(".mask-label")).to_have_count(0)
     drawn = page.locator("canvas.mask").evaluate("canvas => canvas.toDataURL()")
     picture = Image.open(io.BytesIO(base64.b64decode(drawn.split(",")[1])))
     centres = np.asarray(picture.resize(size, Image.Resampling.NEAREST))[3:252:6, 3:420:6]
     assert centres[..., 3].all()
-    assert all(np.diff(centres, axis=axis).any(2).all() for axis in (0, 1))
+    assert all(np.diff(centres[..., :3], axis=axis).any(2).all() for axis in (0, 1))
+
+    table = page.get_by_role("table", name="Measurements")
+    areas = table.locator("tr[aria-rowindex] td:nth-child(4)")
+    button(table, "Area").dblclick()
+    expect(areas.first).to_have_text("2,999")
+    assert areas.count() < 50
+    page.locator(".measures").evaluate("box => box.scrollTo(0, box.scrollHeight)")
+    expect(areas.last).to_have_text("0")
+    expect(areas.last).to_be_in_viewport()
+    frame = page.locator(".result .frame")
+    frame.click(position=dict.fromkeys("xy", 9 / 451 * frame.bounding_box()["width"]))
+    expect(table.locator(".chosen td").first).to_have_text("72")
+    with page.expect_download() as download:
+        button(page, "Download CSV").click()
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert [int(row["area"]) for row in rows] == list(range(2999, -1, -1))
+    assert rows[0]["label"] == "'=cat"
+
+
+def test_a_mask_is_measured_as_the_route_measures_it(page, server):
+    choose(page, "Choose photos", CAT)
+    page.get_by_label("Measure", exact=True).check()
+    page.get_by_label("Pixel size").fill("0.5")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("a pixel's side is 0.5")).to_be_visible()
+    with page.expect_download() as download:
+        button(page, "Download CSV").click()
+    row = next(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    answer = server.admin.post("/v1/segment?refine=true&pixel_size=0.5", content=CAT.read_bytes())
+    own = answer.json()["segments"][0]["measures"]
+    assert [float(row[name]) for name in ("area", "max_width")] == [own["area"], own["max_width"]]
+    assert [float(row[f"centroid-{axis}"]) for axis in (0, 1)] == own["centroid"]
+
+
+def test_the_slider_moves_one_side_of_a_comparison_with_one_request(page, server):
+    live = server.admin.get("/v1/classes").json()["release"]
+    button(page, "A cat").click()
+    page.get_by_label("Compare with").select_option(str(live))
+    expect(page.get_by_text("Both sides give the same masks")).to_be_visible()
+    asked = []
+    page.on("request", lambda request: "/v1/segment" in request.url and asked.append(request.url))
+    page.get_by_role("slider", name="Confidence").focus()
+    for _ in range(50):
+        page.keyboard.down("ArrowRight")
+    page.keyboard.up("ArrowRight")
+    expect(page.get_by_role("article").get_by_role("heading", level=2)).to_have_text(
+        [f"Release {live} at 100%", f"Release {live}"]
+    )
+    expect(page.get_by_text(f"Only in release {live}: cat")).to_be_visible()
+    assert len(asked) == 1 and "min_confidence=1&" in asked[0]
+
+
+def test_a_failure_goes_when_its_cause_does(page):
+    page.route("**/v1/segment?*", lambda route: route.abort())
+    button(page, "A cat").click()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    page.unroute_all()
+    expect(masks(page)).to_contain_text("cat")
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_two_releases_side_by_side(page, server):
@@ -115,28 +183,22 @@ def test_colours_are_the_servers(page):
     assert page.evaluate(script) == [list(colour(class_id)) for class_id in range(2000)]
 
 
-@pytest.fixture
-def reread(page):
-    script = """async ([mask, width, height]) => {
-        const runs = await import("./console/js/runs.js");
-        const size = { width, height };
-        const drawn = runs.canvasToRuns(runs.segmentToCanvas({ mask }, size));
-        const written = runs.toRle(runs.bitsToRuns(runs.runsToBits(drawn, size)), size, size);
-        return runs.fromRle(written, size);
+def test_masks_are_read_combined_and_written_exactly(page):
+    script = """async ([one, other, point]) => {
+        const { fromRle, toRle } = await import("./console/js/masks/rle.js");
+        const { minus, partAt, plus, union } = await import("./console/js/masks/algebra.js");
+        const [a, b] = [fromRle(one), fromRle(other)];
+        const size = { height: one.size[0], width: one.size[1] };
+        const made = [a, plus(a, b), union([a, b]), minus(a, b), partAt(a, point, size)];
+        return made.map((mask) => toRle(mask, size));
     }"""
-
-    def through_the_browser(mask, height, width):
-        edges = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False))
-        rle = Rle.from_edges([edges], Size(*mask.shape[::-1]))
-        runs = page.evaluate(script, [rle.model_dump(mode="json"), width, height])
-        return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
-
-    return through_the_browser
-
-
-def test_masks_are_read_exactly_and_reduced_in_place(reread):
     rng = np.random.default_rng(0)
-    for share in (0, 0.002, 0.5, 0.998, 1):
-        mask = rng.random(rng.integers(1, 90, 2)) < share
-        assert np.array_equal(reread(mask, *mask.shape), mask)
-        assert np.array_equal(reread(mask.repeat(3, 0).repeat(3, 1), *mask.shape), mask)
+    for shares in itertools.product((0, 0.002, 0.6, 0.998, 1), repeat=2):
+        shape = rng.integers(1, 90, 2)
+        a, b = (rng.random(shape) < share for share in shares)
+        y, x = rng.integers(shape).tolist()
+        parts = cv2.connectedComponents(a.astype(np.uint8), connectivity=4)[1]
+        given = [Rle.encode(mask).model_dump(mode="json") for mask in (a, b)]
+        results = [Rle(**rle) for rle in page.evaluate(script, [*given, {"x": x, "y": y}])]
+        wanted = [a, a | b, a | b, a & ~b, a & (parts == parts[y, x])]
+        assert results == list(map(Rle.encode, wanted))

@@ -61,5 +61,7 @@ def thumbnail(photo: Photo, max_side: int, box: tuple[int, int, int, int] | None
 
     image = photo.decode().crop((x, y, x + width, y + height)) if box else None
     image, buffer = image or photo.decode(scaled(*photo.size)), io.BytesIO()
-    image.resize(scaled(width, height), reducing_gap=3).save(buffer, "JPEG", quality=90)
+    # A part is looked at pixel by pixel.
+    settings = {"quality": 98, "subsampling": 0} if box else {"quality": 90}
+    image.resize(scaled(width, height), reducing_gap=3).save(buffer, "JPEG", **settings)
     return buffer.getvalue()

@@ -13,6 +13,7 @@ _POLICY = [
     "style-src 'self'",
     "connect-src 'self'",
     "img-src 'self' blob:",
+    "media-src blob:",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",

@@ -1,28 +1,73 @@
 // A change is made only to the release that the user was shown. Otherwise the question comes again.
 
-import { catalogue, identity } from "./catalogue.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
+import { nameKey, named } from "./format.js";
+import { notify } from "./notices.js";
+import { Problem } from "./problem.js";
+import * as api from "./server/api.js";
+import { refreshRegistry } from "./state/registry.js";
+import { findClass, identity, newest, releaseInfo, store } from "./state/store.js";
 
 /**
- * `question()` gives `[title, action, ...body]` for the catalogue as it is, and `act(seen)` makes the change.
+ * `question()` gives `[title, action, ...body]` for the store as it is, and `act(seen)` makes the change.
  * Resolves to what `act` gave, or to null if the user declined.
  */
 export async function confirmChange(question, act) {
-  for (let again = false; ; again = true) {
-    await catalogue.refresh();
-    const seen = catalogue.newest;
+  for (let before = newest(); ; ) {
+    await refreshRegistry();
+    const seen = newest();
     const [title, action, ...body] = await question();
-    const news = again && h("p", { class: "note" }, `Someone changed things meanwhile. Release ${seen.release}: ${seen.change}.`);
+    const news = identity(seen) !== identity(before) && h("p", { class: "note" }, `Someone changed things meanwhile. Release ${seen.release}: ${seen.change}.`);
+    before = seen;
     if (!(await ask(title, action, news, body))) return null;
-    await catalogue.refresh();
-    if (identity(catalogue.newest) !== identity(seen)) continue;
+    await refreshRegistry();
+    if (identity(newest()) !== identity(seen)) continue;
     try {
       const result = await act(seen.release);
-      await catalogue.refresh();
+      await refreshRegistry(true).catch(() => {}); // The change was made, whatever becomes of this.
       return result;
     } catch (error) {
       if (!error.code?.startsWith("stale_")) throw error;
     }
   }
+}
+
+/** Gives a function for the class as the newest release has it, through any rename. */
+export function tracked(name) {
+  const [first, seen] = [findClass(name), newest()];
+  return () => {
+    const isSameRegistry = identity(releaseInfo(seen.release)) === identity(seen);
+    const entry = isSameRegistry && first ? store.classes.find(({ id }) => id === first.id) : findClass(name);
+    if (!entry) throw new Problem(`Release ${newest().release} has no class “${name}”, so nothing was changed.`);
+    return entry;
+  };
+}
+
+/** Say what came of a change. */
+export function told(change, text = change && `Release ${change.release}: ${change.change}.`) {
+  if (!change) return;
+  const { changed, release } = change;
+  if (!changed) notify("That is how it was already.");
+  else if (!isHeldBack(release)) notify(text);
+  else notify([text, " ", heldBack(release)], { label: "Move it", run: () => pointAlias(release) }, () => isHeldBack(release) && newest().release <= release);
+}
+
+export const isHeldBack = (release) => store.follows !== null && store.live < release;
+
+export const heldBack = (release) =>
+  ["Answers have not changed: this server follows the alias ", h("strong", {}, named(store.follows)), `, which must move to release ${release} first.`];
+
+export async function pointAlias(number) {
+  const name = h("input", { value: store.follows ?? store.aliases[0]?.name ?? "production", required: true, maxlength: 64 });
+  let shown;
+  const question = () => {
+    shown = store.aliases;
+    return [`Point an alias at release ${number}`, "Move", h("label", {}, "Alias", name),
+      shown.map((alias) => h("p", {}, named(alias.name), ` is at release ${alias.release}.`)),
+      h("p", { class: "faint" }, "Servers that follow it move at once.")];
+  };
+  const previous = () => shown.find((alias) => nameKey(alias.name) === nameKey(name.value))?.release ?? 0;
+  const moved = await confirmChange(question, () => api.moveAlias(name.value.trim(), number, previous()));
+  if (moved) notify([named(moved.name), ` is at release ${number}.`]);
 }

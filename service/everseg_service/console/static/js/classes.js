@@ -1,55 +1,77 @@
 // The Classes page: a card for each class, by layer.
 
-import * as api from "./api.js";
-import { catalogue } from "./catalogue.js";
-import { confirmChange } from "./changes.js";
-import { byId, download, fill, h } from "./dom.js";
+import { confirmChange, told, tracked } from "./changes.js";
+import { byId, download, h, redraw } from "./dom.js";
 import { colour, count, listed, nameKey, named, percent } from "./format.js";
 import { onPick } from "./intake.js";
 import { qualityMeters } from "./meters.js";
 import { complainOf, settle } from "./notices.js";
-import { current, edit, told } from "./settings.js";
-import { examples } from "./teach/examples.js";
+import * as api from "./server/api.js";
+import { edit } from "./settings.js";
+import { openClass } from "./state/examples.js";
+import { refreshRegistry } from "./state/registry.js";
+import { newest, store } from "./state/store.js";
 
 const MOST_SHOWN = 200;
 
 export function render() {
   const filter = nameKey(byId("class-filter").value);
-  const matches = catalogue.classes.filter((entry) => nameKey(entry.name).includes(filter));
-  const newest = matches.toSorted((a, b) => b.id - a.id).slice(0, MOST_SHOWN);
+  redraw(byId("class-cards"), [store.classes, store.taggers, filter], () => newest() && cards(filter));
+}
+
+function cards(filter) {
+  const matches = store.classes.filter((entry) => nameKey(entry.name).includes(filter));
+  const latest = matches.toSorted((a, b) => b.id - a.id).slice(0, MOST_SHOWN);
   const byName = (a, b) => a.name.localeCompare(b.name);
-  fill(byId("class-cards"),
-    [...Map.groupBy(newest, (entry) => entry.layer)].map(([layer, entries]) => [
+  return [
+    [...Map.groupBy(latest, (entry) => entry.layer)].map(([layer, entries]) => [
       h("h2", { class: "layer" }, h("span", { class: "faint" }, "Layer "), named(layer)),
       h("ul", { class: "cards" }, entries.sort(byName).map(card)),
     ]),
-    catalogue.taggers.map(({ kind, version, classes }) =>
+    store.taggers.map(({ kind, version, classes }) =>
       h("p", { class: "layer faint" }, `${kind.toUpperCase()} tagger, version ${version}: `, listed(classes))),
     matches.length > MOST_SHOWN &&
       h("p", { class: "layer faint" }, `These are the newest ${MOST_SHOWN} of ${matches.length}. Filter for others.`),
-    !matches.length && catalogue.newest &&
-      h("p", { class: "drop" }, filter ? "No class has such a name." : h("a", { href: "#teach" }, "Teach the first class")));
+    !matches.length && h("p", { class: "drop" }, filter ? "No class has such a name." : h("a", { href: "#teach" }, "Teach the first class")),
+  ];
 }
 
 /** Register class files. */
 export async function take(files) {
-  settle("file");
-  for (const file of files) await register(file).catch((error) => complainOf(file, error));
+  settle((code) => code === "file");
+  for (const file of files) await register(file).catch((error) => complainOf(file, error, () => take([file])));
 }
 
 async function register(file) {
-  const replace = async (error) => {
-    if (error.code !== "class_exists") throw error;
-    // The server names the class as it is called now, which the file may not.
-    const question = () => {
-      const entry = catalogue.classes.find(({ name }) => error.message.startsWith(`The class '${name}'`));
-      const live = entry ? [`version ${entry.version} of `, named(entry.name), `, learned from ${count(entry.card.images, "photo")}`] : "a class that is served";
-      return ["Replace the class?", "Replace", h("p", {}, named(file.name), " would replace ", live, ".")];
-    };
-    return confirmChange(question, (seen) => api.register(file, true, seen));
+  const change = await api.register(file, {}).catch((error) => (error.code === "class_exists" ? replace(file, error) : Promise.reject(error)));
+  await refreshRegistry(true).catch(() => {});
+  told(change);
+}
+
+/** The layer that the question shows is the one that is asked for. */
+async function replace(file, refusal) {
+  const [own] = await Promise.all([cardOf(file), refreshRegistry()]);
+  // The server names the class as it is called now, which the file may not.
+  const isMeant = ({ name }) => [`'${name}'`, `"${name}"`].some((quoted) => refusal.message.startsWith(`The class ${quoted} `));
+  const current = tracked((store.classes.find(isMeant) ?? own).name);
+  const stay = h("input", { type: "checkbox" });
+  const moves = () => ![nameKey(current().layer), "default"].includes(nameKey(own.layer));
+  const question = () => {
+    const { name, version, layer, card: { images } } = current();
+    return ["Replace the class?", "Replace",
+      h("p", {}, named(file.name), ` would replace version ${version} of `, named(name), `, learned from ${count(images, "photo")}.`),
+      moves() && [
+        h("p", { class: "note" }, "It would move from layer ", h("strong", {}, named(layer)), " to layer ", h("strong", {}, named(own.layer)), ", which the file names."),
+        h("label", { class: "inline" }, stay, "Keep it where it is"),
+      ]];
   };
-  told(await api.register(file, false).catch(replace));
-  await catalogue.refresh();
+  return confirmChange(question, (seen) => api.register(file, { replace: true, layer: moves() && !stay.checked ? own.layer : current().layer }, seen));
+}
+
+/** Of a file that the server has checked. It is in the header, as safetensors lays that out. */
+async function cardOf(file) {
+  const length = new DataView(await file.slice(0, 8).arrayBuffer()).getUint32(0, true);
+  return { layer: "default", ...JSON.parse(JSON.parse(await file.slice(8, 8 + length).text()).__metadata__.everseg) };
 }
 
 function card(entry) {
@@ -67,25 +89,26 @@ function card(entry) {
     qualityMeters(quality, colour(entry.id)),
     h("div", { class: "row" },
       action("Improve", () => improve(entry)),
-      action("Edit", () => edit(entry)),
+      action("Edit", () => edit(entry.name)),
       action("Download", () => save(entry)),
       action("Remove", () => remove(entry), "bad end")));
 }
 
 async function improve(entry) {
-  await examples.open(entry.name);
+  await openClass(entry.name);
   location.hash = "#teach";
 }
 
 async function save(entry) {
-  const file = await api.classFile(entry.id, catalogue.newest.release);
+  const file = await api.classFile(entry.id, newest().release);
   download(file, file.name);
 }
 
 async function remove({ name }) {
-  const question = () => [["Remove ", named(name), "?"], "Remove",
-    h("p", {}, `A new release will be served without its version ${current(name).version}. Rolling back to release ${catalogue.newest.release} brings it back.`)];
-  told(await confirmChange(question, (seen) => api.remove(current(name).id, seen)));
+  const current = tracked(name);
+  const question = () => [["Remove ", named(current().name), "?"], "Remove",
+    h("p", {}, `A new release will be served without its version ${current().version}. Rolling back to release ${newest().release} brings it back.`)];
+  told(await confirmChange(question, (seen) => api.remove(current().id, seen)));
 }
 
 byId("class-filter").addEventListener("input", render);

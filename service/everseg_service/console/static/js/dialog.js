@@ -1,16 +1,27 @@
 // A question that must be answered before anything else is done.
 
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
+import { plainWords } from "./problem.js";
 
 /** Resolves to whether the user chose `action`. */
-export function ask(title, action, ...body) {
+export const ask = (title, action, ...body) => askUntilDone(title, action, body, async () => {});
+
+/** The same, but it stays open until `act()` succeeds, and shows why that did not. */
+export function askUntilDone(title, action, body, act) {
+  const fault = h("div", { class: "fault" });
+  const confirm = h("button", { class: "primary" }, action);
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    await act().then(() => dialog.close("yes"), (error) => fill(fault, h("p", { class: "bad", role: "alert" }, plainWords(error))));
+    confirm.disabled = false;
+  }
   const dialog = h("dialog", { "aria-label": action },
-    h("form", { method: "dialog" },
+    h("form", { onsubmit, oninput: () => fill(fault) },
       h("h2", {}, title),
       body,
-      h("div", { class: "row" },
-        h("button", { type: "button", class: "end", onclick: () => dialog.close() }, "Cancel"),
-        h("button", { class: "primary", value: "yes" }, action))));
+      fault,
+      h("div", { class: "row" }, h("button", { type: "button", class: "end", onclick: () => dialog.close() }, "Cancel"), confirm)));
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

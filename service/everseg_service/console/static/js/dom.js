@@ -28,3 +28,29 @@ export function download(blob, name) {
   h("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
+
+const drawnFrom = new WeakMap();
+
+/** `fill`, unless the `inputs` are those of last time. So a list that is open, or a press under way, is left alone. */
+export function redraw(parent, inputs, build) {
+  const before = drawnFrom.get(parent);
+  if (before?.length === inputs.length && inputs.every((input, index) => input === before[index])) return;
+  drawnFrom.set(parent, inputs);
+  fill(parent, build());
+}
+
+/** By id, whether each element is shown. */
+export function showOnly(visible) {
+  for (const [id, isShown] of Object.entries(visible)) byId(id).hidden = !isShown;
+}
+
+/** Only if it differs, or a screen reader would say it again. */
+export function say(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** Lay an element over the part `view` of a photo's frame. */
+export function place(element, { left, top, right, bottom }, { width, height }) {
+  const shares = { left: left / width, top: top / height, width: (right - left) / width, height: (bottom - top) / height };
+  for (const [side, share] of Object.entries(shares)) element.style[side] = `${100 * share}%`;
+}

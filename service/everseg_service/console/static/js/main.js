@@ -1,14 +1,16 @@
-// The page that the URL names is shown, and takes the files that arrive.
+// The page that the URL names is drawn from the store, and takes the files that arrive.
 
-import * as api from "./api.js";
-import { catalogue } from "./catalogue.js";
 import * as classes from "./classes.js";
-import { signIn, signOut, signedIn } from "./credentials.js";
-import { byId } from "./dom.js";
+import { byId, h, redraw } from "./dom.js";
+import { renderHeader } from "./header.js";
 import { onDropOrPaste } from "./intake.js";
-import { settleAll } from "./notices.js";
+import { settle } from "./notices.js";
 import * as releases from "./releases.js";
 import * as review from "./review/page.js";
+import { resumeJob } from "./state/jobs.js";
+import { flush } from "./state/outbox.js";
+import { keepPolling, poll } from "./state/polling.js";
+import { store, subscribe } from "./state/store.js";
 import * as teach from "./teach/page.js";
 import * as tryOut from "./try/page.js";
 
@@ -16,28 +18,44 @@ const PAGES = { try: tryOut, teach, review, classes, releases };
 
 const currentName = () => Object.keys(PAGES).find((name) => location.hash === `#${name}`) ?? "try";
 
-function show() {
+function render() {
   const current = currentName();
+  // With no release known, no page has anything to show.
+  const obstacle = store.releases.length ? null : store.connection;
+  byId("signed-out").hidden = obstacle !== "refused";
+  byId("no-connection").hidden = obstacle !== "lost";
   for (const name of Object.keys(PAGES)) {
-    byId(`${name}-page`).hidden = name !== current;
+    byId(`${name}-page`).hidden = name !== current || ["refused", "lost"].includes(obstacle);
     document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
   }
   document.title = `${document.querySelector("[aria-current]").textContent} · everseg`;
+  for (const [id, field] of [["class-names", "name"], ["layer-names", "layer"]]) {
+    redraw(byId(id), [store.classes], () => [...new Set(store.classes.map((entry) => entry[field]))].map((value) => h("option", { value })));
+  }
+  renderHeader();
   PAGES[current].render();
 }
 
-addEventListener("hashchange", () => {
-  settleAll();
-  show();
-  byId(`${currentName()}-page`).querySelector("h1").focus();
-});
-catalogue.addEventListener("change", () => PAGES[currentName()].render());
-onDropOrPaste((files) => (PAGES[currentName()].take ?? tryOut.take)(files));
-byId("sign-in").addEventListener("click", async () => {
-  const accepts = (call) => () => call().then(() => true, (error) => error.code === "unauthorized" ? false : Promise.reject(error));
-  if (signedIn()) return signOut();
-  await signIn(accepts(() => api.checkToken(true)), accepts(() => catalogue.refresh(true)));
-});
+/** What waited for a secret goes on as soon as there is one. */
+let had = { ...store };
+function catchUp() {
+  const isNew = ["hasToken", "hasKey"].some((name) => store[name] && !had[name]);
+  had = { ...store };
+  if (!isNew) return;
+  flush({ quiet: true });
+  poll();
+}
 
-show();
-catalogue.follow();
+subscribe(render);
+subscribe(catchUp);
+addEventListener("hashchange", () => {
+  settle((code) => code !== "file");
+  render();
+  byId(`${currentName()}-page`).querySelector("h1").focus();
+  poll();
+});
+onDropOrPaste((files) => (PAGES[currentName()].take ?? tryOut.take)(files));
+
+render();
+resumeJob();
+keepPolling();

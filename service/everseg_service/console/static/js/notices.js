@@ -1,55 +1,57 @@
 // Messages at the foot of the page. Whatever a handler throws ends up here.
 
 import { byId, h } from "./dom.js";
+import { Problem, isPassing, plainWords } from "./problem.js";
+import { subscribe } from "./state/store.js";
 
-/** A failure whose message is written for the user. */
-export class Problem extends Error {
-  constructor(message, code) {
-    super(message);
-    this.code = code;
-  }
-}
+/** By element: `{code, holds}`. */
+const shown = new Map();
 
-export const plainWords = (error) =>
-  error instanceof Problem ? error.message : `Something went wrong in the browser: ${error.message}`;
-
-export function notify(message, action) {
-  const notice = show("status", message, action);
-  setTimeout(() => notice.remove(), action ? 12_000 : 6_000);
+/** `action` is `{label, run}`. With `holds`, it stays for as long as that gives true. */
+export function notify(message, action, holds) {
+  const notice = show("status", message, action, { holds });
+  if (!holds) setTimeout(() => close(notice), action ? 12_000 : 6_000);
 }
 
 /** An error stays until it is dismissed, its cause is gone, or the user moves on. */
-export function complain(error) {
+export function complain(error, action) {
   const message = plainWords(error);
-  for (const old of [...byId("notices").children]) {
-    if (old.firstChild.textContent === message) old.remove();
-  }
-  show("alert", message).dataset.code = error.code ?? "";
+  for (const old of shown.keys()) if (old.firstChild.textContent === message) close(old);
+  show("alert", message, action, { code: error.code ?? "error", holds: error.holds });
 }
 
-/** The errors with these codes no longer hold. */
-export function settle(...codes) {
-  for (const notice of alerts()) if (codes.includes(notice.dataset.code)) notice.remove();
+/** These outlast a change of page, being the only record of what was left out. */
+export function complainOf(file, error, retry) {
+  const action = retry && isPassing(error) && { label: "Try again", run: retry };
+  complain(new Problem(`${file.name}: ${plainWords(error)}`, "file"), action);
 }
 
-/** But for those about files, which are the only record of what was left out. */
-export function settleAll() {
-  for (const notice of alerts()) if (notice.dataset.code !== "file") notice.remove();
+/** Close the errors for whose code `isOver` gives true. */
+export function settle(isOver) {
+  for (const [notice, { code }] of shown) if (code && isOver(code)) close(notice);
 }
 
-export const complainOf = (file, error) => complain(new Problem(`${file.name}: ${plainWords(error)}`, "file"));
-
-const alerts = () => [...byId("notices").querySelectorAll('[role="alert"]')];
-function show(role, message, action) {
-  const close = () => notice.remove();
+function show(role, message, action, cause) {
   const notice = h("div", { class: "notice", role },
     h("p", {}, message),
-    action && h("button", { class: "quiet", onclick: () => (close(), action.run()) }, action.label),
-    h("button", { class: "quiet", onclick: close }, "Dismiss"));
+    action && h("button", { class: "quiet", onclick: () => (close(notice), action.run()) }, action.label),
+    h("button", { class: "quiet", onclick: () => close(notice) }, "Dismiss"));
+  shown.set(notice, cause);
   byId("notices").append(notice);
   return notice;
 }
 
+function close(notice) {
+  shown.delete(notice);
+  notice.remove();
+}
+
+function recheck() {
+  for (const [notice, { holds }] of shown) if (holds && !holds()) close(notice);
+}
+
+subscribe(recheck);
+addEventListener("input", recheck);
 addEventListener("unhandledrejection", (event) => {
   if (event.reason instanceof Problem) event.preventDefault();
   complain(event.reason);

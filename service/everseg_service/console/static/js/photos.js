@@ -1,32 +1,32 @@
 // A file becomes a photo: an upright JPEG with no metadata, to show.
 
-import * as api from "./api.js";
-import { crc32 } from "./crc32.js";
 import { h } from "./dom.js";
 import { complainOf, settle } from "./notices.js";
+import { checkReadable, isPassing } from "./problem.js";
+import * as api from "./server/api.js";
 
-// More than the backbone sees of a photo, even at high detail.
-export const LONGEST_SIDE = 1600;
+const LONGEST_SIDE = 1600;
 const AT_ONCE = 3;
 
-const urls = new Map();
-
-/** Calls `use(file)` for a few at a time, so that one that hangs holds up no other. Failures are told by name. */
-export async function eachFile(files, use) {
-  const left = [...files];
+/**
+ * Calls `use(file)` for a few at a time, so that one that hangs holds up no other.
+ * Failures are told by name, and `retry(files)` is offered for those that may pass.
+ */
+export async function eachFile(files, use, retry) {
+  const [left, failed] = [[...files], []];
   const work = async () => {
-    for (let file; (file = left.shift()); ) await use(file).catch((error) => complainOf(file, error));
+    for (let file; (file = left.shift()); ) await checkReadable(file).then(() => use(file)).catch((error) => failed.push({ file, error }));
   };
-  settle("file");
+  settle((code) => code === "file");
   await Promise.all(Array.from({ length: AT_ONCE }, work));
-}
-
-export function urlOf(photo) {
-  if (!urls.has(photo.key)) urls.set(photo.key, URL.createObjectURL(photo.blob));
-  return urls.get(photo.key);
+  for (const group of Map.groupBy(failed, ({ file, error }) => (isPassing(error) ? error.code : file)).values()) {
+    const [{ file: { name }, error }, others] = [group[0], group.length - 1];
+    complainOf({ name: others ? `${name} and ${others} more` : name }, error, () => retry(group.map(({ file }) => file)));
+  }
 }
 
 export async function openPhoto(file) {
+  await checkReadable(file);
   const own = (await readsAsServerDoes(file)) && (await createImageBitmap(file).catch(() => null));
   const bitmap = own || (await createImageBitmap(await api.decoded(file)));
   const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
@@ -38,8 +38,7 @@ export async function openPhoto(file) {
   context.drawImage(bitmap, 0, 0, width, height);
   bitmap.close();
   const blob = await new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.95));
-  const key = `${blob.size}-${crc32(new Uint8Array(await blob.arrayBuffer()))}`;
-  return { name: file.name, blob, width, height, key };
+  return { name: file.name, url: URL.createObjectURL(blob), width, height };
 }
 
 /** Browsers turn a JPEG by its EXIF. On any other record of rotation, and on 16 bits, they differ. */

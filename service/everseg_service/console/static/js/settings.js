@@ -1,44 +1,40 @@
 // Changing a class's name, layer and confidence settings.
 
-import * as api from "./api.js";
-import { catalogue } from "./catalogue.js";
-import { confirmChange } from "./changes.js";
+import { confirmChange, told, tracked } from "./changes.js";
 import { h } from "./dom.js";
 import { named, percent } from "./format.js";
-import { Problem, notify } from "./notices.js";
-
-/** The class as the newest release has it. */
-export function current(name) {
-  const entry = catalogue.find(name);
-  if (!entry) throw new Problem(`Release ${catalogue.newest.release} has no class “${name}”, so nothing was changed.`);
-  return entry;
-}
+import * as api from "./server/api.js";
 
 export async function storeCut(name, cut, forObjects = false) {
-  const field = forObjects ? "min_instance_confidence" : "min_confidence";
+  const [current, field] = [tracked(name), forObjects ? "min_instance_confidence" : "min_confidence"];
   const question = () => {
-    const before = current(name)[field];
+    const before = current()[field];
     const what = forObjects ? "Its objects will be listed" : "It will be present";
-    return [["Store this for ", named(name), "?"], "Store",
+    return [["Store this for ", named(current().name), "?"], "Store",
       h("p", {}, `${what} above ${percent(cut)} confidence, in place of ${before === null ? "the default" : percent(before)}.`)];
   };
-  return told(await confirmChange(question, (seen) => api.set(current(name).id, { [field]: cut }, seen)));
+  told(await confirmChange(question, (seen) => api.set(current().id, { [field]: cut }, seen)));
 }
 
-/** Only what was typed over is sent, so that nobody else's change is undone. */
-export async function edit({ name, layer }) {
+/** Only what was typed over is sent, and the other field shows what someone else has made of it. */
+export async function edit(name) {
+  const current = tracked(name);
   const fields = {
-    name: h("input", { value: name, required: true, maxlength: 200, dir: "auto" }),
-    layer: h("input", { value: layer, required: true, maxlength: 200, dir: "auto", list: "layer-names" }),
+    name: h("input", { required: true, maxlength: 200, dir: "auto" }),
+    layer: h("input", { required: true, maxlength: 200, dir: "auto", list: "layer-names" }),
   };
-  const question = () => [["Rename or move ", named(current(name).name)], "Save",
-    h("label", {}, "Name", fields.name), h("label", {}, "Layer", fields.layer),
-    h("p", { class: "faint" }, "Its id and its examples stay.")];
-  const typed = () => Object.entries(fields).filter(([, input]) => input.value !== input.defaultValue).map(([key, { value }]) => [key, value]);
-  told(await confirmChange(question, (seen) => api.set(current(name).id, Object.fromEntries(typed()), seen)));
-}
-
-export function told(change) {
-  if (change) notify(change.changed ? `Release ${change.release}: ${change.change}.` : "That is how it was already.");
-  return change;
+  const isTyped = (input) => input.value !== input.defaultValue;
+  const question = () => {
+    const entry = current();
+    const labels = Object.entries(fields).map(([key, input]) => {
+      const isContested = isTyped(input) && ![input.value, input.defaultValue].includes(entry[key]);
+      if (!isTyped(input)) input.value = entry[key];
+      input.defaultValue = entry[key];
+      return [h("label", {}, key === "name" ? "Name" : "Layer", input),
+        isContested && h("p", { class: "bad" }, `Its ${key} is now `, h("strong", {}, named(entry[key])), ". Saving overwrites that.")];
+    });
+    return [["Rename or move ", named(entry.name)], "Save", labels, h("p", { class: "faint" }, "Its id and its examples stay.")];
+  };
+  const typed = () => Object.entries(fields).filter(([, input]) => isTyped(input)).map(([key, { value }]) => [key, value]);
+  told(await confirmChange(question, (seen) => api.set(current().id, Object.fromEntries(typed()), seen)));
 }

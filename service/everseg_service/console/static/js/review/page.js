@@ -1,61 +1,85 @@
 // The Review page: unlabelled photos, the doubtful ones first, each answered by one key.
 
-import * as api from "../api.js";
-import { catalogue } from "../catalogue.js";
-import { byId, fill, h } from "../dom.js";
+import { mend, sayNo, sayYes } from "../answers.js";
+import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { count, named, percent } from "../format.js";
 import { onPick } from "../intake.js";
-import { Problem, complainOf } from "../notices.js";
-import { eachFile, openPhoto, urlOf } from "../photos.js";
+import { complainOf } from "../notices.js";
+import { eachFile, openPhoto } from "../photos.js";
+import { insist } from "../problem.js";
+import * as api from "../server/api.js";
 import { storeCut } from "../settings.js";
-import { examples } from "../teach/examples.js";
-import { learn } from "../teach/page.js";
-import { overlay } from "../try/overlay.js";
+import { hasAccepted, listingOf, openClass, refreshListing } from "../state/examples.js";
+import { newest, store, update } from "../state/store.js";
+import { preview } from "../teach/learning.js";
+import { segmentOverlay } from "../try/overlay.js";
 import { cutFor } from "./cut.js";
 
 const KEYS = { y: "yes", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
-/** Of one class: `{name, keeps, waiting, answered, appraising, current}`. */
+/** Of the class that is open: `{waiting, answered, appraising, current}`. */
 let round = null;
 let isAnswering = false;
 
+/** As the class is called now. */
+const className = () => listingOf(store.reviewName).name || store.reviewName;
+const keepsAnswers = () => hasAccepted(listingOf(store.reviewName));
+
 export async function take(files) {
-  if (!choice.value) throw new Problem("Choose a class first.", "incomplete");
-  const name = choice.value;
-  const kept = await api.examples(name).catch((error) => (error.code === "upgrade_needed" ? { examples: [] } : Promise.reject(error)));
-  if (round?.name !== name) round = { name, waiting: [], answered: [], appraising: 0, current: null };
-  const mine = Object.assign(round, { keeps: kept.examples.some(({ state }) => state === "accepted") });
+  insist(() => store.reviewName, "Choose a class first.");
+  const { reviewName } = store;
+  await refreshListing(reviewName);
+  if (reviewName !== store.reviewName) return;
+  const mine = (round ??= { waiting: [], answered: [], appraising: 0, current: null });
+  const appraise = async (file) => mine.waiting.push({ file, ...(await api.appraise(file, className(), newest().release)) });
   mine.appraising += files.length;
   render();
-  await eachFile(files, (file) => api.appraise(file, name)
-    .then((appraisal) => mine.waiting.push({ file, ...appraisal }))
-    .finally(() => (mine.appraising--, render())));
+  let done = 0;
+  await eachFile(files, (file) => appraise(file).finally(() => (done++, mine.appraising--, render())), take);
+  mine.appraising -= files.length - done;
   if (mine === round && !round.current) await next();
+  render();
 }
 
 export function render() {
-  const chosen = choice.value;
-  fill(choice, h("option", { value: "" }, "Choose…"), catalogue.classes.map(({ name }) => h("option", { value: name, selected: name === chosen }, name)));
-  byId("review-empty").hidden = Boolean(round);
-  byId("review-work").hidden = !round;
+  const name = className();
+  redraw(choice, [store.classes, name], () => [
+    h("option", { value: "" }, "Choose…"),
+    store.classes.map((entry) => h("option", { value: entry.name, selected: entry.name === name }, entry.name)),
+  ]);
+  showOnly({ "review-empty": !round, "review-work": round });
   if (!round) return;
-  const { name, keeps, waiting, answered, appraising, current } = round;
+  const { waiting, answered, appraising, current } = round;
   const given = answered.filter(({ answer }) => answer !== "skip");
   const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer !== "no" })));
-  fill(byId("review-question"), current ? ["Is there a ", named(name), " in this photo?"] : appraising ? "Looking for the doubtful ones…" : "That was the last.");
-  byId("review-tally").textContent = [
+  redraw(byId("review-question"), [current, appraising > 0, name], () =>
+    (current ? ["Is there a ", named(name), " in this photo?"] : appraising ? "Looking for the doubtful ones…" : "That was the last."));
+  say(byId("review-tally"), [
     `${given.length} answered`, `${waiting.length + Boolean(current)} to go`, appraising && `${appraising} being looked at`, current && `confidence ${percent(current.confidence)}`,
-  ].filter(Boolean).join(" · ");
+  ].filter(Boolean).join(" · "));
   for (const answer of Object.values(KEYS)) byId(`review-${answer}`).disabled = answer === "back" ? !answered.length : !current;
-  fill(byId("review-outcome"), keeps
-    ? [h("p", { class: "faint" }, "Each answered photo is kept on the server with the class's examples."),
-      h("button", { class: "primary", disabled: !given.length, onclick: () => preview(name) }, "Preview the next version")]
-    : [h("p", { class: "note" }, named(name), " has no kept examples, so your answers tune only its confidence setting, and no photo is kept. ",
-      "To improve its masks or teach it look-alikes, label twenty or so photos of it under Teach, and learn it afresh."),
-    h("button", { class: "primary", disabled: cut === null, onclick: () => storeCut(name, cut) },
-      cut === null ? `Answer ${count(6, "doubtful photo")} or more` : `Store ${percent(cut)} as its setting`)]);
+  const kept = listingOf(name).examples.length;
+  redraw(byId("review-outcome"), [name, keepsAnswers(), given.length, cut, kept], () => (keepsAnswers() ? nextVersion(name, given.length) : tuning(name, cut, kept)));
 }
+
+function nextVersion(name, answers) {
+  const onclick = async () => {
+    await openClass(name);
+    location.hash = "#teach";
+    await preview();
+  };
+  return [h("p", { class: "faint" }, "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
+    h("button", { class: "primary", disabled: !answers, onclick }, "Preview the next version")];
+}
+
+const tuning = (name, cut, kept) => [
+  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No tune only its confidence setting, and keep no photo. ",
+    "Fix does keep the photo, to label under Teach: with twenty or so, the class can be learned afresh."),
+  kept > 0 && h("p", { class: "faint" }, `The server keeps ${count(kept, "photo")} of it.`),
+  h("button", { class: "primary", disabled: cut === null, onclick: () => storeCut(name, cut) },
+    cut === null ? `Answer ${count(6, "doubtful photo")} or more` : `Store ${percent(cut)} as its setting`),
+];
 
 async function next() {
   const mine = round;
@@ -63,56 +87,60 @@ async function next() {
   fill(byId("review-stage"));
   render();
   if (!current) return;
-  const query = { classes: mine.name, min_confidence: 0, refine: Boolean(catalogue.info(catalogue.live)?.refiner) };
-  const opening = (current.opening ??= openPhoto(current.file));
-  current.masks ??= api.segment(current.file, query).then(({ segments }) => segments);
-  const isShown = () => round === mine && mine.current === current;
+  const show = (content) => round === mine && mine.current === current && fill(byId("review-stage"), content);
   try {
-    const photo = await opening;
-    const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height }, h("img", { src: urlOf(photo), alt: photo.name }));
-    if (isShown()) fill(byId("review-stage"), frame);
-    for (const segment of await current.masks) frame.append(...overlay({ ...segment, label: null }, photo));
+    const photo = (current.photo ??= await openPhoto(current.file));
+    const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height }, h("img", { src: photo.url, alt: photo.name }));
+    show(frame);
+    for (const segment of await segmentsOf(current)) frame.append(...segmentOverlay({ ...segment, label: null }, photo));
   } catch (error) {
     complainOf(current.file, error);
-    delete current.masks;
   }
+}
+
+function segmentsOf(entry) {
+  const query = { classes: className(), release: newest().release, min_confidence: 0, refine: Boolean(newest().refiner) };
+  entry.segments ??= api.segment(entry.file, query).then(({ segments }) => segments);
+  entry.segments.catch(() => delete entry.segments);
+  return entry.segments;
 }
 
 /** A second key press waits for no photo: it is dropped, since the user has not seen the next one. */
 async function answer(given) {
-  const { name, keeps, current, waiting, answered } = round;
-  if (isAnswering || byId(`review-${given}`).disabled || (given !== "back" && !byId("review-stage").firstChild)) return;
-  isAnswering = true;
-  try {
-    if (given === "back") waiting.push(...[current ?? []].flat(), { ...answered.pop(), priority: Infinity });
-    else {
-      if (given === "fix") await examples.correct(name, current.file, ((await current.masks) ?? []).map(({ mask }) => mask), false);
-      else if (keeps && given !== "skip") await examples.answer(name, current.file, given === "yes" ? "positive" : "negative");
-      answered.push({ ...current, answer: given, priority: 0 });
-    }
-  } finally {
-    isAnswering = false;
+  const isUnseen = !byId("review-stage").firstChild && !["back", "skip"].includes(given);
+  if (isAnswering || isUnseen || byId(`review-${given}`).disabled) return;
+  const mine = round;
+  const { current, waiting, answered } = mine;
+  if (given === "back") {
+    const { undo, ...last } = answered.pop();
+    undo?.();
+    waiting.push(...[current ?? []].flat(), { ...last, priority: Infinity });
+  } else {
+    isAnswering = true;
+    const made = await record(given, current).finally(() => (isAnswering = false));
+    if (!made) return;
+    answered.push({ ...current, answer: given, priority: 0, undo: made.undo });
   }
-  if (given === "fix") location.hash = "#teach";
-  await next();
+  if (mine === round) await next();
 }
 
-async function preview(name) {
-  await examples.open(name);
-  location.hash = "#teach";
-  await learn();
+async function record(given, current) {
+  if (given === "fix") return mend(className(), current.file, await segmentsOf(current), false);
+  if (given === "skip" || !keepsAnswers()) return {};
+  return (given === "yes" ? sayYes : sayNo)(className(), current.file);
 }
 
 for (const given of Object.values(KEYS)) byId(`review-${given}`).addEventListener("click", () => answer(given));
 addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey, repeat }) => {
   const isElsewhere = byId("review-page").hidden || target.closest("dialog, input, select");
-  if (round && !isElsewhere && !(ctrlKey || metaKey || altKey || repeat) && key in KEYS) answer(KEYS[key]);
+  const given = KEYS[key?.toLowerCase()];
+  if (round && given && !isElsewhere && !(ctrlKey || metaKey || altKey || repeat)) answer(given);
 });
 choice.addEventListener("change", () => {
   const files = round ? [...round.answered, ...[round.current ?? []].flat(), ...round.waiting].map(({ file }) => file) : [];
   round = null;
   choice.blur();
-  render();
+  update({ reviewName: choice.value });
   if (files.length && choice.value) take(files);
 });
 onPick("review-files", take);

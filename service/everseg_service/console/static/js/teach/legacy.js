@@ -1,20 +1,16 @@
-// Examples that the first version of the console kept in this browser. They stay until the user deletes them.
+// Examples that the first version of the console kept in this browser. They stay until the server has them, or the user deletes them.
 
-import * as api from "../api.js";
 import { ask } from "../dialog.js";
-import { byId, download, fill, h } from "../dom.js";
+import { byId, fill, h } from "../dom.js";
 import { count, named } from "../format.js";
-import { Problem } from "../notices.js";
-import { toRle } from "../runs.js";
-import { examplesToZip } from "./dataset.js";
-import { examples } from "./examples.js";
+import { fromRuns } from "../masks/rle.js";
+import { Problem } from "../problem.js";
+import * as api from "../server/api.js";
+import { resultOf } from "../state/database.js";
+import { edit, relabel } from "../state/editing.js";
+import { loadPhoto, openClass } from "../state/examples.js";
 
 const DATABASE = "everseg";
-
-const resultOf = (request) => new Promise((resolve, reject) => {
-  request.onsuccess = () => resolve(request.result);
-  request.onerror = () => reject(new Problem(`This browser's examples cannot be read: ${request.error.message}`));
-});
 
 export async function offer() {
   if (!(await indexedDB.databases()).some(({ name }) => name === DATABASE)) return;
@@ -32,20 +28,26 @@ export async function offer() {
     return h("p", { class: "note row" },
       h("span", {}, `This browser holds ${count(own.length, "example")} of `, named(title), ", which the server does not have."),
       action("Save to the server", () => save(title, own).then(erase)),
-      action("Download", async () => download(await examplesToZip(title, own.filter(isLabelled).map(converted)), `${title} examples.zip`)),
       action("Delete", async () => (await ask("Delete these examples?", "Delete", h("p", {}, "They are nowhere else."))) && erase()));
   }));
 }
 
-const isLabelled = ({ absent, runs }) => absent || runs.length > 1;
-
-const converted = ({ photo, runs, absent }) => ({ ...photo, suffix: ".jpg", objects: absent ? [] : [toRle(runs, photo, photo)] });
-
+/** Labels that the server has for the same photo stay, and a mask from here joins them. */
 async function save(name, own) {
-  for (const one of own) {
-    const kept = await api.keep(name, new File([one.photo.blob], one.photo.name.replace(/(\.\w+)?$/, ".jpg")));
-    const labelling = one.absent ? { kind: "negative" } : { kind: "mask", labels: { objects: converted(one).objects, separate: false } };
-    if (kept.kind === "unlabelled" && isLabelled(one)) await api.label(name, kept, labelling);
+  for (const { photo, runs, absent } of own) {
+    const kept = await api.keep(name, new File([photo.blob], photo.name.replace(/(\.\w+)?$/, ".jpg")));
+    const target = { name, photo: kept.photo };
+    await loadPhoto(target);
+    const { saved } = absent && kept.kind === "unlabelled"
+      ? relabel(target, { kind: "negative" })
+      : edit(target, { type: "paint", mask: maskOf(absent ? [] : runs) });
+    if (!(await saved)) throw new Problem(`${photo.name} is not on the server yet, so this browser keeps its examples.`);
   }
-  await examples.open(name);
+  await openClass(name);
+}
+
+/** From run lengths, which start with the background. */
+function maskOf(lengths) {
+  let at = 0;
+  return fromRuns([...lengths].map((length) => [at, (at += length)]).filter((_, index) => index % 2));
 }

@@ -1,216 +1,127 @@
-// Labelling the selected example with a mouse, a finger or the keyboard.
+// Turning a mouse, a finger or the keyboard into edits. Points are in the photo's own pixels.
 
-import { catalogue } from "../catalogue.js";
 import { byId } from "../dom.js";
-import { examples } from "./examples.js";
-import { Labelling, allSaved } from "./labelling.js";
-import { clear, erase, paint, putObject } from "./labels.js";
-import { MaskCanvas } from "./mask.js";
+import { cornersOf, polygon, stroke } from "../masks/shapes.js";
+import { edit, travel } from "../state/editing.js";
 import { prompter } from "./prompting.js";
+import { frame, inView, pointAt, scale, stage, zoomBy, zoomFactor } from "./viewport.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const TOOL_KEYS = { s: "select", c: "cut", b: "brush", e: "eraser", p: "polygon", x: "reject", m: "move" };
+const TOOL_KEYS = { s: "select", c: "cut", b: "brush", e: "eraser", p: "polygon", d: "delete", x: "reject", a: "area", m: "move" };
 // In screen pixels: how near its first corner a click closes a polygon, and how far a drag makes a box.
 const SNAP = 12;
-const MAX_ZOOM = 8;
+const DRAG = 6;
+// In the photo's pixels: a thinner brush could miss every pixel's centre.
+const THINNEST = 1.5;
 
-const frame = byId("painter");
-// A mouse also paints from the margin, so that an outline can reach the photo's edge.
-const stage = frame.parentElement;
-const canvas = new MaskCanvas(byId("paint-mask"));
-/** By class and photo, so that each keeps its history. */
-const opened = new Map();
-
-let key = null;
-let labelling = null;
-let drawn = null;
-let zoom = 1;
-// Points are in pixels of the working size.
+/** `{name, photo, key, size}`, or null while there is nothing to paint on. */
+let target = null;
 let cursor = null;
+/** Of the polygon that is not closed yet. */
 let corners = [];
-/** Where the pen or the button went down. */
-let anchor = null;
+/** Where the pointer has been since it went down, or null while it is up. */
+let track = null;
 
+const toolInput = (name) => byId("tool").querySelector(`[value="${name}"]`);
 const tool = () => byId("tool").querySelector(":checked").value;
 const isPen = () => ["brush", "eraser"].includes(tool());
-const longestSide = () => Math.max(labelling.size.width, labelling.size.height);
-const diameter = () => ((byId("brush-size").value / 100) * longestSide()) / zoom;
-const snap = () => (SNAP * labelling.size.width) / (frame.clientWidth || Infinity);
-const isAt = ({ x, y }) => Math.hypot(x - cursor.x, y - cursor.y) < snap();
+const longestSide = () => Math.max(target.size.width, target.size.height);
+const diameter = () => Math.max(THINNEST, ((byId("brush-size").value / 100) * longestSide()) / zoomFactor());
+const isWithin = ({ x, y }, pixels) => Math.hypot(x - cursor.x, y - cursor.y) * scale() < pixels;
+const outlineKey = () => `everseg-outline-${target.key}`;
 
-export function render() {
-  const example = examples.list.find(({ photo }) => photo === examples.selected);
-  const wanted = example ? JSON.stringify([examples.name, example.photo]) : null;
-  const canPrompt = !catalogue.live || Boolean(catalogue.info(catalogue.live)?.refiner);
-  for (const name of ["select", "cut"]) byId("tool").querySelector(`[value="${name}"]`).disabled = !canPrompt;
-  if (byId("tool").querySelector(":checked").disabled) useTool("brush");
-  if (wanted !== key) open(wanted, example);
-  else labelling?.follow(example);
-}
+export const hasOutline = () => corners.length > 0;
+export const dropOutline = () => (setCorners([]), drawGuide());
 
-/** Resolves once all that was drawn or clicked is on the server. */
-export async function settled() {
+/** What is under way on the last photo is finished first. An outline that is not closed yet outlives a reload. */
+export function use(next) {
   finish();
-  await prompter.idle;
-  await allSaved();
-  return !labelling?.isStalled;
-}
-
-async function open(wanted, example) {
-  finish();
-  [key, labelling] = [wanted, null];
-  frame.ariaBusy = "true";
-  if (!example) return;
-  if (!opened.has(wanted)) opened.set(wanted, start(wanted, example));
-  const next = await opened.get(wanted);
-  if (key !== wanted) return;
-  labelling = next;
-  const { width, height } = labelling.size;
-  cursor = { x: width / 2, y: height / 2 };
+  target = next;
+  if (!target) return;
+  cursor = { x: target.size.width / 2, y: target.size.height / 2 };
   corners = JSON.parse(sessionStorage.getItem(outlineKey()) ?? "[]");
   if (corners.length) useTool("polygon");
-  frame.style.setProperty("--ratio", width / height);
-  byId("paint-photo").src = labelling.url;
-  byId("paint-guide").setAttribute("viewBox", `0 0 ${width} ${height}`);
-  zoomTo(1);
-  labelling.follow(example);
+  drawGuide();
 }
 
-async function start(wanted, { photo }) {
-  const started = await Labelling.open(examples.name, photo).catch((error) => {
-    opened.delete(wanted);
-    if (key === wanted) key = null;
-    throw error;
-  });
-  started.addEventListener("change", draw);
-  started.addEventListener("saved", () => examples.refresh(true).catch(() => {}));
-  return started;
+export function allowPrompts(isAllowed) {
+  for (const name of ["select", "cut"]) toolInput(name).disabled = !isAllowed;
+  if (toolInput(tool()).disabled) useTool("brush");
 }
 
-/** An outline that is not closed yet outlives a reload. */
-const outlineKey = () => `everseg-outline-${key}`;
+/** Resolves once all that was drawn or clicked is in the outbox. */
+export function settled() {
+  finish();
+  return prompter.idle;
+}
 
 function setCorners(next) {
+  if (!corners.length && !next.length) return;
   corners = next;
   if (corners.length) sessionStorage.setItem(outlineKey(), JSON.stringify(corners));
   else sessionStorage.removeItem(outlineKey());
+  frame.dispatchEvent(new Event("outline"));
 }
 
-function draw() {
-  if (!labelling) return;
-  const { labels, size } = labelling;
-  if (labels !== drawn && !(anchor && isPen())) {
-    const nextId = 1 + Math.max(0, ...catalogue.classes.map(({ id }) => id));
-    canvas.show((drawn = labels), size, catalogue.find(examples.name)?.id ?? nextId);
-  }
-  const circle = (id, { x, y }, r) => Object.entries({ cx: x, cy: y, r }).forEach((pair) => byId(id).setAttribute(...pair));
-  circle("paint-cursor", cursor, isPen() ? diameter() / 2 : snap() / 3);
-  circle("paint-start", corners[0] ?? cursor, corners.length ? snap() / 2 : 0);
-  const box = anchor && tool() === "select" && [anchor, { x: cursor.x, y: anchor.y }, cursor, { x: anchor.x, y: cursor.y }, anchor];
-  byId("paint-outline").setAttribute("points", (box || [...corners, cursor]).map(({ x, y }) => `${x},${y}`).join(" "));
-  byId("undo").disabled = !labelling.canTravel(-1) && !corners.length;
-  byId("redo").disabled = !labelling.canTravel(1);
-  byId("absent").checked = labels.kind === "negative";
+/** The cursor, and the stroke, box or outline that is under way. */
+function drawGuide() {
+  const set = (id, attributes) => Object.entries(attributes).forEach((pair) => byId(id).setAttribute(...pair));
+  const points = (list) => list.map(({ x, y }) => `${x},${y}`).join(" ");
+  const [start, pixel] = [corners[0] ?? cursor, 1 / scale()];
+  const box = track && ["select", "area"].includes(tool()) && [...cornersOf(track[0], cursor), track[0]];
+  set("paint-cursor", { cx: cursor.x, cy: cursor.y, r: isPen() ? diameter() / 2 : 4 * pixel });
+  set("paint-start", { cx: start.x, cy: start.y, r: corners.length ? (SNAP / 2) * pixel : 0 });
+  set("paint-outline", { points: points(box || [...corners, cursor]) });
+  set("paint-stroke", { points: track && isPen() ? points([track[0], ...track]) : "", "stroke-width": diameter(), class: tool() });
   frame.classList.toggle("moving", tool() === "move");
-  frame.ariaBusy = String(prompter.waiting > 0);
-  byId("save-state").textContent = labelling.isStalled ? "Not saved yet" : prompter.waiting ? "Looking…" : labelling.isSaved ? "Saved" : "Saving…";
-  byId("save-state").classList.toggle("bad", labelling.isStalled);
 }
 
 /** End a stroke or close a polygon that is under way. */
 function finish() {
-  if (!labelling) return;
-  const stroked = anchor && isPen();
-  anchor = null;
-  if (stroked) labelling.edit((tool() === "eraser" ? erase : paint)(canvas.takeDraft()));
-  if (corners.length >= 3) {
-    canvas.fill(corners);
-    labelling.edit(putObject(canvas.takeDraft()));
-  }
+  if (!target) return;
+  const [stroked, outline] = [isPen() && track, corners];
+  track = null;
   setCorners([]);
+  if (stroked) edit(target, { type: tool() === "eraser" ? "erase" : "paint", mask: stroke(stroked, diameter(), target.size) });
+  if (outline.length >= 3) edit(target, { type: "put", mask: polygon(outline, target.size) });
+  drawGuide();
 }
 
 function moveTo(point) {
-  if (anchor && isPen()) canvas.stroke(cursor, point, diameter(), tool() === "eraser");
   cursor = point;
+  track?.push(point);
 }
 
 function press() {
-  if (tool() !== "polygon") {
-    anchor = cursor;
-    moveTo(cursor);
-  } else if (corners.length >= 3 && isAt(corners[0])) finish();
+  if (tool() !== "polygon") track = [cursor];
+  else if (corners.length >= 3 && isWithin(corners[0], SNAP)) finish();
   else setCorners([...corners, cursor]);
 }
 
 function lift(isCutting = false) {
-  if (!anchor || isPen()) return anchor && finish();
-  const { width, height } = labelling.size;
-  const inside = ({ x, y }) => ({ x: Math.max(0, Math.min(x, width - 1)), y: Math.max(0, Math.min(y, height - 1)) });
-  const [from, to, isClick] = [inside(anchor), inside(cursor), isAt(anchor)];
+  if (!track || isPen()) return track && finish();
+  const { width, height } = target.size;
+  const inside = ({ x, y }) => ({ x: Math.max(0, Math.min(x, width - 0.5)), y: Math.max(0, Math.min(y, height - 0.5)) });
+  const [anchor, isClick] = [track[0], isWithin(track[0], DRAG)];
+  const [from, to] = [inside(anchor), inside(cursor)];
   const box = [Math.min(from.x, to.x), Math.min(from.y, to.y), Math.abs(from.x - to.x), Math.abs(from.y - to.y)];
-  anchor = null;
-  if (tool() === "select" && !isClick) return box[2] && box[3] && prompter.box(labelling, box);
-  if (!isAt(to)) return; // A click in the margin.
-  if (tool() === "reject") prompter.reject(labelling, to);
-  else if (tool() !== "move") prompter.click(labelling, to, tool() === "select" && !isCutting);
+  track = null;
+  if (tool() === "area") return !isClick && box[2] && box[3] && edit(target, { type: "area", mask: polygon(cornersOf(anchor, cursor), target.size) });
+  if (tool() === "select" && !isClick) return box[2] && box[3] && prompter.box(target, box);
+  if (!isWithin(to, SNAP)) return; // A click in the margin.
+  if (tool() === "reject") prompter.reject(target, to);
+  else if (tool() === "delete") prompter.drop(target, to);
+  else if (tool() !== "move") prompter.click(target, to, tool() === "select" && !isCutting);
 }
 
-function travel(step) {
-  if (corners.length && step < 0) return setCorners(corners.slice(0, -1));
+function step(way) {
+  if (corners.length && way === "past") return setCorners(corners.slice(0, -1));
   finish();
-  labelling.travel(step);
+  travel(target, way);
 }
 
 function useTool(name) {
-  const input = byId("tool").querySelector(`[value="${name}"]`);
-  input.checked ||= !input.disabled;
-}
-
-/** The point under the cursor stays where it is. */
-function zoomTo(next) {
-  const place = () => {
-    const { left, top, width } = frame.getBoundingClientRect();
-    const scale = width / labelling.size.width;
-    return [left + cursor.x * scale, top + cursor.y * scale];
-  };
-  const before = place();
-  frame.style.setProperty("--zoom", (zoom = Math.max(1, Math.min(next, MAX_ZOOM))));
-  stage.scrollBy(...place().map((now, axis) => now - before[axis]));
-  draw();
-}
-
-function pointOf({ clientX, clientY }) {
-  const box = frame.getBoundingClientRect();
-  const scale = labelling.size.width / box.width;
-  return { x: (clientX - box.left) * scale, y: (clientY - box.top) * scale };
-}
-
-function onKey(event) {
-  const { key: pressed, shiftKey } = event;
-  if (event.ctrlKey || event.metaKey) {
-    if (pressed.toLowerCase() !== "z") return;
-    travel(shiftKey ? 1 : -1);
-  } else if (pressed in TOOL_KEYS) {
-    finish();
-    useTool(TOOL_KEYS[pressed]);
-  } else if (pressed === "[" || pressed === "]") byId("brush-size").stepUp(pressed === "]" ? 1 : -1);
-  else if (pressed === "+" || pressed === "-") zoomTo(zoom * (pressed === "+" ? 2 : 0.5));
-  else if (event.target !== frame) return;
-  else if (pressed in ARROWS) {
-    const step = longestSide() / (shiftKey ? 200 : 40) / zoom;
-    const moved = (from, sign, limit) => Math.max(0, Math.min(from + sign * step, limit));
-    const { width, height } = labelling.size;
-    moveTo({ x: moved(cursor.x, ARROWS[pressed][0], width), y: moved(cursor.y, ARROWS[pressed][1], height) });
-  } else if (pressed === " ") {
-    if (event.repeat) return;
-    if (anchor) return event.preventDefault(), lift();
-    press();
-    if (!isPen()) lift(shiftKey);
-  } else if (pressed === "Enter") nextObject();
-  else if (pressed === "Escape") setCorners([]);
-  else return;
-  event.preventDefault();
+  toolInput(name).checked ||= !toolInput(name).disabled;
 }
 
 function nextObject() {
@@ -218,22 +129,66 @@ function nextObject() {
   prompter.release();
 }
 
+function zoomAboutMiddle(factor) {
+  const { left, top, right, bottom } = inView();
+  zoomBy(factor, (cursor = { x: (left + right) / 2, y: (top + bottom) / 2 }));
+}
+
+/** The view follows a cursor that leaves it. */
+function nudge([across, down], isFine) {
+  const length = longestSide() / (isFine ? 200 : 40) / zoomFactor();
+  const moved = (from, sign, limit) => Math.max(0, Math.min(from + sign * length, limit));
+  moveTo({ x: moved(cursor.x, across, target.size.width), y: moved(cursor.y, down, target.size.height) });
+  const { left, top, right, bottom } = inView();
+  const beyond = (at, low, high) => (at - Math.max(low, Math.min(at, high))) * scale();
+  stage.scrollBy(beyond(cursor.x, left, right), beyond(cursor.y, top, bottom));
+}
+
+function onKey(event) {
+  const { key, shiftKey } = event;
+  const letter = key.toLowerCase();
+  if (event.ctrlKey || event.metaKey) {
+    if (letter !== "z" && letter !== "y") return;
+    step(shiftKey || letter === "y" ? "future" : "past");
+  } else if (Object.hasOwn(TOOL_KEYS, letter)) {
+    finish();
+    useTool(TOOL_KEYS[letter]);
+  } else if (key === "[" || key === "]") byId("brush-size").stepUp(key === "]" ? 1 : -1);
+  else if (["+", "=", "-"].includes(key)) zoomBy(key === "-" ? 0.5 : 2, cursor);
+  else if (event.target !== frame) return;
+  else if (key in ARROWS) nudge(ARROWS[key], shiftKey);
+  else if (key === " ") {
+    if (event.repeat) return event.preventDefault();
+    if (track) lift();
+    else {
+      press();
+      if (!isPen() && tool() !== "area") lift(shiftKey);
+    }
+  } else if (key === "Enter") nextObject();
+  else if (key === "Escape") {
+    track = null;
+    setCorners([]);
+  } else return;
+  event.preventDefault();
+}
+
 function listen(element, types, handle) {
   for (const type of types.split(" ")) {
     element.addEventListener(type, (event) => {
       const isSecondFinger = type.startsWith("pointer") && !event.isPrimary;
-      if (!labelling || isSecondFinger) return;
+      if (!target || isSecondFinger) return;
       handle(event);
-      draw();
+      drawGuide();
     }, { passive: false });
   }
 }
 
+// A mouse also paints from the margin, so that an outline can reach the photo's edge.
 listen(stage, "pointerdown", (event) => {
   const isOnScrollbar = event.target === stage && (event.offsetX >= stage.clientWidth || event.offsetY >= stage.clientHeight);
   if (event.button !== 0 || isOnScrollbar || (event.target === stage && event.pointerType !== "mouse")) return;
   frame.setPointerCapture(event.pointerId);
-  cursor = pointOf(event);
+  cursor = pointAt(event.clientX, event.clientY);
   press();
 });
 listen(stage, "mousedown", (event) => {
@@ -241,30 +196,22 @@ listen(stage, "mousedown", (event) => {
   frame.focus({ preventScroll: true, focusVisible: false });
 });
 listen(stage, "pointermove", (event) => {
-  if (anchor && tool() === "move") stage.scrollBy(-event.movementX, -event.movementY);
-  moveTo(pointOf(event));
+  const isMiddleButton = event.buttons === 4;
+  if ((track && tool() === "move") || isMiddleButton) stage.scrollBy(-event.movementX, -event.movementY);
+  moveTo(pointAt(event.clientX, event.clientY));
 });
 listen(stage, "wheel", (event) => {
   if (!event.ctrlKey && !event.metaKey) return;
   event.preventDefault();
-  zoomTo(zoom * 2 ** (-event.deltaY / 200));
+  zoomBy(2 ** (-event.deltaY / 200), pointAt(event.clientX, event.clientY));
 });
 listen(frame, "pointerup", ({ shiftKey }) => lift(shiftKey));
-listen(frame, "pointercancel blur", () => anchor && finish());
+listen(frame, "pointercancel blur", () => track && finish());
 listen(stage, "dblclick", () => corners.length && finish());
 listen(byId("paint-work"), "keydown", onKey);
 listen(byId("tool"), "change", () => finish());
-listen(byId("undo"), "click", () => travel(-1));
-listen(byId("redo"), "click", () => travel(1));
+listen(byId("undo"), "click", () => step("past"));
+listen(byId("redo"), "click", () => step("future"));
 listen(byId("next-object"), "click", nextObject);
-listen(byId("zoom-in"), "click", () => zoomTo(2 * zoom));
-listen(byId("zoom-out"), "click", () => zoomTo(zoom / 2));
-listen(byId("clear"), "click", () => (setCorners([]), labelling.edit(clear("unlabelled"))));
-listen(byId("absent"), "change", ({ target }) => labelling.edit(clear(target.checked ? "negative" : "unlabelled")));
-listen(byId("remove-example"), "click", async () => {
-  const [removed, { photo }] = [key, labelling];
-  await settled();
-  await examples.remove(photo);
-  opened.delete(removed);
-});
-prompter.addEventListener("change", draw);
+listen(byId("zoom-in"), "click", () => zoomAboutMiddle(2));
+listen(byId("zoom-out"), "click", () => zoomAboutMiddle(0.5));

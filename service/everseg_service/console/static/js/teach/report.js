@@ -1,24 +1,33 @@
 // What was learned: how good it is, what it will disturb, and what to do next.
 
-import { exampleImage, sentence } from "../api.js";
-import { catalogue } from "../catalogue.js";
+import { heldBack, isHeldBack, pointAlias } from "../changes.js";
 import { h } from "../dom.js";
 import { colour, count, listed, named, percent } from "../format.js";
 import { qualityMeters } from "../meters.js";
-import { overlay } from "../try/overlay.js";
+import { examplePicture } from "../server/api.js";
+import { sentence } from "../server/http.js";
+import { dismissJob, publishPreview } from "../state/jobs.js";
+import { findClass } from "../state/store.js";
+import { segmentOverlay } from "../try/overlay.js";
 import * as tryOut from "../try/page.js";
+import { allSaved } from "./learning.js";
 
 const PREVIEW_SIDE = 320;
 
-/** `publish(force)` is offered after a dry run. */
-export function report({ release, classes, warnings, refused }, publish) {
-  const worse = classes.some(({ growth }) => growth?.worse);
-  const title = release ? "Learned" : refused ? "Not published: it would be worse" : "Not live yet";
+/** Of a job that is done. */
+export function report({ preview, result: { release, classes, warnings, refused } }) {
+  const title = release ? "Learned" : refused && !preview ? "Not published: it would be worse" : "Not live yet";
+  const publish = () => allSaved().then(() => publishPreview(refused));
   return [
     h("div", { class: "row" }, h("h2", {}, title), release && h("span", { class: "chip good end" }, `Release ${release}`)),
-    release && h("button", { class: "primary", onclick: () => tryOut.compare() }, "Try it"),
-    publish && h("button", { class: worse ? "" : "primary", onclick: () => publish(worse) }, worse ? "Publish anyway" : "Publish"),
-    publish && h("p", { class: "faint" }, "The preview kept nothing, so publishing learns it once more."),
+    release && isHeldBack(release) && [h("p", { class: "note" }, heldBack(release)), h("button", { onclick: () => pointAlias(release) }, "Move it")],
+    release && h("button", { class: "primary", onclick: () => tryOut.compare(null, isHeldBack(release) ? release : null) }, "Try it"),
+    preview && !release && [
+      h("div", { class: "row choices" },
+        h("button", { class: refused ? "" : "primary", onclick: publish }, refused ? "Publish anyway" : "Publish"),
+        h("button", { onclick: dismissJob }, "Not now")),
+      h("p", { class: "faint" }, "Publishing makes this very version live, at once."),
+    ],
     classes.map(learned),
     warnings.map((warning) => h("p", { class: "note" }, sentence(warning))),
   ];
@@ -39,18 +48,18 @@ function comparison(before, { after, blame, worse }) {
 
 function sideBySide(name, { photo, name: file, live, next }) {
   const frames = [live, next].map(() => h("div", { class: "frame" }));
-  exampleImage(name, photo, PREVIEW_SIDE).then(async (blob) => {
+  examplePicture(name, photo, PREVIEW_SIDE).then(async (blob) => {
     const size = await createImageBitmap(blob);
     [live, next].forEach((mask, side) => {
       frames[side].style.setProperty("--ratio", size.width / size.height);
-      frames[side].append(h("img", { src: URL.createObjectURL(blob), alt: file }), ...(mask ? overlay({ mask }, size, catalogue.find(name)?.id ?? 0, 2 * PREVIEW_SIDE) : []));
+      frames[side].append(h("img", { src: URL.createObjectURL(blob), alt: file }), ...(mask ? segmentOverlay({ mask }, size, findClass(name)?.id ?? 0, 2 * PREVIEW_SIDE) : []));
     });
   }, () => {}); // A photo that has been removed since.
   return h("div", { class: "preview" }, h("strong", {}, "Live"), h("strong", {}, "Next"), frames);
 }
 
 function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, takes_from: takes, advice, before, growth }) {
-  const shade = colour(catalogue.find(name)?.id ?? 0);
+  const shade = colour(findClass(name)?.id ?? 0);
   const taken = takes.map((one, index) => [index > 0 && ", ", `${percent(one.share)} of `, h("strong", {}, named(one.name))]);
   return h("div", { class: "report", "--colour": shade },
     h("div", { class: "title" }, h("span", { class: "swatch" }), h("h3", {}, named(name))),

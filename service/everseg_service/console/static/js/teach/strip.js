@@ -1,22 +1,58 @@
-// The strip of examples under the painter. A picture is fetched once it comes into view.
+// The strips of examples under the painter: those in use, and those set aside. A picture is fetched once it comes into view.
 
-import * as api from "../api.js";
-import { byId, fill, h } from "../dom.js";
-import { examples } from "./examples.js";
+import { ask } from "../dialog.js";
+import { byId, h, redraw } from "../dom.js";
+import { count } from "../format.js";
+import * as api from "../server/api.js";
+import { listingOf, photoKey, photosOf, refreshListing, select } from "../state/examples.js";
+import { isSetAside } from "../state/labels.js";
+import { store } from "../state/store.js";
 
 const SIDE = 168;
-const STATES = { mask: "labelled", positive: "yes", negative: "absent", unlabelled: "to label" };
+const KINDS = { mask: "labelled", positive: "yes", negative: "absent", unlabelled: "to label" };
 
+/** By digest. */
 const pictures = new Map();
+/** The pictures that could not be fetched, until the next poll. */
+const missing = new Set();
+let polls = 0;
 const watcher = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) if (isIntersecting) load(target);
 });
 
-export function renderStrip() {
-  fill(byId("teach-strip"), examples.list.map(({ photo, name, kind }, index) =>
-    h("button", { "aria-pressed": String(photo === examples.selected), "data-key": photo, title: name, onclick: () => examples.select(photo) },
-      picture(photo),
-      h("span", { class: `state ${kind}` }, `${index + 1} · ${STATES[kind]}`))));
+export function renderStrips() {
+  const { className: name, selected, troubles } = store;
+  const listing = listingOf(name);
+  const { false: inUse = [], true: aside = [] } = Object.groupBy(photosOf(listing), isSetAside);
+  const thumbnail = ({ photo, name: file, kind, state }, index) => {
+    const isStuck = troubles.has(photoKey({ name, photo }));
+    const [style, text] = isStuck ? ["unsaved", "not saved"] : isSetAside({ state }) ? ["", state] : [kind, `${index + 1} · ${KINDS[kind]}`];
+    return h("button", { "aria-pressed": String(photo === selected), "data-key": photo, title: file, onclick: () => select(photo) },
+      picture(photo), h("span", { class: `state ${style}` }, text));
+  };
+  redraw(byId("teach-strip"), [listing, selected, troubles], () => inUse.map(thumbnail));
+  redraw(byId("aside-strip"), [listing, selected, troubles], () => aside.map(thumbnail));
+  redraw(byId("aside-batches"), [listing], () => Object.entries(listing.set_aside).map(([batch, photos]) => batchRow(listing, batch, photos)));
+  byId("set-aside").hidden = !aside.length;
+  if (polls === store.polls) return;
+  polls = store.polls;
+  for (const image of missing) watcher.observe(image);
+  missing.clear();
+}
+
+function batchRow({ name, version }, batch, photos) {
+  const restore = () => api.restore(name, version, batch).finally(() => refreshListing(name));
+  return h("p", { class: "row faint" }, `Batch ${batch}: ${count(photos, "photo")}`,
+    h("button", { class: "quiet", onclick: restore }, "Restore all"),
+    h("button", { class: "quiet bad", onclick: () => forget(batch) }, "Delete the batch"));
+}
+
+/** One batch, or every example. */
+export async function forget(batch) {
+  const { name, version, examples } = listingOf(store.className);
+  const photos = new Set(examples.filter((one) => !batch || one.batch === Number(batch)).map(({ photo }) => photo)).size;
+  const body = h("p", {}, `${count(photos, "photo")} and their labels will be deleted from the server for good. Served classes stay.`);
+  if (await ask("Delete these examples?", "Delete", body)) await api.forget(name, version, batch).finally(() => refreshListing(name));
 }
 
 function picture(photo) {
@@ -25,7 +61,6 @@ function picture(photo) {
 }
 
 async function load(image) {
-  const { photo } = image.dataset;
   watcher.unobserve(image);
-  await api.exampleImage(examples.name, photo, SIDE).then((blob) => (image.src = URL.createObjectURL(blob)), () => pictures.delete(photo));
+  await api.examplePicture(store.className, image.dataset.photo, SIDE).then((blob) => (image.src = URL.createObjectURL(blob)), () => missing.add(image));
 }

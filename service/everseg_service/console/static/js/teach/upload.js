@@ -1,15 +1,20 @@
 // Learning from a zip. The server first says what it holds, and the user chooses.
 
-import { sentence } from "../api.js";
-import { catalogue } from "../catalogue.js";
-import { byId, fill, h } from "../dom.js";
+import { confirmChange } from "../changes.js";
+import { byId, h, redraw, say } from "../dom.js";
 import { count, named } from "../format.js";
-import { Problem } from "../notices.js";
-import { job } from "./job.js";
+import { checkReadable, insist } from "../problem.js";
+import { refreshListing } from "../state/examples.js";
+import { isBusy, startJob } from "../state/jobs.js";
+import { refreshRegistry } from "../state/registry.js";
+import { findClass, store } from "../state/store.js";
 
 let dataset = null;
-/** The release in which the user saw which classes exist. */
-let seen = null;
+/** What the server found in it, and by name whether each class is ticked. */
+let inspection = null;
+let ticks = new Map();
+/** The job that had ended when it was last sent to be read. */
+let earlierJob = null;
 
 const reading = () => ({
   dataset,
@@ -19,40 +24,67 @@ const reading = () => ({
 });
 
 export function choose(file) {
-  if (job.busy) throw new Problem("Wait for the job that is running, or cancel it.", "incomplete");
+  insist(() => !isBusy(), "Wait for the job that is running, or cancel it.");
   dataset = file;
-  byId("export-name").textContent = `${file.name} (${(file.size / 2 ** 20).toFixed(1)} MiB)`;
-  fill(byId("export-split"));
+  say(byId("export-name"), `${file.name} (${(file.size / 2 ** 20).toFixed(1)} MiB)`);
+  byId("export-split").replaceChildren();
   inspect();
 }
 
 function inspect() {
-  if (!dataset) return;
-  seen = null;
-  fill(byId("export-classes"));
-  job.start(async () => ({ ...reading(), classes: byId("export-class").value.trim(), inspect: true }));
+  if (!dataset || isBusy()) return;
+  [inspection, earlierJob] = [null, store.job?.id];
+  startJob(async () => ({ ...reading(), classes: byId("export-class").value.trim(), inspect: true }));
 }
+
+/** After a reload, the page no longer has the file that was read. */
+export const hasZip = () => dataset !== null;
 
 /** A class that exists is left out, unless the user ticks it. */
-export function showInspection({ format, split, splits, images, tag_only: tagOnly, warnings }) {
-  if (!dataset) return job.forget(); // The page was reloaded, and no longer has the file.
-  seen = catalogue.newest.release;
-  fill(byId("export-split"), splits.length > 1 && splits.map((name) => h("option", { value: name, selected: name === split }, name)));
-  fill(byId("export-classes"), Object.entries(images).map(([name, photos]) => {
-    const known = catalogue.find(name);
+export function renderUpload() {
+  if (dataset && !inspection && store.job?.inspection && store.job.id !== earlierJob) {
+    inspection = store.job.inspection;
+    ticks = new Map(Object.keys(inspection.images).map((name) => [name, !findClass(name)]));
+    const { split, splits } = inspection;
+    redraw(byId("export-split"), [inspection], () => splits.length > 1 && splits.map((name) => h("option", { value: name, selected: name === split }, name)));
+  }
+  redraw(byId("export-classes"), [inspection, store.classes], () => Object.entries(inspection?.images ?? {}).map(([name, photos]) => {
+    const known = findClass(name);
     return h("li", {}, h("label", { class: "inline" },
-      h("input", { type: "checkbox", value: name, checked: !known }), named(name),
-      h("span", { class: "faint" }, count(photos, "photo"), tagOnly.includes(name) && ", no masks"),
+      h("input", { type: "checkbox", checked: ticks.get(name), "data-key": name, onchange: ({ target }) => ticks.set(name, target.checked) }),
+      named(name),
+      h("span", { class: "faint" }, count(photos, "photo"), inspection.tag_only.includes(name) && ", no masks"),
       known && h("span", { class: "chip end" }, `has version ${known.version}`)));
   }));
-  job.show(h("h2", {}, `Read as ${format}`), h("p", {}, "Tick the classes to learn."), warnings.map((warning) => h("p", { class: "note" }, sentence(warning))));
 }
 
-export function fields(layer) {
-  const classes = [...byId("export-classes").querySelectorAll(":checked")].map(({ value }) => value);
-  if (!seen || !classes.length) throw new Problem(seen ? "Tick at least one class." : "Choose a zip that can be read first.", "incomplete");
-  const [add, replace] = [byId("keep-photos").checked, byId("replace").checked];
-  return { ...reading(), classes, layer, add, replace, masks_from_boxes: byId("from-boxes").checked, if_release: replace && seen };
+/** What it would replace or set aside is said first, as things stand at that moment. */
+export function learnZip(layer) {
+  return startJob(async () => {
+    const ticked = () => [...ticks].filter(([, isTicked]) => isTicked).map(([name]) => name);
+    insist(() => inspection, "Choose a zip that can be read first.");
+    insist(() => ticked().length, "Tick at least one class.");
+    await Promise.all([checkReadable(dataset), refreshRegistry()]);
+    const [classes, add] = [ticked(), byId("keep-photos").checked];
+    // Without "Keep the photos", replacing is the only way to learn a class that exists.
+    const replace = byId("replace").checked || (!add && classes.some(findClass));
+    const fields = { ...reading(), classes, layer, add, replace, masks_from_boxes: byId("from-boxes").checked };
+    if (!replace) return fields;
+    const question = async () => ["Replace what is there?", "Replace", await consequences(classes, add)];
+    if (!(await consequences(classes, add)).length) return { ...fields, if_release: store.releases[0].release };
+    return confirmChange(question, async (seen) => ({ ...fields, if_release: seen }));
+  });
+}
+
+async function consequences(classes, add) {
+  const lines = await Promise.all(classes.map(async (name) => {
+    const { name: now, images, negatives } = await refreshListing(name);
+    const [known, kept] = [findClass(now), add ? images + negatives : 0];
+    return (known || kept > 0) && h("p", {}, h("strong", {}, named(now)), ": ",
+      known && `version ${known.version} will be replaced by one learned from this zip alone. `,
+      kept > 0 && `${known ? "Its" : "its"} ${count(kept, "labelled photo")} will be set aside, those labelled by hand included. You can restore them under “Label photos”.`);
+  }));
+  return lines.filter(Boolean);
 }
 
 for (const id of ["export-split", "export-format", "export-class", "skip-bad"]) byId(id).addEventListener("change", inspect);

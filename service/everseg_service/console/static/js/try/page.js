@@ -1,91 +1,114 @@
 // The Try page: which photo is shown, and which releases answer for it.
 
-import { catalogue, identity } from "../catalogue.js";
-import { byId, fill, h } from "../dom.js";
+import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { listed, percent } from "../format.js";
 import { onPick } from "../intake.js";
-import { eachFile, openPhoto, urlOf } from "../photos.js";
-import { resultPanel } from "./result.js";
+import { eachFile } from "../photos.js";
+import { isPassing } from "../problem.js";
+import { identity, newest, releaseInfo, store } from "../state/store.js";
+import { resultPanel, sideName } from "./result.js";
 import { Shot } from "./shot.js";
 
-const shots = [];
+const SETTLE_MILLISECONDS = 300;
+
+const slider = byId("try-cut");
+let shots = [];
 let current = null;
+/** The results on the page: `{shot, key}`, and `failedAt`, the poll at which a passing failure came. */
 let shown = {};
 // Null stands for the live release, and for no comparison.
 const chosen = { release: null, other: null };
-
 // Null leaves each class its stored setting.
 let cut = null;
+let [pending, isKeyDown] = [null, false];
+/** The numbers as they were last entered, so that a poll sends none that is half typed. */
+const entered = { "try-scale": null, "try-pixel": null };
+
 export async function take(files) {
   location.hash = "#try";
   let first = null;
   await eachFile(files, async (file) => {
-    const photo = await openPhoto(file);
-    let shot = shots.find((known) => known.photo.key === photo.key);
-    if (!shot) shots.push((shot = new Shot(file, photo)));
+    const shot = await Shot.open(file);
+    shots = [...shots, shot];
     if (!first) current = first = shot;
     render();
-  });
+  }, take);
 }
 
-/** Show the live release, beside `other` if that is given. */
-export function compare(other = null) {
-  Object.assign(chosen, { release: null, other });
+/** Show `release`, or else the live one, beside `other` if that is given. */
+export function compare(other = null, release = null) {
+  Object.assign(chosen, { release, other });
   location.hash = "#try";
 }
 
-export const hasPhotos = () => shots.length > 0;
-
 export function render() {
-  for (const name of Object.keys(chosen)) if (chosen[name] > catalogue.newest?.release) chosen[name] = null;
-  const canRefine = [chosen.release ?? catalogue.live, chosen.other].filter(Boolean).every((number) => catalogue.info(number)?.refiner);
-  for (const option of byId("try-view").options) option.disabled = option.value !== "plain" && !canRefine;
+  const { live, releases, classes } = store;
+  for (const name of Object.keys(chosen)) if (chosen[name] > newest()?.release) chosen[name] = null;
+  const canRefine = [chosen.release ?? live, chosen.other].filter(Boolean).every((number) => releaseInfo(number)?.refiner !== null);
+  const hasScale = classes.some(({ card }) => card.head_kind === "pixel");
+  const views = { plain: true, refined: canRefine, objects: canRefine || hasScale };
+  for (const option of byId("try-view").options) option.disabled = !views[option.value];
   byId("try-view").title = canRefine ? "" : "Real edges and objects need a release with a refiner: run everseg upgrade.";
-  byId("try-cut-value").textContent = cut === null ? "as stored" : percent(cut);
-  byId("try-cut-reset").hidden = cut === null;
-  byId("try-empty").hidden = hasPhotos();
-  byId("try-work").hidden = !hasPhotos();
-  listReleases(byId("try-release"), catalogue.live ? `Live (${catalogue.live})` : "Live", chosen.release);
-  listReleases(byId("try-other"), "Nothing", chosen.other);
-  fill(byId("try-strip"), shots.map(thumbnail));
-  if (current && catalogue.live) showResults(canRefine ? byId("try-view").value : "plain");
-}
-
-function listReleases(select, first, value) {
-  fill(select,
+  if (!views[byId("try-view").value]) byId("try-view").value = "plain";
+  const view = byId("try-view").value;
+  const measures = view === "objects" || byId("try-measure").checked;
+  showOnly({
+    "try-empty": !current,
+    "try-work": current,
+    "try-cut-reset": cut !== null,
+    "try-scale-field": hasScale,
+    "try-measure-field": view !== "objects",
+    "try-pixel-field": measures,
+  });
+  if (!pending) say(byId("try-cut-value"), cut === null ? "as stored" : percent(cut));
+  const listReleases = (name, first) => redraw(byId(`try-${name}`), [releases, first, chosen[name]], () => [
     h("option", { value: "" }, first),
-    catalogue.releases.map(({ release, change }) => h("option", { value: release }, `${release}: ${change}`)));
-  select.value = value ?? "";
+    releases.map(({ release, change }) => h("option", { value: release, selected: release === chosen[name] }, `${release}: ${change}`)),
+  ]);
+  listReleases("release", live ? `Live (${live})` : "Live");
+  listReleases("other", "Nothing");
+  redraw(byId("try-strip"), [shots, current], () => shots.map(thumbnail));
+  if (!current || !live) return;
+  showResults({
+    detail: byId("try-detail").value || null,
+    refine: view === "refined",
+    objects: view === "objects",
+    scale: hasScale ? entered["try-scale"] : null,
+    measure: measures || null,
+    pixel_size: measures ? entered["try-pixel"] : null,
+  });
 }
 
-function thumbnail(shot) {
+function thumbnail(shot, index) {
   const onclick = () => {
     current = shot;
     render();
   };
-  return h("button", { "aria-pressed": String(shot === current), "data-key": shot.photo.key, onclick },
-    h("img", { src: urlOf(shot.photo), alt: shot.photo.name }));
+  return h("button", { "aria-pressed": String(shot === current), "data-key": index, onclick }, h("img", { src: shot.photo.url, alt: shot.photo.name }));
 }
 
-async function showResults(view) {
-  const asked = { detail: byId("try-detail").value || null, min_confidence: cut, refine: view === "refined", objects: view === "objects" };
-  const queries = [chosen.release ?? catalogue.live, chosen.other].filter(Boolean).map((release) => ({ release, ...asked }));
-  const key = JSON.stringify([current.photo.key, queries, queries.map(({ release }) => identity(catalogue.info(release)))]);
-  if (shown.key === key) return;
-  const mine = (shown = { key });
+/** The slider applies to the first side alone. The other stays as it is served. */
+async function showResults(asked) {
+  const sides = [[chosen.release ?? store.live, cut], [chosen.other, null]].filter(([release]) => release);
+  const queries = sides.map(([release, confidence]) => ({ release, min_confidence: confidence, ...asked }));
+  const key = JSON.stringify([queries, queries.map(({ release }) => identity(releaseInfo(release)))]);
+  const mayPassNow = shown.failedAt < store.polls && store.connection === "ok";
+  if (shown.shot === current && shown.key === key && !mayPassNow) return;
+  const mine = (shown = { shot: current, key });
+  const failed = (error) => isPassing(error) && error.code !== "deadline" && (mine.failedAt = store.polls);
   const retry = () => {
     shown = {};
     render();
   };
   const results = byId("try-results");
   results.classList.toggle("pair", queries.length === 2);
-  fill(results, queries.map((query) => resultPanel(current, query, retry)));
+  fill(results, queries.map((query) => resultPanel(current, query, { failed, retry })));
   byId("try-difference").hidden = true;
   if (queries.length < 2 || asked.objects) return;
   // Each panel reports its own failure.
   const answers = await Promise.all(queries.map((query) => current.masks(query))).catch(() => null);
   if (!answers || shown !== mine) return;
-  fill(byId("try-difference"), difference(...answers));
+  fill(byId("try-difference"), difference(...answers.map((answer, side) => ({ ...answer, name: sideName(queries[side]).toLowerCase() }))));
   byId("try-difference").hidden = false;
 }
 
@@ -94,11 +117,11 @@ function difference(one, other) {
   const only = (answer, rival) => answer.regions.filter((segment) => !match(rival, segment));
   const moved = one.regions.filter((segment) => (match(other, segment) ?? segment).mask.counts !== segment.mask.counts);
   const parts = [
-    [`Only in release ${one.release}: `, only(one, other)],
-    [`Only in release ${other.release}: `, only(other, one)],
+    [`Only in ${one.name}: `, only(one, other)],
+    [`Only in ${other.name}: `, only(other, one)],
     ["Different masks: ", moved],
   ].filter(([, segments]) => segments.length);
-  if (!parts.length) return "Both releases give the same masks, to the pixel.";
+  if (!parts.length) return "Both sides give the same masks, to the pixel.";
   return parts.map(([title, segments]) => [title, h("strong", {}, listed(segments.map(({ label }) => label))), ". "]);
 }
 
@@ -108,18 +131,36 @@ for (const name of Object.keys(chosen)) {
     render();
   });
 }
-for (const id of ["try-detail", "try-view"]) byId(id).addEventListener("change", render);
-byId("try-cut").addEventListener("change", ({ target }) => {
-  cut = Number(target.value);
-  render();
-});
+for (const id of ["try-detail", "try-view", "try-measure"]) byId(id).addEventListener("change", render);
+for (const id of ["try-scale", "try-pixel"]) {
+  byId(id).addEventListener("change", ({ target }) => {
+    entered[id] = target.valueAsNumber > 0 ? target.valueAsNumber : null;
+    target.value = entered[id] ?? "";
+    render();
+  });
+}
+
+// A key that is held changes the slider many times a second. The server is asked once it has come to rest.
+function settleCut() {
+  clearTimeout(pending);
+  pending = setTimeout(() => {
+    if (isKeyDown) return settleCut();
+    [cut, pending] = [slider.valueAsNumber, null];
+    render();
+  }, SETTLE_MILLISECONDS);
+}
+slider.addEventListener("input", () => say(byId("try-cut-value"), percent(slider.valueAsNumber)));
+slider.addEventListener("change", settleCut);
+for (const type of ["keydown", "keyup", "blur"]) slider.addEventListener(type, () => (isKeyDown = type === "keydown"));
 byId("try-cut-reset").addEventListener("click", () => {
-  [cut, byId("try-cut").value] = [null, 0.5];
+  clearTimeout(pending);
+  [cut, pending, slider.value] = [null, null, 0.5];
   render();
 });
 byId("try-remove").addEventListener("click", () => {
   const place = shots.indexOf(current);
-  shots.splice(place, 1);
+  URL.revokeObjectURL(current.photo.url);
+  shots = shots.toSpliced(place, 1);
   current = shots[place] ?? shots.at(-1) ?? null;
   render();
 });

@@ -1,25 +1,31 @@
 // One release's answer for one photo: masks, legend, tags, routing, and ways to correct it.
 
-import { catalogue } from "../catalogue.js";
+import { mend, sayNo } from "../answers.js";
 import { fill, h } from "../dom.js";
 import { colour, listed, named, percent } from "../format.js";
 import { meter } from "../meters.js";
-import { Problem, notify, plainWords } from "../notices.js";
-import { urlOf } from "../photos.js";
+import { notify } from "../notices.js";
+import { insist, plainWords } from "../problem.js";
 import { storeCut } from "../settings.js";
-import { examples } from "../teach/examples.js";
-import { objectsOverlay } from "./objects.js";
-import { overlay } from "./overlay.js";
+import { openClass } from "../state/examples.js";
+import { findClass, store } from "../state/store.js";
+import { measurements } from "./measurements.js";
+import { objectsOverlay, segmentOverlay } from "./overlay.js";
 
 const FEWEST_TAGS = 4;
+const SCALE_HELP = "Things were taken to be so many times as large as in its examples";
 
-export function resultPanel(shot, query, retry) {
+/** A side of a comparison, by all that sets it apart. */
+export const sideName = ({ release, min_confidence: cut }) => `Release ${release}${cut === null ? "" : ` at ${percent(cut)}`}`;
+
+/** `failed(error)` is told of a failure, and `retry` is offered for it. */
+export function resultPanel(shot, query, { failed, retry }) {
   const { photo } = shot;
   const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height },
-    h("img", { src: urlOf(photo), alt: photo.name, draggable: "false" }));
+    h("img", { src: photo.url, alt: photo.name, draggable: "false" }));
   const time = h("span", { class: "faint figure", role: "status" }, "Looking…");
-  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, `Release ${query.release}`), time));
-  const panel = h("article", { class: "panel result waiting", "aria-label": `Release ${query.release}` },
+  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, sideName(query)), time));
+  const panel = h("article", { class: "panel result waiting", "aria-label": sideName(query) },
     h("div", { class: "stage" }, frame), findings);
 
   async function complete() {
@@ -28,7 +34,7 @@ export function resultPanel(shot, query, retry) {
     const stages = answer.stages.map(([name, milliseconds]) => `${name}: ${milliseconds} ms`);
     time.title = ["From sending the photo to having its masks. On the server:", ...stages].join("\n");
     const classes = [...Map.groupBy(answer.regions, ({ id }) => id).values()];
-    const drawn = new Map(classes.map((regions) => [regions, query.objects ? objectsOverlay(regions, photo) : overlay(regions[0], photo)]));
+    const drawn = new Map(classes.map((regions) => [regions, query.objects ? objectsOverlay(regions, photo) : segmentOverlay(regions[0], photo)]));
     frame.append(...classes.toSorted((a, b) => areaOf(b) - areaOf(a)).flatMap((regions) => drawn.get(regions)));
     const rows = classes.map((regions) => legendRow(regions, answer, shot, drawn.get(regions)));
     const title = query.objects ? "Objects" : "Masks";
@@ -41,11 +47,13 @@ export function resultPanel(shot, query, retry) {
       answer.routed && section("Routed", routing(answer)),
       h("footer", {}, missed(shot)),
     ].filter(Boolean));
+    if (answer.regions[0]?.measures) panel.append(measurements(answer, frame, photo.name, query.pixel_size));
     if (panel.isConnected) fill(tags, tagRows(await shot.tags(query)));
   }
 
   complete().catch((error) => {
     time.textContent = "";
+    failed(error);
     findings.firstChild.after(h("div", {},
       h("p", { class: "bad", role: "alert" }, plainWords(error)),
       h("button", { onclick: retry }, "Try again")));
@@ -58,8 +66,8 @@ const section = (title, content) => h("section", {}, h("h3", { class: "caption" 
 const areaOf = (regions) => regions.reduce((sum, { area }) => sum + area, 0);
 
 const limitNotice = ({ truncated, counts }) =>
-  h("p", { class: "note" }, "This photo met a limit for ", listed(truncated),
-    counts ? ". The count may be low, and some edges rough." : ". Some edges are rough.");
+  h("div", {}, h("p", { class: "note" }, "This photo met a limit for ", listed(truncated),
+    counts ? ". The count may be low, and some edges rough." : ". Some edges are rough."));
 
 function legendRow(regions, answer, shot, elements) {
   const [segment] = regions;
@@ -71,19 +79,20 @@ function legendRow(regions, answer, shot, elements) {
     h("label", { class: "inline" },
       h("input", { type: "checkbox", checked: true, onchange }),
       named(segment.label),
-      answer.counts && h("span", { class: "chip on" }, `× ${regions.length}`),
+      answer.counts && h("span", { class: "chip on" }, `× ${regions.length.toLocaleString("en")}`),
+      segment.scale && h("span", { class: "chip", title: SCALE_HELP }, `scale ${Number(segment.scale.toPrecision(3))}×`),
       segment.layer !== "default" && h("span", { class: "chip", title: "Layer" }, named(segment.layer)),
       h("span", { class: "figure end", title: "Confidence" }, percent(segment.confidence))),
     h("div", { class: "row" },
       h("span", { class: "faint" }, cover),
       h("span", { class: "end" }),
-      action("Fix mask", () => paint(segment.label, shot, regions, Boolean(answer.counts))),
+      action("Fix mask", () => mend(segment.label, shot.file, regions, Boolean(answer.counts))),
       action("False alarm", () => falseAlarm(segment.label, shot))));
 }
 
 function tagRows({ tags }) {
   return tags.filter((tag, rank) => tag.present || rank < FEWEST_TAGS).map(({ label, confidence, present }) => {
-    const id = present && catalogue.find(label)?.id;
+    const id = present && findClass(label)?.id;
     const name = [named(label), h("span", { class: "unseen" }, present ? " (present)" : " (absent)")];
     return meter(name, confidence, { class: !present && "off", ...(id && { "--colour": colour(id) }) });
   });
@@ -101,7 +110,7 @@ function routing({ routed, segments }) {
 
 /** The classes in this photo come first. */
 function storing({ regions, routed = [] }, { min_confidence: cut, objects }) {
-  const names = new Set([...regions.map(({ label }) => label), ...routed, ...catalogue.classes.map(({ name }) => name)]);
+  const names = new Set([...regions.map(({ label }) => label), ...routed, ...store.classes.map(({ name }) => name)]);
   const choice = h("select", {}, [...names].map((name) => h("option", { value: name }, name)));
   return h("section", { class: "missed" },
     h("label", {}, `Make ${percent(cut)} the setting of`, choice),
@@ -110,21 +119,19 @@ function storing({ regions, routed = [] }, { min_confidence: cut, objects }) {
 
 function missed(shot) {
   const name = h("input", { list: "class-names", placeholder: "Name it", maxlength: 200, dir: "auto", size: 8 });
-  const onsubmit = (event) => {
+  const onsubmit = async (event) => {
     event.preventDefault();
-    paint(name.value.trim(), shot);
+    insist(() => name.value.trim(), "Name what is missing first.");
+    await mend(name.value.trim(), shot.file, [], true);
   };
   return h("form", { class: "missed", autocomplete: "off", onsubmit },
     h("label", {}, "Something missing?", name), h("button", {}, "Label it"));
 }
 
-async function paint(name, { file }, regions = [], separate = true) {
-  if (!name) throw new Problem("Name what is missing first.", "incomplete");
-  await examples.correct(name, file, regions.map(({ mask }) => mask), separate);
-  location.hash = "#teach";
-}
-
 async function falseAlarm(name, { file }) {
-  await examples.answer(name, file, "negative");
-  notify(["Kept as a photo without ", named(name), ", for its next version."], { label: "See examples", run: () => (location.hash = "#teach") });
+  const made = await sayNo(name, file);
+  if (!made) return;
+  const [isSaved, undo] = [await made.saved, { label: "Undo", run: made.undo }];
+  await openClass(name).catch(() => {}); // So that Teach shows it.
+  notify(isSaved ? ["Kept as a photo without ", named(name), ", for its next version."] : "That is not saved yet. It waits in this browser.", undo);
 }

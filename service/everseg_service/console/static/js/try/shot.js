@@ -1,7 +1,8 @@
 // A photo being tried, with the answers it has had. A release's answer never changes.
 
-import * as api from "../api.js";
-import { catalogue, identity } from "../catalogue.js";
+import { openPhoto } from "../photos.js";
+import * as api from "../server/api.js";
+import { identity, releaseInfo } from "../state/store.js";
 
 // The panel lists every class that is present, and fills up with the likeliest of the rest.
 const TAGS_ASKED = 50;
@@ -15,18 +16,24 @@ export class Shot {
     this.photo = photo;
   }
 
+  /** It holds a copy, so that the file on disk is free to move. */
+  static async open(chosen) {
+    const file = new File([await chosen.arrayBuffer()], chosen.name);
+    return new Shot(file, await openPhoto(file));
+  }
+
   /** Its masks or its objects, as `regions`. */
   async masks({ objects, refine, ...query }) {
     const answer = await (objects ? this.#once("instances", query) : this.#once("segment", { ...query, refine }));
     return { ...answer, regions: answer.segments ?? answer.instances };
   }
 
-  tags({ objects, release, detail, min_confidence: cut }) {
-    return this.#once("tags", { release, detail, min_confidence: objects ? null : cut, top_k: TAGS_ASKED });
+  tags({ objects, release, detail, scale, min_confidence: cut }) {
+    return this.#once("tags", { release, detail, scale, min_confidence: objects ? null : cut, top_k: TAGS_ASKED });
   }
 
   #once(route, query) {
-    const key = JSON.stringify([route, query, identity(catalogue.info(query.release))]);
+    const key = JSON.stringify([route, query, identity(releaseInfo(query.release))]);
     if (!this.#answers.has(key)) {
       this.#answers.set(key, api[route](this.file, query));
       this.#answers.get(key).catch(() => this.#answers.delete(key));

@@ -1,0 +1,48 @@
+// One request. Whatever goes wrong becomes a `Problem`, in words for the user.
+
+import { Problem, checkReadable } from "../problem.js";
+
+const PATIENCE_SECONDS = 120;
+// The server's messages name options as the command line has them.
+const CONTROLS = {
+  "--add --replace": "“Keep the photos” and “Replace”",
+  "--class": "“Unnamed masks show”",
+  "--format": "“Format”",
+  "--layer": "“Layer”",
+  "--masks-from-boxes": "“Turn boxes into masks”",
+  "--skip-bad": "“Skip faulty files”",
+  "--split": "“Split”",
+  "--replace": "“Replace”",
+  "--add": "“Keep the photos”",
+};
+
+export async function request(method, path, secret, { query = {}, body, json, seconds = PATIENCE_SECONDS } = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  const response = await fetch(`${path}?${new URLSearchParams(given)}`, {
+    method,
+    body: json ? JSON.stringify(json) : body,
+    headers: { ...(json && { "Content-Type": "application/json" }), ...(secret !== null && { Authorization: bearer(secret) }) },
+    signal: seconds ? AbortSignal.timeout(1000 * seconds) : null,
+  }).catch(async () => {
+    // A file that cannot be read fails just as a server that is down does.
+    for (const part of body instanceof FormData ? body.values() : [body]) if (part instanceof Blob) await checkReadable(part);
+    throw unreachable();
+  });
+  if (response.ok) return response;
+  const { error, code = "unavailable" } = await response.json().catch(() => ({}));
+  throw new Problem(sentence(error ?? `the server answered with status ${response.status}`), code);
+}
+
+export const unreachable = () => new Problem("The server does not answer. Is it still running?", "unreachable");
+
+// A header holds bytes, one to a character.
+const bearer = (secret) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(secret))}`;
+
+/** The server's messages start in lower case, unless with a file's name, which must stay as it is. */
+export const sentence = (text) =>
+  text
+    .replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1))
+    .replace(", or replace=true", "")
+    .replace(new RegExp(Object.keys(CONTROLS).join("|"), "g"), (flag) => CONTROLS[flag]);
+
+export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));

@@ -1,0 +1,145 @@
+// Which example is in the painter, and the controls around it.
+
+import { ask } from "../dialog.js";
+import { byId, h, redraw, say, showOnly } from "../dom.js";
+import { count, named } from "../format.js";
+import { minus } from "../masks/algebra.js";
+import { EMPTY } from "../masks/rle.js";
+import { notify } from "../notices.js";
+import { isPassing, plainWords } from "../problem.js";
+import * as api from "../server/api.js";
+import { signIn } from "../server/credentials.js";
+import { canTravel, edit, relabel } from "../state/editing.js";
+import { editsOf, isNewer, loadPhoto, photoKey, refreshListing, selectedExample, shownLabels } from "../state/examples.js";
+import { discard } from "../state/outbox.js";
+import { findClass, releaseInfo, store, update, withEntry } from "../state/store.js";
+import * as painter from "./painter.js";
+import { prompter } from "./prompting.js";
+import { WHOLE_SIDE, frame, showLabels, showPhoto } from "./viewport.js";
+
+const WHY_ASIDE = {
+  removed: "You or another admin removed this photo.",
+  refused: "These labels were set aside, because the class came out worse with them.",
+  replaced: "These labels were set aside, by a rollback or a fresh start.",
+};
+
+/** `{name, photo, key}`, and then `url` and `size` once it can be painted, or `error` and the poll at which that came. */
+let open = null;
+let isFollowing = false;
+
+export function renderEasel() {
+  const example = selectedExample();
+  const target = example && { name: store.className, photo: example.photo };
+  const mayPassNow = open?.error && isPassing(open.error) && open.failedAt < store.polls;
+  const wasDropped = open?.size && !store.photos.has(open.key);
+  if (open?.key !== (target && photoKey(target)) || mayPassNow || wasDropped) start(target, mayPassNow && open.error);
+  const labels = open?.size && shownLabels(open.key);
+  if (labels) follow(example);
+  drawControls(labels, example);
+}
+
+/** While it is tried again, `error` stays on show. */
+async function start(target, error) {
+  painter.use(null);
+  URL.revokeObjectURL(open?.url);
+  const mine = (open = target && { ...target, key: photoKey(target), error });
+  if (!mine) return;
+  try {
+    const [blob] = await Promise.all([api.examplePicture(mine.name, mine.photo, WHOLE_SIDE), store.photos.has(mine.key) || loadPhoto(mine, true)]);
+    if (open !== mine) return;
+    Object.assign(mine, { url: URL.createObjectURL(blob), size: store.photos.get(mine.key).size, error: null });
+    byId("paint-stage").hidden = false;
+    showPhoto(mine, mine.url);
+    painter.use(mine);
+  } catch (failure) {
+    Object.assign(mine, { error: failure, failedAt: store.polls });
+  }
+  renderEasel();
+}
+
+/** Take up what another tab or admin has saved. The outbox does that for a photo with edits. */
+function follow(example) {
+  if (isFollowing || editsOf(open.key).length || !isNewer(example, store.photos.get(open.key).example)) return;
+  isFollowing = true;
+  loadPhoto(open, true).catch(() => {}).finally(() => (isFollowing = false));
+}
+
+function drawControls(labels, example) {
+  const entry = findClass(store.className);
+  showOnly({ "paint-stage": !open?.error, "paint-fault": open?.error });
+  redraw(byId("paint-fault"), [open?.error?.message], () => open?.error && [
+    h("h2", {}, "This photo cannot be opened"),
+    open.error.code === "unauthorized"
+      ? h("button", { class: "primary", onclick: signIn }, "Give the admin token")
+      : h("p", { role: "alert" }, plainWords(open.error), isPassing(open.error) && " The photo opens as soon as it can."),
+  ]);
+  byId("paint-controls").disabled = byId("paint-actions").disabled = !labels;
+  frame.classList.toggle("empty", !labels);
+  frame.ariaBusy = String(!labels || prompter.waiting > 0);
+  say(byId("save-state"), labels ? saveState() : "");
+  byId("save-state").classList.toggle("bad", store.troubles.has(open?.key));
+  redraw(byId("paint-notes"), [labels, example?.state], () => labels && notes(labels, example));
+  if (!labels) return;
+  showLabels(labels, entry?.id ?? 1 + Math.max(0, ...store.classes.map(({ id }) => id)));
+  painter.allowPrompts(releaseInfo(store.live)?.refiner !== null);
+  showOnly({
+    "separate-field": labels.kind === "mask",
+    "whole-photo": labels.void.length,
+    "take-objects": entry?.card.head_kind,
+    "remove-example": !labels.removed,
+  });
+  say(byId("object-count"), labels.kind === "mask" && labels.separate ? count(labels.objects.length, "object") : "");
+  byId("undo").disabled = !canTravel(open, "past") && !painter.hasOutline();
+  byId("redo").disabled = !canTravel(open, "future");
+  byId("absent").checked = labels.kind === "negative";
+  byId("separate").checked = labels.separate;
+}
+
+/** "Saved" is said only of labels that the server has confirmed. */
+function saveState() {
+  if (!editsOf(open.key).length) return prompter.waiting ? "Looking…" : painter.hasOutline() ? "Outline not closed" : "Saved";
+  return store.troubles.has(open.key) ? "Not saved yet" : "Saving…";
+}
+
+function notes(labels, example) {
+  const action = (text, onclick, style = "") => h("button", { class: `quiet ${style}`, onclick }, text);
+  const outside = labels.void.length ? labels.objects.filter((mask) => !minus(mask, labels.void).length) : [];
+  return [
+    labels.removed && h("p", { class: "note row" },
+      h("span", {}, WHY_ASIDE[example.state] ?? WHY_ASIDE.removed, " Mending it takes it back too."),
+      action("Restore", () => edit(open, { type: "set", fields: {} }), "end"),
+      action("Delete for good", deleteForGood, "bad")),
+    outside.length > 0 && h("p", { class: "note row" },
+      h("span", {}, `${count(outside.length, "object")} outside the labelled area would still be learned.`),
+      action("Drop them", () => edit(open, { type: "drop", masks: outside }), "end")),
+  ];
+}
+
+async function remove() {
+  const target = open;
+  await painter.settled();
+  const { saved, undo } = edit(target, { type: "set", fields: { removed: true } });
+  if (await saved) notify(["Removed ", named(store.photos.get(target.key).example.name), ". It is among the photos that are set aside."], { label: "Undo", run: undo });
+}
+
+async function deleteForGood() {
+  const [{ name, key }, { example }] = [open, store.photos.get(open.key)];
+  const body = h("p", {}, named(example.name), " and all the labels that it has had will be deleted from the server. This cannot be undone.");
+  if (!(await ask("Delete this photo?", "Delete", body))) return;
+  await api.forgetPhoto(name, example).then(() => discard(key)).finally(() => refreshListing(name));
+  update({ photos: withEntry(store.photos, key, undefined) });
+}
+
+const NO_MASKS = { objects: [], rejected: EMPTY };
+const onClick = (id, handle) => byId(id).addEventListener("click", (event) => {
+  painter.dropOutline();
+  return handle(event.target);
+});
+onClick("clear", () => relabel(open, { ...NO_MASKS, kind: "unlabelled" }));
+onClick("absent", ({ checked }) => relabel(open, { ...NO_MASKS, kind: checked ? "negative" : "unlabelled", ...(checked && { correction: true }) }));
+onClick("separate", ({ checked }) => edit(open, { type: "set", fields: { separate: checked } }));
+onClick("whole-photo", () => edit(open, { type: "set", fields: { void: EMPTY } }));
+onClick("take-objects", () => prompter.takeObjects(open));
+onClick("remove-example", remove);
+prompter.addEventListener("change", renderEasel);
+frame.addEventListener("outline", () => queueMicrotask(renderEasel));

@@ -1,0 +1,100 @@
+// The table of measurements. Only the rows in view are elements, so thousands cost no more than a few.
+
+import { download, fill, h, place } from "../dom.js";
+import { count, named, percent } from "../format.js";
+import { contains } from "../masks/algebra.js";
+import { fromRle } from "../masks/rle.js";
+
+const ROW_PIXELS = 30;
+const ROWS_DRAWN = 24;
+const FIGURE = new Intl.NumberFormat("en", { maximumFractionDigits: 1, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
+const SHAPE = { area: "Area", perimeter: "Perimeter", axis_major_length: "Long axis", axis_minor_length: "Short axis", skeleton_length: "Skeleton", max_width: "Widest" };
+
+/**
+ * Each is `{field, title, value(row)}`, with `text(value)` unless it is a plain figure. A row is a region, with its `number`.
+ * The fields are named as in the `objects.csv` that `predict` writes.
+ */
+function columnsFor([{ measures }]) {
+  return [
+    { field: "object", title: "#", value: (row) => row.number },
+    { field: "label", title: "Class", value: (row) => row.label, text: named },
+    { field: "confidence", title: "Confidence", value: (row) => row.confidence, text: percent },
+    ...Object.entries(SHAPE).map(([field, title]) => ({ field, title, value: (row) => row.measures[field] })),
+    { field: "centroid-1", title: "x", value: (row) => row.measures.centroid[1] },
+    { field: "centroid-0", title: "y", value: (row) => row.measures.centroid[0] },
+    ...measures.intensity_mean.map((_, channel, { length }) => ({
+      field: length > 1 ? `intensity_mean-${channel}` : "intensity_mean",
+      title: length > 1 ? `Mean ${channel + 1}` : "Mean",
+      value: (row) => row.measures.intensity_mean[channel],
+    })),
+  ];
+}
+
+/** Pointing at a row marks its region in `frame`, and a click there finds the row. */
+export function measurements(answer, frame, fileName, pixelSize) {
+  const rows = answer.regions.map((region, index) => ({ ...region, number: index + 1 }));
+  const columns = columnsFor(rows);
+  const [body, marker] = [h("tbody"), h("span", { class: "marker", hidden: true })];
+  const heads = columns.map((column) => h("th", { scope: "col" }, h("button", { title: column.field, onclick: () => sortBy(column) }, column.title)));
+  const table = h("table", { "aria-label": "Measurements", "aria-rowcount": rows.length + 1 }, h("thead", {}, h("tr", {}, heads)), body);
+  const scroller = h("div", { class: "measures", tabindex: 0, "--row": `${ROW_PIXELS}px`, onscroll: draw, onpointerleave: () => mark(chosen) }, table);
+  let chosen = null;
+
+  function draw() {
+    const first = Math.min(Math.floor(scroller.scrollTop / ROW_PIXELS), Math.max(rows.length - ROWS_DRAWN, 0));
+    const shown = rows.slice(first, first + ROWS_DRAWN);
+    const gap = (left) => left > 0 && h("tr", { "aria-hidden": "true", "--rows": left });
+    fill(body, gap(first), shown.map((row, index) => line(row, first + index)), gap(rows.length - first - shown.length));
+  }
+
+  const line = (row, index) =>
+    h("tr", { "aria-rowindex": index + 2, class: row === chosen && "chosen", onpointerenter: () => mark(row), onclick: () => choose(row) },
+      columns.map(({ value, text = FIGURE.format }) => h("td", {}, value(row) === null ? "–" : text(value(row)))));
+
+  function sortBy(column) {
+    const head = heads[columns.indexOf(column)];
+    const sign = head.ariaSort === "ascending" ? -1 : 1;
+    for (const one of heads) one.ariaSort = one !== head ? null : sign > 0 ? "ascending" : "descending";
+    const order = (a, b) => (typeof a === "string" ? a.localeCompare(b) : a - b);
+    rows.sort((a, b) => sign * order(column.value(a), column.value(b)));
+    scroller.scrollTop = 0;
+    draw();
+  }
+
+  function mark(row) {
+    marker.hidden = !row;
+    if (!row) return;
+    const [left, top, width, height] = row.bbox;
+    place(marker, { left, top, right: left + width, bottom: top + height }, answer);
+  }
+
+  function choose(row) {
+    mark((chosen = row));
+    draw();
+  }
+
+  frame.append(marker);
+  frame.addEventListener("click", ({ clientX, clientY }) => {
+    const box = frame.getBoundingClientRect();
+    const point = { x: ((clientX - box.left) / box.width) * answer.width, y: ((clientY - box.top) / box.height) * answer.height };
+    const holds = ({ bbox: [left, , width], mask }) => left <= point.x && point.x < left + width && contains(fromRle(mask), point, answer);
+    const [smallest] = rows.filter(holds).sort((a, b) => a.area - b.area);
+    if (smallest) scroller.scrollTop = (rows.indexOf(smallest) - 2) * ROW_PIXELS;
+    choose(smallest);
+  });
+  draw();
+  const save = () => download(csv(columns, rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
+  return h("section", { class: "measurements" },
+    h("div", { class: "row" },
+      h("h3", { class: "caption" }, "Measurements"),
+      h("span", { class: "faint" }, `${count(rows.length, answer.counts ? "object" : "mask")} · `, pixelSize ? `a pixel's side is ${pixelSize}` : "in pixels"),
+      h("button", { class: "small end", onclick: save }, "Download CSV")),
+    scroller);
+}
+
+/** Excel needs the byte order mark. Text that a spreadsheet would run starts with an apostrophe. */
+function csv(columns, rows) {
+  const cell = (value) => (typeof value === "string" ? `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"` : value ?? "");
+  const lines = [columns.map(({ field }) => field), ...rows.map((row) => columns.map(({ value }) => cell(value(row))))];
+  return new Blob(["\ufeff", lines.map((cells) => `${cells.join(",")}\r\n`).join("")], { type: "text/csv" });
+}

@@ -1,0 +1,78 @@
+"""Answers about a photo, from the Review and Try pages."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from everseg_training.feedback.min_confidence import min_confidence_for
+from tests.console.actions import (
+    button,
+    choose,
+    go,
+    is_saved,
+    mask_of,
+    review,
+    saved,
+    served,
+    stored,
+)
+from tests.support import CAT, eventually
+from tests.support.shapes import scene
+
+
+@pytest.mark.parametrize("place", ["Review", "Try"])
+def test_a_no_asks_before_it_takes_a_mask_and_can_be_undone(page, server, taught, place):
+    photo, mask = saved(scene(0)[0], "0.png"), mask_of(server, taught, "0.png")
+    if place == "Review":
+        review(page, taught, photo)
+    else:
+        choose(page, "Choose photos", photo)
+    no, dialog = (
+        button(page, "No" if place == "Review" else f"False alarm: {taught}"),
+        page.get_by_role("dialog"),
+    )
+    no.click()
+    expect(dialog).to_contain_text("already has 1 mask")
+    button(dialog, "Cancel").click()
+    assert stored(server, taught)["0.png"][0] == "mask"
+    no.click()
+    button(dialog, "Take it away").click()
+    eventually(lambda: stored(server, taught)["0.png"][0] == "negative")
+    button(page, "Back" if place == "Review" else "Undo").click()
+    eventually(lambda: stored(server, taught)["0.png"][0] == "mask")
+    assert np.array_equal(mask_of(server, taught, "0.png"), mask)
+
+
+def test_fixing_a_starters_mask_keeps_the_photo_as_the_page_says(page, server):
+    review(page, "dog", saved(Image.open(CAT), "fixed.png"))
+    expect(page.get_by_text("Fix does keep the photo")).to_be_visible()
+    page.keyboard.press("F")
+    is_saved(page)
+    go(page, "Review")
+    expect(page.get_by_text("The server keeps 1 photo of it")).to_be_visible()
+    assert list(stored(server, "dog")) == ["fixed.png"]
+
+
+def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, server):
+    crops = [Image.open(CAT).crop((10 * n, 0, 300 + 10 * n, 280)) for n in range(6)]
+    review(page, "cat", *(saved(crop, f"{n}.jpg") for n, crop in enumerate(crops)))
+    expect(page.get_by_text("tune only its confidence setting")).to_be_visible()
+    for done in range(6):
+        expect(page.get_by_text(f"{done} answered")).to_be_visible()
+        page.locator("#review-stage img").wait_for()
+        page.keyboard.press("n")
+    page.get_by_role("button", name="as its setting").click()
+    button(page.get_by_role("dialog"), "Store").click()
+    assert eventually(lambda: served(server, "cat")["min_confidence"]) > 0.5
+    assert stored(server, "cat") == {}
+    server.admin.patch(
+        f"/v1/admin/classes/{served(server, 'cat')['id']}", json={"min_confidence": None}
+    )
+
+    rng = np.random.default_rng(0)
+    answers = [{"confidence": c, "yes": y > 0.3} for c, y in rng.random((20, 2)).tolist()]
+    script = 'async (answers) => (await import("./console/js/review/cut.js")).cutFor(answers)'
+    assert page.evaluate(script, answers) == min_confidence_for(
+        *zip(*(a.values() for a in answers), strict=True)
+    )
