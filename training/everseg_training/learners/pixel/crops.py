@@ -104,7 +104,7 @@ def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator)
 
 def _stitch(crop: Sequence[Floats], other: Sequence[Floats], rng: np.random.Generator) -> None:
     """Puts `other` in place of up to half of `crop`, from one of its sides."""
-    share, turns = rng.integers(4, 33) / 64, rng.integers(4)
+    share, turns = rng.integers(4, 33) / 64, int(rng.integers(4))
     for ours, theirs in zip(crop, other, strict=True):
         rows = round(share * len(ours))
         np.rot90(ours, turns)[:rows] = np.rot90(theirs, turns)[:rows]
