@@ -49,17 +49,13 @@ def examples(
     if out is not None:
         say(f"Wrote {out}")
     if deleted := listed.deleted:
-        say(f"Deleted {deleted.photos} photos from the registry.")
+        say(f"Deleted {deleted.photos} of its photos from the registry.")
         for holder, names in deleted.held_by.items():
             say(f"Still examples of {holder}: {listing(names, 8)}.")
         for place in deleted.left:
-            say(f"Copies may remain: {place}.")
+            say(f"Copies may remain in {place}.")
     kept = f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
-    say(
-        f"{kept}; {listed.pending} are new since its live version."
-        if listed.pending
-        else f"{kept}."
-    )
+    say(f"{kept}; {listed.pending} new since its live version." if listed.pending else f"{kept}.")
     for number, count in listed.set_aside.items():
         say(f"Batch {number} is set aside, with {count} photos.")
     if listed.removed:

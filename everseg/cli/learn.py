@@ -149,7 +149,6 @@ def _refusal(name: str, growth: Growth, *, is_kept: bool) -> str:
     drop = f"everseg examples {shlex.quote(name)} --forget --batch {growth.batch}"
     if growth.batch is None:
         return f"{name} would get worse. --force publishes it anyway."
-    aside = (
-        f" They are set aside as batch {growth.batch}: `{drop}` deletes them." if is_kept else ""
-    )
-    return f"{name} would get worse with these photos.{aside} --force publishes it anyway."
+    mend = "Mend their labels and run this again, or --force publishes it anyway."
+    aside = f" They are set aside as batch {growth.batch}, which `{drop}` deletes."
+    return f"{name} would get worse with these photos. {mend}{aside * is_kept}"

@@ -54,7 +54,8 @@ def frames_of(path: Path, stride: int, limits: Limits) -> Iterator[Frame]:
         with path.open("rb") as file:
             yield from _Reader(file, limits).frames(stride)
     except av.FFmpegError as error:
-        raise UnreadableError("not a video that can be read, or it is cut short") from error
+        cause = "it is cut short, of a rare kind, or a playlist of other files"
+        raise UnreadableError(f"not a video that can be read: {cause}") from error
     except OSError as error:
         raise UnreadableError(str(error.strerror)) from error
 

@@ -28,9 +28,10 @@ def forget(
     gone = examples.record_forgetting(photo, batch, if_version)
     photos, left = _erase(registry), []
     if running := sweep_scratch():
-        left.append(f"{running} temporary folders are in use, and go when their commands end")
+        folders = ", ".join(map(str, running))
+        left.append(f"the temporary folders of running commands, until they end ({folders})")
     if waiting := JobQueue(registry).unfinished():
-        left.append(f"{len(waiting)} unfinished jobs hold their uploads until they end")
+        left.append(f"the uploads of unfinished jobs, until they end ({', '.join(waiting)})")
     deleted = Deletion(photos=photos, held_by=_holders(registry, gone), left=left)
     return examples.read().listing().model_copy(update={"deleted": deleted})
 

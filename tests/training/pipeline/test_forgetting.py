@@ -122,7 +122,7 @@ def test_it_covers_earlier_labels_and_job_records_and_says_what_stays(taught, tm
 
     JobQueue(registry).submit([("dataset", io.BytesIO(b"zip"))], LearnOptions())
     said = run("examples", "other", "--forget", "--registry", taught).stdout
-    assert "Deleted 1 " in said and "1 unfinished job" in said
+    assert "Deleted 1 " in said and "uploads of unfinished jobs" in said
     assert "Deleted 0 " in run("examples", "other", "--forget", "--registry", taught).stdout
 
 

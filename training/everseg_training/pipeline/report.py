@@ -78,6 +78,8 @@ def _described(
     positives = set(photos).difference(path.absolute() for path in kept.examples.negatives)
     root = os.path.commonpath([path.parent for path in positives] or [Path("/")])
     doubted = [path.relative_to(root).as_posix() for path in suspects(candidate.scores, photos)]
+    if verdict and verdict.worse:  # A bad batch makes the good photos fit badly too.
+        doubted = []
     growth = kept.log and Growth(
         added=sum(one.state == "pending" for one in kept.used),
         batch=kept.batch,
