@@ -1,5 +1,6 @@
 """Chromium, on the console of a real server."""
 
+import re
 import shutil
 
 import pytest
@@ -61,7 +62,7 @@ def tab(browser, server):
         if token:
             page.add_init_script(f"sessionStorage.setItem('everseg-token', {token!r})")
             page.goto(url)
-            expect(page.get_by_role("banner")).to_contain_text("Release ")
+            expect(page.get_by_role("banner")).to_contain_text(re.compile(r"Release \d"))
         return page
 
     yield opened

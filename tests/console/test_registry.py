@@ -167,7 +167,7 @@ def test_after_a_declined_prompt_a_key_signs_in_and_out(stranger, server):
     expect(page.get_by_role("alert")).to_contain_text("did not accept")
     page.get_by_label("Admin token or API key").fill(KEY)
     page.keyboard.press("Enter")
-    expect(banner).to_contain_text("Release ")
+    expect(banner).to_contain_text(re.compile(r"Release \d"))
     release = server.admin.post(
         "/v1/admin/classes?layer=late", content=unrelated("late", 4)
     ).json()["release"]

@@ -173,7 +173,7 @@ async def image(
     ] = None,
 ) -> Response:
     """The file as it came or, with `max_side` or `box`, an upright JPEG."""
-    read = partial(run_in_threadpool, _read_photo, replica, name, photo)
+    read = partial(_read_photo, replica, name, photo)
     if max_side is None and box is None:
         return Response(await read(), media_type="application/octet-stream")
 
@@ -189,7 +189,7 @@ async def prompt(
 ) -> PromptedMasks:
     """As `/v1/prompt`, so that a large photo need not be sent with every click."""
     options = await read_json(request, PromptOptions)
-    read = partial(run_in_threadpool, _read_photo, replica, name, photo)
+    read = partial(_read_photo, replica, name, photo)
     return await replica.infer(request, read, lambda cascade, one: cascade.prompt(one, options))
 
 
@@ -232,9 +232,12 @@ def delete(replica: ThisReplica, name: ClassName, photo: str, if_version: IfVers
     return forgetting.forget(replica.registry, name, photo=photo, if_version=if_version)
 
 
-def _read_photo(replica: Replica, name: str, photo: str) -> bytes:
-    kept = replica.registry.examples(name)
-    return kept.store.photo(kept.find(photo))
+async def _read_photo(replica: Replica, name: str, photo: str) -> bytes:
+    def read() -> bytes:
+        kept = replica.registry.examples(name)
+        return kept.store.photo(kept.find(photo))
+
+    return await run_in_threadpool(read)
 
 
 def _inside(box: str, size: Size) -> tuple[int, int, int, int]:
