@@ -227,7 +227,7 @@ def test_a_format_or_a_file_settles_it(tmp_path):
     assert load(tmp_path / "a", format="class-folders").tag_only == {"x", "y"}
     with pytest.raises(Error, match="no labels in the format coco"):
         load(tmp_path / "a", format="coco")
-    with pytest.raises(Error, match="choose one of coco, "):
+    with pytest.raises(Error, match="choose one of examples, coco, "):
         load(tmp_path / "a", format="cocoa")
     files = beside(0, 0) | {"classes.txt": "rust", "data.yaml": "names: [crack]"}
     assert load(tmp_path / "b", files, format="images", names=["x"]).tag_only == {"x"}

@@ -78,6 +78,15 @@ def as_coco(root, images, names):
     return photos(images)
 
 
+def as_examples(root, images, names):
+    with coco.writer(
+        root / "annotations.json", [coco.Category(id=i, name=n) for i, n in enumerate(names)]
+    ) as add:
+        for record in records(images):
+            add(record)
+    return photos(images) | {"examples.json": {"examples_of": names[0]}}
+
+
 @contextmanager
 def yolo_writer(root, names):
     def add(record):

@@ -88,7 +88,7 @@ class _Search:
         self._whole = Window(0, 0, decoders.size)
         self._parts = parts_of(logits > 0, most=None, least=1)
         self._sure = min(_SURE_LOGIT, float(logits.max()) / 2)
-        areas = [np.count_nonzero(p) for p in self._parts if logits[p].max() >= self._sure]
+        areas = [int(p.sum()) for p in self._parts if logits[p].max() >= self._sure]
         self._usual_area = float(np.median(areas or [0]))
         self.kept: list[_Candidate] = []
         """Best first. None overlaps another by half of the smaller."""

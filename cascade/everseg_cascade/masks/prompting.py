@@ -43,7 +43,8 @@ class Look(NamedTuple):
 
     def corners(self) -> Points:
         """Of its box, in the photo's pixels."""
-        return np.array(box_of(self.logits > 0)) * self.window.size + self.window.box[:2]
+        shares = np.array(box_of(self.logits > 0))
+        return np.asarray(shares * self.window.size + self.window.box[:2], np.float64)
 
 
 def answer_prompt(options: PromptOptions, decoders: Decoders) -> list[PromptedMask]:
@@ -149,7 +150,8 @@ def _in_window(options: PromptOptions, window: Window) -> Prompt:
     """In shares of its sides. A click that lies outside it says nothing."""
 
     def shares(points: Sequence[Point]) -> Points:
-        return (np.reshape(points, (-1, 2)).astype(float) - window.box[:2]) / window.size
+        inside = np.reshape(points, (-1, 2)).astype(float) - window.box[:2]
+        return np.asarray(inside / window.size, np.float64)
 
     def inside(points: Sequence[Point]) -> list[Point]:
         return [(x, y) for x, y in shares(points).tolist() if 0 <= x <= 1 and 0 <= y <= 1]
