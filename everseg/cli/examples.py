@@ -19,7 +19,6 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_datasets.report import listing
 from everseg_registry.registry import Registry
 
 
@@ -39,6 +38,7 @@ def examples(
 ) -> None:
     """Count, export, restore or delete the examples that are kept for a class."""
     from everseg._examples import examples_in
+    from everseg_datasets.report import listing
 
     opened = Registry.open(locate(registry))
     opened.release().require_newest(if_release)
