@@ -116,12 +116,16 @@ def test_a_mask_is_measured_as_the_route_measures_it(page, server):
     page.get_by_label("Measure", exact=True).check()
     page.get_by_label("Pixel size").fill("0.5")
     page.keyboard.press("Enter")
+    page.get_by_label("Pixel size").fill("-1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("give a number above 0")
     expect(page.get_by_text("a pixel's side is 0.5")).to_be_visible()
     with page.expect_download() as download:
         button(page, "Download CSV").click()
     row = next(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     answer = server.admin.post("/v1/segment?refine=true&pixel_size=0.5", content=CAT.read_bytes())
     own = answer.json()["segments"][0]["measures"]
+    assert row["pixel_size"] == "0.5"
     assert [float(row[name]) for name in ("area", "max_width")] == [own["area"], own["max_width"]]
     assert [float(row[f"centroid-{axis}"]) for axis in (0, 1)] == own["centroid"]
 

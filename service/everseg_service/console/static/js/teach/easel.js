@@ -119,7 +119,10 @@ async function remove() {
   const target = open;
   await painter.settled();
   const { saved, undo } = edit(target, { type: "set", fields: { removed: true } });
-  if (await saved) notify(["Removed ", named(store.photos.get(target.key).example.name), ". It is among the photos that are set aside."], { label: "Undo", run: undo });
+  if (!(await saved)) return;
+  const [example, until] = [() => store.photos.get(target.key)?.example, Date.now() + 12_000];
+  const holds = () => example()?.state === "removed" && Date.now() < until;
+  notify(["Removed ", named(example().name), ". It is among the photos that are set aside."], { label: "Undo", run: undo }, holds);
 }
 
 async function deleteForGood() {

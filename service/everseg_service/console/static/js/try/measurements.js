@@ -83,7 +83,7 @@ export function measurements(answer, frame, fileName, pixelSize) {
     choose(smallest);
   });
   draw();
-  const save = () => download(csv(columns, rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
+  const save = () => download(csv([...columns, { field: "pixel_size", value: () => pixelSize ?? 1 }], rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
   return h("section", { class: "measurements" },
     h("div", { class: "row" },
       h("h3", { class: "caption" }, "Measurements"),

@@ -3,8 +3,9 @@
 import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { listed, percent } from "../format.js";
 import { onPick } from "../intake.js";
+import { complain } from "../notices.js";
 import { eachFile } from "../photos.js";
-import { isPassing } from "../problem.js";
+import { Problem, isPassing } from "../problem.js";
 import { identity, newest, releaseInfo, store } from "../state/store.js";
 import { resultPanel, sideName } from "./result.js";
 import { Shot } from "./shot.js";
@@ -134,7 +135,8 @@ for (const name of Object.keys(chosen)) {
 for (const id of ["try-detail", "try-view", "try-measure"]) byId(id).addEventListener("change", render);
 for (const id of ["try-scale", "try-pixel"]) {
   byId(id).addEventListener("change", ({ target }) => {
-    entered[id] = target.valueAsNumber > 0 ? target.valueAsNumber : null;
+    if (target.valueAsNumber <= 0) complain(new Problem(`${target.value} cannot be used: give a number above 0.`));
+    else entered[id] = target.valueAsNumber || null;
     target.value = entered[id] ?? "";
     render();
   });
