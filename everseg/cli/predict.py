@@ -193,7 +193,8 @@ def _found(answer: dict[str, Any]) -> str:
 def _limit_met(answer: dict[str, Any]) -> str:
     met = f"truncated: {', '.join(answer['truncated'])} met a limit"
     if "counts" in answer:
-        return f"{met} (--max-objects, or for a patch head the refiner's budget), so the count may be low"
+        limits = "--max-objects, or for a patch head the refiner's budget"
+        return f"{met} ({limits}), so the count may be low"
     return f"{met}, so some edges are not refined"
 
 
