@@ -21,13 +21,14 @@ from everseg_cascade.options import SegmentOptions
 from everseg_training.networks.merged_graph import SCHEDULE, write_merged_graph
 from everseg_training.networks.precisions import CHECK_ON, sample_picture
 
-SCHEDULES = [SCHEDULE, {1 / 3: 0.3}, {1 / 2: 0.4}, {1 / 2: 0.5}]
+SCHEDULES = [SCHEDULE, {1 / 4: 0.2, 1 / 2: 0.38}, {1 / 2: 0.4}, {1 / 2: 0.5}]
 TRAINING_SETS = {"potholes": "more-potholes", "polyps": "more-polyps", "voc": "voc"}
 """The classes of each are scored on the training split of the other."""
 
 
 def classes_of(name: str, bench: Bench) -> list[bytes]:
-    return starters() if name == "voc" else bench.classes(name)
+    """The larger sets are scored by classes from 30 of their photos."""
+    return starters() if name == "voc" else bench.classes(name.removeprefix("more-"))
 
 
 def compare(name: str, bench: Bench) -> Figures:
@@ -73,4 +74,5 @@ def schedules(bench: Bench) -> Figures:
 
 if __name__ == "__main__":
     names = ["voc", *(name for name, folder in FOLDERS.items() if folder.startswith("exports"))]
+    names += ["more-potholes", "more-polyps"]
     run_rows(__doc__, {name: partial(compare, name) for name in names} | {"schedules": schedules})

@@ -20,7 +20,7 @@ from everseg_training.networks.precisions import CHECK_ON, FIT_ON, sample_pictur
 from everseg_training.networks.quantise import quantise_linears
 from everseg_training.progress import say
 
-SCHEDULE: Schedule = {1 / 4: 0.2, 1 / 2: 0.38}
+SCHEDULE: Schedule = {1 / 3: 0.3}
 """Chosen on training photos, where `benchmarks/backbone.py --row schedules` compares it."""
 
 MIN_AGREEMENT = 0.9

@@ -29,7 +29,7 @@ DEFAULT_BACKBONE = "dinov2-small"
 
 DEFAULT_REFINER = "facebook/sam2.1-hiera-tiny"
 REFINER_EXPORT_VERSION = 1
-_EXPORT_VERSION = 3
+_EXPORT_VERSION = 4
 """Raise one when an exported graph changes, so that no older export is reused."""
 
 
