@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import snapshot_download
 from torch.nn import functional
 
 from everseg_cascade.arrays import Bytes
@@ -28,6 +27,7 @@ from everseg_cascade.networks.torch_runtime.runtime import load_network
 from everseg_cascade.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_training.networks.hub import download
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, DEFAULT_REFINER
 from everseg_training.networks.sam.export import load_sam, normalised
 from everseg_training.networks.sources import HUB_BACKBONES
@@ -110,10 +110,8 @@ class EagerRefined:
         from transformers import Dinov2Model
 
         self._cascade = cascade
-        self._dino = Dinov2Model.from_pretrained(HUB_BACKBONES[DEFAULT_BACKBONE]).eval()
-        self._sam = load_sam(
-            Path(snapshot_download(DEFAULT_REFINER, allow_patterns=["config.json"]))
-        )
+        self._dino = Dinov2Model.from_pretrained(download(HUB_BACKBONES[DEFAULT_BACKBONE])).eval()
+        self._sam = load_sam(download(DEFAULT_REFINER))
 
     @torch.inference_mode()
     def __call__(self, photo: Photo, features: Features) -> Any:

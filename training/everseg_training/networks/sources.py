@@ -8,17 +8,16 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models.vision_transformer import VisionTransformer
 
-from everseg_cascade.errors import NotFoundError, ParameterError, UnavailableError, UnreadableError
+from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
 from everseg_cascade.networks.torch_runtime.network import create_model
+from everseg_training.networks.hub import FILES, download
 
 HUB_BACKBONES = {"dinov2-small": "facebook/dinov2-small", "dinov2-base": "facebook/dinov2-base"}
 
-_FILES = ["config.json", "model.safetensors"]
 _MISFITS = (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError)
 _DINOV2_BY_WIDTH = {384: "small", 768: "base", 1024: "large"}
 _DINOV2_TO_TIMM = {
@@ -44,15 +43,11 @@ class Pretrained:
 
 def load_pretrained(name: str) -> Pretrained:
     if name in HUB_BACKBONES:
-        try:
-            folder = Path(snapshot_download(HUB_BACKBONES[name], allow_patterns=_FILES))
-        except OSError as error:
-            raise UnavailableError(f"cannot download {HUB_BACKBONES[name]}: {error}") from error
-        return _from_folder(folder)
+        return _from_folder(download(HUB_BACKBONES[name]))
     if name.startswith("timm:"):
         try:
             return _from_timm(name.removeprefix("timm:"), {}, pretrained=True)
-        except (OSError, RuntimeError) as error:
+        except Exception as error:  # As in `download`.
             raise NotFoundError(f"cannot load the backbone {name}: {error}") from error
     if Path(name).is_dir():
         return _from_folder(Path(name))
@@ -77,8 +72,8 @@ def _from_timm(architecture: str, given: dict[str, Any], *, pretrained: bool) ->
 def _from_folder(folder: Path) -> Pretrained:
     """A download of a timm model's or a DINOv2 model's hub repository."""
     try:
-        config = json.loads((folder / _FILES[0]).read_bytes())
-        weights = load_file(folder / _FILES[1])
+        config = json.loads((folder / FILES[0]).read_bytes())
+        weights = load_file(folder / FILES[1])
         if config.get("model_type") == "dinov2":
             architecture = f"vit_{_DINOV2_BY_WIDTH[config['hidden_size']]}_patch14_dinov2"
             loaded = Pretrained(create_model(architecture, {}), architecture, {})
@@ -90,7 +85,7 @@ def _from_folder(folder: Path) -> Pretrained:
         loaded.model.load_state_dict({key: weights[key] for key in loaded.model.state_dict()})
     except _MISFITS as error:
         raise UnreadableError(
-            f"{folder}: expected the {' and '.join(_FILES)} of a DINOv2 or timm model: {error!r}"
+            f"{folder}: expected the {' and '.join(FILES)} of a DINOv2 or timm model: {error!r}"
         ) from error
     return loaded
 

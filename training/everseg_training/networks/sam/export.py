@@ -4,18 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 import onnx
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from torch import Tensor
 from transformers import Sam2Model
 from transformers.utils import logging as transformers_logging
 
 from everseg_cascade.arrays import Bools, Bytes
-from everseg_cascade.errors import ParameterError, UnavailableError, UnreadableError
+from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.networks.refiner import (
@@ -29,6 +27,7 @@ from everseg_cascade.networks.refiner import (
 )
 from everseg_cascade.networks.refiner_files import RefinerFiles, RefinerSpec
 from everseg_registry.blobs import digest_of
+from everseg_training.networks.hub import FILES, download
 from everseg_training.networks.onnx_export import write_graph
 from everseg_training.networks.precisions import CHECK_ON, FIT_ON, sample_photo, sample_picture
 from everseg_training.networks.quantise import to_int8
@@ -36,7 +35,6 @@ from everseg_training.networks.sam.image_encoder import MEAN, STD, ImageEncoder
 from everseg_training.networks.sam.mask_decoder import MaskDecoder
 from everseg_training.progress import say
 
-_FILES = ["config.json", "model.safetensors"]
 _MIN_AGREEMENT = {ENCODER: 0.99, INT8_ENCODER: 0.93}
 """The mean IoU of a graph's masks with the torch model's."""
 _BOXES = [((0.1, 0.05), (0.7, 0.9)), ((0.28, 0.04), (0.69, 0.75)), ((0.53, 0.15), (0.72, 0.83))]
@@ -44,11 +42,11 @@ _BOXES = [((0.1, 0.05), (0.7, 0.9)), ((0.28, 0.04), (0.69, 0.75)), ((0.53, 0.15)
 
 def export_refiner(name: str, folder: Path, export_version: int) -> RefinerSpec:
     """Write the graphs into `folder`. `name` is a hub repository, or a download of one."""
-    source = _download(name)
+    source = Path(name).resolve() if Path(name).is_dir() else download(name)
     sam = load_sam(source)
     spec = RefinerSpec(
         name=source.name if Path(name).is_dir() else name,
-        digest=digest_of(source / _FILES[1]),
+        digest=digest_of(source / FILES[1]),
         export_version=export_version,
     )
     with torch.no_grad():
@@ -78,7 +76,7 @@ def load_sam(folder: Path) -> Any:
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     try:
-        if (kind := json.loads((folder / _FILES[0]).read_bytes())["model_type"]) not in {
+        if (kind := json.loads((folder / FILES[0]).read_bytes())["model_type"]) not in {
             "sam2",
             "sam2_video",
         }:
@@ -86,7 +84,7 @@ def load_sam(folder: Path) -> Any:
         sam: Any = Sam2Model.from_pretrained(folder, use_safetensors=True)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UnreadableError(
-            f"{folder}: expected the {' and '.join(_FILES)} of a SAM 2 model: {error}"
+            f"{folder}: expected the {' and '.join(FILES)} of a SAM 2 model: {error}"
         ) from error
     side = MASK_GRID[0]
     sam.backbone_feature_sizes = [[side >> level] * 2 for level in range(3)]
@@ -101,15 +99,6 @@ def normalised(pixels: Bytes) -> Tensor:
     return ((torch.tensor(pixels) / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).permute(2, 0, 1)[
         None
     ]
-
-
-def _download(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name).resolve()
-    try:
-        return Path(snapshot_download(name, allow_patterns=_FILES))
-    except (OSError, ValueError, httpx.HTTPError) as error:
-        raise UnavailableError(f"cannot download the refiner {name}: {error}") from error
 
 
 def _write_graphs(sam: Any, folder: Path) -> None:
