@@ -3,11 +3,11 @@
 import random
 import time
 from http import HTTPStatus
+from itertools import count
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
-from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt
 
 from everseg_cascade.errors import Error, ParameterError, UnavailableError
 from everseg_cascade.statuses import STATUSES, Failure
@@ -64,17 +64,12 @@ class Connection:
                 return False
             return repeatable or _failure(response).code in _NOTHING_DONE
 
-        retrying = Retrying(
-            sleep=time.sleep,
-            retry=retry_if_result(is_worth_another_try),
-            wait=lambda state: _pause(_response_in(state), state.attempt_number - 1),
-            stop=stop_after_attempt(self._retries + 1),
-            retry_error_callback=_response_in,
-        )
         try:
-            response = retrying(
-                self._http.request, method, path, params=params, headers=headers, **body
-            )
+            for attempt in count():
+                response = self._http.request(method, path, params=params, headers=headers, **body)
+                if attempt >= self._retries or not is_worth_another_try(response):
+                    break
+                time.sleep(_pause(response, attempt))
         except httpx.TimeoutException as error:
             cause = f"{self._server} did not answer within {self._http.timeout.read} s"
             raise UnavailableError(cause, code="timeout") from error
@@ -84,12 +79,6 @@ class Connection:
         if not response.is_success:
             raise _failure(response)
         return response
-
-
-def _response_in(state: RetryCallState) -> httpx.Response:
-    assert state.outcome is not None
-    response: httpx.Response = state.outcome.result()
-    return response
 
 
 def _bearer(secret: str | None) -> dict[bytes, bytes]:

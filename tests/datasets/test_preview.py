@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from PIL import Image
 
 from everseg_datasets.preview import save_preview
@@ -17,9 +16,11 @@ def test_only_the_chosen_classes_are_painted(tmp_path):
     assert 2.5 < coloured_pixels("$cat\\$") / coloured_pixels("dog") < 3.5
 
 
-@pytest.mark.filterwarnings("error:Glyph")
 def test_names_in_any_script_have_glyphs(tmp_path):
-    files = {"images/a.png": stripes(0), "masks/a.png": stripes(1, 2)}
-    dataset = load(tmp_path, files | {"classes.txt": "background\n裂缝\n균열 🦀"})
-    save_preview(dataset, dataset.classes, tmp_path / "sheet.png")
-    assert Image.open(tmp_path / "sheet.png").width == 800
+    files, sheets = {"images/a.png": stripes(0), "masks/a.png": stripes(1)}, set()
+    # A font that lacks them draws each pair alike, as two boxes.
+    for index, name in enumerate(["裂缝", "균열", "🦀🦀", "🐙🐙"]):
+        dataset = load(tmp_path / str(index), files | {"classes.txt": f"background\n{name}"})
+        save_preview(dataset, dataset.classes, tmp_path / "sheet.png")
+        sheets.add((tmp_path / "sheet.png").read_bytes())
+    assert (len(sheets), Image.open(tmp_path / "sheet.png").width) == (4, 800)

@@ -1,7 +1,12 @@
 """Where, and at what precision, the user wants the backbone to run."""
 
+import math
+import os
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from everseg_cascade.errors import ParameterError
 
@@ -41,8 +46,11 @@ class Hardware:
             raise ParameterError(str(error)) from error
 
 
-def available_cpus() -> int:
+def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """What this process may use, given its affinity and its container's CPU quota."""
-    import joblib
-
-    return int(joblib.cpu_count())
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / file).read_text() for file in files).split()
+            count = min(count, math.ceil(int(quota) / int(period))) if quota.isdecimal() else count
+    return count
