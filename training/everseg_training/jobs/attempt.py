@@ -112,10 +112,11 @@ class Attempt:
         (scratch / TASK).write_bytes(task.model_dump_json().encode())
         with (scratch / DATASET).open("wb") as file:
             self._queue.read_upload(self._job.id, file)
+        command = [sys.executable, "-P", "-m", "everseg_training.jobs.child"]
         with (scratch / "log").open("w+b") as log:
             with subprocess.Popen(
-                [sys.executable, "-P", "-m", "everseg_training.jobs.child", str(scratch)],
-                stdin=subprocess.PIPE,
+                [*command, str(scratch), str(os.getpid())],
+                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env=os.environ | {"TMPDIR": str(scratch)},

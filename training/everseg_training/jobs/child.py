@@ -6,9 +6,13 @@ import re
 import shutil
 import sys
 import threading
+import time
 import traceback
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 from everseg_cascade.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
@@ -26,8 +30,8 @@ from everseg_training.jobs.messages import (
 )
 
 
-def main(scratch: Path) -> None:
-    threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
+def main(scratch: Path, worker: int) -> None:
+    threading.Thread(target=_die_with, args=(worker, scratch), daemon=True).start()
     try:
         task = TrainingRequest.model_validate_json((scratch / TASK).read_bytes())
         outcome = _inspect(task, scratch) if task.inspect else _train(task, scratch)
@@ -90,11 +94,15 @@ def _without(scratch: Path, message: str) -> str:
     return re.sub(unpacked, "", message).encode(errors="replace").decode()
 
 
-def _die_with_parent(scratch: Path) -> None:
-    os.read(0, 1)  # The worker never writes, and its end of the pipe closes however it dies.
+def _die_with(worker: int, scratch: Path) -> None:
+    """By polling: on Windows, a thread that blocks on a pipe can hang the loading of a DLL."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(worker)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))
