@@ -4,9 +4,10 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from everseg._examples import examples_in
+from everseg._export import exported
 from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
@@ -18,7 +19,7 @@ from everseg_cascade.classes.suggesting import Appraisal, Suggestions
 from everseg_cascade.errors import UnavailableError
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.options import (
     MAX_OBJECTS,
     InstanceOptions,
@@ -190,6 +191,18 @@ class Model:
     ) -> ExampleList:
         """A class's kept examples, after any restoring, export to `out` and deletion."""
         return examples_in(self._registry, name, out, forget, batch, restore)
+
+    def export(
+        self,
+        *names: str,
+        format: Literal["everseg", "onnx"] = "everseg",
+        without_router: bool = False,
+        scale: float | None = None,
+    ) -> bytes:
+        """A class's file or, as `onnx`, these classes or all of them as one model."""
+        cascade, release = self._current(), self._follower.live.release
+        precision = Precision(cascade.engine.runtime.precision)
+        return exported(self._registry, release, names, format, precision, without_router, scale)
 
     @property
     def _concurrency(self) -> int:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests.support import ROOT, need
 from tests.support.processes import Server
 from tests.support.shapes import write_voc
+
+pytest_plugins = ["tests.support.pixel"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -28,6 +31,24 @@ def pytest_collection_modifyitems(items):
         folder = item.path.parent.name
         group = folder if folder in {"console", "production"} else f"{folder}-{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Gives a folder that `fill` has filled, once for all the processes of a run."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def once(name, fill):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                shutil.rmtree(base / name, ignore_errors=True)
+                (base / name).mkdir()
+                fill(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return once
 
 
 @pytest.fixture(scope="session")

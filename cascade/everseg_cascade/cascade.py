@@ -12,6 +12,7 @@ from everseg_cascade.classes.arbiter import Arbiter, sort_key
 from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
 from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
+from everseg_cascade.classes.observing import OBSERVATION
 from everseg_cascade.classes.presence import ConfidenceWeights, Contest
 from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.classes.routers import RouterBank
@@ -24,6 +25,7 @@ from everseg_cascade.classes.taggers.tagging import (
     peak_heat,
     router_heat,
     spellings,
+    tags_of,
 )
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import label_image
@@ -52,9 +54,6 @@ from everseg_cascade.results import (
     Tag,
     Tags,
 )
-
-if TYPE_CHECKING:
-    from everseg_cascade.masks.objects import Found
 
 if TYPE_CHECKING:
     from everseg_cascade.masks.objects import Found
@@ -88,7 +87,7 @@ class Cascade:
         self.confidence = confidence
         self.taggers = taggers or {}
         self.refiner, self.ranker = refiner, ranker
-        self._arbiters = arbiters
+        self.arbiters = arbiters
         # So that no answer depends on the order in which classes were registered, or on a rename.
         self.members = sorted(members, key=lambda member: sort_key(member.file))
         self._by_key = {name_key(member.name): member for member in self.members}
@@ -145,7 +144,10 @@ class Cascade:
         from everseg_cascade.masks.objects import list_objects
 
         found = self.find_objects(features, photo, options)
-        return list_objects(found, photo, options, self.release)
+        answer = list_objects(found, photo, options, self.release)
+        if observation := OBSERVATION.get():
+            observation.counts = answer.counts
+        return answer
 
     def find_objects(
         self, features: Features, photo: Photo, options: InstanceOptions
@@ -239,7 +241,7 @@ class Cascade:
             return {}
         with self.engine.stage("arbitrate"), next(iter(passes.values())).preparing_for_heads():
             return {
-                layer: Contest(scores, self._arbiters[layer], self.confidence, passes)
+                layer: Contest(scores, self.arbiters[layer], self.confidence, passes)
                 for layer, scores in rivals.items()
             }
 
@@ -398,7 +400,9 @@ class Cascade:
         contests = self.contests(routed, passes, options.fusion)
         claims = self.run_heads(routed, passes, self.prune(contests, options))
         claims += self.run_tiles(routed, passes, features, options)
-        for verdicts in self.arbitrate(claims, contests, options, options.fusion):
+        arbitrated = self.arbitrate(claims, contests, options, options.fusion)
+        _judged(features, routed, arbitrated, options)
+        for verdicts in arbitrated:
             present = [verdict for verdict in verdicts if verdict.present]
             if any(wanted(verdict.claim.member.name) for verdict in present):
                 layers.append(present)
@@ -429,9 +433,10 @@ class Cascade:
             claims = self.run_heads(routed, passes, pruned)
             claims += self.run_tiles(routed, passes, features, options)
             verdicts = self.arbitrate(claims, contests, options, Fusion.ARBITER)
-            every_tag = judged(scores, routed, verdicts, pruned, options.min_confidence)
-            tags = listed(every_tag, named, options.top_k)
+            judgements = _judged(features, routed, verdicts, options)
             # A pruned class ranks by its ceiling. If that gets it listed, its head must run.
+            judgements |= {member: (ceiling, False) for member, ceiling in pruned.items()}
+            tags = listed(tags_of(scores, judgements, named, options.top_k), named, options.top_k)
             if not (doubtful := pruned.keys() & {self._by_key[name_key(t.label)] for t in tags}):
                 return explained(tags, partial(self._heat, features, options), features, options)
             pruned = {member: at for member, at in pruned.items() if member not in doubtful}
@@ -462,6 +467,16 @@ class Cascade:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
         return lambda name: (not named or name in named) and (not in_layer or name in in_layer)
+
+
+def _judged(
+    features: Features, routed: Scores, layers: Layers, options: Options
+) -> dict[Member, tuple[float, bool]]:
+    """As `judged`, and noted for whoever is observing."""
+    judgements = judged(routed, layers, options.min_confidence)
+    if observation := OBSERVATION.get():
+        observation.note(features, routed, judgements, options.min_confidence)
+    return judgements
 
 
 def _masks(verdicts: Sequence[Verdict], size: Size, fusion: Fusion) -> list[Rle]:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from everseg.cli import benchmark, registry
 from everseg.cli.evaluate import evaluate
 from everseg.cli.examples import examples, suggest
+from everseg.cli.export import export
 from everseg.cli.inspect import inspect
 from everseg.cli.learn import learn
 from everseg.cli.output import warn
@@ -38,7 +39,7 @@ for command in (
     registry.classes,
     registry.releases,
     registry.register,
-    registry.export,
+    export,
     registry.remove,
     registry.rollback,
     registry.alias,

@@ -18,8 +18,7 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.base_model import validated
-from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES, SUFFIX
-from everseg_cascade.classes.names import file_stem
+from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_registry import listings
@@ -134,30 +133,6 @@ def register(
         _open(registry).register(additions, replace=replace, note=note, if_release=if_release),
         as_json,
     )
-
-
-def export(
-    name: NameArgument,
-    registry: RegistryOption = None,
-    out: Annotated[Path, Option(help=f"A folder, or a file name ending in {SUFFIX}.")] = Path(),
-    release: ReleaseOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Write a class's file."""
-    opened = _open(registry)
-    entry = opened.release(release).find(name)
-    if out.suffix not in {SUFFIX, ""} and out.suffix[1:2].isalpha() and not out.is_dir():
-        raise ParameterError(
-            f"a class is exported as a {SUFFIX} file, not as {out.suffix}; "
-            "give --out such a name, or a folder that exists"
-        )
-    path = out if out.suffix == SUFFIX else out / (file_stem(entry.name) + SUFFIX)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(opened.blobs.path(entry.digest).read_bytes())
-    if as_json:
-        print_json({"name": entry.name, "file": path, "digest": entry.digest})
-    else:
-        say(str(path))
 
 
 def remove(

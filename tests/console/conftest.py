@@ -1,15 +1,15 @@
 """Chromium, on the console of a real server."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import everseg
 from tests.conftest import copy_registry
 from tests.console.actions import served
-from tests.support import eventually, need
+from tests.support import eventually
+from tests.support.browser import chromium
 from tests.support.processes import TOKEN, Server
 from tests.support.shapes import BALLS, batch
 
@@ -20,10 +20,8 @@ expect.set_options(timeout=240_000)  # Only to keep a broken test from hanging.
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="package")

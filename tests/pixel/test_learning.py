@@ -10,8 +10,9 @@ from PIL import Image
 import everseg
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.classes.heads.pixel import PixelHead
+from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.unet import GRAPH, WEIGHTS
-from everseg_cascade.networks.unet_runtime import run_unet
+from everseg_cascade.networks.unet_runtime import open_unet
 from everseg_datasets import open_dataset
 from everseg_training.learners import choice, pixel
 from everseg_training.learners.pixel.crops import Cropper
@@ -41,12 +42,12 @@ def views_of(examples, engine):
     return Viewer(examples, Split(examples), engine, zoom, True, False).views()
 
 
-def test_small_things_get_a_pixel_head_and_the_report_says_why(taught):
-    assert (taught.card.head_kind, taught.card.format) == ("pixel", 3)
-    chosen = {name: taught.card.settings[name] for name in ("head", "zoom", "tokens", "objects")}
+def test_small_things_get_a_pixel_head_and_the_report_says_why(discs):
+    assert (discs.card.head_kind, discs.card.format) == ("pixel", 3)
+    chosen = {name: discs.card.settings[name] for name in ("head", "zoom", "tokens", "objects")}
     assert chosen == {"head": "auto", "zoom": 1.414, "tokens": False, "objects": "centres"}
-    assert taught.card.quality.iou > 0.85
-    assert "It has a pixel head at zoom 1.41: its labels are" in taught.report.model_dump_json()
+    assert discs.card.quality.iou > 0.85
+    assert "It has a pixel head at zoom 1.41: its labels are" in discs.report.model_dump_json()
 
 
 def test_large_things_never_wait_for_one(shapes, engine, monkeypatch):
@@ -120,7 +121,8 @@ def test_in_every_crop_the_way_leads_inward(examples_of, engine):
             assert (agreement > 0).mean() > 0.9
 
 
-def test_the_served_graph_is_the_trained_network(engine):
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+def test_the_served_graph_is_the_trained_network(runtime):
     assert (
         runpy.run_path(ROOT / "tools/unet_graph.py")["build"]().SerializeToString()
         == GRAPH.read_bytes()
@@ -137,6 +139,7 @@ def test_the_served_graph_is_the_trained_network(engine):
             network(network.normalised(colour), torch_tokens)
         expected = network.eval()(network.normalised(colour), torch_tokens)
     head = PixelHead(network.weights(), *[None] * 6)
+    run_unet = open_unet(runtime, Device.CPU)
     found = run_unet({n: head.weights[n] for n in WEIGHTS}, pixels, head.embed(tokens).copy())
     for ours, theirs in zip(found, expected, strict=True):
         assert np.abs(ours - theirs[0].numpy()).max() < 1e-3 < np.std(ours)

@@ -18,8 +18,8 @@ IMAGE = photo_of(field(100, 12)[0]).data
 
 
 @pytest.fixture(scope="module")
-def http(taught):
-    settings = Settings(str(taught.registry), "token", Hardware(threads=2), max_queue=4)
+def http(discs):
+    settings = Settings(str(discs.registry), "token", Hardware(threads=2), max_queue=4)
     with TestClient(create_app(Replica(settings))) as client:
         yield client
 

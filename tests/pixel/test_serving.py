@@ -32,8 +32,8 @@ def own_masks(cascade, photo, **options):
 
 
 @pytest.fixture(scope="module")
-def model(taught):
-    return everseg.open(taught.registry)
+def model(discs):
+    return everseg.open(discs.registry)
 
 
 @pytest.mark.parametrize("count", [12, 30, 48])
@@ -188,11 +188,11 @@ def test_a_damaged_or_oversized_head_is_refused(variant, engine, changes, cause)
     assert caught.value.code == "bad_class_file"
 
 
-def test_serving_loads_neither_torch_nor_onnx(taught, tmp_path):
+def test_serving_loads_neither_torch_nor_onnx(discs, tmp_path):
     IMAGE.save(tmp_path / "field.png")
     program = (
         "import sys, everseg; print(everseg.open(sys.argv[1]).instances(sys.argv[2]).counts, "
         "{'torch', 'onnx'} & {*sys.modules})"
     )
-    command = [sys.executable, "-c", program, taught.registry, tmp_path / "field.png"]
+    command = [sys.executable, "-c", program, discs.registry, tmp_path / "field.png"]
     assert check_output(command, text=True).strip() == "{'disc': 12} set()"

@@ -11,7 +11,8 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.networks.features import Features
+from everseg_cascade.graphs import Value
+from everseg_cascade.networks.features import Features, FeaturesGraph
 from everseg_cascade.networks.reference import Reference
 
 _POOL = 12_288
@@ -48,6 +49,11 @@ class Arbiter:
         rows = [self._rows[class_id] for class_id in ids]
         support = features.tokens @ self.weight[rows].T + self.bias[rows]
         return np.asarray((support + features.affinity @ support).T / 2, np.float32)
+
+    def graph(self, features: FeaturesGraph, ids: Sequence[int]) -> Value:
+        rows = [self._rows[class_id] for class_id in ids]
+        support = features.tokens @ self.weight[rows].T + self.bias[rows]
+        return (support + features.affinity @ support).transpose() / 2.0
 
     @cached_property
     def _rows(self) -> dict[int, int]:

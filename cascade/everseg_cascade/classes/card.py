@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
+from everseg_cascade.graphs import Value
 
 CLASS_FORMAT = 3
 Name = Annotated[str, AfterValidator(check_name)]
@@ -26,6 +27,9 @@ class Calibration(ImmutableModel):
 
     def score(self, output: float) -> float:
         return 1 / (1 + math.exp(min(self.slope * (self.centre - output), 700)))
+
+    def graph(self, output: Value) -> Value:
+        return ((output - self.centre) * self.slope).op("Sigmoid")
 
 
 class Quality(ImmutableModel):

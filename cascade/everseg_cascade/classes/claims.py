@@ -62,7 +62,7 @@ class PixelMaps:
     logits: Halves
     """(height, width)"""
     centres: Halves | None
-    """(3, height / 2, width / 2), as `run_unet` gives them, if the head knows centres."""
+    """(3, height / 2, width / 2), as a `UNet` gives them, if the head knows centres."""
     area: float
     """Of a typical object."""
     confidence: float

@@ -9,6 +9,7 @@ from everseg_cascade.arrays import Floats, logit, sigmoid, softmax, top_mean
 from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.arbiter import Arbiter
 from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
+from everseg_cascade.graphs import Value
 
 _ROUNDING = 1e-3
 """In log odds: far more than rounding can lift a confidence above its ceiling."""
@@ -49,6 +50,24 @@ class ConfidenceWeights(ImmutableModel):
             (region * among_all).sum(1),
         ]
         return np.stack(columns, 1)
+
+    def graph(self, scores: Value, logits: Value, support: Value, routed: Value) -> Value:
+        """`confidence`, of all a layer's classes. Only those that are `routed` are rivals."""
+        belief = logits.op("Sigmoid")
+        region = belief * belief + 1e-9
+        region /= region.sum(1, keepdims=True)
+        claims = routed.reshape(-1, 1).where(self.sharpness * support, -1e4)
+        background = np.float32(self.sharpness * self.background_support)
+        among_all = claims.op("Pad", [0, 0, 1, 0], background).op("Softmax", axis=0)
+        clipped = scores.op("Clip", 1e-6, 1 - 1e-6)
+        columns = [
+            (clipped / (1.0 - clipped)).op("Log").op("Clip", -5.0, 5.0),
+            (support * belief).top_mean(4),
+            (region * claims.op("Softmax", axis=0)).sum(1),
+            (region * among_all.op("Slice", [0], [-1], [0])).sum(1),
+        ]
+        sure = (self.weights @ scores.graph.value(columns) + self.bias).op("Sigmoid")
+        return (logits.max(1) > 0.0).where(sure, sure / 2.0)
 
     def _log_odds(self, inputs: Floats) -> Floats:
         return inputs @ np.array(self.weights, np.float32) + np.float32(self.bias)

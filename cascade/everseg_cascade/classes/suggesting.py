@@ -14,6 +14,9 @@ from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.features import Features
 from everseg_cascade.results import Tag
 
+DOUBTFUL = 0.5
+"""At the default cut, that is a confidence from 0.2 to 0.8."""
+
 _TOP_PATCHES = 8
 _DOUBT_WIDTH = 1.2
 """In log odds, around the class's cut."""
@@ -50,13 +53,18 @@ class Suggestions(ImmutableModel):
     photos: list[Suggestion]
 
 
+def doubt_of(confidence: float, cut: float) -> float:
+    """From 0 to 1: how near the one is to the other."""
+    own, bar = logit(np.array([confidence, cut], np.float32))
+    return math.exp(-(((own - bar) / _DOUBT_WIDTH) ** 2) / 2)
+
+
 def appraise(member: Member, tag: Tag, features: Features, release: int) -> Appraisal:
     best = np.argsort(member.router.evidence(features))[-_TOP_PATCHES:]
     descriptor = unit(features.whitened[best].sum(0))
     doubt = unlike = 0.0
     if tag.score > member.file.card.threshold or not member.has_head:
-        own, cut = logit(np.array([tag.confidence, member.cut(None)], np.float32))
-        doubt = math.exp(-(((own - cut) / _DOUBT_WIDTH) ** 2) / 2)
+        doubt = doubt_of(tag.confidence, member.cut(None))
         taught = features.reference.whiten(member.file.sketch().inside)
         unlike = float(np.clip(1 - (features.whitened[best] @ taught.T).max(1).mean(), 0, 1))
     return Appraisal(
@@ -89,6 +97,6 @@ def suggest(appraised: Iterable[tuple[str, Appraisal]], top: int) -> Suggestions
 
 
 def _reason(one: Appraisal) -> str:
-    if one.doubt >= 0.5:
+    if one.doubt >= DOUBTFUL:
         return "doubtful"
     return "unlike its examples" if one.unlike > one.doubt else "among the least certain"

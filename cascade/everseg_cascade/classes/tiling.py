@@ -5,7 +5,7 @@ places depend on the grid alone, so no class's bits depend on who shares them.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -13,12 +13,16 @@ from PIL import Image
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.claims import Member, PixelMaps
+from everseg_cascade.classes.heads.conv import tokens_graph
 from everseg_cascade.classes.heads.pixel import PixelHead, cell_masses, evidence, tile_tokens
 from everseg_cascade.classes.routers.kind import KindRouter
 from everseg_cascade.classes.scaling import ScaleProbe
+from everseg_cascade.graphs import Value
+from everseg_cascade.images.geometry import resized_graph
 from everseg_cascade.images.tiles import (
     CELL,
     Grid,
+    Spread,
     Tile,
     Window,
     blocks,
@@ -28,9 +32,10 @@ from everseg_cascade.images.tiles import (
     token_tiles,
 )
 from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
+from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.unet import REACH, WEIGHTS, WIDTHS
-from everseg_cascade.networks.unet_runtime import run_unet
+from everseg_cascade.networks.unet_runtime import open_unet
 from everseg_cascade.options import Options
 from everseg_cascade.parallel import map_ahead
 from everseg_cascade.workload import Workload, admit
@@ -88,11 +93,42 @@ def _tokens(
 ) -> dict[PixelHead, Floats]:
     """Each head's few channels are kept, and the tile's own features are not."""
     joined = {head: np.empty((WIDTHS[-1], *grid), np.float32) for head in heads}
-    for seen, kept in token_tiles(Window(0, 0, *grid)) if heads else ():
-        tokens = encode_tile(image, grid, seen, engine)[kept.within(seen).slices()]
+
+    def encode(tile: Tile) -> Floats:
+        return encode_tile(image, grid, tile.seen, engine)[tile.kept.within(tile.seen).slices()]
+
+    # A GPU takes them in batches. On a CPU each pass has all the cores that are free.
+    threads = engine.runtime.concurrency if engine.runtime.device == Device.CUDA else 1
+    tiles = token_tiles(Window(0, 0, *grid)) if heads else []
+    for (_, kept), tokens in zip(tiles, map_ahead(encode, tiles, threads), strict=True):
         for head, channels in joined.items():
             channels[:, *kept.slices()] = head.embed(tokens)
     return joined
+
+
+def joined_tokens_graph(
+    heads: Sequence[PixelHead],
+    image: Value,
+    grid: tuple[Value, Value],
+    stride: int,
+    encode: Callable[[Value], FeaturesGraph],
+) -> list[Value]:
+    """`_tokens`: for each head, (1, channels, rows, columns)."""
+    down, across = map(Spread.over, grid)
+    pixels = resized_graph(image, grid[0] * stride, grid[1] * stride, "cubic")
+
+    def embedded(tile: Value) -> Value:
+        corner = [down.starts.take(tile // across.tiles), across.starts.take(tile % across.tiles)]
+        start = image.graph.value(corner) * stride
+        stop = start + [down.side * stride, across.side * stride]
+        tokens = tokens_graph(encode(pixels.op("Slice", start, stop, [1, 2])))
+        return image.graph.value([head.embed_graph(tokens) for head in heads])
+
+    tiles = image.graph.stacked(down.tiles * across.tiles, embedded)
+    tiles = tiles.reshape(down.tiles, across.tiles, len(heads), down.side, across.side, WIDTHS[-1])
+    laid_out = tiles.transpose(2, 5, 0, 3, 1, 4).reshape(0, 0, down.tiles * down.side, -1)
+    joined = laid_out.take(down.kept, 2).take(across.kept, 3)
+    return [joined.take([index]) for index in range(len(heads))]
 
 
 def _maps(
@@ -105,6 +141,7 @@ def _maps(
 ) -> PixelMaps:
     rows, columns = grid
     half, weights = CELL // 2, {name: head.weights[name] for name in WEIGHTS}
+    unet = open_unet(engine.runtime.name, Device(engine.runtime.device))
     if tokens is None:
         tokens = np.broadcast_to(np.float32(0), (WIDTHS[-1], rows, columns))
     logits, masses = np.empty((CELL * rows, CELL * columns), np.float16), np.empty(grid, np.float32)
@@ -113,7 +150,7 @@ def _maps(
     def run(block: Tile) -> tuple[Floats, Floats]:
         seen, inner = block.seen, block.kept.within(block.seen)
         own = np.ascontiguousarray(tokens[:, *seen.slices()])
-        fine, coarse = run_unet(weights, cut(image, grid, seen), own)
+        fine, coarse = unet(weights, cut(image, grid, seen), own)
         return _bounded(fine[inner.slices(CELL)]), _bounded(coarse[:, *inner.slices(half)])
 
     every, threads = blocks(grid, _BLOCK, REACH), min(engine.runtime.concurrency, _MAX_THREADS)

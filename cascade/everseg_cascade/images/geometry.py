@@ -7,12 +7,11 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.arrays import Bytes
+from everseg_cascade.graphs import DOUBLE, Value
 from everseg_cascade.images.photo import Photo, Size
 
 DEFAULT_PATCHES = 768
 HIGH_DETAIL_PATCHES = 4 * DEFAULT_PATCHES
-
-
 LOW_DETAIL_PATCHES = DEFAULT_PATCHES // 2
 
 
@@ -40,6 +39,23 @@ class Geometry:
         """A photo as backbone input, decoding no more pixels than that takes."""
         input_size = self.input_size(photo.size, patches)
         return _resized(photo.decode(at_least=input_size), input_size)
+
+    def graph(self, image: Value, patches: int = DEFAULT_PATCHES) -> Value:
+        """`resize`, from and to (1, height, width, 3)."""
+        if self.fixed_size is not None:
+            return resized_graph(image, self.fixed_size.height, self.fixed_size.width, "linear")
+        aspect = image.length(2).astype(DOUBLE) / image.length(1).astype(DOUBLE)
+        rows, columns = (
+            square.op("Sqrt").rounded().op("Clip", 2, patches // 2)
+            for square in (np.float64(patches) / aspect, np.float64(patches) * aspect)
+        )
+        return resized_graph(image, rows * self.stride, columns * self.stride, "linear")
+
+
+def resized_graph(image: Value, height: Value | int, width: Value | int, mode: str) -> Value:
+    """(1, height, width, 3) bytes, with the filter that Pillow has for `linear` or `cubic`."""
+    pillows = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
+    return image.resized(1, height, width, 3, mode=mode, **pillows)
 
 
 def _resized(image: Image.Image, size: Size) -> Bytes:

@@ -112,6 +112,14 @@ class Photo:
         """Of a TIFF stack, of which only the first is decoded."""
         return tiff.count_pages(self.data) if self._is_tiff else 1
 
+    @property
+    def suffix(self) -> str:
+        """For a file that holds it."""
+        if self._is_tiff:
+            return ".tif"
+        with _opened(self.data) as image:
+            return ".jpg" if image.format in {"JPEG", "MPO"} else f".{image.format}".lower()
+
     def decode(self, at_least: Size | None = None) -> Image.Image:
         """The first frame as upright RGB. A large JPEG may be reduced, but to `at_least` this."""
         if self._is_tiff:

@@ -5,19 +5,13 @@ import logging
 from collections import deque
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
-
 from everseg_cascade.classes.names import file_stem
 from everseg_cascade.images.photo import Photo
+from everseg_cascade.images.repeats import Glance, glance, repeats
 from everseg_cascade.images.video import read_frames
 
-_CELLS = (48, 48)
-_CHANGE = 16
-"""In levels of a cell's mean colour, which noise and compression hardly move."""
-_NEW, _NEW_AT_ONCE = 0.005, 0.1
-"""The share of cells that must change from every kept frame, and from one of a moment ago."""
+_NEW_AT_ONCE = 0.1
+"""The share of a frame that must differ from one of a moment ago."""
 _MOMENT_SECONDS = 0.5
 _REMEMBERED = 200
 
@@ -28,15 +22,13 @@ class Repeats:
     """Of one video."""
 
     def __init__(self) -> None:
-        self._kept: deque[tuple[float, NDArray[np.int16]]] = deque(maxlen=_REMEMBERED)
+        self._kept: deque[tuple[float, Glance]] = deque(maxlen=_REMEMBERED)
 
     def is_new(self, photo: Photo, seconds: float) -> bool:
         """If it is, it is remembered."""
-        cells = np.asarray(photo.decode().resize(_CELLS, Image.Resampling.BOX), np.int16)
-        cells = cells - np.int16(np.median(cells))  # A camera's exposure drifts.
+        cells = glance(photo)
         for then, kept in reversed(self._kept):
-            changed = (np.abs(cells - kept).max(2) > _CHANGE).mean()
-            if changed < (_NEW_AT_ONCE if seconds - then < _MOMENT_SECONDS else _NEW):
+            if repeats(cells, kept, _NEW_AT_ONCE if seconds - then < _MOMENT_SECONDS else None):
                 return False
         self._kept.append((seconds, cells))
         return True
@@ -44,11 +36,11 @@ class Repeats:
 
 def write_stills(video: Path, folder: Path, most: int) -> list[Path]:
     """Of the frames that repeat no other, at most so many, evenly spread."""
-    repeats, paths, step, count = Repeats(), list[Path](), 1, 0
+    earlier, paths, step, count = Repeats(), list[Path](), 1, 0
     for frame in read_frames(video):
         if frame.photo is None:
             logger.warning("%r: frame %d is damaged, and was left out", video.name, frame.index)
-        elif repeats.is_new(frame.photo, frame.seconds):
+        elif earlier.is_new(frame.photo, frame.seconds):
             if count % step == 0:
                 paths.append(folder / f"{file_stem(video.stem)}-{frame.index:06}.jpg")
                 paths[-1].write_bytes(jpeg(frame.photo))

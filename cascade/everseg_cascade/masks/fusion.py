@@ -7,10 +7,11 @@ import numpy as np
 
 from everseg_cascade.arrays import Bools, Field, Floats, sigmoid
 from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE, Claim, Verdict
+from everseg_cascade.graphs import Value
 
 Rule = Callable[[Floats, Floats], Bools]
 """Logits and ranks, each (classes, pixels), to who holds each pixel, (classes, pixels)."""
-_BELOW_ANY_LOGIT = 1024
+BELOW_ANY_LOGIT = 1024
 
 
 class Fusion(StrEnum):
@@ -53,7 +54,7 @@ def ranks_of(verdicts: Sequence[Verdict], fusion: Fusion) -> list[Field]:
     """For the arbiter a pixel head outranks patch heads, which cannot see a crack in a wall."""
     if fusion is not Fusion.ARBITER or not any(verdict.claim.maps for verdict in verdicts):
         return [verdict.rank for verdict in verdicts]
-    return [v.rank if v.claim.maps else v.rank - np.float32(_BELOW_ANY_LOGIT) for v in verdicts]
+    return [v.rank if v.claim.maps else v.rank - np.float32(BELOW_ANY_LOGIT) for v in verdicts]
 
 
 def rule_of(fusion: Fusion) -> Rule:
@@ -85,3 +86,11 @@ def _highest(claimed: Bools, ranks: Floats) -> Bools:
     claimed[:, contested] = False
     claimed[winners, contested] = True
     return claimed
+
+
+def highest_graph(
+    labels: Value, best: Value, label: int, logits: Value, rank: Value
+) -> list[Value]:
+    """`_highest`, a class at a time: each pixel's label and rank, once this class has claimed."""
+    takes = (logits > 0.0) & (rank > best)
+    return [takes.where(np.int32(label), labels), takes.where(rank, best)]

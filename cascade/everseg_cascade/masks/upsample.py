@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bools, Field, Floats, Ints
+from everseg_cascade.graphs import Value
 from everseg_cascade.images.photo import Size
 from everseg_cascade.masks.fusion import Fusion, Rule, rule_of
 from everseg_cascade.masks.rle import Rle
@@ -41,6 +42,11 @@ def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: 
 def upsample_alone(logits: Floats, size: Size) -> Rle:
     """From (rows, columns)."""
     return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]
+
+
+def upsample_graph(field: Value, image: Value) -> Value:
+    """From (1, 1, rows, columns) to the size of a (1, height, width, 3) image."""
+    return field.resized(1, 1, image.length(1), image.length(2), mode="linear")
 
 
 def _by_pixels(

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from everseg_cascade.arrays import Floats, Ints, softmax, unit
+from everseg_cascade.graphs import FLOAT, Value
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.reference import Reference
@@ -16,10 +18,11 @@ from everseg_cascade.networks.reference import Reference
 if TYPE_CHECKING:
     from everseg_cascade.classes.claims import PixelMaps
 
-_AFFINITY_SHARPNESS = 10
+_AFFINITY_SHARPNESS = 10.0
 _REACH = 2
-_NEIGHBOUR_SHARPNESS = 3
-_DISTANCE_COST = 0.15
+_NEIGHBOUR_SHARPNESS = 3.0
+_STEPS = np.arange(-_REACH, _REACH + 1)
+_DISTANCE_COSTS = 0.15 * np.add.outer(_STEPS**2, _STEPS**2).astype(np.float32)
 
 T = TypeVar("T")
 
@@ -111,6 +114,55 @@ class Features:
         indices = sliding_window_view(places, (side, side)).reshape(-1, side * side)
         windows = sliding_window_view(self.texture[places], (side, side), axis=(0, 1))
         cosines = np.einsum("rcd,rcdij->rcij", self.texture.reshape(*self.grid, -1), windows)
-        squares = np.arange(-_REACH, _REACH + 1, dtype=np.float32) ** 2
-        likeness = _NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COST * np.add.outer(squares, squares)
+        likeness = _NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COSTS
         return indices, softmax(likeness.reshape(indices.shape))
+
+
+class FeaturesGraph:
+    """`Features` in a graph. A form can be read only in the scope in which it was first used."""
+
+    def __init__(self, patches: Value, middle: Value, summary: Value, reference: Reference) -> None:
+        """From the backbone's outputs for one image."""
+        self.reference, self.summary, self._middle = reference, summary, middle
+        self.grid = patches.length(1), patches.length(2)
+        self.tokens = patches.astype(FLOAT).op("Flatten", axis=3)
+        self.whitened = reference.whiten_graph(self.tokens)
+
+    @cached_property
+    def texture(self) -> Value:
+        middle = self._middle.astype(FLOAT).op("Flatten", axis=3)
+        middle -= middle.mean(0)
+        return (middle / (middle.op("ReduceL2", [0]) + 1e-6)).unit()
+
+    @cached_property
+    def affinity(self) -> Value:
+        return (_AFFINITY_SHARPNESS * (self.whitened @ self.whitened.transpose())).op("Softmax")
+
+    @cached_property
+    def neighbours(self) -> tuple[Value, Value]:
+        rows, columns = (
+            (count.arange().reshape(-1, 1) + _STEPS).op("Clip", 0, count - 1) for count in self.grid
+        )
+        places = rows.op("Unsqueeze", [1, 3]) * self.grid[1] + columns.op("Unsqueeze", [1])
+        indices = places.op("Flatten", axis=2)
+        cosines = (self.texture @ self.texture.transpose()).op("GatherElements", indices, axis=1)
+        return indices, (_NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COSTS.ravel()).op("Softmax")
+
+    def blur(self, values: Value) -> Value:
+        """Of (patches,)."""
+        field, taps = values.reshape(1, 1, *self.grid), np.array([1, 2, 1], np.float32) / 4
+        for _ in range(2):
+            padded = field.op("Pad", [0, 0, 1, 1] * 2, mode="edge")
+            field = padded.op("Conv", np.outer(taps, taps)[None, None])
+        return field.reshape(-1)
+
+    def smooth(self, values: Value) -> Value:
+        indices, weights = self.neighbours
+        return (weights * values.take(indices)).sum(1)
+
+    def convolve(self, values: Value, kernel: Floats, dilation: int) -> Value:
+        """(patches, inputs) by (9 * inputs, outputs), whose taps lie row by row."""
+        weight = kernel.reshape(3, 3, -1, kernel.shape[1]).transpose(3, 2, 0, 1)
+        field = values.transpose().reshape(1, -1, *self.grid)
+        field = field.op("Conv", weight, dilations=[dilation] * 2, pads=[dilation] * 4)
+        return field.op("Flatten", axis=2).transpose()

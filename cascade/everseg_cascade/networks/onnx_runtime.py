@@ -45,7 +45,8 @@ class OnnxBatchedRuntime:
 
     def __init__(self, graph: Path, precision: Precision, device: Device) -> None:
         self.precision, self.device = precision, device
-        self._session = open_cuda(graph) if device is Device.CUDA else open_session(graph, 1)
+        on_gpu, tf32 = device is Device.CUDA, precision is not Precision.FP32
+        self._session = open_cuda(graph, tf32=tf32) if on_gpu else open_session(graph, 1)
         batcher = Batcher(self._forward, GPU_BATCH)
         self.run, self.warm_up = batcher.run, batcher.warm_up
 

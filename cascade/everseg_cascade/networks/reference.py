@@ -8,6 +8,7 @@ import safetensors.numpy
 
 from everseg_cascade.arrays import Floats, unit
 from everseg_cascade.classes.tensors import dequantise, quantise, take
+from everseg_cascade.graphs import Value
 
 PATCHES_A_PHOTO = 64
 _SHRINKAGE = 0.5
@@ -45,6 +46,9 @@ class Reference:
     def whiten(self, tokens: Floats) -> Floats:
         """(..., width) to decorrelated vectors of length one."""
         return unit((tokens - self.mean) @ self._whitening)
+
+    def whiten_graph(self, tokens: Value) -> Value:
+        return ((tokens - self.mean) @ self._whitening).unit()
 
     @cached_property
     def whitened_covariance(self) -> Floats:

@@ -1,12 +1,10 @@
 """The refiner: a frozen, class-agnostic network (SAM 2.1) that says where an object ends."""
 
 import hashlib
-import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +12,12 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from everseg_cascade.arrays import Bytes, Floats, Halves
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.geometry import Geometry
 from everseg_cascade.images.photo import Photo, Size
 from everseg_cascade.images.windows import Window
-from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.refiner_files import RefinerFiles
-from everseg_cascade.networks.sessions import CpuGraph, open_cuda
+from everseg_cascade.networks.sessions import open_graph
 
 INPUT_SIZE = Size(512, 512)
 """Photos are stretched to it, not padded, as in the network's training."""
@@ -33,8 +30,6 @@ _NO_MASK = np.zeros(MASK_GRID, np.float32)
 
 Point = tuple[float, float]
 """x and y, as shares of the photo's sides."""
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,16 +94,9 @@ class Refiner:
     def _graph(self, part: str) -> Any:
         with self._opening:
             if part not in self._graphs:
-                self._graphs[part] = self._open(self.files.path(part))
+                device, threads = self._hardware.device, self._hardware.threads
+                self._graphs[part] = open_graph(self.files.path(part), device, threads)
             return self._graphs[part]
-
-    def _open(self, graph: Path) -> Any:
-        if self._hardware.device is Device.CUDA:
-            try:
-                return open_cuda(graph)
-            except ParameterError as error:  # The backbone may be on CUDA through torch.
-                logger.warning("the refiner runs on the CPU: %s", error)
-        return CpuGraph(graph, self._hardware.threads)
 
 
 class Decoders:

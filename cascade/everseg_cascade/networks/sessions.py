@@ -1,5 +1,6 @@
 """ONNX Runtime's sessions, and how their passes share the processor."""
 
+import logging
 import sys
 import threading
 import time
@@ -12,17 +13,14 @@ from typing import Any
 import onnxruntime
 
 from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.hardware import available_cpus
+from everseg_cascade.networks.hardware import Device, available_cpus
 
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
-_CUDA_OPTIONS = {
-    # An exhaustive search would run again for every new input size.
-    "cudnn_conv_algo_search": "HEURISTIC",
-    "use_tf32": "0",
-}
 _MAX_THREADS_A_PASS = 16
 _CROWDED_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
 
 
 class _Load:
@@ -80,12 +78,48 @@ class CpuGraph:
             return self._sessions[threads]
 
 
-def open_cuda(graph: Path) -> Any:
+class CudaGraph:
+    """One pass at a time, since each takes its own memory.
+
+    A GPU that this build has no kernels for fails only in a pass. So if the first one fails,
+    whatever the error, the graph runs on the CPU from then on.
+    """
+
+    def __init__(self, graph: Path, threads: int | None) -> None:
+        self._graph, self._threads = graph, threads
+        self._session: Any = None
+        self._fallback: CpuGraph | None = None
+        self._turn = threading.Lock()
+
+    def run(self, outputs: Sequence[str] | None, inputs: Mapping[str, Any]) -> list[Any]:
+        with self._turn:
+            if self._session is not None:
+                return list(self._session.run(outputs, inputs))
+            if self._fallback is None:
+                try:
+                    results = (session := open_cuda(self._graph)).run(outputs, inputs)
+                except Exception as error:  # ONNX Runtime's errors share no base class.
+                    logger.warning("a graph beside the backbone runs on the CPU: %s", error)
+                    self._fallback = CpuGraph(self._graph, self._threads)
+                else:
+                    self._session = session
+                    return list(results)
+        return self._fallback.run(outputs, inputs)
+
+
+def open_graph(graph: Path, device: Device, threads: int | None) -> CpuGraph | CudaGraph:
+    return CudaGraph(graph, threads) if device is Device.CUDA else CpuGraph(graph, threads)
+
+
+def open_cuda(graph: Path, *, tf32: bool = True) -> Any:
+    """Without `tf32`, convolutions stay off the tensor cores, in half precision too."""
     if _CUDA not in onnxruntime.get_available_providers():
         raise ParameterError("this build of ONNX Runtime has no CUDA provider")
     with redirect_stdout(sys.stderr):  # It prints what it misses, and stdout may carry JSON.
         onnxruntime.preload_dlls()
-    session = open_session(graph, 1, (_CUDA, _CUDA_OPTIONS))
+    # An exhaustive search would run again for every new input size.
+    options = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": str(int(tf32))}
+    session = open_session(graph, 1, (_CUDA, options))
     # A provider that fails to load is only logged, and the session runs on the CPU.
     if _CUDA not in session.get_providers():
         raise ParameterError("ONNX Runtime could not load its CUDA provider")

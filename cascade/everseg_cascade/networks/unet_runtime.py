@@ -1,21 +1,26 @@
-"""The pixel heads' graph on ONNX Runtime."""
+"""Running the pixel heads' network where the backbone runs."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 
 from everseg_cascade.arrays import Bytes, Floats
-from everseg_cascade.networks.sessions import CpuGraph
-from everseg_cascade.networks.unet import GRAPH
-
-# Its low bits change with the number of threads, so each pass has one. Tiles run side by side.
-_GRAPH = CpuGraph(GRAPH, threads=1)
+from everseg_cascade.networks.hardware import Device, RuntimeKind
+from everseg_cascade.networks.sessions import open_graph
+from everseg_cascade.networks.unet import GRAPH, UNet
 
 
-def run_unet(weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:
-    """`pixels` are (height, width, 3), in whole cells, and `tokens` (WIDTHS[-1], rows, columns).
+@cache
+def open_unet(runtime: str, device: Device) -> UNet:
+    if runtime == RuntimeKind.TORCH:
+        from everseg_cascade.networks.torch_runtime.unet import run_unet
 
-    Gives the logits, (height, width), and at half that size (3, ...): the logit of a pixel's depth
-    within its object, and its way to the object's centre, down and to the right.
-    """
-    inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
-    logits, centres = _GRAPH.run(None, inputs)
-    return logits[0, 0], centres[0]
+        return partial(run_unet, device)
+    # Its low bits change with the number of threads, so each pass has one. Tiles run side by side.
+    graph = open_graph(GRAPH, device, threads=1)
+
+    def run(weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:
+        inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
+        logits, centres = graph.run(None, inputs)
+        return logits[0, 0], centres[0]
+
+    return run

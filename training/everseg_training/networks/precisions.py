@@ -12,6 +12,7 @@ from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import MAX_ERROR, feature_error, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
+from everseg_training.networks.editing import GraphEditor
 from everseg_training.networks.quantise import to_int8
 from everseg_training.progress import say
 
@@ -42,13 +43,36 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
 
     exact, kept = patches(Precision.FP32), []
     source = (folder / graph_part(Precision.FP32)).read_bytes()
-    if agrees(Precision.FP16, convert_float_to_float16(onnx.load_from_string(source))):
+    halved = convert_float_to_float16(_without_convolution(onnx.load_from_string(source)))
+    if agrees(Precision.FP16, halved):
         kept.append(Precision.FP16)
     model = onnx.load_from_string(source)
     pictures = [sample_picture(name, geometry) for name in FIT_ON]
     if to_int8(model, pictures) and agrees(Precision.INT8, model):
         kept.append(Precision.INT8)
     return tuple(kept)
+
+
+def _without_convolution(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A transformer's only one cuts out the patches, and is a product by another name.
+
+    cuDNN keeps plans for about eight input shapes, and a GPU is served several times as many.
+    """
+    graph = GraphEditor(model.graph)
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    if len(convolutions) != 1 or len(convolutions[0].input) != 3:
+        return model
+    [node] = convolutions
+    pixels, weight, bias = node.input[0], *map(graph.value, node.input[1:])
+    settings = {one.name: list(one.ints) for one in node.attribute}
+    if settings.get("strides") == [side := weight.shape[-1]] * 2 and not any(settings["pads"]):
+        cut = graph.add("SpaceToDepth", pixels, blocksize=side)
+        taps = weight.transpose(2, 3, 1, 0).reshape(-1, len(weight))
+        product = graph.add("MatMul", graph.add("Transpose", cut, perm=[0, 2, 3, 1]), taps)
+        shifted = graph.add("Add", product, bias)
+        graph.replace([node], graph.add("Transpose", shifted, perm=[0, 3, 1, 2]))
+        graph.finish()
+    return model
 
 
 def sample_picture(name: str, geometry: Geometry, patches: int = 500) -> Bytes:

@@ -8,8 +8,9 @@ from everseg_cascade.classes.heads.conv import ConvHead
 from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 
 class PatchHead(Protocol):
@@ -23,6 +24,10 @@ class PatchHead(Protocol):
 
     def logits(self, features: Features) -> Floats:
         """(patches,): the class claims a patch above zero."""
+        ...
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        """Its `logits`."""
         ...
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 RATES = (6, 12, 18)
 """Patches between the taps of each 3x3 convolution."""
@@ -33,6 +34,9 @@ class _Dense:
         return cls(weight, take(tensors, f"head.{name}.bias", channels))
 
     def __call__(self, inputs: Floats) -> Floats:
+        return inputs @ self.weight.T + self.bias
+
+    def graph(self, inputs: Value) -> Value:
         return inputs @ self.weight.T + self.bias
 
 
@@ -75,6 +79,14 @@ class AsppHead:
         projected = np.maximum(self.project(np.maximum(np.hstack(branches), 0)), 0)
         background, foreground = self.output(projected).T
         return np.asarray(foreground - background, np.float32)
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        reduced = self.reduce.graph(features.tokens).op("Relu")
+        layers = zip(self.atrous, RATES, strict=True)
+        atrous = [features.convolve(reduced, one.weight.T, rate) + one.bias for one, rate in layers]
+        pooled = self.pooled.graph(reduced.mean(0)).op("Expand", reduced.op("Shape"))
+        branches = self.point.graph(reduced).op("Concat", *atrous, pooled, axis=1).op("Relu")
+        return self.output.graph(self.project.graph(branches).op("Relu")) @ [-1.0, 1.0]
 
 
 def _taps(grid: Floats, rate: int) -> Floats:

@@ -8,8 +8,9 @@ import numpy as np
 from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 CHANNELS = 48
 DILATIONS = (1, 2, 4)
@@ -62,6 +63,21 @@ class ConvHead:
             windows = np.dstack([padded[y : y + rows, x : x + columns] for y in taps for x in taps])
             state = state + np.maximum(windows.reshape(len(state), -1) @ kernel + bias, 0)
         return np.asarray(state @ self.out[:-2] + self.out[-2] * logits + self.out[-1], np.float32)
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        logits, scale = self.ridge.graph(features), float(LOGIT_SCALE)
+        bounded = (scale * (logits / scale).op("Tanh")).reshape(-1, 1)
+        inputs = tokens_graph(features).op("Concat", bounded, axis=1)
+        state = (inputs @ self.embed + self.biases[0]).op("Relu")
+        for step, kernel, bias in zip(DILATIONS, self.kernels, self.biases[1:], strict=True):
+            normed = state.op("LayerNormalization", np.ones(CHANNELS, np.float32), epsilon=1e-5)
+            state += (features.convolve(normed, kernel, step) + bias).op("Relu")
+        return state @ self.out[:-2] + logits * self.out[-2] + self.out[-1]
+
+
+def tokens_graph(features: FeaturesGraph) -> Value:
+    """(patches, width + middle width)"""
+    return float(INPUT_SCALE) * features.whitened.op("Concat", features.texture, axis=1)
 
 
 def conv_inputs(logits: Floats, features: Features) -> Floats:

@@ -11,6 +11,7 @@ from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import Calibration
 from everseg_cascade.classes.heads.conv import INPUT_SCALE
 from everseg_cascade.classes.tensors import ClassFileError, Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.images.photo import Size
 from everseg_cascade.images.tiles import CELL
 from everseg_cascade.networks.backbone import NetworkSpec
@@ -97,6 +98,11 @@ class PixelHead:
         mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
         return np.maximum(mixed, 0).transpose(2, 0, 1)
 
+    def embed_graph(self, tokens: Value) -> Value:
+        """The same from and to (patches, channels)."""
+        mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
+        return mixed.op("Relu")
+
 
 def tile_tokens(features: Features) -> Floats:
     """(rows, columns, width + middle width)"""
@@ -115,3 +121,10 @@ def evidence(masses: Floats) -> float:
     padded = np.pad(masses, 1)
     rows = padded[:-2] + padded[1:-1] + padded[2:]
     return math.log1p((rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]).max())
+
+
+def evidence_graph(logits: Value) -> Value:
+    """From (1, 1, height, width)."""
+    cells = logits.op("Relu").op("AveragePool", kernel_shape=[CELL] * 2, strides=[CELL] * 2)
+    masses = cells.op("Conv", np.full((1, 1, 3, 3), CELL**2, np.float32), pads=[1] * 4)
+    return (masses.reshape(-1).max(0) + 1.0).op("Log")

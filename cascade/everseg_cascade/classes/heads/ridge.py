@@ -7,8 +7,9 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats, sigmoid, top_mean, unit
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 # One row a round, and one column a term of `refine`. They are the same for every class, and part
 # of this kind of head: to change them would change the masks of class files that exist.
@@ -19,6 +20,7 @@ _ROUNDS = np.array(
     ],
     np.float32,
 )
+_PEAK_PATCHES, _FULL, _CENTRE = 8, np.float32(0.95), np.float32(0.45)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,22 @@ class RidgeHead:
         shares = own + features.blur(around) + features.texture @ self.texture + self.bias
         return np.asarray(shares, np.float32)
 
+    def graph(self, features: FeaturesGraph) -> Value:
+        whitened, write = features.whitened, features.whitened.graph
+        own, around = (whitened @ weight for weight in self.weight)
+        guess = own + features.blur(around) + features.texture @ self.texture + self.bias
+        peak, centred = guess.top_mean(_PEAK_PATCHES) - _FULL, guess - _CENTRE
+        zeros = 0.0 * guess
+        fixed = [centred, features.smooth(centred), zeros + peak, zeros + 0.1]
+        logits = 8.0 * centred - 4.0 * peak.op("Min", 0.0)
+        for weights in _ROUNDS:
+            belief = logits.op("Sigmoid")
+            inside, outside = (((side * side) @ whitened).unit() for side in (belief, 1.0 - belief))
+            lean, contrast = belief - 0.5, whitened @ (inside - outside)
+            votes = [features.affinity @ lean, features.smooth(lean), lean, contrast]
+            logits = weights @ write.value(fixed + votes)
+        return logits
+
 
 def refine(guess: Floats, features: Features) -> Floats:
     """(patches,) shares to logits. Patches that look alike, or touch, come to agree."""
@@ -66,8 +84,8 @@ def refine(guess: Floats, features: Features) -> Floats:
 def start(guess: Floats, features: Features) -> tuple[list[Floats], Floats]:
     """The terms that no round changes, and the logits before the first."""
     # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
-    peak = top_mean(guess, 8) - np.float32(0.95)
-    centred = guess - np.float32(0.45)
+    peak = top_mean(guess, _PEAK_PATCHES) - _FULL
+    centred = guess - _CENTRE
     fixed = [centred, features.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
     return fixed, 8 * centred - 4 * np.minimum(peak, 0)
 

@@ -13,8 +13,9 @@ from everseg_cascade.classes.routers.linear import LinearRouter
 from everseg_cascade.classes.routers.tag import TagRouter
 from everseg_cascade.classes.routers.template import TemplateRouter
 from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 
 class Router(Protocol):
@@ -30,6 +31,10 @@ class Router(Protocol):
 
     def evidence(self, features: Features) -> Floats:
         """(patches,): how much each patch speaks for the class, on the scale of the output."""
+        ...
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        """Its output."""
         ...
 
 

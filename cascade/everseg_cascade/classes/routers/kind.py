@@ -11,8 +11,9 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats, unit
 from everseg_cascade.classes.tensors import ClassFileError, Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 MAX_PROTOTYPES = 96
 
@@ -52,3 +53,6 @@ class KindRouter:
     def likeness(self, features: Features) -> float:
         """To an example as a whole, at its own scale."""
         return float((features.whitened @ self.own.T).max(1).mean())
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        return (features.whitened @ np.vstack([self.own, self.wider]).T).max(1).mean(0)

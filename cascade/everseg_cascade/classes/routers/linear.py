@@ -8,8 +8,9 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats, top_mean
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 POOLED_PATCHES = 8
 
@@ -34,3 +35,6 @@ class LinearRouter:
 
     def evidence(self, features: Features) -> Floats:
         return features.whitened @ self.weight + np.float32(self.bias)
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        return (features.whitened @ self.weight + self.bias).top_mean(POOLED_PATCHES)

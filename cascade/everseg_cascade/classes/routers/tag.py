@@ -9,8 +9,9 @@ import numpy as np
 from everseg_cascade.arrays import Floats, top_mean, unit
 from everseg_cascade.classes.routers.template import cosines, on_lattice
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import FLOAT, Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 _PATCHES_A_VOTE = 32
 
@@ -54,3 +55,8 @@ class TagRouter:
 
     def evidence(self, features: Features) -> Floats:
         return features.whitened @ self.patch + whitened_summary(features) @ self.summary
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        count = (features.tokens.length(0).astype(FLOAT) / float(_PATCHES_A_VOTE)).rounded()
+        whole = features.reference.whiten_graph(features.summary.astype(FLOAT)) @ self.summary
+        return (features.whitened @ self.patch).top_mean(count.op("Max", 1)) + whole.take(0)

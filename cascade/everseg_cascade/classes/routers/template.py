@@ -8,8 +8,9 @@ import numpy as np
 
 from everseg_cascade.arrays import Floats, top_mean, unit
 from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.graphs import Value
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.features import Features, FeaturesGraph
 
 TOP_PATCHES = 4
 
@@ -45,3 +46,6 @@ class TemplateRouter:
 
     def evidence(self, features: Features) -> Floats:
         return features.whitened @ self.template
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        return (features.whitened @ self.template).top_mean(TOP_PATCHES)

@@ -1,5 +1,6 @@
 """From what a tagger concluded to the tags that were asked for."""
 
+import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from everseg_cascade.results import Tag
 HEATMAP_SIDE = 16
 
 # No head vouches for an unrouted class, so it ranks below those that were heard.
-_UNROUTED_WEIGHT = 0.01
+UNROUTED_WEIGHT = 0.01
 
 
 def spellings(asked: Sequence[str], known: Mapping[str, str], owner: str) -> set[str]:
@@ -28,30 +29,35 @@ def spellings(asked: Sequence[str], known: Mapping[str, str], owner: str) -> set
 
 
 def judged(
-    scores: Mapping[Member, float],
-    routed: Mapping[Member, float],
-    layers: Sequence[Sequence[Verdict]],
-    pruned: Mapping[Member, float],
-    min_confidence: float | None,
-) -> list[Tag]:
-    """A tag for every class. One that only tags answers to nothing but its own router.
+    routed: Mapping[Member, float], layers: Sequence[Sequence[Verdict]], cut: float | None
+) -> dict[Member, tuple[float, bool]]:
+    """Confidence and presence. A class that only tags answers to nothing but its own router."""
+    tagging = {m: (s, s > m.cut(cut, default=0)) for m, s in routed.items() if not m.has_head}
+    return tagging | {v.claim.member: (v.confidence, v.present) for vs in layers for v in vs}
 
-    A `pruned` class gets the highest confidence that it could have had.
-    """
-    verdicts = {verdict.claim.member: verdict for layer in layers for verdict in layer}
-    tags = []
-    for member, score in scores.items():
-        if member in pruned:
-            confidence, present = pruned[member], False
-        elif member in verdicts:
-            confidence, present = verdicts[member].confidence, verdicts[member].present
-        elif member.has_head:
-            confidence, present = score * _UNROUTED_WEIGHT, False
-        else:
-            confidence = score
-            present = member in routed and score > member.cut(min_confidence, default=0)
-        tags.append(Tag(label=member.name, score=score, confidence=confidence, present=present))
-    return tags
+
+def tags_of(
+    scores: Mapping[Member, float],
+    judgements: Mapping[Member, tuple[float, bool]],
+    named: set[str],
+    top_k: int | None,
+) -> list[Tag]:
+    """Of the classes that may be `listed`, since among thousands the others would take a while."""
+
+    def judgement(member: Member) -> tuple[float, bool]:
+        weight = UNROUTED_WEIGHT if member.has_head else 1
+        return judgements.get(member) or (scores[member] * weight, False)
+
+    if named:
+        members = [member for member in scores if member.name in named]
+    elif top_k is None:
+        members = [member for member in scores if member in judgements]
+    else:
+        members = heapq.nlargest(top_k, scores, key=lambda member: judgement(member)[0])
+    return [
+        Tag(label=member.name, score=scores[member], confidence=confidence, present=present)
+        for member, (confidence, present) in zip(members, map(judgement, members), strict=True)
+    ]
 
 
 def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]:

@@ -17,6 +17,7 @@ from everseg_cascade.classes.card import CLASS_FORMAT, Calibration, Card
 from everseg_cascade.classes.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
 from everseg_cascade.classes.tensors import Tensors
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Device
 from everseg_training.learners.pixel.crops import BATCH
 from everseg_training.learners.pixel.routing import THRESHOLD, Routing, Wholes
 from everseg_training.learners.pixel.split import Split
@@ -70,7 +71,8 @@ class PixelFit:
         """With the tensors of its fold."""
         split, is_open = self._split, self._tokens and self._set.head == "auto"
         with one_torch_thread():
-            self._trainer = Trainer(self._views, self._steps, self._set.seed)
+            device = Device(self._engine.runtime.device)
+            self._trainer = Trainer(self._views, self._steps, self._set.seed, device)
         parts = (view.only(~view.unseen) for view in self._views if not view.unseen.all())
         seen = [view for view in parts if view.cells()[1].any()]
         with_tokens = _WITH_TOKENS if is_open else BATCH * self._tokens

@@ -7,16 +7,10 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from everseg_cascade.arrays import Floats
-from everseg_cascade.images.tiles import CELL
-from everseg_cascade.networks.unet import DILATIONS, KERNELS, LOG_OFFSET, WIDTHS
+from everseg_cascade.networks.torch_runtime.unet import channels, forward
+from everseg_cascade.networks.unet import KERNELS, WIDTHS
 
-_LEVELS = range(len(WIDTHS) - 1)
 _OUTPUTS = ("coarse", "fine", "centres")
-
-
-def channels(colour: Tensor) -> Tensor:
-    """(batch, 3, height, width), from 0 to 255, to the network's four."""
-    return torch.cat([colour, (colour.mean(1, keepdim=True) + LOG_OFFSET).log()], 1)
 
 
 class UNet(nn.Module):
@@ -52,23 +46,11 @@ class UNet(nn.Module):
         return (channels(colour) - self.mean) / self.spread
 
     def forward(self, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
-        """As `run_unet`, for a batch that is `normalised`. Only the first few need have tokens."""
-        skips = []
-        for level in _LEVELS:
-            state = self._layer(f"skip{level}", self._layer(f"down{level}", state, stride=2))
-            skips.append(state)
-        state = self._layer("bottom", state, stride=2)
+        """For a batch that is `normalised`. Only the first few need have tokens."""
         if tokens is not None:
             missing = (0, 0, 0, 0, 0, 0, 0, len(state) - len(tokens))
-            state = state + functional.pad(self._layer("tokens", tokens).relu(), missing)
-        for dilation in DILATIONS:
-            state = state + self._layer(f"context{dilation}", state, dilation=dilation)
-        coarse = _enlarged(self._layer("coarse", state), CELL)
-        for level in reversed(_LEVELS):
-            state = _enlarged(self._layer(f"narrow{level}", state), 2) + skips[level]
-            state = self._layer(f"up{level}", state)
-        logits = functional.pixel_shuffle(self._layer("fine", state), 2) + coarse
-        return logits[:, 0], self._layer("centres", state)
+            tokens = functional.pad(self._layer("tokens", tokens).relu(), missing)
+        return forward(self._layer, state, tokens)
 
     def weights(self) -> dict[str, Floats]:
         """What the served graph takes, and `tokens.weight` and `tokens.bias`."""
@@ -81,14 +63,10 @@ class UNet(nn.Module):
             else:
                 pair = kernel, self.biases[name]
             found[f"{name}.weight"], found[f"{name}.bias"] = pair
-        return {name: tensor.detach().numpy().copy() for name, tensor in found.items()}
+        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in found.items()}
 
     def _layer(self, name: str, state: Tensor, stride: int = 1, dilation: int = 1) -> Tensor:
         if name not in self.norms:
             return functional.conv2d(state, self.kernels[name], self.biases[name])
         state = functional.conv2d(state, self.kernels[name], None, stride, dilation, dilation)
         return functional.relu(self.norms[name](state), inplace=True)
-
-
-def _enlarged(maps: Tensor, factor: int) -> Tensor:
-    return functional.interpolate(maps, scale_factor=factor, mode="bilinear")

@@ -11,10 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from everseg_cascade.arrays import Bools, Floats
+from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.torch_runtime.unet import channels
 from everseg_cascade.parallel import map_ahead
 from everseg_training.learners.pixel.crops import Batch, Cropper
 from everseg_training.learners.pixel.muon import Muon
-from everseg_training.learners.pixel.network import UNet, channels
+from everseg_training.learners.pixel.network import UNet
 from everseg_training.learners.pixel.views import View, in_cells
 
 _MUON_RATE, _ADAM_RATE, _WEIGHT_DECAY = 0.03, 0.01, 0.05
@@ -38,13 +40,16 @@ def one_torch_thread() -> Iterator[None]:
 
 
 class Trainer:
-    def __init__(self, views: Sequence[View], steps: int, seed: int) -> None:
+    def __init__(self, views: Sequence[View], steps: int, seed: int, device: Device) -> None:
+        """`device` is the backbone's, which may be a GPU that only ONNX Runtime can use."""
+        self._device = device.value if torch.cuda.is_available() else "cpu"
         self._steps, self._seed, self.done = steps, seed, 0
         sample = np.concatenate([view.pixels[::7, ::7].reshape(-1, 3) for view in views])
         values = channels(torch.tensor(sample, dtype=torch.float32)[..., None, None])
         spread = values.std(0).maximum(torch.tensor(_MIN_SPREADS).view(-1, 1, 1))
         width = 1 if views[0].tokens is None else views[0].tokens.shape[2]
         self._network = UNet(values.mean(0), spread, width, np.random.default_rng(seed))
+        self._network.to(self._device)
         self.average = deepcopy(self._network).eval()
         inner = self._network.inner_kernels
         self._muon = Muon(inner, _WEIGHT_DECAY)
@@ -62,19 +67,19 @@ class Trainer:
             return cropper.batch(np.random.default_rng([self._seed, step]), with_tokens)
 
         for one in map_ahead(batch, range(self.done, round(until * self._steps)), 1):
-            self._step(one)
+            self._step(one.to(self._device))
             yield
 
     def logits(self, view: View, with_tokens: bool) -> Floats:
         """(height, width), from the average."""
 
         def as_batch(maps: np.ndarray) -> Tensor:
-            return torch.tensor(maps[None]).float().permute(0, 3, 1, 2)
+            return torch.tensor(maps[None], device=self._device).float().permute(0, 3, 1, 2)
 
         tokens = as_batch(view.tokens) if with_tokens and view.tokens is not None else None
         with torch.no_grad():
             logits, _ = self.average(self.average.normalised(as_batch(view.pixels)), tokens)
-        return np.asarray(logits[0].numpy(), np.float32)
+        return np.asarray(logits[0].cpu().numpy(), np.float32)
 
     def _mistakes(self, view: View, with_tokens: bool) -> Bools:
         """Claims well away from the class. Those beside it are as often the labels' fault."""

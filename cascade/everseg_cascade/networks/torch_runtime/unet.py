@@ -1,0 +1,65 @@
+"""The pixel heads' network on torch, for training it and for serving it on a GPU."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everseg_cascade.arrays import Bytes, Floats
+from everseg_cascade.images.tiles import CELL
+from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.unet import DILATIONS, KERNELS, LEVELS, LOG_OFFSET
+
+Layer = Callable[[str, Tensor, int, int], Tensor]
+"""One of `KERNELS` at a stride and a dilation, with its ReLU if it has one."""
+
+_one_at_a_time = threading.Lock()
+"""Runs at once would each take their own memory."""
+
+
+def channels(colour: Tensor) -> Tensor:
+    """(batch, 3, height, width), from 0 to 255, to the network's four."""
+    return torch.cat([colour, (colour.mean(1, keepdim=True) + LOG_OFFSET).log()], 1)
+
+
+def forward(layer: Layer, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
+    """`unet_graph`, for a batch of normalised `channels`."""
+    skips = []
+    for level in LEVELS:
+        state = layer(f"skip{level}", layer(f"down{level}", state, 2, 1), 1, 1)
+        skips.append(state)
+    state = layer("bottom", state, 2, 1)
+    state = state if tokens is None else state + tokens
+    for dilation in DILATIONS:
+        state = state + layer(f"context{dilation}", state, 1, dilation)
+    coarse = _enlarged(layer("coarse", state, 1, 1), CELL)
+    for level in reversed(LEVELS):
+        state = _enlarged(layer(f"narrow{level}", state, 1, 1), 2) + skips[level]
+        state = layer(f"up{level}", state, 1, 1)
+    logits = functional.pixel_shuffle(layer("fine", state, 1, 1), 2) + coarse
+    return logits[:, 0], layer("centres", state, 1, 1)
+
+
+def run_unet(
+    device: Device, weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats
+) -> tuple[Floats, Floats]:
+    """A `UNet`, once it has its device."""
+
+    def layer(name: str, state: Tensor, stride: int, dilation: int) -> Tensor:
+        padding = dilation * (KERNELS[name][-1] // 2)
+        weight, bias = held[f"{name}.weight"], held[f"{name}.bias"]
+        state = functional.conv2d(state, weight, bias, stride, padding, dilation)
+        return state.relu_() if padding else state
+
+    with _one_at_a_time, torch.inference_mode():
+        inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
+        held = {name: torch.tensor(array, device=device.value) for name, array in inputs.items()}
+        colour = channels(held["pixels"].permute(0, 3, 1, 2).float())
+        logits, centres = forward(layer, (colour - held["mean"]) / held["spread"], held["tokens"])
+        return logits[0].cpu().numpy(), centres[0].cpu().numpy()
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return functional.interpolate(maps, scale_factor=factor, mode="bilinear")

@@ -1,0 +1,26 @@
+"""What `export` gives."""
+
+from collections.abc import Sequence
+
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.networks.hardware import Precision
+from everseg_registry.registry import Registry
+from everseg_registry.release import Release
+
+
+def exported(
+    registry: Registry,
+    release: Release,
+    names: Sequence[str],
+    kind: str,
+    precision: Precision,
+    without_router: bool,
+    scale: float | None,
+) -> bytes:
+    if kind == "onnx":
+        from everseg_training.networks.standalone import export_onnx
+
+        return export_onnx(registry, release, names, precision, without_router, scale)
+    if kind != "everseg" or len(names) != 1 or without_router or scale is not None:
+        raise ParameterError("a class file holds one class, as it is; or give the format onnx")
+    return registry.blobs.path(release.find(names[0]).digest).read_bytes()

@@ -1,0 +1,74 @@
+"""`everseg export`"""
+
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Argument, Option
+
+from everseg._export import exported
+from everseg._locations import locate
+from everseg.cli.options import (
+    JsonOption,
+    PrecisionOption,
+    RegistryOption,
+    ReleaseOption,
+    ScaleOption,
+)
+from everseg.cli.output import print_json, say
+from everseg_cascade.classes.names import file_stem
+from everseg_cascade.errors import ParameterError
+from everseg_cascade.networks.hardware import Precision
+from everseg_registry.blobs import digest_of
+from everseg_registry.registry import Registry
+
+
+class Format(StrEnum):
+    CLASS = "everseg"
+    ONNX = "onnx"
+
+
+def export(
+    names: Annotated[
+        list[str] | None, Argument(help="A class. For ONNX, any number; none means all.")
+    ] = None,
+    registry: RegistryOption = None,
+    out: Annotated[Path, Option(help="The file's name, or a folder.")] = Path(),
+    kind: Annotated[
+        Format, Option("--format", help="A class file, or a model that ONNX Runtime runs alone.")
+    ] = Format.CLASS,
+    without_router: Annotated[
+        bool, Option("--without-router", help="For a fixed camera: the heads always run.")
+    ] = False,
+    scale: ScaleOption = None,
+    precision: PrecisionOption = Precision.AUTO,
+    release: ReleaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a class's file, or a whole model as one ONNX file."""
+    opened = Registry.open(locate(registry))
+    chosen, names = opened.release(release), names or []
+    data = exported(opened, chosen, names, kind, precision, without_router, scale)
+    name = chosen.find(names[0]).name if len(names) == 1 else f"release-{chosen.number}"
+    path = _path(out, name, f".{kind}")
+    report = {"name": name, "file": path, "digest": digest_of(data), "release": chosen.number}
+    _write(path, data)
+    print_json(report) if as_json else say(str(path))
+
+
+def _path(out: Path, name: str, suffix: str) -> Path:
+    if out.suffix not in {suffix, ""} and out.suffix[1:2].isalpha() and not out.is_dir():
+        raise ParameterError(
+            f"this --format is exported as a {suffix} file, not as {out.suffix}; "
+            "give --out such a name, or a folder that exists"
+        )
+    return out if out.suffix == suffix else out / (file_stem(name) + suffix)
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Whole or not at all, since a program may be loading the last one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        (draft := Path(folder, "draft")).write_bytes(data)
+        draft.replace(path)

@@ -1,0 +1,182 @@
+"""Each part's graph gives what its NumPy code does."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import helper
+from PIL import Image
+
+from everseg_cascade.arrays import unit
+from everseg_cascade.classes.card import Calibration
+from everseg_cascade.classes.heads.aspp import AsppHead
+from everseg_cascade.classes.heads.conv import tokens_graph
+from everseg_cascade.classes.heads.pixel import (
+    PixelHead,
+    cell_masses,
+    evidence,
+    evidence_graph,
+    tile_tokens,
+)
+from everseg_cascade.classes.routers.kind import KindRouter
+from everseg_cascade.classes.routers.linear import LinearRouter
+from everseg_cascade.classes.routers.tag import TagRouter
+from everseg_cascade.graphs import Graph
+from everseg_cascade.images.geometry import Geometry, resized_graph
+from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.images.tiles import Spread, Window, cut, grid_graph, grid_of, token_tiles
+from everseg_cascade.masks.fusion import Fusion, highest_graph, rule_of
+from everseg_cascade.masks.upsample import upsample_alone, upsample_graph
+from everseg_cascade.networks.features import FeaturesGraph
+from everseg_training.cascades import arbiter_of, member_of
+from everseg_training.learners.cogcas.head import Aspp
+from everseg_training.networks.standalone import to_model
+from everseg_training.starter import shipped_confidence
+from tests.support import CAT
+from tests.support.classes import starter_path, with_conv_head
+
+RNG = np.random.default_rng(0)
+VECTORS = unit(RNG.normal(size=(9, 384)).astype(np.float32))
+LOGITS, SUPPORT = RNG.normal(size=(2, 3, 96)).astype(np.float32) * np.float32([[[3]], [[0.3]]])
+SCORES, FIELD = np.float32([0.9, 0.2, 0.6]), RNG.normal(size=(48, 64)).astype(np.float32)
+IMAGE = Image.open(CAT)
+PIXELS = np.asarray(IMAGE)[None]
+TOKENS = {
+    "tokens.weight": VECTORS.reshape(-1)[:3072].reshape(4, 768, 1, 1),
+    "tokens.bias": SCORES[0],
+}
+
+
+def run(write, *arrays):
+    """`write` gets each array as an input of unknown shape, and gives the outputs."""
+    graph, feeds = Graph(), {f"in{index}": np.asarray(one) for index, one in enumerate(arrays)}
+    graph.output("out", write(*map(graph.input, feeds)))
+    types = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(one.dtype), None)
+        for name, one in feeds.items()
+    ]
+    model = to_model(graph, types).SerializeToString()
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    return session.run(None, feeds)[0]
+
+
+@pytest.fixture(scope="module")
+def parts(engine):
+    names = ("cat", "dog", "sofa")
+    members = [member_of(starter_path(n).read_bytes(), i, engine) for i, n in enumerate(names, 1)]
+    aspp = Aspp(engine.reference, channels=8).requires_grad_(False)
+    for parameter in aspp.parameters():
+        parameter[:] = parameter.new_tensor(RNG.normal(0, 0.2, parameter.shape))
+    return SimpleNamespace(
+        features=engine.encode(Photo.from_path(CAT), 768),
+        template=members[0].router,
+        linear=LinearRouter(VECTORS[0], 0.2),
+        tag=TagRouter(VECTORS[1], 2 * VECTORS[2]),
+        kind=KindRouter(VECTORS[3:7], VECTORS[7:]),
+        ridge=members[0].file.head(),
+        conv=member_of(with_conv_head(members[0].file, "x"), 1, engine).file.head(),
+        aspp=AsppHead.load(aspp.tensors(), engine.network),
+        arbiter=arbiter_of(members, engine),
+        pixel=PixelHead(TOKENS, *[None] * 6),
+    )
+
+
+def router(name):
+    def output(parts, features):
+        return getattr(parts, name).stack([getattr(parts, name)])(features)[0]
+
+    return output, lambda parts, features: getattr(parts, name).graph(features)
+
+
+def head(name):
+    return lambda p, f: getattr(p, name).logits(f), lambda p, f: getattr(p, name).graph(f)
+
+
+ON_FEATURES = {
+    **{f"{name} router": router(name) for name in ("template", "linear", "tag", "kind")},
+    **{f"{name} head": head(name) for name in ("ridge", "conv", "aspp")},
+    "whitened": [lambda _, f: f.whitened] * 2,
+    "texture": [lambda _, f: f.texture] * 2,
+    "affinity": [lambda _, f: f.affinity] * 2,
+    "blur": [lambda _, f: f.blur(f.whitened @ VECTORS[0])] * 2,
+    "smooth": [lambda _, f: f.smooth(f.whitened @ VECTORS[0])] * 2,
+    "arbiter": (lambda p, f: p.arbiter.support(f, [3, 1]), lambda p, f: p.arbiter.graph(f, [3, 1])),
+    "a tile's tokens": (
+        lambda p, f: p.pixel.embed(tile_tokens(f)).reshape(4, -1).T,
+        lambda p, f: p.pixel.embed_graph(tokens_graph(f)),
+    ),
+}
+
+
+def painted(logits, ranks):
+    state = [logits.graph.value(np.int32(0)), logits.graph.value(-np.inf)]
+    for row in range(3):
+        state = highest_graph(*state, row + 1, logits.take(row), ranks.take(row))
+    return state[0]
+
+
+CALIBRATION, WEIGHTS = Calibration(centre=0.3, slope=9), shipped_confidence()
+ON_ARRAYS = {
+    "calibration": (lambda: CALIBRATION.score(0.4), CALIBRATION.graph, np.float32(0.4)),
+    "confidence": (
+        lambda: WEIGHTS.confidence(SCORES[::2], LOGITS[::2], SUPPORT[::2]),
+        lambda *inputs: WEIGHTS.graph(*inputs).take([0, 2]),
+        *(SCORES, LOGITS, SUPPORT, [True, False, True]),
+    ),
+    "evidence": (lambda: evidence(cell_masses(FIELD)), evidence_graph, FIELD[None, None]),
+    "fusion": (
+        lambda: np.arange(1, 4) @ rule_of(Fusion.ARBITER)(LOGITS, SUPPORT),
+        *(painted, LOGITS, SUPPORT),
+    ),
+    "upsample": (
+        lambda: upsample_alone(FIELD, Size(*IMAGE.size)).decode()[None, None],
+        *(lambda *inputs: upsample_graph(*inputs) > 0.0, FIELD[None, None], PIXELS),
+    ),
+    "the backbone's input": (lambda: Geometry(14).resize(IMAGE)[None], Geometry(14).graph, PIXELS),
+    "a fixed input": (
+        lambda: Geometry(16, Size(224, 160)).resize(IMAGE)[None],
+        *(Geometry(16, Size(224, 160)).graph, PIXELS),
+    ),
+    "working pixels": (
+        lambda: cut(IMAGE, (9, 40), Window(0, 0, 9, 40))[None],
+        *(lambda image: resized_graph(image, 144, 640, "cubic"), PIXELS),
+    ),
+    "grid": (lambda: grid_of(Size(*IMAGE.size), 0.7), lambda one: grid_graph(one, 0.7), PIXELS),
+}
+
+
+@pytest.mark.parametrize("name", [*ON_FEATURES, *ON_ARRAYS])
+def test_they_agree(name, parts):
+    if name in ON_ARRAYS:
+        twin, write, *arrays = ON_ARRAYS[name]
+        expected, found = twin(), run(write, *arrays)
+    else:
+        (twin, write), features = ON_FEATURES[name], parts.features
+        expected = twin(parts, features)
+        found = run(
+            lambda *raw: write(parts, FeaturesGraph(*raw, features.reference)),
+            *(one[None] for one in vars(features.raw).values()),
+        )
+    assert found.shape == np.shape(expected)
+    errors = np.abs(found.astype(float) - expected)
+    if found.dtype == np.uint8:
+        assert errors.max() <= 2 and errors.mean() < 0.2  # Each rounds between its two passes.
+    else:
+        assert errors.max() <= 5e-3 * np.abs(expected).max() > 0
+
+
+@given(st.integers(2, 700))
+def test_tiles_lie_and_join_alike(cells):
+    tiles = token_tiles(Window(0, 0, cells, 2))
+    side = tiles[0].seen.bottom
+    kept = [n * side + y - s.top for n, (s, k) in enumerate(tiles) for y in range(k.top, k.bottom)]
+
+    def write(count):
+        spread = Spread.over(count)
+        return spread.starts.op("Concat", [spread.tiles, spread.side], spread.kept, axis=0)
+
+    starts = [tile.seen.top for tile in tiles]
+    assert run(write, cells).tolist() == [*starts, len(tiles), side, *kept]
