@@ -1,6 +1,6 @@
 # A proxy, two replicas, a worker, Redis and S3 on one host. See docs/deploy.md.
 #
-#   printf 'EVERSEG_ADMIN_TOKEN=%s\nS3_SECRET_KEY=%s\n' $(openssl rand -hex 24) $(openssl rand -hex 24) > .env
+#   for name in EVERSEG_ADMIN_TOKEN S3_SECRET_KEY REDIS_PASSWORD; do echo "$name=$(openssl rand -hex 24)"; done > .env
 #   docker compose up --build --detach
 
 name: everseg
@@ -14,7 +14,7 @@ x-registry: &registry
   AWS_DEFAULT_REGION: us-east-1
   AWS_ENDPOINT_URL: http://s3:8333
   EVERSEG_REGISTRY: s3://everseg/registry
-  EVERSEG_REDIS: redis://redis:6379/0
+  EVERSEG_REDIS: redis://:${REDIS_PASSWORD:?set it in .env, to a long random string of letters and digits}@redis:6379/0
 
 x-service: &service
   restart: unless-stopped
@@ -26,8 +26,8 @@ x-everseg: &everseg
   <<: *service
   init: true
   cap_drop: [ALL]
-
   networks: [default, storage]
+
 x-after-init: &after-init
   init:
     condition: service_completed_successfully
@@ -44,6 +44,8 @@ x-replica: &replica
     <<: *registry
     EVERSEG_ADMIN_TOKEN: ${EVERSEG_ADMIN_TOKEN:?set it in .env, to a long random string}
     EVERSEG_API_KEY: ${EVERSEG_API_KEY:-}
+    EVERSEG_ALLOWED_HOST: replica-1 replica-2 ${EVERSEG_ALLOWED_HOST:-} # and loopback's names
+    EVERSEG_COLLECT: ${EVERSEG_COLLECT:-0}
     EVERSEG_POLL: ${EVERSEG_POLL:-2}
     MALLOC_ARENA_MAX: "1" # or glibc keeps each thread's highest use of memory
   depends_on: *after-init
@@ -105,22 +107,23 @@ services:
   # It carries only notifications, so it keeps nothing.
   redis:
     <<: *service
-    image: redis:7.4.2-alpine
-    command: [redis-server, --save, "", --appendonly, "no"]
+    image: redis:7.4.7-alpine
+    command: [redis-server, --save, "", --appendonly, "no", --requirepass, "${REDIS_PASSWORD}"]
+    networks: [storage]
 
   # Create-only writes are atomic from 4.18. Beside the S3 port it opens one for gRPC that checks
   # no key, so only the services that hold its key anyway share its network.
   s3:
     <<: *service
     image: chrislusf/seaweedfs:4.18
-    entrypoint: [weed]
-    command:
+    command: # The image's entrypoint drops root, and passes these to `weed`.
       - server
       - -dir=/data
       - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=1024
+      - -master.garbageThreshold=0.000000001 # or deleted photos stay until a volume is 30% garbage
       - -volume.max=200
       - -volume.preStopSeconds=0
       - -s3
@@ -134,6 +137,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 5s
       start_period: 2m
+
 networks:
   storage:
     internal: true

@@ -189,7 +189,8 @@ async def _post_all(port, bodies, interval):
         start = time.perf_counter()
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         writer.write(
-            b"POST /v1/segment HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(body)
+            b"POST /v1/segment HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+            % len(body)
         )
         sending = asyncio.create_task(send(writer, body))
         status = int((await reader.readline()).split()[1])

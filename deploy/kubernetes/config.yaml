@@ -4,6 +4,5 @@ metadata:
   name: everseg
 data:
   EVERSEG_REGISTRY: s3://your-bucket/everseg
-  EVERSEG_REDIS: redis://everseg-redis:6379/0
   EVERSEG_POLL: "2"
   AWS_DEFAULT_REGION: us-east-1

@@ -6,6 +6,10 @@ metadata:
 spec:
   ttlSecondsAfterFinished: 600
   template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: everseg
+        app.kubernetes.io/component: init
     spec:
       # With links, the Service named everseg would set EVERSEG_PORT to a tcp:// URL.
       enableServiceLinks: false
@@ -21,6 +25,12 @@ spec:
         - name: init
           image: everseg-cpu:0.1.0
           args: [init, --starter, --exist-ok]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: everseg-redis, key: password}
+            - name: EVERSEG_REDIS
+              value: redis://:$(REDIS_PASSWORD)@everseg-redis:6379/0
           envFrom:
             - configMapRef:
                 name: everseg

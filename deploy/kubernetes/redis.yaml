@@ -24,8 +24,12 @@ spec:
           type: RuntimeDefault
       containers:
         - name: redis
-          image: redis:7.4.2-alpine
-          args: [redis-server, --save, "", --appendonly, "no"]
+          image: redis:7.4.7-alpine
+          args: [redis-server, --save, "", --appendonly, "no", --requirepass, $(REDIS_PASSWORD)]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: everseg-redis, key: password}
           readinessProbe:
             tcpSocket: {port: 6379}
           resources:
@@ -51,3 +55,21 @@ spec:
   ports:
     - name: redis
       port: 6379
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: everseg-redis
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: everseg
+      app.kubernetes.io/component: redis
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: everseg
+      ports:
+        - port: 6379

@@ -31,6 +31,12 @@ spec:
         - name: replica
           image: everseg-serve:0.1.0
           args: [serve]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: everseg-redis, key: password}
+            - name: EVERSEG_REDIS
+              value: redis://:$(REDIS_PASSWORD)@everseg-redis:6379/0
           envFrom:
             - configMapRef:
                 name: everseg

@@ -27,6 +27,12 @@ spec:
         - name: worker
           image: everseg-cpu:0.1.0
           args: [worker]
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: everseg-redis, key: password}
+            - name: EVERSEG_REDIS
+              value: redis://:$(REDIS_PASSWORD)@everseg-redis:6379/0
           envFrom:
             - configMapRef:
                 name: everseg

@@ -27,3 +27,37 @@ tests:
           - exp_labels: {severity: warning, instance: a, route: /r, status: "500"}
             exp_annotations: {summary: a answered 500 on /r. Its log has more.}
       - {eval_time: 20m, alertname: EversegInternalErrors}
+
+  - name: only the class whose camera moved, after three hours, is named
+    interval: 1m
+    input_series:
+      - {series: 'everseg_class_unlike_count{job="everseg", class="cell"}', values: 0+10x180 1810+10x90}
+      - {series: 'everseg_class_unlike_sum{job="everseg", class="cell"}', values: 0+3x180 546+6x90}
+      - {series: 'everseg_class_doubtful_total{job="everseg", class="cell"}', values: 0+1x180 186+6x90}
+      - {series: 'everseg_class_present_total{job="everseg", class="cell"}', values: 0+8x180 1440+0x90}
+      - {series: 'everseg_class_unlike_count{job="everseg", class="cat"}', values: 0+10x180 1810+10x90}
+      - {series: 'everseg_class_unlike_sum{job="everseg", class="cat"}', values: 0+3x180 543+3x90}
+      - {series: 'everseg_class_doubtful_total{job="everseg", class="cat"}', values: 0+1x180 181+1x90}
+      - {series: 'everseg_class_present_total{job="everseg", class="cat"}', values: 0+8x180 1448+8x90}
+    alert_rule_test:
+      - {eval_time: 3h, alertname: EversegClassPhotosChanged}
+      - eval_time: 265m
+        alertname: EversegClassPhotosChanged
+        exp_alerts:
+          - exp_labels: {severity: warning, job: everseg, class: cell}
+            exp_annotations:
+              summary: The photos have become unlike the examples of cell. Has a camera moved?
+      - {eval_time: 3h, alertname: EversegClassDoubtful}
+      - eval_time: 265m
+        alertname: EversegClassDoubtful
+        exp_alerts:
+          - exp_labels: {severity: warning, job: everseg, class: cell}
+            exp_annotations:
+              summary: cell doubts far more photos than it did. Collect some, and review them.
+      - {eval_time: 3h, alertname: EversegClassVanished}
+      - eval_time: 265m
+        alertname: EversegClassVanished
+        exp_alerts:
+          - exp_labels: {severity: warning, job: everseg, class: cell}
+            exp_annotations:
+              summary: cell is found in under a quarter of its usual share of photos.

@@ -65,3 +65,59 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} answered 500 on {{ $labels.route }}. Its log has more."
+
+      - alert: EversegPhotosNotCollected
+        expr: increase(everseg_collected_total{outcome="dropped"}[15m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops doubtful photos. Its log has the cause."
+
+  # Each class's last hour against the day before it, where both have 50 photos.
+  - name: everseg-classes
+    rules:
+      - record: class:unlike:mean1h
+        expr: >
+          sum by (job, class) (increase(everseg_class_unlike_sum[1h]))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1h])) >= 50)
+      - record: class:unlike:mean1d
+        expr: >
+          sum by (job, class) (increase(everseg_class_unlike_sum[1d] offset 1h))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1d] offset 1h)) >= 50)
+      - record: class:doubtful:mean1h
+        expr: >
+          sum by (job, class) (increase(everseg_class_doubtful_total[1h]))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1h])) >= 50)
+      - record: class:doubtful:mean1d
+        expr: >
+          sum by (job, class) (increase(everseg_class_doubtful_total[1d] offset 1h))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1d] offset 1h)) >= 50)
+      - record: class:present:mean1h
+        expr: >
+          sum by (job, class) (increase(everseg_class_present_total[1h]))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1h])) >= 50)
+      - record: class:present:mean1d
+        expr: >
+          sum by (job, class) (increase(everseg_class_present_total[1d] offset 1h))
+          / (sum by (job, class) (increase(everseg_class_unlike_count[1d] offset 1h)) >= 50)
+
+      - alert: EversegClassPhotosChanged
+        expr: class:unlike:mean1h - class:unlike:mean1d > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The photos have become unlike the examples of {{ $labels.class }}. Has a camera moved?"
+
+      - alert: EversegClassDoubtful
+        expr: class:doubtful:mean1h - class:doubtful:mean1d > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.class }} doubts far more photos than it did. Collect some, and review them."
+
+      - alert: EversegClassVanished
+        expr: class:present:mean1h < (class:present:mean1d > 0.2) / 4
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.class }} is found in under a quarter of its usual share of photos."

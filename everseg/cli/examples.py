@@ -27,7 +27,7 @@ def examples(
     registry: RegistryOption = None,
     out: Annotated[Path | None, Option(help="Export them to this new folder, as COCO.")] = None,
     forget: Annotated[
-        bool, Option("--forget", help="Delete them for good. The class stays.")
+        bool, Option("--forget", help="Delete them from the registry. The class stays.")
     ] = False,
     batch: Annotated[int | None, Option(help="Export or delete only this batch.")] = None,
     restore: Annotated[
@@ -56,6 +56,8 @@ def examples(
             say(f"Copies may remain in {place}.")
     kept = f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
     say(f"{kept}; {listed.pending} new since its live version." if listed.pending else f"{kept}.")
+    if listed.waiting:
+        say(f"{listed.waiting} photos that a server collected wait in the console's Review.")
     for number, count in listed.set_aside.items():
         say(f"Batch {number} is set aside, with {count} photos.")
     if listed.removed:

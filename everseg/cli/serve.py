@@ -32,6 +32,7 @@ from everseg_cascade.networks.hardware import Device, Hardware, Precision, Runti
 from everseg_cascade.workload import MAX_TILES
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
+from everseg_service.admission.hosts import allowed_hosts
 from everseg_service.settings import Settings
 from everseg_training.jobs.limits import DEFAULT_JOB_SECONDS, JobLimits
 
@@ -50,6 +51,23 @@ def serve(
         list[str] | None,
         Option(envvar="EVERSEG_API_KEY", help="Inference needs one of these; repeatable."),
     ] = None,
+    allowed_host: Annotated[
+        list[str] | None,
+        Option(
+            envvar="EVERSEG_ALLOWED_HOST",
+            metavar="NAME",
+            help="Answer only to this name and to loopback's; repeatable.",
+        ),
+    ] = None,
+    collect: Annotated[
+        int,
+        Option(
+            envvar="EVERSEG_COLLECT",
+            min=0,
+            max=10_000,
+            help="Keep up to so many doubtful photos a class, for Review.",
+        ),
+    ] = 0,
     follow: Annotated[
         str | None,
         Option(envvar="EVERSEG_FOLLOW", help="Serve this alias, in place of the newest release."),
@@ -120,6 +138,7 @@ def serve(
     keys = tuple(key for keys in api_key or () for key in keys.replace(",", " ").split())
     if api_key and not keys:
         raise ParameterError("--api-key is empty; leave it out to serve without keys")
+    hosts = allowed_hosts(allowed_host or ())
     if not registry and not Registry(open_store(default_registry())).exists():
         # In a child process, so that this one never loads torch.
         init = [sys.executable, "-P", "-m", "everseg", "init", "--starter", "--exist-ok"]
@@ -131,6 +150,8 @@ def serve(
         given_token or secrets.token_hex(16),
         Hardware(device, precision, runtime, threads),
         api_keys=keys,
+        allowed_hosts=hosts,
+        collect=collect,
         redis=redis,
         follow=follow or None,
         poll_seconds=poll,

@@ -20,7 +20,7 @@ from everseg_service.spelling import refuse_misspellings
 from everseg_service.state_metrics import ReplicaState
 
 
-def create_app(replica: Replica) -> FastAPI:
+def create_app(replica: Replica, *, on_loopback: bool = False) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         notified, stop = threading.Event(), threading.Event()
@@ -31,7 +31,7 @@ def create_app(replica: Replica) -> FastAPI:
         yield
         stop.set()
         notified.set()
-        replica.scheduler.close()
+        replica.close()
 
     app = FastAPIOffline(
         title="everseg", version=version("everseg"), lifespan=lifespan, redoc_url=None
@@ -47,6 +47,6 @@ def create_app(replica: Replica) -> FastAPI:
     protocols.add_to(app)
     console.add_to(app)
     handle_errors(app)
-    app.add_middleware(EveryRequest, replica=replica)
+    app.add_middleware(EveryRequest, replica=replica, on_loopback=on_loopback)
     app.openapi()  # now, so that no request waits for it
     return app

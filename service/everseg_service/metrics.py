@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds a user's text, so their number is bounded."""
+"""Prometheus metrics. No label here holds a client's text, so their number is bounded."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What every request gets: an id, a share of upload memory, headers, a log line and a count."""
+"""What every request gets: an id, a check of its host, upload memory, a log line and a count."""
 
 import logging
 import re
@@ -8,8 +8,10 @@ from http import HTTPMethod
 
 from fastapi import Request
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from everseg_service.admission.hosts import refusal
 from everseg_service.admission.uploads import Allowance
 from everseg_service.errors import respond
 from everseg_service.metrics import STAGE_SECONDS
@@ -22,9 +24,10 @@ _PROBES = frozenset(["/healthz", "/readyz", "/metrics"])
 
 
 class EveryRequest:
-    def __init__(self, app: ASGIApp, replica: Replica) -> None:
+    def __init__(self, app: ASGIApp, replica: Replica, on_loopback: bool) -> None:
         self._app = app
         self._replica = replica
+        self._checks_host = on_loopback or bool(replica.settings.allowed_hosts)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,7 +55,9 @@ class EveryRequest:
             await send(message)
 
         try:
-            await self._app(scope, receive, stamped)
+            refused = self._checks_host and refusal(request.headers, replica.settings.allowed_hosts)
+            app = await respond(request, HTTPException(*refused)) if refused else self._app
+            await app(scope, receive, stamped)
         except Exception as error:
             logger.exception("request failed", extra={"request_id": state.id})
             if not state.status:

@@ -2,20 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
+from PIL import Image
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.heads.cache import HeadCache
+from everseg_cascade.classes.observing import Observation, observing
+from everseg_cascade.errors import Error, UnavailableError
+from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.engine import Engine
+from everseg_cascade.networks.hardware import Device
 from everseg_cascade.workload import Workload, vetted_by
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.notifications import Notifications
@@ -24,6 +30,8 @@ from everseg_registry.release import ReleaseRef
 from everseg_registry.stores import open_store
 from everseg_service.admission.scheduler import LARGE_PIXELS, SLOW_PASSES, Lane, Scheduler
 from everseg_service.admission.uploads import UploadMemory
+from everseg_service.class_metrics import ClassMetrics
+from everseg_service.collecting import PhotoCollector
 from everseg_service.live import LiveRelease
 from everseg_service.metrics import Metrics
 from everseg_service.settings import Settings
@@ -54,6 +62,12 @@ class Replica:
             settings.max_queue,
             settings.deadline_seconds,
         )
+        self._classes = ClassMetrics(lambda: self.live.current)
+        self._collector = PhotoCollector(self.registry, settings.collect, settings.limits)
+        self.metrics.add(self._classes)
+        self.metrics.add(self._collector)
+        self._device_fault: str | None = None
+        self.on_device_failure: Callable[[], None] = lambda: None
 
     async def infer(
         self,
@@ -86,8 +100,11 @@ class Replica:
                 raise _Heavy(self.scheduler.large)
             cascade = pinned or self.live.current
             request.state.release = cascade.release
-            with vetted_by(vet):
-                return work(cascade, photo)
+            with vetted_by(vet), observing() as seen, self._minding_the_device(cascade):
+                result = work(cascade, photo)
+            if seen.features is not None and cascade is self.live.current:
+                self._watch(seen, photo)
+            return result
 
         async with self.scheduler.place(partial(_hang_up, request)) as place:
             queued = time.perf_counter()
@@ -115,6 +132,36 @@ class Replica:
             return result
 
         return await asyncio.get_running_loop().run_in_executor(self._changes, change_and_follow)
+
+    def check_device(self) -> None:
+        if self._device_fault is not None:
+            message = f"the GPU has failed, and only a restart mends that: {self._device_fault}"
+            raise UnavailableError(message, code="device_failed")
+
+    def close(self) -> None:
+        self.scheduler.close()
+        self._collector.close()
+
+    def _watch(self, seen: Observation, photo: Photo) -> None:
+        with self.metrics.stage("watch"):
+            self._classes.add(seen)
+            if self.settings.collect and seen.doubtful:
+                self._collector.offer(photo, [member.name for member in seen.doubtful])
+
+    @contextmanager
+    def _minding_the_device(self, cascade: Cascade) -> Iterator[None]:
+        """A CUDA context that has failed stays so. After any other fault, a pass still works."""
+        try:
+            yield
+        except Exception as error:
+            engine = cascade.engine
+            if engine.runtime.device == Device.CUDA and not isinstance(error, Error | _Heavy):
+                try:
+                    engine.encode_image(DEFAULT_PATCHES, Image.new("RGB", (4, 3)))
+                except Exception as fault:
+                    self._device_fault = str(fault)
+                    self.on_device_failure()
+            raise
 
     def _open_engine(self, backbone: BackboneFiles) -> Engine:
         engine = Engine.open(backbone, self.settings.hardware)

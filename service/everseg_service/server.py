@@ -8,6 +8,7 @@ import uvicorn
 
 from everseg_cascade.errors import ParameterError
 from everseg_service.admission.heads import BoundedProtocol
+from everseg_service.admission.hosts import is_loopback
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
 
@@ -26,7 +27,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(replica: Replica, listener: socket.socket) -> None:
-    """Until SIGTERM or SIGINT; requests that were accepted by then are answered first."""
+    """Until SIGTERM or SIGINT, or until the GPU fails. Accepted requests are answered first."""
     runtime, release = replica.live.current.engine.runtime, replica.live.current.release
     host, port = listener.getsockname()[:2]
     logger.info(
@@ -37,7 +38,7 @@ def serve(replica: Replica, listener: socket.socket) -> None:
         extra={"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision},
     )
     config = uvicorn.Config(
-        create_app(replica),
+        create_app(replica, on_loopback=is_loopback(host)),
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -46,4 +47,7 @@ def serve(replica: Replica, listener: socket.socket) -> None:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=math.ceil(replica.settings.deadline_seconds) + 5,
     )
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    replica.on_device_failure = lambda: setattr(server, "should_exit", True)
+    server.run([listener])
+    replica.check_device()

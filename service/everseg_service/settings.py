@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from everseg_cascade.classes.heads.cache import DEFAULT_HEAD_CACHE_BYTES
 from everseg_cascade.images.photo import DEFAULT_LIMITS, Limits
 from everseg_cascade.networks.hardware import Hardware
+from everseg_service.admission.hosts import Authority
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,10 @@ class Settings:
     hardware: Hardware = field(default_factory=Hardware)
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     """Without any, inference is open to all."""
+    allowed_hosts: tuple[Authority, ...] = ()
+    """With any, or on loopback, only these and loopback's names are answered."""
+    collect: int = 0
+    """Doubtful photos of a class that may wait for Review."""
     redis: str | None = field(default=None, repr=False)
     follow: str | None = None
     """An alias to serve, in place of the newest release."""

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from everseg_cascade.images.drawing import png
+from everseg_registry.registry import Registry
 from everseg_training.feedback.min_confidence import min_confidence_for
 from tests.console.actions import (
     button,
@@ -76,3 +78,24 @@ def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, serve
     assert page.evaluate(script, answers) == min_confidence_for(
         *zip(*(a.values() for a in answers), strict=True)
     )
+
+
+def test_collected_photos_wait_in_review_until_they_are_answered(page, server):
+    kept = Registry.open(server.registry).examples("sofa")
+    for number in range(3):
+        kept.collect(png(Image.open(CAT).rotate(9 * number)), f"collected-{number}.png", 3)
+    go(page, "Review")
+    button(page, "sofa: 3 collected photos").click()
+    expect(page.get_by_text("0 answered · 3 to go · confidence")).to_be_visible()
+    page.locator("#review-stage img").wait_for()
+    page.keyboard.press("n")
+    eventually(lambda: kept.read().listing().negatives == 1)
+    expect(button(page, "sofa: 2 collected photos")).to_be_visible()
+    button(page, "Back").click()
+    eventually(lambda: kept.read().listing().waiting == 3)
+
+    server.admin.delete("/v1/admin/examples?class=sofa").raise_for_status()
+    page.locator("#review-stage img").wait_for()
+    page.keyboard.press("y")
+    expect(page.get_by_text("has been deleted")).to_be_visible()
+    assert stored(server, "sofa") == {}

@@ -147,7 +147,7 @@ def test_after_a_reload_changes_can_be_undone_and_a_removed_photo_mended(page, s
     assert mask_of(server, "undone", "a.png")[[30, 140], 100].all()
 
     button(page, "Remove photo").click()
-    button(page, "Delete for good").click()
+    button(page, "Delete photo").click()
     button(page.get_by_role("dialog"), "Delete").click()
     expect(button(page, "Choose photos")).to_be_visible()
     assert stored(server, "undone") == {}

@@ -25,7 +25,11 @@ from tests.support import ROOT, eventually, need
 from tests.support.processes import EVERSEG, TOKEN
 
 REPLICAS = ("replica-1", "replica-2")
-SECRETS = {"EVERSEG_ADMIN_TOKEN": TOKEN, "S3_SECRET_KEY": "test-secret-key"}
+SECRETS = {
+    "EVERSEG_ADMIN_TOKEN": TOKEN,
+    "S3_SECRET_KEY": "test-secret-key",
+    "REDIS_PASSWORD": "testpassword",
+}
 
 
 def compose_config(*overrides, env=SECRETS):
@@ -148,7 +152,7 @@ class Stack:
     def _launch(self, name):
         service, home = self.services[name], self.folder / name
         env = os.environ | self.environment(name) | {"TMPDIR": str(home)}
-        entrypoint = EVERSEG if "build" in service else service["entrypoint"] or []
+        entrypoint = EVERSEG if "build" in service else ["weed"] * (name == "s3")
         command = [*entrypoint, *service["command"]]
         if name == "s3":
             command += self._s3_options(home)

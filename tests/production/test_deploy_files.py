@@ -7,10 +7,11 @@ import subprocess
 import tomllib
 
 import pytest
+import redis
 import yaml
 
 from tests.production.stack import SECRETS, compose_config, excluded_from_serving
-from tests.support import ROOT, need
+from tests.support import ROOT, eventually, need
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 KUBERNETES = ROOT / "deploy" / "kubernetes"
@@ -50,6 +51,7 @@ def test_compose_builds_what_exists_pins_the_rest_and_publishes_only_the_proxy(o
         else:
             assert re.search(r":\d+\.\d+", service["image"])
     assert [name for name, service in services.items() if "ports" in service] == ["proxy"]
+    assert not any(service.get("entrypoint") for service in services.values())  # It drops root.
     assert services["worker"]["build"]["target"] == ("cuda" if overrides else "cpu")
 
 
@@ -94,3 +96,12 @@ def test_the_dashboard_and_alerts_use_only_metrics_that_a_replica_has(stack):
     names = re.compile(r"\b(?:everseg|process)_\w+")
     used = {name for file in MONITORING.iterdir() for name in names.findall(file.read_text())}
     assert used and used <= set(names.findall(client.get("/metrics").text))
+
+
+def test_redis_needs_its_password_and_replicas_their_own_names(stack):
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis("127.0.0.1", stack.port("redis")).ping()
+    eventually(lambda: "everseg_redis_up 1" in stack.replicas["replica-1"].get("/metrics").text)
+    hosts = ("page.example", "replica-1:8000", "localhost:8000")
+    statuses = [stack.http.get("/healthz", headers={"Host": host}).status_code for host in hosts]
+    assert statuses == [421, 200, 200]

@@ -3,10 +3,12 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from everseg_cascade.errors import NotFoundError, ParameterError
 from everseg_registry.errors import StorageError
+from everseg_registry.examples.forgetting import forget
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store, read
 from tests.registry.test_examples import race_to_add
@@ -72,3 +74,18 @@ def test_a_wrong_key_is_not_taken_for_an_absent_registry(environment, monkeypatc
 
 def test_examples_are_kept_and_forgotten_on_s3(stack):
     race_to_add(stack.registry())
+
+
+def test_a_forgotten_photo_leaves_the_disk_at_the_stores_next_vacuum(stack):
+    registry, photo = stack.registry(), uuid.uuid4().hex.encode() * 8
+
+    def is_on_disk():
+        files = (path for path in (stack.folder / "s3").rglob("*") if path.is_file())
+        return any(photo in path.read_bytes() for path in files)
+
+    registry.examples("private").add(photo, "a.jpg")
+    assert any("S3 store" in place for place in forget(registry, "private").deleted.left)
+    assert is_on_disk()
+    # What its own timer does, with the threshold that it was started with.
+    httpx.get(f"http://127.0.0.1:{stack.port('master')}/vol/vacuum", timeout=300).raise_for_status()
+    assert not is_on_disk()

@@ -34,7 +34,7 @@ def first_answer(server, path, headers=""):
     """To a request whose body never comes."""
     address = ("127.0.0.1", server.http.base_url.port)
     with closing(socket.create_connection(address, timeout=120)) as connection:
-        head = f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n{headers}\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n{headers}\r\n"
         connection.sendall(head.encode())
         return int(connection.recv(12).split()[1])
 

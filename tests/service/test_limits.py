@@ -55,7 +55,7 @@ def server(empty_template, tmp_path_factory):
 def test_headers_are_bounded_in_size_and_time(server):
     with connect(server) as silent, connect(server) as blank:
         silent.sendall(b"GET /healthz HTTP/1.1\r\nHost: a")
-        blank.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        blank.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert blank.recv(9999).startswith(b"HTTP/1.1 200")
         blank.sendall(b"\r\n")
         starts = [

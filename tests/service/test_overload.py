@@ -81,7 +81,8 @@ def site(running):
 
 def send(site, body, length=None):
     connection = socket.create_connection(site.address, timeout=120)
-    head = f"POST /test/gated HTTP/1.1\r\nHost: x\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    length = length or len(body)
+    head = f"POST /test/gated HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
     connection.sendall(head.encode() + body)
     return connection
 

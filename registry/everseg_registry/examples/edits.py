@@ -51,6 +51,26 @@ class ClassExamples:
         )
         return self.find(new.photo)
 
+    def collected(self) -> list[StoredExample]:
+        """The photos that servers kept, oldest first, each with its newest labels."""
+        with self.store.log(self._folder) as log:
+            return _collected(log)
+
+    def collect(self, photo: bytes, name: str, most: int) -> bool:
+        """As `add`, unless so many are waiting, or the photo is known or was forgotten."""
+        new = StoredExample(photo=digest_of(photo), name=name, kind="unlabelled", collected=True)
+        entry: Entry | None = None
+
+        def entry_for(log: Log) -> Entry | None:
+            nonlocal entry
+            is_new = new.photo not in log.history and new.photo not in log.forgotten
+            has_room = sum(one.is_waiting for one in _collected(log)) < most
+            entry = self._by_hand(log, new) if is_new and has_room else None
+            return entry
+
+        self._append(entry_for, {new.photo: photo})
+        return entry is not None
+
     def label(
         self,
         photo: str,
@@ -171,6 +191,10 @@ def forgotten_meanwhile(name: str) -> ConflictError:
         f"nothing was published: examples of {name!r} were forgotten while it was being learned",
         code="examples_forgotten",
     )
+
+
+def _collected(log: Log) -> list[StoredExample]:
+    return [labels[-1] for labels in log.history.values() if labels[0].collected]
 
 
 def _in_batch(examples: Iterable[StoredExample], batch: int) -> tuple[StoredExample, ...]:

@@ -32,6 +32,8 @@ def forget(
         left.append(f"the temporary folders of running commands, until they end ({folders})")
     if waiting := JobQueue(registry).unfinished():
         left.append(f"the uploads of unfinished jobs, until they end ({', '.join(waiting)})")
+    if registry.store.local is not registry.store:
+        left.append("the S3 store, if it keeps versions or has yet to reclaim the space")
     deleted = Deletion(photos=photos, held_by=_holders(registry, gone), left=left)
     return examples.read().listing().model_copy(update={"deleted": deleted})
 

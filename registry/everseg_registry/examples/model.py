@@ -49,9 +49,16 @@ class StoredExample(ImmutableModel):
     """No cap drops it, and a false alarm in it is trained away."""
     removed: bool = Field(default=False, exclude_if=lambda removed: not removed)
     """The photo is out of use, under its earlier labels too, until it is labelled again."""
+    collected: bool = Field(default=False, exclude_if=lambda collected: not collected)
+    """A server kept the photo, because the class was in doubt about it."""
     batch: int = 0
     version: int = 0
     """The entry of the log that holds it. A change to it names this number."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """For an answer in Review."""
+        return self.collected and self.kind == "unlabelled" and not self.removed
 
 
 class Example(StoredExample):
@@ -104,6 +111,8 @@ class ExampleCounts(ImmutableModel):
     """Photos, by batch."""
     removed: int = 0
     """Photos that were set aside by hand."""
+    waiting: int = 0
+    """Of the unlabelled, how many a server collected."""
 
 
 class ExampleList(ExampleCounts):

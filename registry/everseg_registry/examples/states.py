@@ -137,6 +137,7 @@ class ExampleSet:
             pending=len(self.pending),
             set_aside=Counter(one.batch for one in self.listed if one.is_passed_over),
             removed=sum(one.removed for one in self.listed),
+            waiting=sum(one.is_waiting for one in self.current),
             examples=self.listed,
         )
 

@@ -101,7 +101,7 @@ async def add(
 def forget(
     replica: ThisReplica, name: ClassName, batch: int | None = None, if_version: int | None = None
 ) -> ExampleList:
-    """Delete a class's examples for good, or one batch of them. `if_version` is the set's."""
+    """Delete a class's examples, or one batch of them. `if_version` is the set's."""
     return forgetting.forget(replica.registry, name, batch=batch, if_version=if_version)
 
 
@@ -228,7 +228,7 @@ async def label(
 
 @router.delete("/{photo}")
 def delete(replica: ThisReplica, name: ClassName, photo: str, if_version: IfVersion) -> ExampleList:
-    """Delete one example for good."""
+    """Delete one example. The answer says where copies may remain."""
     return forgetting.forget(replica.registry, name, photo=photo, if_version=if_version)
 
 

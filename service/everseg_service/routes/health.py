@@ -5,9 +5,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
+from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], responses=failures(503))
 
 
 class Health(BaseModel):
@@ -18,13 +19,14 @@ class Health(BaseModel):
 
 
 def _health(status: str, replica: Replica) -> Health:
+    replica.check_device()
     release, follows = replica.live.current.release, replica.settings.follow
     return Health(status=status, release=release, follows=follows)
 
 
 @router.get("/healthz")
 async def healthz(replica: ThisReplica) -> Health:
-    """The process is alive."""
+    """The process is alive, and need not be restarted."""
     return _health("ok", replica)
 
 

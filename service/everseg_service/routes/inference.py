@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.observing import observing
 from everseg_cascade.classes.suggesting import Appraisal
 from everseg_cascade.errors import ParameterError
 from everseg_cascade.images.drawing import png
@@ -151,7 +152,8 @@ async def suggest(
 
     def work(cascade: Cascade, photo: Photo) -> Response:
         features = cascade.engine.encode(photo, TagOptions(detail=detail).patches)
-        [found] = cascade.appraise(features, [name], detail).values()
+        with observing():  # Apart: someone's unlabelled photos are not this server's traffic.
+            [found] = cascade.appraise(features, [name], detail).values()
         return _json(found, photo)
 
     return await _answer(request, replica, work, release)

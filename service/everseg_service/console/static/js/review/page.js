@@ -4,12 +4,13 @@ import { mend, sayNo, sayYes } from "../answers.js";
 import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { count, named, percent } from "../format.js";
 import { onPick } from "../intake.js";
-import { complainOf } from "../notices.js";
+import { complainOf, notify } from "../notices.js";
 import { eachFile, openPhoto } from "../photos.js";
 import { insist } from "../problem.js";
 import * as api from "../server/api.js";
 import { storeCut } from "../settings.js";
-import { hasAccepted, listingOf, openClass, refreshListing } from "../state/examples.js";
+import { hasAccepted, listingOf, openClass, photosOf, refreshListing } from "../state/examples.js";
+import { isSetAside } from "../state/labels.js";
 import { newest, store, update } from "../state/store.js";
 import { preview } from "../teach/learning.js";
 import { segmentOverlay } from "../try/overlay.js";
@@ -18,20 +19,55 @@ import { cutFor } from "./cut.js";
 const KEYS = { y: "yes", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
-/** Of the class that is open: `{waiting, answered, appraising, current}`. */
+/** Of the class that is open: `{waiting, answered, appraising, current, taken}`. */
 let round = null;
 let isAnswering = false;
+
+const newRound = () => ({ waiting: [], answered: [], appraising: 0, current: null, taken: new Set() });
+const isWaiting = (one) => one.collected && one.kind === "unlabelled" && !isSetAside(one);
 
 /** As the class is called now. */
 const className = () => listingOf(store.reviewName).name || store.reviewName;
 const keepsAnswers = () => hasAccepted(listingOf(store.reviewName));
+
+/** The files that are photos which the server collected, each with its digest. */
+const collected = new WeakMap();
+
+/** Those of the open class that wait for an answer, and are not in this round yet. */
+async function takeCollected() {
+  const { reviewName } = store;
+  const waiting = photosOf(await refreshListing(reviewName)).filter(isWaiting);
+  if (!waiting.length || reviewName !== store.reviewName) return;
+  const mine = (round ??= newRound());
+  for (const { photo, name } of waiting.filter(({ photo }) => !mine.taken.has(photo))) {
+    if (mine !== round) return;
+    mine.taken.add(photo);
+    try {
+      const file = new File([await api.exampleFile(reviewName, photo)], name);
+      collected.set(file, photo);
+      if (mine === round) await take([file]);
+    } catch (error) {
+      mine.taken.delete(photo);
+      if (error.code !== "unknown_example") throw error;
+    }
+  }
+}
+
+function open(reviewName) {
+  const files = round ? [...round.answered, ...[round.current ?? []].flat(), ...round.waiting].map(({ file }) => file) : [];
+  const own = files.filter((file) => !collected.has(file));
+  round = null;
+  update({ reviewName });
+  if (own.length && reviewName) take(own);
+  if (reviewName && store.hasToken) takeCollected();
+}
 
 export async function take(files) {
   insist(() => store.reviewName, "Choose a class first.");
   const { reviewName } = store;
   await refreshListing(reviewName);
   if (reviewName !== store.reviewName) return;
-  const mine = (round ??= { waiting: [], answered: [], appraising: 0, current: null });
+  const mine = (round ??= newRound());
   const appraise = async (file) => mine.waiting.push({ file, ...(await api.appraise(file, className(), newest().release)) });
   mine.appraising += files.length;
   render();
@@ -48,6 +84,10 @@ export function render() {
     h("option", { value: "" }, "Choose…"),
     store.classes.map((entry) => h("option", { value: entry.name, selected: entry.name === name }, entry.name)),
   ]);
+  redraw(byId("review-collected"), [store.sets, store.classes], () => store.sets
+    .filter((set) => set.waiting && store.classes.some((entry) => entry.name === set.name))
+    .map((set) => h("button", { onclick: () => (round && set.name === className() ? takeCollected() : open(set.name)) },
+      named(set.name), `: ${count(set.waiting, "collected photo")}`)));
   showOnly({ "review-empty": !round, "review-work": round });
   if (!round) return;
   const { waiting, answered, appraising, current } = round;
@@ -74,7 +114,7 @@ function nextVersion(name, answers) {
 }
 
 const tuning = (name, cut, kept) => [
-  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No tune only its confidence setting, and keep no photo. ",
+  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No tune only its confidence setting, and keep no photo that the server did not collect. ",
     "Fix does keep the photo, to label under Teach: with twenty or so, the class can be learned afresh."),
   kept > 0 && h("p", { class: "faint" }, `The server keeps ${count(kept, "photo")} of it.`),
   h("button", { class: "primary", disabled: cut === null, onclick: () => storeCut(name, cut) },
@@ -125,8 +165,14 @@ async function answer(given) {
 }
 
 async function record(given, current) {
+  const photo = collected.get(current.file);
+  // An answer would put back a photo that someone has deleted since.
+  if (photo && given !== "skip" && !(await refreshListing(className())).examples.some((one) => one.photo === photo)) {
+    notify(`${current.file.name} has been deleted, so that answer was not kept.`);
+    return {};
+  }
   if (given === "fix") return mend(className(), current.file, await segmentsOf(current), false);
-  if (given === "skip" || !keepsAnswers()) return {};
+  if (given === "skip" || !(keepsAnswers() || photo)) return {};
   return (given === "yes" ? sayYes : sayNo)(className(), current.file);
 }
 
@@ -137,10 +183,7 @@ addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey, repeat }) 
   if (round && given && !isElsewhere && !(ctrlKey || metaKey || altKey || repeat)) answer(given);
 });
 choice.addEventListener("change", () => {
-  const files = round ? [...round.answered, ...[round.current ?? []].flat(), ...round.waiting].map(({ file }) => file) : [];
-  round = null;
   choice.blur();
-  update({ reviewName: choice.value });
-  if (files.length && choice.value) take(files);
+  open(choice.value);
 });
 onPick("review-files", take);

@@ -12,7 +12,7 @@ export async function poll(quiet = true) {
   await refreshRegistry(quiet).catch(({ code }) => update({ connection: code === "unauthorized" ? "refused" : "lost" }));
   if (store.hasToken && store.connection === "ok") {
     const open = { "#teach": store.className, "#review": store.reviewName }[location.hash];
-    await Promise.allSettled([open && refreshListing(open, true), location.hash === "#teach" && refreshSets()]);
+    await Promise.allSettled([open && refreshListing(open, true), ["#teach", "#review"].includes(location.hash) && refreshSets()]);
   }
   update({ polls: store.polls + 1 });
 }

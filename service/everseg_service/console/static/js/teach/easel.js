@@ -13,6 +13,7 @@ import { canTravel, edit, relabel } from "../state/editing.js";
 import { editsOf, isNewer, loadPhoto, photoKey, refreshListing, selectedExample, shownLabels } from "../state/examples.js";
 import { discard } from "../state/outbox.js";
 import { findClass, releaseInfo, store, update, withEntry } from "../state/store.js";
+import { tellWhatStays } from "./deletion.js";
 import * as painter from "./painter.js";
 import { prompter } from "./prompting.js";
 import { WHOLE_SIDE, frame, showLabels, showPhoto } from "./viewport.js";
@@ -108,7 +109,7 @@ function notes(labels, example) {
     labels.removed && h("p", { class: "note row" },
       h("span", {}, WHY_ASIDE[example.state] ?? WHY_ASIDE.removed, " Mending it takes it back too."),
       action("Restore", () => edit(open, { type: "set", fields: {} }), "end"),
-      action("Delete for good", deleteForGood, "bad")),
+      action("Delete photo", deletePhoto, "bad")),
     outside.length > 0 && h("p", { class: "note row" },
       h("span", {}, `${count(outside.length, "object")} outside the labelled area would still be learned.`),
       action("Drop them", () => edit(open, { type: "drop", masks: outside }), "end")),
@@ -125,11 +126,11 @@ async function remove() {
   notify(["Removed ", named(example().name), ". It is among the photos that are set aside."], { label: "Undo", run: undo }, holds);
 }
 
-async function deleteForGood() {
+async function deletePhoto() {
   const [{ name, key }, { example }] = [open, store.photos.get(open.key)];
   const body = h("p", {}, named(example.name), " and all the labels that it has had will be deleted from the server. This cannot be undone.");
   if (!(await ask("Delete this photo?", "Delete", body))) return;
-  await api.forgetPhoto(name, example).then(() => discard(key)).finally(() => refreshListing(name));
+  await api.forgetPhoto(name, example).then(tellWhatStays).then(() => discard(key)).finally(() => refreshListing(name));
   update({ photos: withEntry(store.photos, key, undefined) });
 }
 

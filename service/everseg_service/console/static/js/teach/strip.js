@@ -7,6 +7,7 @@ import * as api from "../server/api.js";
 import { listingOf, photoKey, photosOf, refreshListing, select } from "../state/examples.js";
 import { isSetAside } from "../state/labels.js";
 import { store } from "../state/store.js";
+import { tellWhatStays } from "./deletion.js";
 
 const SIDE = 168;
 const KINDS = { mask: "labelled", positive: "yes", negative: "absent", unlabelled: "to label" };
@@ -51,8 +52,8 @@ function batchRow({ name, version }, batch, photos) {
 export async function forget(batch) {
   const { name, version, examples } = listingOf(store.className);
   const photos = new Set(examples.filter((one) => !batch || one.batch === Number(batch)).map(({ photo }) => photo)).size;
-  const body = h("p", {}, `${count(photos, "photo")} and their labels will be deleted from the server for good. Served classes stay.`);
-  if (await ask("Delete these examples?", "Delete", body)) await api.forget(name, version, batch).finally(() => refreshListing(name));
+  const body = h("p", {}, `${count(photos, "photo")} and their labels will be deleted from the registry, which cannot be undone. Served classes stay.`);
+  if (await ask("Delete these examples?", "Delete", body)) await api.forget(name, version, batch).then(tellWhatStays).finally(() => refreshListing(name));
 }
 
 function picture(photo) {

@@ -1,0 +1,59 @@
+"""Which `Host` and `Origin` a server answers.
+
+A web page can send requests to its visitor's loopback, and can read the answers if it points its
+own name there. The first shows in `Origin`, and the second in `Host`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from everseg_cascade.errors import ParameterError
+
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::([0-9]{1,5}))?")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Authority(NamedTuple):
+    name: str
+    port: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Authority | None":
+        match = _AUTHORITY.fullmatch(text.lower())
+        return cls(match[1] or match[2], int(match[3]) if match[3] else None) if match else None
+
+
+def allowed_hosts(given: Iterable[str]) -> tuple[Authority, ...]:
+    """Each may list several, as an environment variable does."""
+    names = [name for names in given for name in names.replace(",", " ").split()]
+    for name in names:
+        if Authority.parse(name) is None:
+            raise ParameterError(f"--allowed-host is a name such as seg.example.com, not {name!r}")
+    return tuple(filter(None, map(Authority.parse, names)))
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost" or name.endswith(".localhost")
+
+
+def refusal(headers: Mapping[str, str], allowed: tuple[Authority, ...]) -> tuple[int, str] | None:
+    """A status and a message. A page is our own if it is of this `Host` or an allowed one."""
+    given = headers.get("host", "localhost")  # Only programs leave it out.
+    host = Authority.parse(given)
+    if not (host and (is_loopback(host.name) or any(one.name == host.name for one in allowed))):
+        advice = "if that is its name, start it with --allowed-host"
+        return 421, f"this server does not answer to {given[:100]!r}; {advice}"
+    if (origin := headers.get("origin")) is None:
+        return None
+    scheme, _, rest = origin.partition("://")
+    page = Authority.parse(rest)
+    ports = {None, page and (page.port or _DEFAULT_PORTS.get(scheme))}
+    if not (page and (page == host or any(n == page.name and p in ports for n, p in allowed))):
+        advice = "if that is a proxy's address, start it with --allowed-host"
+        return 403, f"this server does not answer pages of {origin[:100]!r}; {advice}"
+    return None

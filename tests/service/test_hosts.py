@@ -1,0 +1,64 @@
+"""A web page that the user visits must not reach a server on loopback."""
+
+import pytest
+from fastapi.testclient import TestClient
+
+from everseg_service.admission.hosts import allowed_hosts, refusal
+from everseg_service.app import create_app
+from everseg_service.replica import Replica
+from everseg_service.settings import Settings
+from tests.support import CAT
+from tests.support.processes import Server, run
+
+ALLOWED = allowed_hosts(["Seg.example, 10.0.0.5", "[fd00::1] localhost:8080"])
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "status"),
+    [
+        *((name, None, None) for name in ["localhost", "LOCALHOST.:1", "a.localhost", "[::1]:80"]),
+        *(
+            (name, None, None)
+            for name in ["127.8.0.1:80", "seg.example:443", "[fd00::1]", "10.0.0.5"]
+        ),
+        *((name, None, 421) for name in ["page.example", "localhost.page.example", "0.0.0.0", ""]),
+        *((name, None, 421) for name in ["127.0.0.1.page.example", "xseg.example", "a@localhost"]),
+        ("page.example", "http://page.example", 421),
+        ("localhost:8000", "http://localhost:8000", None),
+        ("127.0.0.1:8000", "https://seg.example", None),
+        ("127.0.0.1:8000", "http://localhost:8080", None),
+        *(("localhost:8000", page, 403) for page in ["http://page.example", "null", ""]),
+        *(("localhost:8000", page, 403) for page in ["http://localhost:3000", "http://localhost"]),
+    ],
+)
+def test_who_is_answered(host, origin, status):
+    headers = {"host": host} | ({} if origin is None else {"origin": origin})
+    assert (refusal(headers, ALLOWED) or [None])[0] == status
+
+
+def test_on_loopback_it_is_the_default_on_every_kind_of_route(empty_template):
+    with Server(empty_template) as server:
+        for path in ("/", "/console/js/main.js", "/healthz", "/v1/classes", "/docs", "/absent"):
+            answer = server.http.get(path, headers={"Host": "page.example"})
+            assert (answer.status_code, answer.json()["code"]) == (421, "misdirected_request")
+            assert "--allowed-host" in answer.json()["error"]
+        for origin, status in [("http://page.example", 403), (server.url, 200)]:
+            answer = server.http.post(
+                "/v1/tags", content=CAT.read_bytes(), headers={"Origin": origin}
+            )
+            assert answer.status_code == status
+
+
+@pytest.mark.parametrize(("allowed", "status"), [((), 200), (ALLOWED, 421)])
+def test_elsewhere_naming_a_host_turns_it_on(empty_template, allowed, status):
+    settings = Settings(str(empty_template), "token", allowed_hosts=allowed)
+    http = TestClient(create_app(Replica(settings)))
+    names = ("other.example", "seg.example")
+    assert [http.get(f"http://{name}/healthz").status_code for name in names] == [status, 200]
+
+
+def test_what_is_no_name_is_refused_at_the_start(empty_template):
+    done = run(
+        "serve", "--registry", empty_template, env={"EVERSEG_ALLOWED_HOST": "https://a.example"}
+    )
+    assert (done.returncode, "https://a.example" in done.stderr) == (2, True)
