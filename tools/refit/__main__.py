@@ -11,7 +11,7 @@ import typer
 
 from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.classes.names import file_stem
-from everseg_cascade.masks import instances
+from everseg_cascade.masks import instances, proposals
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
@@ -119,11 +119,12 @@ def search(registry: Path, dataset: Path) -> None:
     """Print mask AP50 and the count error on training photos, for other constants of the search."""
     opened = Registry.open(registry)
     cascade = Loader(opened, partial(cached_engine, hardware=Hardware())).load(opened.release())
-    trials = {"_ALONE": (0.1, 0.15, 0.2), "_SURE_LOGIT": (2.5, 3.5)}
+    trials = {"_ALONE": (0.1, 0.15, 0.2), "_SURE_LOGIT": (2.5, 3.5), "MAX_POINTS": (10, 14, 20)}
+    trials |= {"_VOTES": (2, 3, 99), "_GOOD": (0.5, 0.7), "_SAME": (0.7, 0.8)}
     with open_dataset(dataset) as labelled:
         for name, value in ((name, value) for name, values in trials.items() for value in values):
             card = Scorecard(cascade, labelled, labelled.classes, SegmentOptions(), instances=True)
-            with patch.object(instances, name, value):
+            with patch.object(instances if hasattr(instances, name) else proposals, name, value):
                 fill([card], labelled.samples)
             print(name, value, (result := card.summary()).mask_ap50, result.count_error)
 

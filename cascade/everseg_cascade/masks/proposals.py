@@ -1,19 +1,21 @@
 """Proposals for the objects within one class's mask, and what a ranker is told about each."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from everseg_cascade.arrays import Bools, Floats, Ints, sigmoid
-from everseg_cascade.masks.parts import box_of, grown, only, parts_of, points_in
-from everseg_cascade.networks.refiner import Decoder, Prompt
+from everseg_cascade.masks.parts import box_of, grown, only, overlap, parts_of, points_in
+from everseg_cascade.networks.refiner import MASK_GRID, Candidates, Decoder, Point, Prompt
 
-MAX_POINTS = 20
+MAX_POINTS = 14
 """Prompts by a point, in one look. Up to `MAX_PARTS` boxes come on top."""
 _POINT_SPACING = 5
+_VOTES, _GOOD, _SAME = 2, 0.7, 0.8
+"""So many prompts agree about an object if each gives a mask of this quality, with this IoU."""
 _CORE_LOGIT = 3
 _MIN_CELLS = 4
 _MIN_SHARE_CLAIMED = 0.3
@@ -31,6 +33,18 @@ class Proposals:
     """(count, count): the overlap of two, as a share of the smaller."""
 
 
+@dataclass(eq=False)
+class _Object:
+    mask: Bools
+    boxes: int
+    points: list[int] = field(default_factory=list)
+    """The indices of those that gave it."""
+
+    @property
+    def votes(self) -> int:
+        return self.boxes + len(self.points)
+
+
 def propose(
     logits: Floats, decoder: Callable[[], Decoder], aspect: float, points: int = MAX_POINTS
 ) -> Proposals | None:
@@ -38,25 +52,50 @@ def propose(
     claimed = logits > 0
     parts = parts_of(claimed)
     found: list[tuple[int, float, Floats]] = []
-    for point in points_in(claimed, points, _POINT_SPACING):
-        answer = decoder()(Prompt(points=[point]))
+    boxed = [decoder()(Prompt(box_of(part))) for part in parts]
+    for answer in _answers(points_in(claimed, points, _POINT_SPACING), boxed, decoder):
         found += [(kind, answer.quality[kind], answer.logits[kind]) for kind in (1, 2, 3)]
-    for part in parts:
-        alone, answer = only(logits, grown(part, 1)), decoder()(Prompt(box_of(part)))
+    for part, answer in zip(parts, boxed, strict=True):
+        alone = only(logits, grown(part, 1))
         found.append((_PART, answer.quality[0], alone))
         found.append((_REFINED_PART, answer.quality[0], alone + answer.logits[0].clip(-4, 4) * 2))
     cores = parts_of(logits > _CORE_LOGIT)
     if len(cores) > len(parts):
         found += [(_CORE, 0, only(logits, grown(core, 2))) for core in cores]
 
-    def is_plausible(field: Floats) -> bool:
-        inside = np.count_nonzero((mask := field > 0) & claimed)
+    def is_plausible(proposal: Floats) -> bool:
+        inside = np.count_nonzero((mask := proposal > 0) & claimed)
         return bool(inside >= max(_MIN_CELLS, _MIN_SHARE_CLAIMED * np.count_nonzero(mask)))
 
     if not (found := [one for one in found if is_plausible(one[2])]):
         return None
     kinds, quality, fields = map(np.array, zip(*found, strict=True))
     return _described(fields.astype(np.float32), kinds, quality, logits, parts or [claimed], aspect)
+
+
+def _answers(
+    points: Sequence[Point], boxed: Sequence[Candidates], decoder: Callable[[], Decoder]
+) -> list[Candidates]:
+    """One for each point. On an object that earlier prompts agree about, a point is not asked.
+
+    It gets the answer of the nearest one that was, since rankers count the proposals that agree.
+    """
+    answers: list[Candidates] = []
+    objects = [_Object(answer.logits[0] > 0, 1) for answer in boxed]
+    for point in points:
+        cell = int(point[1] * MASK_GRID[0]), int(point[0] * MASK_GRID[1])
+        settled = (one for one in objects if one.mask[cell] and one.votes >= _VOTES)
+        if earlier := [index for one in settled for index in one.points]:
+            answers.append(answers[min(earlier, key=lambda at: math.dist(points[at], point))])
+            continue
+        answer = decoder()(Prompt(points=[point]))
+        if len(good := answer.logits[1:][answer.quality[1:] > _GOOD] > 0):
+            if not (same := [one for one in objects if overlap(good, one.mask).max() > _SAME]):
+                objects += (same := [_Object(good[good.sum((1, 2)).argmax()], 0)])
+            for one in same:
+                one.points.append(len(answers))
+        answers.append(answer)
+    return answers
 
 
 def _described(
