@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from timeit import timeit
+from typing import Any
 
 import cv2
 import numpy as np
@@ -43,13 +44,13 @@ def discs(columns: int, rows: int, count: int, seed: int) -> tuple[Image.Image, 
     return Image.fromarray(pixels).convert("RGB"), true
 
 
-def teach(registry: Path, folder: Path) -> None:
+def teach(registry: Path, folder: Path, **options: Any) -> None:
     with writer(folder / "discs.json", [Category(id=1, name="disc")]) as write:
         for seed in range(6):
             image, true = discs(8, 6, 5, seed)
             image.save(folder / f"{seed}.png")
             write(Record(f"{seed}.png", Size(*image.size), true))
-    everseg.learn(folder / "discs.json", registry=registry)
+    everseg.learn(folder / "discs.json", registry=registry, **options)
 
 
 def costs(model: everseg.Model, columns: int, rows: int) -> tuple[int, dict[str, float]]:

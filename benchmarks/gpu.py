@@ -7,6 +7,7 @@ extra. `--device cpu` rehearses the script without a GPU.
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from counting import discs, teach
 from harness import servers
 from harness.load import Burst, latencies, rate, send
 from harness.photos import DATA, validation_photos
@@ -23,6 +25,7 @@ from harness.report import machine, show
 from harness.throughput import Runner, agreement, best_litserve, describe, race
 
 from everseg_cascade.errors import ParameterError
+from everseg_cascade.images.drawing import png
 from everseg_cascade.networks.batcher import GPU_BATCH
 from everseg_cascade.networks.hardware import available_cpus
 from everseg_cascade.networks.refiner import DECODER
@@ -35,8 +38,6 @@ RUNTIMES = ("onnx", "torch")
 MIN_SAME_PIXELS = 0.99
 MAX_SCORE_GAP = 0.01
 CHECKED_PHOTOS = 64
-
-
 REFINED_PHOTOS = 16
 
 
@@ -67,6 +68,25 @@ def check_refiner(registry: Path, device: str, photos: Sequence[bytes]) -> Any:
             bursts.append(send(replace(server, path="/v1/segment?refine=true"), photos))
     gap = agreement(bursts[:1], bursts[1:])
     return {"ok": gap["same_pixels"] >= MIN_SAME_PIXELS, **gap, **latencies(bursts[0].replies[1:])}
+
+
+def check_pixel_heads(work: Path, device: str, runtimes: Sequence[str]) -> Any:
+    """One is learned on the device, and must count there as on the CPU, across many tiles."""
+    work.mkdir()
+    teach(registry := work / "registry", work, head="pixel", device=device)
+    image, true = discs(40, 25, 900, 6)
+    bursts, counts = {}, {}
+    for name, where in {"reference": "cpu", **dict.fromkeys(runtimes, device)}.items():
+        options = ("--precision", "fp32") if name == "reference" else ("--runtime", name)
+        with servers.everseg(name, registry, "--device", where, *options) as server:
+            bursts[name] = send(server, [png(image)] * 2)
+            [reply] = send(replace(server, path="/v1/instances"), [png(image)]).replies
+            counts[name] = json.loads(reply.body)["counts"].get("disc", 0)
+    gaps = {name: agreement([bursts[name]], [bursts["reference"]]) for name in runtimes}
+    is_same = all(gap["same_pixels"] >= MIN_SAME_PIXELS for gap in gaps.values())
+    counted = all(abs(count - len(true)) <= len(true) / 100 for count in counts.values())
+    seconds = {name: round(burst.replies[1].seconds, 2) for name, burst in bursts.items()}
+    return {"ok": is_same and counted, "counts": counts, "seconds": seconds, **gaps}
 
 
 def measure(registry: Path, device: str, runtimes: Sequence[str], photos: Sequence[bytes]) -> Any:
@@ -130,6 +150,10 @@ def main() -> None:
         report["checks"]["refiner"] = check_refiner(registry, given.device, few[:REFINED_PHOTOS])
         runtimes = {name: report["checks"][name] for name in RUNTIMES}
         if working := [name for name, result in runtimes.items() if "error" not in result]:
+            say("Checking: pixel heads")
+            report["checks"]["pixel"] = check_pixel_heads(
+                Path(work, "discs"), given.device, working
+            )
             photos = validation_photos(given.voc, given.photos)
             report |= measure(registry, given.device, working, photos)
     show(report, given.json)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from everseg_datasets import list_images
 from everseg_training.creation import create_registry
 from everseg_training.progress import say
 
-SECTIONS = ("latency", "throughput", "1000", "10000")
+SECTIONS = ("latency", "throughput", "1000", "10000", "1000-absent", "10000-absent")
 ROUNDS = 3
 
 Report = dict[str, Any]
@@ -93,15 +94,16 @@ def throughput(sides: dict[str, Side], registry: Path, photos: Sequence[bytes]) 
 
 
 def classes(
-    count: int, sides: dict[str, Side], predictions: Trials, photos: Sequence[bytes]
+    section: str, sides: dict[str, Side], predictions: Trials, photos: Sequence[bytes]
 ) -> Report:
+    count, _, absent = section.partition("-")
     precisions = {suffix: str(side.engine.runtime.precision) for suffix, side in sides.items()}
     result = predictions.run(
-        count, {precisions[s]: side.server for s, side in sides.items()}, photos
+        int(count), bool(absent), {precisions[s]: side.server for s, side in sides.items()}, photos
     )
-    ratios = {f"at_{count}_classes{s}": result[p]["ratio"] for s, p in precisions.items()}
-    ratios[f"tags_at_{count}_classes"] = result[precisions[""]]["tags_ratio"]
-    return {**ratios, f"with_{count}_classes": result}
+    ratios = {f"at_{section}_classes{s}": result[p]["ratio"] for s, p in precisions.items()}
+    ratios[f"tags_at_{section}_classes"] = result[precisions[""]]["tags_ratio"]
+    return {**ratios, f"with_{section}_classes": result}
 
 
 def main() -> None:
@@ -146,11 +148,10 @@ def main() -> None:
         measures = {
             "latency": lambda: latency(sides, photos),
             "throughput": lambda: throughput(sides, folder, crowd),
-            "1000": lambda: classes(1000, sides, predictions, photos),
-            "10000": lambda: classes(10_000, {"": sides[""]}, predictions, photos[::2]),
+            **{name: partial(classes, name, sides, predictions, photos) for name in SECTIONS[2:]},
         }
         for section, measure in measures.items():
-            if section in sections and section.isdigit() and not others:
+            if section in sections and section[0].isdigit() and not others:
                 say(f"Skipping {section} classes: they need --unlabelled DIR")
             elif section in sections:
                 say(f"Measuring: {section}")

@@ -1,11 +1,12 @@
 """Each kind of request against the plain one, and against other tools.
 
-    python benchmarks/speed.py [--photos N] [--json]
+    python benchmarks/speed.py PIXEL_CLASS_FILE... [--photos N] [--json]
 
 One request at a time, all sides in turn on each photo. It needs the `bench` extra.
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections import defaultdict
@@ -29,7 +30,9 @@ from everseg_cascade.images.geometry import DEFAULT_PATCHES
 from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_datasets import list_images
 from everseg_registry.loader import Loader
+from everseg_registry.registry import Addition, Registry
 from everseg_training.creation import create_registry
 
 PATHS = {
@@ -44,12 +47,17 @@ RATIOS = [
     ("instances", "plain"),
     ("second_prompt", "plain"),
     ("eager_refined", "refined"),
+    ("collecting", "plain"),
+    ("with_pixel_classes", "plain"),
+    ("nuclei_instances", "plain"),
     ("plain", "yolo"),
     ("instances", "yolo"),
 ]
 
 
-def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
+def measure(
+    work: Path, photos: Sequence[bytes], pixel_classes: Sequence[Path], nuclei: Sequence[bytes]
+) -> dict[str, Any]:
     registry = create_registry(work / "registry", starter=True)
     cascade = Loader(registry, partial(Engine.open, hardware=Hardware(Device.CPU))).load(
         registry.release()
@@ -63,6 +71,13 @@ def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
         )
         sides = {name: replace(new, path=path) for name, path in PATHS.items()}
         sides["instances"] = replace(other, path="/v1/instances")
+        for name in ("collecting", "with_pixel_classes"):
+            copy = Registry.open(shutil.copytree(work / "registry", work / name))
+            if name == "with_pixel_classes":
+                copy.register([Addition(path.read_bytes()) for path in pixel_classes])
+            options = ("--device", "cpu", "--collect", str(100 * (name == "collecting")))
+            sides[name] = stack.enter_context(servers.everseg(name, work / name, *options))
+        counting = replace(sides["with_pixel_classes"], path="/v1/instances")
         clock: dict[str, list[float]] = defaultdict(list)
         for number, body in enumerate(photos):
             if number == 3:
@@ -71,6 +86,8 @@ def measure(work: Path, photos: Sequence[bytes]) -> dict[str, Any]:
             features = cascade.engine.encode(photo, DEFAULT_PATCHES)
             for name, server in sides.items():
                 clock[name].append(send(server, [body]).replies[0].seconds)
+            crowd = nuclei[number % len(nuclei)]
+            clock["nuclei_instances"].append(send(counting, [crowd]).replies[0].seconds)
             for name, peer in {
                 "eager_refined": partial(eager, features=features),
                 "yolo": yolo,
@@ -92,11 +109,15 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--photos", type=int, default=30)
     parser.add_argument("--voc", type=Path, default=DATA / "voc2012", help="PASCAL VOC 2012")
+    parser.add_argument("--nuclei", type=Path, default=DATA / "small" / "nuclei" / "val")
+    parser.add_argument("pixel_classes", type=Path, nargs="+", help="class files; one is of nuclei")
     given = parser.parse_args()
     servers.exit_on_sigterm()
     threadpool_limits(1, "blas")  # as the command line does
     with tempfile.TemporaryDirectory() as work:
-        report = measure(Path(work), validation_photos(given.voc, given.photos + 3))
+        photos = validation_photos(given.voc, given.photos + 3)
+        nuclei = [path.read_bytes() for path in list_images(given.nuclei)]
+        report = measure(Path(work), photos, given.pixel_classes, nuclei)
     show({"machine": machine()} | report, given.json)
 
 

@@ -1,7 +1,8 @@
 """Thousands of distinct classes, each a cluster of real patches from unlabelled photos.
 
 A class gets the default learner's kinds of router and head, and its calibration for a class with
-nothing held out. Unlike real classes they cover everything, so every photo holds several.
+nothing held out. They cover everything, so every photo holds several. Most of a real catalogue is
+absent from a photo, and so are these once the axes of their routers are shuffled.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ _UNSEEN_LEVEL = 0.8
 _INSIDE, _OUTSIDE = 307, 461
 
 
-def cluster_classes(tokens: Floats, count: int, engine: Engine) -> Iterator[bytes]:
+def cluster_classes(tokens: Floats, count: int, engine: Engine, absent: bool) -> Iterator[bytes]:
     """Class files from (patches, width). Sketches are of full size for up to 1,000 classes."""
     reference, rng = engine.reference, np.random.default_rng(0)
     with threadpool_limits(available_cpus(), "blas"):
@@ -57,7 +58,10 @@ def cluster_classes(tokens: Floats, count: int, engine: Engine) -> Iterator[byte
         )
         outside = rng.integers(len(tokens), size=_OUTSIDE // shrink)
         sketch = Sketch(tokens[rng.choice(cluster, _INSIDE // shrink)], tokens[outside])
-        yield write_class(card, {"router.template": template, **head.tensors(), **sketch.tensors()})
+        routed_by = rng.permutation(template) if absent else template
+        yield write_class(
+            card, {"router.template": routed_by, **head.tensors(), **sketch.tensors()}
+        )
 
 
 def _clusters(whitened: Floats, count: int, rng: np.random.Generator) -> list[Ints]:

@@ -39,13 +39,15 @@ class Trials:
         hardware = Hardware(Device.CPU)
         self._engine = cached_engine(registry.backbone(registry.release()), hardware)
 
-    def run(self, count: int, baselines: dict[str, Server], photos: Sequence[bytes]) -> Any:
+    def run(
+        self, count: int, absent: bool, baselines: dict[str, Server], photos: Sequence[bytes]
+    ) -> Any:
         """`baselines` serve the starter classes, by precision."""
         with tempfile.TemporaryDirectory(dir=self._starter.parent) as work:
             folder = shutil.copytree(self._starter, Path(work) / "registry", copy_function=os.link)
             registry = Registry.open(folder)
             real = len(registry.release().classes)
-            *files, one_more = cluster_classes(self._tokens, count - real + 1, self._engine)
+            *files, one_more = cluster_classes(self._tokens, count - real + 1, self._engine, absent)
             registry.register(list(map(Addition, files)))
             report = {"real_classes": {"alone": self._alone, "among": self._recall(folder)}}
             for precision, baseline in baselines.items():

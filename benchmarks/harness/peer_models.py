@@ -84,20 +84,19 @@ class Yolo:
     Those find nothing, so it is spared the cost of any mask.
     """
 
-    SIZE = (352, 448)
-    """About as many pixels as the backbone gets of a photo, in YOLO's multiples of 32."""
-
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, size: tuple[int, int] = (352, 448)) -> None:
+        """By default about as many pixels as the backbone gets of a photo, in multiples of 32."""
         os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
         os.environ["YOLO_CONFIG_DIR"] = str(folder)
         from ultralytics import YOLO
 
         with chdir(folder), redirect_stdout(sys.stderr):
-            graph = YOLO("yolo26n-seg.yaml").export(format="onnx", imgsz=self.SIZE, simplify=False)
-        self._model = YOLO(folder / graph, task="segment")
+            graph = YOLO("yolo26n-seg.yaml").export(format="onnx", imgsz=size, simplify=False)
+        self.graph, self._size = folder / graph, size
+        self._model = YOLO(self.graph, task="segment")
 
     def __call__(self, photo: Photo) -> Any:
-        return self._model.predict(photo.decode(), imgsz=self.SIZE, device="cpu", verbose=False)
+        return self._model.predict(photo.decode(), imgsz=self._size, device="cpu", verbose=False)
 
 
 class EagerRefined:

@@ -144,7 +144,8 @@ class _Writer:
                 verdicts |= self._contest(layer, members, features)
             return [part for member in members for part in vars(verdicts[member]).values()]
 
-        parts = self._if_routed(members, contests, *[0.0, _NOTHING, _NOTHING] * len(members))
+        absent: list[Operand] = [0.0, _NOTHING, _NOTHING]
+        parts = self._if_routed(members, contests, *absent * len(members))
         return {m: _Verdict(*parts[3 * at : 3 * at + 3]) for at, m in enumerate(members)}
 
     def _contest(

@@ -68,6 +68,10 @@ def _path(out: Path, name: str, suffix: str) -> Path:
 
 def _write(path: Path, data: bytes) -> None:
     """Whole or not at all, since a program may be loading the last one."""
+    if path.exists():
+        with path.open("rb") as file:
+            if b"everseg" not in file.read(64):  # Both formats name their maker first.
+                raise ParameterError(f"{path} is not a file of everseg's, so it is left as it is")
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as folder:
         (draft := Path(folder, "draft")).write_bytes(data)

@@ -170,6 +170,15 @@ def test_what_cannot_go_in_is_refused_by_name_and_nothing_is_written(registry, t
     assert re.findall(r"'(\w+)'", done.stderr) == ["disc", "feline"]
 
 
+@pytest.mark.parametrize("kind", ["onnx", "everseg"])
+def test_it_replaces_only_its_own_files(registry, tmp_path, kind):
+    command = ["export", "disc", "--format", kind, "--out", tmp_path, "--registry", registry]
+    command += ["--without-router"] * (kind == "onnx")
+    assert [run(*command).returncode for _ in range(2)] == [0, 0]
+    (file := tmp_path / f"disc.{kind}").write_bytes(b"someone's own model")
+    assert (run(*command).returncode, file.read_bytes()) == (2, b"someone's own model")
+
+
 @pytest.mark.parametrize(
     ("names", "options", "cause"),
     [

@@ -63,7 +63,7 @@ class RidgeHead:
         peak, centred = guess.top_mean(_PEAK_PATCHES) - _FULL, guess - _CENTRE
         zeros = 0.0 * guess
         fixed = [centred, features.smooth(centred), zeros + peak, zeros + 0.1]
-        logits = 8.0 * centred - 4.0 * peak.op("Min", 0.0)
+        logits: Value = 8.0 * centred - 4.0 * peak.op("Min", 0.0)
         for weights in _ROUNDS:
             belief = logits.op("Sigmoid")
             inside, outside = (((side * side) @ whitened).unit() for side in (belief, 1.0 - belief))

@@ -16,6 +16,8 @@ from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.features import Features, FeaturesGraph
 
 MAX_PROTOTYPES = 96
+_STEP = 5
+"""The output is a mean over patches, for which every fifth will do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,9 @@ class KindRouter:
     @classmethod
     def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
         # One at a time: a stacked product's low bits would depend on the number of routers.
-        return lambda features: np.array([r.evidence(features).mean() for r in routers], np.float32)
+        return lambda features: np.array(
+            [router.nearest(features.whitened[::_STEP]).mean() for router in routers], np.float32
+        )
 
     def evidence(self, features: Features) -> Floats:
         return self.nearest(features.whitened)
@@ -55,4 +59,5 @@ class KindRouter:
         return float((features.whitened @ self.own.T).max(1).mean())
 
     def graph(self, features: FeaturesGraph) -> Value:
-        return (features.whitened @ np.vstack([self.own, self.wider]).T).max(1).mean(0)
+        sample = features.whitened.op("Slice", [0], [features.tokens.length(0)], [0], [_STEP])
+        return (sample @ np.vstack([self.own, self.wider]).T).max(1).mean(0)
