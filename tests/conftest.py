@@ -8,6 +8,7 @@ import platformdirs
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from tests.support import ROOT, need
 from tests.support.processes import Server
@@ -23,10 +24,17 @@ os.environ.setdefault("EVERSEG_CACHE", platformdirs.user_cache_dir("everseg-test
 for _name in [n for n in os.environ if n.startswith("EVERSEG_") and "CACHE" not in n]:
     del os.environ[_name]
 
+# Several processes share the cores, so threads that spin while they wait would slow the others.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+threadpool_limits(1, "blas")
+
+_LONGEST = ["console/", "production/", "test_accuracy", "test_openapi", "training/", "export/"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two processes run the tests. Those that share a server or a browser stay in one."""
+    """Those that share a server or a browser stay in one process, and the longest start first."""
+    items.sort(key=lambda item: [*(part in item.nodeid for part in _LONGEST), True].index(True))
     for item in items:
         folder = item.path.parent.name
         group = folder if folder in {"console", "production"} else f"{folder}-{item.path.stem}"

@@ -45,3 +45,9 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], target
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_no_paragraph_runs_on_from_a_table(page):
+    """It would be shown as one more row, so the Markdown linter takes it for one."""
+    assert re.findall(r"^\|.*\n([^|\n].*)", page.read_text(), re.M) == []
