@@ -45,9 +45,13 @@ class ClassMetrics(Collector):
                 totals.get(name, others)["objects"] += count
             others["photos"] += 1
             self._unlikeness = self._unlikeness or Unlikeness(self._own, seen.features.reference)
-            for member, value in zip(self._own, self._unlikeness(seen.features), strict=True):
-                totals[member.name]["photos"] += 1
-                self._unlike[member.name] += float(value)
+            own, unlikeness = self._own, self._unlikeness
+        values = unlikeness(seen.features).tolist()
+        with self._lock:
+            for member, value in zip(own, values, strict=True):
+                if member.name in self._unlike:
+                    self._totals[member.name]["photos"] += 1
+                    self._unlike[member.name] += value
 
     def collect(self) -> Iterator[Metric]:
         with self._lock:

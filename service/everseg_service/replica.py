@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, TypeVar
@@ -144,9 +144,11 @@ class Replica:
 
     def _watch(self, seen: Observation, photo: Photo) -> None:
         with self.metrics.stage("watch"):
-            self._classes.add(seen)
             if self.settings.collect and seen.doubtful:
                 self._collector.offer(photo, [member.name for member in seen.doubtful])
+            # A class file that cannot be read fails the requests that need it, and no others.
+            with suppress(Error, OSError):
+                self._classes.add(seen)
 
     @contextmanager
     def _minding_the_device(self, cascade: Cascade) -> Iterator[None]:

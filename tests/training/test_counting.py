@@ -95,3 +95,4 @@ def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, t
     assert scores["miou_without_background"] == scores["classes"]["cat"]["iou"] != scores["miou"]
     page = (tmp_path / "report.html").read_text()
     assert '<circle cx="100.0" cy="90.0"' in page and "1 counted of 10: &lt;b&gt;.jpg" in page
+    assert "<bdi>cat</bdi>: 1 counted of 10" in page.partition("Worst images")[2]

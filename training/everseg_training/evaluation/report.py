@@ -49,6 +49,10 @@ def write_report(
     path: Path, title: str, card: Scorecard, change: Comparison | None, warnings: Sequence[str] = ()
 ) -> None:
     worst = sorted(card.image_scores, key=lambda scored: scored[0])[:WORST_IMAGES]
+    counted = defaultdict(list)
+    for name, counts in card.counts.by_class.items():
+        for one in counts:
+            counted[one.photo].append((name, one))
     page = _TEMPLATES.get_template("report.html").render(
         title=title.strip(),
         result=card.summary(),
@@ -60,6 +64,7 @@ def write_report(
             name: _curve(seen) for name, seen in card.outcomes.items() if any(o.truth for o in seen)
         },
         counts={name: _scatter(seen) for name, seen in card.counts.by_class.items() if seen},
+        counted=counted,
         fewest=FEWEST,
         worst=[(sample.image.name, score, _side_by_side(card, sample)) for score, sample in worst],
     )
