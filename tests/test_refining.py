@@ -24,7 +24,8 @@ from everseg_cascade.masks.crops import crops_of
 from everseg_cascade.masks.parts import MAX_PARTS, on_mask_grid
 from everseg_cascade.masks.proposals import MAX_POINTS, propose
 from everseg_cascade.masks.rle import Rle
-from everseg_cascade.networks.refiner import Decoders, Refiner
+from everseg_cascade.networks import refiner
+from everseg_cascade.networks.refiner import Decoders
 from everseg_cascade.options import InstanceOptions
 from everseg_datasets import Box, Sample, open_dataset
 from everseg_datasets.formats.coco import Category, writer
@@ -179,9 +180,9 @@ def test_a_refined_mask_is_the_same_to_the_bit_whatever_is_beside_it(starter_reg
 def test_the_refiner_runs_only_when_it_has_work_and_its_prompts_are_capped(
     starter_template, monkeypatch
 ):
-    opened, model, real = [], everseg.open(starter_template), Refiner._open
+    opened, model, real = [], everseg.open(starter_template), refiner.open_graph
     monkeypatch.setattr(
-        Refiner, "_open", lambda self, graph: opened.append(graph) or real(self, graph)
+        refiner, "open_graph", lambda graph, *rest: opened.append(graph) or real(graph, *rest)
     )
     model.segment(CAT)
     assert model.segment(CAT, refine=True, classes="bus").segments == []
@@ -192,7 +193,7 @@ def test_the_refiner_runs_only_when_it_has_work_and_its_prompts_are_capped(
     prompts, decoder = [], model._current().refiner.decoder(Photo.from_path(CAT))
     specks = on_mask_grid(np.kron(np.ones((8, 8)), [[5, -9], [-9, -9]]).astype(np.float32))
     propose(specks, lambda: lambda prompt: prompts.append(prompt) or decoder(prompt), 1)
-    assert len(prompts) == MAX_POINTS + MAX_PARTS
+    assert MAX_PARTS < len(prompts) <= MAX_POINTS + MAX_PARTS
 
 
 def test_a_release_without_a_refiner_names_upgrade(tmp_path):

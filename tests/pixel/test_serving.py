@@ -112,7 +112,7 @@ def test_no_seam_shows(serve, variant, monkeypatch):
 
 def test_a_class_keeps_its_bits_whoever_shares_its_tiles(serve, variant, engine):
     class Counting:
-        passes, concurrency = 0, 2
+        passes, concurrency, name, device = 0, 2, "onnx", "cpu"
 
         def run(self, pixels):
             self.passes += 1

@@ -1,5 +1,6 @@
 """The S3 store on SeaweedFS. Faults are put in between, through botocore's own hooks."""
 
+import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,7 +78,7 @@ def test_examples_are_kept_and_forgotten_on_s3(stack):
 
 
 def test_a_forgotten_photo_leaves_the_disk_at_the_stores_next_vacuum(stack):
-    registry, photo = stack.registry(), uuid.uuid4().hex.encode() * 8
+    registry, photo = stack.registry(), os.urandom(4096)  # which it cannot compress
 
     def is_on_disk():
         files = (path for path in (stack.folder / "s3").rglob("*") if path.is_file())

@@ -121,6 +121,7 @@ def search(registry: Path, dataset: Path) -> None:
     cascade = Loader(opened, partial(cached_engine, hardware=Hardware())).load(opened.release())
     trials = {"_ALONE": (0.1, 0.15, 0.2), "_SURE_LOGIT": (2.5, 3.5), "MAX_POINTS": (10, 14, 20)}
     trials |= {"_VOTES": (2, 3, 99), "_GOOD": (0.5, 0.7), "_SAME": (0.7, 0.8)}
+    trials |= {"_DOUBTFUL": (0.7, 0.8, 0.85), "_HELD": (0.8, 0.9)}
     with open_dataset(dataset) as labelled:
         for name, value in ((name, value) for name, values in trials.items() for value in values):
             card = Scorecard(cascade, labelled, labelled.classes, SegmentOptions(), instances=True)

@@ -40,7 +40,7 @@ _MIN_REST = 0.5
 _ALONE = 0.2
 """How much higher a proposal ranks when its part is shown without the class's others. Half of that
 is added to the cut."""
-_DOUBTFUL, _MAX_GAP, _MAX_JOINS, _WHOLE = 0.7, 0.6, 4, 0.9
+_DOUBTFUL, _MAX_GAP, _MAX_JOINS, _WHOLE, _HELD = 0.8, 0.6, 4, 0.9, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ class _Search:
         for one, other in (pair for pair in pairs if _gap(*pair) <= _MAX_GAP):
             answer = self._decoders()(Prompt(box_of(one | other)))
             [body] = parts_of(mask := answer.logits[0] > 0, most=1) or [mask]
-            if answer.quality[0] > _WHOLE and min(body[one].mean(), body[other].mean()) > _WHOLE:
+            if answer.quality[0] > _WHOLE and min(body[one].mean(), body[other].mean()) > _HELD:
                 score = math.nextafter(best_in(one | other), 1)
                 self._keep(self._candidate(True, score, answer.logits[0], self._whole))
 

@@ -89,8 +89,12 @@ class Scores:
             false_alarms=mean_of([score.present for score in scores if not score.truth]),
         )
 
-    def is_worse_than(self, live: "Scores") -> bool:
-        """Beyond chance, on the examples that both have."""
+    def is_worse_than(self, live: "Scores", *, is_corrected: bool = False) -> bool:
+        """Beyond chance, on the examples that both have.
+
+        A version that `is_corrected` by answers alone may lose twice as much: it draws tighter
+        masks, and what it gains is on photos that the live one never had.
+        """
         before, after = live.on(self)._measures(), self.on(live)._measures()
         if len(after["mean"]) < len(before["mean"]):
             return True  # It has lost its masks.
@@ -99,7 +103,7 @@ class Scores:
         for name in ("pooled", "mean") if before["mean"] else ("presence",):
             if len(before[name]) >= _MIN_PHOTOS:
                 gain, noise = pooled_gain(before[name], after[name])
-                allowed = max(_STANDARD_ERRORS * noise, _MIN_LOSS)
+                allowed = max(_STANDARD_ERRORS * noise, _MIN_LOSS * (1 + is_corrected))
                 if -gain > (min(allowed, _MAX_MEAN_LOSS) if name == "mean" else allowed):
                     return True
         return False

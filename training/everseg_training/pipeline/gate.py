@@ -60,7 +60,9 @@ def _judge(kept: Kept, new: Learned, networks: Networks) -> Verdict | None:
     loses_masks = plan.live.card.head_kind is not None and new.card.head_kind is None
     if not loses_masks and not any(one.truth for one in before.by_example.values()):
         return None
-    worse = loses_masks or after.is_worse_than(before)
+    added = {one.kind for one in kept.used if one.state == "pending"}
+    is_corrected = "negative" in added and "mask" not in added
+    worse = loses_masks or after.is_worse_than(before, is_corrected=is_corrected)
     blame = _blame(kept, new, before, networks) if worse else []
     return Verdict(before.quality(), after.quality(), worse, blame)
 
