@@ -55,9 +55,9 @@ def examples(
         for place in deleted.left:
             say(f"Copies may remain in {place}.")
     kept = f"{listed.name} has {listed.images} examples with it and {listed.negatives} without"
-    say(f"{kept}; {listed.pending} new since its live version." if listed.pending else f"{kept}.")
+    say(f"{kept}; {listed.pending} not learned yet." if listed.pending else f"{kept}.")
     if listed.waiting:
-        say(f"{listed.waiting} photos that a server collected wait in the console's Review.")
+        say(f"Collected photos that wait in the console's Review: {listed.waiting}.")
     for number, count in listed.set_aside.items():
         say(f"Batch {number} is set aside, with {count} photos.")
     if listed.removed:

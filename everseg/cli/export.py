@@ -60,8 +60,8 @@ def export(
 def _path(out: Path, name: str, suffix: str) -> Path:
     if out.suffix not in {suffix, ""} and out.suffix[1:2].isalpha() and not out.is_dir():
         raise ParameterError(
-            f"this --format is exported as a {suffix} file, not as {out.suffix}; "
-            "give --out such a name, or a folder that exists"
+            f"--format {suffix[1:]} writes a {suffix} file, not {out.suffix}; "
+            "give another --format, such a name, or a folder that exists"
         )
     return out if out.suffix == suffix else out / (file_stem(name) + suffix)
 

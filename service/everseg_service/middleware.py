@@ -55,7 +55,7 @@ class EveryRequest:
             await send(message)
 
         try:
-            refused = self._checks_host and refusal(request.headers, replica.settings.allowed_hosts)
+            refused = self._checks_host and self._refusal(request)
             app = await respond(request, HTTPException(*refused)) if refused else self._app
             await app(scope, receive, stamped)
         except Exception as error:
@@ -65,6 +65,12 @@ class EveryRequest:
         finally:
             state.allowance.release()
             self._record(request, time.perf_counter() - start)
+
+    def _refusal(self, request: Request) -> tuple[int, str] | None:
+        """The console's files load for any page, so that it can show a proxy's user the refusal."""
+        is_static = request.scope["path"].startswith("/console/")
+        headers = {k: v for k, v in request.headers.items() if not (is_static and k == "origin")}
+        return refusal(headers, self._replica.settings.allowed_hosts)
 
     def _record(self, request: Request, seconds: float) -> None:
         """Neither headers nor the query are logged, since either may hold a token."""

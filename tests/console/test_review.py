@@ -80,7 +80,7 @@ def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, serve
     )
 
 
-def test_collected_photos_wait_in_review_until_they_are_answered(page, server):
+def test_collected_photos_wait_in_review_until_they_are_answered(page, tab, server):
     kept = Registry.open(server.registry).examples("sofa")
     for number in range(3):
         kept.collect(png(Image.open(CAT).rotate(9 * number)), f"collected-{number}.png", 3)
@@ -93,6 +93,21 @@ def test_collected_photos_wait_in_review_until_they_are_answered(page, server):
     expect(button(page, "sofa: 2 collected photos")).to_be_visible()
     button(page, "Back").click()
     eventually(lambda: kept.read().listing().waiting == 3)
+
+    for one in kept.collected():  # as another tab would
+        kept.label(one.photo, one.version, "positive", None, correction=True)
+    for _ in range(2):  # The first is the one that this tab had answered.
+        page.locator("#review-stage img").wait_for()
+        before = page.locator("#review-tally").text_content()
+        page.keyboard.press("n")
+        expect(page.locator("#review-tally")).not_to_have_text(before)
+    expect(page.get_by_text("has been answered elsewhere")).to_be_visible()
+    eventually(lambda: kept.read().listing().negatives == 1)
+
+    other = tab()
+    go(other, "Review")
+    other.get_by_role("combobox", name="Class", exact=True).select_option("sofa")
+    expect(other.get_by_text("3 answered · 0 to go")).to_be_visible()
 
     server.admin.delete("/v1/admin/examples?class=sofa").raise_for_status()
     page.locator("#review-stage img").wait_for()

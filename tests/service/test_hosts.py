@@ -42,6 +42,9 @@ def test_on_loopback_it_is_the_default_on_every_kind_of_route(empty_template):
             answer = server.http.get(path, headers={"Host": "page.example"})
             assert (answer.status_code, answer.json()["code"]) == (421, "misdirected_request")
             assert "--allowed-host" in answer.json()["error"]
+        proxied = {"Origin": "http://localhost:8444"}
+        paths = ("/console/js/main.js", "/v1/classes")
+        assert [server.http.get(path, headers=proxied).status_code for path in paths] == [200, 403]
         for origin, status in [("http://page.example", 403), (server.url, 200)]:
             answer = server.http.post(
                 "/v1/tags", content=CAT.read_bytes(), headers={"Origin": origin}

@@ -24,7 +24,7 @@ from everseg_training.learners.pixel.split import Split
 from everseg_training.learners.pixel.training import Trainer, one_torch_thread
 from everseg_training.learners.pixel.views import View, Viewer
 from everseg_training.learners.shapes import Shapes
-from everseg_training.progress import counter
+from everseg_training.progress import counter, say
 from everseg_training.training_set import Fold, Learned, TrainingSet
 
 _HELD_OUT_UNTIL = 0.6
@@ -107,6 +107,8 @@ class PixelFit:
             for stop in stops:
                 for _ in trainer.train(views, stop, with_tokens):
                     bar.update()
+                    if bar.disable and trainer.done % 200 == 0:  # A log gets lines, not a bar.
+                        say(f"{title}: step {trainer.done} of {self._steps}")
                     if trainer.done % 20 == 0:
                         self._set.progress(0.95 * trainer.done / self._steps)
 

@@ -9,57 +9,48 @@ import { eachFile, openPhoto } from "../photos.js";
 import { insist } from "../problem.js";
 import * as api from "../server/api.js";
 import { storeCut } from "../settings.js";
-import { hasAccepted, listingOf, openClass, photosOf, refreshListing } from "../state/examples.js";
-import { isSetAside } from "../state/labels.js";
+import { hasAccepted, listingOf, openClass, refreshListing } from "../state/examples.js";
 import { newest, store, update } from "../state/store.js";
 import { preview } from "../teach/learning.js";
 import { segmentOverlay } from "../try/overlay.js";
+import { collectedFor, isCollected, obstacleTo } from "./collected.js";
 import { cutFor } from "./cut.js";
 
 const KEYS = { y: "yes", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
-/** Of the class that is open: `{waiting, answered, appraising, current, taken}`. */
+/** Of the class that is open: what `newRound` gives. */
 let round = null;
 let isAnswering = false;
 
-const newRound = () => ({ waiting: [], answered: [], appraising: 0, current: null, taken: new Set() });
-const isWaiting = (one) => one.collected && one.kind === "unlabelled" && !isSetAside(one);
+const newRound = () => ({ waiting: [], answered: [], earlier: [], appraising: 0, current: null, taken: new Set() });
 
 /** As the class is called now. */
 const className = () => listingOf(store.reviewName).name || store.reviewName;
 const keepsAnswers = () => hasAccepted(listingOf(store.reviewName));
 
-/** The files that are photos which the server collected, each with its digest. */
-const collected = new WeakMap();
-
-/** Those of the open class that wait for an answer, and are not in this round yet. */
+/** Where answers only tune a setting, those that collected photos got earlier count too. */
 async function takeCollected() {
   const { reviewName } = store;
-  const waiting = photosOf(await refreshListing(reviewName)).filter(isWaiting);
-  if (!waiting.length || reviewName !== store.reviewName) return;
+  const { examples } = await refreshListing(reviewName);
+  if (!examples.some((one) => one.collected) || reviewName !== store.reviewName) return;
   const mine = (round ??= newRound());
-  for (const { photo, name } of waiting.filter(({ photo }) => !mine.taken.has(photo))) {
+  for await (const { file, answer } of collectedFor(reviewName, mine.taken, !keepsAnswers())) {
     if (mine !== round) return;
-    mine.taken.add(photo);
-    try {
-      const file = new File([await api.exampleFile(reviewName, photo)], name);
-      collected.set(file, photo);
-      if (mine === round) await take([file]);
-    } catch (error) {
-      mine.taken.delete(photo);
-      if (error.code !== "unknown_example") throw error;
-    }
+    if (answer) mine.earlier.push({ answer, ...(await api.appraise(file, className(), newest().release)) });
+    else await take([file]);
+    render();
   }
+  render();
 }
 
 function open(reviewName) {
   const files = round ? [...round.answered, ...[round.current ?? []].flat(), ...round.waiting].map(({ file }) => file) : [];
-  const own = files.filter((file) => !collected.has(file));
+  const own = files.filter((file) => !isCollected(file));
   round = null;
   update({ reviewName });
   if (own.length && reviewName) take(own);
-  if (reviewName && store.hasToken) takeCollected();
+  if (reviewName) takeCollected();
 }
 
 export async function take(files) {
@@ -91,7 +82,7 @@ export function render() {
   showOnly({ "review-empty": !round, "review-work": round });
   if (!round) return;
   const { waiting, answered, appraising, current } = round;
-  const given = answered.filter(({ answer }) => answer !== "skip");
+  const given = [...round.earlier, ...answered].filter(({ answer }) => answer !== "skip");
   const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer !== "no" })));
   redraw(byId("review-question"), [current, appraising > 0, name], () =>
     (current ? ["Is there a ", named(name), " in this photo?"] : appraising ? "Looking for the doubtful ones…" : "That was the last."));
@@ -159,20 +150,19 @@ async function answer(given) {
     isAnswering = true;
     const made = await record(given, current).finally(() => (isAnswering = false));
     if (!made) return;
-    answered.push({ ...current, answer: given, priority: 0, undo: made.undo });
+    answered.push({ ...current, answer: made.isDropped ? "skip" : given, priority: 0, undo: made.undo, isOwnAnswer: Boolean(made.undo) });
   }
   if (mine === round) await next();
 }
 
 async function record(given, current) {
-  const photo = collected.get(current.file);
-  // An answer would put back a photo that someone has deleted since.
-  if (photo && given !== "skip" && !(await refreshListing(className())).examples.some((one) => one.photo === photo)) {
-    notify(`${current.file.name} has been deleted, so that answer was not kept.`);
-    return {};
+  const obstacle = given !== "skip" && isCollected(current.file) && (await obstacleTo(className(), current.file, current.isOwnAnswer));
+  if (obstacle) {
+    notify(`${current.file.name} ${obstacle}, so that answer was not kept.`);
+    return { isDropped: true };
   }
   if (given === "fix") return mend(className(), current.file, await segmentsOf(current), false);
-  if (given === "skip" || !(keepsAnswers() || photo)) return {};
+  if (given === "skip" || !(keepsAnswers() || isCollected(current.file))) return {};
   return (given === "yes" ? sayYes : sayNo)(className(), current.file);
 }
 
