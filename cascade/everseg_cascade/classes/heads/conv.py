@@ -72,7 +72,8 @@ class ConvHead:
         for step, kernel, bias in zip(DILATIONS, self.kernels, self.biases[1:], strict=True):
             normed = state.op("LayerNormalization", np.ones(CHANNELS, np.float32), epsilon=1e-5)
             state += (features.convolve(normed, kernel, step) + bias).op("Relu")
-        return state @ self.out[:-2] + logits * float(self.out[-2]) + float(self.out[-1])
+        corrected: Value = state @ self.out[:-2] + logits * self.out[-2] + self.out[-1]
+        return corrected
 
 
 def tokens_graph(features: FeaturesGraph) -> Value:
