@@ -96,7 +96,7 @@ class _Writer:
 
     def label_map(self, layer: str, wanted: Sequence[Member]) -> Value:
         """(1, 1, height, width)"""
-        rivals = [member for member in self._members if member.has_head and member.layer == layer]
+        rivals = self._rivals(layer)
         offset = float(BELOW_ANY_LOGIT * any(member.has_pixel_head for member in rivals))
 
         def claimed(member: Member, labels: Value, best: Value) -> list[Value]:
@@ -148,11 +148,14 @@ class _Writer:
         parts = self._if_routed(members, contests, *absent * len(members))
         return {m: _Verdict(*parts[3 * at : 3 * at + 3]) for at, m in enumerate(members)}
 
+    def _rivals(self, layer: str) -> list[Member]:
+        return [member for member in self._members if member.has_head and member.layer == layer]
+
     def _contest(
         self, layer: str, claimants: list[Member], features: FeaturesGraph
     ) -> dict[Member, _Verdict]:
         graph = self.graph
-        rivals = [member for member in self._members if member.has_head and member.layer == layer]
+        rivals = self._rivals(layer)
         silent = graph.op("Expand", -1.0, [features.tokens.length(0)])
 
         def run_head(member: Member) -> list[Value]:
