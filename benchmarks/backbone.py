@@ -17,7 +17,7 @@ from harness.load import paired_ratio
 from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
-from everseg_cascade.options import SegmentOptions
+from everseg_core.options import SegmentOptions
 from everseg_training.networks.merged_graph import SCHEDULE, write_merged_graph
 from everseg_training.networks.precisions import CHECK_ON, sample_picture
 

@@ -20,10 +20,10 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import everseg
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.crops import crops_of
-from everseg_cascade.masks.rle import Rle
+from everseg_core.drawing.pictures import png
+from everseg_core.masks.crops import crops_of
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets import Instance
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.networks.hardware import Hardware, Precision
-from everseg_cascade.options import SegmentOptions
+from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset, Masks, Sample, open_dataset
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.loader import Loader

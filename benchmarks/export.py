@@ -22,7 +22,7 @@ from harness.load import paired_ratio
 from onnxruntime import InferenceSession
 
 import everseg
-from everseg_cascade.images.photo import Photo
+from everseg_core.media.photo import Photo
 from everseg_registry.registry import Addition, Registry
 from everseg_training.evaluation.metrics import PixelCounts
 from everseg_training.training_set import Recipe

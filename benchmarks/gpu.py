@@ -24,12 +24,12 @@ from harness.photos import DATA, validation_photos
 from harness.report import machine, show
 from harness.throughput import Runner, agreement, best_litserve, describe, race
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.drawing import png
 from everseg_cascade.networks.batcher import GPU_BATCH
 from everseg_cascade.networks.hardware import available_cpus
 from everseg_cascade.networks.refiner import DECODER
 from everseg_cascade.networks.sessions import open_cuda
+from everseg_core.drawing.pictures import png
+from everseg_core.errors import ParameterError
 from everseg_registry.registry import Registry
 from everseg_training.creation import create_registry
 from everseg_training.progress import say

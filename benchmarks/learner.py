@@ -22,10 +22,10 @@ from harness.accuracy import (
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.parallel import map_ahead
+from everseg_core.media.photo import Photo
+from everseg_core.parallel import map_ahead
 from everseg_datasets import Sample
 from everseg_training.cascades import member_of
 from everseg_training.training_set import Recipe

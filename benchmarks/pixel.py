@@ -23,13 +23,13 @@ from harness.accuracy import PLAIN, Bench, Figures
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
+from everseg_core.arrays import Bools
+from everseg_core.drawing.pictures import png
+from everseg_core.media.photo import Photo
+from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_datasets import Sample
 from everseg_training.creation import create_registry
 from everseg_training.training_set import Recipe, TrainingSet, training_set_for

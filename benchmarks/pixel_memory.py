@@ -25,7 +25,7 @@ def write_mosaics(nuclei: Path, folder: Path, count: int, side: int) -> None:
     import numpy as np
     from PIL import Image
 
-    from everseg_cascade.images.photo import Photo
+    from everseg_core.media.photo import Photo
     from everseg_datasets import open_dataset
 
     with open_dataset(nuclei, purpose="train") as dataset:

@@ -24,9 +24,9 @@ from harness.servers import Server
 from harness.throughput import Runner, agreement, best_litserve, describe, race
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, available_cpus
+from everseg_core.media.photo import Photo
 from everseg_datasets import list_images
 from everseg_training.creation import create_registry
 from everseg_training.progress import say

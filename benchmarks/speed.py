@@ -26,10 +26,10 @@ from harness.photos import DATA, validation_photos
 from harness.report import machine, show
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_core.media.photo import Photo
+from everseg_core.options import DEFAULT_PATCHES
 from everseg_datasets import list_images
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

@@ -22,11 +22,11 @@ import everseg
 from everseg.bulk.segmenter import BulkResult, BulkSettings, BulkTask, Segmenter
 from everseg.bulk.sources import list_videos
 from everseg.bulk.tracking import tracked
-from everseg_cascade.images.stills import jpeg
-from everseg_cascade.images.video import read_frames
+from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import InstanceOptions
-from everseg_cascade.tracking.lines import Line
+from everseg_core.media.stills import jpeg
+from everseg_core.media.video import read_frames
+from everseg_core.options import InstanceOptions
 from everseg_registry.registry import Registry
 
 BOXES = {

@@ -7,10 +7,9 @@ if TYPE_CHECKING:
     from everseg._client import Client
     from everseg._learn import learn
     from everseg._model import Model, open
-    from everseg._tracking import Tracking
-    from everseg_cascade.classes.suggesting import Suggestions
-    from everseg_cascade.errors import Error
-    from everseg_cascade.results import (
+    from everseg.tracking.tracks import Track
+    from everseg.tracking.video import Tracking
+    from everseg_core.answers import (
         Instance,
         Instances,
         Measures,
@@ -21,24 +20,25 @@ if TYPE_CHECKING:
         Tag,
         Tags,
     )
-    from everseg_cascade.tracking.tracks import Track
+    from everseg_core.errors import Error
+    from everseg_core.suggestions import Suggestions
     from everseg_registry.aliases import Alias
     from everseg_registry.examples.model import ExampleList
     from everseg_registry.jobs.job import Job
-    from everseg_registry.learn_report import LearnedClass, Learning
+    from everseg_registry.learn_report import ClassReport, Learning
     from everseg_registry.listings import Change, ClassInfo, ReleaseInfo
 
 __all__ = [
     "Alias",
     "Change",
     "ClassInfo",
+    "ClassReport",
     "Client",
     "Error",
     "ExampleList",
     "Instance",
     "Instances",
     "Job",
-    "LearnedClass",
     "Learning",
     "Measures",
     "Model",
@@ -61,11 +61,11 @@ _HOMES = {
     "everseg._client": ["Client"],
     "everseg._learn": ["learn"],
     "everseg._model": ["Model", "open"],
-    "everseg._tracking": ["Tracking"],
-    "everseg_cascade.classes.suggesting": ["Suggestions"],
+    "everseg.tracking.video": ["Tracking"],
+    "everseg_core.suggestions": ["Suggestions"],
     "everseg_registry.examples.model": ["ExampleList"],
-    "everseg_cascade.errors": ["Error"],
-    "everseg_cascade.results": [
+    "everseg_core.errors": ["Error"],
+    "everseg_core.answers": [
         "Instance",
         "Instances",
         "Measures",
@@ -76,10 +76,10 @@ _HOMES = {
         "Tag",
         "Tags",
     ],
-    "everseg_cascade.tracking.tracks": ["Track"],
+    "everseg.tracking.tracks": ["Track"],
     "everseg_registry.aliases": ["Alias"],
     "everseg_registry.jobs.job": ["Job"],
-    "everseg_registry.learn_report": ["LearnedClass", "Learning"],
+    "everseg_registry.learn_report": ["ClassReport", "Learning"],
     "everseg_registry.listings": ["Change", "ClassInfo", "ReleaseInfo"],
 }
 

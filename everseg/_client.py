@@ -15,20 +15,20 @@ from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, listed_paths
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
-from everseg._tracking import Tracking
 from everseg._uploads import opened, zipped
-from everseg_cascade.base_model import validated
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.classes.suggesting import Appraisal, Suggestions
-from everseg_cascade.errors import (
+from everseg.tracking.video import Tracking
+from everseg_core.answers import Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.base_model import validated
+from everseg_core.errors import (
     Error,
     NotFoundError,
     ParameterError,
     UnauthorizedError,
     UnavailableError,
 )
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import (
+from everseg_core.media.photo import Photo
+from everseg_core.names import name_key
+from everseg_core.options import (
     MAX_OBJECTS,
     Arguments,
     InstanceOptions,
@@ -36,7 +36,7 @@ from everseg_cascade.options import (
     SegmentOptions,
     TagOptions,
 )
-from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.suggestions import AcquisitionScore, Suggestions
 from everseg_registry.aliases import Alias, AliasList, alias_name
 from everseg_registry.draft import ClassSettings
 from everseg_registry.examples.model import Example, ExampleList, LabelledExample, Labels
@@ -202,9 +202,9 @@ class Client:
             examples = self.examples(name).examples
             known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
 
-        def appraise(photo: Photo) -> Appraisal:
+        def appraise(photo: Photo) -> AcquisitionScore:
             return self._server.ask(
-                Appraisal, "POST", "/v1/suggest", query=query, content=photo.data
+                AcquisitionScore, "POST", "/v1/suggest", query=query, content=photo.data
             )
 
         return suggest_among(paths, appraise, known, top, self._concurrency, out)

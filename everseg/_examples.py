@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.examples import forgetting
 from everseg_registry.examples.model import ExampleList
 from everseg_registry.registry import Registry

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Precision
+from everseg_core.errors import ParameterError
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 
@@ -18,7 +18,7 @@ def exported(
     scale: float | None,
 ) -> bytes:
     if kind == "onnx":
-        from everseg_training.networks.standalone import export_onnx
+        from everseg_training.export.standalone import export_onnx
 
         return export_onnx(registry, release, names, precision, without_router, scale)
     if kind != "everseg" or len(names) != 1 or without_router or scale is not None:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from everseg_cascade.errors import Error, ParameterError, UnavailableError
-from everseg_cascade.statuses import STATUSES, Failure
+from everseg_core.errors import Error, ParameterError, UnavailableError
+from everseg_core.statuses import STATUSES, Failure
 
 Answer = TypeVar("Answer", bound=BaseModel)
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Photo
 """A path, the bytes of a file, a PIL image, or a grey, RGB or RGBA array."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from everseg._locations import Paths, listed_paths, locate
 from everseg_cascade.classes.classfile import SUFFIX
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.errors import ParameterError
+from everseg_core.names import file_stem
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import LearnedClass, Learning
+from everseg_registry.learn_report import ClassReport, Learning
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
 from everseg_registry.stores import open_store
@@ -81,7 +81,7 @@ def learn(
     if dry_run or options.method == "kbk" or (learning.refused and not keeps_files):
         return learning
 
-    def located(learned: LearnedClass) -> LearnedClass:
+    def located(learned: ClassReport) -> ClassReport:
         own = folder / (file_stem(learned.name) + SUFFIX)
         file = own if keeps_files else opened.blobs.path(learned.digest)
         return learned.model_copy(update={"file": file})

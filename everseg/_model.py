@@ -12,22 +12,22 @@ from everseg._images import ImageLike, to_photo
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
-from everseg._tracking import Tracking
+from everseg.tracking.video import Tracking
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.classes.suggesting import Appraisal, Suggestions
-from everseg_cascade.errors import UnavailableError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware, Precision
-from everseg_cascade.options import (
+from everseg_core.answers import Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.errors import UnavailableError
+from everseg_core.media.photo import Photo
+from everseg_core.names import name_key
+from everseg_core.options import (
     MAX_OBJECTS,
     InstanceOptions,
     PromptOptions,
     SegmentOptions,
     TagOptions,
 )
-from everseg_cascade.results import Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.suggestions import AcquisitionScore, Suggestions
 from everseg_registry.examples.model import ExampleList
 from everseg_registry.follower import Follower
 from everseg_registry.loader import Loader
@@ -165,7 +165,7 @@ class Model:
         cascade.check(options)
         kept = self._registry.examples(name).read().current
 
-        def appraise(photo: Photo) -> Appraisal:
+        def appraise(photo: Photo) -> AcquisitionScore:
             [found] = cascade.appraise(
                 cascade.engine.encode(photo, options.patches), [name], options.detail
             ).values()

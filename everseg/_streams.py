@@ -12,11 +12,11 @@ import numpy as np
 
 from everseg._images import ImageLike
 from everseg.bulk.sources import Source, list_sources
-from everseg_cascade.errors import Error
-from everseg_cascade.images.photo import naming
-from everseg_cascade.images.video import is_video
-from everseg_cascade.parallel import map_ahead
-from everseg_cascade.results import Answer
+from everseg_core.answers import Answer
+from everseg_core.errors import Error
+from everseg_core.media.photo import naming
+from everseg_core.media.video import is_video
+from everseg_core.parallel import map_ahead
 
 P = ParamSpec("P")
 A = TypeVar("A", bound=Answer)

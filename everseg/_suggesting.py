@@ -9,11 +9,11 @@ from pathlib import Path
 from everseg._locations import Paths, listed_paths
 from everseg.bulk.ledger import safe_name
 from everseg.bulk.sources import Source, images_of, list_files
-from everseg_cascade.classes.suggesting import Appraisal, Suggestions, suggest
-from everseg_cascade.errors import TooLargeError, UnreadableError, UnsupportedError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.images.stills import Repeats, jpeg
-from everseg_cascade.parallel import map_ahead
+from everseg_core.errors import TooLargeError, UnreadableError, UnsupportedError
+from everseg_core.media.photo import Photo
+from everseg_core.media.stills import Repeats, jpeg
+from everseg_core.parallel import map_ahead
+from everseg_core.suggestions import AcquisitionScore, Suggestions, suggest
 from everseg_registry.blobs import digest_of
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def suggest_among(
     paths: Paths,
-    appraise: Callable[[Photo], Appraisal],
+    appraise: Callable[[Photo], AcquisitionScore],
     known: Collection[str],
     top: int,
     threads: int,
@@ -29,7 +29,7 @@ def suggest_among(
 ) -> Suggestions:
     """`known` are the digests of the class's examples. A photo that cannot be read is named."""
 
-    def appraised(source: Source) -> tuple[str, Appraisal] | None:
+    def appraised(source: Source) -> tuple[str, AcquisitionScore] | None:
         try:
             is_known = digest_of(_file_of(source, photo := source.photo())) in known
             return None if is_known else (source.name, appraise(photo))

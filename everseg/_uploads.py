@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
-from everseg_cascade.images.video import is_video
+from everseg_core.errors import NotFoundError, ParameterError, UnreadableError
+from everseg_core.media.video import is_video
+from everseg_core.names import file_stem
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 import everseg
 from everseg import _http
 from everseg._uploads import zipped
-from everseg_cascade import errors
+from everseg_core import errors
 from tests.conftest import copy_registry
 from tests.protocols.hosts import Host
 from tests.support import CAT

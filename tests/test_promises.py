@@ -12,10 +12,10 @@ from dataclasses import replace
 import pytest
 
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.heads import HEAD_KINDS
-from everseg_cascade.classes.heads.cache import HeadCache
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_cascade.heads import HEAD_KINDS
+from everseg_cascade.heads.cache import HeadCache
+from everseg_core.media.photo import Photo
+from everseg_core.options import SegmentOptions, TagOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.verify import verify

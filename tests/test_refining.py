@@ -18,15 +18,15 @@ from skimage.measure import label
 
 import everseg
 from everseg._images import to_photo
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks import instances
-from everseg_cascade.masks.crops import crops_of
 from everseg_cascade.masks.parts import MAX_PARTS, on_mask_grid
-from everseg_cascade.masks.proposals import MAX_POINTS, propose
-from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks import refiner
 from everseg_cascade.networks.refiner import Decoders
-from everseg_cascade.options import InstanceOptions
+from everseg_cascade.objects import instances
+from everseg_cascade.objects.proposals import MAX_POINTS, propose
+from everseg_core.masks.crops import crops_of
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import InstanceOptions
 from everseg_datasets import Box, Sample, open_dataset
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record

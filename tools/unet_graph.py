@@ -5,7 +5,7 @@ from onnx import TensorProto, helper
 
 from everseg_cascade.graphs import Graph
 from everseg_cascade.networks.unet import GRAPH, WEIGHTS, WIDTHS, unet_graph
-from everseg_training.networks.standalone import to_model
+from everseg_training.export.standalone import to_model
 
 
 def build() -> onnx.ModelProto:

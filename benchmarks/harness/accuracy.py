@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import SUFFIX, write_class
-from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_core.names import DEFAULT_LAYER, file_stem
+from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset, Purpose, open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry

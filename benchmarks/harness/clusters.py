@@ -10,13 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.arrays import Floats, Ints, unit
-from everseg_cascade.classes.card import Calibration, Card
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.heads.ridge import RidgeHead
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.hardware import available_cpus
+from everseg_core.arrays import Floats, Ints, unit
 from everseg_training.learners.default.cross_validation import SLOPE, THRESHOLD
 
 _UNSEEN_LEVEL = 0.8

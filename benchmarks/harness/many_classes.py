@@ -14,12 +14,11 @@ import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from everseg_cascade.arrays import Floats
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
 from everseg_cascade.networks.hardware import Device, Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_core.arrays import Floats
+from everseg_core.media.photo import Photo
+from everseg_core.options import DEFAULT_PATCHES, SegmentOptions
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

@@ -12,19 +12,19 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from everseg_cascade.arrays import Bytes
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
 from everseg_cascade.masks.parts import box_of, parts_of
-from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_cascade.networks.refiner import INPUT_SIZE, MASK_GRID
 from everseg_cascade.networks.torch_runtime.runtime import load_network
-from everseg_cascade.options import SegmentOptions
+from everseg_core.arrays import Bytes
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import SegmentOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_training.networks.hub import download

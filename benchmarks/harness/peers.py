@@ -7,8 +7,8 @@ from typing import Any
 import litserve
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks.hardware import available_cpus
+from everseg_core.media.photo import Photo
 
 
 class Peer(litserve.LitAPI):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from everseg_cascade.results import Segmentation
+from everseg_core.answers import Segmentation
 from everseg_training.progress import say
 from harness import servers
 from harness.load import Burst, latencies, rate, send

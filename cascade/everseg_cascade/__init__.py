@@ -1,7 +1,3 @@
 """Images in, masks and tags out. This package knows nothing of HTTP or storage."""
 
-import os
-
-# Nothing leaves the machine unasked. These libraries read their switches as they are imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+import everseg_core  # noqa: F401  It switches telemetry off before a runtime is imported.

@@ -7,18 +7,22 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from everseg_cascade.arrays import Floats
+from everseg_cascade.acquisition import appraise
 from everseg_cascade.classes.arbiter import Arbiter, sort_key
-from everseg_cascade.classes.claims import Claim, Member, Passes, Scores, Verdict
-from everseg_cascade.classes.heads.pixel import PixelHead
-from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
-from everseg_cascade.classes.observing import OBSERVATION
-from everseg_cascade.classes.presence import ConfidenceWeights, Contest
+from everseg_cascade.classes.confidence import ConfidenceWeights, Contest
+from everseg_cascade.classes.loaded import HeadOutput, LoadedClass, Passes, Prediction, Scores
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.classes.routers import RouterBank
-from everseg_cascade.classes.suggesting import Appraisal, appraise
-from everseg_cascade.classes.taggers import Tagger
-from everseg_cascade.classes.taggers.tagging import (
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
+from everseg_cascade.heads.pixel import PixelHead
+from everseg_cascade.masks.fusion import ranks_of, rule_of, unarbitrated
+from everseg_cascade.masks.upsample import upsample
+from everseg_cascade.networks.refiner import Decoders, Refiner
+from everseg_cascade.networks.refiner_files import no_refiner
+from everseg_cascade.observing import OBSERVATION
+from everseg_cascade.routers import RouterBank
+from everseg_cascade.taggers import Tagger
+from everseg_cascade.taggers.tagging import (
     explained,
     judged,
     listed,
@@ -27,25 +31,7 @@ from everseg_cascade.classes.taggers.tagging import (
     spellings,
     tags_of,
 )
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.drawing import label_image
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks.fusion import Fusion, ranks_of, rule_of, unarbitrated
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.masks.upsample import upsample
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
-from everseg_cascade.networks.refiner import Decoders, Refiner
-from everseg_cascade.networks.refiner_files import no_refiner
-from everseg_cascade.options import (
-    Detail,
-    InstanceOptions,
-    Options,
-    PromptOptions,
-    SegmentOptions,
-    TagOptions,
-)
-from everseg_cascade.results import (
+from everseg_core.answers import (
     Instances,
     MaskAnswer,
     PromptedMasks,
@@ -54,11 +40,27 @@ from everseg_cascade.results import (
     Tag,
     Tags,
 )
+from everseg_core.arrays import Floats
+from everseg_core.drawing.pictures import label_image
+from everseg_core.errors import ParameterError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
+from everseg_core.names import DEFAULT_LAYER, name_key
+from everseg_core.options import (
+    Detail,
+    Fusion,
+    InstanceOptions,
+    Options,
+    PromptOptions,
+    SegmentOptions,
+    TagOptions,
+)
+from everseg_core.suggestions import AcquisitionScore
 
 if TYPE_CHECKING:
-    from everseg_cascade.masks.objects import Found
+    from everseg_cascade.objects.listing import Found
 
-Layers = Sequence[Sequence[Verdict]]
+Layers = Sequence[Sequence[Prediction]]
 
 _PRUNE_FROM = 24
 """With fewer routed classes than this, pruning them saves too little to be worth it."""
@@ -74,7 +76,7 @@ class Cascade:
         self,
         engine: Engine,
         release: int,
-        members: Sequence[Member],
+        members: Sequence[LoadedClass],
         arbiters: Mapping[str, Arbiter],
         confidence: ConfidenceWeights,
         taggers: Mapping[str, Tagger] | None = None,
@@ -119,7 +121,7 @@ class Cascade:
         wanted = self._wanted(options.classes, options.layer)
         segments = [segment for segment in segments if wanted(segment.label)]
         if options.measures or any(member.least_area(options.min_area) for member in routed):
-            from everseg_cascade.masks.objects import list_segments
+            from everseg_cascade.objects.listing import list_segments
 
             segments = list_segments(segments, {m.name: m for m in routed}, photo, options)
         cut_short = [v.claim.member for verdicts in layers for v in verdicts if v.truncated]
@@ -141,7 +143,7 @@ class Cascade:
     def instance_features(
         self, features: Features, photo: Photo, options: InstanceOptions
     ) -> Instances:
-        from everseg_cascade.masks.objects import list_objects
+        from everseg_cascade.objects.listing import list_objects
 
         found = self.find_objects(features, photo, options)
         answer = list_objects(found, photo, options, self.release)
@@ -153,7 +155,7 @@ class Cascade:
         self, features: Features, photo: Photo, options: InstanceOptions
     ) -> list["Found"]:
         """Of each class, before any cut. Evaluation lists them twice, by different cuts."""
-        from everseg_cascade.masks.objects import Found
+        from everseg_cascade.objects.listing import Found
 
         asked = SegmentOptions.among(dict(options, min_confidence=None))
         routed, layers = self._present(features, asked)
@@ -164,7 +166,7 @@ class Cascade:
         return found
 
     def prompt(self, photo: Photo, options: PromptOptions) -> PromptedMasks:
-        from everseg_cascade.masks.prompting import answer_prompt
+        from everseg_cascade.objects.prompting import answer_prompt
 
         with self.engine.stage("prompt"):
             masks = answer_prompt(options, self._decoder(photo))
@@ -193,7 +195,7 @@ class Cascade:
 
     def appraise(
         self, features: Features, names: Sequence[str], detail: Detail | None = None
-    ) -> dict[str, Appraisal]:
+    ) -> dict[str, AcquisitionScore]:
         """By each class's own spelling."""
         named = self._named(names)
         return {
@@ -221,7 +223,9 @@ class Cascade:
         dropped = set() if max_heads is None else set(heads[max_heads:])
         return {member: scores[member] for member in routed if member not in dropped}
 
-    def passes(self, members: Iterable[Member], features: Features, options: Options) -> Passes:
+    def passes(
+        self, members: Iterable[LoadedClass], features: Features, options: Options
+    ) -> Passes:
         """What each one's head reads. The finer pass runs only if one of them needs it."""
         return {
             member: self.engine.finer(features)
@@ -245,7 +249,7 @@ class Cascade:
                 for layer, scores in rivals.items()
             }
 
-    def prune(self, contests: Mapping[str, Contest], options: Options) -> dict[Member, float]:
+    def prune(self, contests: Mapping[str, Contest], options: Options) -> dict[LoadedClass, float]:
         """The classes that are absent whatever their heads say, with their highest confidence."""
         if sum(len(contest.scores) for contest in contests.values()) < _PRUNE_FROM:
             return {}
@@ -254,20 +258,20 @@ class Cascade:
                 member: ceiling
                 for contest in contests.values()
                 for member, ceiling in contest.ceilings().items()
-                if ceiling <= member.cut(options.min_confidence)
+                if ceiling <= member.confidence_threshold(options.min_confidence)
             }
 
     def run_heads(
-        self, routed: Scores, passes: Passes, pruned: Collection[Member] = ()
-    ) -> list[Claim]:
+        self, routed: Scores, passes: Passes, pruned: Collection[LoadedClass] = ()
+    ) -> list[HeadOutput]:
         """A pruned class makes no claim, but stays a rival: no other verdict changes."""
 
-        def claim(member: Member, features: Features) -> Claim:
+        def claim(member: LoadedClass, features: Features) -> HeadOutput:
             if member.digest not in features.logits:
                 head = self.engine.heads.get(member.digest, member.file.head)
                 assert not isinstance(head, PixelHead)
                 features.logits[member.digest] = head.logits(features)
-            return Claim(
+            return HeadOutput(
                 member, routed[member], features.logits[member.digest].reshape(features.grid)
             )
 
@@ -278,7 +282,7 @@ class Cascade:
 
     def run_tiles(
         self, routed: Scores, passes: Passes, features: Features, options: Options
-    ) -> list[Claim]:
+    ) -> list[HeadOutput]:
         """The claims of the pixel heads."""
         keys = {m: (m.digest, options.scale) for m in passes if m.has_pixel_head}
         heads = {
@@ -290,21 +294,23 @@ class Cascade:
             )
         }
         if heads:
-            from everseg_cascade.classes.tiling import run_pixel_heads
+            from everseg_cascade.tiling import run_pixel_heads
 
             with self.engine.stage("tiles"):
                 found = run_pixel_heads(heads, features, options, self.engine)
             features.maps |= {keys[member]: maps for member, maps in found.items()}
         ran = {member: features.maps[key] for member, key in keys.items() if key in features.maps}
-        return [Claim(member, routed[member], maps.logits, maps) for member, maps in ran.items()]
+        return [
+            HeadOutput(member, routed[member], maps.logits, maps) for member, maps in ran.items()
+        ]
 
     def arbitrate(
         self,
-        claims: Sequence[Claim],
+        claims: Sequence[HeadOutput],
         contests: Mapping[str, Contest],
         options: Options,
         fusion: Fusion,
-    ) -> list[list[Verdict]]:
+    ) -> list[list[Prediction]]:
         """The verdicts of each layer that has a claim."""
         by_layer = defaultdict(list)
         for claim in claims:
@@ -315,7 +321,7 @@ class Cascade:
                 return [unarbitrated(rivals, fusion, cut) for rivals in by_layer.values()]
             return [contests[layer].verdicts(rivals, cut) for layer, rivals in by_layer.items()]
 
-    def refine(self, layers: Layers, photo: Photo, fusion: Fusion) -> list[list[Verdict]]:
+    def refine(self, layers: Layers, photo: Photo, fusion: Fusion) -> list[list[Prediction]]:
         from everseg_cascade.masks.refinement import refine_layer
 
         decoder = self._decoder(photo)
@@ -328,8 +334,8 @@ class Cascade:
 
     def propose(self, layers: Layers, photo: Photo, options: InstanceOptions) -> list["Found"]:
         """The objects of patch heads, by the refiner."""
-        from everseg_cascade.masks.instances import find_instances
         from everseg_cascade.masks.refinement import held_logits
+        from everseg_cascade.objects.instances import find_instances
 
         if self.refiner is None or self.ranker is None:
             return []
@@ -343,7 +349,7 @@ class Cascade:
 
     def group(self, layers: Layers, size: Size, options: InstanceOptions) -> list["Found"]:
         """The objects of pixel heads and, where there is no refiner, the parts of the others."""
-        from everseg_cascade.masks.grouping import group
+        from everseg_cascade.objects.grouping import group
 
         wanted = self._wanted(options.classes, options.layer)
         return [
@@ -392,7 +398,7 @@ class Cascade:
 
     def _present(
         self, features: Features, options: SegmentOptions, scores: Scores | None = None
-    ) -> tuple[Scores, list[list[Verdict]]]:
+    ) -> tuple[Scores, list[list[Prediction]]]:
         """The routed classes and, by layer, those present that the answer depends on."""
         wanted, layers = self._wanted(options.classes, options.layer), []
         routed = self.route(scores or self.score(features), options, options.max_heads)
@@ -410,7 +416,7 @@ class Cascade:
 
     def _left_out(
         self, routed: Scores, features: Features, options: SegmentOptions
-    ) -> list[Member]:
+    ) -> list[LoadedClass]:
         """The wanted classes that would have been routed but for `max_heads`."""
         if options.max_heads is None:
             return []
@@ -456,7 +462,7 @@ class Cascade:
         known = {name_key(name): name for name in self.tagger(options.tagger).classes}
         return spellings(options.classes, known, f"the {options.tagger.upper()} tagger")
 
-    def _layer_members(self, layer: str) -> list[Member]:
+    def _layer_members(self, layer: str) -> list[LoadedClass]:
         return [member for member in self.members if name_key(member.layer) == name_key(layer)]
 
     def _wanted(self, classes: Sequence[str], layer: str | None) -> Callable[[str], bool]:
@@ -471,7 +477,7 @@ class Cascade:
 
 def _judged(
     features: Features, routed: Scores, layers: Layers, options: Options
-) -> dict[Member, tuple[float, bool]]:
+) -> dict[LoadedClass, tuple[float, bool]]:
     """As `judged`, and noted for whoever is observing."""
     judgements = judged(routed, layers, options.min_confidence)
     if observation := OBSERVATION.get():
@@ -479,12 +485,12 @@ def _judged(
     return judgements
 
 
-def _masks(verdicts: Sequence[Verdict], size: Size, fusion: Fusion) -> list[Rle]:
+def _masks(verdicts: Sequence[Prediction], size: Size, fusion: Fusion) -> list[Rle]:
     logits = [verdict.logits for verdict in verdicts]
     return upsample(logits, ranks_of(verdicts, fusion), size, rule_of(fusion))
 
 
-def _bearing_on(wanted: Callable[[str], bool], routed: Scores, fusion: Fusion) -> list[Member]:
+def _bearing_on(wanted: Callable[[str], bool], routed: Scores, fusion: Fusion) -> list[LoadedClass]:
     """The routed classes that are wanted, and those that could take pixels from them."""
     asked = [member for member in routed if wanted(member.name)]
     layers = {member.layer for member in asked if member.has_head}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from everseg_cascade.errors import TooLargeError
+from everseg_core.errors import TooLargeError
 
 MAX_TILES = 16_000
 """Anywhere. A class's logits for so many take several gigabytes."""

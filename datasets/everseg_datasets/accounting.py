@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
+from everseg_core.names import name_key
 from everseg_datasets.mask_files import size_if_mask, size_of
 from everseg_datasets.mask_names import MASK_WORD, has_word, words
 from everseg_datasets.report import listing

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from pathlib import Path, PureWindowsPath
 
-from everseg_cascade.errors import TooLargeError, UnreadableError
+from everseg_core.errors import TooLargeError, UnreadableError
 from everseg_datasets.tree import is_junk
 
 MAX_ENTRIES = 500_000

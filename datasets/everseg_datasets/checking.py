@@ -13,10 +13,10 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images.photo import Photo, Size, read_file, upright
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools
+from everseg_core.errors import Error, UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size, read_file, upright
 from everseg_datasets.model import Box, Dataset, Instance, Masks, Sample
 from everseg_datasets.source import Draft, Entry, Labels, Plane, Source
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from everseg_cascade.errors import TooLargeError, UnreadableError
+from everseg_core.errors import TooLargeError, UnreadableError
 from everseg_datasets.text import NOT_UTF8, check_length, read_bytes
 
 MAX_STREAMED_BYTES = 2**30

@@ -16,10 +16,10 @@ from pathlib import Path, PureWindowsPath
 import cv2
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.errors import ConflictError, TooLargeError, UnreadableError
-from everseg_cascade.images.photo import Size, naming
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools
+from everseg_core.errors import ConflictError, TooLargeError, UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size, naming
 from everseg_datasets.model import Box, Instance
 from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.run_lengths import complement

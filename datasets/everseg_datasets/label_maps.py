@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_core.errors import ConflictError, Error, UnreadableError
+from everseg_core.names import name_key
 from everseg_datasets.accounting import head
 from everseg_datasets.documents import read_json, read_yaml
 from everseg_datasets.mask_files import colour

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error, ParameterError, UnreadableError
+from everseg_core.errors import ConflictError, Error, ParameterError, UnreadableError
+from everseg_core.names import name_key
 from everseg_datasets.checking import in_parallel
 from everseg_datasets.label_maps import (
     Row,

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images.photo import Photo, Size, naming, read_file
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools
+from everseg_core.errors import Error, UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size, naming, read_file
 from everseg_datasets.model import Instance
 from everseg_datasets.report import listing
 from everseg_datasets.roles import Meaning, Role

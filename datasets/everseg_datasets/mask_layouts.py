@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error
+from everseg_core.errors import ConflictError, Error
+from everseg_core.names import name_key
 from everseg_datasets.label_maps import is_label_map
 from everseg_datasets.mask_files import MaskImage, size_if_mask
 from everseg_datasets.mask_names import IMAGE_WORD, MASK_WORD, has_word, words

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
+from everseg_core.names import name_key
 from everseg_datasets.source import Source
 from everseg_datasets.splits import is_split, role_of
 

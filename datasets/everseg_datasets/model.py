@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools
+from everseg_core.errors import ParameterError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
+from everseg_core.names import name_key
 from everseg_datasets.report import listing
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from everseg_cascade.errors import NotFoundError, ParameterError
-from everseg_cascade.images.photo import naming
+from everseg_core.errors import NotFoundError, ParameterError
+from everseg_core.media.photo import naming
 from everseg_datasets.archive import unpack
 from everseg_datasets.checking import check
 from everseg_datasets.formats import check_format, read

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from everseg_cascade.arrays import Bools, Bytes
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.drawing import colour
-from everseg_cascade.images.lettering import font_for, printable
-from everseg_cascade.images.photo import Photo, Size
+from everseg_core.arrays import Bools, Bytes
+from everseg_core.drawing.lettering import font_for, printable
+from everseg_core.drawing.pictures import colour
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo, Size
 from everseg_datasets.model import Dataset, Sample
 from everseg_datasets.report import listing
 

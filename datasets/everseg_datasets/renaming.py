@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.names import check_name, name_key
-from everseg_cascade.errors import ParameterError
+from everseg_core.arrays import Bools
+from everseg_core.errors import ParameterError
+from everseg_core.names import check_name, name_key
 from everseg_datasets.model import Dataset, Masks, Sample
 from everseg_datasets.report import listing
 

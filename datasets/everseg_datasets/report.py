@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from everseg_cascade.errors import Error, TooLargeError, UnreadableError
+from everseg_core.errors import Error, TooLargeError, UnreadableError
 
 MAX_FAULTS = 200_000
 MAX_FAULTS_SHOWN = 200

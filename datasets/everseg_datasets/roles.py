@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from everseg_cascade.classes.names import name_key
+from everseg_core.names import name_key
 
 
 class Role(Enum):

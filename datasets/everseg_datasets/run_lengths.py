@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from pycocotools import mask as coco
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools
+from everseg_core.errors import UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets.shapes import Runs
 
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 
-from everseg_cascade.arrays import Bools, Points
-from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.arrays import Bools, Points
+from everseg_core.errors import UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 
 Runs = dict[str, Any]
 """An RLE as pycocotools takes it."""

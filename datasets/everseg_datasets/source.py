@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.names import check_name, name_key
-from everseg_cascade.errors import Error
-from everseg_cascade.images.photo import Size
+from everseg_core.arrays import Bools
+from everseg_core.errors import Error
+from everseg_core.media.photo import Size
+from everseg_core.names import check_name, name_key
 from everseg_datasets.documents import json_keys
 from everseg_datasets.model import Box, Instance, Note
 from everseg_datasets.report import Report

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
+from everseg_core.names import name_key
 from everseg_datasets.report import listing
 
 Purpose = Literal["train", "evaluate", "inspect"]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from everseg_cascade.errors import TooLargeError, UnreadableError
+from everseg_core.errors import TooLargeError, UnreadableError
 
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_LINES = 1_000_000

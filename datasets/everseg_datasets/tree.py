@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, NotFoundError, UnreadableError
-from everseg_cascade.images import video
-from everseg_cascade.images.photo import SUFFIXES
+from everseg_core.errors import ConflictError, NotFoundError, UnreadableError
+from everseg_core.media import video
+from everseg_core.media.photo import SUFFIXES
+from everseg_core.names import name_key
 from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of, split_in
 

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from everseg_cascade.errors import NotFoundError
-from everseg_cascade.images.photo import DEFAULT_LIMITS
+from everseg_core.errors import NotFoundError
+from everseg_core.media.photo import DEFAULT_LIMITS
 
 S3 = "s3://"
 

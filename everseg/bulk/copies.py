@@ -4,9 +4,9 @@ import io
 
 from PIL import Image
 
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.images.stills import jpeg
+from everseg_core.drawing.pictures import png
+from everseg_core.media.photo import Photo
+from everseg_core.media.stills import jpeg
 
 _SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",), "BMP": (".bmp",), "WEBP": (".webp",)}
 _PNG_DEPTH = 24

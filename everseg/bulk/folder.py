@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from everseg.bulk.ledger import Ledger
-from everseg_cascade.errors import ConflictError
+from everseg_core.errors import ConflictError
 
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stem TEXT, digest TEXT, before TEXT);

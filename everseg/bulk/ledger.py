@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from everseg.bulk.sources import Source
-from everseg_cascade.classes.names import file_stem, name_key
-from everseg_cascade.errors import ConflictError, UnreadableError
-from everseg_cascade.images.stacks import Page
-from everseg_cascade.images.video import Frame
-from everseg_cascade.tracking.lines import Line
+from everseg.tracking.lines import Line
+from everseg_core.errors import ConflictError, UnreadableError
+from everseg_core.media.stacks import Page
+from everseg_core.media.video import Frame
+from everseg_core.names import file_stem, name_key
 
 _FILE = ".everseg-predict.sqlite"
 _SCHEMA = """

@@ -13,8 +13,8 @@ from typing import Any
 
 from everseg.bulk.output import Answer
 from everseg.bulk.segmenter import BulkResult, BulkSettings, BulkTask, Segmenter
-from everseg_cascade.errors import Error, ParameterError, UnavailableError
 from everseg_cascade.networks.hardware import Device, Precision
+from everseg_core.errors import Error, ParameterError, UnavailableError
 
 LOCAL = "local"
 

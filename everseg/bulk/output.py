@@ -31,8 +31,8 @@ from everseg.bulk.writers import (
     yolo_dataset,
 )
 from everseg.bulk.yolo_set import class_list
-from everseg_cascade.classes.names import DEFAULT_LAYER, file_stem
-from everseg_cascade.options import Options
+from everseg_core.names import DEFAULT_LAYER, file_stem
+from everseg_core.options import Options
 from everseg_registry.blobs import digest_of
 from everseg_registry.release import Release
 

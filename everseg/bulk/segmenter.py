@@ -8,19 +8,19 @@ from PIL import Image
 from pydantic_core import to_json
 
 from everseg.bulk.sources import Source
-from everseg_cascade.classes.names import file_stem, name_key
-from everseg_cascade.errors import Error, TooLargeError
-from everseg_cascade.images.drawing import cutout, png
-from everseg_cascade.images.geotiff import georeferenced
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
+from everseg.tracking.lines import Line
+from everseg.tracking.tracks import TrackedFrame
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
-from everseg_cascade.parallel import map_ahead
-from everseg_cascade.results import Instances, MaskAnswer, Segmentation
-from everseg_cascade.tracking.lines import Line
-from everseg_cascade.tracking.tracks import TrackedFrame
+from everseg_core.answers import Instances, MaskAnswer, Segmentation
+from everseg_core.drawing.pictures import cutout, png
+from everseg_core.errors import Error, TooLargeError
+from everseg_core.media.geotiff import georeferenced
+from everseg_core.media.photo import Photo
+from everseg_core.names import file_stem, name_key
+from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
+from everseg_core.parallel import map_ahead
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 

@@ -11,17 +11,17 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from everseg.bulk import buckets
-from everseg_cascade.errors import (
+from everseg_core.errors import (
     Error,
     NotFoundError,
     ParameterError,
     UnreadableError,
     UnsupportedError,
 )
-from everseg_cascade.images import photo, video
-from everseg_cascade.images.photo import Photo, read_file
-from everseg_cascade.images.stacks import Page, list_pages, read_page
-from everseg_cascade.images.video import Frame, is_video, read_frames
+from everseg_core.media import photo, video
+from everseg_core.media.photo import Photo, read_file
+from everseg_core.media.stacks import Page, list_pages, read_page
+from everseg_core.media.video import Frame, is_video, read_frames
 from everseg_datasets.tree import is_image, is_junk
 
 OVERLAY_VIDEO = ".overlay.mp4"

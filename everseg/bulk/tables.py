@@ -10,8 +10,8 @@ from tempfile import TemporaryFile
 from everseg.bulk.folder import OutputFolder
 from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.writers import Writer
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.results import Instance, Instances, Region
+from everseg_core.answers import Instance, Instances, Region
+from everseg_core.names import name_key
 from everseg_registry.release import Release
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")

@@ -16,8 +16,8 @@ from pydantic_core import to_json
 from everseg.bulk.folder import OutputFolder
 from everseg.bulk.segmenter import BulkResult
 from everseg.bulk.writers import Writer
-from everseg_cascade.results import Instances
-from everseg_cascade.tracking.lines import Line
+from everseg.tracking.lines import Line
+from everseg_core.answers import Instances
 
 
 def tracked(outcomes: Iterable[BulkResult], lines: Sequence[Line] | None) -> Iterator[BulkResult]:
@@ -52,7 +52,7 @@ def tracks_json(folder: OutputFolder, name: str) -> Iterator[Writer]:
 
 
 def _follow(video: Iterable[BulkResult], file: str, lines: Sequence[Line]) -> Iterator[BulkResult]:
-    from everseg_cascade.tracking.tracker import Tracker  # SciPy is slow to load
+    from everseg.tracking.tracker import Tracker  # SciPy is slow to load
 
     def frames() -> Iterator[tuple[BulkResult, Instances, float]]:
         for outcome in video:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.video import Frame
+from everseg_core.errors import ParameterError
+from everseg_core.media.video import Frame
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream

@@ -14,12 +14,12 @@ from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.sources import OVERLAY_VIDEO
 from everseg.bulk.video import AddFrame, video_file
 from everseg.bulk.yolo_set import place_of, write_class_list
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Size
-from everseg_cascade.images.stills import jpeg
-from everseg_cascade.options import InstanceOptions
-from everseg_cascade.results import MaskAnswer
-from everseg_cascade.tracking.drawing import draw_totals
+from everseg.tracking.drawing import draw_totals
+from everseg_core.answers import MaskAnswer
+from everseg_core.drawing.pictures import png
+from everseg_core.media.photo import Size
+from everseg_core.media.stills import jpeg
+from everseg_core.options import InstanceOptions
 from everseg_datasets import Instance
 from everseg_datasets.formats import coco, yolo
 from everseg_datasets.model import Record

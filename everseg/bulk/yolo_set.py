@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from everseg.bulk.folder import OutputFolder, State
-from everseg_cascade.errors import ConflictError
-from everseg_cascade.images.photo import naming
+from everseg_core.errors import ConflictError
+from everseg_core.media.photo import naming
 from everseg_datasets.documents import read_yaml
 from everseg_datasets.formats import yolo
 from everseg_datasets.label_maps import config_names

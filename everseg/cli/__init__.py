@@ -18,7 +18,7 @@ from everseg.cli.output import warn
 from everseg.cli.predict import predict
 from everseg.cli.serve import serve
 from everseg.cli.worker import worker
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 
 app = typer.Typer(
     add_completion=False,

@@ -71,7 +71,7 @@ def start_daemon(log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=not is_text))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    for package in ("everseg_cascade", "everseg_registry", "everseg_service", "everseg_training"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    for package in ("core", "cascade", "registry", "service", "training"):
+        logging.getLogger(f"everseg_{package}").setLevel(logging.INFO)
     logging.captureWarnings(True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -25,11 +25,10 @@ from everseg.cli.options import (
     SplitOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.masks.fusion import Fusion
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_core.errors import ParameterError
+from everseg_core.names import name_key
+from everseg_core.options import Fusion, SegmentOptions, TagOptions
 from everseg_registry.registry import Registry
 
 if TYPE_CHECKING:

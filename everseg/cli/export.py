@@ -17,9 +17,9 @@ from everseg.cli.options import (
     ScaleOption,
 )
 from everseg.cli.output import print_json, say
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Precision
+from everseg_core.errors import ParameterError
+from everseg_core.names import file_stem
 from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry
 

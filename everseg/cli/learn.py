@@ -28,7 +28,7 @@ from everseg.cli.output import print_json, say, warn
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.networks.hardware import Device, Precision
 from everseg_registry.learn_options import KbkPart
-from everseg_registry.learn_report import Growth, LearnedClass
+from everseg_registry.learn_report import ClassReport, Growth
 
 
 def learn(
@@ -114,7 +114,7 @@ def learn(
         raise Exit(1)
 
 
-def _describe(learned: LearnedClass) -> Iterator[str]:
+def _describe(learned: ClassReport) -> Iterator[str]:
     yield (
         f"{learned.name}: {learned.images} image{'s' * (learned.images != 1)} with it and "
         f"{learned.negatives} without, in layer {learned.layer}"

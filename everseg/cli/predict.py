@@ -27,14 +27,14 @@ from everseg.cli.options import (
     ThreadsOption,
 )
 from everseg.cli.output import say, warn
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.masks.fusion import Fusion
+from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
-from everseg_cascade.tracking.lines import Line
+from everseg_core.errors import ParameterError
+from everseg_core.options import Fusion
 
 if TYPE_CHECKING:
     from everseg.bulk.segmenter import BulkResult
-    from everseg_cascade.tracking.tracks import Totals
+    from everseg.tracking.tracks import Totals
 
 _LOGGED_PROGRESS_SECONDS = 30
 
@@ -98,8 +98,8 @@ def predict(
     from everseg.bulk.segmenter import BulkSettings, BulkTask, Segmenter
     from everseg.bulk.sources import list_sources, list_videos
     from everseg.bulk.tracking import tracked
-    from everseg_cascade.images.video import is_video
-    from everseg_cascade.options import InstanceOptions, SegmentOptions
+    from everseg_core.media.video import is_video
+    from everseg_core.options import InstanceOptions, SegmentOptions
     from everseg_registry.registry import Registry
 
     formats = _formats(formats, out, fusion)

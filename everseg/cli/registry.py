@@ -17,10 +17,10 @@ from everseg.cli.options import (
     ReplaceOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
-from everseg_cascade.base_model import validated
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Device, Hardware
+from everseg_core.base_model import validated
+from everseg_core.errors import ParameterError
 from everseg_registry import listings
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Addition, Published, Registry

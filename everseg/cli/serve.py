@@ -26,10 +26,10 @@ from everseg.cli.options import (
     ThreadsOption,
 )
 from everseg.cli.output import warn
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Limits
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.workload import MAX_TILES
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Limits
 from everseg_registry.registry import Registry
 from everseg_registry.stores import open_store
 from everseg_service.admission.hosts import allowed_hosts

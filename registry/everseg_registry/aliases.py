@@ -6,8 +6,8 @@ aliases/<name>/00000003.json    a move; the highest says where the alias is
 import re
 from datetime import UTC, datetime
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ConflictError, NotFoundError, ParameterError
 from everseg_registry.errors import DamagedError
 from everseg_registry.release import Digest, Release
 from everseg_registry.stores import Store, read

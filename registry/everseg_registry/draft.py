@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card, Name
-from everseg_cascade.classes.names import DEFAULT_LAYER, check_name, name_key
-from everseg_cascade.errors import ConflictError
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ConflictError
+from everseg_core.names import DEFAULT_LAYER, check_name, name_key
 from everseg_registry.errors import DamagedError
 from everseg_registry.release import (
     Artifacts,

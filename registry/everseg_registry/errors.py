@@ -2,7 +2,7 @@
 
 import errno
 
-from everseg_cascade.errors import UnavailableError
+from everseg_core.errors import UnavailableError
 
 
 class DamagedError(UnavailableError):

@@ -14,7 +14,7 @@ import diskcache
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.local_cache import cache_folder
 
 DEFAULT_CACHE_GB = 10

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from everseg_cascade.classes.presence import ConfidenceWeights
+from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
 from everseg_registry.release import RELEASE_FORMAT, Release

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from everseg_cascade.errors import NotFoundError
+from everseg_core.errors import NotFoundError
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.formats import read_release, write_release

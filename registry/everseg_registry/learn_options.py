@@ -7,8 +7,8 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from everseg_cascade.classes.card import Name
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.options import Arguments, Detail
+from everseg_core.errors import ParameterError
+from everseg_core.options import Arguments, Detail
 from everseg_registry.release import MAX_NOTE_LENGTH
 
 Method = Literal["default", "cogcas", "kbk"]

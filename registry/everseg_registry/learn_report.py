@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Quality
-from everseg_cascade.masks.rle import Rle
+from everseg_core.base_model import ImmutableModel
+from everseg_core.masks.rle import Rle
 
 
 class Disturbance(ImmutableModel):
@@ -42,7 +42,7 @@ class Growth(ImmutableModel):
     """Only from a dry run."""
 
 
-class LearnedClass(ImmutableModel):
+class ClassReport(ImmutableModel):
     name: str
     file: Path | None
     """Where the class file is on this machine. None after a dry run."""
@@ -79,7 +79,7 @@ class Inspection(ImmutableModel):
 class Learning(ImmutableModel):
     release: int | None
     """None where nothing was published."""
-    classes: list[LearnedClass]
+    classes: list[ClassReport]
     warnings: list[str]
     refused: bool = False
     """Nothing was published, because a class would have got worse."""

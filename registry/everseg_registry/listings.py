@@ -4,9 +4,9 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.taggers import TAGGER_KINDS
+from everseg_cascade.taggers import TAGGER_KINDS
+from everseg_core.base_model import ImmutableModel
 from everseg_registry.aliases import AliasList
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Published, Registry

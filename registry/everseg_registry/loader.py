@@ -6,12 +6,12 @@ from weakref import WeakValueDictionary
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.arbiter import Arbiter, row_order
-from everseg_cascade.classes.claims import Member
+from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.classes.taggers import TAGGER_KINDS, Tagger
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.backbone import BackboneFiles
-from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.refiner import Refiner
+from everseg_cascade.taggers import TAGGER_KINDS, Tagger
 from everseg_registry.registry import Registry
 from everseg_registry.release import ClassEntry, Release
 
@@ -31,7 +31,7 @@ class Loader:
         self._registry = registry
         self._open_engine = open_engine
         self._engines: WeakValueDictionary[str, Engine] = WeakValueDictionary()
-        self._members: WeakValueDictionary[ClassEntry, Member] = WeakValueDictionary()
+        self._members: WeakValueDictionary[ClassEntry, LoadedClass] = WeakValueDictionary()
         self._refiners: WeakValueDictionary[str, Refiner] = WeakValueDictionary()
         self._taggers: WeakValueDictionary[str, Tagger] = WeakValueDictionary()
 
@@ -66,11 +66,11 @@ class Loader:
         key, files = release.backbone.model_dump_json(), self._registry.backbone(release)
         return _shared(self._engines, key, lambda: self._open_engine(files))
 
-    def _member(self, release: Release, entry: ClassEntry) -> Member:
-        def load() -> Member:
+    def _member(self, release: Release, entry: ClassEntry) -> LoadedClass:
+        def load() -> LoadedClass:
             file = self._registry.class_file(release, entry)
             settings = entry.model_dump(exclude={"version"})
-            return Member(**settings, file=file, router=file.router())
+            return LoadedClass(**settings, file=file, router=file.router())
 
         return _shared(self._members, entry, load)
 

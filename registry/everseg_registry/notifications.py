@@ -6,7 +6,7 @@ import threading
 import time
 from enum import StrEnum
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 
 logger = logging.getLogger(__name__)
 

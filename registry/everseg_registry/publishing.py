@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.errors import ConflictError
+from everseg_core.errors import ConflictError
 from everseg_registry.draft import Draft
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import LearnedClass, Learning
+from everseg_registry.learn_report import ClassReport, Learning
+from everseg_registry.pending import PendingRelease, TaggerStep
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.release import Release
-from everseg_registry.trained import TaggerStep, Trained
 
 IsOvertaken = Callable[[ClassFile, Release, Release], bool]
 """Of a version from kept examples, the release that it was learned on, and the newest: whether
@@ -17,7 +17,7 @@ it is needless by now. It raises where the version must not go live."""
 
 
 def publish_trained(
-    trained: Trained,
+    trained: PendingRelease,
     registry: Registry,
     options: LearnOptions,
     job: str | None,
@@ -84,7 +84,7 @@ def _set_tagger(draft: Draft, step: TaggerStep) -> None:
     draft.set_tagger(step.kind, step.digest, step.change)
 
 
-def _as_in(release: Release, learned: LearnedClass) -> LearnedClass:
+def _as_in(release: Release, learned: ClassReport) -> ClassReport:
     """It may have been renamed, moved or given a confidence by hand while it was training."""
     if (entry := release.holder_of(learned.name)) is None:
         return learned

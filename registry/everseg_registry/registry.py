@@ -15,12 +15,12 @@ from cachetools import LRUCache
 from everseg_cascade.classes.arbiter import fit_arbiter, row_order
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, NotFoundError, ParameterError
-from everseg_cascade.images.photo import naming
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.refiner_files import RefinerFiles, no_refiner
+from everseg_core.errors import ConflictError, NotFoundError, ParameterError
+from everseg_core.media.photo import naming
+from everseg_core.names import name_key
 from everseg_registry.aliases import Alias, Aliases
 from everseg_registry.blobs import Blobs, digest_of
 from everseg_registry.draft import ClassSettings, Draft

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.classes.presence import ConfidenceWeights
-from everseg_cascade.errors import ConflictError, NotFoundError
+from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.refiner_files import RefinerSpec
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ConflictError, NotFoundError
+from everseg_core.names import name_key
 
 RELEASE_FORMAT = 3
 MAX_NOTE_LENGTH = 1000

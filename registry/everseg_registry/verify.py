@@ -1,7 +1,7 @@
 """Checking that every release of a registry can still be served."""
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import NotFoundError
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import NotFoundError
 from everseg_registry.blobs import Blobs
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Registry

@@ -12,12 +12,12 @@ from everseg_registry.notifications import Topic
 from everseg_service import console, protocols
 from everseg_service.auth import key_guard
 from everseg_service.errors import failures, handle_errors
-from everseg_service.job_metrics import JobMetrics
 from everseg_service.middleware import EveryRequest
+from everseg_service.monitoring.job_metrics import JobMetrics
+from everseg_service.monitoring.state_metrics import ReplicaState
 from everseg_service.replica import Replica
 from everseg_service.routes import admin, catalogue, examples, health, inference, jobs
 from everseg_service.spelling import refuse_misspellings
-from everseg_service.state_metrics import ReplicaState
 
 
 def create_app(replica: Replica, *, on_loopback: bool = False) -> FastAPI:

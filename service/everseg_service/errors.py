@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from everseg_cascade import errors
-from everseg_cascade.statuses import STATUSES, Failure
+from everseg_core import errors
+from everseg_core.statuses import STATUSES, Failure
 from everseg_registry.errors import StorageError
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

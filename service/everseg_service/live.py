@@ -8,7 +8,7 @@ from contextlib import suppress
 from cachetools import LRUCache
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.errors import Error, UnavailableError
+from everseg_core.errors import Error, UnavailableError
 from everseg_registry.aliases import alias_name
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.follower import Follower
@@ -92,6 +92,10 @@ class LiveRelease:
         """`refresh`, as far as is possible. `follow` reports what is not."""
         with suppress(UnavailableError):
             self.refresh()
+
+    def follow_change(self) -> None:
+        """Returns once this server answers from the release that it has just published."""
+        self.catch_up()
 
     def follow(self, seconds: float, notified: threading.Event, stop: threading.Event) -> None:
         """Look at each notification, and at least this often, until `stop` is set."""

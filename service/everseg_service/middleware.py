@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from everseg_service.admission.hosts import refusal
 from everseg_service.admission.uploads import Allowance
 from everseg_service.errors import respond
-from everseg_service.metrics import STAGE_SECONDS
+from everseg_service.monitoring.metrics import STAGE_SECONDS
 from everseg_service.replica import Replica
 
 logger = logging.getLogger("everseg_service.requests")

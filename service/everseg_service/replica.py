@@ -14,15 +14,15 @@ from fastapi.concurrency import run_in_threadpool
 from PIL import Image
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.heads.cache import HeadCache
-from everseg_cascade.classes.observing import Observation, observing
-from everseg_cascade.errors import Error, UnavailableError
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.networks.backbone import BackboneFiles
-from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.hardware import Device
+from everseg_cascade.observing import Observation, observing
 from everseg_cascade.workload import Workload, vetted_by
+from everseg_core.errors import Error, UnavailableError
+from everseg_core.media.photo import Photo
+from everseg_core.options import DEFAULT_PATCHES
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
@@ -30,10 +30,10 @@ from everseg_registry.release import ReleaseRef
 from everseg_registry.stores import open_store
 from everseg_service.admission.scheduler import LARGE_PIXELS, SLOW_PASSES, Lane, Scheduler
 from everseg_service.admission.uploads import UploadMemory
-from everseg_service.class_metrics import ClassMetrics
-from everseg_service.collecting import PhotoCollector
 from everseg_service.live import LiveRelease
-from everseg_service.metrics import Metrics
+from everseg_service.monitoring.class_metrics import ClassMetrics
+from everseg_service.monitoring.collecting import PhotoCollector
+from everseg_service.monitoring.metrics import Metrics
 from everseg_service.settings import Settings
 from everseg_service.tokens import check_key
 
@@ -128,7 +128,7 @@ class Replica:
 
         def change_and_follow() -> T:
             result = work()
-            self.live.catch_up()
+            self.live.follow_change()
             return result
 
         return await asyncio.get_running_loop().run_in_executor(self._changes, change_and_follow)

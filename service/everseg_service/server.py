@@ -6,8 +6,8 @@ import socket
 
 import uvicorn
 
-from everseg_cascade.errors import ParameterError
-from everseg_service.admission.heads import BoundedProtocol
+from everseg_core.errors import ParameterError
+from everseg_service.admission.headers import BoundedProtocol
 from everseg_service.admission.hosts import is_loopback
 from everseg_service.app import create_app
 from everseg_service.replica import Replica

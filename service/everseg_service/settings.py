@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from everseg_cascade.classes.heads.cache import DEFAULT_HEAD_CACHE_BYTES
-from everseg_cascade.images.photo import DEFAULT_LIMITS, Limits
+from everseg_cascade.heads.cache import DEFAULT_HEAD_CACHE_BYTES
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.media.photo import DEFAULT_LIMITS, Limits
 from everseg_service.admission.hosts import Authority
 
 

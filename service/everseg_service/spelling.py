@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from fastapi import Request
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 
 
 async def refuse_misspellings(request: Request) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from fastapi import Request
 
-from everseg_cascade.errors import UnauthorizedError
+from everseg_core.errors import UnauthorizedError
 from everseg_service.settings import Settings
 
 

@@ -18,15 +18,15 @@ from everseg.bulk.formats import Format
 from everseg.bulk.output import pictures_for, write_run
 from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.sources import list_sources
-from everseg_cascade.errors import ConflictError, Error
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.rle import Rle
+from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import InstanceOptions, SegmentOptions
-from everseg_cascade.results import Instances, Segment, Segmentation
-from everseg_cascade.tracking.lines import Line
+from everseg_core.answers import Instances, Segment, Segmentation
+from everseg_core.errors import ConflictError, Error
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
+from everseg_core.options import InstanceOptions, SegmentOptions
 from everseg_registry.registry import Registry
-from tests.cascade.images.test_photo import PICTURE, PIXELS, exif
+from tests.core.media.test_photo import PICTURE, PIXELS, exif
 from tests.support.videos import moving, shown, write_video
 
 

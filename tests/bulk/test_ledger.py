@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from everseg.bulk.ledger import Ledger
 from everseg.bulk.sources import Source
-from everseg_cascade.errors import ConflictError
+from everseg_core.errors import ConflictError
 
 SOURCE = Source("a.jpg", "/photos/a.jpg", ("a.jpg",), "first")
 names = st.one_of(

@@ -8,10 +8,10 @@ import pytest
 
 from everseg.bulk import buckets, sources
 from everseg.bulk.sources import list_sources
-from everseg_cascade.errors import NotFoundError, UnavailableError, UnreadableError
-from everseg_cascade.parallel import map_ahead
-from tests.cascade.images.test_stacks import STACK
-from tests.cascade.images.test_tiff import tiff
+from everseg_core.errors import NotFoundError, UnavailableError, UnreadableError
+from everseg_core.parallel import map_ahead
+from tests.core.media.test_stacks import STACK
+from tests.core.media.test_tiff import tiff
 from tests.production.stack import Stack
 from tests.support import CAT
 

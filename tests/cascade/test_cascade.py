@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo
+from everseg_core.options import Fusion, SegmentOptions, TagOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from tests.support import ASTRONAUT, CAT

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_core.media.photo import Photo
+from everseg_core.options import SegmentOptions, TagOptions
 from everseg_training.cascades import arbiter_of, cascade_of, member_of
 from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed

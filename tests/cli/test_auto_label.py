@@ -13,7 +13,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from skimage.measure import regionprops_table
 
-from everseg_cascade.results import Instances
+from everseg_core.answers import Instances
 from everseg_datasets import open_dataset
 from everseg_registry.draft import ClassSettings
 from everseg_registry.registry import Registry

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from everseg_cascade.results import Segmentation
+from everseg_core.answers import Segmentation
 from everseg_registry.registry import Addition, Registry
 from tests.conftest import copy_registry
 from tests.support import ASTRONAUT, CAT, eventually, need

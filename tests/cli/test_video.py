@@ -10,8 +10,8 @@ import tifffile
 from PIL import Image
 
 import everseg
-from tests.cascade.images.test_stacks import GEO, STACK
-from tests.cascade.images.test_tiff import tiff
+from tests.core.media.test_stacks import GEO, STACK
+from tests.core.media.test_tiff import tiff
 from tests.support import ASTRONAUT, CAT, eventually
 from tests.support.processes import EVERSEG, TOKEN, run, run_json
 from tests.support.videos import damage, shown, write_video

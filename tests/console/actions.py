@@ -7,7 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
 from everseg_datasets import open_dataset
 from everseg_registry.examples.model import Labels
 from tests.support.shapes import WIDTH

@@ -4,7 +4,7 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from everseg_cascade.classes.names import file_stem
+from everseg_core.names import file_stem
 from everseg_registry.registry import Addition, Registry
 from tests.console.actions import button, choose, go, served
 from tests.console.conftest import KEY

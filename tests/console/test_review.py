@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from everseg_cascade.images.drawing import png
+from everseg_core.drawing.pictures import png
 from everseg_registry.registry import Registry
 from everseg_training.feedback.min_confidence import min_confidence_for
 from tests.console.actions import (

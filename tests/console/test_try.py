@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from everseg_cascade.images.drawing import colour
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.crops import Crop
-from everseg_cascade.masks.measuring import measure
-from everseg_cascade.masks.rle import Rle
+from everseg_cascade.objects.measuring import measure
+from everseg_core.drawing.pictures import colour
+from everseg_core.masks.crops import Crop
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from tests.console.actions import button, choose, deliver, go, saved
 from tests.console.conftest import KEY
 from tests.support import ASTRONAUT, CAT

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_datasets import Box
 from tests.datasets.building import PHOTO, load, stripes, tags, warned
 from tests.datasets.formats.test_coco import document

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_datasets import Box
 from tests.datasets.building import PHOTO, box, load, warned
 from tests.datasets.formats import test_labelme as labelme

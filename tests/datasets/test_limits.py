@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error, TooLargeError, UnreadableError
+from everseg_core.errors import Error, TooLargeError, UnreadableError
 from everseg_datasets import documents, drawing, report, text
 from everseg_datasets.formats import coco
 from tests.datasets.building import PHOTO, load, photo, write

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from everseg_cascade.errors import Error, TooLargeError
+from everseg_core.errors import Error, TooLargeError
 from everseg_datasets import archive, list_images, open_dataset
 from tests.datasets.building import PHOTO, load, stripes, tags, to_bytes, warned, write
 from tests.datasets.formats.test_coco import document

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets import Box, Instance, Record
 from everseg_datasets.formats import READERS, cityscapes, coco, yolo
 from tests.datasets.building import HEIGHT, PHOTO, WIDTH, box, load, photo, tags, to_bytes, write

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.errors import Error, UnreadableError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets.run_lengths import CocoRuns, brush_to_mask, checked_rle
 from everseg_datasets.shapes import mask_to_rle, union_to_mask
 

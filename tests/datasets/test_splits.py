@@ -1,6 +1,6 @@
 import pytest
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_datasets.splits import choose_splits, split_in
 
 

@@ -10,30 +10,38 @@ from hypothesis import strategies as st
 from onnx import helper
 from PIL import Image
 
-from everseg_cascade.arrays import unit
-from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.heads.aspp import AsppHead
-from everseg_cascade.classes.heads.conv import tokens_graph
-from everseg_cascade.classes.heads.pixel import (
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.features import FeaturesGraph
+from everseg_cascade.graphs import Graph
+from everseg_cascade.heads.aspp import AsppHead
+from everseg_cascade.heads.conv import tokens_graph
+from everseg_cascade.heads.pixel import (
     PixelHead,
     cell_masses,
     evidence,
     evidence_graph,
     tile_tokens,
 )
-from everseg_cascade.classes.routers.kind import KindRouter
-from everseg_cascade.classes.routers.linear import LinearRouter
-from everseg_cascade.classes.routers.tag import TagRouter
-from everseg_cascade.graphs import Graph
-from everseg_cascade.images.geometry import Geometry, resized_graph
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.images.tiles import Spread, Window, cut, grid_graph, grid_of, token_tiles
-from everseg_cascade.masks.fusion import Fusion, highest_graph, rule_of
+from everseg_cascade.masks.fusion import highest_graph, rule_of
 from everseg_cascade.masks.upsample import upsample_alone, upsample_graph
-from everseg_cascade.networks.features import FeaturesGraph
+from everseg_cascade.networks.geometry import Geometry, resized_graph
+from everseg_cascade.networks.tiles import (
+    Spread,
+    Window,
+    crop_window,
+    grid_graph,
+    grid_of,
+    token_tiles,
+)
+from everseg_cascade.routers.linear import LinearRouter
+from everseg_cascade.routers.prototype import PrototypeRouter
+from everseg_cascade.routers.tag import TagRouter
+from everseg_core.arrays import unit
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import Fusion
 from everseg_training.cascades import arbiter_of, member_of
+from everseg_training.export.standalone import to_model
 from everseg_training.learners.cogcas.head import Aspp
-from everseg_training.networks.standalone import to_model
 from everseg_training.starter import shipped_confidence
 from tests.support import CAT
 from tests.support.classes import starter_path, with_conv_head
@@ -75,7 +83,7 @@ def parts(engine):
         template=members[0].router,
         linear=LinearRouter(VECTORS[0], 0.2),
         tag=TagRouter(VECTORS[1], 2 * VECTORS[2]),
-        kind=KindRouter(VECTORS[3:7], VECTORS[7:]),
+        kind=PrototypeRouter(VECTORS[3:7], VECTORS[7:]),
         ridge=members[0].file.head(),
         conv=member_of(with_conv_head(members[0].file, "x"), 1, engine).file.head(),
         aspp=AsppHead.load(aspp.tensors(), engine.network),
@@ -141,7 +149,7 @@ ON_ARRAYS = {
         *(Geometry(16, Size(224, 160)).graph, PIXELS),
     ),
     "working pixels": (
-        lambda: cut(IMAGE, (9, 40), Window(0, 0, 9, 40))[None],
+        lambda: crop_window(IMAGE, (9, 40), Window(0, 0, 9, 40))[None],
         *(lambda image: resized_graph(image, 144, 640, "cubic"), PIXELS),
     ),
     "grid": (lambda: grid_of(Size(*IMAGE.size), 0.7), lambda one: grid_graph(one, 0.7), PIXELS),

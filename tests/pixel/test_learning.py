@@ -9,7 +9,7 @@ from PIL import Image
 
 import everseg
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.heads.pixel import PixelHead
+from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.unet import GRAPH, WEIGHTS
 from everseg_cascade.networks.unet_runtime import open_unet
@@ -52,7 +52,7 @@ def test_small_things_get_a_pixel_head_and_the_report_says_why(discs):
 
 def test_large_things_never_wait_for_one(shapes, engine, monkeypatch):
     monkeypatch.setattr(pixel, "PixelFit", None)
-    monkeypatch.setattr(choice.default, "learn", lambda *_: choice.Learned(None, {}))
+    monkeypatch.setattr(choice.default, "learn", lambda *_: choice.FitResult(None, {}))
     with open_dataset(shapes, purpose="train") as dataset:
         [why] = choice.learn(training_set_for("ball", dataset, Recipe()), engine).remarks
     assert why.startswith("It has a patch head: its labels are 1")
@@ -116,7 +116,7 @@ def test_a_labelled_corner_teaches_as_that_corner_would(examples_of, engine):
 def test_in_every_crop_the_way_leads_inward(examples_of, engine):
     cropper = Cropper(views_of(examples_of([field(0, 40)]), engine), {})
     for seed in range(4):
-        for depth, *way, weight in cropper.batch(np.random.default_rng(seed), 0).centres.numpy():
+        for depth, *way, weight in cropper.batch(np.random.default_rng(seed), 0).flows.numpy():
             agreement = (np.gradient(depth) * np.array(way)).sum(0)[weight > 0]
             assert (agreement > 0).mean() > 0.9
 
@@ -147,7 +147,7 @@ def test_the_served_graph_is_the_trained_network(runtime):
 
 def test_thin_things_in_everyday_photos_keep_a_patch_head(examples_of, engine, monkeypatch):
     monkeypatch.setattr(pixel, "PixelFit", None)
-    monkeypatch.setattr(choice.default, "learn", lambda *_: choice.Learned(None, {}))
+    monkeypatch.setattr(choice.default, "learn", lambda *_: choice.FitResult(None, {}))
     numbers = field(0, 9)[1]
     photos = [Image.open(path).convert("RGB").resize((WIDTH, HEIGHT)) for path in (CAT, ASTRONAUT)]
     [why] = choice.learn(examples_of([(one, numbers) for one in photos]), engine).remarks

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi.testclient import TestClient
 
-from everseg_cascade.classes import tiling
+from everseg_cascade import tiling
 from everseg_cascade.networks.hardware import Hardware
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
@@ -26,7 +26,7 @@ def http(discs):
 
 @pytest.mark.parametrize("route", ["segment", "instances", "tags"])
 def test_past_the_limit_is_a_413_before_any_tile_is_run(http, route, monkeypatch):
-    monkeypatch.setattr(tiling, "cut", None)
+    monkeypatch.setattr(tiling, "crop_window", None)
     answer = http.post(f"/v1/{route}?scale=0.02", content=IMAGE)
     assert (answer.status_code, answer.json()["code"]) == (413, "too_many_tiles")
     assert all(word in answer.text for word in ("limit is 1,000", "predict", "--max-tiles"))

@@ -7,12 +7,11 @@ import pytest
 from PIL import Image
 
 import everseg
-from everseg_cascade.classes import tiling
+from everseg_cascade import tiling
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.errors import Error, ParameterError, TooLargeError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
+from everseg_core.errors import Error, ParameterError, TooLargeError
+from everseg_core.media.photo import Photo
+from everseg_core.options import Fusion, InstanceOptions, SegmentOptions, TagOptions
 from everseg_registry.registry import Addition, Registry
 from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from everseg_cascade.errors import NotFoundError, ParameterError
+from everseg_core.errors import NotFoundError, ParameterError
 from everseg_registry.errors import StorageError
 from everseg_registry.examples.forgetting import forget
 from everseg_registry.registry import Registry

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from everseg_cascade.classes.card import Quality
-from everseg_cascade.errors import ConflictError, UnavailableError
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.errors import ConflictError, UnavailableError
 from everseg_registry.jobs import queue as job_queue
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import LearnedClass, Learning
+from everseg_registry.learn_report import ClassReport, Learning
+from everseg_registry.pending import PendingRelease
 from everseg_registry.registry import Addition, Registry
-from everseg_registry.trained import Trained
 from everseg_training.jobs.attempt import Attempt
 from everseg_training.jobs.limits import JobLimits
 from everseg_training.jobs.worker import Worker, WorkerSettings
@@ -40,7 +40,7 @@ def upload():
 def trained_job(registry, queue, **options):
     """The step of a job whose worker has stored its class and is about to publish."""
     job = queue.submit(upload(), LearnOptions(**options))
-    learned = LearnedClass(
+    learned = ClassReport(
         name="new",
         file=None,
         digest=registry.blobs.put(unrelated("new", 0)),
@@ -51,7 +51,7 @@ def trained_job(registry, queue, **options):
         quality=Quality(),
     )
     learning = Learning(release=None, classes=[learned], warnings=[])
-    trained = Trained(learning=learning, after=registry.latest())
+    trained = PendingRelease(learning=learning, after=registry.latest())
     return queue.advance(queue.step(job.id), trained, state=JobState.RUNNING, attempts=3)
 
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 from threadpoolctl import threadpool_limits
 
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_core.media.photo import Photo
+from everseg_core.options import SegmentOptions
 from everseg_registry.loader import Loader
 from tests.support import CAT
 

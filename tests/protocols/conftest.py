@@ -2,7 +2,7 @@
 
 import pytest
 
-from everseg_cascade.results import Segmentation
+from everseg_core.answers import Segmentation
 from tests.conftest import copy_registry
 from tests.protocols.hosts import Host
 from tests.support import CAT

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, JsonValue
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_service.admission.documents import MAX_JSON_BYTES, MAX_JSON_VALUES, parse_json
 from everseg_service.protocols import attachments
 from everseg_service.protocols.attachments import Document

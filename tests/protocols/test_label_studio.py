@@ -12,8 +12,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from label_studio_sdk.converter.brush import decode_rle
 from label_studio_sdk.label_interface import LabelInterface
 
-from everseg_cascade.errors import Error
-from everseg_cascade.images.photo import Size
+from everseg_core.errors import Error
+from everseg_core.media.photo import Size
 from everseg_datasets import open_dataset
 from everseg_datasets.run_lengths import brush_to_mask
 from everseg_service.admission.uploads import Allowance, UploadMemory

@@ -7,8 +7,8 @@ import tritonclient.http as triton
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
-from everseg_cascade.errors import TooLargeError
-from everseg_cascade.results import Segmentation, Tags
+from everseg_core.answers import Segmentation, Tags
+from everseg_core.errors import TooLargeError
 from everseg_service.protocols.attachments import MAX_JSON_NUMBERS
 from everseg_service.protocols.open_inference.wire import read_request, write_tensor
 from tests.protocols.conftest import KEY

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import everseg
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.verify import verify
 from tests.support import code_of

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.errors import StorageError
 from everseg_registry.stores import open_store, read
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everseg_cascade.errors import NotFoundError
+from everseg_core.errors import NotFoundError
 from everseg_registry.errors import DamagedError
 from everseg_registry.registry import Addition, Registry
 from everseg_registry.verify import verify

@@ -15,9 +15,9 @@ import uvicorn
 from fastapi import Request
 from PIL import Image
 
-from everseg_cascade.errors import UnavailableError
-from everseg_cascade.images.photo import Limits
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.errors import UnavailableError
+from everseg_core.media.photo import Limits
 from everseg_service.admission.bodies import read_upload
 from everseg_service.admission.scheduler import Scheduler
 from everseg_service.app import create_app

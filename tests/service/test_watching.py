@@ -15,8 +15,8 @@ from everseg_registry.draft import ClassSettings
 from everseg_registry.errors import StorageError
 from everseg_registry.examples.forgetting import forget
 from everseg_registry.registry import Addition, Registry
-from everseg_service import class_metrics, collecting
 from everseg_service.app import create_app
+from everseg_service.monitoring import class_metrics, collecting
 from everseg_service.replica import Replica
 from everseg_service.settings import Settings
 from tests.support import ASTRONAUT, CAT, code_of, eventually

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 
 ROOT = Path(__file__).parents[2]
 CAT = ROOT / "docs" / "images" / "cat.jpg"

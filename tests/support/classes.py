@@ -6,7 +6,7 @@ from safetensors import safe_open
 
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.heads.conv import CHANNELS, ConvHead
+from everseg_cascade.heads.conv import CHANNELS, ConvHead
 from everseg_training.starter import FOLDER
 
 

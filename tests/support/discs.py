@@ -5,9 +5,9 @@ import json
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.rle import Rle
+from everseg_core.drawing.pictures import png
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
 
 WIDTH, HEIGHT, RADIUS = 256, 192, 6
 _PITCH = 32

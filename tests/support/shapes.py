@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets import Instance
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record

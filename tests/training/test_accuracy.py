@@ -7,9 +7,9 @@ from operator import attrgetter
 import numpy as np
 
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.heads.ridge import RidgeHead
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_core.options import SegmentOptions
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

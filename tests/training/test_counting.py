@@ -8,9 +8,9 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.crops import Crop
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.crops import Crop
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets import Instance
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record

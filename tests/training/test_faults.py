@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.runtimes import check_on_device, has_nvidia_driver
+from everseg_core.errors import ParameterError
 from everseg_registry.feature_cache import FeatureCache
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.learn_options import LearnOptions

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from everseg_cascade.classes.card import Quality
-from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.loaded import LoadedClass
 from everseg_datasets import Dataset, Masks, Sample
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
@@ -66,7 +66,7 @@ def test_disturbance_names_the_classes_that_will_lose(
 ):
     registry = Registry.open(starter_template)
     file = ClassFile.from_bytes(data, engine.network, engine.identity)
-    new = Member(
+    new = LoadedClass(
         file.card.name,
         registry.draft().reserve(file.card.name),
         layer,

@@ -10,8 +10,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sklearn import metrics
 
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
 from everseg_datasets import Instance, Masks
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record

@@ -10,13 +10,13 @@ import numpy as np
 import typer
 
 from everseg_cascade.classes.classfile import SUFFIX, write_class
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.masks import instances, proposals
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
-from everseg_cascade.options import SegmentOptions
-from everseg_cascade.parallel import map_ahead
+from everseg_cascade.objects import instances, proposals
+from everseg_core.names import file_stem
+from everseg_core.options import SegmentOptions
+from everseg_core.parallel import map_ahead
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

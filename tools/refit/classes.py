@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.suggesting import Appraisal, suggest
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.parallel import map_ahead
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.engine import Engine
+from everseg_core.options import DEFAULT_PATCHES
+from everseg_core.parallel import map_ahead
+from everseg_core.suggestions import AcquisitionScore, suggest
 from everseg_datasets import Dataset, Sample
 from everseg_training.cascades import member_of
 from everseg_training.features import encode_as_served
@@ -20,7 +20,7 @@ from everseg_training.learners.default import learn
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import fit
 from everseg_training.progress import track_map
-from everseg_training.training_set import Answers, Learned, Recipe, training_set_for
+from everseg_training.training_set import Answers, FitResult, Recipe, training_set_for
 
 ANSWERS = 20
 POOL = 1000
@@ -33,7 +33,7 @@ def pool_of(voc2007: Dataset, voc2012: Path) -> list[Sample]:
     return sorted(samples, key=lambda sample: shuffle_key(sample.image, 0))[:POOL]
 
 
-def first_drafts(dataset: Dataset, engine: Engine) -> list[Member]:
+def first_drafts(dataset: Dataset, engine: Engine) -> list[LoadedClass]:
     """From the masks alone."""
     sets = (training_set_for(name, dataset, Recipe(quick=True)) for name in dataset.select())
     learned = map_ahead(partial(learn, engine=engine), sets, 2)
@@ -47,7 +47,7 @@ def suggested(
 ) -> dict[str, list[Sample]]:
     """A photo whose label is left open cannot be answered."""
 
-    def appraise(sample: Sample) -> dict[str, Appraisal]:
+    def appraise(sample: Sample) -> dict[str, AcquisitionScore]:
         _, features = encode_as_served(live.engine, sample.image, DEFAULT_PATCHES)
         return live.appraise(features, [name for name in names if name not in sample.unknown])
 
@@ -63,7 +63,7 @@ def suggested(
 
 def with_answers(
     name: str, dataset: Dataset, picks: Sequence[Sample], live: Cascade, networks: Networks
-) -> Learned:
+) -> FitResult:
     """Each pick's label is its answer. The cut that they give is in the card's settings."""
     yes, no = (
         tuple(s.image for s in picks if (name in s.present) == side) for side in (True, False)

@@ -6,12 +6,11 @@ from itertools import chain
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from everseg_cascade.arrays import Floats
-from everseg_cascade.classes.claims import Member
-from everseg_cascade.classes.presence import ConfidenceWeights
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.options import Options
+from everseg_cascade.classes.confidence import ConfidenceWeights
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.engine import Engine
+from everseg_core.arrays import Floats
+from everseg_core.options import DEFAULT_PATCHES, Options
 from everseg_datasets import Sample
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.features import encode_as_served
@@ -23,7 +22,7 @@ _ALONE_WEIGHT = 0.25
 
 
 def fit_confidence(
-    members: Sequence[Member], samples: Sequence[Sample], engine: Engine
+    members: Sequence[LoadedClass], samples: Sequence[Sample], engine: Engine
 ) -> ConfidenceWeights:
     """Only the logistic model's weights and bias. The constants of its inputs stay."""
     cascade, arbiter = cascade_of(members, engine), arbiter_of(members, engine)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.refiner import Refiner
 from everseg_datasets import Dataset
 from everseg_training.evaluation.metrics import best_cut

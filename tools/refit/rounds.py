@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from everseg_cascade.arrays import Floats
-from everseg_cascade.classes.heads.ridge import RidgeHead, start, votes
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.ridge import RidgeHead, start, votes
+from everseg_core.arrays import Floats
 from everseg_datasets import Dataset
 from everseg_training.features import encode_file
 from everseg_training.learners.default import learn

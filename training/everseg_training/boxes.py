@@ -7,14 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.images.windows import Window
-from everseg_cascade.masks.crops import Crop
-from everseg_cascade.masks.prompting import looks, window_for
-from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.refiner import Decoders, Refiner
-from everseg_cascade.options import PromptOptions
+from everseg_cascade.networks.windows import Window
+from everseg_cascade.objects.prompting import mask_candidates, window_for
+from everseg_core.arrays import Bools
+from everseg_core.masks.crops import Crop
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
+from everseg_core.options import PromptOptions
 from everseg_datasets import Box, Dataset, Instance, Masks, Sample
 from everseg_training.cache import derived_from
 from everseg_training.progress import track_map
@@ -70,7 +70,7 @@ def _mask(box: Box, decoders: Decoders) -> Rle | None:
     height, width = len(range(size.height)[rows]), len(range(size.width)[columns])
     if not height or not width:
         return None
-    [best, *_] = looks(PromptOptions(box=(box.x, box.y, box.width, box.height)), decoders)
+    [best, *_] = mask_candidates(PromptOptions(box=(box.x, box.y, box.width, box.height)), decoders)
     inside = Crop(np.ones((height, width), bool), columns.start, rows.start)
     found = inside.intersection(best.crop())
     return Rle.from_crop(found if found.area >= _MIN_FILL * inside.area else inside, size)

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from everseg_cascade.arrays import Bytes, Halves
-from everseg_cascade.images.photo import Size, naming
 from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput, Runtime, graph_part
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.refiner import Encoding, Refiner
 from everseg_cascade.networks.refiner_files import RefinerFiles
+from everseg_core.arrays import Bytes, Halves
+from everseg_core.media.photo import Size, naming
 from everseg_registry.feature_cache import FeatureCache
 from everseg_training.folds import content_digest
 

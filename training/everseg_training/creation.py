@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from everseg_cascade.errors import ConflictError, ParameterError, UnavailableError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner_files import RefinerFiles
+from everseg_core.errors import ConflictError, ParameterError, UnavailableError
 from everseg_registry.registry import Addition, Published, Registry
 from everseg_registry.release import Artifacts, RefinerEntry
 from everseg_registry.stores import open_store

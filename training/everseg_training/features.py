@@ -10,12 +10,12 @@ from pathlib import Path
 
 from PIL import Image
 
-from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import BackboneFiles
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Decoder, Refiner
+from everseg_core.media.photo import Photo, Size
 from everseg_training.cache import CachedRefiner, CachedRuntime, derived_from
 from everseg_training.progress import track_map
 

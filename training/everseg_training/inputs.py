@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import mkdtemp
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo, naming
-from everseg_cascade.images.stills import write_stills
-from everseg_cascade.images.video import is_video
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo, naming
+from everseg_core.media.stills import write_stills
+from everseg_core.media.video import is_video
+from everseg_core.names import name_key
 from everseg_datasets import Dataset, list_images, list_videos, open_dataset
 from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers

@@ -6,7 +6,7 @@ from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
 
-from everseg_cascade.parallel import map_ahead
+from everseg_core.parallel import map_ahead
 
 T = TypeVar("T")
 R = TypeVar("R")

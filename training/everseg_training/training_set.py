@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, JsonValue
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.classes.tensors import Tensors
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.options import PATCHES, Detail
+from everseg_cascade.tensors import Tensors
+from everseg_core.arrays import Bools, Floats
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ParameterError
+from everseg_core.masks.rle import Rle
+from everseg_core.names import name_key
+from everseg_core.options import PATCHES, Detail
 from everseg_datasets import Dataset, Sample
 from everseg_registry.learn_options import HeadChoice, LearnOptions, Method
 from everseg_training.evaluation.scores import Key, Score
@@ -146,7 +146,7 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Learned:
+class FitResult:
     """What a learner gives. Its figures are `evaluation.held_out`'s to find."""
 
     card: Card
@@ -160,10 +160,10 @@ class Learned:
     scores: dict[Key, Score] = field(default_factory=dict)
     """Those found so far."""
 
-    def with_card(self, **changes: object) -> "Learned":
+    def with_card(self, **changes: object) -> "FitResult":
         return replace(self, card=self.card.model_copy(update=changes))
 
-    def with_settings(self, **settings: JsonValue) -> "Learned":
+    def with_settings(self, **settings: JsonValue) -> "FitResult":
         return self.with_card(settings=self.card.settings | settings)
 
 

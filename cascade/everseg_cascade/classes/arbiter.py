@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.names import name_key
 from everseg_cascade.classes.sketch import Sketch
+from everseg_cascade.features import Features, FeaturesGraph
 from everseg_cascade.graphs import Value
-from everseg_cascade.networks.features import Features, FeaturesGraph
 from everseg_cascade.networks.reference import Reference
+from everseg_core.arrays import Floats
+from everseg_core.names import name_key
 
 _POOL = 12_288
 """The patches kept from inside all the sketches together, and as many from outside."""

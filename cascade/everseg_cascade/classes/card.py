@@ -1,13 +1,12 @@
 """A class's card: all that its file says about it, besides the tensors."""
 
-import math
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.classes.names import DEFAULT_LAYER, check_name
-from everseg_cascade.graphs import Value
+from everseg_cascade.calibration import Calibration
+from everseg_core.base_model import ImmutableModel
+from everseg_core.names import DEFAULT_LAYER, check_name
 
 CLASS_FORMAT = 3
 Name = Annotated[str, AfterValidator(check_name)]
@@ -17,19 +16,6 @@ Share = Annotated[float, Field(ge=0, le=1)]
 PromptKind = Literal["box", "points", "logits"]
 """What the refiner is told of a part: its box; also points in it; also the head's logits."""
 PROMPT_KINDS: tuple[PromptKind, ...] = ("box", "points", "logits")
-
-
-class Calibration(ImmutableModel):
-    """The constants that map a router's output to a score between 0 and 1."""
-
-    centre: float
-    slope: float = Field(gt=0)
-
-    def score(self, output: float) -> float:
-        return 1 / (1 + math.exp(min(self.slope * (self.centre - output), 700)))
-
-    def graph(self, output: Value) -> Value:
-        return ((output - self.centre) * self.slope).op("Sigmoid")
 
 
 class Quality(ImmutableModel):

@@ -12,13 +12,13 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from everseg_cascade.classes.card import CLASS_FORMAT, Card
-from everseg_cascade.classes.heads import HEAD_KINDS, Head
 from everseg_cascade.classes.rankers import OwnRanker
-from everseg_cascade.classes.routers import ROUTER_KINDS, Router
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.classes.tensors import ClassFileError, Tensors
-from everseg_cascade.errors import ConflictError, ParameterError, TooLargeError
+from everseg_cascade.heads import HEAD_KINDS, Head
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.routers import ROUTER_KINDS, Router
+from everseg_cascade.tensors import ClassFileError, Tensors
+from everseg_core.errors import ConflictError, ParameterError, TooLargeError
 
 SUFFIX = ".everseg"
 MAX_CLASS_FILE_BYTES = 64 * 2**20

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.arrays import Floats, Ints
-from everseg_cascade.classes.tensors import Tensors, take
+from everseg_cascade.tensors import Tensors, take
+from everseg_core.arrays import Floats, Ints
 
 INPUT_COUNT = 25
 """What `propose` measures of each. Part of the stored format: rankers are fitted to them."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from everseg_cascade.arrays import Floats
-from everseg_cascade.classes.tensors import Tensors, dequantise, quantise
+from everseg_cascade.tensors import Tensors, dequantise, quantise
+from everseg_core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

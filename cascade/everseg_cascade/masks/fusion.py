@@ -1,56 +1,48 @@
 """Fusion: who takes a pixel that several classes of one layer claim."""
 
 from collections.abc import Callable, Sequence
-from enum import StrEnum
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Field, Floats, sigmoid
-from everseg_cascade.classes.claims import DEFAULT_MIN_CONFIDENCE, Claim, Verdict
+from everseg_cascade.classes.loaded import DEFAULT_MIN_CONFIDENCE, HeadOutput, Prediction
 from everseg_cascade.graphs import Value
+from everseg_core.arrays import Bools, Field, Floats, sigmoid
+from everseg_core.options import Fusion
 
 Rule = Callable[[Floats, Floats], Bools]
 """Logits and ranks, each (classes, pixels), to who holds each pixel, (classes, pixels)."""
 BELOW_ANY_LOGIT = 1024
 
 
-class Fusion(StrEnum):
-    ARBITER = "arbiter"
-    NONE = "none"
-    LOGITS = "logits"
-    POSTERIOR = "posterior"
-    DISTRIBUTED = "distributed"
-    STRICT = "strict"
-    RANDOM = "random"
-
-
 def unarbitrated(
-    claims: Sequence[Claim], fusion: Fusion, min_confidence: float | None
-) -> list[Verdict]:
+    claims: Sequence[HeadOutput], fusion: Fusion, min_confidence: float | None
+) -> list[Prediction]:
     """As a fusion without an arbiter ranks the claims. A patch head's confidence is its score."""
     rarity = sorted(claims, key=lambda claim: -claim.member.file.card.pixels)
 
-    def confidence(claim: Claim) -> float:
+    def confidence(claim: HeadOutput) -> float:
         return claim.maps.confidence if claim.maps else claim.score
 
-    def rank(claim: Claim) -> Field:
+    def rank(claim: HeadOutput) -> Field:
         if fusion is Fusion.LOGITS:
             return claim.logits
         # Whole numbers far enough apart to stay in order when they are interpolated.
         level = rarity.index(claim) if fusion is Fusion.DISTRIBUTED else confidence(claim)
         return np.full((1, 1) if claim.maps else claim.logits.shape, level, np.float32)
 
-    def stands(claim: Claim) -> bool:
-        cut = claim.member.cut(min_confidence, DEFAULT_MIN_CONFIDENCE if claim.maps else 0)
+    def stands(claim: HeadOutput) -> bool:
+        cut = claim.member.confidence_threshold(
+            min_confidence, DEFAULT_MIN_CONFIDENCE if claim.maps else 0
+        )
         return fusion is Fusion.NONE or confidence(claim) > cut
 
     return [
-        Verdict(claim, confidence(claim), stands(claim), claim.logits, rank(claim))
+        Prediction(claim, confidence(claim), stands(claim), claim.logits, rank(claim))
         for claim in claims
     ]
 
 
-def ranks_of(verdicts: Sequence[Verdict], fusion: Fusion) -> list[Field]:
+def ranks_of(verdicts: Sequence[Prediction], fusion: Fusion) -> list[Field]:
     """For the arbiter a pixel head outranks patch heads, which cannot see a crack in a wall."""
     if fusion is not Fusion.ARBITER or not any(verdict.claim.maps for verdict in verdicts):
         return [verdict.rank for verdict in verdicts]

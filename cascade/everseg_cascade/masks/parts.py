@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Field, Floats
-from everseg_cascade.images.photo import Size
-from everseg_cascade.images.windows import Window
-from everseg_cascade.masks.crops import Crop
 from everseg_cascade.masks.upsample import upsample_alone
 from everseg_cascade.networks.refiner import MASK_GRID, Point
+from everseg_cascade.networks.windows import Window
+from everseg_core.arrays import Bools, Field, Floats
+from everseg_core.masks.crops import Crop
+from everseg_core.media.photo import Size
 
 MAX_PARTS = 6
 """Of one class in one photo, the largest are prompted. It bounds a crowded photo's cost."""

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import PromptKind, Refinement
-from everseg_cascade.classes.claims import Verdict
-from everseg_cascade.masks.fusion import Fusion, rule_of
+from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.masks.fusion import rule_of
 from everseg_cascade.masks.parts import (
     MAX_PARTS,
     box_of,
@@ -20,6 +19,8 @@ from everseg_cascade.masks.parts import (
     points_in,
 )
 from everseg_cascade.networks.refiner import Decoder, Prompt
+from everseg_core.arrays import Floats
+from everseg_core.options import Fusion
 
 _POINTS = 4
 _POINT_SPACING = 6
@@ -32,8 +33,8 @@ _MIN_AGREEMENT = 0.4
 
 
 def refine_layer(
-    verdicts: Sequence[Verdict], fusion: Fusion, decoder: Callable[[], Decoder]
-) -> list[Verdict]:
+    verdicts: Sequence[Prediction], fusion: Fusion, decoder: Callable[[], Decoder]
+) -> list[Prediction]:
     """Patch heads' verdicts, on `MASK_GRID`. `decoder` is called only if one is refined."""
     refined = []
     for verdict, logits in zip(verdicts, held_logits(verdicts, fusion), strict=True):
@@ -47,7 +48,7 @@ def refine_layer(
     return refined
 
 
-def held_logits(verdicts: Sequence[Verdict], fusion: Fusion) -> list[Floats]:
+def held_logits(verdicts: Sequence[Prediction], fusion: Fusion) -> list[Floats]:
     """Each class's logits on `MASK_GRID`, claiming nothing that a rival takes from it."""
     if not verdicts:
         return []

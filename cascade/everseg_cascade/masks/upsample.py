@@ -13,11 +13,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Bools, Field, Floats, Ints
 from everseg_cascade.graphs import Value
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.fusion import Fusion, Rule, rule_of
-from everseg_cascade.masks.rle import Rle
+from everseg_cascade.masks.fusion import Rule, rule_of
+from everseg_core.arrays import Bools, Field, Floats, Ints
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size
+from everseg_core.options import Fusion
 
 _CHUNK = 2**16
 """Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from everseg_cascade.arrays import Bytes, Halves
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Size
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Reference
+from everseg_core.arrays import Bytes, Halves
+from everseg_core.media.photo import Size
 
 MAX_ERROR = 0.1
 """As `feature_error` measures it. dinov2-small has about 0.06 in int8."""

@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from everseg_cascade.arrays import Bytes
-from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.backbone import BackboneOutput
+from everseg_core.arrays import Bytes
+from everseg_core.media.photo import Size
 
 GPU_BATCH = 16
 

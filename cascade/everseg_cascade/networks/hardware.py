@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 
 
 class Device(StrEnum):

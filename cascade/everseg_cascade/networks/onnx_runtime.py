@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.arrays import Bytes
-from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.batcher import GPU_BATCH, Batcher
 from everseg_cascade.networks.hardware import Device, Precision
 from everseg_cascade.networks.sessions import CpuGraph, open_cuda, open_session
+from everseg_core.arrays import Bytes
+from everseg_core.media.photo import Size
 
 _OUTPUTS = ("patches", "middle", "summary")
 

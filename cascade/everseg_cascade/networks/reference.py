@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.arrays import Floats, unit
-from everseg_cascade.classes.tensors import dequantise, quantise, take
 from everseg_cascade.graphs import Value
+from everseg_cascade.tensors import dequantise, quantise, take
+from everseg_core.arrays import Floats, unit
 
 PATCHES_A_PHOTO = 64
 _SHRINKAGE = 0.5

@@ -11,13 +11,13 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Bytes, Floats, Halves
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.images.windows import Window
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_cascade.networks.sessions import open_graph
+from everseg_cascade.networks.windows import Window
+from everseg_core.arrays import Bytes, Floats, Halves
+from everseg_core.media.photo import Photo, Size
 
 INPUT_SIZE = Size(512, 512)
 """Photos are stretched to it, not padded, as in the network's training."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import ParameterError
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ParameterError
 
 
 class RefinerSpec(ImmutableModel):

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.errors import Error, ParameterError
-from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.backbone import (
     MAX_ERROR,
     BackboneFiles,
@@ -20,6 +18,8 @@ from everseg_cascade.networks.backbone import (
 )
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.onnx_runtime import OnnxBatchedRuntime, OnnxCpuRuntime
+from everseg_core.errors import Error, ParameterError
+from everseg_core.media.photo import Size
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import onnxruntime
 
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.hardware import Device, available_cpus
+from everseg_core.errors import ParameterError
 
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"

@@ -7,9 +7,9 @@ So a class file holds only tensors, and no session is opened for a class.
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from everseg_cascade.arrays import Bytes, Floats
 from everseg_cascade.graphs import FLOAT, Operand, Value
-from everseg_cascade.images.tiles import CELL
+from everseg_cascade.networks.tiles import CELL
+from everseg_core.arrays import Bytes, Floats
 
 UNet = Callable[[Mapping[str, Floats], Bytes, Floats], tuple[Floats, Floats]]
 """Takes `WEIGHTS`, pixels (height, width, 3) in whole cells, and tokens (channels, rows, columns).

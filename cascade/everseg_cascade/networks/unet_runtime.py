@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from functools import cache, partial
 
-from everseg_cascade.arrays import Bytes, Floats
 from everseg_cascade.networks.hardware import Device, RuntimeKind
 from everseg_cascade.networks.sessions import open_graph
 from everseg_cascade.networks.unet import GRAPH, UNet
+from everseg_core.arrays import Bytes, Floats
 
 
 @cache
@@ -20,7 +20,7 @@ def open_unet(runtime: str, device: Device) -> UNet:
 
     def run(weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:
         inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
-        logits, centres = graph.run(None, inputs)
-        return logits[0, 0], centres[0]
+        logits, flows = graph.run(None, inputs)
+        return logits[0, 0], flows[0]
 
     return run

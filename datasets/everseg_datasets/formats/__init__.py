@@ -5,7 +5,7 @@ A reader claims the files that it answers for, and the user is told of the rest.
 
 from collections.abc import Callable
 
-from everseg_cascade.errors import ParameterError, UnreadableError
+from everseg_core.errors import ParameterError, UnreadableError
 from everseg_datasets.accounting import name_the_unread, summary, unread_files
 from everseg_datasets.formats import (
     ade20k,

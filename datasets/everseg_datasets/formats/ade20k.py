@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import UnreadableError
+from everseg_core.errors import UnreadableError
+from everseg_core.names import name_key
 from everseg_datasets.label_maps import whole_number
 from everseg_datasets.mask_files import Legend, MaskFile
 from everseg_datasets.roles import Meaning, Role

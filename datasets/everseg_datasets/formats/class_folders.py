@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from everseg_cascade.errors import ParameterError, UnreadableError
+from everseg_core.errors import ParameterError, UnreadableError
 from everseg_datasets.accounting import annotation_files, likely_masks, summary, unread_files
 from everseg_datasets.documents import json_keys
 from everseg_datasets.formats.foreign import refuse_foreign

@@ -15,10 +15,10 @@ from typing import IO, Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from everseg_cascade.errors import Error, TooLargeError, UnreadableError
-from everseg_cascade.images.photo import Size, naming
-from everseg_cascade.masks.outlines import outlines
-from everseg_cascade.masks.rle import Rle
+from everseg_core.errors import Error, TooLargeError, UnreadableError
+from everseg_core.masks.outlines import outlines
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Size, naming
 from everseg_datasets.documents import json_items, parse
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.model import Record

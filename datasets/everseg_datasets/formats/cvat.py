@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
-from everseg_cascade.arrays import Bools, Points
-from everseg_cascade.errors import UnreadableError
-from everseg_cascade.images.photo import DEFAULT_LIMITS, Size, naming
+from everseg_core.arrays import Bools, Points
+from everseg_core.errors import UnreadableError
+from everseg_core.media.photo import DEFAULT_LIMITS, Size, naming
 from everseg_datasets.documents import parse, read_xml, xml_root
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.run_lengths import rows_to_mask

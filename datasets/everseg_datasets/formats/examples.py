@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from everseg_cascade.errors import ConflictError, NotFoundError
-from everseg_cascade.images.photo import Photo, Size, naming
-from everseg_cascade.masks.rle import Rle
+from everseg_core.errors import ConflictError, NotFoundError
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size, naming
 from everseg_datasets.accounting import head
 from everseg_datasets.documents import parse, read_json
 from everseg_datasets.formats import coco

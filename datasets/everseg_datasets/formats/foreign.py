@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from everseg_cascade.errors import UnreadableError
+from everseg_core.errors import UnreadableError
 from everseg_datasets.accounting import head
 from everseg_datasets.source import Source
 

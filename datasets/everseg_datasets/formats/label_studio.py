@@ -11,10 +11,10 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from everseg_cascade.arrays import Bools, Points
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error, NotFoundError, UnreadableError
-from everseg_cascade.images.photo import Photo, Size
+from everseg_core.arrays import Bools, Points
+from everseg_core.errors import ConflictError, Error, NotFoundError, UnreadableError
+from everseg_core.media.photo import Photo, Size
+from everseg_core.names import name_key
 from everseg_datasets.accounting import head
 from everseg_datasets.documents import json_items, parse, read_json
 from everseg_datasets.drawing import Drawing, Mark, drawings_to_draft

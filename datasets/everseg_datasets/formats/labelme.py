@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images.photo import Photo, Size
+from everseg_core.arrays import Bools
+from everseg_core.errors import Error, UnreadableError
+from everseg_core.media.photo import Photo, Size
 from everseg_datasets.documents import parse, read_json
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.shapes import (

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 
-from everseg_cascade.classes.names import name_key
+from everseg_core.names import name_key
 from everseg_datasets.formats.foreign import refuse_foreign
 from everseg_datasets.label_maps import agreed_map, find_configs, is_label_map, read_label_map
 from everseg_datasets.legends import find_label_maps, find_legends, legend_of_class, survey

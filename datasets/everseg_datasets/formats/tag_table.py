@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ConflictError, Error, UnreadableError
+from everseg_core.errors import ConflictError, Error, UnreadableError
+from everseg_core.names import name_key
 from everseg_datasets.accounting import head
 from everseg_datasets.drawing import Drawing, drawings_to_draft
 from everseg_datasets.formats.foreign import FULL_JSON

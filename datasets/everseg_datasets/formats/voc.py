@@ -5,8 +5,8 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import Error, NotFoundError, ParameterError, UnreadableError
+from everseg_core.errors import Error, NotFoundError, ParameterError, UnreadableError
+from everseg_core.names import name_key
 from everseg_datasets.label_maps import Row, is_label_map
 from everseg_datasets.legends import (
     VOID_INDEX,

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from everseg_cascade.arrays import Points
-from everseg_cascade.errors import Error, UnreadableError
-from everseg_cascade.images.photo import Size, naming
+from everseg_core.arrays import Points
+from everseg_core.errors import Error, UnreadableError
+from everseg_core.media.photo import Size, naming
 from everseg_datasets.accounting import head
 from everseg_datasets.documents import read_xml, xml_root
 from everseg_datasets.drawing import Drawing, Mark, drawings_to_draft

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from everseg_cascade.errors import (
+from everseg_core.errors import (
     Error,
     NotFoundError,
     ParameterError,
     UnreadableError,
 )
-from everseg_cascade.masks.outlines import joined, outlines
+from everseg_core.masks.outlines import joined, outlines
 from everseg_datasets.accounting import head
 from everseg_datasets.drawing import Drawing, Mark, check_count, drawings_to_draft
 from everseg_datasets.label_maps import (

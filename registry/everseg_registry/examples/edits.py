@@ -7,8 +7,8 @@ from functools import partial
 from pydantic_core import to_json
 
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.names import check_name, name_key
-from everseg_cascade.errors import ConflictError, NotFoundError
+from everseg_core.errors import ConflictError, NotFoundError
+from everseg_core.names import check_name, name_key
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.log import Entry, Forgetting, Log
 from everseg_registry.examples.model import Example, Kind, Labels, StoredExample, file_name

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from everseg_cascade.base_model import ImmutableModel
+from everseg_core.base_model import ImmutableModel
 from everseg_registry.examples.model import Example, StoredExample
 from everseg_registry.release import Digest
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.classes.names import file_stem, is_windows_device
-from everseg_cascade.masks.rle import Rle
+from everseg_core.base_model import ImmutableModel
+from everseg_core.masks.rle import Rle
+from everseg_core.names import file_stem, is_windows_device
 from everseg_registry.release import Digest
 
 Kind = Literal["mask", "positive", "negative", "unlabelled"]

@@ -9,8 +9,8 @@ from itertools import groupby
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.classes.card import Card
+from everseg_core.base_model import ImmutableModel
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.log import Log
 from everseg_registry.examples.model import Example, ExampleList, State, StoredExample, in_use

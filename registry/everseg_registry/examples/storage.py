@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from everseg_cascade.parallel import map_ahead
+from everseg_core.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
 from everseg_registry.examples.log import Entry, Log, Snapshot, read_entry

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import ConfigDict
 
-from everseg_cascade.base_model import ImmutableModel
+from everseg_core.base_model import ImmutableModel
 from everseg_registry.jobs.uploads import LONE_DATASET, Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Inspection, Learning

@@ -7,16 +7,16 @@ import time
 from contextlib import suppress
 
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.errors import ConflictError, UnreadableError
+from everseg_core.errors import ConflictError, UnreadableError
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
 from everseg_registry.jobs.job import Job, JobState
 from everseg_registry.jobs.queue import JobQueue, submitted_at
+from everseg_registry.pending import PendingRelease
 from everseg_registry.publishing import has_same_version, publish_trained
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 from everseg_registry.stores import read
-from everseg_registry.trained import Trained
 
 _FOLDER = "previews"
 _KEPT_SECONDS = 24 * 3600
@@ -26,7 +26,7 @@ class Previews:
     def __init__(self, registry: Registry) -> None:
         self._registry, self._store, self._queue = registry, registry.store, JobQueue(registry)
 
-    def hold(self, job_id: str, trained: Trained) -> None:
+    def hold(self, job_id: str, trained: PendingRelease) -> None:
         for file in trained.files:
             data = file.read_bytes()
             self._store.create(_key(job_id, digest_of(data)), data)

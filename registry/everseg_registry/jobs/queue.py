@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 from cachetools import LRUCache, cached
 from pydantic_core import from_json, to_json
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import ConflictError, NotFoundError, UnavailableError
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ConflictError, NotFoundError, UnavailableError
 from everseg_registry.errors import DamagedError, DiskFullError, StorageError
 from everseg_registry.examples.model import StoredExample
 from everseg_registry.jobs.job import Job, JobState
@@ -26,9 +26,9 @@ from everseg_registry.jobs.redaction import redactor
 from everseg_registry.jobs.uploads import Role, bundled
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
+from everseg_registry.pending import PendingRelease
 from everseg_registry.registry import Registry
 from everseg_registry.stores import read
-from everseg_registry.trained import Trained
 
 MAX_WAITING_JOBS = 100
 
@@ -41,7 +41,7 @@ _ORPHAN_SECONDS = 24 * 3600
 class JobStep(ImmutableModel):
     number: int
     job: Job
-    trained: Trained | None = None
+    trained: PendingRelease | None = None
     """Once its blobs are stored. From there on, a job only goes forward."""
 
 
@@ -130,7 +130,7 @@ class JobQueue:
             raise NotFoundError(f"there is no job {job_id[:40]!r}", code="unknown_job")
         return self._step_at(steps[-1])
 
-    def trained(self, job_id: str) -> Trained | None:
+    def trained(self, job_id: str) -> PendingRelease | None:
         """What the job made, even after it has ended."""
         keys = filter(_STEP_KEY.fullmatch, reversed(self._store.keys(f"jobs/{job_id}")))
         return next(filter(None, (self._step_at(key).trained for key in keys)), None)
@@ -139,7 +139,7 @@ class JobQueue:
         return not self._store.exists(_step_key(step.job.id, step.number + 1))
 
     def advance(
-        self, step: JobStep, trained: Trained | None = None, **changes: Any
+        self, step: JobStep, trained: PendingRelease | None = None, **changes: Any
     ) -> JobStep | None:
         """Take the job's next step. Returns None if someone else took it first."""
         job = step.job.model_copy(update={**changes, "updated": datetime.now(UTC)})

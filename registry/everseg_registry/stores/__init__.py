@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.stores.folder import FolderStore
 
 

@@ -15,7 +15,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.errors import StorageError
 from everseg_registry.local_cache import cache_folder
 from everseg_registry.stores.folder import FolderStore

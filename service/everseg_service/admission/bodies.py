@@ -7,7 +7,7 @@ from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
-from everseg_cascade.errors import ParameterError, TooLargeError
+from everseg_core.errors import ParameterError, TooLargeError
 from everseg_service.admission.uploads import Allowance
 
 FORM_OVERHEAD = 2**16

@@ -7,7 +7,7 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ValidationError
 
-from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.bodies import read_all
 
 Model = TypeVar("Model", bound=BaseModel)

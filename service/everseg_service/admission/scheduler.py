@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from everseg_cascade.errors import UnavailableError
+from everseg_core.errors import UnavailableError
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import time
 
 from starlette.types import Message, Receive
 
-from everseg_cascade.errors import UnavailableError, UnreadableError
+from everseg_core.errors import UnavailableError, UnreadableError
 
 _SMALL_BYTES = 4 * 2**20
 _STEP_BYTES, _STEP_SECONDS = 64 * 2**10, 1

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterator
 from typing import Generic
 
-from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.documents import (
     MAX_JSON_BYTES,
     MAX_JSON_VALUES,

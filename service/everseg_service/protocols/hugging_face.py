@@ -9,12 +9,12 @@ from fastapi import APIRouter, Query, Request
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
-from everseg_cascade.results import MaskAnswer
+from everseg_core.answers import MaskAnswer
+from everseg_core.arrays import Bools
+from everseg_core.drawing.pictures import png
+from everseg_core.media.photo import Photo
+from everseg_core.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.protocols.attachments import Document

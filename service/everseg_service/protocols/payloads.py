@@ -9,8 +9,8 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.errors import TooLargeError, UnreadableError
-from everseg_cascade.images.photo import Photo
+from everseg_core.errors import TooLargeError, UnreadableError
+from everseg_core.media.photo import Photo
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_all
 from everseg_service.admission.uploads import Allowance

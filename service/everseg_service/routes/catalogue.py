@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse
 
 from everseg_cascade.classes.classfile import SUFFIX
-from everseg_cascade.classes.names import file_stem
+from everseg_core.names import file_stem
 from everseg_registry.aliases import AliasList
 from everseg_registry.listings import (
     ClassList,

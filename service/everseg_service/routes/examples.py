@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict
 from starlette.background import BackgroundTask
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import NotFoundError, ParameterError
-from everseg_cascade.images.drawing import thumbnail
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.options import PromptOptions
-from everseg_cascade.results import PromptedMasks
+from everseg_core.answers import PromptedMasks
+from everseg_core.drawing.pictures import thumbnail
+from everseg_core.errors import NotFoundError, ParameterError
+from everseg_core.media.photo import Photo, Size
+from everseg_core.names import name_key
+from everseg_core.options import PromptOptions
 from everseg_datasets.run_lengths import checked_rle
 from everseg_registry.examples import forgetting
 from everseg_registry.examples.model import (

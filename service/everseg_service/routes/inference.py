@@ -8,21 +8,21 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.observing import observing
-from everseg_cascade.classes.suggesting import Appraisal
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.drawing import png
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import (
+from everseg_cascade.observing import observing
+from everseg_core.answers import Answer, Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.drawing.pictures import png
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo
+from everseg_core.options import (
     Arguments,
     Detail,
+    Fusion,
     InstanceOptions,
     PromptOptions,
     SegmentOptions,
     TagOptions,
 )
-from everseg_cascade.results import Answer, Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.suggestions import AcquisitionScore
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
@@ -140,7 +140,7 @@ async def tags(
     )
 
 
-@router.post("/suggest", response_model=Appraisal, openapi_extra=upload_schema("image"))
+@router.post("/suggest", response_model=AcquisitionScore, openapi_extra=upload_schema("image"))
 async def suggest(
     request: Request,
     replica: ThisReplica,

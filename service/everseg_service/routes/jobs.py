@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 
-from everseg_cascade.base_model import validated
-from everseg_cascade.errors import ParameterError, UnreadableError
+from everseg_core.base_model import validated
+from everseg_core.errors import ParameterError, UnreadableError
 from everseg_registry.jobs.job import Job, JobList
 from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.uploads import ROLES, Role

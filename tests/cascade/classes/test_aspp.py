@@ -6,8 +6,8 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from everseg_cascade.classes.heads.aspp import AsppHead
-from everseg_cascade.classes.tensors import ClassFileError
+from everseg_cascade.heads.aspp import AsppHead
+from everseg_cascade.tensors import ClassFileError
 from everseg_training.learners.cogcas.head import Aspp
 
 WIDTH = 24

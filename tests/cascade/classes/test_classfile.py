@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everseg_cascade.classes.classfile import ClassFile, write_class
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.support.classes import renamed, starter_parts, starter_path
 
 CAT = starter_path("cat").read_bytes()

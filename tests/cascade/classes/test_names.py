@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everseg_cascade.classes.names import file_stem, name_key
+from everseg_core.names import file_stem, name_key
 
 
 @pytest.mark.parametrize(

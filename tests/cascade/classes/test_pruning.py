@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from everseg_cascade import cascade
-from everseg_cascade.classes.heads.cache import HeadCache
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import SegmentOptions, TagOptions
+from everseg_cascade.heads.cache import HeadCache
+from everseg_core.media.photo import Photo
+from everseg_core.options import SegmentOptions, TagOptions
 from everseg_registry.draft import ClassSettings
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry

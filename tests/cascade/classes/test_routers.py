@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everseg_cascade.arrays import top_mean, unit
-from everseg_cascade.classes.routers.template import TemplateRouter, cosines, on_lattice
+from everseg_cascade.routers.template import TemplateRouter, cosines, on_lattice
+from everseg_core.arrays import top_mean, unit
 
 
 @given(st.integers(1, 1300), st.integers(1, 40), st.integers(0, 9))

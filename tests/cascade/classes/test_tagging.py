@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import everseg
-from everseg_cascade.arrays import unit
-from everseg_cascade.classes.routers.tag import TagRouter
-from everseg_cascade.images.photo import Photo
+from everseg_cascade.routers.tag import TagRouter
+from everseg_core.arrays import unit
+from everseg_core.media.photo import Photo
 from tests.support import CAT
 
 

@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from everseg_cascade.classes.claims import Claim, Member
-from everseg_cascade.masks.fusion import Fusion, rule_of, unarbitrated
+from everseg_cascade.classes.loaded import HeadOutput, LoadedClass
+from everseg_cascade.masks.fusion import rule_of, unarbitrated
+from everseg_core.options import Fusion
 
 # Five patches, claimed by: nobody, "common", "rare", both, and "rare" only just.
 COMMON = {"pixels": 9000, "score": 0.6, "logits": [-1, 2, -2, 3, -9]}
@@ -13,8 +14,10 @@ RARE = {"pixels": 100, "score": 0.55, "logits": [-1, -2, 2, 1, 0.1]}
 
 def holders(fusion, **classes):
     claims = [
-        Claim(
-            Member("", 0, "", "", SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"])), None),
+        HeadOutput(
+            LoadedClass(
+                "", 0, "", "", SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"])), None
+            ),
             c["score"],
             np.array(c["logits"], np.float32),
         )

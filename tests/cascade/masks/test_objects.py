@@ -18,15 +18,15 @@ from skimage import draw
 from skimage.measure import label, regionprops
 from skimage.morphology import thin
 
-from everseg_cascade.classes.claims import Member
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks.crops import Crop, crops_of
-from everseg_cascade.masks.measuring import measure
-from everseg_cascade.masks.objects import Detection, Found, list_objects, list_segments
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.masks.skeletons import skeleton
-from everseg_cascade.options import InstanceOptions, SegmentOptions
-from everseg_cascade.results import Segment
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.objects.listing import Detection, Found, list_objects, list_segments
+from everseg_cascade.objects.measuring import measure
+from everseg_cascade.objects.skeletons import skeleton
+from everseg_core.answers import Segment
+from everseg_core.masks.crops import Crop, crops_of
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import InstanceOptions, SegmentOptions
 from tests.support import iou
 
 SHAPES = st.tuples(st.integers(1, 12), st.integers(1, 12))
@@ -43,7 +43,7 @@ def photo_of(pixels, **options):
 
 
 def member(name="cell", **settings):
-    return Member(name, 1, "default", "", SimpleNamespace(), None, **settings)
+    return LoadedClass(name, 1, "default", "", SimpleNamespace(), None, **settings)
 
 
 @given(arrays(np.uint8, SHAPES, elements=st.integers(0, 3)))

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everseg_cascade.classes.claims import Verdict
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.fusion import Fusion, rule_of
+from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.masks.fusion import rule_of
 from everseg_cascade.masks.upsample import upsample
+from everseg_core.media.photo import Size
+from everseg_core.options import Fusion
 
 sizes = st.builds(Size, st.integers(1, 300), st.integers(1, 300))
 grids = st.tuples(st.integers(2, 9), st.integers(2, 9))
@@ -17,7 +18,7 @@ grids = st.tuples(st.integers(2, 9), st.integers(2, 9))
 def verdicts(seed, count, grid):
     rng = np.random.default_rng(seed)
     return [
-        Verdict(None, 1, True, rng.normal(-1, 3, grid).astype("f4"), rng.random(grid, "f4"))
+        Prediction(None, 1, True, rng.normal(-1, 3, grid).astype("f4"), rng.random(grid, "f4"))
         for _ in range(count)
     ]
 
@@ -45,7 +46,9 @@ def in_full(values, size):
 def test_masks_are_those_of_interpolating_every_pixel(fusion, seed, count, grid, other, size):
     claims = verdicts(seed, count, grid) + (verdicts(seed + 1, 1, other) if other else [])
     if fusion is Fusion.POSTERIOR:  # Its rank is the class's score.
-        claims = [Verdict(None, 1, True, v.logits, np.full_like(v.rank, v.rank[0])) for v in claims]
+        claims = [
+            Prediction(None, 1, True, v.logits, np.full_like(v.rank, v.rank[0])) for v in claims
+        ]
     logits = np.array([in_full(v.logits, size) for v in claims])
     ranks = np.array([in_full(v.rank, size) for v in claims])
     masks = [rle.decode().ravel() for rle in upsample(*fields(claims), size, rule_of(fusion))]

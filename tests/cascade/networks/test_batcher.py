@@ -3,9 +3,9 @@ import threading
 import numpy as np
 import pytest
 
-from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.batcher import Batcher
+from everseg_core.media.photo import Size
 
 
 def image(mark, width=4):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_core.media.photo import Photo
 from everseg_training.features import encode_as_served, encode_file
 from everseg_training.networks.merged_graph import mask_agreement
 from everseg_training.networks.prepare import prepare_backbone

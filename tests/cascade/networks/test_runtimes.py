@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo
 from everseg_cascade.networks import runtimes
 from everseg_cascade.networks.backbone import feature_error
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.onnx_runtime import OnnxBatchedRuntime
 from everseg_cascade.networks.runtimes import has_nvidia_driver, open_runtime
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo
 from everseg_registry.registry import Registry
 from tests.support import ASTRONAUT, CAT
 

@@ -1,6 +1,6 @@
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import PHOTO, load, tags
 
 

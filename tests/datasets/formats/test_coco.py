@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as reference
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import PHOTO, box, load, photo, tags, warned, write
 
 SQUARE = [10, 5, 20, 5, 20, 15, 10, 15]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import PHOTO, box, load, tags, warned
 
 POINTS = [[25, 20], [50, 20], [50, 50], [25, 50]]

@@ -3,7 +3,7 @@ import base64
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_datasets import open_dataset
 from tests.datasets.building import PHOTO, box, load, to_bytes, warned, write
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import (
     PHOTO,
     box,

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import HEIGHT, PHOTO, WIDTH, box, load, stripes, tags, warned, write
 
 SQUARES = [box(10 * n, 0, 10 * n + 5, 4) * np.uint8(255) for n in range(3)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from tests.datasets.building import PHOTO, box, load, tags, warned
 
 POLYGON = "0 0.25 0.2 0.5 0.2 0.5 0.5 0.25 0.5\n"

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import SegmentOptions
+from everseg_core.errors import ParameterError
+from everseg_core.options import Fusion, SegmentOptions
 from everseg_datasets import Masks, open_dataset
 from everseg_registry.follower import Loaded
 from everseg_registry.loader import Loader

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_datasets import Dataset, Sample
 from everseg_training.benchmarks.segmentation.protocol import Protocol
 from everseg_training.benchmarks.segmentation.variants import Ablation, Method, variants_of

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_datasets import Sample, open_dataset
 from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.tagging import frozen, shared

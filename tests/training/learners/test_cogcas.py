@@ -7,11 +7,10 @@ import torch
 from PIL import Image
 
 from everseg_cascade.classes.classfile import ClassFile, write_class
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Hardware
-from everseg_cascade.options import SegmentOptions
+from everseg_core.media.photo import Photo
+from everseg_core.options import Fusion, SegmentOptions
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from sklearn.linear_model import Ridge
 
-from everseg_cascade.images.photo import Size
+from everseg_core.media.photo import Size
 from everseg_datasets import open_dataset
 from everseg_training.evaluation.held_out import score
 from everseg_training.feedback.advice import suspects

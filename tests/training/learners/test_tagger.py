@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import everseg
 from everseg_cascade.classes.classfile import ClassFile, write_class
-from everseg_cascade.classes.routers import RouterBank
+from everseg_cascade.routers import RouterBank
 from everseg_registry.registry import Addition, Registry
 from everseg_training.evaluation.held_out import score
 from everseg_training.features import encode_file

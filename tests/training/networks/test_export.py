@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from everseg_cascade.errors import ParameterError, UnreadableError
 from everseg_cascade.networks.backbone import feature_error
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.runtimes import open_runtime
+from everseg_core.errors import ParameterError, UnreadableError
 from everseg_training.networks import precisions, quantise
 from everseg_training.networks.precisions import sample_picture
 from everseg_training.networks.prepare import prepare_backbone

@@ -11,7 +11,7 @@ from PIL import Image
 
 import everseg
 from everseg._images import to_photo
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
 from everseg_datasets import open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings

@@ -12,7 +12,7 @@ import pytest
 import everseg
 from everseg._examples import examples_in
 from everseg._images import to_photo
-from everseg_cascade.masks.rle import Rle
+from everseg_core.masks.rle import Rle
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.model import Labels
 from everseg_registry.jobs.job import JobState

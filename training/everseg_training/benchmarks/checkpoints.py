@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from pydantic_core import to_json
 
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_datasets import Sample
 from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.drawing import colour
-from everseg_cascade.images.lettering import font_for, printable
+from everseg_core.drawing.lettering import font_for, printable
+from everseg_core.drawing.pictures import colour
+from everseg_core.errors import ParameterError
 
 Curve = Mapping[int, float | None]
 """From the number of classes known after a step to a percentage."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from everseg_cascade.base_model import ImmutableModel
+from everseg_core.base_model import ImmutableModel
 from everseg_training.evaluation.metrics import mean_of
 from everseg_training.evaluation.scoring import ClassScore, Evaluation
 

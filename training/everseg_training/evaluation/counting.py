@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.results import Region
+from everseg_core.answers import Region
+from everseg_core.arrays import Bools
 from everseg_datasets import Instance
 from everseg_training.evaluation.metrics import mean_of
 

@@ -9,24 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.heads.cache import HeadCache
-from everseg_cascade.classes.presence import ConfidenceWeights
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.options import Detail, SegmentOptions, TagOptions
+from everseg_cascade.classes.confidence import ConfidenceWeights
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.cache import HeadCache
+from everseg_core.media.photo import Photo
+from everseg_core.options import Detail, SegmentOptions, TagOptions
 from everseg_training.cache import derived_from
 from everseg_training.cascades import arbiter_of
 from everseg_training.evaluation.scores import Key, Score, Scores
 from everseg_training.folds import content_key
 from everseg_training.progress import track_map
 from everseg_training.starter import shipped_confidence
-from everseg_training.training_set import Fold, Learned, Target, TrainingSet
+from everseg_training.training_set import FitResult, Fold, Target, TrainingSet
 
 
 def score(
-    learned: Learned,
+    learned: FitResult,
     examples: TrainingSet,
     engine: Engine,
     photos: Iterable[Path] | None = None,
@@ -55,10 +55,10 @@ def score(
 
 
 def served(
-    learned: Learned,
+    learned: FitResult,
     examples: TrainingSet,
     engine: Engine,
-    rivals: Sequence[Member] = (),
+    rivals: Sequence[LoadedClass] = (),
     confidence: ConfidenceWeights | None = None,
 ) -> Callable[[Fold], Cascade]:
     """Each fold's class as a release would serve it, but on the cached features of learning."""
@@ -68,7 +68,7 @@ def served(
     @cache
     def cascade_of(fold: Fold) -> Cascade:
         file = ClassFile(card, engine.network, lambda _: fold.tensors)
-        members = [*rivals, Member(card.name, 0, card.layer, "held out", file, file.router())]
+        members = [*rivals, LoadedClass(card.name, 0, card.layer, "held out", file, file.router())]
         arbiters = {card.layer: arbiter_of(members, engine)} if card.head_kind else {}
         exact = replace(engine, merged=None, heads=HeadCache())
         return Cascade(exact, 0, members, arbiters, confidence or shipped_confidence())

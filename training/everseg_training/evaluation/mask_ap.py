@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.masks.crops import Crop
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.results import Region
+from everseg_core.answers import Region
+from everseg_core.arrays import Bools
+from everseg_core.masks.crops import Crop
+from everseg_core.masks.rle import Rle
 from everseg_datasets import Instance
 
 _IOUS = np.linspace(0.5, 0.95, 10).tolist()

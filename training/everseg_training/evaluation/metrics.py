@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everseg_cascade.arrays import Bools, Floats, sigmoid
+from everseg_core.arrays import Bools, Floats, sigmoid
 from everseg_datasets import Masks
 
 

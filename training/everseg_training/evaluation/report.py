@@ -11,9 +11,9 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.images.overlay import Shape, overlay
-from everseg_cascade.masks.crops import Crop
+from everseg_core.arrays import Bools
+from everseg_core.drawing.overlay import Shape, overlay
+from everseg_core.masks.crops import Crop
 from everseg_datasets import Sample
 from everseg_training.cache import derived_from
 from everseg_training.evaluation.comparison import Comparison

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everseg_cascade.classes.card import Quality
-from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.tensors import Tensors
 from everseg_training.evaluation.metrics import mean_of, pooled_gain
 
 _STANDARD_ERRORS = 2

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.masks.objects import list_objects
-from everseg_cascade.networks.features import Features
-from everseg_cascade.options import InstanceOptions, SegmentOptions, TagOptions
-from everseg_cascade.results import Instance, Segment, Tag
+from everseg_cascade.features import Features
+from everseg_cascade.objects.listing import list_objects
+from everseg_core.answers import Instance, Segment, Tag
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo, Size
+from everseg_core.names import name_key
+from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of

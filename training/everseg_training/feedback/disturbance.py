@@ -10,15 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.claims import Member
-from everseg_cascade.images.photo import Size
-from everseg_cascade.masks.fusion import Fusion
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
-from everseg_cascade.options import SegmentOptions
+from everseg_core.arrays import Bools
+from everseg_core.media.photo import Size
+from everseg_core.options import Fusion, SegmentOptions
 from everseg_registry.learn_report import Disturbance
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.progress import track
@@ -31,7 +30,7 @@ _OBJECT_ROWS = 5
 _TIE = 1e-3
 
 
-def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list[Disturbance]]:
+def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str, list[Disturbance]]:
     """By new class, worst first. A new member replaces the live one of its id."""
     replaced = {member.id for member in new}
     taken: dict[str, list[Disturbance]] = {member.name: [] for member in new}
@@ -48,7 +47,7 @@ def estimate_disturbance(live: Cascade, new: Sequence[Member]) -> dict[str, list
     return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
 
 
-def _together(live: Cascade, kept: Sequence[Member], comers: Sequence[Member]) -> Cascade:
+def _together(live: Cascade, kept: Sequence[LoadedClass], comers: Sequence[LoadedClass]) -> Cascade:
     """A newcomer wins ties here: which of two equal classes keeps a pixel is down to its name."""
     members = [*kept, *comers]
     arbiter = arbiter_of(members, live.engine)
@@ -57,7 +56,9 @@ def _together(live: Cascade, kept: Sequence[Member], comers: Sequence[Member]) -
     return Cascade(live.engine, 0, members, arbiters, live.confidence)
 
 
-def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> dict[str, float]:
+def _losses(
+    member: LoadedClass, before: Cascade, after: Cascade, alone: Cascade
+) -> dict[str, float]:
     """The share of the patches that `member` holds today, by the new class that costs it them."""
     scenes = [(v, _masks(alone, v, Fusion.NONE)) for v in _scenes(member, before.engine)]
     if not any(claims for _, claims in scenes):
@@ -73,7 +74,7 @@ def _losses(member: Member, before: Cascade, after: Cascade, alone: Cascade) -> 
     return {name: count / max(total, 1) for name, count in lost.items()}
 
 
-def _scenes(member: Member, engine: Engine) -> Iterator[Features]:
+def _scenes(member: LoadedClass, engine: Engine) -> Iterator[Features]:
     """The class's patches above, and the patches that were around it below."""
     rng, sketch = np.random.default_rng(0), member.file.sketch()
     for _ in range(_SCENES):

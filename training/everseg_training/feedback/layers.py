@@ -7,7 +7,7 @@ from itertools import combinations, count
 
 import numpy as np
 
-from everseg_cascade.classes.names import name_key
+from everseg_core.names import name_key
 from everseg_datasets import Dataset
 from everseg_training.progress import track
 

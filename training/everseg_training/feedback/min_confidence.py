@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from everseg_cascade.arrays import logit, sigmoid
-from everseg_cascade.classes.claims import Member
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.options import TagOptions
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_core.arrays import logit, sigmoid
+from everseg_core.media.photo import Photo
+from everseg_core.options import TagOptions
 from everseg_training.cache import derived_from
 from everseg_training.evaluation.held_out import asked_detail, served
 from everseg_training.folds import content_key
 from everseg_training.networks.opening import Networks
-from everseg_training.training_set import Learned, TrainingSet
+from everseg_training.training_set import FitResult, TrainingSet
 
 _MIN_ANSWERS = 6
 _PRIOR_SPREAD = 1.0
@@ -20,7 +20,7 @@ _PRIOR_SPREAD = 1.0
 
 
 def answered_min_confidence(
-    learned: Learned, examples: TrainingSet, rivals: Sequence[Member], networks: Networks
+    learned: FitResult, examples: TrainingSet, rivals: Sequence[LoadedClass], networks: Networks
 ) -> float | None:
     """Where a yes is as likely as a no, among its `rivals`. None without enough answers."""
     card, noes = learned.card, set(examples.negatives)

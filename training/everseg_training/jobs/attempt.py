@@ -12,15 +12,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from everseg_cascade.errors import Error
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.errors import Error
 from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 from everseg_registry.jobs.job import JobState
 from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.queue import JobQueue, JobStep
+from everseg_registry.pending import PendingRelease
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
-from everseg_registry.trained import Trained
 from everseg_training.jobs.limits import JobLimits
 from everseg_training.jobs.messages import (
     DATASET,
@@ -81,7 +81,7 @@ class Attempt:
             self._over.set()
             heartbeat.join()
 
-    def _train(self) -> Trained | None:
+    def _train(self) -> PendingRelease | None:
         """None where the job only inspects, was cancelled or taken over, or will run again."""
         with scratch_folder() as folder:
             outcome = self._run_child(folder)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from everseg_cascade.errors import Error
+from everseg_core.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
 from everseg_registry.learn_report import Inspection

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from everseg_cascade.errors import TooLargeError
+from everseg_core.errors import TooLargeError
 
 DEFAULT_JOB_SECONDS = 4 * 3600
 _SHARE_OF_MEMORY = 0.8

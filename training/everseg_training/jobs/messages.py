@@ -3,12 +3,12 @@
 from datetime import datetime
 from pathlib import Path
 
-from everseg_cascade.base_model import ImmutableModel
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.base_model import ImmutableModel
 from everseg_registry.jobs.uploads import Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Inspection
-from everseg_registry.trained import Trained
+from everseg_registry.pending import PendingRelease
 
 TASK = "task.json"
 DATASET = "dataset.zip"
@@ -30,7 +30,7 @@ class TrainingRequest(ImmutableModel):
 class TrainingResult(ImmutableModel):
     """One of: `trained`, whose files are in the scratch folder; `inspection`; and an error."""
 
-    trained: Trained | None = None
+    trained: PendingRelease | None = None
     inspection: Inspection | None = None
     error: str | None = None
     code: str | None = None

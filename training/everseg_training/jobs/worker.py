@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from everseg_cascade.errors import Error, NotFoundError
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.errors import Error, NotFoundError
 from everseg_registry.errors import DamagedError, DiskFullError, StorageError
 from everseg_registry.examples.forgetting import finish_forgetting
 from everseg_registry.jobs.job import JobState

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pkgutil import resolve_name
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.engine import Engine
-from everseg_training.training_set import Learned, TrainingSet
+from everseg_cascade.engine import Engine
+from everseg_core.errors import ParameterError
+from everseg_training.training_set import FitResult, TrainingSet
 
-Learner = Callable[[TrainingSet, Engine], Learned]
+Learner = Callable[[TrainingSet, Engine], FitResult]
 
 # By method, and by whether the training set has masks.
 _LEARNERS = {

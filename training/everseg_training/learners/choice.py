@@ -5,11 +5,11 @@ Only what the labels make plausible is tried, so large things never wait for a p
 
 from dataclasses import replace
 
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_training.evaluation.held_out import score
 from everseg_training.learners import default
 from everseg_training.learners.shapes import Shapes, measure_shapes
-from everseg_training.training_set import Learned, TrainingSet
+from everseg_training.training_set import FitResult, TrainingSet
 
 _THICK = 3.0
 """In patches. Thicker labels gain no more from a pixel head than from the refiner."""
@@ -22,7 +22,7 @@ _MUST_ADD = 0.03
 """To the closed-form head's IoU: what training that head, or refining it, would add too."""
 
 
-def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     asked = training_set.head
     if asked == "patch":
         return _saying(default.learn(training_set, engine), "It has a patch head, as asked.")
@@ -38,14 +38,14 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
 
 def _learn_thin(
     training_set: TrainingSet, engine: Engine, shapes: Shapes, thickness: str
-) -> Learned:
+) -> FitResult:
     from everseg_training.learners.pixel import PixelFit  # imports torch
-    from everseg_training.learners.pixel.routing import Wholes
+    from everseg_training.learners.pixel.routing import WholeImageFeatures
 
-    def patch(why: str) -> Learned:
+    def patch(why: str) -> FitResult:
         return _saying(default.learn(training_set, engine), f"It has a patch head: {why}.")
 
-    wholes, is_open = Wholes(training_set, engine), training_set.head == "auto"
+    wholes, is_open = WholeImageFeatures(training_set, engine), training_set.head == "auto"
     if is_open and (is_kind := wholes.are_of_one_kind()) is False:
         return patch(f"{thickness}, but a pixel head needs photos of one kind, and these vary")
     if is_open and is_kind is None and shapes.in_patches >= _THIN and shapes.count < _CROWD:
@@ -65,7 +65,7 @@ def _learn_thin(
 
 
 def _on_the_same_pixels(
-    pixel: Learned, patch: Learned, training_set: TrainingSet, engine: Engine
+    pixel: FitResult, patch: FitResult, training_set: TrainingSet, engine: Engine
 ) -> tuple[float, float] | None:
     """Each one's IoU on what the pixel head held out. None if the other could hold nothing out."""
     folds = {}
@@ -77,9 +77,9 @@ def _on_the_same_pixels(
     return None if ours is None or theirs is None else (ours, theirs)
 
 
-def _iou(learned: Learned, training_set: TrainingSet, engine: Engine) -> float:
+def _iou(learned: FitResult, training_set: TrainingSet, engine: Engine) -> float:
     return score(learned, training_set, engine).quality().iou or 0
 
 
-def _saying(learned: Learned, sentence: str) -> Learned:
+def _saying(learned: FitResult, sentence: str) -> FitResult:
     return replace(learned, remarks=[sentence, *learned.remarks])

@@ -6,23 +6,23 @@ from itertools import product
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
 from everseg_cascade.classes.card import PROMPT_KINDS, Refinement
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.heads.pixel import PixelHead
 from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.masks.parts import on_mask_grid
-from everseg_cascade.masks.proposals import propose, suppress_overlaps
 from everseg_cascade.masks.refinement import blend, opinion
-from everseg_cascade.networks.engine import Engine
 from everseg_cascade.networks.refiner import MASK_GRID, Refiner
-from everseg_cascade.parallel import map_ahead
+from everseg_cascade.objects.proposals import propose, suppress_overlaps
+from everseg_core.arrays import Floats
+from everseg_core.parallel import map_ahead
 from everseg_training.evaluation.metrics import average_precision, pooled_gain
 from everseg_training.features import decoder_for, encode_file
 from everseg_training.folds import FOLDS
 from everseg_training.networks.opening import Networks
 from everseg_training.progress import track_map
-from everseg_training.training_set import Learned, Positive, TrainingSet, pooled
+from everseg_training.training_set import FitResult, Positive, TrainingSet, pooled
 
 CANDIDATES = [
     Refinement(),
@@ -74,7 +74,7 @@ class HeldOutMask:
     """On `MASK_GRID`, from a head that did not see it."""
 
 
-def for_refiner(learned: Learned, training_set: TrainingSet, networks: Networks) -> Learned:
+def for_refiner(learned: FitResult, training_set: TrainingSet, networks: Networks) -> FitResult:
     """The same class, with its own refinement and ranker where they beat the shared ones."""
     if learned.card.head_kind not in _REFINED_HEADS or not (refiner := networks.refiner_if_any()):
         return learned
@@ -89,7 +89,7 @@ def for_refiner(learned: Learned, training_set: TrainingSet, networks: Networks)
 
 
 def held_out_masks(
-    learned: Learned, training_set: TrainingSet, engine: Engine, most: int | None = None
+    learned: FitResult, training_set: TrainingSet, engine: Engine, most: int | None = None
 ) -> list[HeldOutMask]:
     def predict(photo: Positive) -> HeldOutMask:
         fold, features = (

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from everseg_cascade.classes.heads.pixel import MAX_ZOOM, MIN_ZOOM
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.images.tiles import CELL
-from everseg_cascade.masks.crops import Crop
+from everseg_cascade.heads.pixel import MAX_ZOOM, MIN_ZOOM
+from everseg_cascade.networks.tiles import CELL
+from everseg_core.masks.crops import Crop
+from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.training_set import Positive, Target, TrainingSet
 
 _PHOTOS = 24
@@ -60,7 +60,7 @@ class Shapes:
         return min(max(2 ** (round(2 * math.log2(zoom)) / 2), MIN_ZOOM), MAX_ZOOM)
 
     @property
-    def have_centres(self) -> bool:
+    def have_flows(self) -> bool:
         """Whether a head can learn the way to each object's centre."""
         elongation = 2 * math.sqrt(self.area / math.pi) / self.thickness
         is_compact = elongation <= _MAX_ELONGATION and self.length * self.zoom <= _MAX_LENGTH

@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from everseg_cascade.arrays import Floats
+from everseg_core.arrays import Floats
 
 _PREFIX = "edit."
 

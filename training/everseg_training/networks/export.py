@@ -10,14 +10,14 @@ from timm.layers.attention import Attention
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Size
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, feature_error, graph_part
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_cascade.networks.torch_runtime.network import Network, is_plain_vit
 from everseg_cascade.networks.torch_runtime.runtime import load_network
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Size
 from everseg_training.networks.merged_graph import write_merged_graph
 from everseg_training.networks.onnx_export import fused_attention, write_graph
 from everseg_training.networks.precisions import sample_picture, write_faster_graphs, write_probe

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from everseg_cascade.errors import UnavailableError
+from everseg_core.errors import UnavailableError
 
 FILES = ["config.json", "model.safetensors"]
 

@@ -4,12 +4,12 @@ from functools import cache, cached_property
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.claims import Member
-from everseg_cascade.classes.names import name_key
+from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.errors import UnavailableError
 from everseg_cascade.networks.hardware import Hardware
 from everseg_cascade.networks.refiner import Refiner
+from everseg_core.errors import UnavailableError
+from everseg_core.names import name_key
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
@@ -37,10 +37,10 @@ class Networks:
         return loader.load(self.release) if self.release else None
 
     @property
-    def live_members(self) -> list[Member]:
+    def live_members(self) -> list[LoadedClass]:
         return list(self.live.members) if self.live else []
 
-    def rivals_of(self, card: Card) -> list[Member]:
+    def rivals_of(self, card: Card) -> list[LoadedClass]:
         """The live classes that it would compete with for pixels."""
         own = self.release and self.release.ids.get(name_key(card.name))
         return [

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 from pydantic import BaseModel
 
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, identity_of
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.refiner import DECODER, ENCODER, INT8_ENCODER
 from everseg_cascade.networks.refiner_files import RefinerFiles, RefinerSpec
 from everseg_cascade.networks.runtimes import open_runtime
+from everseg_core.errors import ParameterError
 from everseg_datasets import list_images
 from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from everseg_cascade.arrays import Bytes, Floats
+from everseg_core.arrays import Bytes, Floats
 from everseg_training.networks.editing import GraphEditor, Linear
 from everseg_training.networks.rounding import round_weights
 

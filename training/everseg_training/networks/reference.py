@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo, naming
 from everseg_cascade.networks.backbone import NetworkSpec, Runtime
 from everseg_cascade.networks.reference import PATCHES_A_PHOTO, Reference
+from everseg_core.arrays import Floats
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo, naming
 from everseg_training.progress import track_map
 
 MIN_PHOTOS = 4

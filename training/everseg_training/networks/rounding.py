@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Floats
+from everseg_core.arrays import Floats
 
 PAIR_LIMIT = 128
 """Without VNNI, x86 adds the products of rows 2i and 2i + 1 in 16 bits, with saturation.

@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models.vision_transformer import VisionTransformer
 
-from everseg_cascade.errors import NotFoundError, ParameterError, UnreadableError
 from everseg_cascade.networks.torch_runtime.network import create_model
+from everseg_core.errors import NotFoundError, ParameterError, UnreadableError
 from everseg_training.networks.hub import FILES, download
 
 HUB_BACKBONES = {"dinov2-small": "facebook/dinov2-small", "dinov2-base": "facebook/dinov2-base"}

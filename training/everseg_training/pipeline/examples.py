@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from everseg_cascade.errors import ConflictError
-from everseg_cascade.masks.rle import Rle
+from everseg_core.errors import ConflictError
+from everseg_core.masks.rle import Rle
 from everseg_datasets import Dataset
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.classes.names import DEFAULT_LAYER
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_core.names import DEFAULT_LAYER
 from everseg_training.evaluation.held_out import score
 from everseg_training.evaluation.scores import Scores
 from everseg_training.feedback.min_confidence import answered_min_confidence
@@ -15,12 +15,12 @@ from everseg_training.learners.refining import for_refiner
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.keep import Kept
 from everseg_training.progress import track
-from everseg_training.training_set import ASKED, Learned, Recipe, TrainingSet
+from everseg_training.training_set import ASKED, FitResult, Recipe, TrainingSet
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    learned: Learned
+    learned: FitResult
     scores: Scores
     """On its own examples, each held out."""
 
@@ -39,7 +39,7 @@ def fit(
     return Candidate(learned.with_card(layer=layer, quality=scores.quality()), scores)
 
 
-def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> Learned:
+def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> FitResult:
     learned = learner_for(recipe.method, examples)(examples, engine)
     return learned.with_settings(**recipe.model_dump(include={*ASKED}))
 

@@ -11,7 +11,7 @@ from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import Candidate, learn_by
 from everseg_training.pipeline.keep import Kept
 from everseg_training.pipeline.plan import recipe_of
-from everseg_training.training_set import Fold, Learned, TrainingSet
+from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _MOST_SCORED = 200
 """Of each kind of example, by a live version that was not learned from them."""
@@ -21,7 +21,7 @@ _BLAMED_FIT = 0.6
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     before: Quality
     after: Quality
     worse: bool
@@ -29,7 +29,7 @@ class Verdict:
     """New photos, those that fit the rest worst first."""
 
 
-def gate(kept: Kept, candidate: Candidate, networks: Networks) -> Verdict | None:
+def gate(kept: Kept, candidate: Candidate, networks: Networks) -> Prediction | None:
     """None where there is no live version to add to, or too little to hold any out."""
     return _judge(kept, candidate.learned, networks)
 
@@ -46,7 +46,7 @@ def screened(kept: Kept, networks: Networks) -> Kept:
     return kept
 
 
-def _judge(kept: Kept, new: Learned, networks: Networks) -> Verdict | None:
+def _judge(kept: Kept, new: FitResult, networks: Networks) -> Prediction | None:
     plan, log = kept.plan, kept.log
     if log is None or plan.live is None or plan.batch is None or plan.batch.options.replace:
         return None
@@ -64,7 +64,7 @@ def _judge(kept: Kept, new: Learned, networks: Networks) -> Verdict | None:
     is_corrected = "negative" in added and "mask" not in added
     worse = loses_masks or after.is_worse_than(before, is_corrected=is_corrected)
     blame = _blame(kept, new, before, networks) if worse else []
-    return Verdict(before.quality(), after.quality(), worse, blame)
+    return Prediction(before.quality(), after.quality(), worse, blame)
 
 
 def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Scores:
@@ -86,11 +86,11 @@ def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Score
     kinds = (examples.masked, examples.unmasked, examples.negatives)
     some = [path for kind in kinds for path in examples.take(kind, _MOST_SCORED)]
     whole = Fold(live.read(""))
-    as_it_is = Learned(live.card, whole.tensors, some, lambda _: whole)
+    as_it_is = FitResult(live.card, whole.tensors, some, lambda _: whole)
     return score(as_it_is, examples, engine, None, networks.confidence)
 
 
-def _blame(kept: Kept, new: Learned, live: Scores, networks: Networks) -> list[Path]:
+def _blame(kept: Kept, new: FitResult, live: Scores, networks: Networks) -> list[Path]:
     assert kept.files is not None
     added = {
         content_key(p): p for p in (kept.files.path(o) for o in kept.used if o.state == "pending")

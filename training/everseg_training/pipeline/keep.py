@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_registry.errors import DamagedError
 from everseg_registry.examples.edits import forgotten_meanwhile
 from everseg_registry.examples.forgetting import finish_forgetting

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
-from everseg_cascade.errors import ConflictError
-from everseg_cascade.options import PATCHES
+from everseg_core.errors import ConflictError
+from everseg_core.names import DEFAULT_LAYER, name_key
+from everseg_core.options import PATCHES
 from everseg_datasets import Dataset
 from everseg_registry.draft import Draft
 from everseg_registry.examples.states import ExampleSet

@@ -6,14 +6,14 @@ from everseg_cascade.classes.classfile import ClassFile
 from everseg_registry.examples.edits import forgotten_meanwhile
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
+from everseg_registry.pending import PendingRelease
 from everseg_registry.publishing import changed_meanwhile, has_same_version, publish_trained
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
-from everseg_registry.trained import Trained
 from everseg_training.evaluation.scores import Scores
 
 
-def stored(trained: Trained, registry: Registry, options: LearnOptions) -> Trained:
+def stored(trained: PendingRelease, registry: Registry, options: LearnOptions) -> PendingRelease:
     """The same, with all that it needs in the registry, so that anyone can publish it."""
     for file in () if options.dry_run or trained.learning.refused else trained.files:
         registry.blobs.put(file)
@@ -21,7 +21,7 @@ def stored(trained: Trained, registry: Registry, options: LearnOptions) -> Train
 
 
 def publish(
-    trained: Trained, registry: Registry, options: LearnOptions, job: str | None = None
+    trained: PendingRelease, registry: Registry, options: LearnOptions, job: str | None = None
 ) -> Learning:
     """If an earlier try at the `job` made the release, it is found, and not repeated."""
     learning = trained.learning

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from everseg_cascade.classes.classfile import SUFFIX
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.options import SegmentOptions
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
+from everseg_core.names import file_stem
+from everseg_core.options import SegmentOptions
 from everseg_registry.blobs import digest_of
 from everseg_registry.learn_options import LearnOptions
-from everseg_registry.learn_report import Disturbance, Growth, LearnedClass, Learning, Preview
-from everseg_registry.trained import Trained
+from everseg_registry.learn_report import ClassReport, Disturbance, Growth, Learning, Preview
+from everseg_registry.pending import PendingRelease
 from everseg_training.cache import derived_from
 from everseg_training.cascades import arbiter_of, cascade_of, member_of
 from everseg_training.evaluation.held_out import asked_detail
@@ -22,7 +22,7 @@ from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import Candidate
-from everseg_training.pipeline.gate import Verdict
+from everseg_training.pipeline.gate import Prediction
 from everseg_training.pipeline.keep import Kept
 from everseg_training.progress import say
 from everseg_training.training_set import pooled
@@ -34,10 +34,10 @@ def report(
     request: Request,
     kept: Sequence[Kept],
     candidates: Sequence[Candidate],
-    verdicts: Sequence[Verdict | None],
+    verdicts: Sequence[Prediction | None],
     networks: Networks,
     folder: Path,
-) -> Trained:
+) -> PendingRelease:
     options, newest = request.options, networks.release
     worse = [bool(verdict and verdict.worse and not options.force) for verdict in verdicts]
     takes_from = _disturbance(candidates, networks)
@@ -56,7 +56,7 @@ def report(
             set_aside[name] = tuple(sorted(one.log.pending_entries(batches)))
     warnings = list(dict.fromkeys(warnings))
     placed = {one.plan.name for one in kept if options.layer or one.plan.placement.apart_from}
-    return Trained(
+    return PendingRelease(
         learning=Learning(release=None, classes=classes, warnings=warnings, refused=any(worse)),
         after=newest.number if newest else 0,
         stay=tuple(one.plan.name for one in kept if one.plan.name not in placed),
@@ -68,10 +68,10 @@ def report(
 def _described(
     kept: Kept,
     candidate: Candidate,
-    verdict: Verdict | None,
+    verdict: Prediction | None,
     options: LearnOptions,
     networks: Networks,
-) -> LearnedClass:
+) -> ClassReport:
     card, live = candidate.learned.card, kept.plan.live
     # Relative to what the images share, since an unpacked zip's folder means nothing to the user.
     photos = [path.absolute() for path in candidate.learned.held_out]
@@ -90,7 +90,7 @@ def _described(
         previews=list(_previews(kept, candidate, networks)) if options.dry_run else [],
     )
     answered = card.settings.get("min_confidence")
-    return LearnedClass(
+    return ClassReport(
         name=card.name,
         file=None,
         digest=digest_of(candidate.file),

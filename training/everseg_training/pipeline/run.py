@@ -5,8 +5,8 @@ from pathlib import Path
 
 from everseg_registry.examples.forgetting import finish_forgetting
 from everseg_registry.learn_report import Learning
+from everseg_registry.pending import PendingRelease
 from everseg_registry.scratch import scratch_folder
-from everseg_registry.trained import Trained
 from everseg_training.blas import one_blas_thread
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
@@ -30,7 +30,7 @@ def train(
     networks: Networks,
     folder: Path,
     progress: Callable[[float], None] = lambda _: None,
-) -> Trained:
+) -> PendingRelease:
     """All but publishing, which a job leaves to its worker. `progress` is told the share done."""
     if request.options.method == "kbk":
         from everseg_training.learners.kbk.learning import train_tagger  # imports torch

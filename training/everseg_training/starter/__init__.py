@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from everseg_cascade.classes.classfile import SUFFIX
-from everseg_cascade.classes.presence import ConfidenceWeights
+from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.networks.backbone import NetworkSpec
 
 FOLDER = Path(__file__).parent

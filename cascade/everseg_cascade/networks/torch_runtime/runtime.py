@@ -4,12 +4,12 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from everseg_cascade.arrays import Bytes
-from everseg_cascade.errors import ParameterError
 from everseg_cascade.networks.backbone import BackboneFiles, BackboneOutput
 from everseg_cascade.networks.batcher import GPU_BATCH, Batcher
 from everseg_cascade.networks.hardware import Device, Precision, available_cpus
 from everseg_cascade.networks.torch_runtime.network import Network, Outputs, create_model
+from everseg_core.arrays import Bytes
+from everseg_core.errors import ParameterError
 
 _MAX_GRAPHS = 96
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.arrays import Bytes, Floats
-from everseg_cascade.images.tiles import CELL
 from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.tiles import CELL
 from everseg_cascade.networks.unet import DILATIONS, KERNELS, LEVELS, LOG_OFFSET
+from everseg_core.arrays import Bytes, Floats
 
 Layer = Callable[[str, Tensor, int, int], Tensor]
 """One of `KERNELS` at a stride and a dilation, with its ReLU if it has one."""
@@ -57,8 +57,8 @@ def run_unet(
         inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
         held = {name: torch.tensor(array, device=device.value) for name, array in inputs.items()}
         colour = channels(held["pixels"].permute(0, 3, 1, 2).float())
-        logits, centres = forward(layer, (colour - held["mean"]) / held["spread"], held["tokens"])
-        return logits[0].cpu().numpy(), centres[0].cpu().numpy()
+        logits, flows = forward(layer, (colour - held["mean"]) / held["spread"], held["tokens"])
+        return logits[0].cpu().numpy(), flows[0].cpu().numpy()
 
 
 def _enlarged(maps: Tensor, factor: int) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everseg_cascade.arrays import Bools, Bytes
+from everseg_core.arrays import Bools, Bytes
 
 _CHANNELS = 4
 _VALUE_BITS = 8

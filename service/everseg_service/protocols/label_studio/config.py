@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 from xml.etree import ElementTree
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
+from everseg_core.names import name_key
 from everseg_service.protocols.attachments import MAX_TEXT_LENGTH
 
 MAX_CONFIG_LENGTH = 2**20

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
-from everseg_cascade.errors import ParameterError, TooLargeError, UnreadableError
+from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.uploads import Allowance
 from everseg_service.settings import Settings
 

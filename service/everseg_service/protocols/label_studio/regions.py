@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.outlines import joined
-from everseg_cascade.options import InstanceOptions, SegmentOptions
+from everseg_core.masks.outlines import joined
+from everseg_core.media.photo import Photo
+from everseg_core.names import name_key
+from everseg_core.options import InstanceOptions, SegmentOptions
 from everseg_service.protocols.label_studio.brush import mask_to_brush
 from everseg_service.protocols.label_studio.config import Control
 

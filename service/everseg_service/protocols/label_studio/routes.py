@@ -11,8 +11,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from everseg_cascade.errors import Error, ParameterError, TooLargeError, UnavailableError
-from everseg_cascade.statuses import Failure
+from everseg_core.errors import Error, ParameterError, TooLargeError, UnavailableError
+from everseg_core.statuses import Failure
 from everseg_service.admission.documents import parse_json
 from everseg_service.errors import failures
 from everseg_service.protocols.attachments import Document
@@ -64,14 +64,14 @@ class Backend(BaseModel):
     model_version: str
 
 
-class Prediction(BaseModel):
+class TaskPrediction(BaseModel):
     model_version: str
     score: float
     result: list[Region]
 
 
 class Predictions(BaseModel):
-    results: list[Prediction | Failure] = Field(
+    results: list[TaskPrediction | Failure] = Field(
         description="One for each task, in order. Label Studio logs a failure and stores nothing."
     )
 
@@ -106,7 +106,7 @@ async def predict(request: Request, replica: ThisReplica, refine: bool = False) 
         if not _is_label_studio(request):
             raise
         # Given one result for many tasks, it asks again for each, with a time-out for each.
-        results: list[Prediction | Failure] = [Failure(error=str(error), code=error.code)]
+        results: list[TaskPrediction | Failure] = [Failure(error=str(error), code=error.code)]
     else:
         results = await _predict_all(request, replica, document, refine)
     text = await run_in_threadpool(Predictions(results=results).model_dump_json)
@@ -128,12 +128,12 @@ async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingT
 
 async def _predict_all(
     request: Request, replica: Replica, document: Document[LabellingTasks], refine: bool
-) -> list[Prediction | Failure]:
+) -> list[TaskPrediction | Failure]:
     """What is done is kept, if the rest cannot be. Label Studio's next call has only the rest."""
     tasks, deadline = document.fields.tasks, time.monotonic() + _SECONDS
     controls = await run_in_threadpool(read_controls, document.fields.label_config)
     release = request.state.release = replica.live.current.release
-    results: list[Prediction | Failure] = []
+    results: list[TaskPrediction | Failure] = []
     rle_bytes = 0
 
     async def paint(task: LabellingTask, key: str) -> list[Region]:
@@ -166,7 +166,9 @@ async def _predict_all(
                 continue
             rle_bytes += sum(region.numbers for region in regions)
             score = fmean([region.score for region in regions] or [0])
-            results.append(Prediction(model_version=_version(release), score=score, result=regions))
+            results.append(
+                TaskPrediction(model_version=_version(release), score=score, result=regions)
+            )
     return results
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
 
-from everseg_cascade.options import SegmentOptions
+from everseg_core.options import SegmentOptions
 from everseg_service.protocols.attachments import MAX_TEXT_LENGTH
 
 OutputName = Literal["labels", "ids", "scores", "confidences", "label_map", "segmentation", "tags"]

@@ -4,11 +4,10 @@ import numpy as np
 from fastapi import Response
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.options import TagOptions
+from everseg_core.errors import ParameterError
+from everseg_core.media.photo import Photo
+from everseg_core.names import DEFAULT_LAYER, name_key
+from everseg_core.options import Fusion, TagOptions
 from everseg_service.protocols.open_inference.messages import (
     InferenceRequest,
     InferenceResponse,

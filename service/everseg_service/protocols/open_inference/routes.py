@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 
-from everseg_cascade.errors import NotFoundError
+from everseg_core.errors import NotFoundError
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
 from everseg_service.protocols.open_inference import model as served

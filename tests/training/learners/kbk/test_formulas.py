@@ -7,8 +7,8 @@ import pytest
 import torch
 from pytest import approx
 
-from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkClass, KbkFile
-from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
+from everseg_cascade.taggers.kbk.file import KbkCard, KbkClass, KbkFile
+from everseg_cascade.taggers.kbk.network import KbkNetwork
 from everseg_training.learners.kbk.losses import asymmetric_loss, compensation, synthesise_unknown
 from everseg_training.learners.kbk.network import Shared, Tagger
 from everseg_training.learners.kbk.recall import entropy, measured, recall, refreshed

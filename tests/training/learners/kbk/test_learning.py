@@ -3,7 +3,7 @@
 import pytest
 
 import everseg
-from everseg_cascade.classes.taggers.kbk.file import KbkFile
+from everseg_cascade.taggers.kbk.file import KbkFile
 from everseg_registry.registry import Addition, Registry
 from everseg_training.learners.kbk import learning
 from tests.conftest import copy_registry
@@ -61,7 +61,7 @@ def test_it_is_served_without_torch_and_rolled_back_exactly(data, registry):
         assert ask(BOTH, top_k=9).json() == {"release": 4, "tags": before}
         assert [tag["label"] for tag in before] == ["ball"]
         imported = {line.rpartition("|")[2].strip() for line in server.log.splitlines()}
-    assert "everseg_cascade.classes.taggers.kbk.network" in imported and "torch" not in imported
+    assert "everseg_cascade.taggers.kbk.network" in imported and "torch" not in imported
 
 
 def test_it_outlives_changes_to_the_classes_beside_it(data, registry):

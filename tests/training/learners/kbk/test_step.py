@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everseg_cascade.arrays import unit
-from everseg_cascade.classes.taggers.kbk.file import KbkFile
-from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
-from everseg_cascade.errors import ConflictError, ParameterError, UnreadableError
+from everseg_cascade.taggers.kbk.file import KbkFile
+from everseg_cascade.taggers.kbk.network import KbkNetwork
+from everseg_core.arrays import unit
+from everseg_core.errors import ConflictError, ParameterError, UnreadableError
 from everseg_training.learners.kbk import step
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings

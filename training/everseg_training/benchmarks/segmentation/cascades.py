@@ -9,14 +9,13 @@ from pydantic_core import to_json
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.arbiter import Arbiter, row_order
-from everseg_cascade.classes.claims import Member, Scores
 from everseg_cascade.classes.classfile import SUFFIX, write_class
-from everseg_cascade.classes.names import file_stem
-from everseg_cascade.masks.fusion import Fusion
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
-from everseg_cascade.options import SegmentOptions
+from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
+from everseg_core.masks.rle import Rle
+from everseg_core.names import file_stem
+from everseg_core.options import Fusion, SegmentOptions
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
 from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
@@ -34,7 +33,7 @@ _WITHOUT_NEAR_OOD = "everseg_training.learners.cogcas:learn_without_near_ood"
 class CascadeModel:
     variant: Variant
     engine: Engine
-    members: Sequence[Member]
+    members: Sequence[LoadedClass]
     arbiter: Callable[[], Arbiter]
     options: SegmentOptions
     nbytes: int
@@ -73,7 +72,7 @@ class CascadeModel:
             return {member: float(member.name in case.sample.present) for member in members}
         fresh = cache(partial(self._cascade.score, case))
 
-        def score_of(member: Member) -> float:
+        def score_of(member: LoadedClass) -> float:
             return case.recall(("score", member.digest), lambda: fresh()[member])
 
         return {member: score_of(member) for member in members}
@@ -135,7 +134,7 @@ def _learn(variant: Variant, training: Training, step: SegmentationStep, name: s
     return write_class(learned.card, learned.tensors)
 
 
-def _arbiter(members: Sequence[Member], training: Training) -> Arbiter:
+def _arbiter(members: Sequence[LoadedClass], training: Training) -> Arbiter:
     def fit() -> bytes:
         return arbiter_of(members, training.engine).to_bytes()
 

@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from pycocotools import mask as coco
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.images.photo import Photo
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
-from everseg_cascade.parallel import map_ahead
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
+from everseg_core.arrays import Bools
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
+from everseg_core.parallel import map_ahead
 from everseg_datasets import Masks, Sample
 from everseg_training.features import encode_file
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_datasets import Dataset
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from everseg_cascade.base_model import ImmutableModel
+from everseg_core.base_model import ImmutableModel
 from everseg_datasets import Sample
 from everseg_training.benchmarks.segmentation.cases import Case, StepModel
 from everseg_training.benchmarks.segmentation.protocol import SegmentationStep

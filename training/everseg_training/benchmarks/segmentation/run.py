@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.options import SegmentOptions
+from everseg_cascade.engine import Engine
+from everseg_core.errors import ParameterError
+from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest
@@ -30,6 +30,7 @@ from everseg_training.progress import say
 from everseg_training.training_set import Recipe
 
 _LEARNING_CODE = (
+    "everseg_core",
     "everseg_cascade",
     "everseg_training.features",
     "everseg_training.learners",

@@ -16,8 +16,8 @@ from pydantic_core import to_json
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_cascade.masks.rle import Rle
 from everseg_cascade.networks.reference import Reference
+from everseg_core.masks.rle import Rle
 from everseg_datasets import Dataset
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest

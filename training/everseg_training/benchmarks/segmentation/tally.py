@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Bools, Ints
+from everseg_core.arrays import Bools, Ints
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.segmentation.cases import Answer, Case, StepModel

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.options import SegmentOptions
+from everseg_cascade.engine import Engine
+from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.segmentation.protocol import SegmentationStep

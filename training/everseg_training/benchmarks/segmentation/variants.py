@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from everseg_cascade.base_model import ImmutableModel
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.masks.fusion import Fusion
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ParameterError
+from everseg_core.options import Fusion
 
 LOOSE = "loose"
 """A contested pixel goes to the true class if that claims it. It reads labels, so is not served."""

@@ -9,8 +9,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_core.arrays import Bools, Floats
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
 from everseg_training.benchmarks.tagging.protocol import TaggingStep

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.classes.claims import Member
 from everseg_cascade.classes.classfile import SUFFIX, write_class
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.options import TagOptions
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.engine import Engine
+from everseg_core.arrays import Floats
+from everseg_core.options import TagOptions
 from everseg_datasets import Dataset, Sample
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
 from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
@@ -24,8 +24,8 @@ from everseg_training.training_set import Recipe, TrainingSet, training_set_for
 
 _CODE = (
     __name__,
-    "everseg_cascade.classes.routers.tag",
-    "everseg_cascade.classes.taggers.tagging",
+    "everseg_cascade.routers.tag",
+    "everseg_cascade.taggers.tagging",
     "everseg_training.learners.tagger",
     "everseg_training.training_set",
 )
@@ -35,7 +35,7 @@ def frozen_answers(course: Course) -> list[Answers]:
     """No class's answer depends on another's, so one pass over the test split serves all steps."""
     engine, checkpoints = course.engine, course.checkpoints.under(code_digest(*_CODE))
     recipe = Recipe(seed=course.seed, patches=course.patches)
-    members: list[Member] = []
+    members: list[LoadedClass] = []
     for dataset in track(_datasets(course), "Steps", len(course.steps)):
         seen = checkpoints.under(recipe, data_digest(dataset.samples))
         for name in dataset.classes:

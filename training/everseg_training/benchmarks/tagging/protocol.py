@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from everseg_cascade.errors import ParameterError
+from everseg_core.errors import ParameterError
 from everseg_datasets import Sample
 
 

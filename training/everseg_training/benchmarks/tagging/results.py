@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.base_model import ImmutableModel
+from everseg_core.arrays import Bools, Floats
+from everseg_core.base_model import ImmutableModel
 from everseg_training.benchmarks.tagging.course import Answers
 from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from everseg_cascade.classes.names import name_key
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_core.errors import ParameterError
+from everseg_core.names import name_key
 from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints

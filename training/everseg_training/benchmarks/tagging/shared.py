@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats, Halves
-from everseg_cascade.classes.taggers.kbk.file import KbkFile
-from everseg_cascade.classes.taggers.kbk.network import KbkNetwork
-from everseg_cascade.classes.taggers.kbk.tagger import THRESHOLD
+from everseg_cascade.taggers.kbk.file import KbkFile
+from everseg_cascade.taggers.kbk.network import KbkNetwork
+from everseg_cascade.taggers.kbk.tagger import THRESHOLD
+from everseg_core.arrays import Floats, Halves
 from everseg_datasets import Sample
 from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
@@ -20,10 +20,10 @@ from everseg_training.learners.kbk.step import learn_step
 from everseg_training.learners.kbk.tokens import TaggedTokens, labels_of, read_tokens
 from everseg_training.progress import track
 
-_POOLING_CODE = ("everseg_cascade.classes.taggers.kbk.regions",)
+_POOLING_CODE = ("everseg_cascade.taggers.kbk.regions",)
 _CODE = (
     __name__,
-    "everseg_cascade.classes.taggers.kbk",
+    "everseg_cascade.taggers.kbk",
     "everseg_training.learners.kbk",
     "everseg_training.learners.tagger.bags",
     "everseg_training.learners.tagger.fitting",

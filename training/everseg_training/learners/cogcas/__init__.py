@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from everseg_cascade.classes.card import Calibration, Card
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
 from everseg_training.features import encode_files, encode_image
 from everseg_training.folds import Folds
 from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
 from everseg_training.learners.cogcas.near_ood import near_ood
 from everseg_training.learners.cogcas.router import train_router
 from everseg_training.learners.cogcas.samples import TrainingSample
-from everseg_training.training_set import Fold, Learned, Positive, TrainingSet
+from everseg_training.training_set import FitResult, Fold, Positive, TrainingSet
 
 # Their features are held in memory.
 _MOST_POSITIVES = 200
@@ -29,7 +30,7 @@ _MOST_MADE_FROM = 12
 _SKETCH_PATCHES = 512
 
 
-def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     """Training is costly, so one fold is held out, and only once somebody asks for a figure."""
     folds = Folds(training_set.masked)
 
@@ -52,12 +53,12 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
     )
 
 
-def learn_without_near_ood(training_set: TrainingSet, engine: Engine) -> Learned:
+def learn_without_near_ood(training_set: TrainingSet, engine: Engine) -> FitResult:
     """The ablation: the router sees only the given images, and the head only the positives."""
     return _learn(training_set, engine, with_near_ood=False)
 
 
-def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) -> Learned:
+def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) -> FitResult:
     rng = np.random.default_rng(training_set.seed)
     examples = training_set.positives[:_MOST_POSITIVES]
     photos, pixels = _photos(examples, training_set, engine)
@@ -102,7 +103,7 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
             "made_negatives": len(negatives) - len(others),
         },
     )
-    return Learned(card, tensors)
+    return FitResult(card, tensors)
 
 
 def _photos(

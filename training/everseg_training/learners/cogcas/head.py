@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_cascade.classes.heads.aspp import RATES
-from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.heads.aspp import RATES
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.tensors import Tensors
 from everseg_training.learners.cogcas.samples import TrainingSample
 
 CHANNELS = 32

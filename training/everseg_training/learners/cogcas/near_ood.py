@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arrays import Bools, Bytes
-from everseg_cascade.images.geometry import Geometry
-from everseg_cascade.images.photo import Photo, naming
+from everseg_cascade.networks.geometry import Geometry
+from everseg_core.arrays import Bools, Bytes
+from everseg_core.media.photo import Photo, naming
 from everseg_training.training_set import Positive, Target
 
 _MARGIN = 0.03

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.classes.routers.linear import POOLED_PATCHES
-from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.routers.linear import POOLED_PATCHES
+from everseg_cascade.tensors import Tensors
 from everseg_training.learners.cogcas.samples import TrainingSample
 
 _ROUNDS = 2

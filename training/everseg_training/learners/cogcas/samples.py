@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
 from everseg_training.training_set import Target
 
 

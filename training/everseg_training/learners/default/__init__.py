@@ -5,11 +5,12 @@ All is in closed form, but for a trained head where there are enough photos and 
 
 from collections.abc import Sequence
 
-from everseg_cascade.classes.card import Calibration, Card
-from everseg_cascade.classes.heads.conv import ConvHead
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
-from everseg_cascade.parallel import map_ahead
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.classes.card import Card
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
+from everseg_cascade.heads.conv import ConvHead
+from everseg_core.parallel import map_ahead
 from everseg_training.learners.default.answers import corrected, guessed_mask
 from everseg_training.learners.default.augmentation import Augmenter, TrainingSample
 from everseg_training.learners.default.cross_validation import (
@@ -19,7 +20,7 @@ from everseg_training.learners.default.cross_validation import (
     iou,
 )
 from everseg_training.learners.default.fitting import ClassModel, Correction, fit_models
-from everseg_training.training_set import Fold, Learned, TrainingSet
+from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
@@ -28,7 +29,7 @@ _PHOTOS_TO_TRAIN = 20
 """Fewer cannot show that a trained head wins."""
 
 
-def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     return _Fit(training_set, engine).learned()
 
 
@@ -59,7 +60,7 @@ class _Fit:
         )
         self._calibration = self._calibrate(self.validator)
 
-    def learned(self) -> Learned:
+    def learned(self) -> FitResult:
         training_set, models, fold_of = self._set, self.validator.models, self._folds.of
         trained = self._trained_heads() or {}
         every: list[tuple[int | None, ClassModel]] = [(None, models.whole), *models.without.items()]
@@ -86,7 +87,7 @@ class _Fit:
             },
         )
         photos = [sample.image for sample in (*self._photos, *self._unmasked, *self._negatives)]
-        return Learned(card, tensors[None], photos, lambda path: folds.get(fold_of(path)))
+        return FitResult(card, tensors[None], photos, lambda path: folds.get(fold_of(path)))
 
     def _trained_heads(self) -> dict[int | None, ConvHead] | None:
         if self._set.quick or len(self._photos) < _PHOTOS_TO_TRAIN:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.card import Calibration
-from everseg_cascade.networks.features import Features
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_core.arrays import Bools
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.cross_validation import CrossValidator, HeldOutPrediction
 from everseg_training.learners.default.fitting import ClassModel, Correction

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.images.photo import Photo, Size
+from everseg_cascade.engine import Engine
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.parallel import map_ahead
+from everseg_core.arrays import Bools, Floats
+from everseg_core.media.photo import Photo, Size
+from everseg_core.parallel import map_ahead
 from everseg_training.cache import derived_from
 from everseg_training.features import encode_as_served, encode_file, encode_image
 from everseg_training.folds import FOLDS, Folds, content_key

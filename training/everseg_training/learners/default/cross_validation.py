@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats, top_mean
+from everseg_cascade.calibration import Calibration
 from everseg_cascade.classes.arbiter import Arbiter, fit_sketches
-from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.routers.template import TOP_PATCHES
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.routers.template import TOP_PATCHES
+from everseg_core.arrays import Floats, top_mean
 from everseg_training.evaluation.metrics import soft_overlap
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, Ints, unit
-from everseg_cascade.classes.heads.ridge import RidgeHead
-from everseg_cascade.classes.routers.template import TemplateRouter
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.classes.tensors import Tensors
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.routers.template import TemplateRouter
+from everseg_cascade.tensors import Tensors
+from everseg_core.arrays import Bools, Floats, Ints, unit
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.regression import Moments
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats
+from everseg_core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.classes.heads.conv import CHANNELS, DILATIONS, ConvHead, conv_inputs
-from everseg_cascade.classes.heads.ridge import RidgeHead
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
+from everseg_cascade.heads.conv import CHANNELS, DILATIONS, ConvHead, conv_inputs
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.reference import Reference
 from everseg_training.evaluation.metrics import pooled_gain
 from everseg_training.learners.default.augmentation import TrainingSample

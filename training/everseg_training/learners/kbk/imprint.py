@@ -6,8 +6,8 @@ The paper has the updates to get there from anywhere. A CPU does not.
 import numpy as np
 import torch
 
-from everseg_cascade.arrays import Floats, unit
 from everseg_cascade.networks.reference import Reference
+from everseg_core.arrays import Floats, unit
 from everseg_training.learners.kbk.network import QUERY_GAIN, Tagger
 from everseg_training.learners.kbk.tokens import ABSENT, PRESENT, TaggedTokens
 from everseg_training.learners.tagger.bags import Bags

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.classes.card import Quality
-from everseg_cascade.classes.names import DEFAULT_LAYER, name_key
-from everseg_cascade.classes.taggers.kbk.file import KbkFile
-from everseg_cascade.errors import ConflictError, ParameterError
+from everseg_cascade.taggers.kbk.file import KbkFile
+from everseg_core.errors import ConflictError, ParameterError
+from everseg_core.names import DEFAULT_LAYER, name_key
 from everseg_datasets import Dataset, Sample
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
-from everseg_registry.learn_report import LearnedClass, Learning
-from everseg_registry.trained import TaggerStep, Trained
+from everseg_registry.learn_report import ClassReport, Learning
+from everseg_registry.pending import PendingRelease, TaggerStep
 from everseg_training.inputs import Request
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
@@ -33,7 +33,7 @@ _KIND = "kbk"
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 
 
-def train_tagger(request: Request, networks: Networks, folder: Path) -> Trained:
+def train_tagger(request: Request, networks: Networks, folder: Path) -> PendingRelease:
     [dataset], options, recipe = (
         request.datasets,
         request.options,
@@ -56,7 +56,7 @@ def train_tagger(request: Request, networks: Networks, folder: Path) -> Trained:
     file.write_bytes(tagger.to_bytes())
     digest = digest_of(file)
     classes = [
-        LearnedClass(
+        ClassReport(
             name=name,
             file=None,
             digest=digest,
@@ -70,7 +70,7 @@ def train_tagger(request: Request, networks: Networks, folder: Path) -> Trained:
         for name, column in zip(names, labels.T, strict=True)
     ]
     change = f"KBK tagger {tagger.card.version} learns {listing(names, 8)}"
-    return Trained(
+    return PendingRelease(
         learning=Learning(release=None, classes=classes, warnings=list(dataset.warnings)),
         after=0 if newest is None else newest.number,
         tagger=TaggerStep(kind=_KIND, digest=digest, continues=base, change=change),

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from everseg_cascade.classes.taggers.kbk.network import HEADS
-from everseg_cascade.classes.tensors import Tensors
+from everseg_cascade.taggers.kbk.network import HEADS
+from everseg_cascade.tensors import Tensors
 
 ROWS = ("embeddings", "classifiers", "biases")
 """The tensors that have a row a class."""

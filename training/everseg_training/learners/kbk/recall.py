@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats
-from everseg_cascade.classes.taggers.kbk.file import KbkClass
+from everseg_cascade.taggers.kbk.file import KbkClass
+from everseg_core.arrays import Bools, Floats
 
 MIN_SAMPLES = 5
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.classes.taggers.kbk.file import KbkCard, KbkFile
-from everseg_cascade.classes.taggers.kbk.network import HEADS, KbkNetwork
-from everseg_cascade.errors import ParameterError
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.taggers.kbk.file import KbkCard, KbkFile
+from everseg_cascade.taggers.kbk.network import HEADS, KbkNetwork
+from everseg_core.arrays import Bools
+from everseg_core.errors import ParameterError
 from everseg_training.learners.kbk.imprint import imprint
 from everseg_training.learners.kbk.losses import (
     BETA,

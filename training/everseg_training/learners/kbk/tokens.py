@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.arrays import Floats, Halves, Ints
-from everseg_cascade.classes.taggers.kbk.regions import pool_regions
-from everseg_cascade.classes.tensors import Tensors
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.taggers.kbk.regions import pool_regions
+from everseg_cascade.tensors import Tensors
+from everseg_core.arrays import Floats, Halves, Ints
 from everseg_datasets import Sample
 from everseg_training.features import encode_files
 

@@ -13,19 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everseg_cascade.classes.card import CLASS_FORMAT, Calibration, Card
-from everseg_cascade.classes.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
-from everseg_cascade.classes.tensors import Tensors
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.classes.card import CLASS_FORMAT, Card
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
 from everseg_cascade.networks.hardware import Device
+from everseg_cascade.tensors import Tensors
 from everseg_training.learners.pixel.crops import BATCH
-from everseg_training.learners.pixel.routing import THRESHOLD, Routing, Wholes
+from everseg_training.learners.pixel.routing import THRESHOLD, Routing, WholeImageFeatures
 from everseg_training.learners.pixel.split import Split
 from everseg_training.learners.pixel.training import Trainer, one_torch_thread
 from everseg_training.learners.pixel.views import View, Viewer
 from everseg_training.learners.shapes import Shapes
 from everseg_training.progress import counter, say
-from everseg_training.training_set import Fold, Learned, TrainingSet
+from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _HELD_OUT_UNTIL = 0.6
 """A share of the steps."""
@@ -54,12 +55,12 @@ class PixelFit:
     """`held_out` trains as far as the figures need, and `finished` does the rest."""
 
     def __init__(
-        self, training_set: TrainingSet, engine: Engine, shapes: Shapes, wholes: Wholes
+        self, training_set: TrainingSet, engine: Engine, shapes: Shapes, wholes: WholeImageFeatures
     ) -> None:
         self._set, self._engine, self._shapes = training_set, engine, shapes
         self._split = split = Split(training_set)
         self._tokens = training_set.head != "pixel-only" and engine.network.fixed_size is None
-        viewer = Viewer(training_set, split, engine, shapes.zoom, shapes.have_centres, self._tokens)
+        viewer = Viewer(training_set, split, engine, shapes.zoom, shapes.have_flows, self._tokens)
         self._views = viewer.views()
         self._steps = steps_for(len(self._views))
         whole = [path for path in split.held_out if not split.is_partly_seen(path)]
@@ -67,7 +68,7 @@ class PixelFit:
         self._sketch = wholes.sketch().tensors()
         self._presence = _USUAL_PRESENCE
 
-    def held_out(self) -> Learned:
+    def held_out(self) -> FitResult:
         """With the tensors of its fold."""
         split, is_open = self._split, self._tokens and self._set.head == "auto"
         with one_torch_thread():
@@ -93,9 +94,9 @@ class PixelFit:
             is_seen = photo in split.sizes and photo not in split.held_out
             return None if is_seen else in_part.get(photo, fold)
 
-        return Learned(self._card(), fold.tensors, split.held_out, without, remarks)
+        return FitResult(self._card(), fold.tensors, split.held_out, without, remarks)
 
-    def finished(self, held_out: Learned) -> Learned:
+    def finished(self, held_out: FitResult) -> FitResult:
         stops = [(_HELD_OUT_UNTIL + 1) / 2, 1]
         self._train(self._views, stops, BATCH * self._tokens)
         return replace(held_out, tensors=self._tensors(self._routing))
@@ -136,7 +137,7 @@ class PixelFit:
             tuple(self._split.sizes[path] for path in examples),
             np.stack([spectra[path] for path in examples]),
             max(shapes.area * shapes.zoom**2, 1),
-            shapes.have_centres,
+            shapes.have_flows,
             self._presence,
         )
         return {**routing.router.tensors(), **head.tensors(), **self._sketch}
@@ -157,7 +158,7 @@ class PixelFit:
             settings={
                 "zoom": round(self._shapes.zoom, 3),
                 "tokens": self._tokens,
-                "objects": "centres" if self._shapes.have_centres else "parts",
+                "objects": "centres" if self._shapes.have_flows else "parts",
                 "views": len(self._views),
                 "steps": self._steps,
             },

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everseg_cascade.arrays import Bools, Floats, Points
-from everseg_cascade.images.tiles import CELL
+from everseg_cascade.networks.tiles import CELL
+from everseg_core.arrays import Bools, Floats, Points
 from everseg_training.learners.pixel.views import View
 
 BATCH = 8
@@ -32,7 +32,7 @@ class Batch:
 
     pixels: Tensor
     labels: Tensor
-    centres: Tensor
+    flows: Tensor
     tokens: Tensor | None
     """Of the first few crops."""
     contrast: Tensor
@@ -80,14 +80,14 @@ class Cropper:
             crops.append(crop := _crop(*places.draw(rng), index < with_tokens, rng))
             if rng.random() < _STITCHED:
                 _stitch(crop, _crop(*self._labelled.draw(rng), index < with_tokens, rng), rng)
-        pixels, labels, centres = ([crop[part] for crop in crops] for part in range(3))
+        pixels, labels, flows = ([crop[part] for crop in crops] for part in range(3))
         tokens = [crop[3] for crop in crops[:with_tokens]]
         contrast = rng.lognormal(0, 0.25, (BATCH, 1, 1, 1))
         shift = rng.normal(0, 0.08, (BATCH, 4, 1, 1)) + rng.normal(0, 0.3, (BATCH, 1, 1, 1))
         return Batch(
             _stacked(pixels),
             _stacked(labels),
-            _stacked(centres),
+            _stacked(flows),
             _stacked(tokens) if tokens else None,
             torch.tensor(contrast, dtype=torch.float32),
             torch.tensor(shift, dtype=torch.float32),
@@ -101,7 +101,7 @@ def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator)
     return [
         np.minimum(gain * _warped(view.pixels, CELL, turn, middle, cv2.BORDER_REFLECT), 255),
         _warped(view.labels, CELL, turn, middle) / np.float32(255),
-        _centres(view, turn, middle),
+        _flows(view, turn, middle),
         *([_tokens(view, turn, middle, rng)] if with_tokens else []),
     ]
 
@@ -135,10 +135,10 @@ def _warped(
     return cv2.warpAffine(maps, np.column_stack([turn, offset]), (side, side), None, flags, border)
 
 
-def _centres(view: View, turn: Points, middle: Points) -> Floats:
-    if view.centres is None:
+def _flows(view: View, turn: Points, middle: Points) -> Floats:
+    if view.flows is None:
         return np.zeros((_CROP * CELL // 2, _CROP * CELL // 2, 4), np.float32)
-    maps = _warped(view.centres, CELL // 2, turn, middle)
+    maps = _warped(view.flows, CELL // 2, turn, middle)
     rotation = turn / math.sqrt(abs(np.linalg.det(turn)))
     maps[..., 2:0:-1] = maps[..., 2:0:-1] @ rotation.astype(np.float32)
     return maps

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from everseg_cascade.arrays import Floats
 from everseg_cascade.networks.torch_runtime.unet import channels, forward
 from everseg_cascade.networks.unet import KERNELS, WIDTHS
+from everseg_core.arrays import Floats
 
 _OUTPUTS = ("coarse", "fine", "centres")
 

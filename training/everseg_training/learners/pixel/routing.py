@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arrays import Floats, unit
-from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.routers.kind import MAX_PROTOTYPES, KindRouter
+from everseg_cascade.calibration import Calibration
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.networks.engine import Engine
-from everseg_cascade.networks.features import Features
+from everseg_cascade.engine import Engine
+from everseg_cascade.features import Features
+from everseg_cascade.routers.prototype import MAX_PROTOTYPES, PrototypeRouter
+from everseg_core.arrays import Floats, unit
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.cache import derived_from
 from everseg_training.features import encode_files, encode_image, uncached
 from everseg_training.folds import FOLDS
@@ -44,11 +44,11 @@ _SKETCH_PATCHES = 128
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    router: KindRouter
+    router: PrototypeRouter
     calibration: Calibration
 
 
-class Wholes:
+class WholeImageFeatures:
     """The examples that hold the class, each in one pass."""
 
     def __init__(self, training_set: TrainingSet, engine: Engine) -> None:
@@ -73,7 +73,7 @@ class Wholes:
         wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
 
         def routing(own: Sequence[Features]) -> Routing:
-            router = KindRouter(self._prototypes(own), wider)
+            router = PrototypeRouter(self._prototypes(own), wider)
             if leads := self._leads(own):
                 lead = float(np.quantile(leads, _LEAST_TYPICAL))
             else:
@@ -108,12 +108,12 @@ class Wholes:
         folds, leads = min(len(photos), FOLDS), []
         for fold in range(folds if folds > 1 else 0):
             rows = self._prototypes([one for n, one in enumerate(photos) if n % folds != fold])
-            router = KindRouter(rows, rows[:1])
+            router = PrototypeRouter(rows, rows[:1])
             bar = self._strangers(router)
             leads += [router.likeness(one) - bar for one in photos[fold::folds]]
         return leads
 
-    def _strangers(self, router: KindRouter) -> float:
+    def _strangers(self, router: PrototypeRouter) -> float:
         return float(np.quantile(router.nearest(self._ordinary).mean(1), _STRANGERS))
 
     def _prototypes(self, photos: Sequence[Features], count: int = MAX_PROTOTYPES) -> Floats:

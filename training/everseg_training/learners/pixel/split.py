@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools
-from everseg_cascade.images.photo import Photo
+from everseg_core.arrays import Bools
+from everseg_core.media.photo import Photo
 from everseg_training.folds import FOLDS, content_key
 from everseg_training.training_set import TrainingSet
 

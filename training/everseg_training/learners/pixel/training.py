@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everseg_cascade.arrays import Bools, Floats
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.torch_runtime.unet import channels
-from everseg_cascade.parallel import map_ahead
+from everseg_core.arrays import Bools, Floats
+from everseg_core.parallel import map_ahead
 from everseg_training.learners.pixel.crops import Batch, Cropper
 from everseg_training.learners.pixel.muon import Muon
 from everseg_training.learners.pixel.network import UNet
@@ -92,8 +92,8 @@ class Trainer:
         state = network.normalised(batch.pixels) * batch.contrast + batch.shift
         state = state.contiguous(memory_format=torch.channels_last)
         network.zero_grad()
-        logits, centres = network(state, batch.tokens)
-        torch.autograd.backward(loss_of(logits, centres, batch))
+        logits, flows = network(state, batch.tokens)
+        torch.autograd.backward(loss_of(logits, flows, batch))
         rate = min(self.done / _WARM_UP, 1) * (1 - _DECAY * self.done / self._steps)
         self._adam.param_groups[0]["lr"] = _ADAM_RATE * rate
         self._adam.step()
@@ -105,18 +105,18 @@ class Trainer:
                 average.lerp_(latest, share)
 
 
-def loss_of(logits: Tensor, centres: Tensor, batch: Batch) -> Tensor:
+def loss_of(logits: Tensor, flows: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy and Dice on the mask. On the centres, every object weighs much the same."""
     share, known = batch.labels.unbind(1)
     belief = logits.sigmoid() * known
     loss = functional.binary_cross_entropy_with_logits(logits, share, known, reduction="sum")
     loss = loss / (known.sum() + 1)
     loss = loss + 1 - (2 * (belief * share).sum() + 1) / ((belief + share * known).sum() + 1)
-    if not batch.centres[:, 3].any():
+    if not batch.flows[:, 3].any():
         return loss
     share, known = functional.avg_pool2d(batch.labels, 2).unbind(1)
-    inside, outside = batch.centres[:, 3] * known, (1 - share) * known / (known.sum() + 1)
+    inside, outside = batch.flows[:, 3] * known, (1 - share) * known / (known.sum() + 1)
     inside = inside / (inside.sum() + 1e-6)
-    depth = (centres[:, 0].sigmoid() - batch.centres[:, 0]).square()
-    way = (centres[:, 1:] - batch.centres[:, 1:3]).square().sum(1)
+    depth = (flows[:, 0].sigmoid() - batch.flows[:, 0]).square()
+    way = (flows[:, 1:] - batch.flows[:, 1:3]).square().sum(1)
     return loss + 4 * (depth * (inside + outside)).sum() + 2 * (way * inside).sum()

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.arrays import Bools, Bytes, Floats, Halves
-from everseg_cascade.classes.tiling import encode_tile
-from everseg_cascade.images.photo import Photo, Size
-from everseg_cascade.images.spectrum import spectrum
-from everseg_cascade.images.tiles import CELL, Grid, Window, cut, grid_of, token_tiles
-from everseg_cascade.masks.rle import Rle
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.spectrum import spectrum
+from everseg_cascade.networks.tiles import CELL, Grid, Window, crop_window, grid_of, token_tiles
+from everseg_cascade.tiling import encode_tile
+from everseg_core.arrays import Bools, Bytes, Floats, Halves
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
 from everseg_training.cache import derived_from
 from everseg_training.folds import content_key
 from everseg_training.learners.pixel.split import Split
@@ -37,7 +37,7 @@ class View:
     """(height, width, 2), from 0 to 255: the class's share of a pixel, and the share labelled."""
     rejected: Bools
     """(rows, columns): the cells that the user marked as not the class."""
-    centres: Floats | None
+    flows: Floats | None
     """(height / 2, width / 2, 4): depth within the object, the way to its centre (down, right),
     and one over its radius."""
     tokens: Halves | None
@@ -70,7 +70,7 @@ class Viewer:
     split: Split
     engine: Engine
     zoom: float
-    with_centres: bool
+    with_flows: bool
     with_tokens: bool
 
     def views(self) -> list[View]:
@@ -89,7 +89,7 @@ class Viewer:
             target = read() if read else Target(nothing, nothing)
             grid, known = grid_of(size, self.zoom), target.mask | ~target.void
             masks = [Image.fromarray(mask.view(np.uint8) * 255) for mask in (target.mask, known)]
-            objects = _Objects(positive.objects(), size) if positive and self.with_centres else None
+            objects = _Objects(positive.objects(), size) if positive and self.with_flows else None
             unseen, octaves = self.split.unseen(path), spectrum(image)
 
             def view(window: Window) -> View:
@@ -99,10 +99,10 @@ class Viewer:
                 tokens = encode_tile(image, grid, window, self.engine) if self.with_tokens else None
                 return View(
                     path,
-                    cut(image, grid, window),
-                    np.dstack([cut(mask, grid, window) for mask in masks]),
+                    crop_window(image, grid, window),
+                    np.dstack([crop_window(mask, grid, window) for mask in masks]),
                     cells(nothing if target.rejected is None else target.rejected),
-                    objects.centres(window, grid) if objects else None,
+                    objects.flows(window, grid) if objects else None,
                     None if tokens is None else tokens.astype(np.float16),
                     cells(unseen),
                     octaves,
@@ -158,7 +158,7 @@ class _Objects:
             found.append((y.mean() + crop.top + 0.5, x.mean() + crop.left + 0.5, radius))
         self._discs = np.array(found, np.float32)
 
-    def centres(self, window: Window, grid: Grid) -> Floats:
+    def flows(self, window: Window, grid: Grid) -> Floats:
         numbers = self._numbers[np.ix_(*_nearest(window, grid, self._size))]
         inner = numbers > 0
         inner[1:] &= (level := numbers[1:] == numbers[:-1])

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.classes.card import Card
-from everseg_cascade.classes.routers.tag import TagRouter, top_count
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.images.geometry import DEFAULT_PATCHES
-from everseg_cascade.networks.engine import Engine
+from everseg_cascade.engine import Engine
+from everseg_cascade.routers.tag import TagRouter, top_count
+from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.features import encode_files
 from everseg_training.folds import Folds
 from everseg_training.learners.tagger.bags import Bags
@@ -24,7 +24,7 @@ from everseg_training.learners.tagger.fitting import (
     fold_routers,
     locate,
 )
-from everseg_training.training_set import Fold, Learned, TrainingSet
+from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 MAX_POSITIVES = 300
 MAX_NEGATIVES = 900
@@ -40,7 +40,7 @@ _SKETCH_IMAGES = 32
 _SKETCH_PATCHES = 256
 
 
-def learn(training_set: TrainingSet, engine: Engine) -> Learned:
+def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     positives = training_set.take(training_set.unmasked, MAX_POSITIVES)
     negatives = training_set.take(training_set.negatives, MAX_NEGATIVES)
     photos, folds = [*positives, *negatives], Folds(positives)
@@ -73,7 +73,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> Learned:
     sketch = _sketch(positives[:_SKETCH_IMAGES], router, training_set, engine)
     scored = [*positives[:_MOST_SCORED], *negatives[:_MOST_SCORED]]
     tensors = {**router.tensors(), **sketch.tensors()}
-    return Learned(card, tensors, scored, lambda path: without.get(folds.of(path)))
+    return FitResult(card, tensors, scored, lambda path: without.get(folds.of(path)))
 
 
 def _read(

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, Ints, top_mean
-from everseg_cascade.classes.routers.tag import TagRouter, top_count, whitened_summary
-from everseg_cascade.networks.features import Features
+from everseg_cascade.features import Features
+from everseg_cascade.routers.tag import TagRouter, top_count, whitened_summary
+from everseg_core.arrays import Bools, Floats, Ints, top_mean
 
 
 @dataclass(frozen=True, eq=False)

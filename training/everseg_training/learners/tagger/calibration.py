@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from everseg_cascade.arrays import Floats, top_mean
-from everseg_cascade.classes.card import Calibration
-from everseg_cascade.classes.routers.tag import TagRouter, top_count
+from everseg_cascade.calibration import Calibration
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.routers.tag import TagRouter, top_count
+from everseg_core.arrays import Floats, top_mean
 
 _MIN_SPAN = 0.05
 _CENTRE = 0.73

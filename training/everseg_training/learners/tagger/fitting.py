@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, Ints, unit
-from everseg_cascade.classes.routers.tag import TagRouter
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.routers.tag import TagRouter
+from everseg_core.arrays import Bools, Floats, Ints, unit
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.logistic import fit_logistic
 

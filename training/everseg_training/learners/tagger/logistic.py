@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from everseg_cascade.arrays import Bools, Floats, sigmoid, unit
+from everseg_core.arrays import Bools, Floats, sigmoid, unit
 
 _STEPS = 100
 

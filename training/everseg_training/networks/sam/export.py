@@ -12,9 +12,7 @@ from torch import Tensor
 from transformers import Sam2Model
 from transformers.utils import logging as transformers_logging
 
-from everseg_cascade.arrays import Bools, Bytes
-from everseg_cascade.errors import ParameterError, UnreadableError
-from everseg_cascade.images.geometry import Geometry
+from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_cascade.networks.refiner import (
     DECODER,
@@ -26,6 +24,8 @@ from everseg_cascade.networks.refiner import (
     Refiner,
 )
 from everseg_cascade.networks.refiner_files import RefinerFiles, RefinerSpec
+from everseg_core.arrays import Bools, Bytes
+from everseg_core.errors import ParameterError, UnreadableError
 from everseg_registry.blobs import digest_of
 from everseg_training.networks.hub import FILES, download
 from everseg_training.networks.onnx_export import write_graph

@@ -1,0 +1,40 @@
+"""Heads say where a class is. One module a kind."""
+
+from typing import Protocol, Self
+
+from everseg_cascade.features import Features, FeaturesGraph
+from everseg_cascade.graphs import Value
+from everseg_cascade.heads.aspp import AsppHead
+from everseg_cascade.heads.conv import ConvHead
+from everseg_cascade.heads.pixel import PixelHead
+from everseg_cascade.heads.ridge import RidgeHead
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.tensors import Tensors
+from everseg_core.arrays import Floats
+
+
+class PatchHead(Protocol):
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        """From a class file's `head.*` tensors, refusing any that do not fit."""
+        ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def logits(self, features: Features) -> Floats:
+        """(patches,): the class claims a patch above zero."""
+        ...
+
+    def graph(self, features: FeaturesGraph) -> Value:
+        """Its `logits`."""
+        ...
+
+
+Head = PatchHead | PixelHead
+HEAD_KINDS: dict[str, type[Head]] = {
+    "ridge": RidgeHead,
+    "conv": ConvHead,
+    "aspp": AsppHead,
+    "pixel": PixelHead,
+}

@@ -1,0 +1,130 @@
+"""The pixel head: a small U-Net on the photo's own pixels, for small and thin things."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.features import Features
+from everseg_cascade.graphs import Value
+from everseg_cascade.heads.conv import INPUT_SCALE
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.networks.tiles import CELL
+from everseg_cascade.networks.unet import WEIGHTS, WIDTHS
+from everseg_cascade.tensors import ClassFileError, Tensors, take
+from everseg_core.arrays import Floats
+from everseg_core.media.photo import Size
+
+MIN_ZOOM, MAX_ZOOM = 1 / 256, math.sqrt(2)
+MAX_EXAMPLES = 256
+_MAX_WEIGHT = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class PixelHead:
+    weights: Mapping[str, Floats]
+    """The graph's and, if it reads tokens, `tokens.weight` and `tokens.bias`."""
+    zoom: float
+    """Working pixels a pixel of the examples."""
+    sizes: tuple[Size, ...]
+    """Of the examples, one each."""
+    spectra: Floats
+    """(examples, 2, 3): what `spectrum` gives for each."""
+    area: float
+    """Of a typical object or part, in working pixels."""
+    has_flows: bool
+    """Whether it knows each pixel's way to its object's centre."""
+    presence: Calibration
+    """From `evidence` to the class's confidence."""
+
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        shapes = dict(WEIGHTS)
+        if "head.tokens.weight" in tensors:
+            if network.fixed_size is not None:
+                raise ClassFileError("a pixel head cannot take tokens from this backbone")
+            width = network.width + network.middle_width
+            shapes |= {"tokens.weight": (WIDTHS[-1], width, 1, 1), "tokens.bias": WIDTHS[-1:]}
+
+        def within(name: str, low: float, high: float, *shape: int | None) -> Floats:
+            values = take(tensors, f"head.{name}", *shape)
+            if values.min() < np.float32(low) or values.max() > np.float32(high):
+                raise ClassFileError(f"the tensor head.{name} must lie from {low:g} to {high:g}")
+            return values
+
+        weights = {n: within(n, -_MAX_WEIGHT, _MAX_WEIGHT, *shape) for n, shape in shapes.items()}
+        within("spread", 0.01, _MAX_WEIGHT, *shapes["spread"])
+        if len(sizes := within("sizes", 1, 2**24, None, 2)) > MAX_EXAMPLES:
+            raise ClassFileError(f"the tensor head.sizes may have at most {MAX_EXAMPLES} rows")
+        centre, slope = within("presence", 0.01, 100, 2).tolist()
+        head = cls(
+            weights,
+            within("zoom", MIN_ZOOM, MAX_ZOOM, 1).item(),
+            tuple(Size(*size) for size in sizes.astype(int).tolist()),
+            within("spectra", -100, 100, len(sizes), 2, 3),
+            within("area", 1, 2**32, 1).item(),
+            bool(within("has_centres", 0, 1, 1).item()),
+            Calibration(centre=centre, slope=slope),
+        )
+        if extra := {name for name in tensors if name.startswith("head.")} - head.tensors().keys():
+            raise ClassFileError(f"a pixel head has no tensor {min(extra)!r}")
+        return head
+
+    def tensors(self) -> Tensors:
+        rest: dict[str, object] = {
+            "zoom": [self.zoom],
+            "sizes": self.sizes,
+            "spectra": self.spectra,
+            "area": [self.area],
+            "has_centres": [self.has_flows],
+            "presence": [self.presence.centre, self.presence.slope],
+        }
+        every = {**self.weights, **rest}
+        return {f"head.{name}": np.asarray(values, np.float32) for name, values in every.items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.weights.values())
+
+    @property
+    def has_tokens(self) -> bool:
+        return "tokens.weight" in self.weights
+
+    def embed(self, tokens: Floats) -> Floats:
+        """What `tile_tokens` gives, as the graph takes it: (channels, rows, columns)."""
+        mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
+        return np.maximum(mixed, 0).transpose(2, 0, 1)
+
+    def embed_graph(self, tokens: Value) -> Value:
+        """The same from and to (patches, channels)."""
+        mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
+        return mixed.op("Relu")
+
+
+def tile_tokens(features: Features) -> Floats:
+    """(rows, columns, width + middle width)"""
+    tokens = INPUT_SCALE * np.hstack([features.whitened, features.texture])
+    return np.asarray(tokens.reshape(*features.grid, -1), np.float32)
+
+
+def cell_masses(logits: Floats) -> Floats:
+    """(rows, columns): the sum of each cell's positive logits."""
+    rows = np.maximum(logits, 0).reshape(-1, CELL, logits.shape[1]).sum(1)
+    return np.asarray(rows.reshape(len(rows), -1, CELL).sum(2), np.float32)
+
+
+def evidence(masses: Floats) -> float:
+    """How strongly a photo's best place speaks for the class, however large the photo is."""
+    padded = np.pad(masses, 1)
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    return math.log1p((rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]).max())
+
+
+def evidence_graph(logits: Value) -> Value:
+    """From (1, 1, height, width)."""
+    cells = logits.op("Relu").op("AveragePool", kernel_shape=[CELL] * 2, strides=[CELL] * 2)
+    masses = cells.op("Conv", np.full((1, 1, 3, 3), CELL**2, np.float32), pads=[1] * 4)
+    return (masses.reshape(-1).max(0) + 1.0).op("Log")

@@ -1,1 +1,0 @@
-"""Photos in, pictures out: decoding, the patch grid, and drawing."""

@@ -1,0 +1,1 @@
+"""From a class's mask to separate objects, and their measurements."""

@@ -1,0 +1,240 @@
+"""A patch head's mask as separate objects: propose, rank, and look again at what is unexplained.
+
+The refiner's budget limits how finely parts are split and edged, never whether they count.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.classes.rankers import SharedRanker
+from everseg_cascade.masks.parts import MAX_PARTS, box_of, grown, in_pixels, is_cut, only, parts_of
+from everseg_cascade.networks.refiner import MASK_GRID, Decoders, Prompt
+from everseg_cascade.networks.windows import Window
+from everseg_cascade.objects.listing import Detection, Found
+from everseg_cascade.objects.proposals import MAX_POINTS, propose, suppress_overlaps
+from everseg_core.arrays import Bools, Floats, sigmoid
+from everseg_core.masks.crops import Crop
+from everseg_core.media.photo import Size
+
+BUDGET = 160
+"""Prompts for one class in one photo, after those of the first look."""
+_WINDOW_COST = 20
+"""Encoding a window takes about as long as so many prompts."""
+_WINDOW_SIDE = 0.4
+_SMALL = 0.08
+"""A part is looked at in a window if it spans less than this share of each of the photo's sides."""
+_CELLS_A_POINT, _MIN_POINTS = 60, 4
+_SURE_LOGIT = 2.5
+"""A part whose logit stays below this, and below half the class's highest, is a doubtful speck,
+unless it has `_MIN_REST` of the others' median area."""
+_EXPLAINED = 0.3
+"""A part is explained once listed objects cover this share of it."""
+_MIN_REST = 0.5
+"""What they leave of a part may be another object if it has this share of their median area."""
+_ALONE = 0.2
+"""How much higher a proposal ranks when its part is shown without the class's others. Half of that
+is added to the cut."""
+_DOUBTFUL, _MAX_GAP, _MAX_JOINS, _WHOLE, _HELD = 0.8, 0.6, 4, 0.9, 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    counts: bool
+    """Whether it is listed by default."""
+    score: float
+    """Its predicted IoU."""
+    cells: Bools
+    """On `MASK_GRID`, across the whole photo."""
+    crop: Crop
+
+    @property
+    def standing(self) -> tuple[bool, float]:
+        return self.counts, self.score
+
+
+def find_instances(
+    verdict: Prediction, logits: Floats, decoders: Decoders, ranker: SharedRanker
+) -> Found:
+    """`logits` are the class's, on `MASK_GRID`."""
+    member, cut = verdict.claim.member, float(ranker.min_confidence[0])
+    own = member.file.ranker()
+
+    def rank(inputs: Floats) -> Floats:
+        shared = ranker.scores(inputs)
+        return shared if own is None else own.scores(inputs, shared)
+
+    search = _Search(logits, decoders, rank, cut)
+    search.look(logits, MAX_POINTS)
+    search.join_pieces()
+    is_done = search.look_again()
+    search.keep_every_part()
+    found = [Detection(one.crop, verdict.confidence * one.score, one.counts) for one in search.kept]
+    return Found(member, found, not is_done, min_confidence=verdict.confidence * cut)
+
+
+class _Search:
+    """For one class's objects in one photo."""
+
+    def __init__(
+        self, logits: Floats, decoders: Decoders, rank: Callable[[Floats], Floats], cut: float
+    ) -> None:
+        self._logits, self._decoders, self._rank, self._cut = logits, decoders, rank, cut
+        self._whole = Window(0, 0, decoders.size)
+        self._parts = parts_of(logits > 0, most=None, least=1)
+        self._sure = min(_SURE_LOGIT, float(logits.max()) / 2)
+        areas = [int(p.sum()) for p in self._parts if logits[p].max() >= self._sure]
+        self._usual_area = float(np.median(areas or [0]))
+        self.kept: list[_Candidate] = []
+        """Best first. None overlaps another by half of the smaller."""
+
+    def look(self, logits: Floats, points: int, window: Window | None = None) -> None:
+        """Propose objects within what `logits` claim: first all, then a region in a window."""
+        is_alone, size = window is not None, self._decoders.size
+        window = window or self._whole
+        near, aspect = _zoomed(logits, window, size), window.size.width / window.size.height
+        if not (proposals := propose(near, lambda: self._decoders(window), aspect, points)):
+            return
+        scores = self._rank(proposals.inputs)
+        for index in suppress_overlaps(scores, proposals.nesting):
+            if not is_cut(proposals.logits[index] > 0, window, size):
+                score = float(scores[index])
+                counts = score > self._cut + _ALONE / 2 * is_alone
+                score = max(score - _ALONE, score / 2) if is_alone else score
+                self._keep(self._candidate(counts, score, proposals.logits[index], window))
+
+    def join_pieces(self) -> None:
+        """A head that misses a collar or a strap shows two parts. Where two lie close and their
+        objects are doubtful, the refiner is asked whether the box round both holds one thing.
+        """
+
+        def best_in(region: Bools) -> float:
+            return max((one.score for one in self._touching(region) if one.counts), default=0)
+
+        doubtful = [part for part in self._parts[:MAX_PARTS] if 0 < best_in(part) < _DOUBTFUL]
+        pairs = sorted(combinations(doubtful, 2), key=lambda pair: _gap(*pair))[:_MAX_JOINS]
+        for one, other in (pair for pair in pairs if _gap(*pair) <= _MAX_GAP):
+            answer = self._decoders()(Prompt(box_of(one | other)))
+            [body] = parts_of(mask := answer.logits[0] > 0, most=1) or [mask]
+            if answer.quality[0] > _WHOLE and min(body[one].mean(), body[other].mean()) > _HELD:
+                score = math.nextafter(best_in(one | other), 1)
+                self._keep(self._candidate(True, score, answer.logits[0], self._whole))
+
+    def look_again(self) -> bool:
+        """At each unexplained region on its own. Returns whether the budget sufficed."""
+        budget, seen, windows = BUDGET, np.zeros(MASK_GRID, np.bool_), {self._whole}
+        while regions := [r for r in self._unexplained() if not seen[r].all()]:
+            region, before = max(regions, key=lambda r: self._logits[r].sum()), self._covered()
+            points = min(max(int(region.sum()) // _CELLS_A_POINT, _MIN_POINTS), MAX_POINTS)
+            window = _window_for(region, self._decoders.size)
+            budget -= points + 1 + _WINDOW_COST * (window not in windows)
+            if budget < 0:
+                return False
+            windows.add(window)
+            self.look(only(self._logits, grown(region, 1)), points, window)
+            # What is left of a crowd gets another look, so long as each look finds something.
+            if not (self._covered() & ~before)[region].mean() > 0.1 or points == _MIN_POINTS:
+                seen |= region
+        return True
+
+    def keep_every_part(self) -> None:
+        """A separate part that is still unexplained counts as one object, whatever its score.
+
+        Its mask is the best that was proposed for it, or else the head's own.
+        """
+        covered = self._covered()
+        for part in self._parts:
+            if covered[part].mean() >= _EXPLAINED:
+                continue
+            fitting = (one for one in self._touching(part) if self._fits(one, part))
+            if (best := next(fitting, None)) is None:
+                belief = float(sigmoid(self._logits[part]).mean())
+                alone = only(self._logits, part | (self._logits <= 0))
+                best = self._candidate(False, belief * self._cut / 4, alone, self._whole)
+            self._keep(replace(best, counts=self._is_sure(part)))
+
+    def _fits(self, one: _Candidate, part: Bools) -> bool:
+        """Whether it is about this part, and about no other."""
+        own, others = (np.count_nonzero(one.cells & m) for m in (part, (self._logits > 0) & ~part))
+        return bool(own >= _EXPLAINED * np.count_nonzero(part) and others <= 0.2 * own)
+
+    def _unexplained(self) -> list[Bools]:
+        covered, regions = self._covered(), []
+        beyond = ~grown(covered, 2)
+        for part in self._parts:
+            if not covered[part].any():
+                regions.append(part)
+            elif (rest := part & beyond).any():
+                areas = [one.cells.sum() for one in self._touching(part) if one.counts]
+                regions += parts_of(rest, most=None, least=_MIN_REST * float(np.median(areas)))
+        return list(filter(self._is_sure, regions))
+
+    def _is_sure(self, region: Bools) -> bool:
+        logits = self._logits[region]
+        return bool(logits.max() >= self._sure or len(logits) >= _MIN_REST * self._usual_area)
+
+    def _touching(self, region: Bools) -> list[_Candidate]:
+        cells = np.flatnonzero(region)
+        return [one for one in self.kept if one.cells.take(cells).any()]
+
+    def _covered(self) -> Bools:
+        covered = np.zeros(MASK_GRID, np.bool_)
+        for one in self.kept:
+            if one.counts:
+                covered |= one.cells
+        return covered
+
+    def _candidate(self, counts: bool, score: float, logits: Floats, window: Window) -> _Candidate:
+        field = _zoomed(logits, window, self._decoders.size, back=True)
+        cells = (field > 0) | (field == field.max())  # One seen in a window may be under a cell.
+        return _Candidate(counts, score, cells, in_pixels(logits, window))
+
+    def _keep(self, new: _Candidate) -> None:
+        """In place of those that it overlaps, if it is better than them all."""
+        rivals = [one for one in self._touching(new.cells) if _is_nested(one.cells, new.cells)]
+        if new.crop.area and all(one.standing < new.standing for one in rivals):
+            others = [one for one in self.kept if one not in rivals]
+            self.kept = sorted([*others, new], key=lambda one: one.standing, reverse=True)
+
+
+def _is_nested(one: Bools, other: Bools) -> bool:
+    shared = np.count_nonzero(one & other)
+    return bool(2 * shared >= min(np.count_nonzero(one), np.count_nonzero(other)))
+
+
+def _gap(one: Bools, other: Bools) -> float:
+    """Between two masks, over the size of the smaller."""
+    distances = cv2.distanceTransform((~one).view(np.uint8), cv2.DIST_L2, 3)
+    return float(distances[other].min()) / math.sqrt(min(one.sum(), other.sum()))
+
+
+def _window_for(region: Bools, size: Size) -> Window:
+    """The whole photo or, for a small region, the nearest of three by three that overlap."""
+    corners = np.array(box_of(region))
+    if np.ptp(corners, axis=0).max() >= _SMALL:
+        return Window(0, 0, size)
+    places = np.array([0, 0.5, 1]) * (1 - _WINDOW_SIDE)
+    nearest = np.abs(places + _WINDOW_SIDE / 2 - corners.mean(0)[:, None]).argmin(1)
+    left, top = (places[nearest] * size).astype(int).tolist()
+    width, height = (math.ceil(side * _WINDOW_SIDE) for side in size)
+    return Window(left, top, Size(min(width, size.width - left), min(height, size.height - top)))
+
+
+def _zoomed(logits: Floats, window: Window, size: Size, *, back: bool = False) -> Floats:
+    """From `MASK_GRID` across the photo to the same across the window, or `back`."""
+    if window.size == size:
+        return logits
+    scale = np.divide(window.size, size)
+    shift = np.divide(window.box[:2], size) * MASK_GRID + scale / 2 - 0.5
+    to_photo = np.column_stack([np.diag(scale), shift])
+    if back:
+        moved = cv2.warpAffine(logits, to_photo, MASK_GRID, borderValue=(-20,))
+    else:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(logits, to_photo, MASK_GRID, None, flags, cv2.BORDER_REPLICATE)
+    return np.asarray(moved, np.float32)

@@ -1,0 +1,125 @@
+"""From what any kind of head found to the answer: the cuts, `max_objects` and `measure`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.objects.measuring import measure
+from everseg_core.answers import Instance, Instances, Measures, Segment
+from everseg_core.masks.crops import Crop
+from everseg_core.masks.outlines import trace
+from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo, Size
+from everseg_core.options import InstanceOptions, MaskOptions
+
+
+class Detection(NamedTuple):
+    crop: Crop
+    """In the photo's own pixels."""
+    confidence: float
+    counts: bool = False
+    """It passes the default cut whatever its confidence: a separate part of a mask, say."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """One class's objects in one photo, in any order, however doubtful."""
+
+    member: LoadedClass
+    detections: Sequence[Detection]
+    truncated: bool = False
+    """Whether the search for them met a limit of its own."""
+    scale: float | None = None
+    min_confidence: float = 0
+    """They are listed above this, unless the request or the class's setting says otherwise."""
+
+    def listed(self, options: InstanceOptions) -> list[Detection]:
+        """The most confident first."""
+        cut = options.min_confidence
+        cut = self.member.min_instance_confidence if cut is None else cut
+
+        def passes(one: Detection) -> bool:
+            if cut is None:
+                return one.counts or one.confidence > self.min_confidence
+            return one.confidence > cut
+
+        least = max(self.member.least_area(options.min_area), 1)
+        kept = [one for one in self.detections if passes(one) and one.crop.area >= least]
+        return sorted(kept, key=lambda one: -one.confidence)
+
+
+def list_objects(
+    classes: Iterable[Found], photo: Photo, options: InstanceOptions, release: int
+) -> Instances:
+    instances, truncated, measures = [], [], _measurer(photo, options)
+    for found in classes:
+        member, kept = found.member, found.listed(options)
+        if found.truncated or len(kept) > options.max_objects:
+            truncated.append(member.name)
+        for crop, confidence, _ in kept[: options.max_objects]:
+            rle = Rle.from_crop(crop, photo.size)
+            instance = Instance(
+                label=member.name,
+                id=member.id,
+                layer=member.layer,
+                confidence=confidence,
+                scale=found.scale,
+                area=crop.area,
+                bbox=rle.bbox(),
+                measures=measures(crop),
+                rle=rle,
+                polygons=_polygons(crop),
+            )
+            instances.append(instance)
+    instances.sort(key=lambda instance: -instance.confidence)
+    return Instances(
+        release=release,
+        width=photo.size.width,
+        height=photo.size.height,
+        truncated=sorted(truncated),
+        counts=Counter(instance.label for instance in instances),
+        instances=instances,
+    )
+
+
+def list_segments(
+    segments: Iterable[Segment],
+    members: Mapping[str, LoadedClass],
+    photo: Photo | Size,
+    options: MaskOptions,
+) -> list[Segment]:
+    """Without their connected parts below `min_area`, and measured. `members` are by name."""
+    listed, measures = [], _measurer(photo, options)
+    for segment in segments:
+        crop = segment.rle.crop()
+        if (least := members[segment.label].least_area(options.min_area)) > 1:
+            _, parts, stats, _ = cv2.connectedComponentsWithStats(crop.mask.view(np.uint8))
+            is_large = stats[:, cv2.CC_STAT_AREA] >= least
+            crop = Crop(crop.mask & is_large[np.asarray(parts, np.int32)], crop.left, crop.top)
+        if area := crop.area:
+            rle = Rle.from_crop(crop, Size(*segment.rle.size[::-1]))
+            changes = {"area": area, "bbox": rle.bbox(), "measures": measures(crop), "rle": rle}
+            listed.append(segment.model_copy(update=changes))
+    return listed
+
+
+def _measurer(photo: Photo | Size, options: MaskOptions) -> Callable[[Crop], Measures | None]:
+    if not options.measures:
+        return lambda _: None
+    assert isinstance(photo, Photo)
+    samples = cache(photo.samples)
+    return lambda crop: measure(crop, samples(), options.pixel_size)
+
+
+def _polygons(crop: Crop) -> list[list[float]]:
+    """They stray by under a pixel, or 1% of a thick object's depth. Thin ones stay exact."""
+    rows, columns = crop.mask[1:] != crop.mask[:-1], crop.mask[:, 1:] != crop.mask[:, :-1]
+    outline = np.count_nonzero(rows) + np.count_nonzero(columns) + sum(crop.mask.shape)
+    depth = 2 * crop.area / outline
+    return [ring.ravel().tolist() for ring in trace(crop, min(depth / 12, max(depth / 100, 0.8)))]

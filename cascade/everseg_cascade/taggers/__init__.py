@@ -1,0 +1,31 @@
+"""Tags: from the classes' own routers, or from a tagger that has classes of its own."""
+
+from collections.abc import Sequence
+from typing import Protocol, Self
+
+from everseg_cascade.features import Features
+from everseg_cascade.taggers.kbk.tagger import KbkTagger
+from everseg_core.answers import Tag
+from everseg_core.options import TagOptions
+
+
+class Tagger(Protocol):
+    """One model for several classes. A release stores it whole, beside its class files."""
+
+    @classmethod
+    def load(cls, data: bytes, identity: str) -> Self:
+        """From its stored file, refusing one that does not fit the backbone of this identity."""
+        ...
+
+    @property
+    def version(self) -> int: ...
+
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    def tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
+        """`named` are the classes that `options` asks for, in this tagger's spelling."""
+        ...
+
+
+TAGGER_KINDS: dict[str, type[Tagger]] = {"kbk": KbkTagger}

@@ -1,0 +1,7 @@
+"""What every package shares: errors, names, options, answers, and reading and drawing images."""
+
+import os
+
+# Nothing leaves the machine unasked. These libraries read their switches as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -1,0 +1,1 @@
+"""Binary masks: as run lengths, as crops and as polygons."""

@@ -1,0 +1,1 @@
+"""Reading photos, TIFF stacks and videos."""

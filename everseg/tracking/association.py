@@ -1,0 +1,176 @@
+"""Which object of this frame is which of the last.
+
+After ByteTrack (Zhang et al., 2022): predicted boxes are matched by IoU, for proven objects first,
+and a doubtful detection yields to a confident one. What is left is matched across classes, and
+then by distance, since a small or fast thing may not overlap itself.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco
+from scipy.optimize import linear_sum_assignment
+
+from everseg.tracking.extents import Extent
+from everseg.tracking.motion import Box, Motion
+from everseg_core.answers import Instance
+
+LOOK_AHEAD = 12
+"""For so many frames, it may still change whom an object belongs to, and whether it is one."""
+
+_CONFIDENT = 0.5
+_MIN_IOU, _MIN_IOU_ACROSS_CLASSES = 0.2, 0.5
+_REACH, _FIRST_REACH = 1.0, 2.5
+"""From where it was expected, in its own sizes. With one sighting, its speed is unknown."""
+_MAX_SIZE_RATIO = 2.0
+_PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 5
+"""An object is given up when it has been missed for both."""
+_FLICKER_PATIENCE_FRAMES = 2
+_PROOFS = ((2, 1.0), (3, 0.15), (8, 0.0))
+"""So many sightings, over at least so many seconds, are an object and not a flicker. A doubtful
+sighting counts for a part of one."""
+
+Scores = NDArray[np.float64]
+"""(trails, objects)"""
+
+
+@dataclass(eq=False)
+class Tracklet:
+    """The sightings of what may be one object."""
+
+    motion: Motion
+    last: Instance
+    """Its latest sighting in its own class."""
+    first_seconds: float
+    last_seconds: float
+    votes: Counter[str] = field(default_factory=Counter)
+    """Sightings by label."""
+    evidence: float = 0
+    missed: int = 0
+    is_object: bool = False
+    is_named: bool = False
+    """Once it is, its class stays."""
+    is_over: bool = False
+    strays: list["Sighting"] = field(default_factory=list)
+    """Its latest sightings, while they are of another class."""
+
+
+@dataclass(eq=False)
+class Sighting:
+    instance: Instance
+    extent: Extent
+    seconds: float
+    tracklet: Tracklet
+
+
+class Association:
+    def __init__(self) -> None:
+        self._tracklets: list[Tracklet] = []
+        self._seconds = 0.0
+
+    def step(
+        self, found: Sequence[Instance], seconds: float, size: tuple[int, int]
+    ) -> list[Sighting]:
+        """One sighting for each of `found`, in order. `size` is the frame's width and height."""
+        for tracklet in self._tracklets:
+            tracklet.motion.predict(seconds - self._seconds)
+        self._seconds = seconds
+        self._tracklets = [
+            tracklet for tracklet in self._tracklets if not self._ends(tracklet, size)
+        ]
+        extents = list(map(Extent.of, found))
+        boxes = np.array([extent.box for extent in extents], float).reshape(-1, 4)
+        expected = np.array([tracklet.motion.box for tracklet in self._tracklets]).reshape(-1, 4)
+        covered = _overlaps(expected, boxes, of_first=True)
+        owners = self._match(found, boxes, expected)
+        is_object = np.array([tracklet.is_object for tracklet in self._tracklets], bool)
+        for tracklet in self._tracklets:
+            tracklet.missed += 1
+        sightings = []
+        for column, (one, box) in enumerate(zip(found, boxes, strict=True)):
+            if (row := owners.get(column)) is None:
+                self._tracklets.append(tracklet := Tracklet(Motion(box), one, seconds, seconds))
+            else:
+                others = (covered[:, column] > 0) & is_object
+                tracklet = self._tracklets[row]
+                tracklet.motion.update(box, is_crowded=bool(others.sum() > others[row]))
+            sightings.append(Sighting(one, extents[column], seconds, tracklet))
+            self._add(sightings[-1])
+        return sightings
+
+    def _match(self, found: Sequence[Instance], boxes: Box, expected: Box) -> dict[int, int]:
+        """For each object that has one, its trail, both by position."""
+        tracklets = self._tracklets
+        if not tracklets or not found:
+            return {}
+        same_class = np.equal.outer([t.last.id for t in tracklets], [one.id for one in found])
+        same_layer = np.equal.outer([t.last.layer for t in tracklets], [one.layer for one in found])
+        is_object = np.array([tracklet.is_object for tracklet in tracklets])[:, None]
+        is_confident = np.array([one.confidence >= _CONFIDENT for one in found])
+        ious = _overlaps(expected, boxes)
+        near = same_class * _nearness(tracklets, expected, boxes)
+        overlap = ious * (same_class & (ious >= _MIN_IOU))
+        # A doubtful object goes to a trail after the confident ones, unless it fits far better.
+        overlap = overlap * np.where(is_confident, 1, 0.7)
+        across = ious * (same_layer & (ious >= _MIN_IOU_ACROSS_CLASSES))
+        owners: dict[int, int] = {}
+        for scores in (overlap * is_object, overlap, across, near):
+            scores[list(owners.values())] = scores[:, list(owners)] = 0
+            for row, column in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
+                if scores[row, column] > 0:
+                    owners[int(column)] = int(row)
+        return owners
+
+    def _add(self, sighting: Sighting) -> None:
+        tracklet, one = sighting.tracklet, sighting.instance
+        tracklet.missed, tracklet.last_seconds = 0, sighting.seconds
+        tracklet.votes[one.label] += 1
+        is_outvoted = (
+            tracklet.votes[one.label] > tracklet.votes[tracklet.last.label]
+            and not tracklet.is_named
+        )
+        if one.id == tracklet.last.id or is_outvoted:
+            tracklet.last, tracklet.strays = one, []
+        else:
+            tracklet.strays.append(sighting)
+        tracklet.evidence += min(one.confidence / _CONFIDENT, 1)
+        seen, span = tracklet.evidence, round(tracklet.last_seconds - tracklet.first_seconds, 3)
+        tracklet.is_object |= any(seen >= count and span >= seconds for count, seconds in _PROOFS)
+        if len(tracklet.strays) >= LOOK_AHEAD:  # Something else has taken its place.
+            heir = Tracklet(tracklet.motion, one, tracklet.strays[0].seconds, sighting.seconds)
+            heir.is_object = tracklet.is_over = True
+            self._tracklets[self._tracklets.index(tracklet)] = heir
+            for stray in tracklet.strays:
+                stray.tracklet = heir
+                heir.votes[stray.instance.label] += 1
+
+    def _ends(self, tracklet: Tracklet, size: tuple[int, int]) -> bool:
+        if tracklet.is_object:
+            is_long = self._seconds - tracklet.last_seconds > _PATIENCE_SECONDS
+            centre = tracklet.motion.box[:2] + tracklet.motion.box[2:] / 2
+            # Or the next to come in at that edge would get its number.
+            has_left = tracklet.missed > 1 and bool((centre < 0).any() or (centre > size).any())
+            tracklet.is_over = has_left or (is_long and tracklet.missed > _PATIENCE_FRAMES)
+        else:
+            tracklet.is_over = tracklet.missed > _FLICKER_PATIENCE_FRAMES
+        return tracklet.is_over
+
+
+def _overlaps(first: Box, second: Box, *, of_first: bool = False) -> Scores:
+    """IoU, or the share of each of `first` that each of `second` covers."""
+    if not len(first) or not len(second):
+        return np.zeros((len(first), len(second)))
+    return np.asarray(coco.iou(first, second, [of_first] * len(second)))
+
+
+def _nearness(tracklets: Sequence[Tracklet], expected: Box, boxes: Box) -> Scores:
+    """From 1, at the very place, to 0: out of reach, or of another size."""
+    centres, seen = expected[:, :2] + expected[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
+    sizes, seen_sizes = expected[:, 2:].max(1)[:, None], boxes[:, 2:].max(1)
+    reach = np.array([_FIRST_REACH if t.votes.total() == 1 else _REACH for t in tracklets])[:, None]
+    distances = np.hypot(*(np.subtract.outer(centres[:, i], seen[:, i]) for i in range(2)))
+    is_alike = np.abs(np.log(sizes / seen_sizes)) <= np.log(_MAX_SIZE_RATIO)
+    return np.asarray(is_alike * (1 - distances / (reach * sizes)).clip(0))

@@ -1,0 +1,30 @@
+"""Where an object is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from everseg_core.answers import Instance
+from everseg_core.arrays import Ints
+
+_STRAY_SHARE = 0.02
+
+
+class Extent(NamedTuple):
+    box: tuple[int, int, int, int]
+    """x, y, width and height of the mask's bulk. One speck far off can double its `bbox`."""
+    centroid: tuple[float, float]
+    """x and y, where the first pixel spans 0 to 1."""
+
+    @classmethod
+    def of(cls, one: Instance) -> "Extent":
+        crop = one.rle.crop()
+        (left, width, x), (top, height, y) = (_span(crop.mask.sum(axis)) for axis in (0, 1))
+        return cls((crop.left + left, crop.top + top, width, height), (crop.left + x, crop.top + y))
+
+
+def _span(sums: Ints) -> tuple[int, int, float]:
+    """The start, length and centre of the pixels along one axis."""
+    shares = sums.cumsum() / sums.sum()
+    first, last = np.searchsorted(shares, [_STRAY_SHARE, 1 - _STRAY_SHARE]).tolist()
+    return first, last - first + 1, float(np.arange(len(sums)) @ sums / sums.sum()) + 0.5

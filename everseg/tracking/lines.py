@@ -1,0 +1,97 @@
+"""Lines to count at, and when an object's centroid crosses one."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from everseg_core.base_model import ImmutableModel
+from everseg_core.errors import ParameterError
+
+Point = tuple[float, float]
+
+_MIN_LENGTH = 2
+"""In pixels. A shorter line was given in fractions of the frame."""
+
+
+class Line(NamedTuple):
+    """A segment, in pixels of the upright frame."""
+
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+    @classmethod
+    def checked(cls, given: str | Sequence[float]) -> "Line":
+        try:
+            line = cls(*map(float, given.split(",") if isinstance(given, str) else given))
+        except (TypeError, ValueError):
+            line = None
+        if line is None or not _MIN_LENGTH <= line.length < math.inf:
+            raise ParameterError(f"a line is X1,Y1,X2,Y2, between two points in pixels: {given!r}")
+        return line
+
+    def __str__(self) -> str:
+        return ",".join(f"{value:g}" for value in self)
+
+    @property
+    def length(self) -> float:
+        return math.hypot(self.x2 - self.x1, self.y2 - self.y1)
+
+    def place(self, point: Point) -> Point:
+        """How far along it, from 0 to 1, and how many pixels below it, were it left to right."""
+        dx, dy = self.x2 - self.x1, self.y2 - self.y1
+        x, y = point[0] - self.x1, point[1] - self.y1
+        return (x * dx + y * dy) / self.length**2, (y * dx - x * dy) / self.length
+
+    def check_within(self, width: int, height: int) -> None:
+        (left, right), (top, bottom) = sorted(self[::2]), sorted(self[1::2])
+        if right <= 0 or bottom <= 0 or left >= width or top >= height:
+            raise ParameterError(f"the line {self} lies outside the frame, of {width}x{height}")
+
+
+class Crossing(ImmutableModel):
+    line: int
+    """Its place among the lines that were given, from 0."""
+    seconds: float
+    direction: Literal[1, -1]
+    """1 is downwards over a line that is drawn from left to right."""
+
+
+class Watch:
+    """One object at one line. It has crossed once it is clear of the line on the other side, so
+    that one that stands on it is not counted at every tremor."""
+
+    def __init__(self, number: int, line: Line) -> None:
+        self._number, self._line = number, line
+        self._last: tuple[float, float, float] | None = None
+        """Seconds, along and below."""
+        self._is_below = False
+        self._was_clear = False
+        self._pending: Crossing | None = None
+
+    def step(self, centroid: Point, seconds: float, margin: float) -> Crossing | None:
+        along, below = self._line.place(centroid)
+        if self._last is None:
+            self._is_below = below > 0
+        elif (below > 0) != (self._last[2] > 0):
+            share = self._last[2] / (self._last[2] - below)
+            when, where = (
+                a + share * (b - a) for a, b in zip(self._last, (seconds, along), strict=False)
+            )
+            self._pending = None
+            if 0 <= where <= 1 and (below > 0) != self._is_below:
+                direction: Literal[1, -1] = 1 if below > 0 else -1
+                self._pending = Crossing(
+                    line=self._number, seconds=round(when, 3), direction=direction
+                )
+        self._last = (seconds, along, below)
+        if abs(below) < margin:
+            return None
+        crossing, self._pending = self._pending, None
+        self._is_below, self._was_clear = below > 0, True
+        return crossing
+
+    def finish(self) -> Crossing | None:
+        """For an object that came from afar, and was last seen just past the line."""
+        return self._pending if self._was_clear else None

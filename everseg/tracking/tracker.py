@@ -1,0 +1,99 @@
+"""A video's answers, with a number on each object, and its tracks."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from everseg.tracking.association import LOOK_AHEAD, Association, Sighting, Tracklet
+from everseg.tracking.lines import Crossing, Line, Watch
+from everseg.tracking.tracks import Totals, Track, TrackedFrame
+from everseg_core.answers import Instance, Instances
+
+T = TypeVar("T")
+
+_CLEAR_OF_A_LINE = 0.2
+"""Of the shorter side of an object's box."""
+
+
+@dataclass
+class _Open:
+    """A track that has not ended."""
+
+    number: int
+    kind: Instance
+    """A sighting in its class."""
+    first_seconds: float
+    last_seconds: float
+    watches: list[Watch]
+    crossings: list[Crossing] = field(default_factory=list)
+
+
+class Tracker(Generic[T]):
+    """For one video. A frame comes out a few frames after it went in, with whatever came with it,
+    since only they tell an object from a flicker. Nothing is kept of a track that has ended."""
+
+    def __init__(self, file: str, lines: Sequence[Line] = ()) -> None:
+        self._file, self._lines = file, lines
+        self._association = Association()
+        self._waiting: deque[tuple[T, Instances, float, list[Sighting]]] = deque()
+        self._open: dict[Tracklet, _Open] = {}
+        self._objects: Counter[str] = Counter()
+        self._crossings: Counter[tuple[int, int, str]] = Counter()
+
+    def follow(
+        self, frames: Iterable[tuple[T, Instances, float]]
+    ) -> Iterator[tuple[T, TrackedFrame]]:
+        """`frames` are in order, each with its answer and its time in seconds."""
+        for item, answer, seconds in frames:
+            for line in self._lines:
+                line.check_within(answer.width, answer.height)
+            size = (answer.width, answer.height)
+            sightings = self._association.step(answer.instances, seconds, size)
+            self._waiting.append((item, answer, seconds, sightings))
+            if len(self._waiting) > LOOK_AHEAD:
+                yield self._release()
+        while self._waiting:
+            yield self._release()
+
+    def _release(self) -> tuple[T, TrackedFrame]:
+        item, answer, seconds, sightings = self._waiting.popleft()
+        instances = [self._number(one) for one in sightings if one.tracklet.is_object]
+        is_last = not self._waiting
+        over = [t for t in self._open if is_last or (t.is_over and t.last_seconds <= seconds)]
+        ended = [self._close(self._open.pop(tracklet)) for tracklet in over]
+        counts = dict(Counter(one.label for one in instances))
+        tracked = answer.model_copy(update={"instances": instances, "counts": counts})
+        totals = Totals(dict(self._objects), dict(self._crossings))
+        return item, TrackedFrame(tracked, ended, totals, is_last)
+
+    def _number(self, sighting: Sighting) -> Instance:
+        one, seconds, tracklet = sighting.instance, sighting.seconds, sighting.tracklet
+        if (track := self._open.get(tracklet)) is None:
+            tracklet.is_named = True
+            self._objects[tracklet.last.label] += 1
+            watches = [Watch(number, line) for number, line in enumerate(self._lines)]
+            track = _Open(self._objects.total(), tracklet.last, seconds, seconds, watches)
+            self._open[tracklet] = track
+        track.last_seconds = seconds
+        box, centroid = sighting.extent
+        margin = _CLEAR_OF_A_LINE * min(box[2:])
+        self._count(track, [watch.step(centroid, seconds, margin) for watch in track.watches])
+        kind = {"label": track.kind.label, "id": track.kind.id}
+        return one.model_copy(update={"track": track.number, **kind})
+
+    def _count(self, track: _Open, crossings: Iterable[Crossing | None]) -> None:
+        for crossing in filter(None, crossings):
+            track.crossings.append(crossing)
+            self._crossings[crossing.line, crossing.direction, track.kind.label] += 1
+
+    def _close(self, track: _Open) -> Track:
+        self._count(track, [watch.finish() for watch in track.watches])
+        return Track(
+            file=self._file,
+            track=track.number,
+            label=track.kind.label,
+            first_seconds=round(track.first_seconds, 3),
+            last_seconds=round(track.last_seconds, 3),
+            crossings=sorted(track.crossings, key=lambda crossing: crossing.seconds),
+        )

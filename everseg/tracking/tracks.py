@@ -1,0 +1,57 @@
+"""What tracking finds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from everseg.tracking.lines import Crossing, Line
+from everseg_core.answers import Instances
+from everseg_core.base_model import ImmutableModel
+
+
+class Track(ImmutableModel):
+    """One object, from when it came to when it went."""
+
+    file: str
+    track: int
+    """From 1 in each video, in the order in which they came."""
+    label: str
+    first_seconds: float
+    last_seconds: float
+    crossings: list[Crossing]
+
+
+@dataclass(frozen=True)
+class Totals:
+    objects: Mapping[str, int]
+    """Tracks, by label."""
+    crossings: Mapping[tuple[int, int, str], int]
+    """By line, direction and label."""
+
+    def counted(self) -> str:
+        """Such as "4 car, 1 bus"."""
+        return _listed(self.objects)
+
+    def crossed(self, number: int, line: Line) -> str:
+        """Such as "2 car down; 0 up". Each direction is named for the way that it points."""
+        dx, dy = line.x2 - line.x1, line.y2 - line.y1
+        names = ("down", "up") if abs(dx) >= abs(dy) else ("left", "right")
+        names = names if (dx if abs(dx) >= abs(dy) else dy) > 0 else (names[1], names[0])
+        ways = []
+        for direction, name in zip((1, -1), names, strict=True):
+            own = {key[2]: n for key, n in self.crossings.items() if key[:2] == (number, direction)}
+            ways.append(f"{_listed(own)} {name}")
+        return "; ".join(ways)
+
+
+@dataclass(frozen=True)
+class TrackedFrame:
+    answer: Instances
+    """Without flickers. Each instance has its `track`, and that track's class."""
+    ended: Sequence[Track]
+    totals: Totals
+    """Up to this frame."""
+    is_last: bool
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in sorted(counts.items())) or "0"

@@ -1,0 +1,1 @@
+"""A release as one ONNX file."""
