@@ -34,7 +34,7 @@ def classes_of(name: str, bench: Bench) -> list[bytes]:
 def compare(name: str, bench: Bench) -> Figures:
     classes = classes_of(name, bench)
     served, exact = bench.cascade(classes), bench.cascade(classes)
-    exact.engine = replace(bench.engine, merged=None)
+    exact.runner.engine = replace(bench.engine, merged=None)
     sides = [(exact, PLAIN), (served, PLAIN), (served, SegmentOptions(detail="low"))]
     results = [bench.score(name, cascade, options)[0] for cascade, options in sides]
     return {
@@ -65,7 +65,7 @@ def schedules(bench: Bench) -> Figures:
     for learned, scored in TRAINING_SETS.items():
         cascade = bench.cascade(classes_of(learned, bench))
         for label, runtime in runtimes.items():
-            cascade.engine = replace(bench.engine, merged=runtime)
+            cascade.runner.engine = replace(bench.engine, merged=runtime)
             rows[label][learned] = (
                 bench.score(scored, cascade, PLAIN, purpose="train")[0]
             ).miou_without_background

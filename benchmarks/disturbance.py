@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset, Masks, Sample, open_dataset
@@ -72,7 +73,7 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
         assert sample.read_masks is not None
         photo, features = encode_as_served(engine, sample.image, options.patches)
         old, now = (
-            {s.label: s.mask for s in c.segment_features(features, photo.size, options).segments}
+            {s.label: s.mask for s in c.segment(Inference(photo.size, features), options).segments}
             for c in cascades
         )
         for label, truth in sample.read_masks().by_class.items():

@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.engine import Engine
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.arrays import Bools
 from everseg_core.drawing.pictures import png
@@ -72,7 +73,9 @@ class Run:
     def uncached(self, row: str) -> Cascade:
         """On one thread, and with every pass really run."""
         cascade, registry = self.cascade(row), self.bench.registry
-        cascade.engine = Engine.open(registry.backbone(registry.release()), Hardware(threads=1))
+        cascade.runner.engine = Engine.open(
+            registry.backbone(registry.release()), Hardware(threads=1)
+        )
         cascade.engine.warm_up()
         return cascade
 
@@ -125,7 +128,7 @@ def strangers(run: Run) -> Figures:
     for sample in run.bench.dataset("voc").samples[:_STRANGERS]:
         features = run.bench.engine.encode(photo := Photo.from_path(sample.image), PLAIN.patches)
         for row, cascade in cascades.items():
-            answer = cascade.segment_features(features, photo, PLAIN)
+            answer = cascade.segment(Inference(photo, features), PLAIN)
             answers[row].append((bool(answer.routed), bool(answer.segments)))
     return {row: list(map(_share, zip(*found, strict=True))) for row, found in answers.items()}
 

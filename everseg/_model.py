@@ -18,7 +18,6 @@ from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_core.answers import Instances, PromptedMasks, Segmentation, Tags
 from everseg_core.errors import UnavailableError
-from everseg_core.media.photo import Photo
 from everseg_core.names import name_key
 from everseg_core.options import (
     MAX_OBJECTS,
@@ -27,7 +26,7 @@ from everseg_core.options import (
     SegmentOptions,
     TagOptions,
 )
-from everseg_core.suggestions import AcquisitionScore, Suggestions
+from everseg_core.suggestions import Suggestions
 from everseg_registry.examples.model import ExampleList
 from everseg_registry.follower import Follower
 from everseg_registry.loader import Loader
@@ -165,15 +164,9 @@ class Model:
         cascade.check(options)
         kept = self._registry.examples(name).read().current
 
-        def appraise(photo: Photo) -> AcquisitionScore:
-            [found] = cascade.appraise(
-                cascade.engine.encode(photo, options.patches), [name], options.detail
-            ).values()
-            return found
-
         return suggest_among(
             paths,
-            appraise,
+            partial(cascade.acquisition_score, name=name, detail=options.detail),
             {one.photo for one in kept if one.kind != "unlabelled"},
             top,
             self._concurrency,

@@ -112,7 +112,7 @@ def test_every_separate_part_counts_and_a_spent_budget_is_said(
     inside = 0.3 * pitch.min() - np.hypot(y % pitch[0] - pitch[0] / 2, x % pitch[1] - pitch[1] / 2)
     photo = to_photo(np.where(inside > 0, 230, 40).astype(np.uint8))
     cascade, logits = model._current(), on_mask_grid((inside / 2).clip(-6, 6).astype(np.float32))
-    verdict = SimpleNamespace(confidence=1, claim=SimpleNamespace(member=cascade.members[0]))
+    verdict = SimpleNamespace(confidence=1, output=SimpleNamespace(member=cascade.members[0]))
     if is_cut_short:
         monkeypatch.setattr(instances, "BUDGET", 30)
     found = instances.find_instances(
@@ -192,7 +192,7 @@ def test_the_refiner_runs_only_when_it_has_work_and_its_prompts_are_capped(
 
     prompts, decoder = [], model._current().refiner.decoder(Photo.from_path(CAT))
     specks = on_mask_grid(np.kron(np.ones((8, 8)), [[5, -9], [-9, -9]]).astype(np.float32))
-    propose(specks, lambda: lambda prompt: prompts.append(prompt) or decoder(prompt), 1)
+    propose(specks, lambda: lambda some: prompts.extend(some) or decoder(some), 1)
     assert MAX_PARTS < len(prompts) <= MAX_POINTS + MAX_PARTS
 
 

@@ -3,9 +3,10 @@
 import onnx
 from onnx import TensorProto, helper
 
-from everseg_cascade.graphs import Graph
-from everseg_cascade.networks.unet import GRAPH, WEIGHTS, WIDTHS, unet_graph
+from everseg_cascade.networks.unet import GRAPH, WEIGHTS, WIDTHS
+from everseg_training.export.graphs import Graph
 from everseg_training.export.standalone import to_model
+from everseg_training.export.tiles import unet_graph
 
 
 def build() -> onnx.ModelProto:

@@ -17,7 +17,8 @@ from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.hardware import available_cpus
-from everseg_core.arrays import Floats, Ints, unit
+from everseg_cascade.ops import unit
+from everseg_core.arrays import Floats, Ints
 from everseg_training.learners.default.cross_validation import SLOPE, THRESHOLD
 
 _UNSEEN_LEVEL = 0.8

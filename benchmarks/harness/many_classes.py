@@ -15,6 +15,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Device, Hardware
 from everseg_core.arrays import Floats
 from everseg_core.media.photo import Photo
@@ -89,7 +90,7 @@ class Trials:
         cascade = Loader(registry, lambda _: self._engine).load(registry.release())
         routed, masked = [], []
         for truth, photo, features in self._labelled:
-            answer = cascade.segment_features(features, photo.size, SegmentOptions())
+            answer = cascade.segment(Inference(photo.size, features), SegmentOptions())
             routed += [name in answer.routed for name in truth]
             masked += [any(s.label == name for s in answer.segments) for name in truth]
         shares = {"routed": routed, "recall": masked} if routed else {}

@@ -15,6 +15,7 @@ from torch.nn import functional
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.engine import Engine
 from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_cascade.masks.parts import box_of, parts_of
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.geometry import Geometry
@@ -58,9 +59,9 @@ class SameCascade:
         for group in by_shape.values():
             outputs = self._network(torch.from_numpy(np.stack([*group.values()])).to(self._device))
             for index, *parts in zip(group, *(o.cpu().numpy() for o in outputs), strict=True):
-                features = Features(BackboneOutput(*parts), engine.reference)
-                answers[index] = self._cascade.segment_features(
-                    features, photos[index].size, SegmentOptions()
+                features = Features.of(BackboneOutput(*parts), engine.reference)
+                answers[index] = self._cascade.segment(
+                    Inference(photos[index].size, features), SegmentOptions()
                 )
         return [answers[index].model_dump() for index in range(len(photos))]
 
@@ -116,8 +117,8 @@ class EagerRefined:
     def __call__(self, photo: Photo, features: Features) -> Any:
         """The heads read `features`, so that both sides refine the same parts."""
         self._dino(normalised(self._cascade.engine.network.geometry.decode(photo)))
-        segments = self._cascade.segment_features(
-            features, Size(*MASK_GRID), SegmentOptions()
+        segments = self._cascade.segment(
+            Inference(Size(*MASK_GRID), features), SegmentOptions()
         ).segments
         if not (
             boxes := [

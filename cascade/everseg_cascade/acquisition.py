@@ -6,8 +6,8 @@ import numpy as np
 
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.features import Features
+from everseg_cascade.ops import unit
 from everseg_core.answers import Tag
-from everseg_core.arrays import logit, unit
 from everseg_core.suggestions import AcquisitionScore
 
 _TOP_PATCHES = 8
@@ -16,19 +16,21 @@ _DOUBT_WIDTH = 1.2
 _UNLIKE_WEIGHT = 0.3
 
 
-def doubt_of(confidence: float, cut: float) -> float:
-    """From 0 to 1: how near the one is to the other."""
-    own, bar = logit(np.array([confidence, cut], np.float32))
-    return math.exp(-(((own - bar) / _DOUBT_WIDTH) ** 2) / 2)
+def doubt_of(confidence: float, threshold: float) -> float:
+    """From 0 to 1: how near a confidence is to its threshold."""
+    own, bar = (min(max(one, 1e-6), 1 - 1e-6) for one in (confidence, threshold))
+    return math.exp(-((math.log(own * (1 - bar) / (bar * (1 - own))) / _DOUBT_WIDTH) ** 2) / 2)
 
 
-def appraise(member: LoadedClass, tag: Tag, features: Features, release: int) -> AcquisitionScore:
+def acquisition_score(
+    member: LoadedClass, tag: Tag, features: Features, release: int
+) -> AcquisitionScore:
     best = np.argsort(member.router.evidence(features))[-_TOP_PATCHES:]
     descriptor = unit(features.whitened[best].sum(0))
     doubt = unlike = 0.0
     if tag.score > member.file.card.threshold or not member.has_head:
         doubt = doubt_of(tag.confidence, member.confidence_threshold(None))
-        taught = features.reference.whiten(member.file.sketch().inside)
+        taught = features.whiten(member.file.sketch().inside)
         unlike = float(np.clip(1 - (features.whitened[best] @ taught.T).max(1).mean(), 0, 1))
     return AcquisitionScore(
         release=release,

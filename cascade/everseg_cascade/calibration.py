@@ -1,10 +1,8 @@
 """From a router's output, or a pixel head's evidence, to a probability."""
 
-import math
-
 from pydantic import Field
 
-from everseg_cascade.graphs import Value
+from everseg_cascade.ops import Array, namespace, sigmoid
 from everseg_core.base_model import ImmutableModel
 
 
@@ -15,7 +13,10 @@ class Calibration(ImmutableModel):
     slope: float = Field(gt=0)
 
     def score(self, output: float) -> float:
-        return 1 / (1 + math.exp(min(self.slope * (self.centre - output), 700)))
+        return float(calibrated(output, self.centre, self.slope))
 
-    def graph(self, output: Value) -> Value:
-        return ((output - self.centre) * self.slope).op("Sigmoid")
+
+def calibrated(outputs: Array, centre: Array, slope: Array) -> Array:
+    """In double precision no score is 0, so a threshold of 0 routes every class."""
+    logits = (outputs - centre) * slope
+    return sigmoid(namespace(logits).clip(logits, -700.0, None))

@@ -1,7 +1,5 @@
 """The part of the cascade that no release changes: decoding and the backbone."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from PIL import Image
@@ -9,13 +7,14 @@ from PIL import Image
 from everseg_cascade.features import Features
 from everseg_cascade.heads.cache import HeadCache
 from everseg_cascade.networks.backbone import BackboneFiles, NetworkSpec, Runtime
-from everseg_cascade.networks.hardware import Device, Hardware, Precision
+from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.networks.refiner import Refiner
 from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_cascade.networks.runtimes import open_runtime
+from everseg_core.arrays import Bytes
 from everseg_core.media.photo import Photo, Size
-from everseg_core.options import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
+from everseg_core.options import DEFAULT_PATCHES
 
 _COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), Size(1, 1)]
 
@@ -34,8 +33,8 @@ class Engine:
     threads: int | None = None
     refiner_kind: type[Refiner] = Refiner
     heads: HeadCache = field(default_factory=HeadCache)
-    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
-    """Wraps each named stage, to time it."""
+    on_device: bool = False
+    """Whether the patch stage runs where torch runs the backbone."""
 
     @classmethod
     def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
@@ -46,15 +45,19 @@ class Engine:
             if merges
             else None
         )
-        reference = backbone.reference()
-        return cls(
-            backbone.network, backbone.identity, reference, runtime, merged, hardware.threads
-        )
+        parts = backbone.network, backbone.identity, backbone.reference(), runtime, merged
+        on_device = runtime.name == RuntimeKind.TORCH and runtime.device == Device.CUDA
+        return cls(*parts, hardware.threads, on_device=on_device)
 
     def open_refiner(self, files: RefinerFiles) -> Refiner:
         """On the device, and at the precision, that the backbone got."""
         device, precision = Device(self.runtime.device), Precision(self.runtime.precision)
-        return self.refiner_kind(files, Hardware(device, precision, threads=self.threads))
+        hardware = Hardware(device, precision, threads=self.threads)
+        if self.on_device or (self.runtime.name, device) == (RuntimeKind.TORCH, Device.CUDA):
+            from everseg_cascade.networks.torch_runtime.refiner import TorchRefiner
+
+            return TorchRefiner(files, hardware)
+        return self.refiner_kind(files, hardware)
 
     def serving(self, patches: int = DEFAULT_PATCHES) -> Runtime:
         """What answers at this resolution. Whoever asks for more detail gets every patch."""
@@ -63,22 +66,15 @@ class Engine:
     def encode(self, photo: Photo, patches: int, *, exact: bool = False) -> Features:
         """The features that answers are made from, or the `exact` ones."""
         runtime = self.runtime if exact else self.serving(patches)
-        with self.stage("decode"):
-            pixels = self.network.geometry.decode(photo, patches)
-        with self.stage("backbone"):
-            [raw] = runtime.run(pixels[None])
-        return Features(raw, self.reference, photo)
+        return self.features_of(self.network.geometry.decode(photo, patches), runtime)
 
     def encode_image(self, patches: int, image: Image.Image) -> Features:
         """As `encode`, for a crop."""
-        [raw] = self.serving(patches).run(self.network.geometry.resize(image, patches)[None])
-        return Features(raw, self.reference)
+        return self.features_of(self.network.geometry.resize(image, patches), self.serving(patches))
 
-    def finer(self, features: Features) -> Features:
-        """The same photo at high detail. Features that have no photo stand in for it."""
-        if features.finer is None and features.photo is not None:
-            features.finer = self.encode(features.photo, HIGH_DETAIL_PATCHES)
-        return features.finer or features
+    def features_of(self, pixels: Bytes, runtime: Runtime) -> Features:
+        [raw] = runtime.run(pixels[None])
+        return Features.of(raw, self.reference)
 
     def warm_up(self) -> None:
         """Pay the costs of a first request before one comes."""

@@ -1,30 +1,76 @@
-"""One image's features in the forms that routers, heads and arbiters share."""
+"""The backbone's features in the forms that routers, heads and arbiters share.
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar
+Shapes that start with `...` have no such axis for one photo, and one for a batch of photos.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from everseg_cascade.graphs import FLOAT, Value
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.reference import Reference
-from everseg_core.arrays import Floats, Ints, softmax, unit
-from everseg_core.media.photo import Photo
+from everseg_cascade.networks.reference import Reference, Whitening
+from everseg_cascade.ops import Array, namespace, softmax, unit, window_products
 
-if TYPE_CHECKING:
-    from everseg_cascade.classes.loaded import PixelMaps
+WINDOW_STEPS = np.arange(-2, 3)
+"""From a patch to the rows, or the columns, of its window."""
+DISTANCE_COSTS = 0.15 * np.add.outer(WINDOW_STEPS**2, WINDOW_STEPS**2).astype(np.float32).ravel()
+LATTICE_SCALE = 4000.0
+"""Unit vectors that are scaled by this and rounded have dot products under 2**24, which float32
+sums exactly in any order. So a score's bits do not depend on how many routers share a product."""
 
+_ABOVE, _LEFT, _RIGHT, _BELOW = 7, 11, 13, 17
+"""Places in a window."""
 _AFFINITY_SHARPNESS = 10.0
-_REACH = 2
 _NEIGHBOUR_SHARPNESS = 3.0
-_STEPS = np.arange(-_REACH, _REACH + 1)
-_DISTANCE_COSTS = 0.15 * np.add.outer(_STEPS**2, _STEPS**2).astype(np.float32)
+_NEVER = -1e30
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class PatchLayout:
+    """Where the patches lie. A batch pads them to one length, so that any aspects can share it."""
+
+    grid: tuple[int, int]
+    """Rows and columns. A padded batch is one row."""
+    window: Array
+    """(..., patches, 25): the indices of the 5 by 5 patches around each, with edges repeated."""
+    valid: Array
+    """(..., patches, 1): 0 for padding, and 1 elsewhere."""
+    count: Array
+    """(..., 1, 1): the number of patches that are not padding."""
+    distance_costs: Array
+    """(25,)"""
+    first_patch: Array | None = None
+    """(batch, 1, 1), for a padded batch: where each photo starts among all the batch's patches."""
+
+    @staticmethod
+    @lru_cache(256)
+    def of(rows: int, columns: int) -> "PatchLayout":
+        count, side = rows * columns, len(WINDOW_STEPS)
+        places = np.pad(np.arange(count).reshape(rows, columns), side // 2, mode="edge")
+        window = sliding_window_view(places, (side, side)).reshape(count, -1)
+        valid, total = np.ones((count, 1), np.float32), np.full((1, 1), count, np.float32)
+        return PatchLayout((rows, columns), window, valid, total, DISTANCE_COSTS)
+
+    def zeroed(self, values: Array) -> Array:
+        """(..., patches, any), with zeros on the padding."""
+        return values if self.first_patch is None else values * self.valid
+
+    def lowest(self, values: Array) -> Array:
+        """(..., any, patches), with a value on the padding that no maximum takes."""
+        return values if self.first_patch is None else values + (_NEVER * (1 - self.valid)).mT
+
+    def take(self, values: Array, indices: Array) -> Array:
+        """(..., patches, width) at (..., count, more) indices, as (..., count, more, width)."""
+        if self.first_patch is None:
+            return values[indices]
+        rows = namespace(values).reshape(values, (-1, values.shape[-1]))
+        return rows[indices + self.first_patch]
 
 
 class _once(Generic[T]):
@@ -38,131 +84,99 @@ class _once(Generic[T]):
         return value
 
 
+@dataclass(frozen=True, eq=False)
 class Features:
-    """Each form is computed at most once, and depends on the image alone, never on a class."""
+    """Each form is computed at its first use, and depends on the image alone, never on a class."""
 
-    def __init__(
-        self, raw: BackboneOutput, reference: Reference, photo: Photo | None = None
-    ) -> None:
-        self.raw = raw
-        self.reference = reference
-        self.photo = photo
-        """For the classes that look closer. None where the features are made up, or of a crop."""
-        self.finer: Features | None = None
-        """The pass at high detail, once a class has needed it."""
-        self.grid: tuple[int, int] = raw.patches.shape[:2]
-        self.logits: dict[str, Floats] = {}
-        """By class file digest. A class never changes, so no head runs twice on one image."""
-        self.maps: dict[tuple[str, float | None], PixelMaps] = {}
-        """The same for pixel heads, by digest and by the `scale` that was asked for."""
+    patches: Array
+    """(..., patches, width) in half precision, row by row, from the last layer."""
+    middle: Array
+    """(..., patches, middle width), from a middle layer."""
+    summary: Array
+    """(..., 1, width): the class token."""
+    layout: PatchLayout
+    whiten: Whitening
 
-    @_once
-    def tokens(self) -> Floats:
-        """(patches, width), row by row."""
-        patches = self.raw.patches
-        return patches.reshape(-1, patches.shape[-1]).astype(np.float32)
+    @classmethod
+    def of(cls, raw: BackboneOutput, reference: Reference) -> "Features":
+        rows, columns = raw.patches.shape[:2]
+        patches, middle = (one.reshape(rows * columns, -1) for one in (raw.patches, raw.middle))
+        layout = PatchLayout.of(rows, columns)
+        return cls(patches, middle, raw.summary[None], layout, reference.whiten)
 
-    @_once
-    def whitened(self) -> Floats:
-        """(patches, width), each of length one."""
-        return self.reference.whiten(self.tokens)
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.layout.grid
 
-    @_once
-    def texture(self) -> Floats:
-        """(patches, middle width), each of length one: how a patch stands out in this image."""
-        middle = self.raw.middle.reshape(len(self.tokens), -1).astype(np.float32)
-        middle -= middle.mean(0)
-        middle /= np.sqrt(np.einsum("pd,pd->d", middle, middle)) + np.float32(1e-6)
-        return unit(middle)
+    @property
+    def raw(self) -> BackboneOutput:
+        """For one photo, on the host."""
+        patches, middle = (one.reshape(*self.grid, -1) for one in (self.patches, self.middle))
+        return BackboneOutput(patches, middle, self.summary[0])
 
     @_once
-    def affinity(self) -> Floats:
-        """(patches, patches). Multiplying by it averages each patch with those that look alike."""
-        # In place, and with no maximum taken off first, since cosines are bounded.
-        weights: Floats = self.whitened @ self.whitened.T
-        weights *= _AFFINITY_SHARPNESS
-        np.exp(weights, out=weights)
-        weights /= weights.sum(1, keepdims=True)
-        return weights
-
-    @contextmanager
-    def preparing_for_heads(self) -> Iterator[None]:
-        """Meanwhile another core computes what the heads share, which arbiters do not need."""
-        with ThreadPoolExecutor(1) as pool:
-            if "_neighbours" not in vars(self):
-                pool.submit(getattr, self, "_neighbours")
-            yield
-
-    def blur(self, values: Floats) -> Floats:
-        """(patches, ...) averaged over a Gaussian window of five patches by five."""
-        field = values.reshape(*self.grid, -1)
-        for _ in range(4):
-            padded = np.concatenate([field[:1], field, field[-1:]])
-            field = (padded[:-2] + 2 * padded[1:-1] + padded[2:]).swapaxes(0, 1) / 4
-        return field.reshape(values.shape)
-
-    def smooth(self, values: Floats) -> Floats:
-        """(patches,) averaged over nearby patches of a like texture, so that edges stay put."""
-        indices, weights = self._neighbours
-        return np.asarray(np.einsum("pn,pn->p", weights, values[indices]), np.float32)
+    def tokens(self) -> Array:
+        """(..., patches, width)"""
+        return _as_floats(self.patches)
 
     @_once
-    def _neighbours(self) -> tuple[Ints, Floats]:
-        """Indices and weights, each (patches, window)."""
-        side = 2 * _REACH + 1
-        places = np.pad(np.arange(len(self.tokens)).reshape(self.grid), _REACH, mode="edge")
-        indices = sliding_window_view(places, (side, side)).reshape(-1, side * side)
-        windows = sliding_window_view(self.texture[places], (side, side), axis=(0, 1))
-        cosines = np.einsum("rcd,rcdij->rcij", self.texture.reshape(*self.grid, -1), windows)
-        likeness = _NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COSTS
-        return indices, softmax(likeness.reshape(indices.shape))
+    def whitened(self) -> Array:
+        """(..., patches, width), each of length one."""
+        return self.layout.zeroed(self.whiten(self.tokens))
+
+    @_once
+    def whitened_summary(self) -> Array:
+        """(..., 1, width)"""
+        return self.whiten(_as_floats(self.summary))
+
+    @_once
+    def lattice(self) -> Array:
+        """`whitened`, on the lattice."""
+        return on_lattice(self.whitened)
+
+    @_once
+    def texture(self) -> Array:
+        """(..., patches, middle width), each of length one: how a patch stands out in its image."""
+        xp, layout, middle = namespace(self.middle), self.layout, _as_floats(self.middle)
+        middle = layout.zeroed(middle - layout.valid.mT @ middle / layout.count)
+        return unit(middle / (xp.sqrt(xp.sum(middle * middle, axis=-2, keepdims=True)) + 1e-6))
+
+    @_once
+    def affinity(self) -> tuple[Array, Array]:
+        """(..., patches, patches): how alike two patches look. And the sum of each row."""
+        scaled = _AFFINITY_SHARPNESS**0.5 * self.whitened
+        weights = namespace(scaled).exp(scaled @ scaled.mT)  # Cosines are too small to overflow.
+        return weights, weights @ self.layout.valid
+
+    @_once
+    def neighbour_weights(self) -> Array:
+        """(..., patches, 1, 25): high for the patches in a window that are near and alike."""
+        cosines = window_products(self.texture, self.layout.window, self.grid)
+        return softmax(_NEIGHBOUR_SHARPNESS * cosines - self.layout.distance_costs)[..., None, :]
+
+    def propagate(self, values: Array) -> Array:
+        """(..., patches, any), averaged over all the patches that look alike."""
+        weights, totals = self.affinity
+        return weights @ self.layout.zeroed(values) / totals
+
+    def smooth(self, values: Array) -> Array:
+        """(..., patches, any), averaged over nearby patches of like texture, so edges stay put."""
+        return (self.neighbour_weights @ self.layout.take(values, self.layout.window))[..., 0, :]
+
+    def blur(self, values: Array) -> Array:
+        """(..., patches, any), averaged over a Gaussian window of five patches by five."""
+        for before, after in [(_ABOVE, _BELOW), (_LEFT, _RIGHT)] * 2:
+            ends = self.layout.take(
+                values, self.layout.window[..., before : after + 1 : after - before]
+            )
+            values = (ends[..., 0, :] + 2.0 * values + ends[..., 1, :]) / 4.0
+        return values
 
 
-class FeaturesGraph:
-    """`Features` in a graph. A form can be read only in the scope in which it was first used."""
+def on_lattice(unit_vectors: Array) -> Array:
+    return namespace(unit_vectors).round(unit_vectors * LATTICE_SCALE)
 
-    def __init__(self, patches: Value, middle: Value, summary: Value, reference: Reference) -> None:
-        """From the backbone's outputs for one image."""
-        self.reference, self.summary, self._middle = reference, summary, middle
-        self.grid = patches.length(1), patches.length(2)
-        self.tokens = patches.astype(FLOAT).op("Flatten", axis=3)
-        self.whitened = reference.whiten_graph(self.tokens)
 
-    @cached_property
-    def texture(self) -> Value:
-        middle = self._middle.astype(FLOAT).op("Flatten", axis=3)
-        middle -= middle.mean(0)
-        return (middle / (middle.op("ReduceL2", [0]) + 1e-6)).unit()
-
-    @cached_property
-    def affinity(self) -> Value:
-        return (_AFFINITY_SHARPNESS * (self.whitened @ self.whitened.transpose())).op("Softmax")
-
-    @cached_property
-    def neighbours(self) -> tuple[Value, Value]:
-        rows, columns = (
-            (count.arange().reshape(-1, 1) + _STEPS).op("Clip", 0, count - 1) for count in self.grid
-        )
-        places = rows.op("Unsqueeze", [1, 3]) * self.grid[1] + columns.op("Unsqueeze", [1])
-        indices = places.op("Flatten", axis=2)
-        cosines = (self.texture @ self.texture.transpose()).op("GatherElements", indices, axis=1)
-        return indices, (_NEIGHBOUR_SHARPNESS * cosines - _DISTANCE_COSTS.ravel()).op("Softmax")
-
-    def blur(self, values: Value) -> Value:
-        """Of (patches,)."""
-        field, taps = values.reshape(1, 1, *self.grid), np.array([1, 2, 1], np.float32) / 4
-        for _ in range(2):
-            padded = field.op("Pad", [0, 0, 1, 1] * 2, mode="edge")
-            field = padded.op("Conv", np.outer(taps, taps)[None, None])
-        return field.reshape(-1)
-
-    def smooth(self, values: Value) -> Value:
-        indices, weights = self.neighbours
-        return (weights * values.take(indices)).sum(1)
-
-    def convolve(self, values: Value, kernel: Floats, dilation: int) -> Value:
-        """(patches, inputs) by (9 * inputs, outputs), whose taps lie row by row."""
-        weight = kernel.reshape(3, 3, -1, kernel.shape[1]).transpose(3, 2, 0, 1)
-        field = values.transpose().reshape(1, -1, *self.grid)
-        field = field.op("Conv", weight, dilations=[dilation] * 2, pads=[dilation] * 4)
-        return field.op("Flatten", axis=2).transpose()
+def _as_floats(halves: Array) -> Array:
+    xp = namespace(halves)
+    return xp.astype(halves, xp.float32)

@@ -34,7 +34,7 @@ class ScaleProbe:
 
     def __init__(
         self,
-        whole: Features,
+        whole: Callable[[], Features],
         size: Size,
         image: Callable[[], Image.Image],
         encode: Callable[[Image.Image], Features],
@@ -52,7 +52,7 @@ class ScaleProbe:
         )
         if abs(votes := float(as_it_is - shrunk)) < _DECISIVE:
             crops = [router.likeness(self._crop(scale, place)) for place in _PLACES]
-            votes += router.likeness(self._whole) - statistics.mean(crops)
+            votes += router.likeness(self._whole()) - statistics.mean(crops)
         return scale if votes > _MARGIN else 1
 
     def _crop(self, scale: float, place: float) -> Features:

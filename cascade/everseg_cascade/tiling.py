@@ -6,23 +6,22 @@ places depend on the grid alone, so no class's bits depend on who shares them.
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.classes.loaded import LoadedClass, PixelMaps
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.classes.predictions import PixelMaps
 from everseg_cascade.engine import Engine
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
-from everseg_cascade.heads.conv import tokens_graph
-from everseg_cascade.heads.pixel import PixelHead, cell_masses, evidence, tile_tokens
-from everseg_cascade.networks.geometry import resized_graph
+from everseg_cascade.heads.pixel import PixelHead, cell_masses, evidence
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.tiles import (
     CELL,
     Grid,
-    Spread,
     Tile,
     Window,
     blocks,
@@ -31,12 +30,15 @@ from everseg_cascade.networks.tiles import (
     grid_of,
     token_tiles,
 )
-from everseg_cascade.networks.unet import REACH, WEIGHTS, WIDTHS
+from everseg_cascade.networks.unet import REACH, WIDTHS
 from everseg_cascade.networks.unet_runtime import open_unet
+from everseg_cascade.patch_stage import PatchPass
 from everseg_cascade.routers.prototype import PrototypeRouter
+from everseg_cascade.runner import Runner
 from everseg_cascade.scaling import ScaleProbe
-from everseg_cascade.workload import Workload, admit
+from everseg_cascade.workload import MAX_TILES, Workload
 from everseg_core.arrays import Floats
+from everseg_core.media.photo import Photo
 from everseg_core.options import Options
 from everseg_core.parallel import map_ahead
 
@@ -49,32 +51,59 @@ _MAX_LOGIT = 100
 
 
 def run_pixel_heads(
-    heads: Mapping[LoadedClass, PixelHead], features: Features, options: Options, engine: Engine
+    members: Sequence[LoadedClass],
+    inference: Inference,
+    whole: PatchPass,
+    options: Options,
+    runner: Runner,
 ) -> dict[LoadedClass, PixelMaps]:
-    """Features that have no photo give none."""
-    if (photo := features.photo) is None:
+    """Each head runs once for an inference. Features that have no photo give nothing."""
+    if not inference.has_photo:
         return {}
-    image = cache(photo.decode)
-    probe = ScaleProbe(features, photo.size, image, partial(engine.encode_image, options.patches))
-    scales = {}
+    known, heads = inference.maps, runner.engine.heads
+    if fresh := [member for member in members if (member.digest, options.scale) not in known]:
+        with inference.timed("tiles"):
+            loaded = {m: cast(PixelHead, heads.get(m.digest, m.file.head)) for m in fresh}
+            scales = _scales(loaded, inference.photo, whole, options, runner.engine)
+            for member, maps in _run(loaded, scales, inference, runner).items():
+                known[member.digest, options.scale] = maps
+    return {member: known[member.digest, options.scale] for member in members}
+
+
+def _scales(
+    heads: Mapping[LoadedClass, PixelHead],
+    photo: Photo,
+    whole: PatchPass,
+    options: Options,
+    engine: Engine,
+) -> dict[LoadedClass, float]:
+    encode = partial(engine.encode_image, options.patches)
+    probe = ScaleProbe(whole.features, photo.size, cache(photo.decode), encode)
+    return {
+        member: options.scale or probe.scale(head, cast(PrototypeRouter, member.router))
+        for member, head in heads.items()
+    }
+
+
+def _run(
+    heads: Mapping[LoadedClass, PixelHead],
+    scales: Mapping[LoadedClass, float],
+    inference: Inference,
+    runner: Runner,
+) -> dict[LoadedClass, PixelMaps]:
     by_grid: dict[Grid, dict[LoadedClass, PixelHead]] = defaultdict(dict)
     for member, head in heads.items():
-        assert isinstance(member.router, PrototypeRouter)
-        scales[member] = options.scale or probe.scale(head, member.router)
-        by_grid[grid_of(photo.size, head.zoom / scales[member])][member] = head
-    admit(_workload(by_grid))
-    found = {}
+        by_grid[grid_of(inference.size, head.zoom / scales[member])][member] = head
+    # Before the photo is decoded, so that a request that must wait holds no pixels.
+    inference.admit(workload := _workload(by_grid))
+    workload.check(MAX_TILES)
+    image = inference.photo.decode()
+    found: dict[LoadedClass, PixelMaps] = {}
     for grid, sharing in by_grid.items():
-        tokens = _tokens([h for h in sharing.values() if h.has_tokens], image(), grid, engine)
-        for member, head in sharing.items():
-            found[member] = _maps(head, tokens.get(head), image(), grid, scales[member], engine)
+        tiler = _Tiler(image, grid, runner, inference.checkpoint)
+        tokens = tiler.tokens([head for head in sharing.values() if head.has_tokens])
+        found |= {m: tiler.maps(head, tokens.get(head), scales[m]) for m, head in sharing.items()}
     return found
-
-
-def encode_tile(image: Image.Image, grid: Grid, window: Window, engine: Engine) -> Floats:
-    """(rows, columns, channels), from the exact graph: merged patches would hide small things."""
-    [raw] = engine.runtime.run(crop_window(image, grid, window, engine.network.stride)[None])
-    return tile_tokens(Features(raw, engine.reference))
 
 
 def _workload(by_grid: Mapping[Grid, Mapping[LoadedClass, PixelHead]]) -> Workload:
@@ -88,77 +117,57 @@ def _workload(by_grid: Mapping[Grid, Mapping[LoadedClass, PixelHead]]) -> Worklo
     return Workload(tuple(sorted(names)), tiles, passes)
 
 
-def _tokens(
-    heads: Sequence[PixelHead], image: Image.Image, grid: Grid, engine: Engine
-) -> dict[PixelHead, Floats]:
-    """Each head's few channels are kept, and the tile's own features are not."""
-    joined = {head: np.empty((WIDTHS[-1], *grid), np.float32) for head in heads}
+@dataclass(frozen=True)
+class _Tiler:
+    """One photo at one zoom."""
 
-    def encode(tile: Tile) -> Floats:
-        return encode_tile(image, grid, tile.seen, engine)[tile.kept.within(tile.seen).slices()]
+    image: Image.Image
+    grid: Grid
+    runner: Runner
+    checkpoint: Callable[[], None]
 
-    # A GPU takes them in batches. On a CPU each pass has all the cores that are free.
-    threads = engine.runtime.concurrency if engine.runtime.device == Device.CUDA else 1
-    tiles = token_tiles(Window(0, 0, *grid)) if heads else []
-    for (_, kept), tokens in zip(tiles, map_ahead(encode, tiles, threads), strict=True):
-        for head, channels in joined.items():
-            channels[:, *kept.slices()] = head.embed(tokens)
-    return joined
+    def tokens(self, heads: Sequence[PixelHead]) -> dict[PixelHead, Floats]:
+        """Each head's few channels are kept, and the tile's own features are not."""
+        engine = self.runner.engine
+        joined = {head: np.empty((WIDTHS[-1], *self.grid), np.float32) for head in heads}
 
+        def embed(tile: Tile) -> list[Floats]:
+            self.checkpoint()
+            pixels = crop_window(self.image, self.grid, tile.seen, engine.network.stride)
+            return self.runner.embed_tile(pixels, heads)
 
-def joined_tokens_graph(
-    heads: Sequence[PixelHead],
-    image: Value,
-    grid: tuple[Value, Value],
-    stride: int,
-    encode: Callable[[Value], FeaturesGraph],
-) -> list[Value]:
-    """`_tokens`: for each head, (1, channels, rows, columns)."""
-    down, across = map(Spread.over, grid)
-    pixels = resized_graph(image, grid[0] * stride, grid[1] * stride, "cubic")
+        # A GPU takes them in batches. On a CPU each pass has all the cores that are free.
+        threads = engine.runtime.concurrency if engine.runtime.device == Device.CUDA else 1
+        tiles = token_tiles(Window(0, 0, *self.grid)) if heads else []
+        for (seen, kept), embedded in zip(tiles, map_ahead(embed, tiles, threads), strict=True):
+            for channels, own in zip(joined.values(), embedded, strict=True):
+                planes = own.T.reshape(len(channels), seen.bottom - seen.top, -1)
+                channels[:, *kept.slices()] = planes[:, *kept.within(seen).slices()]
+        return joined
 
-    def embedded(tile: Value) -> Value:
-        corner = [down.starts.take(tile // across.tiles), across.starts.take(tile % across.tiles)]
-        start = image.graph.value(corner) * stride
-        stop = start + [down.side * stride, across.side * stride]
-        tokens = tokens_graph(encode(pixels.op("Slice", start, stop, [1, 2])))
-        return image.graph.value([head.embed_graph(tokens) for head in heads])
+    def maps(self, head: PixelHead, tokens: Floats | None, scale: float) -> PixelMaps:
+        (rows, columns), half, runtime = self.grid, CELL // 2, self.runner.engine.runtime
+        unet = open_unet(runtime.name, Device(runtime.device))
+        if tokens is None:
+            tokens = np.broadcast_to(np.float32(0), (WIDTHS[-1], rows, columns))
+        logits = np.empty((CELL * rows, CELL * columns), np.float16)
+        masses = np.empty(self.grid, np.float32)
+        flows = np.empty((3, half * rows, half * columns), np.float16) if head.has_flows else None
 
-    tiles = image.graph.stacked(down.tiles * across.tiles, embedded)
-    tiles = tiles.reshape(down.tiles, across.tiles, len(heads), down.side, across.side, WIDTHS[-1])
-    laid_out = tiles.transpose(2, 5, 0, 3, 1, 4).reshape(0, 0, down.tiles * down.side, -1)
-    joined = laid_out.take(down.kept, 2).take(across.kept, 3)
-    return [joined.take([index]) for index in range(len(heads))]
+        def run(block: Tile) -> None:
+            self.checkpoint()
+            (seen, kept), inner = block, block.kept.within(block.seen)
+            own = np.ascontiguousarray(tokens[:, *seen.slices()])
+            fine, coarse = unet(head.unet_weights, crop_window(self.image, self.grid, seen), own)
+            fine = _bounded(fine[inner.slices(CELL)])
+            logits[kept.slices(CELL)], masses[kept.slices()] = fine, cell_masses(fine)
+            if flows is not None:
+                flows[:, *kept.slices(half)] = _bounded(coarse[:, *inner.slices(half)])
 
-
-def _maps(
-    head: PixelHead,
-    tokens: Floats | None,
-    image: Image.Image,
-    grid: Grid,
-    scale: float,
-    engine: Engine,
-) -> PixelMaps:
-    rows, columns = grid
-    half, weights = CELL // 2, {name: head.weights[name] for name in WEIGHTS}
-    unet = open_unet(engine.runtime.name, Device(engine.runtime.device))
-    if tokens is None:
-        tokens = np.broadcast_to(np.float32(0), (WIDTHS[-1], rows, columns))
-    logits, masses = np.empty((CELL * rows, CELL * columns), np.float16), np.empty(grid, np.float32)
-    flows = np.empty((3, half * rows, half * columns), np.float16) if head.has_flows else None
-
-    def run(block: Tile) -> tuple[Floats, Floats]:
-        seen, inner = block.seen, block.kept.within(block.seen)
-        own = np.ascontiguousarray(tokens[:, *seen.slices()])
-        fine, coarse = unet(weights, crop_window(image, grid, seen), own)
-        return _bounded(fine[inner.slices(CELL)]), _bounded(coarse[:, *inner.slices(half)])
-
-    every, threads = blocks(grid, _BLOCK, REACH), min(engine.runtime.concurrency, _MAX_THREADS)
-    for (_, kept), (fine, coarse) in zip(every, map_ahead(run, every, threads), strict=True):
-        logits[kept.slices(CELL)], masses[kept.slices()] = fine, cell_masses(fine)
-        if flows is not None:
-            flows[:, *kept.slices(half)] = coarse
-    return PixelMaps(logits, flows, head.area, head.presence.score(evidence(masses)), scale)
+        list(
+            map_ahead(run, blocks(self.grid, _BLOCK, REACH), min(runtime.concurrency, _MAX_THREADS))
+        )
+        return PixelMaps(logits, flows, head.area, head.presence.score(evidence(masses)), scale)
 
 
 def _bounded(values: Floats) -> Floats:

@@ -1,8 +1,5 @@
-"""What a photo's tiles would cost. Whoever asked has a say before any of them is run."""
+"""What a photo's tiles would cost. The server can refuse a photo before its tiles are run."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 from everseg_core.errors import TooLargeError
@@ -26,22 +23,3 @@ class Workload:
                 f"and the limit is {limit:,}; {advice}a larger `scale` makes fewer",
                 code="too_many_tiles",
             )
-
-
-_vetting: ContextVar[Callable[[Workload], None] | None] = ContextVar("vetting", default=None)
-
-
-@contextmanager
-def vetted_by(vet: Callable[[Workload], None]) -> Iterator[None]:
-    """Within the block, `vet` is shown each workload of this thread, and may raise."""
-    token = _vetting.set(vet)
-    try:
-        yield
-    finally:
-        _vetting.reset(token)
-
-
-def admit(workload: Workload) -> None:
-    if vet := _vetting.get():
-        vet(workload)
-    workload.check(MAX_TILES)

@@ -15,7 +15,7 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.drawing import pictures
 from everseg_core.errors import ParameterError
 from everseg_core.masks.rle import Rle
-from everseg_core.media.photo import Photo
+from everseg_core.media.photo import Photo, Size
 from everseg_core.names import DEFAULT_LAYER, name_key
 
 
@@ -132,15 +132,17 @@ class MaskAnswer(Answer):
     height: int
     truncated: list[str] = []
     """The classes that met a limit, so that objects may be missing, merged or roughly edged."""
+    unchecked: list[str] = []
+    """The classes that look only at one kind of photo, and did not look at this one."""
     _photo: Photo | None = PrivateAttr(default=None)
 
     @property
     @abstractmethod
     def regions(self) -> Sequence[Region]: ...
 
-    def of(self, photo: Photo) -> Self:
+    def of(self, photo: Photo | Size) -> Self:
         """Remember the photo that this answers, for `overlay`."""
-        self._photo = photo
+        self._photo = photo if isinstance(photo, Photo) else None
         return self
 
     def label_map(self, layer: str = DEFAULT_LAYER) -> NDArray[np.uint16]:

@@ -11,7 +11,7 @@ from everseg.bulk.sources import Source
 from everseg.tracking.lines import Line
 from everseg.tracking.tracks import TrackedFrame
 from everseg_cascade.engine import Engine
-from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.answers import Instances, MaskAnswer, Segmentation
 from everseg_core.drawing.pictures import cutout, png
@@ -89,29 +89,29 @@ class Segmenter:
         if task.known is not None:
             return BulkResult(task, task.known)
         try:
-            photo = task.source.photo()
-            features = self._cascade.engine.encode(photo, self._job.options.patches)
+            inference = Inference(task.source.photo())
+            self._cascade.runner.run(inference, self._job.options.patches)
         except Error as error:
             return BulkResult(task, error=error)
         try:
-            return self._segment(task, photo, features)
+            return self._segment(task, inference)
         except TooLargeError as error:  # Any other would come again with the next image.
             return BulkResult(task, error=error)
 
-    def _segment(self, task: BulkTask, photo: Photo, features: Features) -> BulkResult:
+    def _segment(self, task: BulkTask, inference: Inference) -> BulkResult:
         cascade, options = self._cascade, self._job.options
         answer: MaskAnswer = (
-            cascade.instance_features(features, photo, options)
+            cascade.instances(inference, options)
             if isinstance(options, InstanceOptions)
-            else cascade.segment_features(features, photo, options)
-        ).of(photo)
+            else cascade.segment(inference, options)
+        )
         fields = answer.model_dump(mode="json")
         if self._tag_only:
             cut = None if isinstance(options, InstanceOptions) else options.min_confidence
             asked = TagOptions.among(dict(options, classes=self._tag_only, min_confidence=cut))
-            tags = cascade.tag_features(features, asked).tags
+            tags = cascade.tags(inference, asked).tags
             fields["tags"] = [t.label for t in tags if t.present and t.label in self._tag_only]
-        pictures = dict(self._pictures(answer, task.source, photo))
+        pictures = dict(self._pictures(answer, task.source, inference.photo))
         return BulkResult(task, to_json(fields).decode(), pictures)
 
     def _pictures(

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 import uuid
+from collections import Counter
 from http import HTTPMethod
 
 from fastapi import Request
@@ -14,7 +15,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from everseg_service.admission.hosts import refusal
 from everseg_service.admission.uploads import Allowance
 from everseg_service.errors import respond
-from everseg_service.monitoring.metrics import STAGE_SECONDS
 from everseg_service.replica import Replica
 
 logger = logging.getLogger("everseg_service.requests")
@@ -38,8 +38,7 @@ class EveryRequest:
         state.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
         state.allowance = Allowance(replica.uploads, replica.settings.deadline_seconds)
         state.status, state.code, state.release = 0, "", None
-        stages: dict[str, float] = {}
-        STAGE_SECONDS.set(stages)
+        stages = state.stages = Counter[str]()  # Seconds, which each of its photos adds to.
 
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -4,22 +4,25 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, TypeVar
 
+import cv2
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from PIL import Image
+from starlette.requests import ClientDisconnect
+from threadpoolctl import threadpool_limits
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.cache import HeadCache
+from everseg_cascade.inference import Inference, Observation
 from everseg_cascade.networks.backbone import BackboneFiles
 from everseg_cascade.networks.hardware import Device
-from everseg_cascade.observing import Observation, observing
-from everseg_cascade.workload import Workload, vetted_by
+from everseg_cascade.workload import Workload
 from everseg_core.errors import Error, UnavailableError
 from everseg_core.media.photo import Photo
 from everseg_core.options import DEFAULT_PATCHES
@@ -28,23 +31,16 @@ from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
 from everseg_registry.release import ReleaseRef
 from everseg_registry.stores import open_store
-from everseg_service.admission.scheduler import LARGE_PIXELS, SLOW_PASSES, Lane, Scheduler
+from everseg_service.admission.scheduler import LARGE_PIXELS, SLOW_PASSES, Scheduler
 from everseg_service.admission.uploads import UploadMemory
 from everseg_service.live import LiveRelease
-from everseg_service.monitoring.class_metrics import ClassMetrics
+from everseg_service.monitoring.class_metrics import ClassMetrics, doubtful_in
 from everseg_service.monitoring.collecting import PhotoCollector
 from everseg_service.monitoring.metrics import Metrics
 from everseg_service.settings import Settings
 from everseg_service.tokens import check_key
 
 T = TypeVar("T")
-
-
-class _Heavy(Exception):
-    """The request gives its thread back, and starts again from this lane."""
-
-    def __init__(self, lane: Lane) -> None:
-        self.lane = lane
 
 
 class Replica:
@@ -55,6 +51,7 @@ class Replica:
         self.registry = Registry(open_store(settings.registry), Notifications(settings.redis))
         self.jobs = JobQueue(self.registry)
         self.live = LiveRelease(self.registry, self._open_engine, settings.follow)
+        self.live.current.runner.warm_up()
         self._changes = ThreadPoolExecutor(1, "changes")
         self.uploads = UploadMemory(settings.upload_memory_bytes)
         self.scheduler = Scheduler(
@@ -73,7 +70,7 @@ class Replica:
         self,
         request: Request,
         read_image: Callable[[], Awaitable[bytes]],
-        work: Callable[[Cascade, Photo], T],
+        work: Callable[[Cascade, Inference], T],
         release: ReleaseRef | None = None,
     ) -> T:
         """Check the key, read the image, wait in the queue, and do `work` on one release.
@@ -85,39 +82,39 @@ class Replica:
         image = await read_image()
         request.state.allowance.grow_to(len(image))
 
-        lanes: list[Lane] = []
+        scheduler = self.scheduler
 
-        def vet(workload: Workload) -> None:
+        def admit(workload: Workload) -> None:
             advice = "`everseg predict` takes more, `serve --max-tiles` raises it, and "
             workload.check(self.settings.max_tiles, advice)
-            if workload.passes > SLOW_PASSES and self.scheduler.tiled not in lanes:
-                raise _Heavy(self.scheduler.tiled)
+            if workload.passes > SLOW_PASSES:
+                scheduler.enter(place, scheduler.tiled)
 
         def answer() -> T:
-            self.metrics.spent("queue", time.perf_counter() - queued)
-            photo = Photo.from_bytes(image, self.settings.limits)
-            if photo.size.width * photo.size.height > LARGE_PIXELS and not lanes:
-                raise _Heavy(self.scheduler.large)
+            started, photo = time.perf_counter(), Photo.from_bytes(image, self.settings.limits)
+            inference = Inference(photo, None, admit, partial(scheduler.checkpoint, place))
+            inference.seconds["queue"] = started - queued
+            if photo.size.width * photo.size.height > LARGE_PIXELS:
+                with inference.timed("queue"):
+                    scheduler.enter(place, scheduler.large)
             cascade = pinned or self.live.current
             request.state.release = cascade.release
-            with vetted_by(vet), observing() as seen, self._minding_the_device(cascade):
-                result = work(cascade, photo)
-            if seen.features is not None and cascade is self.live.current:
-                self._watch(seen, photo)
+            with self._minding_the_device(cascade):
+                result = work(cascade, inference)
+            if inference.observation and cascade is self.live.current:
+                with inference.timed("watch"):
+                    self._watch(inference.observation, photo)
+            self.metrics.spent(inference.seconds)
+            request.state.stages.update(inference.seconds)
             return result
 
-        async with self.scheduler.place(partial(_hang_up, request)) as place:
+        async with scheduler.place(partial(_hang_up, request)) as place:
             queued = time.perf_counter()
             # Not on an inference thread, which a slow registry would hold up.
             pinned = (
                 None if release is None else await run_in_threadpool(self.live.cascade, release)
             )
-            while True:
-                try:
-                    return await self.scheduler.run(place, answer, lanes)
-                except _Heavy as heavy:
-                    lanes.append(heavy.lane)
-                    queued = time.perf_counter()
+            return await scheduler.run(place, answer)
 
     async def change(self, work: Callable[[], T]) -> T:
         """Changes take turns on one thread, and end once this replica has followed them.
@@ -143,12 +140,10 @@ class Replica:
         self._collector.close()
 
     def _watch(self, seen: Observation, photo: Photo) -> None:
-        with self.metrics.stage("watch"):
-            if self.settings.collect and seen.doubtful:
-                self._collector.offer(photo, [member.name for member in seen.doubtful])
-            # A class file that cannot be read fails the requests that need it, and no others.
-            with suppress(Error, OSError):
-                self._classes.add(seen)
+        doubtful = doubtful_in(seen)
+        if self.settings.collect and doubtful:
+            self._collector.offer(photo, [member.name for member in doubtful])
+        self._classes.add(seen, doubtful)
 
     @contextmanager
     def _minding_the_device(self, cascade: Cascade) -> Iterator[None]:
@@ -157,7 +152,9 @@ class Replica:
             yield
         except Exception as error:
             engine = cascade.engine
-            if engine.runtime.device == Device.CUDA and not isinstance(error, Error | _Heavy):
+            if engine.runtime.device == Device.CUDA and not isinstance(
+                error, Error | ClientDisconnect
+            ):
                 try:
                     engine.encode_image(DEFAULT_PATCHES, Image.new("RGB", (4, 3)))
                 except Exception as fault:
@@ -168,7 +165,10 @@ class Replica:
     def _open_engine(self, backbone: BackboneFiles) -> Engine:
         engine = Engine.open(backbone, self.settings.hardware)
         engine.warm_up()
-        return replace(engine, heads=self.heads, stage=self.metrics.stage)
+        if engine.on_device:  # Requests fill the cores, so pools within a request would only spin.
+            cv2.setNumThreads(1)
+            threadpool_limits(1, "blas")
+        return replace(engine, heads=self.heads)
 
 
 async def _hang_up(request: Request) -> None:

@@ -1,10 +1,8 @@
 """A class learned at high detail is served at it, and nobody else pays or changes."""
 
-from contextlib import contextmanager
-from dataclasses import replace
-
 import pytest
 
+from everseg_cascade.engine import Engine
 from everseg_core.media.photo import Photo
 from everseg_core.options import SegmentOptions, TagOptions
 from everseg_training.cascades import arbiter_of, cascade_of, member_of
@@ -20,17 +18,14 @@ def passes():
 
 
 @pytest.fixture
-def serve(engine, passes):
-    @contextmanager
-    def counting(stage):
-        if stage == "backbone":
-            passes.append(stage)
-        yield
+def serve(engine, passes, monkeypatch):
+    run = Engine.features_of
+    monkeypatch.setattr(Engine, "features_of", lambda *given: passes.append(1) or run(*given))
 
     def serve(**classes):
         files = [renamed(name, name, **card) for name, card in classes.items()]
         members = [member_of(data, n, engine) for n, data in enumerate(files, 1)]
-        return cascade_of(members, replace(engine, stage=counting), arbiter_of(members, engine))
+        return cascade_of(members, engine, arbiter_of(members, engine))
 
     return serve
 

@@ -1,5 +1,6 @@
-"""Each part's graph gives what its NumPy code does."""
+"""Each part gives in a graph what it gives on NumPy."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,37 +11,31 @@ from hypothesis import strategies as st
 from onnx import helper
 from PIL import Image
 
-from everseg_cascade.calibration import Calibration
-from everseg_cascade.features import FeaturesGraph
-from everseg_cascade.graphs import Graph
+from everseg_cascade.calibration import Calibration, calibrated
 from everseg_cascade.heads.aspp import AsppHead
-from everseg_cascade.heads.conv import tokens_graph
-from everseg_cascade.heads.pixel import (
-    PixelHead,
-    cell_masses,
-    evidence,
-    evidence_graph,
-    tile_tokens,
-)
-from everseg_cascade.masks.fusion import highest_graph, rule_of
-from everseg_cascade.masks.upsample import upsample_alone, upsample_graph
-from everseg_cascade.networks.geometry import Geometry, resized_graph
-from everseg_cascade.networks.tiles import (
-    Spread,
-    Window,
-    crop_window,
-    grid_graph,
-    grid_of,
-    token_tiles,
-)
+from everseg_cascade.heads.conv import scaled_tokens
+from everseg_cascade.heads.pixel import PixelHead, cell_masses, evidence
+from everseg_cascade.masks.fusion import rule_of
+from everseg_cascade.masks.upsample import upsample_alone
+from everseg_cascade.networks.geometry import Geometry
+from everseg_cascade.networks.tiles import Window, crop_window, grid_of, token_tiles
+from everseg_cascade.ops import unit
 from everseg_cascade.routers.linear import LinearRouter
 from everseg_cascade.routers.prototype import PrototypeRouter
 from everseg_cascade.routers.tag import TagRouter
-from everseg_core.arrays import unit
 from everseg_core.media.photo import Photo, Size
 from everseg_core.options import Fusion
 from everseg_training.cascades import arbiter_of, member_of
+from everseg_training.export.graphs import Graph
+from everseg_training.export.images import (
+    backbone_input,
+    highest_graph,
+    resized_graph,
+    upsample_graph,
+)
+from everseg_training.export.namespace import features_graph
 from everseg_training.export.standalone import to_model
+from everseg_training.export.tiles import Spread, evidence_graph, grid_graph
 from everseg_training.learners.cogcas.head import Aspp
 from everseg_training.starter import shipped_confidence
 from tests.support import CAT
@@ -93,29 +88,23 @@ def parts(engine):
 
 
 def router(name):
-    def output(parts, features):
-        return getattr(parts, name).stack([getattr(parts, name)])(features)[0]
-
-    return output, lambda parts, features: getattr(parts, name).graph(features)
+    return lambda parts, features: getattr(parts, name).table([getattr(parts, name)] * 2)(features)
 
 
 def head(name):
-    return lambda p, f: getattr(p, name).logits(f), lambda p, f: getattr(p, name).graph(f)
+    return lambda parts, features: getattr(parts, name).logits(features)
 
 
 ON_FEATURES = {
     **{f"{name} router": router(name) for name in ("template", "linear", "tag", "kind")},
     **{f"{name} head": head(name) for name in ("ridge", "conv", "aspp")},
-    "whitened": [lambda _, f: f.whitened] * 2,
-    "texture": [lambda _, f: f.texture] * 2,
-    "affinity": [lambda _, f: f.affinity] * 2,
-    "blur": [lambda _, f: f.blur(f.whitened @ VECTORS[0])] * 2,
-    "smooth": [lambda _, f: f.smooth(f.whitened @ VECTORS[0])] * 2,
-    "arbiter": (lambda p, f: p.arbiter.support(f, [3, 1]), lambda p, f: p.arbiter.graph(f, [3, 1])),
-    "a tile's tokens": (
-        lambda p, f: p.pixel.embed(tile_tokens(f)).reshape(4, -1).T,
-        lambda p, f: p.pixel.embed_graph(tokens_graph(f)),
-    ),
+    "whitened": lambda _, f: f.whitened,
+    "texture": lambda _, f: f.texture,
+    "propagate": lambda _, f: f.propagate(f.whitened @ VECTORS.T),
+    "blur": lambda _, f: f.blur(f.whitened @ VECTORS.T),
+    "smooth": lambda _, f: f.smooth(f.whitened @ VECTORS.T),
+    "arbiter": lambda p, f: p.arbiter.rows([3, 1]).support(f),
+    "a tile's tokens": lambda p, f: p.pixel.embed(scaled_tokens(f)),
 }
 
 
@@ -128,11 +117,15 @@ def painted(logits, ranks):
 
 CALIBRATION, WEIGHTS = Calibration(centre=0.3, slope=9), shipped_confidence()
 ON_ARRAYS = {
-    "calibration": (lambda: CALIBRATION.score(0.4), CALIBRATION.graph, np.float32(0.4)),
+    "calibration": (
+        lambda: CALIBRATION.score(0.4),
+        lambda output: calibrated(output, 0.3, 9.0),
+        np.float32(0.4),
+    ),
     "confidence": (
         lambda: WEIGHTS.confidence(SCORES[::2], LOGITS[::2], SUPPORT[::2]),
-        lambda *inputs: WEIGHTS.graph(*inputs).take([0, 2]),
-        *(SCORES, LOGITS, SUPPORT, [True, False, True]),
+        lambda *inputs: WEIGHTS.confidence(*inputs).take([0, 2]),
+        *(SCORES, LOGITS, SUPPORT, np.float32([[1, 0, 1]])),
     ),
     "evidence": (lambda: evidence(cell_masses(FIELD)), evidence_graph, FIELD[None, None]),
     "fusion": (
@@ -143,10 +136,14 @@ ON_ARRAYS = {
         lambda: upsample_alone(FIELD, Size(*IMAGE.size)).decode()[None, None],
         *(lambda *inputs: upsample_graph(*inputs) > 0.0, FIELD[None, None], PIXELS),
     ),
-    "the backbone's input": (lambda: Geometry(14).resize(IMAGE)[None], Geometry(14).graph, PIXELS),
+    "the backbone's input": (
+        lambda: Geometry(14).resize(IMAGE)[None],
+        partial(backbone_input, Geometry(14)),
+        PIXELS,
+    ),
     "a fixed input": (
         lambda: Geometry(16, Size(224, 160)).resize(IMAGE)[None],
-        *(Geometry(16, Size(224, 160)).graph, PIXELS),
+        *(partial(backbone_input, Geometry(16, Size(224, 160))), PIXELS),
     ),
     "working pixels": (
         lambda: crop_window(IMAGE, (9, 40), Window(0, 0, 9, 40))[None],
@@ -157,15 +154,15 @@ ON_ARRAYS = {
 
 
 @pytest.mark.parametrize("name", [*ON_FEATURES, *ON_ARRAYS])
-def test_they_agree(name, parts):
+def test_they_agree(name, parts, engine):
     if name in ON_ARRAYS:
         twin, write, *arrays = ON_ARRAYS[name]
         expected, found = twin(), run(write, *arrays)
     else:
-        (twin, write), features = ON_FEATURES[name], parts.features
-        expected = twin(parts, features)
+        write, features = ON_FEATURES[name], parts.features
+        expected = write(parts, features)
         found = run(
-            lambda *raw: write(parts, FeaturesGraph(*raw, features.reference)),
+            lambda *raw: write(parts, features_graph(*raw, engine.reference)),
             *(one[None] for one in vars(features.raw).values()),
         )
     assert found.shape == np.shape(expected)

@@ -11,7 +11,7 @@ import everseg
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.networks.hardware import Device
-from everseg_cascade.networks.unet import GRAPH, WEIGHTS
+from everseg_cascade.networks.unet import GRAPH
 from everseg_cascade.networks.unet_runtime import open_unet
 from everseg_datasets import open_dataset
 from everseg_training.learners import choice, pixel
@@ -140,7 +140,7 @@ def test_the_served_graph_is_the_trained_network(runtime):
         expected = network.eval()(network.normalised(colour), torch_tokens)
     head = PixelHead(network.weights(), *[None] * 6)
     run_unet = open_unet(runtime, Device.CPU)
-    found = run_unet({n: head.weights[n] for n in WEIGHTS}, pixels, head.embed(tokens).copy())
+    found = run_unet(head.unet_weights, pixels, head.embed(tokens).transpose(2, 0, 1).copy())
     for ours, theirs in zip(found, expected, strict=True):
         assert np.abs(ours - theirs[0].numpy()).max() < 1e-3 < np.std(ours)
 

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -38,15 +39,15 @@ def test_a_bad_scale_is_a_422(http, scale):
 
 
 def test_large_requests_leave_a_thread_to_small_ones(http, monkeypatch):
-    gate, started, maps = threading.Event(), [], tiling._maps
+    gate, started, maps = threading.Event(), [], tiling._Tiler.maps
 
-    def gated(head, tokens, image, grid, scale, engine):
+    def gated(tiler, head, tokens, scale):
         if scale < 1:
             started.append(scale)
             gate.wait(120)
-        return maps(head, tokens, image, (4, 4), scale, engine)
+        return maps(replace(tiler, grid=(4, 4)), head, tokens, scale)
 
-    monkeypatch.setattr(tiling, "_maps", gated)
+    monkeypatch.setattr(tiling._Tiler, "maps", gated)
     with ThreadPoolExecutor(4) as pool:
         large = [pool.submit(http.post, "/v1/tags?scale=0.05", content=IMAGE) for _ in range(4)]
         eventually(lambda: started and any(one.done() for one in large))

@@ -9,6 +9,7 @@ from PIL import Image
 import everseg
 from everseg_cascade import tiling
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.inference import Inference
 from everseg_core.errors import Error, ParameterError, TooLargeError
 from everseg_core.media.photo import Photo
 from everseg_core.options import Fusion, InstanceOptions, SegmentOptions, TagOptions
@@ -61,6 +62,15 @@ def test_the_router_knows_the_kind_of_photo_and_the_head_whether_it_is_there(mod
     assert np.ptp(tag.heatmap) > 0.9
 
 
+@pytest.mark.parametrize("ask", ["segment", "instances"])
+def test_a_class_that_did_not_look_is_unchecked_and_one_that_found_none_is_not(model, ask):
+    ask = getattr(model, ask)
+    assert ask(CAT).unchecked == ask(ASTRONAUT).unchecked == ["disc"]
+    assert ask(field(5, 0)[0]).unchecked == ask(IMAGE).unchecked == []
+    left_out = ask(IMAGE, max_heads=0)
+    assert (left_out.unchecked, left_out.truncated) == ([], ["disc"])
+
+
 def test_a_wider_view_is_counted_across_tiles(model):
     image, numbers = field(1, 700, 4 * WIDTH, 4 * HEIGHT)
     answer = model.instances(image)
@@ -97,9 +107,8 @@ def test_a_photo_may_have_any_shape(serve, variant, size):
 
 def test_no_seam_shows(serve, variant, monkeypatch):
     def logits():
-        features = cascade.engine.encode(PHOTO, 768)
-        cascade.segment_features(features, PHOTO, SegmentOptions())
-        return next(iter(features.maps.values())).logits.astype(np.float32)
+        cascade.segment(inference := Inference(PHOTO), SegmentOptions())
+        return next(iter(inference.maps.values())).logits.astype(np.float32)
 
     cascade = serve(variant())
     whole = logits()
@@ -160,9 +169,8 @@ def test_without_a_refiner_a_patch_class_beside_it_gives_parts_and_says_so(serve
 
 def test_tiles_are_not_run_for_a_class_that_nobody_asked_about(serve, variant):
     cascade = serve(variant(), renamed("cat", "cat"))
-    features = cascade.engine.encode(PHOTO, 768)
-    cascade.tag_features(features, TagOptions(classes=["cat"]))
-    assert not features.maps
+    cascade.tags(inference := Inference(PHOTO), TagOptions(classes=["cat"]))
+    assert not inference.maps
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from threadpoolctl import threadpool_limits
 
 from everseg_cascade.engine import Engine
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.media.photo import Photo
 from everseg_core.options import SegmentOptions
@@ -63,8 +64,8 @@ def audit(stack, answers):
     with threadpool_limits(1, "blas"):
         features, loader = engine.encode(photo, options.patches), Loader(registry, lambda _: engine)
         for number, texts in sorted(by_release.items()):
-            expected = loader.load(registry.release(number)).segment_features(
-                features, photo.size, options
+            expected = loader.load(registry.release(number)).segment(
+                Inference(photo.size, features), options
             )
             mixed += sum(text != expected.model_dump_json() for text in texts)
     failed = sum(answer.status_code != 200 for answer in answers)

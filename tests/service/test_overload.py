@@ -45,9 +45,9 @@ def running(empty_template):
 
     @app.post("/test/gated")
     async def gated(request: Request) -> None:
-        def work(_, photo):
-            started.append(photo.size)
-            assert photo.size == (1, 1) or gate.wait(120)
+        def work(_, inference):
+            started.append(inference.size)
+            assert inference.size == (1, 1) or gate.wait(120)
 
         await replica.infer(request, partial(read_upload, request, "image", 8 * MIB), work)
 

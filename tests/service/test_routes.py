@@ -44,7 +44,15 @@ def png_declaring(width, height):
 
 
 def test_a_posted_photo_comes_back_with_a_mask(answer):
-    assert answer.keys() == {"release", "width", "height", "truncated", "routed", "segments"}
+    assert answer.keys() == {
+        "release",
+        "width",
+        "height",
+        "truncated",
+        "unchecked",
+        "routed",
+        "segments",
+    }
     assert (answer["width"], answer["height"]) == (451, 300)
     cat = answer["segments"][0]
     assert list(cat) == ["label", "id", "layer", "score", "confidence", "area", "bbox", "mask"]

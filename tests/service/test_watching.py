@@ -11,12 +11,13 @@ from PIL import Image, ImageOps
 from prometheus_client.parser import text_string_to_metric_families
 
 import everseg
+from everseg_cascade import patch_stage
 from everseg_registry.draft import ClassSettings
 from everseg_registry.errors import StorageError
 from everseg_registry.examples.forgetting import forget
 from everseg_registry.registry import Addition, Registry
 from everseg_service.app import create_app
-from everseg_service.monitoring import class_metrics, collecting
+from everseg_service.monitoring import collecting
 from everseg_service.replica import Replica
 from everseg_service.settings import Settings
 from tests.support import ASTRONAUT, CAT, code_of, eventually
@@ -89,7 +90,7 @@ def test_every_protocol_counts_and_a_changed_camera_shows(serve, discs):
 
 
 def test_only_the_latest_classes_get_their_own_series(serve, starter_registry, monkeypatch):
-    monkeypatch.setattr(class_metrics, "MAX_CLASSES", 2)
+    monkeypatch.setattr(patch_stage, "MAX_WATCHED", 2)
     name, registry = 'a "cat" \\ {x}', Registry.open(starter_registry)
     registry.register([Addition(renamed("cat", name), "pets")])
     http = serve(starter_registry)
@@ -170,7 +171,7 @@ def test_a_gpu_that_stays_failed_ends_the_replica(serve, empty_template, engine,
 
     http, ended = serve(empty_template), threading.Event()
     replica = http.app.state.replica
-    replica.live.current.engine = replace(engine, runtime=Failing(), merged=None)
+    replica.live.current.runner.engine = replace(engine, runtime=Failing(), merged=None)
     replica.on_device_failure = ended.set
     assert http.post("/v1/tags", content=CATS[0]).status_code == 500
     assert [http.get(path).status_code for path in ("/healthz", "/readyz")] == [status] * 2

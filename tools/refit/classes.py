@@ -8,6 +8,7 @@ from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
+from everseg_cascade.inference import Inference
 from everseg_core.options import DEFAULT_PATCHES
 from everseg_core.parallel import map_ahead
 from everseg_core.suggestions import AcquisitionScore, suggest
@@ -48,8 +49,8 @@ def suggested(
     """A photo whose label is left open cannot be answered."""
 
     def appraise(sample: Sample) -> dict[str, AcquisitionScore]:
-        _, features = encode_as_served(live.engine, sample.image, DEFAULT_PATCHES)
-        return live.appraise(features, [name for name in names if name not in sample.unknown])
+        inference = Inference(*encode_as_served(live.engine, sample.image, DEFAULT_PATCHES))
+        return {n: live.acquisition_score(inference, n) for n in names if n not in sample.unknown}
 
     appraised = list(track_map(appraise, pool, "Suggesting"))
     picks = {}

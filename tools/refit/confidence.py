@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
+from everseg_cascade.inference import Inference
 from everseg_core.arrays import Floats
 from everseg_core.options import DEFAULT_PATCHES, Options
 from everseg_datasets import Sample
@@ -30,16 +31,16 @@ def fit_confidence(
     current = shipped_confidence()
 
     def rows(sample: Sample) -> list[tuple[Floats, bool, float]]:
-        _, features = encode_as_served(engine, sample.image, DEFAULT_PATCHES)
-        routed = cascade.route(cascade.score(features), Options())
-        claims = cascade.run_heads(routed, cascade.passes(routed, features, Options()))
+        photo, features = encode_as_served(engine, sample.image, DEFAULT_PATCHES)
+        claims = cascade.run_patch_heads(cascade.route(Inference(photo, features), Options()))
         layers = [(claims, arbiter, 1.0)] if claims else []
         layers += [([claim], alone[claim.member], _ALONE_WEIGHT) for claim in claims]
         found = []
         for rivals, judge, weight in layers:
-            support = judge.support(features, [claim.member.id for claim in rivals])
+            support = judge.rows([claim.member.id for claim in rivals]).support(features)
             logits = np.array([claim.logits.ravel() for claim in rivals], np.float32)
-            inputs = current.inputs([claim.score for claim in rivals], logits, support)
+            scores = np.array([claim.score for claim in rivals], np.float32)
+            inputs = np.stack(current.inputs(scores, logits, support), 1)
             found += [
                 (row, claim.member.name in sample.present, weight)
                 for row, claim in zip(inputs, rivals, strict=True)

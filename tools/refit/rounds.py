@@ -23,18 +23,19 @@ def fit_rounds(dataset: Dataset, engine: Engine, rounds: int = 2) -> Floats:
         for path, read_target in list(training_set.masked.items())[:_PHOTOS_A_CLASS]:
             if fold := learned.without(path):
                 features.append(encode_file(engine, path, training_set.patches)[1])
-                guesses.append(RidgeHead.load(fold.tensors, engine.network).guess(features[-1]))
+                head = RidgeHead.load(fold.tensors, engine.network)
+                guesses.append(head[None].guess(features[-1]))
                 labels.append(read_target().on_grid(features[-1].grid))
     share, labelled = map(np.concatenate, zip(*labels, strict=True))
     fixed, logits = map(list, zip(*map(start, guesses, features), strict=True))
     fitted = []
     for _ in range(rounds):
         terms = [
-            np.stack(f + votes(z, one), 1)
+            np.hstack(np.broadcast_arrays(*f, *votes(z, one)))
             for f, z, one in zip(fixed, logits, features, strict=True)
         ]
         model = LogisticRegression(fit_intercept=False, max_iter=1000)
         weights = model.fit(np.vstack(terms), share > 0.5, labelled).coef_[0].astype(np.float32)
-        logits = [one @ weights for one in terms]
+        logits = [one @ weights[:, None] for one in terms]
         fitted.append(weights)
     return np.stack(fitted)

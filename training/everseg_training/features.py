@@ -24,7 +24,9 @@ def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
     engine = Engine.open(backbone, hardware)
     merged = engine.merged and CachedRuntime(engine.merged, backbone.merged())
     runtime = CachedRuntime(engine.runtime, backbone)
-    return replace(engine, runtime=runtime, merged=merged, refiner_kind=CachedRefiner)
+    return replace(
+        engine, runtime=runtime, merged=merged, refiner_kind=CachedRefiner, on_device=False
+    )
 
 
 def uncached(engine: Engine) -> Engine:
@@ -68,5 +70,4 @@ def encode_files(
 
 def encode_image(engine: Engine, image: Image.Image, patches: int) -> Features:
     """For crops, flips and other pictures that no file holds."""
-    [raw] = engine.runtime.run(engine.network.geometry.resize(image, patches)[None])
-    return Features(raw, engine.reference)
+    return engine.features_of(engine.network.geometry.resize(image, patches), engine.runtime)

@@ -9,9 +9,9 @@ import safetensors.numpy
 
 from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.sketch import Sketch
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.ops import Array
 from everseg_core.arrays import Floats
 from everseg_core.names import name_key
 
@@ -24,6 +24,24 @@ _LARGE_LAYER = 32
 _BETWEEN = 2
 """In a larger layer a look-alike is so small a part of all else that it would hardly be told
 apart, so the scatter between the classes gets up to so many times its weight added."""
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminants:
+    """Some of an arbiter's rows."""
+
+    weight: Array
+    """(..., classes, width)"""
+    bias: Array
+    """(..., classes, 1)"""
+
+    def __getitem__(self, rows: Array) -> "Discriminants":
+        return Discriminants(self.weight[rows], self.bias[rows])
+
+    def support(self, features: Features) -> Array:
+        """(..., classes, patches): about 1 on a class, and 0 on all else."""
+        support = features.tokens @ self.weight.mT + self.bias.mT
+        return ((support + features.propagate(support)) / 2.0).mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +62,9 @@ class Arbiter:
             {"weight": np.ascontiguousarray(self.weight), "bias": self.bias}
         )
 
-    def support(self, features: Features, ids: Sequence[int]) -> Floats:
-        """(ids, patches): about 1 on a class, and 0 on the background and on other classes."""
+    def rows(self, ids: Sequence[int]) -> "Discriminants":
         rows = [self._rows[class_id] for class_id in ids]
-        support = features.tokens @ self.weight[rows].T + self.bias[rows]
-        return np.asarray((support + features.affinity @ support).T / 2, np.float32)
-
-    def graph(self, features: FeaturesGraph, ids: Sequence[int]) -> Value:
-        rows = [self._rows[class_id] for class_id in ids]
-        support = features.tokens @ self.weight[rows].T + self.bias[rows]
-        return (support + features.affinity @ support).transpose() / 2.0
+        return Discriminants(self.weight[rows], self.bias[rows, None])
 
     @cached_property
     def _rows(self) -> dict[int, int]:

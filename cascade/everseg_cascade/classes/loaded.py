@@ -1,18 +1,19 @@
-"""The values that pass between the cascade's stages."""
+"""A class as a release holds it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from everseg_cascade.classes.classfile import ClassFile
-from everseg_cascade.features import Features
+from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.routers import Router
-from everseg_core.arrays import Field, Halves
 
 DEFAULT_MIN_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedClass:
-    """A class as one release holds it. Its head stays on disk."""
+    """Its router is in memory, and its head stays on disk until it is needed."""
 
     name: str
     id: int
@@ -40,11 +41,19 @@ class LoadedClass:
             card.format >= 3 and card.settings.get("detail") == "high" and not self.has_pixel_head
         )
 
+    @cached_property
+    def ridge_head(self) -> RidgeHead:
+        """For a GPU's tables. It stays in memory, so the next release need not read it again."""
+        head = self.file.head()
+        assert isinstance(head, RidgeHead)
+        return head
+
     def confidence_threshold(
         self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE
     ) -> float:
         """It is present above this confidence: the request's, else its own, else the default."""
-        return next(cut for cut in (asked, self.min_confidence, default) if cut is not None)
+        own = default if self.min_confidence is None else self.min_confidence
+        return own if asked is None else asked
 
     def least_area(self, asked: int | None) -> int:
         """Its objects have at least so many pixels: the request's, else its own, else any."""
@@ -53,47 +62,5 @@ class LoadedClass:
 
 Scores = dict[LoadedClass, float]
 """Router scores."""
-Passes = dict[LoadedClass, Features]
-"""The classes whose heads are to run, each with the pass of the backbone that it reads."""
-
-
-@dataclass(frozen=True, eq=False)
-class PixelMaps:
-    """What a pixel head says about a photo, in working pixels."""
-
-    logits: Halves
-    """(height, width)"""
-    flows: Halves | None
-    """(3, height / 2, width / 2), as a `UNet` gives them, if the head knows centres."""
-    area: float
-    """Of a typical object."""
-    confidence: float
-    scale: float
-    """Things were taken to be so many times as large as in the examples."""
-
-
-@dataclass(frozen=True, eq=False)
-class HeadOutput:
-    """What a routed class says about an image, on its own."""
-
-    member: LoadedClass
-    score: float
-    logits: Field
-    """(rows, columns), from its head. Each class has its own grid, which spans the image."""
-    maps: PixelMaps | None = None
-    """Where that is a pixel head."""
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """A claim after the other classes of its layer have had their say."""
-
-    claim: HeadOutput
-    confidence: float
-    present: bool
-    logits: Field
-    """(rows, columns): the class still claims a place above zero."""
-    rank: Field
-    """(rows, columns): among several claimants, the highest takes the pixel."""
-    truncated: bool = False
-    """Whether refining met its limit, and left some parts as the head drew them."""
+Wanted = Callable[[LoadedClass], bool]
+"""Whether an answer is to name a class."""

@@ -2,15 +2,14 @@
 
 from typing import Protocol, Self
 
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.heads.aspp import AsppHead
 from everseg_cascade.heads.conv import ConvHead
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array
 from everseg_cascade.tensors import Tensors
-from everseg_core.arrays import Floats
 
 
 class PatchHead(Protocol):
@@ -22,12 +21,8 @@ class PatchHead(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def logits(self, features: Features) -> Floats:
-        """(patches,): the class claims a patch above zero."""
-        ...
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        """Its `logits`."""
+    def logits(self, features: Features) -> Array:
+        """(patches,), for one photo. The class claims a patch above zero."""
         ...
 
 

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, convolve, namespace, relu
 from everseg_cascade.tensors import Tensors, take
-from everseg_core.arrays import Floats
 
 RATES = (6, 12, 18)
 """Patches between the taps of each 3x3 convolution."""
@@ -17,9 +14,9 @@ RATES = (6, 12, 18)
 
 @dataclass(frozen=True, eq=False)
 class _Dense:
-    weight: Floats
+    weight: Array
     """(outputs, inputs)"""
-    bias: Floats
+    bias: Array
 
     @classmethod
     def load(cls, tensors: Tensors, name: str, outputs: int | None, inputs: int) -> Self:
@@ -28,15 +25,12 @@ class _Dense:
 
     @classmethod
     def load_3x3(cls, tensors: Tensors, name: str, channels: int) -> Self:
-        """A convolution, as a layer on the nine taps that `_taps` lays side by side."""
+        """A convolution, as a layer on its nine taps side by side."""
         kernel = take(tensors, f"head.{name}.weight", channels, channels, 3, 3)
         weight = kernel.transpose(0, 2, 3, 1).reshape(channels, -1)
         return cls(weight, take(tensors, f"head.{name}.bias", channels))
 
-    def __call__(self, inputs: Floats) -> Floats:
-        return inputs @ self.weight.T + self.bias
-
-    def graph(self, inputs: Value) -> Value:
+    def __call__(self, inputs: Array) -> Array:
         return inputs @ self.weight.T + self.bias
 
 
@@ -68,31 +62,16 @@ class AsppHead:
         layers = (self.reduce, self.point, *self.atrous, self.pooled, self.project, self.output)
         return sum(layer.weight.nbytes + layer.bias.nbytes for layer in layers)
 
-    def logits(self, features: Features) -> Floats:
-        reduced = np.maximum(self.reduce(features.tokens), 0)
-        grid = reduced.reshape(*features.grid, -1)
+    def logits(self, features: Features) -> Array:
+        xp, reduced = namespace(features.tokens), relu(self.reduce(features.tokens))
+        atrous = zip(self.atrous, RATES, strict=True)
         branches = [
             self.point(reduced),
-            *(layer(_taps(grid, rate)) for layer, rate in zip(self.atrous, RATES, strict=True)),
-            np.broadcast_to(self.pooled(reduced.mean(0)), reduced.shape),
+            *(
+                convolve(reduced, features.grid, one.weight.T, rate) + one.bias
+                for one, rate in atrous
+            ),
+            xp.ones_like(reduced) * self.pooled(xp.mean(reduced, axis=-2, keepdims=True)),
         ]
-        projected = np.maximum(self.project(np.maximum(np.hstack(branches), 0)), 0)
-        background, foreground = self.output(projected).T
-        return np.asarray(foreground - background, np.float32)
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        reduced = self.reduce.graph(features.tokens).op("Relu")
-        layers = zip(self.atrous, RATES, strict=True)
-        atrous = [features.convolve(reduced, one.weight.T, rate) + one.bias for one, rate in layers]
-        pooled = self.pooled.graph(reduced.mean(0)).op("Expand", reduced.op("Shape"))
-        branches = self.point.graph(reduced).op("Concat", *atrous, pooled, axis=1).op("Relu")
-        return self.output.graph(self.project.graph(branches).op("Relu")) @ [-1.0, 1.0]
-
-
-def _taps(grid: Floats, rate: int) -> Floats:
-    """(rows, columns, channels) to (patches, 9 * channels), with zeros beyond the edges."""
-    rows, columns, _ = grid.shape
-    padded = np.pad(grid, ((rate, rate), (rate, rate), (0, 0)))
-    starts = (0, rate, 2 * rate)
-    taps = [padded[y : y + rows, x : x + columns] for y in starts for x in starts]
-    return np.concatenate(taps, axis=-1).reshape(rows * columns, -1)
+        channels = self.output(relu(self.project(relu(xp.concat(branches, axis=-1)))))
+        return channels[..., 1] - channels[..., 0]

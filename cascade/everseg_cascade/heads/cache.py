@@ -23,6 +23,11 @@ class HeadCache:
     def nbytes(self) -> int:
         return int(self._heads.currsize)
 
+    def count_hits(self, count: int) -> None:
+        """For heads that a GPU holds in its own tables."""
+        with self._lock:
+            self.hits += count
+
     def get(self, digest: str, load: Callable[[], Head]) -> Head:
         with self._lock:
             if (head := self._heads.get(digest)) is not None:

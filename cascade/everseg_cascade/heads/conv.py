@@ -3,32 +3,29 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, convolve, namespace, relu
 from everseg_cascade.tensors import Tensors, take
-from everseg_core.arrays import Floats
 
 CHANNELS = 48
 DILATIONS = (1, 2, 4)
-INPUT_SCALE = 10
+INPUT_SCALE = 10.0
 """For tokens, which have length one."""
-LOGIT_SCALE = 4
+LOGIT_SCALE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
 class ConvHead:
     ridge: RidgeHead
-    embed: Floats
+    embed: Array
     """(width + middle width + 1, CHANNELS): on what `conv_inputs` gives."""
-    kernels: Floats
+    kernels: Array
     """(layers, 9 * CHANNELS, CHANNELS): the taps of a 3 by 3 window, row by row."""
-    biases: Floats
+    biases: Array
     """(1 + layers, CHANNELS)"""
-    out: Floats
+    out: Array
     """(CHANNELS + 2,): on the channels, on the ridge head's logits, and a bias."""
 
     @classmethod
@@ -49,39 +46,27 @@ class ConvHead:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.tensors().values())
 
-    def logits(self, features: Features) -> Floats:
+    def logits(self, features: Features) -> Array:
         return self.corrected(self.ridge.logits(features), features)
 
-    def corrected(self, logits: Floats, features: Features) -> Floats:
-        rows, columns = features.grid
-        state = np.maximum(conv_inputs(logits, features) @ self.embed + self.biases[0], 0)
+    def corrected(self, logits: Array, features: Features) -> Array:
+        xp = namespace(logits)
+        state = relu(conv_inputs(logits, features) @ self.embed + self.biases[0])
         for step, kernel, bias in zip(DILATIONS, self.kernels, self.biases[1:], strict=True):
-            normed = state - state.mean(1, keepdims=True)
-            normed /= np.sqrt((normed**2).mean(1, keepdims=True) + np.float32(1e-5))
-            padded = np.pad(normed.reshape(rows, columns, -1), [(step, step), (step, step), (0, 0)])
-            taps = range(0, 3 * step, step)
-            windows = np.dstack([padded[y : y + rows, x : x + columns] for y in taps for x in taps])
-            state = state + np.maximum(windows.reshape(len(state), -1) @ kernel + bias, 0)
-        return np.asarray(state @ self.out[:-2] + self.out[-2] * logits + self.out[-1], np.float32)
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        logits, scale = self.ridge.graph(features), float(LOGIT_SCALE)
-        bounded = (scale * (logits / scale).op("Tanh")).reshape(-1, 1)
-        inputs = tokens_graph(features).op("Concat", bounded, axis=1)
-        state = (inputs @ self.embed + self.biases[0]).op("Relu")
-        for step, kernel, bias in zip(DILATIONS, self.kernels, self.biases[1:], strict=True):
-            normed = state.op("LayerNormalization", np.ones(CHANNELS, np.float32), epsilon=1e-5)
-            state += (features.convolve(normed, kernel, step) + bias).op("Relu")
-        corrected: Value = state @ self.out[:-2] + logits * self.out[-2] + self.out[-1]
-        return corrected
+            centred = state - xp.mean(state, axis=-1, keepdims=True)
+            normed = centred / xp.sqrt(xp.mean(centred * centred, axis=-1, keepdims=True) + 1e-5)
+            state = state + relu(convolve(normed, features.grid, kernel, step) + bias)
+        return state @ self.out[:-2] + logits * self.out[-2] + self.out[-1]
 
 
-def tokens_graph(features: FeaturesGraph) -> Value:
-    """(patches, width + middle width)"""
-    return float(INPUT_SCALE) * features.whitened.op("Concat", features.texture, axis=1)
+def scaled_tokens(features: Features) -> Array:
+    """(..., patches, width + middle width): what trained heads read of the backbone."""
+    forms = [features.whitened, features.texture]
+    return INPUT_SCALE * namespace(features.patches).concat(forms, axis=-1)
 
 
-def conv_inputs(logits: Floats, features: Features) -> Floats:
+def conv_inputs(logits: Array, features: Features) -> Array:
     """(patches, width + middle width + 1)"""
-    tokens = [INPUT_SCALE * features.whitened, INPUT_SCALE * features.texture]
-    return np.column_stack([*tokens, LOGIT_SCALE * np.tanh(logits / LOGIT_SCALE)])
+    xp = namespace(logits)
+    bounded = LOGIT_SCALE * xp.tanh(logits / LOGIT_SCALE)
+    return xp.concat([scaled_tokens(features), bounded[..., None]], axis=-1)

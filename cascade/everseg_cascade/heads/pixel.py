@@ -3,17 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from everseg_cascade.calibration import Calibration
-from everseg_cascade.features import Features
-from everseg_cascade.graphs import Value
-from everseg_cascade.heads.conv import INPUT_SCALE
 from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.tiles import CELL
-from everseg_cascade.networks.unet import WEIGHTS, WIDTHS
+from everseg_cascade.networks.unet import WEIGHTS, WIDTHS, UNetWeights
+from everseg_cascade.ops import Array, relu
 from everseg_cascade.tensors import ClassFileError, Tensors, take
 from everseg_core.arrays import Floats
 from everseg_core.media.photo import Size
@@ -36,7 +35,7 @@ class PixelHead:
     area: float
     """Of a typical object or part, in working pixels."""
     has_flows: bool
-    """Whether it knows each pixel's way to its object's centre."""
+    """Whether it predicts flows: each pixel's direction to its object's centre."""
     presence: Calibration
     """From `evidence` to the class's confidence."""
 
@@ -89,25 +88,18 @@ class PixelHead:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.weights.values())
 
+    @cached_property
+    def unet_weights(self) -> UNetWeights:
+        return UNetWeights({name: self.weights[name] for name in WEIGHTS})
+
     @property
     def has_tokens(self) -> bool:
         return "tokens.weight" in self.weights
 
-    def embed(self, tokens: Floats) -> Floats:
-        """What `tile_tokens` gives, as the graph takes it: (channels, rows, columns)."""
-        mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
-        return np.maximum(mixed, 0).transpose(2, 0, 1)
-
-    def embed_graph(self, tokens: Value) -> Value:
-        """The same from and to (patches, channels)."""
-        mixed = tokens @ self.weights["tokens.weight"][..., 0, 0].T + self.weights["tokens.bias"]
-        return mixed.op("Relu")
-
-
-def tile_tokens(features: Features) -> Floats:
-    """(rows, columns, width + middle width)"""
-    tokens = INPUT_SCALE * np.hstack([features.whitened, features.texture])
-    return np.asarray(tokens.reshape(*features.grid, -1), np.float32)
+    def embed(self, tokens: Array) -> Array:
+        """From `scaled_tokens` to the few channels that the U-Net takes, patch by patch."""
+        weight, bias = self.weights["tokens.weight"][..., 0, 0], self.weights["tokens.bias"]
+        return relu(tokens @ weight.T + bias)
 
 
 def cell_masses(logits: Floats) -> Floats:
@@ -121,10 +113,3 @@ def evidence(masses: Floats) -> float:
     padded = np.pad(masses, 1)
     rows = padded[:-2] + padded[1:-1] + padded[2:]
     return math.log1p((rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]).max())
-
-
-def evidence_graph(logits: Value) -> Value:
-    """From (1, 1, height, width)."""
-    cells = logits.op("Relu").op("AveragePool", kernel_shape=[CELL] * 2, strides=[CELL] * 2)
-    masses = cells.op("Conv", np.full((1, 1, 3, 3), CELL**2, np.float32), pads=[1] * 4)
-    return (masses.reshape(-1).max(0) + 1.0).op("Log")

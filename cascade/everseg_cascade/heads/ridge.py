@@ -1,35 +1,33 @@
-"""The default head: a linear guess at each patch, which the image's own structure then refines."""
+"""The default head: a linear guess at each patch, which the image's own structure then smooths."""
 
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, namespace, sigmoid, top_mean, unit
 from everseg_cascade.tensors import Tensors, take
-from everseg_core.arrays import Floats, sigmoid, top_mean, unit
 
 # One row a round, and one column a term of `smooth_logits`. They are part of this kind of head:
 # changing them would change the masks of class files that exist.
-_ROUNDS = np.array(
-    [
-        [12.0, 4.8, -4.5, -6.5, 3.2, 3.8, 2.6, 2.2],
-        [9.2, 2.1, -3.1, -11.8, 1.9, 2.6, 1.5, 1.8],
-    ],
-    np.float32,
+_ROUNDS = (
+    (12.0, 4.8, -4.5, -6.5, 3.2, 3.8, 2.6, 2.2),
+    (9.2, 2.1, -3.1, -11.8, 1.9, 2.6, 1.5, 1.8),
 )
-_PEAK_PATCHES, _FULL, _CENTRE = 8, np.float32(0.95), np.float32(0.45)
+_PEAK_PATCHES = 8
+_FULL_PEAK = 0.95
+_CENTRE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeHead:
-    weight: Floats
+    """One class's head. With axes (..., classes) in front of each array, it is several."""
+
+    weight: Array
     """(2, width): on a patch's whitened token, and on those around it."""
-    texture: Floats
+    texture: Array
     """(middle width,)"""
-    bias: Floats
+    bias: Array
     """(1,)"""
 
     @classmethod
@@ -40,6 +38,9 @@ class RidgeHead:
             take(tensors, "head.bias", 1),
         )
 
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.weight[rows], self.texture[rows], self.bias[rows])
+
     def tensors(self) -> Tensors:
         return {f"head.{name}": array for name, array in vars(self).items()}
 
@@ -47,52 +48,41 @@ class RidgeHead:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
 
-    def logits(self, features: Features) -> Floats:
-        return smooth_logits(self.guess(features), features)
+    def logits(self, features: Features) -> Array:
+        return self[None].stacked_logits(features)[..., 0, :]
 
-    def guess(self, features: Features) -> Floats:
-        """(patches,): the share of each patch that the class covers, give or take."""
-        own, around = (features.whitened @ weight for weight in self.weight)
-        shares = own + features.blur(around) + features.texture @ self.texture + self.bias
-        return np.asarray(shares, np.float32)
+    def stacked_logits(self, features: Features) -> Array:
+        """(..., classes, patches)"""
+        return features.layout.lowest(smooth_logits(self.guess(features), features).mT)
 
-    def graph(self, features: FeaturesGraph) -> Value:
-        whitened, write = features.whitened, features.whitened.graph
-        own, around = (whitened @ weight for weight in self.weight)
-        guess = own + features.blur(around) + features.texture @ self.texture + self.bias
-        peak, centred = guess.top_mean(_PEAK_PATCHES) - _FULL, guess - _CENTRE
-        zeros = 0.0 * guess
-        fixed = [centred, features.smooth(centred), zeros + peak, zeros + 0.1]
-        logits: Value = 8.0 * centred - 4.0 * peak.op("Min", 0.0)
-        for weights in _ROUNDS:
-            belief = logits.op("Sigmoid")
-            inside, outside = (((side * side) @ whitened).unit() for side in (belief, 1.0 - belief))
-            lean, contrast = belief - 0.5, whitened @ (inside - outside)
-            votes = [features.affinity @ lean, features.smooth(lean), lean, contrast]
-            logits = weights @ write.value(fixed + votes)
-        return logits
+    def guess(self, features: Features) -> Array:
+        """(..., patches, classes): the share of each patch that a class covers, give or take."""
+        own, around = (features.whitened @ self.weight[..., row, :].mT for row in (0, 1))
+        return own + features.blur(around) + features.texture @ self.texture.mT + self.bias.mT
 
 
-def smooth_logits(guess: Floats, features: Features) -> Floats:
-    """(patches,) shares to logits. Patches that look alike, or touch, come to agree."""
+def smooth_logits(guess: Array, features: Features) -> Array:
+    """(..., patches, classes) shares to logits. Alike or touching patches come to agree."""
     fixed, logits = start(guess, features)
     for weights in _ROUNDS:
-        logits = weights @ np.stack(fixed + votes(logits, features))
-    return np.asarray(logits, np.float32)
+        first, *rest = (
+            w * term for w, term in zip(weights, fixed + votes(logits, features), strict=True)
+        )
+        logits = sum(rest, first)
+    return logits
 
 
-def start(guess: Floats, features: Features) -> tuple[list[Floats], Floats]:
+def start(guess: Array, features: Features) -> tuple[list[Array], Array]:
     """The terms that no round changes, and the logits before the first."""
     # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
-    peak = top_mean(guess, _PEAK_PATCHES) - _FULL
+    peak = top_mean(features.layout.lowest(guess.mT), _PEAK_PATCHES)[..., None, :] - _FULL_PEAK
     centred = guess - _CENTRE
-    fixed = [centred, features.smooth(centred), np.full_like(guess, peak), np.full_like(guess, 0.1)]
-    return fixed, 8 * centred - 4 * np.minimum(peak, 0)
+    logits = 8.0 * centred - 4.0 * namespace(peak).clip(peak, None, 0.0)
+    return [centred, features.smooth(centred), peak, 0.1], logits
 
 
-def votes(logits: Floats, features: Features) -> list[Floats]:
-    belief = sigmoid(logits)
-    inside, outside = (unit(side**2 @ features.whitened) for side in (belief, 1 - belief))
-    lean = belief - np.float32(0.5)
-    contrast = features.whitened @ (inside - outside)
-    return [features.affinity @ lean, features.smooth(lean), lean, contrast]
+def votes(logits: Array, features: Features) -> list[Array]:
+    belief, whitened = sigmoid(logits), features.whitened
+    inside, outside = (unit((side * side).mT @ whitened) for side in (belief, 1.0 - belief))
+    lean = belief - 0.5
+    return [features.propagate(lean), features.smooth(lean), lean, whitened @ (inside - outside).mT]

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from everseg_cascade.classes.loaded import DEFAULT_MIN_CONFIDENCE, HeadOutput, Prediction
-from everseg_cascade.graphs import Value
-from everseg_core.arrays import Bools, Field, Floats, sigmoid
+from everseg_cascade.classes.loaded import DEFAULT_MIN_CONFIDENCE
+from everseg_cascade.classes.predictions import HeadOutput, Prediction
+from everseg_cascade.ops import sigmoid
+from everseg_core.arrays import Bools, Field, Floats
 from everseg_core.options import Fusion
 
 Rule = Callable[[Floats, Floats], Bools]
@@ -15,38 +16,40 @@ BELOW_ANY_LOGIT = 1024
 
 
 def unarbitrated(
-    claims: Sequence[HeadOutput], fusion: Fusion, min_confidence: float | None
+    outputs: Sequence[HeadOutput], fusion: Fusion, min_confidence: float | None
 ) -> list[Prediction]:
     """As a fusion without an arbiter ranks the claims. A patch head's confidence is its score."""
-    rarity = sorted(claims, key=lambda claim: -claim.member.file.card.pixels)
+    rarity = sorted(outputs, key=lambda output: -output.member.file.card.pixels)
 
-    def confidence(claim: HeadOutput) -> float:
-        return claim.maps.confidence if claim.maps else claim.score
+    def confidence(output: HeadOutput) -> float:
+        return output.maps.confidence if output.maps else output.score
 
-    def rank(claim: HeadOutput) -> Field:
+    def rank(output: HeadOutput) -> Field:
         if fusion is Fusion.LOGITS:
-            return claim.logits
+            return output.logits
         # Whole numbers far enough apart to stay in order when they are interpolated.
-        level = rarity.index(claim) if fusion is Fusion.DISTRIBUTED else confidence(claim)
-        return np.full((1, 1) if claim.maps else claim.logits.shape, level, np.float32)
+        level = rarity.index(output) if fusion is Fusion.DISTRIBUTED else confidence(output)
+        return np.full((1, 1) if output.maps else output.logits.shape, level, np.float32)
 
-    def stands(claim: HeadOutput) -> bool:
-        cut = claim.member.confidence_threshold(
-            min_confidence, DEFAULT_MIN_CONFIDENCE if claim.maps else 0
+    def stands(output: HeadOutput) -> bool:
+        cut = output.member.confidence_threshold(
+            min_confidence, DEFAULT_MIN_CONFIDENCE if output.maps else 0
         )
-        return fusion is Fusion.NONE or confidence(claim) > cut
+        return fusion is Fusion.NONE or confidence(output) > cut
 
     return [
-        Prediction(claim, confidence(claim), stands(claim), claim.logits, rank(claim))
-        for claim in claims
+        Prediction(output, confidence(output), stands(output), output.logits, rank(output))
+        for output in outputs
     ]
 
 
-def ranks_of(verdicts: Sequence[Prediction], fusion: Fusion) -> list[Field]:
+def ranks_of(predictions: Sequence[Prediction], fusion: Fusion) -> list[Field]:
     """For the arbiter a pixel head outranks patch heads, which cannot see a crack in a wall."""
-    if fusion is not Fusion.ARBITER or not any(verdict.claim.maps for verdict in verdicts):
-        return [verdict.rank for verdict in verdicts]
-    return [v.rank if v.claim.maps else v.rank - np.float32(BELOW_ANY_LOGIT) for v in verdicts]
+    if fusion is not Fusion.ARBITER or not any(
+        prediction.output.maps for prediction in predictions
+    ):
+        return [prediction.rank for prediction in predictions]
+    return [v.rank if v.output.maps else v.rank - np.float32(BELOW_ANY_LOGIT) for v in predictions]
 
 
 def rule_of(fusion: Fusion) -> Rule:
@@ -78,11 +81,3 @@ def _highest(claimed: Bools, ranks: Floats) -> Bools:
     claimed[:, contested] = False
     claimed[winners, contested] = True
     return claimed
-
-
-def highest_graph(
-    labels: Value, best: Value, label: int, logits: Value, rank: Value
-) -> list[Value]:
-    """`_highest`, a class at a time: each pixel's label and rank, once this class has claimed."""
-    takes = (logits > 0.0) & (rank > best)
-    return [takes.where(np.int32(label), labels), takes.where(rank, best)]

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from everseg_cascade.classes.card import PromptKind, Refinement
-from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.classes.predictions import Layers, Prediction
+from everseg_cascade.inference import Inference
 from everseg_cascade.masks.fusion import rule_of
 from everseg_cascade.masks.parts import (
     MAX_PARTS,
@@ -18,8 +19,8 @@ from everseg_cascade.masks.parts import (
     parts_of,
     points_in,
 )
-from everseg_cascade.networks.refiner import Decoder, Prompt
-from everseg_core.arrays import Floats
+from everseg_cascade.networks.refiner import Candidates, Decoder, Decoders, Prompt
+from everseg_core.arrays import Bools, Floats
 from everseg_core.options import Fusion
 
 _POINTS = 4
@@ -32,48 +33,79 @@ _MIN_AGREEMENT = 0.4
 """An answer whose IoU with its part is lower is about something else, and is not heard."""
 
 
-def refine_layer(
-    verdicts: Sequence[Prediction], fusion: Fusion, decoder: Callable[[], Decoder]
+def refine(layers: Layers, fusion: Fusion, decoders: Decoders, inference: Inference) -> Layers:
+    """Patch heads' predictions come back on `MASK_GRID`. A pixel head has real edges already."""
+    with inference.timed("refine"):
+        return [
+            _refined([one for one in layer if not one.output.maps], fusion, decoders)
+            + [one for one in layer if one.output.maps]
+            for layer in layers
+        ]
+
+
+def _refined(
+    predictions: Sequence[Prediction], fusion: Fusion, decoder: Callable[[], Decoder]
 ) -> list[Prediction]:
-    """Patch heads' verdicts, on `MASK_GRID`. `decoder` is called only if one is refined."""
     refined = []
-    for verdict, logits in zip(verdicts, held_logits(verdicts, fusion), strict=True):
-        rule = verdict.claim.member.file.card.refinement or Refinement()
+    for prediction, logits in zip(predictions, held_logits(predictions, fusion), strict=True):
+        rule = prediction.output.member.file.card.refinement or Refinement()
         truncated = rule.weight > 0 and len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS
         if rule.weight:
-            logits = blend(logits, {k: opinion(logits, k, decoder) for k in rule.prompts}, rule)
+            logits = blend(logits, opinions(logits, rule.prompts, decoder), rule)
         # Between two objects, the refiner knows the edge better than the arbiter does.
-        rank = logits if fusion is Fusion.ARBITER else on_mask_grid(verdict.rank)
-        refined.append(replace(verdict, logits=logits, rank=rank, truncated=truncated))
+        rank = logits if fusion is Fusion.ARBITER else on_mask_grid(prediction.rank)
+        refined.append(replace(prediction, logits=logits, rank=rank, truncated=truncated))
     return refined
 
 
-def held_logits(verdicts: Sequence[Prediction], fusion: Fusion) -> list[Floats]:
+def held_logits(predictions: Sequence[Prediction], fusion: Fusion) -> list[Floats]:
     """Each class's logits on `MASK_GRID`, claiming nothing that a rival takes from it."""
-    if not verdicts:
+    if not predictions:
         return []
-    logits = np.stack([on_mask_grid(verdict.logits) for verdict in verdicts])
-    ranks = np.stack([on_mask_grid(verdict.rank) for verdict in verdicts])
-    held = rule_of(fusion)(*(field.reshape(len(verdicts), -1) for field in (logits, ranks)))
+    logits = np.stack([on_mask_grid(prediction.logits) for prediction in predictions])
+    ranks = np.stack([on_mask_grid(prediction.rank) for prediction in predictions])
+    held = rule_of(fusion)(*(field.reshape(len(predictions), -1) for field in (logits, ranks)))
     return list(only(logits, held.reshape(logits.shape)))
 
 
-def opinion(logits: Floats, kind: PromptKind, decoder: Callable[[], Decoder]) -> Floats:
-    """The refiner's logits for the class's parts together. NaN where it has nothing to say."""
-    unheard, answers = logits > 0, []
-    for part in parts_of(unheard):
-        points = () if kind == "box" else points_in(part, _POINTS, _POINT_SPACING)
-        guess = only(logits, part).clip(-_PROMPT_LOGIT, _PROMPT_LOGIT) if kind == "logits" else None
-        candidates = decoder()(Prompt(box_of(part), points, logits=guess))
+def opinions(
+    logits: Floats, kinds: Sequence[PromptKind], decoder: Callable[[], Decoder]
+) -> dict[PromptKind, Floats]:
+    """For each kind of prompt, the refiner's logits for the class's parts together.
+
+    They are NaN where it has nothing to say. `decoder` is called only if there is a part.
+    """
+    parts = parts_of(logits > 0)
+    boxes = [box_of(part) for part in parts]
+    points = [points_in(part, _POINTS, _POINT_SPACING) for part in parts]
+
+    def prompt(kind: PromptKind, index: int) -> Prompt:
+        guess = None
+        if kind == "logits":
+            guess = only(logits, parts[index]).clip(-_PROMPT_LOGIT, _PROMPT_LOGIT)
+        return Prompt(boxes[index], () if kind == "box" else points[index], logits=guess)
+
+    prompts = [prompt(kind, index) for kind in kinds for index in range(len(parts))]
+    answers = iter(decoder()(prompts) if prompts else ())
+    return {
+        kind: _opinion(logits, kind, [(part, next(answers)()) for part in parts]) for kind in kinds
+    }
+
+
+def _opinion(
+    logits: Floats, kind: PromptKind, answers: Sequence[tuple[Bools, Candidates]]
+) -> Floats:
+    unheard, heard = logits > 0, []
+    for part, candidates in answers:
         agreement = overlap(candidates.logits > 0, part)
         # A bare box may mean several things.
         best = int((agreement * candidates.quality).argmax()) if kind == "box" else 0
         if agreement[best] >= _MIN_AGREEMENT:
-            answers.append(candidates.logits[best])
+            heard.append(candidates.logits[best])
             unheard = unheard & ~part
-    if not answers:
+    if not heard:
         return np.full_like(logits, np.nan)
-    together = np.max(answers, 0)
+    together = np.max(heard, 0)
     return np.where(grown(unheard, 1) & (together < 0), np.float32(np.nan), together)
 
 

@@ -1,19 +1,18 @@
-"""From logits to run-length masks at the photo's size, without a full-size array.
+"""From logits to run-length masks at the photo's size.
 
-Each column of pixels is cut into spans at the rows of patch centres. Logits are linear along a
+A photo of ordinary size is interpolated whole, by OpenCV. A large one never gets a full-size array.
+Each column of its pixels is cut into spans at the rows of patch centres. Logits are linear along a
 span, so a lone claimant that holds both ends holds it all. Only spans on a boundary, or with
 several claimants, are computed pixel by pixel: the cost follows outlines, not the photo's area.
 Classes whose grids differ meet at the photo's own pixels, a strip at a time.
-
-All arithmetic is element by element, so no class's rounding depends on the other classes.
 """
 
 from collections.abc import Iterator, Sequence
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.graphs import Value
 from everseg_cascade.masks.fusion import Rule, rule_of
 from everseg_core.arrays import Bools, Field, Floats, Ints
 from everseg_core.masks.rle import Rle
@@ -23,6 +22,8 @@ from everseg_core.options import Fusion
 _CHUNK = 2**16
 """Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""
 _STRIP = 2**18
+_MAX_WHOLE, _MAX_WHOLE_IF_SPARSE = 2**23, 2**21
+"""Values that are interpolated at once, over all classes. Where spans will do, they win sooner."""
 _MAX_SPARSE_CELLS = 256 * 256
 """The refiner's grid. On a finer one, spans are too short to save anything."""
 
@@ -35,19 +36,31 @@ def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: 
     if not logits:
         return []
     is_shared = len({field.shape for field in (*logits, *ranks)}) == 1
-    if is_shared and logits[0].size <= _MAX_SPARSE_CELLS:
-        return _by_spans(logits, ranks, size, rule)
-    return _by_pixels(logits, ranks, size, rule)
+    is_sparse = is_shared and logits[0].size <= _MAX_SPARSE_CELLS
+    if len(logits) * size.width * size.height <= (
+        _MAX_WHOLE_IF_SPARSE if is_sparse else _MAX_WHOLE
+    ):
+        return _whole(logits, ranks, size, rule)
+    return (_by_spans if is_sparse else _by_pixels)(logits, ranks, size, rule)
 
 
-def upsample_alone(logits: Floats, size: Size) -> Rle:
-    """From (rows, columns)."""
+def upsample_alone(logits: Field, size: Size) -> Rle:
+    """From (rows, columns). Its bits depend on no other class."""
     return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]
 
 
-def upsample_graph(field: Value, image: Value) -> Value:
-    """From (1, 1, rows, columns) to the size of a (1, height, width, 3) image."""
-    return field.resized(1, 1, image.length(1), image.length(2), mode="linear")
+def _whole(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule) -> list[Rle]:
+    def enlarged(fields: Sequence[Field]) -> Floats:
+        """(classes, pixels), column by column, as run lengths go."""
+        planes = np.empty((len(fields), *size), np.float32)
+        for field, plane in zip(fields, planes, strict=True):
+            cv2.resize(cv2.transpose(np.asarray(field, np.float32)), plane.shape[::-1], plane)
+        return planes.reshape(len(fields), -1)
+
+    values = enlarged(logits)
+    are_own = all(rank is own for rank, own in zip(ranks, logits, strict=True))
+    held = rule(values, values if are_own else enlarged(ranks))
+    return [Rle.encode(mask.reshape(size).T) for mask in held]
 
 
 def _by_pixels(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field
 
 from everseg_cascade.networks.geometry import Geometry
@@ -82,6 +83,28 @@ class BackboneFiles:
 
     def reference(self) -> Reference:
         return Reference.from_bytes(self.path("reference").read_bytes())
+
+    def probe(self) -> "Probe":
+        if self.network.has_probe:
+            return Probe(**safetensors.numpy.load_file(self.path("probe")))
+        width, height = self.network.geometry.input_size(Size(4, 3))
+        return Probe(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A picture to check a device with."""
+
+    pixels: Bytes
+    patches: Halves | None = None
+    """From a CPU, in fp32. An old backbone has none, and then a device's must only be finite."""
+
+    def fault_in(self, patches: Halves) -> str | None:
+        if not np.isfinite(patches).all():
+            return "overflows"
+        if self.patches is not None and (error := feature_error(patches, self.patches)) > MAX_ERROR:
+            return f"is off by {error:.0%}"
+        return None
 
 
 def graph_part(precision: Precision) -> str:

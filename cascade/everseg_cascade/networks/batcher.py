@@ -1,8 +1,10 @@
 """Dynamic batching: callers on many threads share the passes of one device."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,57 +14,89 @@ from everseg_core.media.photo import Size
 
 GPU_BATCH = 16
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Entry(NamedTuple):
+    forward: Callable[[list[Any]], Sequence[Any]]
+    kind: Hashable
+    max_batch: int
+    item: Any
+    future: Future[Any]
+
 
 class Batcher:
-    """Nobody waits for a batch to fill: one is whatever queued up during the pass before.
+    """One thread does all the work. A batch is whatever queued up during the pass before."""
 
-    The bucket of an image is its input size. Sizes are whole patches, so photos of about the same
-    aspect ratio share one, and no image is ever padded or stretched to suit its neighbours.
-    """
-
-    def __init__(self, forward: Callable[[Bytes], list[BackboneOutput]], max_batch: int) -> None:
-        """`forward` is only ever called from one thread."""
-        self._forward = forward
-        self._max_batch = max_batch
-        self._waiting: list[tuple[Bytes, Future[BackboneOutput]]] = []
+    def __init__(self, prepare_thread: Callable[[], None] | None = None) -> None:
+        self._waiting: list[_Entry] = []
         self._lock = threading.Lock()
-        self._device = ThreadPoolExecutor(1, "backbone")
+        self._thread = ThreadPoolExecutor(1, "device", prepare_thread)
+
+    def submit(
+        self,
+        forward: Callable[[list[T]], Sequence[R]],
+        item: T,
+        max_batch: int,
+        kind: Hashable = None,
+    ) -> Future[R]:
+        """Items share a batch if they have the same `forward` and the same `kind`."""
+        entry = _Entry(forward, kind, max_batch, item, Future())
+        with self._lock:
+            self._waiting.append(entry)
+            if len(self._waiting) == 1:
+                self._thread.submit(self._next_batch)
+        return entry.future
+
+    def call(self, work: Callable[[], R]) -> R:
+        """Between two batches."""
+        return self.submit(lambda _: [work()], None, 1).result()
+
+    def _next_batch(self) -> None:
+        """The oldest item and those like it, so that a rare kind is never starved."""
+        batch: list[_Entry] = []
+        with self._lock:
+            queue, self._waiting = self._waiting, []
+            for entry in queue:
+                fits = entry[:2] == queue[0][:2] and len(batch) < entry.max_batch
+                (batch if fits else self._waiting).append(entry)
+            if self._waiting:
+                self._thread.submit(self._next_batch)
+        try:
+            results = batch[0].forward([entry.item for entry in batch])
+        except BaseException as error:
+            for entry in batch:
+                entry.future.set_exception(error)
+        else:
+            for entry, result in zip(batch, results, strict=True):
+                entry.future.set_result(result)
+
+
+class BatchedBackbone:
+    """Images of one size share a pass. Sizes are whole patches, so similar aspects share one."""
+
+    def __init__(
+        self, batcher: Batcher, forward: Callable[[Bytes], list[BackboneOutput]], max_batch: int
+    ) -> None:
+        self._batcher, self._forward, self._max_batch = batcher, forward, max_batch
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
-        return [future.result() for future in self.submit(pixels)]
-
-    def submit(self, pixels: Bytes) -> list[Future[BackboneOutput]]:
-        futures: list[Future[BackboneOutput]] = [Future() for _ in pixels]
-        with self._lock:
-            self._waiting += zip(pixels, futures, strict=True)
-        for _ in futures:
-            self._device.submit(self._next_batch)
-        return futures
+        submit, shape = self._batcher.submit, pixels.shape[1:]
+        futures = [submit(self._run_batch, image, self._max_batch, shape) for image in pixels]
+        return [future.result() for future in futures]
 
     def warm_up(self, sizes: Sequence[Size]) -> None:
         """Run each size at every power of two up to the largest batch."""
         for size in sizes:
             for power in range(self._max_batch.bit_length()):
-                self.run(np.zeros((2**power, size.height, size.width, 3), np.uint8))
+                blank = np.zeros((2**power, size.height, size.width, 3), np.uint8)
+                self._batcher.call(partial(self._forward, blank))
 
-    def _next_batch(self) -> None:
-        """The oldest image and those of its size, so that a rare size is never starved."""
-        batch: list[tuple[Bytes, Future[BackboneOutput]]] = []
-        with self._lock:
-            queue, self._waiting = self._waiting, []
-            for entry in queue:
-                fits = entry[0].shape == queue[0][0].shape and len(batch) < self._max_batch
-                (batch if fits else self._waiting).append(entry)
-        if not batch:
-            return
-        try:
-            images = [image for image, _ in batch]
-            # To a size that was warmed up, since a GPU builds its kernels anew for each.
-            images += images[-1:] * (2 ** (len(images) - 1).bit_length() - len(images))
-            results = self._forward(np.stack(images))[: len(batch)]
-        except BaseException as error:
-            for _, future in batch:
-                future.set_exception(error)
-        else:
-            for (_, future), features in zip(batch, results, strict=True):
-                future.set_result(features)
+    def _run_batch(self, images: list[Bytes]) -> list[BackboneOutput]:
+        return self._forward(stack_padded(images))[: len(images)]
+
+
+def stack_padded(images: list[Bytes]) -> Bytes:
+    """Repeats the last up to a power of two, since a GPU picks its kernels anew for each size."""
+    return np.stack(images + images[-1:] * (2 ** (len(images) - 1).bit_length() - len(images)))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.graphs import DOUBLE, Value
 from everseg_core.arrays import Bytes
 from everseg_core.media.photo import Photo, Size
 from everseg_core.options import DEFAULT_PATCHES
+
+REDUCE_FROM = 6
+"""An image this many times too large is first reduced by a whole factor, which is faster."""
 
 
 @dataclass(frozen=True)
@@ -30,30 +32,15 @@ class Geometry:
 
     def resize(self, image: Image.Image, patches: int = DEFAULT_PATCHES) -> Bytes:
         """An RGB image as backbone input: (height, width, 3)."""
-        return _resized(image, self.input_size(Size(*image.size), patches))
+        return resized(image, self.input_size(Size(*image.size), patches))
 
     def decode(self, photo: Photo, patches: int = DEFAULT_PATCHES) -> Bytes:
         """A photo as backbone input, decoding no more pixels than that takes."""
         input_size = self.input_size(photo.size, patches)
-        return _resized(photo.decode(at_least=input_size), input_size)
-
-    def graph(self, image: Value, patches: int = DEFAULT_PATCHES) -> Value:
-        """`resize`, from and to (1, height, width, 3)."""
-        if self.fixed_size is not None:
-            return resized_graph(image, self.fixed_size.height, self.fixed_size.width, "linear")
-        aspect = image.length(2).astype(DOUBLE) / image.length(1).astype(DOUBLE)
-        rows, columns = (
-            square.op("Sqrt").rounded().op("Clip", 2, patches // 2)
-            for square in (np.float64(patches) / aspect, np.float64(patches) * aspect)
-        )
-        return resized_graph(image, rows * self.stride, columns * self.stride, "linear")
+        return resized(photo.decode(at_least=input_size), input_size)
 
 
-def resized_graph(image: Value, height: Value | int, width: Value | int, mode: str) -> Value:
-    """(1, height, width, 3) bytes, with the filter that Pillow has for `linear` or `cubic`."""
-    pillows = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
-    return image.resized(1, height, width, 3, mode=mode, **pillows)
-
-
-def _resized(image: Image.Image, size: Size) -> Bytes:
-    return np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3), np.uint8)
+def resized(image: Image.Image, size: Size) -> Bytes:
+    return np.asarray(
+        image.resize(size, Image.Resampling.BILINEAR, reducing_gap=REDUCE_FROM / 2), np.uint8
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.batcher import GPU_BATCH, Batcher
+from everseg_cascade.networks.batcher import GPU_BATCH, BatchedBackbone, Batcher
 from everseg_cascade.networks.hardware import Device, Precision
 from everseg_cascade.networks.sessions import CpuGraph, open_cuda, open_session
 from everseg_core.arrays import Bytes
@@ -47,8 +47,8 @@ class OnnxBatchedRuntime:
         self.precision, self.device = precision, device
         on_gpu, tf32 = device is Device.CUDA, precision is not Precision.FP32
         self._session = open_cuda(graph, tf32=tf32) if on_gpu else open_session(graph, 1)
-        batcher = Batcher(self._forward, GPU_BATCH)
-        self.run, self.warm_up = batcher.run, batcher.warm_up
+        batched = BatchedBackbone(Batcher(), self._forward, GPU_BATCH)
+        self.run, self.warm_up = batched.run, batched.warm_up
 
     def _forward(self, pixels: Bytes) -> list[BackboneOutput]:
         """Only bytes go to the device, and only halves come back."""

@@ -6,12 +6,22 @@ from functools import cached_property
 import numpy as np
 import safetensors.numpy
 
-from everseg_cascade.graphs import Value
+from everseg_cascade.ops import Array, unit
 from everseg_cascade.tensors import dequantise, quantise, take
-from everseg_core.arrays import Floats, unit
+from everseg_core.arrays import Floats
 
 PATCHES_A_PHOTO = 64
 _SHRINKAGE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    mean: Array
+    matrix: Array
+
+    def __call__(self, tokens: Array) -> Array:
+        """(..., width) to decorrelated vectors of length one."""
+        return unit((tokens - self.mean) @ self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +53,15 @@ class Reference:
             }
         )
 
-    def whiten(self, tokens: Floats) -> Floats:
-        """(..., width) to decorrelated vectors of length one."""
-        return unit((tokens - self.mean) @ self._whitening)
-
-    def whiten_graph(self, tokens: Value) -> Value:
-        return ((tokens - self.mean) @ self._whitening).unit()
-
     @cached_property
     def whitened_covariance(self) -> Floats:
         """(width, width): of what `whiten` gives for ordinary photos, whose mean is near zero."""
-        covariance = self._whitening @ self.covariance @ self._whitening
+        covariance = self.whiten.matrix @ self.covariance @ self.whiten.matrix
         return np.asarray(covariance / np.trace(covariance), np.float32)
 
     @cached_property
-    def _whitening(self) -> Floats:
+    def whiten(self) -> Whitening:
         values, vectors = np.linalg.eigh(self.covariance.astype(np.float64))
         shrunk = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean()
         # The symmetric root is unique, so it does not depend on the solver's choice of vectors.
-        return np.asarray((vectors / np.sqrt(shrunk)) @ vectors.T, np.float32)
+        return Whitening(self.mean, ((vectors / np.sqrt(shrunk)) @ vectors.T).astype(np.float32))

@@ -11,12 +11,13 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from everseg_cascade.networks.geometry import Geometry
+from everseg_cascade.networks.geometry import resized
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_cascade.networks.refiner_files import RefinerFiles
 from everseg_cascade.networks.sessions import open_graph
 from everseg_cascade.networks.windows import Window
-from everseg_core.arrays import Bytes, Floats, Halves
+from everseg_cascade.ops import Array
+from everseg_core.arrays import Bytes, Floats
 from everseg_core.media.photo import Photo, Size
 
 INPUT_SIZE = Size(512, 512)
@@ -24,8 +25,8 @@ INPUT_SIZE = Size(512, 512)
 MASK_GRID = (128, 128)
 ENCODER, DECODER = "encoder", "decoder"
 INT8_ENCODER = "encoder-int8"
+ENCODING_PARTS = ("embedding", "fine", "finest")
 _ENCODING_CACHE_BYTES = 64 * 2**20
-_GEOMETRY = Geometry(1, INPUT_SIZE)
 _NO_MASK = np.zeros(MASK_GRID, np.float32)
 
 Point = tuple[float, float]
@@ -51,68 +52,98 @@ class Candidates(NamedTuple):
     """(4,): the network's own estimate of each mask's IoU."""
 
 
-Encoding = dict[str, Halves]
-"""A photo through the encoder, by the decoder's names for its inputs."""
-Decoder = Callable[[Prompt], Candidates]
-"""Answers prompts about one photo."""
+Encoding = dict[str, Array]
+"""A photo through the encoder, in half precision, on whichever side the decoder runs."""
+LazyCandidates = Callable[[], Candidates]
+"""The answer to one prompt. A CPU computes it at the call, so one that is not read is free."""
+Decoder = Callable[[Sequence[Prompt]], Sequence[LazyCandidates]]
+"""Answers prompts about one photo. None depends on another, so a GPU runs them together."""
 
 
 class Refiner:
-    """Nothing is read or loaded before the first photo. Threads may share it."""
+    """On ONNX Runtime. Nothing is read or loaded before the first photo. Threads may share it."""
 
     def __init__(self, files: RefinerFiles, hardware: Hardware) -> None:
-        self.files, self._hardware = files, hardware
+        self.files, self.hardware = files, hardware
         is_int8 = hardware.precision is Precision.INT8 and INT8_ENCODER in files.digests
         self.encoder = INT8_ENCODER if is_int8 else ENCODER
         self._graphs: dict[str, Any] = {}
-        self._encodings: LRUCache[bytes, Encoding] = LRUCache(
+        self._encodings: LRUCache[object, Encoding] = LRUCache(
             _ENCODING_CACHE_BYTES, lambda encoding: sum(a.nbytes for a in encoding.values())
         )
         self._opening, self._caching = threading.Lock(), threading.Lock()
 
     def decoder(self, photo: Photo) -> Decoder:
-        return self.decoder_of(_GEOMETRY.decode(photo))
+        return Decoders(self, photo)()
 
-    def decoder_of(self, pixels: Bytes) -> Decoder:
-        """Each prompt gets a pass of its own, so that no answer depends on another prompt."""
-        key = hashlib.sha256(pixels.tobytes()).digest()
+    def cached_decoder(self, key: object, pixels: Callable[[], Bytes]) -> Decoder:
+        """`key` names the pixels, which are asked for only if they have not been encoded lately."""
         with self._caching:
             encoding = self._encodings.get(key)
         if encoding is None:
-            encoding = self.encode(pixels)
+            encoding = self.encode(pixels())
             with self._caching:
                 self._encodings[key] = encoding
-        inputs = {name: array.astype(np.float32) for name, array in encoding.items()}
-        return lambda prompt: Candidates(*self._graph(DECODER).run(None, inputs | _inputs(prompt)))
+        return self.decoder_of(encoding)
+
+    def input_of(self, photo: Photo) -> Bytes:
+        return resized(photo.decode(INPUT_SIZE), INPUT_SIZE)
 
     def encode(self, pixels: Bytes) -> Encoding:
         """`pixels` is (*INPUT_SIZE, 3), RGB."""
-        names = ["embedding", "fine", "finest"]
-        outputs = self._graph(self.encoder).run(names, {"pixels": pixels[None]})
-        return dict(zip(names, outputs, strict=True))
+        outputs = self._graph(self.encoder).run(ENCODING_PARTS, {"pixels": pixels[None]})
+        return dict(zip(ENCODING_PARTS, outputs, strict=True))
+
+    def decoder_of(self, encoding: Encoding) -> Decoder:
+        """Each prompt gets a pass of its own, so that no answer's bits depend on another prompt."""
+        inputs = {name: array.astype(np.float32) for name, array in encoding.items()}
+
+        def answer(prompt: Prompt) -> Candidates:
+            return Candidates(*self._graph(DECODER).run(None, inputs | prompt_inputs(prompt)))
+
+        return lambda prompts: [partial(answer, prompt) for prompt in prompts]
 
     def _graph(self, part: str) -> Any:
         with self._opening:
             if part not in self._graphs:
-                device, threads = self._hardware.device, self._hardware.threads
+                device, threads = self.hardware.device, self.hardware.threads
                 self._graphs[part] = open_graph(self.files.path(part), device, threads)
             return self._graphs[part]
 
 
 class Decoders:
-    """Of one photo and of windows of it, for one request. Each is encoded at its first use."""
+    """For one photo and windows of it, in one request. Each is encoded at its first use."""
 
-    def __init__(self, refiner: Refiner, photo: Photo) -> None:
-        self.size, self._refiner = photo.size, refiner
-        self._whole, self._image = cache(partial(refiner.decoder, photo)), cache(photo.decode)
+    def __init__(
+        self, refiner: Refiner, photo: Photo, checkpoint: Callable[[], None] = lambda: None
+    ) -> None:
+        """`checkpoint` is called each time that a decoder is taken, and may raise."""
+        self.size, self._checkpoint = photo.size, checkpoint
+        digest, image = cache(lambda: hashlib.sha256(photo.data).digest()), cache(photo.decode)
+
+        def in_window(window: Window) -> Decoder:
+            return refiner.cached_decoder(
+                (digest(), window), lambda: resized(image().crop(window.box), INPUT_SIZE)
+            )
+
+        self._in_window = in_window
+        self._whole = cache(
+            lambda: refiner.cached_decoder(digest(), partial(refiner.input_of, photo))
+        )
 
     def __call__(self, window: Window | None = None) -> Decoder:
-        if window is None or window.size == self.size:
-            return self._whole()
-        return self._refiner.decoder_of(_GEOMETRY.resize(self._image().crop(window.box)))
+        self._checkpoint()
+        return (
+            self._whole() if window is None or window.size == self.size else self._in_window(window)
+        )
 
 
-def _inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:
+def ask(decoder: Decoder, prompt: Prompt) -> Candidates:
+    [answer] = decoder([prompt])
+    return answer()
+
+
+def prompt_inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:
     """SAM's labels: 1 is on the object, 0 off it, and 2 and 3 are a box's corners."""
     points = [*prompt.points, *prompt.not_points, *(prompt.box or ())]
     labels = [1] * len(prompt.points) + [0] * len(prompt.not_points) + [2, 3] * bool(prompt.box)

@@ -4,22 +4,15 @@ import ctypes
 import logging
 import sys
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import safetensors.numpy
 
 from everseg_cascade.networks.backbone import (
-    MAX_ERROR,
     BackboneFiles,
     Runtime,
-    feature_error,
     graph_part,
 )
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_cascade.networks.onnx_runtime import OnnxBatchedRuntime, OnnxCpuRuntime
 from everseg_core.errors import Error, ParameterError
-from everseg_core.media.photo import Size
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +55,7 @@ def _on_cuda(files: BackboneFiles, hardware: Hardware) -> Runtime:
         raise ParameterError("int8 is for the CPU; on CUDA, use fp16 or fp32")
     kinds, precisions = [hardware.runtime], [hardware.precision]
     if hardware.runtime is RuntimeKind.AUTO:
-        kinds = [RuntimeKind.ONNX, RuntimeKind.TORCH]
+        kinds = [RuntimeKind.TORCH, RuntimeKind.ONNX]
     if hardware.precision is Precision.AUTO:
         precisions = [Precision.FP16, Precision.FP32]
     faults: dict[str, str] = {}
@@ -96,22 +89,10 @@ def _tried(
 
 
 def check_on_device(runtime: Runtime, files: BackboneFiles) -> None:
-    """Against stored CPU features. A backbone from before those were stored must only be finite."""
-    width, height = files.network.geometry.input_size(Size(4, 3))
-    probe: dict[str, Any] = {
-        "pixels": np.random.default_rng(0).integers(0, 256, (height, width, 3), "u1")
-    }
-    if files.network.has_probe:
-        probe = safetensors.numpy.load_file(files.path("probe"))
-    [features] = runtime.run(probe["pixels"][None])
-    where = f"in {runtime.precision} on this device"
-    if not np.isfinite(features.patches).all():
-        raise ParameterError(f"{files.network.name} overflows {where}")
-    if (
-        "patches" in probe
-        and (error := feature_error(features.patches, probe["patches"])) > MAX_ERROR
-    ):
-        raise ParameterError(f"{files.network.name} is off by {error:.0%} {where}")
+    probe = files.probe()
+    [output] = runtime.run(probe.pixels[None])
+    if fault := probe.fault_in(output.patches):
+        raise ParameterError(f"{files.network.name} {fault} in {runtime.precision} on this device")
 
 
 def _torch(

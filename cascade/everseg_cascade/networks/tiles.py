@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.graphs import DOUBLE, INT64, Value
 from everseg_core.arrays import Bytes
 from everseg_core.media.photo import Size
 
@@ -19,11 +18,11 @@ CELL = 16
 Grid = tuple[int, int]
 """Rows and columns of cells."""
 
-_TILE = 28
+TILE = 28
 """Cells along a side: about as many patches as the backbone sees of a whole photo."""
-_SLACK = 6
+SLACK = 6
 """A side this much longer still makes one tile."""
-_OVERLAP = 4
+OVERLAP = 4
 
 
 class Window(NamedTuple):
@@ -61,13 +60,6 @@ def grid_of(size: Size, zoom: float) -> Grid:
     return max(round(size.height * zoom / CELL), 2), max(round(size.width * zoom / CELL), 2)
 
 
-def grid_graph(image: Value, zoom: float) -> tuple[Value, Value]:
-    """`grid_of`, for (1, height, width, 3)."""
-    sides = (image.length(axis).astype(DOUBLE) * np.float64(zoom / CELL) for axis in (1, 2))
-    rows, columns = (side.rounded().op("Max", 2) for side in sides)
-    return rows, columns
-
-
 def count_tiles(grid: Grid) -> int:
     return math.prod(map(_count, grid))
 
@@ -77,7 +69,7 @@ def token_tiles(area: Window) -> list[Tile]:
 
     def along(start: int, stop: int) -> list[tuple[int, int, int, int]]:
         count = _count(stop - start)
-        side = math.ceil((stop - start + (count - 1) * _OVERLAP) / count)
+        side = math.ceil((stop - start + (count - 1) * OVERLAP) / count)
         starts = np.linspace(start, stop - side, count).round().astype(int)
         cuts = [start, *((starts[1:] + starts[:-1] + side) // 2).tolist(), stop]
         return [(at, at + side, cuts[n], cuts[n + 1]) for n, at in enumerate(starts.tolist())]
@@ -86,28 +78,6 @@ def token_tiles(area: Window) -> list[Tile]:
         Tile(Window(y[0], x[0], y[1], x[1]), Window(y[2], x[2], y[3], x[3]))
         for y, x in product(along(area.top, area.bottom), along(area.left, area.right))
     ]
-
-
-class Spread(NamedTuple):
-    """`token_tiles` along one axis, in a graph."""
-
-    tiles: Value
-    side: Value
-    starts: Value
-    kept: Value
-    """For each cell, where it is among those of all the tiles, laid end to end."""
-
-    @classmethod
-    def over(cls, cells: Value) -> "Spread":
-        step = _TILE - _OVERLAP
-        count = (cells > _TILE + _SLACK).where((cells - _OVERLAP + step - 1) // step, 1)
-        side = (cells + (count - 1) * (_OVERLAP + 1)) // count
-        gap = (cells - side).astype(DOUBLE) / (count - 1).op("Max", 1).astype(DOUBLE)
-        starts = (count.arange().astype(DOUBLE) * gap).rounded()
-        earlier = (count - 1).arange()
-        cuts, every = (starts.take(earlier + 1) + starts.take(earlier) + side) // 2, cells.arange()
-        tile = (every.reshape(-1, 1) > cuts.op("Concat", [cells], axis=0) - 1).astype(INT64).sum(1)
-        return cls(count, side, starts, tile * side + every - starts.take(tile))
 
 
 def blocks(grid: Grid, side: int, margin: int) -> list[Tile]:
@@ -130,4 +100,4 @@ def crop_window(image: Image.Image, grid: Grid, window: Window, per_cell: int = 
 
 
 def _count(cells: int) -> int:
-    return 1 if cells <= _TILE + _SLACK else math.ceil((cells - _OVERLAP) / (_TILE - _OVERLAP))
+    return 1 if cells <= TILE + SLACK else math.ceil((cells - OVERLAP) / (TILE - OVERLAP))

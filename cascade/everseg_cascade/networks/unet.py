@@ -5,17 +5,25 @@ So a class file holds only tensors, and no session is opened for a class.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from everseg_cascade.graphs import FLOAT, Operand, Value
-from everseg_cascade.networks.tiles import CELL
+from everseg_cascade.ops import Array
 from everseg_core.arrays import Bytes, Floats
 
-UNet = Callable[[Mapping[str, Floats], Bytes, Floats], tuple[Floats, Floats]]
-"""Takes `WEIGHTS`, pixels (height, width, 3) in whole cells, and tokens (channels, rows, columns).
+
+@dataclass(frozen=True, eq=False)
+class UNetWeights:
+    """One class's `WEIGHTS`. A GPU keeps its copy for as long as this lives."""
+
+    arrays: Mapping[str, Array]
+
+
+UNet = Callable[[UNetWeights, Bytes, Floats], tuple[Floats, Floats]]
+"""Takes weights, pixels (height, width, 3) in whole cells, and tokens (channels, rows, columns).
 
 Gives the logits, (height, width), and at half that size (3, ...): the logit of a pixel's depth
-within its object, and its way to the object's centre, down and to the right.
+within its object, and its flow to the object's centre, down and to the right.
 """
 
 GRAPH = Path(__file__).with_name("unet.onnx")
@@ -49,33 +57,3 @@ WEIGHTS: dict[str, tuple[int, ...]] = {
     **{f"{name}.weight": shape for name, shape in KERNELS.items()},
     **{f"{name}.bias": shape[:1] for name, shape in KERNELS.items()},
 }
-
-
-def unet_graph(
-    weights: Mapping[str, Operand], pixels: Value, tokens: Operand
-) -> tuple[Value, Callable[[], Value]]:
-    """A `UNet`, for a batch of one. Its centres are written only if they are asked for."""
-
-    def conv(name: str, state: Value, stride: int = 1, dilation: int = 1) -> Value:
-        pads = [dilation * (KERNELS[name][-1] // 2)] * 4
-        window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": pads}
-        return state.op("Conv", weights[f"{name}.weight"], weights[f"{name}.bias"], **window)
-
-    def enlarged(state: Value, factor: float = 2) -> Value:
-        return state.op("Resize", None, [1.0, 1.0, factor, factor], mode="linear")
-
-    colour = pixels.transpose(0, 3, 1, 2).astype(FLOAT)
-    grey = (colour.mean(1, keepdims=True) + LOG_OFFSET).op("Log")
-    state, skips = (colour.op("Concat", grey, axis=1) - weights["mean"]) / weights["spread"], []
-    for level in LEVELS:
-        state = conv(f"down{level}", state, stride=2).op("Relu")
-        skips.append(state := conv(f"skip{level}", state).op("Relu"))
-    state = conv("bottom", state, stride=2).op("Relu") + tokens
-    for step in DILATIONS:
-        state += conv(f"context{step}", state, dilation=step).op("Relu")
-    coarse = enlarged(conv("coarse", state), CELL)
-    for level in reversed(LEVELS):
-        state = enlarged(conv(f"narrow{level}", state)) + skips[level]
-        state = conv(f"up{level}", state).op("Relu")
-    logits = conv("fine", state).op("DepthToSpace", blocksize=2) + coarse
-    return logits, lambda: conv("centres", state)

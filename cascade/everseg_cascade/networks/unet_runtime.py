@@ -1,11 +1,10 @@
 """Running the pixel heads' network where the backbone runs."""
 
-from collections.abc import Mapping
 from functools import cache, partial
 
 from everseg_cascade.networks.hardware import Device, RuntimeKind
 from everseg_cascade.networks.sessions import open_graph
-from everseg_cascade.networks.unet import GRAPH, UNet
+from everseg_cascade.networks.unet import GRAPH, UNet, UNetWeights
 from everseg_core.arrays import Bytes, Floats
 
 
@@ -18,8 +17,8 @@ def open_unet(runtime: str, device: Device) -> UNet:
     # Its low bits change with the number of threads, so each pass has one. Tiles run side by side.
     graph = open_graph(GRAPH, device, threads=1)
 
-    def run(weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:
-        inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
+    def run(weights: UNetWeights, pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:
+        inputs = {**weights.arrays, "pixels": pixels[None], "tokens": tokens[None]}
         logits, flows = graph.run(None, inputs)
         return logits[0, 0], flows[0]
 

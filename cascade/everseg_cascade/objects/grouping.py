@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.classes.loaded import PixelMaps, Prediction
+from everseg_cascade.classes.predictions import PixelMaps, Prediction
 from everseg_cascade.networks.tiles import blocks
 from everseg_cascade.objects.listing import Detection, Found
-from everseg_core.arrays import Bools, Floats, Halves, Ints, sigmoid
+from everseg_cascade.ops import sigmoid
+from everseg_core.arrays import Bools, Floats, Halves, Ints
 from everseg_core.masks.crops import crops_of
 from everseg_core.masks.rle import Rle
 
@@ -30,14 +31,14 @@ _FULL_SIZE = 0.12
 """An object smaller than this share of a typical one is doubted in proportion."""
 
 
-def group(verdict: Prediction, mask: Rle) -> Found:
+def group(prediction: Prediction, mask: Rle) -> Found:
     """`mask` is what the class holds of the photo, after fusion."""
-    member, maps, held = verdict.claim.member, verdict.claim.maps, mask.crop()
+    member, maps, held = prediction.output.member, prediction.output.maps, mask.crop()
     if not held.area:
         return Found(member, [])
     if maps is None:  # A patch head with no refiner: objects that touch stay merged.
         parts = crops_of(_parts(held.mask)).values()
-        moved = (Detection(one.moved(held.left, held.top), verdict.confidence) for one in parts)
+        moved = (Detection(one.moved(held.left, held.top), prediction.confidence) for one in parts)
         return Found(member, list(moved), truncated=True)
     # For each row and column of the photo's pixels, that of the working pixels.
     rows, columns = (
@@ -54,10 +55,10 @@ def group(verdict: Prediction, mask: Rle) -> Found:
     for crop in crops_of(numbers).values():
         y, x = np.nonzero(crop.mask)
         quality = _quality(maps, rows[y + crop.top], columns[x + crop.left])
-        confidence = verdict.confidence * quality * min(len(y) / (_FULL_SIZE * typical), 1)
+        confidence = prediction.confidence * quality * min(len(y) / (_FULL_SIZE * typical), 1)
         detections.append(Detection(crop.moved(held.left, held.top), confidence))
     return Found(
-        member, detections, scale=maps.scale, min_confidence=_MIN_QUALITY * verdict.confidence
+        member, detections, scale=maps.scale, min_confidence=_MIN_QUALITY * prediction.confidence
     )
 
 

@@ -11,14 +11,15 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.classes.predictions import Prediction
 from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.masks.parts import MAX_PARTS, box_of, grown, in_pixels, is_cut, only, parts_of
-from everseg_cascade.networks.refiner import MASK_GRID, Decoders, Prompt
+from everseg_cascade.networks.refiner import MASK_GRID, Decoders, Prompt, ask
 from everseg_cascade.networks.windows import Window
 from everseg_cascade.objects.listing import Detection, Found
 from everseg_cascade.objects.proposals import MAX_POINTS, propose, suppress_overlaps
-from everseg_core.arrays import Bools, Floats, sigmoid
+from everseg_cascade.ops import sigmoid
+from everseg_core.arrays import Bools, Floats
 from everseg_core.masks.crops import Crop
 from everseg_core.media.photo import Size
 
@@ -59,10 +60,10 @@ class _Candidate:
 
 
 def find_instances(
-    verdict: Prediction, logits: Floats, decoders: Decoders, ranker: SharedRanker
+    prediction: Prediction, logits: Floats, decoders: Decoders, ranker: SharedRanker
 ) -> Found:
     """`logits` are the class's, on `MASK_GRID`."""
-    member, cut = verdict.claim.member, float(ranker.min_confidence[0])
+    member, cut = prediction.output.member, float(ranker.min_confidence[0])
     own = member.file.ranker()
 
     def rank(inputs: Floats) -> Floats:
@@ -74,8 +75,10 @@ def find_instances(
     search.join_pieces()
     is_done = search.look_again()
     search.keep_every_part()
-    found = [Detection(one.crop, verdict.confidence * one.score, one.counts) for one in search.kept]
-    return Found(member, found, not is_done, min_confidence=verdict.confidence * cut)
+    found = [
+        Detection(one.crop, prediction.confidence * one.score, one.counts) for one in search.kept
+    ]
+    return Found(member, found, not is_done, min_confidence=prediction.confidence * cut)
 
 
 class _Search:
@@ -119,7 +122,7 @@ class _Search:
         doubtful = [part for part in self._parts[:MAX_PARTS] if 0 < best_in(part) < _DOUBTFUL]
         pairs = sorted(combinations(doubtful, 2), key=lambda pair: _gap(*pair))[:_MAX_JOINS]
         for one, other in (pair for pair in pairs if _gap(*pair) <= _MAX_GAP):
-            answer = self._decoders()(Prompt(box_of(one | other)))
+            answer = ask(self._decoders(), Prompt(box_of(one | other)))
             [body] = parts_of(mask := answer.logits[0] > 0, most=1) or [mask]
             if answer.quality[0] > _WHOLE and min(body[one].mean(), body[other].mean()) > _HELD:
                 score = math.nextafter(best_in(one | other), 1)

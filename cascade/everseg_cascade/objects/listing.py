@@ -1,7 +1,7 @@
 """From what any kind of head found to the answer: the cuts, `max_objects` and `measure`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -38,6 +38,8 @@ class Found:
     scale: float | None = None
     min_confidence: float = 0
     """They are listed above this, unless the request or the class's setting says otherwise."""
+    checked: bool = True
+    """False if the class looks only at another kind of photo."""
 
     def listed(self, options: InstanceOptions) -> list[Detection]:
         """The most confident first."""
@@ -55,7 +57,7 @@ class Found:
 
 
 def list_objects(
-    classes: Iterable[Found], photo: Photo, options: InstanceOptions, release: int
+    classes: Sequence[Found], photo: Photo, options: InstanceOptions, release: int
 ) -> Instances:
     instances, truncated, measures = [], [], _measurer(photo, options)
     for found in classes:
@@ -83,22 +85,26 @@ def list_objects(
         width=photo.size.width,
         height=photo.size.height,
         truncated=sorted(truncated),
+        unchecked=sorted(found.member.name for found in classes if not found.checked),
         counts=Counter(instance.label for instance in instances),
         instances=instances,
     )
 
 
 def list_segments(
-    segments: Iterable[Segment],
-    members: Mapping[str, LoadedClass],
+    segments: list[Segment],
+    routed: Iterable[LoadedClass],
     photo: Photo | Size,
     options: MaskOptions,
 ) -> list[Segment]:
-    """Without their connected parts below `min_area`, and measured. `members` are by name."""
+    """Without their connected parts below `min_area`, and measured."""
+    least_areas = {member.name: member.least_area(options.min_area) for member in routed}
+    if not (options.measures or any(least_areas.values())):
+        return segments
     listed, measures = [], _measurer(photo, options)
     for segment in segments:
         crop = segment.rle.crop()
-        if (least := members[segment.label].least_area(options.min_area)) > 1:
+        if (least := least_areas[segment.label]) > 1:
             _, parts, stats, _ = cv2.connectedComponentsWithStats(crop.mask.view(np.uint8))
             is_large = stats[:, cv2.CC_STAT_AREA] >= least
             crop = Crop(crop.mask & is_large[np.asarray(parts, np.int32)], crop.left, crop.top)

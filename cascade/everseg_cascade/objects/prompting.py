@@ -9,7 +9,7 @@ import numpy as np
 
 from everseg_cascade.masks.parts import box_of, in_pixels, is_cut, only, overlap
 from everseg_cascade.masks.upsample import upsample_alone
-from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Point, Prompt
+from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Point, Prompt, ask
 from everseg_cascade.networks.windows import Window
 from everseg_core.answers import PromptedMask
 from everseg_core.arrays import Bools, Floats, Points
@@ -116,7 +116,7 @@ def _boxed(candidate: MaskCandidate, options: PromptOptions, decoders: Decoders)
     if not (mask := candidate.logits > 0).any():
         return candidate
     prompt = replace(_in_window(options, candidate.window), box=box_of(mask))
-    answer = decoders(candidate.window)(prompt)
+    answer = ask(decoders(candidate.window), prompt)
     if (agreement := float(overlap(answer.logits[:1] > 0, mask)[0])) < _MIN_AGREEMENT:
         return candidate
     quality = float(answer.quality[0]) * agreement * _fit(answer.logits[0] > 0, prompt)
@@ -125,7 +125,7 @@ def _boxed(candidate: MaskCandidate, options: PromptOptions, decoders: Decoders)
 
 def _ask(options: PromptOptions, window: Window, decoders: Decoders) -> list[MaskCandidate]:
     prompt = _in_window(options, window)
-    candidates = decoders(window)(prompt)
+    candidates = ask(decoders(window), prompt)
     is_one_click = prompt.box is None and len(prompt.points) + len(prompt.not_points) == 1
     found = []
     for kind in range(is_one_click, len(candidates.logits)):

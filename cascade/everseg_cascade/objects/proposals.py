@@ -8,8 +8,16 @@ import cv2
 import numpy as np
 
 from everseg_cascade.masks.parts import box_of, grown, only, overlap, parts_of, points_in
-from everseg_cascade.networks.refiner import MASK_GRID, Candidates, Decoder, Point, Prompt
-from everseg_core.arrays import Bools, Floats, Ints, sigmoid
+from everseg_cascade.networks.refiner import (
+    MASK_GRID,
+    Candidates,
+    Decoder,
+    LazyCandidates,
+    Point,
+    Prompt,
+)
+from everseg_cascade.ops import sigmoid
+from everseg_core.arrays import Bools, Floats, Ints
 
 MAX_POINTS = 14
 """Prompts by a point, in one look. Up to `MAX_PARTS` boxes come on top."""
@@ -52,8 +60,11 @@ def propose(
     claimed = logits > 0
     parts = parts_of(claimed)
     found: list[tuple[int, float, Floats]] = []
-    boxed = [decoder()(Prompt(box_of(part))) for part in parts]
-    for answer in _answers(points_in(claimed, points, _POINT_SPACING), boxed, decoder):
+    places = points_in(claimed, points, _POINT_SPACING)
+    prompts = [Prompt(box_of(part)) for part in parts] + [Prompt(points=[one]) for one in places]
+    asked = decoder()(prompts) if prompts else []
+    boxed = [answer() for answer in asked[: len(parts)]]
+    for answer in _answers(places, asked[len(parts) :], boxed):
         found += [(kind, answer.quality[kind], answer.logits[kind]) for kind in (1, 2, 3)]
     for part, answer in zip(parts, boxed, strict=True):
         alone = only(logits, grown(part, 1))
@@ -74,21 +85,21 @@ def propose(
 
 
 def _answers(
-    points: Sequence[Point], boxed: Sequence[Candidates], decoder: Callable[[], Decoder]
+    points: Sequence[Point], asked: Sequence[LazyCandidates], boxed: Sequence[Candidates]
 ) -> list[Candidates]:
-    """One for each point. On an object that earlier prompts agree about, a point is not asked.
+    """One for each point. On an object that earlier prompts agree about, its own is not read.
 
-    It gets the answer of the nearest one that was, since rankers count the proposals that agree.
+    It gets the nearest answer that was read, since rankers count the proposals that agree.
     """
     answers: list[Candidates] = []
     objects = [_Object(answer.logits[0] > 0, 1) for answer in boxed]
-    for point in points:
+    for point, own_answer in zip(points, asked, strict=True):
         cell = int(point[1] * MASK_GRID[0]), int(point[0] * MASK_GRID[1])
         settled = (one for one in objects if one.mask[cell] and one.votes >= _VOTES)
         if earlier := [index for one in settled for index in one.points]:
             answers.append(answers[min(earlier, key=lambda at: math.dist(points[at], point))])
             continue
-        answer = decoder()(Prompt(points=[point]))
+        answer = own_answer()
         if len(good := answer.logits[1:][answer.quality[1:] > _GOOD] > 0):
             if not (same := [one for one in objects if overlap(good, one.mask).max() > _SAME]):
                 objects += (same := [_Object(good[good.sum((1, 2)).argmax()], 0)])

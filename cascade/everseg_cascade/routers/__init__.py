@@ -1,15 +1,16 @@
 """Routers say whether a class is in an image. One module a kind."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Protocol, Self
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from everseg_cascade.calibration import Calibration
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.calibration import Calibration, calibrated
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, namespace
 from everseg_cascade.routers.linear import LinearRouter
 from everseg_cascade.routers.prototype import PrototypeRouter
 from everseg_cascade.routers.tag import TagRouter
@@ -17,24 +18,26 @@ from everseg_cascade.routers.template import TemplateRouter
 from everseg_cascade.tensors import Tensors
 from everseg_core.arrays import Floats
 
+RouterTable = Callable[[Features], Array]
+"""A dataclass of arrays with a row a router. It gives their outputs, (..., routers)."""
+
 
 class Router(Protocol):
+    TABLE_ROWS: ClassVar[int]
+    """At most this many share a table, which bounds its products' memory."""
+    IS_EXACT: ClassVar[bool]
+    """Whether an output's bits are the same whatever else is in the table."""
+
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
         """From a class file's `router.*` tensors, refusing any that do not fit."""
         ...
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
-        """All routers as one function to (routers,). No output may depend on the other routers."""
-        ...
+    def table(cls, routers: Sequence[Self]) -> RouterTable: ...
 
     def evidence(self, features: Features) -> Floats:
         """(patches,): how much each patch speaks for the class, on the scale of the output."""
-        ...
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        """Its output."""
         ...
 
 
@@ -46,22 +49,39 @@ ROUTER_KINDS: dict[str, type[Router]] = {
 }
 
 
+@dataclass(frozen=True, eq=False)
 class RouterBank:
     """The routers of a release, run together."""
 
-    def __init__(self, routers: Sequence[Router], calibrations: Sequence[Calibration]) -> None:
+    tables: tuple[RouterTable, ...]
+    order: Array
+    """Where each router's output is among those of the tables."""
+    centre: Array
+    slope: Array
+
+    @classmethod
+    def of(
+        cls, routers: Sequence[Router], calibrations: Sequence[Calibration], *, exact: bool
+    ) -> Self:
+        """If `exact`, no bit of a score depends on the other routers."""
         by_kind = defaultdict(list)
         for index, router in enumerate(routers):
             by_kind[type(router)].append(index)
-        self._stacks = [
-            (np.array(indices), kind.stack([routers[index] for index in indices]))
-            for kind, indices in by_kind.items()
-        ]
-        self._calibrations = calibrations
+        tables = []
+        for kind, indices in by_kind.items():
+            step = kind.TABLE_ROWS if kind.IS_EXACT or not exact else 1
+            for start in range(0, len(indices), step):
+                tables.append(kind.table([routers[i] for i in indices[start : start + step]]))
+        order = np.argsort([index for indices in by_kind.values() for index in indices])
+        centre, slope = (
+            [getattr(one, name) for one in calibrations] for name in ("centre", "slope")
+        )
+        return cls(tuple(tables), order, np.array(centre), np.array(slope))
 
-    def scores(self, features: Features) -> list[float]:
-        outputs = np.zeros(len(self._calibrations), np.float32)
-        for indices, stack in self._stacks:
-            outputs[indices] = stack(features)
-        # One at a time: a vectorised exp may round a value differently at another array position.
-        return [c.score(o) for c, o in zip(self._calibrations, outputs.tolist(), strict=True)]
+    def scores(self, features: Features, each: Callable[..., Iterable[Any]] = map) -> Array:
+        """(..., routers). `each` maps a function over the tables."""
+        if not self.tables:
+            return self.centre
+        outputs = list(each(lambda table: table(features), self.tables))
+        joined = namespace(outputs[0]).concat(outputs, axis=-1)
+        return calibrated(joined[..., self.order], self.centre, self.slope)

@@ -1,22 +1,36 @@
 """CogCaS's router: one trained layer on each patch, pooled over the patches that score highest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, top_mean
 from everseg_cascade.tensors import Tensors, take
-from everseg_core.arrays import Floats, top_mean
+from everseg_core.arrays import Floats
 
 POOLED_PATCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
+class LinearTable:
+    weights: Array
+    """(routers, width)"""
+    biases: Array
+
+    def __call__(self, features: Features) -> Array:
+        products = features.layout.lowest(self.weights @ features.whitened.mT)
+        return top_mean(products, POOLED_PATCHES) + self.biases
+
+
+@dataclass(frozen=True, eq=False)
 class LinearRouter:
+    TABLE_ROWS: ClassVar[int] = 512
+    IS_EXACT: ClassVar[bool] = False
+
     weight: Floats
     """(width,), for whitened patches."""
     bias: float
@@ -27,14 +41,9 @@ class LinearRouter:
         return cls(take(tensors, "router.weight", network.width), bias)
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
-        # One at a time: a stacked product's low bits would depend on the number of routers.
-        return lambda features: top_mean(
-            np.stack([r.evidence(features) for r in routers]), POOLED_PATCHES
-        )
+    def table(cls, routers: Sequence[Self]) -> LinearTable:
+        biases = np.array([router.bias for router in routers], np.float32)
+        return LinearTable(np.stack([router.weight for router in routers]), biases)
 
     def evidence(self, features: Features) -> Floats:
-        return features.whitened @ self.weight + np.float32(self.bias)
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        return (features.whitened @ self.weight + self.bias).top_mean(POOLED_PATCHES)
+        return np.asarray(features.whitened @ self.weight + np.float32(self.bias))

@@ -3,25 +3,41 @@
 A speck or a hairline does not show in the whole photo's patches, so the head says if it is there.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import Value
+from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, namespace, split_last, unit
 from everseg_cascade.tensors import ClassFileError, Tensors, take
-from everseg_core.arrays import Floats, unit
+from everseg_core.arrays import Floats
 
 MAX_PROTOTYPES = 96
-_STEP = 5
+STRIDE = 5
 """The output is a mean over patches, for which every fifth will do."""
 
 
 @dataclass(frozen=True, eq=False)
+class PrototypeTable:
+    prototypes: Array
+    """(routers * count, width). A router with fewer than `count` repeats its own."""
+    routers: int
+
+    def __call__(self, features: Features) -> Array:
+        xp, valid = namespace(features.patches), features.layout.valid[..., ::STRIDE, :]
+        cosines = features.whitened[..., ::STRIDE, :] @ self.prototypes.mT
+        by_router = split_last(cosines, self.routers)
+        return xp.sum(xp.max(by_router, axis=-1), axis=-2) / xp.sum(valid, axis=-2)
+
+
+@dataclass(frozen=True, eq=False)
 class PrototypeRouter:
+    TABLE_ROWS: ClassVar[int] = 16
+    IS_EXACT: ClassVar[bool] = False
+
     own: Floats
     """(count, width): whitened unit vectors that stand for the examples' patches."""
     wider: Floats
@@ -32,7 +48,7 @@ class PrototypeRouter:
         def prototypes(name: str) -> Floats:
             if len(rows := take(tensors, name, None, network.width)) > MAX_PROTOTYPES:
                 raise ClassFileError(f"the tensor {name} may have at most {MAX_PROTOTYPES} rows")
-            return unit(rows)
+            return np.asarray(unit(rows))
 
         return cls(prototypes("router.own"), prototypes("router.wider"))
 
@@ -40,11 +56,10 @@ class PrototypeRouter:
         return {f"router.{name}": rows.astype(np.float16) for name, rows in vars(self).items()}
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
-        # One at a time: a stacked product's low bits would depend on the number of routers.
-        return lambda features: np.array(
-            [router.nearest(features.whitened[::_STEP]).mean() for router in routers], np.float32
-        )
+    def table(cls, routers: Sequence[Self]) -> PrototypeTable:
+        each = [np.vstack([router.own, router.wider]) for router in routers]
+        shape = max(rows.shape for rows in each)
+        return PrototypeTable(np.vstack([np.resize(rows, shape) for rows in each]), len(routers))
 
     def evidence(self, features: Features) -> Floats:
         return self.nearest(features.whitened)
@@ -57,7 +72,3 @@ class PrototypeRouter:
     def likeness(self, features: Features) -> float:
         """To an example as a whole, at its own scale."""
         return float((features.whitened @ self.own.T).max(1).mean())
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        sample = features.whitened.op("Slice", [0], [features.tokens.length(0)], [0], [_STEP])
-        return (sample @ np.vstack([self.own, self.wider]).T).max(1).mean(0)

@@ -1,32 +1,57 @@
 """The router of a class learned from tags: its best patches, and the image as a whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from everseg_cascade.features import Features, FeaturesGraph
-from everseg_cascade.graphs import FLOAT, Value
+from everseg_cascade.features import LATTICE_SCALE, Features, on_lattice
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.routers.template import cosines, on_lattice
+from everseg_cascade.ops import Array, namespace, top_k, unit
 from everseg_cascade.tensors import Tensors, take
-from everseg_core.arrays import Floats, top_mean, unit
+from everseg_core.arrays import Floats
 
 _PATCHES_A_VOTE = 32
 
 
 def top_count(patches: int) -> int:
     """How many patches speak for an image. A share of them, so that any resolution will do."""
-    return max(round(patches / _PATCHES_A_VOTE), 1)
+    return int(_votes(np.float32(patches)))
 
 
-def whitened_summary(features: Features) -> Floats:
-    return features.reference.whiten(features.raw.summary.astype(np.float32))
+def _votes(patches: Array) -> Array:
+    xp = namespace(patches)
+    return xp.clip(xp.round(patches / float(_PATCHES_A_VOTE)), 1.0, None)
+
+
+@dataclass(frozen=True, eq=False)
+class TagTable:
+    patches: Array
+    """(routers, width), on the lattice."""
+    summaries: Array
+    """The same, for the class token."""
+    summary_weights: Array
+
+    def __call__(self, features: Features) -> Array:
+        xp, layout = namespace(features.patches), features.layout
+        products = layout.lowest(self.patches @ features.lattice.mT)
+        # The photos of a batch differ in their votes, so each takes its share of the longest list.
+        best, votes = (
+            top_k(products, products.shape[-1] // _PATCHES_A_VOTE + 1),
+            _votes(layout.count),
+        )
+        ranks = xp.cumulative_sum(xp.ones_like(best), axis=-1)
+        local = xp.sum(xp.where(ranks > votes, 0.0, best) / votes, axis=-1)
+        whole = (self.summaries @ on_lattice(features.whitened_summary).mT)[..., 0]
+        return (local + self.summary_weights * whole) / LATTICE_SCALE**2
 
 
 @dataclass(frozen=True, eq=False)
 class TagRouter:
+    TABLE_ROWS: ClassVar[int] = 512
+    IS_EXACT: ClassVar[bool] = True
+
     patch: Floats
     """(width,): a unit vector, for whitened patches."""
     summary: Floats
@@ -41,22 +66,12 @@ class TagRouter:
         return {"router.patch": self.patch, "router.summary": self.summary}
 
     @classmethod
-    def stack(cls, routers: Sequence[Self]) -> Callable[[Features], Floats]:
-        patches = on_lattice(np.stack([router.patch for router in routers]))
-        summaries = on_lattice(np.stack([unit(router.summary) for router in routers]))
-        weights = np.array([np.linalg.norm(router.summary) for router in routers], np.float32)
-
-        def outputs(features: Features) -> Floats:
-            local = cosines(patches, on_lattice(features.whitened))
-            whole = cosines(summaries, on_lattice(whitened_summary(features))[None])[:, 0]
-            return top_mean(local, top_count(local.shape[1])) + weights * whole
-
-        return outputs
+    def table(cls, routers: Sequence[Self]) -> TagTable:
+        return TagTable(
+            on_lattice(np.stack([router.patch for router in routers])),
+            on_lattice(np.stack([unit(router.summary) for router in routers])),
+            np.array([np.linalg.norm(router.summary) for router in routers], np.float32),
+        )
 
     def evidence(self, features: Features) -> Floats:
-        return features.whitened @ self.patch + whitened_summary(features) @ self.summary
-
-    def graph(self, features: FeaturesGraph) -> Value:
-        count = (features.tokens.length(0).astype(FLOAT) / float(_PATCHES_A_VOTE)).rounded()
-        whole = features.reference.whiten_graph(features.summary.astype(FLOAT)) @ self.summary
-        return (features.whitened @ self.patch).top_mean(count.op("Max", 1)) + whole.take(0)
+        return np.asarray(features.whitened @ self.patch + features.whitened_summary @ self.summary)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from everseg_cascade.classes.loaded import LoadedClass, Prediction
+from everseg_cascade.calibration import calibrated
+from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.features import Features
+from everseg_cascade.ops import sigmoid
 from everseg_core.answers import Tag
-from everseg_core.arrays import Field, Floats, sigmoid
+from everseg_core.arrays import Field, Floats
 from everseg_core.errors import ParameterError
 from everseg_core.names import name_key
 from everseg_core.options import TagOptions
@@ -26,18 +28,6 @@ def spellings(asked: Sequence[str], known: Mapping[str, str], owner: str) -> set
         if name_key(name) not in known:
             raise ParameterError(f"{owner} has no class {name!r}", code="unknown_class")
     return {known[name_key(name)] for name in asked}
-
-
-def judged(
-    routed: Mapping[LoadedClass, float], layers: Sequence[Sequence[Prediction]], cut: float | None
-) -> dict[LoadedClass, tuple[float, bool]]:
-    """Confidence and presence. A class that only tags answers to nothing but its own router."""
-    tagging = {
-        m: (s, s > m.confidence_threshold(cut, default=0))
-        for m, s in routed.items()
-        if not m.has_head
-    }
-    return tagging | {v.claim.member: (v.confidence, v.present) for vs in layers for v in vs}
 
 
 def tags_of(
@@ -71,27 +61,26 @@ def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]
 
 
 def explained(
-    tags: list[Tag], heat_of: Callable[[str], Floats], features: Features, options: TagOptions
+    tags: list[Tag], heat_of: Callable[[str], Floats], grid: tuple[int, int], options: TagOptions
 ) -> list[Tag]:
     """With heat maps, if they were asked for. `heat_of` a label is (patches,), from 0 to 1."""
     if not options.explain:
         return tags
-    return [
-        t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), features.grid)}) for t in tags
-    ]
+    return [t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), grid)}) for t in tags]
 
 
 def router_heat(member: LoadedClass, features: Features) -> Floats:
     """For each patch, the class's score if the image held nothing better."""
     calibration = member.file.card.calibration
-    return sigmoid(calibration.slope * (member.router.evidence(features) - calibration.centre))
+    heat = calibrated(member.router.evidence(features), calibration.centre, calibration.slope)
+    return np.asarray(heat)
 
 
 def peak_heat(logits: Field, grid: tuple[int, int]) -> Floats:
     """For each patch, a pixel head's highest belief in it."""
     for axis, count in enumerate(grid):
         logits = np.maximum.reduceat(logits, np.arange(count) * logits.shape[axis] // count, axis)
-    return sigmoid(logits.astype(np.float32).ravel())
+    return np.asarray(sigmoid(logits.astype(np.float32).ravel()))
 
 
 def _heatmap(heat: Floats, grid: tuple[int, int]) -> list[list[float]]:

@@ -24,7 +24,7 @@ class Rle(ImmutableModel):
     @classmethod
     def encode(cls, mask: Bools) -> "Rle":
         """From (height, width)."""
-        runs = coco.encode(np.asfortranarray(mask, np.uint8))
+        runs = coco.encode(np.asfortranarray(mask, np.bool_).view(np.uint8))
         return cls(size=runs["size"], counts=runs["counts"].decode())
 
     @classmethod

@@ -33,6 +33,7 @@ SUFFIXES = frozenset(
 )
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
+_JPEG_END = b"\xff\xd9"
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _ENCODED = re.compile(rb'\s*([\[{]\s*["{]|"?data:image/|"?[\w+/-]{40})')
 _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
@@ -129,6 +130,19 @@ class Photo:
                 image.draft(None, at_least[::-1] if self.orientation >= 5 else at_least)
             image.load()
             return upright(_to_rgb(_deep_colour(image, self.data) or image), self.orientation)
+
+    def decode_plain_jpeg(self, at_least: Size) -> NDArray[np.uint8] | None:
+        """The pixels of `decode`, straight into an array. None for a file that needs more: one
+        that is turned, cut short, in CMYK, or large enough to be reduced.
+        """
+        is_reduced = all(own >= 2 * least for own, least in zip(self.size, at_least, strict=True))
+        is_whole_jpeg = self.data.startswith(_SIGNATURES[0]) and self.data.endswith(_JPEG_END)
+        if is_reduced or not (is_whole_jpeg and self.orientation == 1):
+            return None
+        try:
+            return np.asarray(imagecodecs.jpeg8_decode(self.data, outcolorspace="RGB"))
+        except imagecodecs.Jpeg8Error:
+            return None
 
     def decode_raw(self) -> Image.Image:
         """The first frame, upright, in the mode it was stored in: for masks."""

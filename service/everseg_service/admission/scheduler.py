@@ -1,11 +1,12 @@
 """Inference runs on a few threads of its own, behind a bounded queue, never on the event loop."""
 
 import asyncio
-import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -21,7 +22,7 @@ SLOW_PASSES = 8
 """Tiles that take longer than so many passes of the backbone get at most half of the threads."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Place:
     """A request's place in the queue."""
 
@@ -29,10 +30,14 @@ class Place:
     """On the event loop's clock."""
     gone: asyncio.Future[None]
     """Done once the client has hung up."""
+    has_turn: bool = False
+    lanes: list["Lane"] = field(default_factory=list)
+    """Those that it has entered, and is in until its work ends."""
+    held: ExitStack = field(default_factory=ExitStack)
 
 
 class Lane:
-    """Heavy requests wait in one, holding no thread, so that ordinary ones pass them."""
+    """Heavy requests wait in one, outside the count of running ones, so that others pass them."""
 
     def __init__(self, kind: str, running: int, waiting: int) -> None:
         self.kind = kind
@@ -55,12 +60,14 @@ class Scheduler:
     """All but the work itself happens on the event loop, so the counts need no lock."""
 
     def __init__(self, workers: int, max_queue: int, deadline_seconds: float) -> None:
-        self._pool = ThreadPoolExecutor(workers, "inference")
         self._threads = asyncio.Semaphore(workers)
         self.large = Lane("very large images", 1, _LARGE_WAITING)
         self.tiled = Lane("images of many tiles", max(workers // 2, 1), max_queue // 2)
         self._deadline_seconds = deadline_seconds
         self.capacity = workers + max_queue
+        # A request that waits in a lane keeps its sleeping thread, and another takes its turn.
+        self._pool = ThreadPoolExecutor(self.capacity, "inference")
+        self._stop_at = math.inf
         self.admitted = 0
         self.running = 0
 
@@ -79,26 +86,60 @@ class Scheduler:
             self.admitted -= 1
             gone.cancel()
 
-    async def run(self, place: Place, work: Callable[[], T], lanes: Sequence[Lane] = ()) -> T:
-        """Wait in each lane, and for a thread. Work that has started is always finished."""
-        async with AsyncExitStack() as turns:
-            for lane in lanes:
-                turns.enter_context(lane.joined())
-                await turns.enter_async_context(self._turn(lane.slots, place))
-            await turns.enter_async_context(self._turn(self._threads, place))
-            self.running += 1
+    async def run(self, place: Place, work: Callable[[], T]) -> T:
+        """Wait for a turn, and do `work` on a thread."""
+        with place.held:
+            await self._take_turn(place)
             try:
-                loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-                return await loop.run_in_executor(self._pool, context.run, work)
+                return await asyncio.get_running_loop().run_in_executor(self._pool, work)
             finally:
-                self.running -= 1
+                self._give_up_turn(place)
+
+    def enter(self, place: Place, lane: Lane) -> None:
+        """From the work's thread: give up the turn, wait in the lane, and take a turn again."""
+
+        async def wait() -> None:
+            place.held.enter_context(lane.joined())
+            self._give_up_turn(place)
+            await self._acquire(lane.slots, place)
+            place.held.callback(lane.slots.release)
+            await self._take_turn(place)
+
+        if lane not in place.lanes:
+            place.lanes.append(lane)
+            asyncio.run_coroutine_threadsafe(wait(), place.gone.get_loop()).result()
+
+    def checkpoint(self, place: Place) -> None:
+        """From the work's thread: raise if its answer would reach nobody."""
+        if place.gone.done():
+            raise ClientDisconnect
+        if time.monotonic() > self._stop_at:
+            raise UnavailableError("the server is stopping; try again", code="stopping")
+
+    def drain(self) -> None:
+        """The server is stopping. Work that is not done within the deadline is given up."""
+        self._stop_at = min(self._stop_at, time.monotonic() + self._deadline_seconds)
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._stop_at = 0
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
-    @asynccontextmanager
-    async def _turn(self, lane: asyncio.Semaphore, place: Place) -> AsyncIterator[None]:
-        entry = asyncio.ensure_future(lane.acquire())
+    async def _take_turn(self, place: Place) -> None:
+        await self._acquire(self._threads, place)
+        place.has_turn = True
+        self.running += 1
+
+    def _give_up_turn(self, place: Place) -> None:
+        if place.has_turn:
+            place.has_turn = False
+            self.running -= 1
+            self._threads.release()
+
+    async def _acquire(self, slots: asyncio.Semaphore, place: Place) -> None:
+        if not slots.locked() and not place.gone.done():
+            await slots.acquire()
+            return
+        entry = asyncio.ensure_future(slots.acquire())
         try:
             seconds = max(place.deadline - asyncio.get_running_loop().time(), 0)
             either: list[asyncio.Future[Any]] = [entry, place.gone]
@@ -108,7 +149,7 @@ class Scheduler:
             if not entry.done():
                 message = f"the request waited {self._deadline_seconds:g} s for its turn; try again"
                 raise UnavailableError(message, code="deadline")
-            yield
-        finally:
+        except BaseException:
             if not entry.cancel():
-                lane.release()
+                slots.release()
+            raise

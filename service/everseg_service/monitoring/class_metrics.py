@@ -1,20 +1,20 @@
 """Metrics by class, so that an operator can see one go wrong."""
 
-import heapq
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
+from everseg_cascade.acquisition import doubt_of
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.loaded import LoadedClass
-from everseg_cascade.observing import Observation, Unlikeness
-
-MAX_CLASSES = 64
-"""The latest to be added get their own series. The others share the empty label."""
+from everseg_cascade.inference import Observation
+from everseg_core.errors import Error
+from everseg_core.suggestions import DOUBTFUL
 
 _COUNTERS = {
     "routed": "Photos for which it was routed.",
@@ -24,33 +24,47 @@ _COUNTERS = {
 }
 
 
+def doubtful_in(seen: Observation) -> list[LoadedClass]:
+    """The classes whose confidence lay near their threshold."""
+    return [
+        member
+        for member, (confidence, _) in seen.judgements.items()
+        if doubt_of(confidence, member.confidence_threshold(seen.min_confidence)) >= DOUBTFUL
+    ]
+
+
 class ClassMetrics(Collector):
+    """The watched classes get their own series. The others share the empty label."""
+
     def __init__(self, live: Callable[[], Cascade]) -> None:
         self._live, self._lock = live, threading.Lock()
         self._cascade: Cascade | None = None
-        self._own: list[LoadedClass] = []
-        self._unlikeness: Unlikeness | None = None
         self._totals: dict[str, Counter[str]] = {"": Counter()}
         self._unlike: dict[str, float] = {}
 
-    def add(self, seen: Observation) -> None:
-        assert seen.features is not None
+    def add(self, seen: Observation, doubtful: Sequence[LoadedClass]) -> None:
+        present = [member for member, (_, is_present) in seen.judgements.items() if is_present]
+        unlike: dict[LoadedClass, float] = {}
+        # A class file that cannot be read fails the requests that need it, and no others.
+        with suppress(Error, OSError):
+            values = seen.patch_pass.unlikeness().tolist()
+            unlike = dict(zip(seen.patch_pass.stage.watched, values, strict=True))
         with self._lock:
             self._follow()
             totals, others = self._totals, self._totals[""]
-            for kind in ("routed", "present", "doubtful"):
-                for member in getattr(seen, kind):
+            for kind, members in (
+                ("routed", seen.routed),
+                ("present", present),
+                ("doubtful", doubtful),
+            ):
+                for member in members:
                     totals.get(member.name, others)[kind] += 1
             for name, count in seen.counts.items():
                 totals.get(name, others)["objects"] += count
             others["photos"] += 1
-            self._unlikeness = self._unlikeness or Unlikeness(self._own, seen.features.reference)
-            own, unlikeness = self._own, self._unlikeness
-        values = unlikeness(seen.features).tolist()
-        with self._lock:
-            for member, value in zip(own, values, strict=True):
+            for member, value in unlike.items():
                 if member.name in self._unlike:
-                    self._totals[member.name]["photos"] += 1
+                    totals[member.name]["photos"] += 1
                     self._unlike[member.name] += value
 
     def collect(self) -> Iterator[Metric]:
@@ -74,8 +88,6 @@ class ClassMetrics(Collector):
     def _follow(self) -> None:
         """A class that leaves takes its series with it."""
         if (cascade := self._live()) is not self._cascade:
-            self._cascade, self._unlikeness = cascade, None
-            self._own = heapq.nlargest(MAX_CLASSES, cascade.members, key=lambda member: member.id)
-            names = [member.name for member in self._own]
+            self._cascade, names = cascade, [member.name for member in cascade.stage.watched]
             self._totals = {name: self._totals.get(name, Counter()) for name in ("", *names)}
             self._unlike = {name: self._unlike.get(name, 0) for name in names}

@@ -1,9 +1,6 @@
 """Prometheus metrics. No label here holds a client's text, so their number is bounded."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 
 from prometheus_client import (
     CollectorRegistry,
@@ -13,9 +10,6 @@ from prometheus_client import (
     generate_latest,
 )
 from prometheus_client.registry import Collector
-
-STAGE_SECONDS: ContextVar[dict[str, float]] = ContextVar("stage_seconds")
-"""The time that the current request has spent in each stage."""
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -56,13 +50,6 @@ class Metrics:
         if status < 400:
             self._latency.labels(route).observe(seconds)
 
-    def spent(self, stage: str, seconds: float) -> None:
-        self._stages.labels(stage).observe(seconds)
-        stages = STAGE_SECONDS.get({})
-        stages[stage] = stages.get(stage, 0) + seconds
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.spent(name, time.perf_counter() - start)
+    def spent(self, stages: Mapping[str, float]) -> None:
+        for stage, seconds in stages.items():
+            self._stages.labels(stage).observe(seconds)

@@ -10,10 +10,10 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.inference import Inference
 from everseg_core.answers import MaskAnswer
 from everseg_core.arrays import Bools
 from everseg_core.drawing.pictures import png
-from everseg_core.media.photo import Photo
 from everseg_core.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
 from everseg_registry.release import ReleaseRef
 from everseg_service.errors import failures
@@ -74,13 +74,15 @@ async def image_segmentation(
 ) -> list[ScoredMask]:
     """One mask for each class in the image or, with the subtask `instance`, for each object."""
 
-    def work(cascade: Cascade, photo: Photo, asked: SegmentationParameters) -> list[ScoredMask]:
+    def work(
+        cascade: Cascade, inference: Inference, asked: SegmentationParameters
+    ) -> list[ScoredMask]:
         answer: MaskAnswer = (
-            cascade.instances(photo, InstanceOptions.among(dict(query)))
+            cascade.instances(inference, InstanceOptions.among(dict(query)))
             if asked.subtask == "instance"
-            else cascade.segment(photo, SegmentOptions.among(dict(query)))
+            else cascade.segment(inference, SegmentOptions.among(dict(query)))
         )
-        with cascade.engine.stage("encode"):
+        with inference.timed("encode"):
             return [
                 ScoredMask(label=one.label, score=one.confidence, mask=_mask_to_text(one.mask))
                 for one in answer.regions
@@ -100,9 +102,11 @@ async def image_classification(
 ) -> list[ScoredLabel]:
     """The likeliest classes. Each is judged on its own, so scores do not sum to one."""
 
-    def work(cascade: Cascade, photo: Photo, asked: ClassificationParameters) -> list[ScoredLabel]:
+    def work(
+        cascade: Cascade, inference: Inference, asked: ClassificationParameters
+    ) -> list[ScoredLabel]:
         answer = cascade.tags(
-            photo,
+            inference,
             TagOptions.among(dict(query, top_k=asked.top_k)),
         )
         return [ScoredLabel(label=tag.label, score=tag.confidence) for tag in answer.tags]

@@ -9,8 +9,8 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.inference import Inference
 from everseg_core.errors import TooLargeError, UnreadableError
-from everseg_core.media.photo import Photo
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_all
 from everseg_service.admission.uploads import Allowance
@@ -28,7 +28,7 @@ async def infer_from_body(
     request: Request,
     replica: Replica,
     unpack: Callable[[bytes], tuple[bytes, Asked]],
-    work: Callable[[Cascade, Photo, Asked], Answer],
+    work: Callable[[Cascade, Inference, Asked], Answer],
     release: ReleaseRef | None,
 ) -> Answer:
     """`Replica.infer`, where `unpack` splits the body into an image and what is asked of it."""
@@ -40,7 +40,7 @@ async def infer_from_body(
         return image
 
     return await replica.infer(
-        request, read_image, lambda cascade, photo: work(cascade, photo, asked[0]), release
+        request, read_image, lambda cascade, inference: work(cascade, inference, asked[0]), release
     )
 
 

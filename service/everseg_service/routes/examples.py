@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from starlette.background import BackgroundTask
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.inference import Inference
 from everseg_core.answers import PromptedMasks
 from everseg_core.drawing.pictures import thumbnail
 from everseg_core.errors import NotFoundError, ParameterError
@@ -87,9 +88,9 @@ async def add(
     """Keep a photo, as yet unlabelled. One that is kept already is answered as it stands."""
     kept = await run_in_threadpool(replica.registry.examples, name)
 
-    def checked(_: Cascade, photo: Photo) -> bytes:
-        photo.verify()
-        return photo.data
+    def checked(_: Cascade, inference: Inference) -> bytes:
+        inference.photo.verify()
+        return inference.photo.data
 
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
     return await run_in_threadpool(
@@ -177,8 +178,8 @@ async def image(
     if max_side is None and box is None:
         return Response(await read(), media_type="application/octet-stream")
 
-    def picture(_: Cascade, one: Photo) -> bytes:
-        return thumbnail(one, max_side or _MAX_SIDE, _inside(box, one.size) if box else None)
+    def picture(_: Cascade, one: Inference) -> bytes:
+        return thumbnail(one.photo, max_side or _MAX_SIDE, _inside(box, one.size) if box else None)
 
     return Response(await replica.infer(request, read, picture), media_type="image/jpeg")
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.observing import observing
+from everseg_cascade.inference import Inference
 from everseg_core.answers import Answer, Instances, PromptedMasks, Segmentation, Tags
 from everseg_core.drawing.pictures import png
 from everseg_core.errors import ParameterError
@@ -76,11 +76,11 @@ async def segment(
     if query.format == "png" and query.fusion is Fusion.NONE:
         raise ParameterError("with fusion=none masks may overlap, which a label map cannot show")
 
-    def work(cascade: Cascade, photo: Photo) -> Response:
-        answer = cascade.segment(photo, query)
-        with cascade.engine.stage("encode"):
+    def work(cascade: Cascade, inference: Inference) -> Response:
+        answer = cascade.segment(inference, query)
+        with inference.timed("encode"):
             if query.format == "json":
-                return _json(answer, photo)
+                return _json(answer, inference.photo)
             is_map = query.format == "png"
             image = cascade.label_image(answer, query.layer) if is_map else answer.overlay()
             return Response(png(image), media_type="image/png")
@@ -99,11 +99,11 @@ async def instances(
 ) -> Response:
     """Each object in an image, with counts."""
 
-    def work(cascade: Cascade, photo: Photo) -> Response:
-        answer = cascade.instances(photo, query)
-        with cascade.engine.stage("encode"):
+    def work(cascade: Cascade, inference: Inference) -> Response:
+        answer = cascade.instances(inference, query)
+        with inference.timed("encode"):
             if query.format == "json":
-                return _json(answer, photo)
+                return _json(answer, inference.photo)
             return Response(png(answer.overlay()), media_type="image/png")
 
     return await _answer(request, replica, work, query.release)
@@ -122,7 +122,7 @@ async def prompt(
     return await _answer(
         request,
         replica,
-        lambda cascade, photo: _json(cascade.prompt(photo, options), photo),
+        lambda cascade, inference: _json(cascade.prompt(inference, options), inference.photo),
         query.release,
     )
 
@@ -135,7 +135,7 @@ async def tags(
     return await _answer(
         request,
         replica,
-        lambda cascade, photo: _json(cascade.tags(photo, query), photo),
+        lambda cascade, inference: _json(cascade.tags(inference, query), inference.photo),
         query.release,
     )
 
@@ -150,11 +150,10 @@ async def suggest(
 ) -> Response:
     """How much a class would gain from a label for this image. The highest priority comes first."""
 
-    def work(cascade: Cascade, photo: Photo) -> Response:
-        features = cascade.engine.encode(photo, TagOptions(detail=detail).patches)
-        with observing():  # Apart: someone's unlabelled photos are not this server's traffic.
-            [found] = cascade.appraise(features, [name], detail).values()
-        return _json(found, photo)
+    def work(cascade: Cascade, inference: Inference) -> Response:
+        found = cascade.acquisition_score(inference, name, detail)
+        inference.observation = None  # Someone's unlabelled photos are not this server's traffic.
+        return _json(found, inference.photo)
 
     return await _answer(request, replica, work, release)
 
@@ -162,7 +161,7 @@ async def suggest(
 async def _answer(
     request: Request,
     replica: Replica,
-    work: Callable[[Cascade, Photo], Response],
+    work: Callable[[Cascade, Inference], Response],
     release: ReleaseRef | None,
 ) -> Response:
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from everseg_cascade import cascade
+from everseg_cascade import arbitration
 from everseg_cascade.heads.cache import HeadCache
 from everseg_core.media.photo import Photo
 from everseg_core.options import SegmentOptions, TagOptions
@@ -19,7 +19,7 @@ def both_ways(starter_registry, engine, monkeypatch):
     """An answer that is the same with and without pruning, and the heads that ran with it."""
 
     def answer(options, path, prune_from):
-        monkeypatch.setattr(cascade, "_PRUNE_FROM", prune_from)
+        monkeypatch.setattr(arbitration, "_PRUNE_FROM", prune_from)
         registry, heads = Registry.open(starter_registry), HeadCache()
         served = Loader(registry, lambda _: replace(engine, heads=heads)).load(registry.release())
         ask = served.tags if isinstance(options, TagOptions) else served.segment

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import everseg
+from everseg_cascade.ops import unit
 from everseg_cascade.routers.tag import TagRouter
-from everseg_core.arrays import unit
 from everseg_core.media.photo import Photo
 from tests.support import CAT
 
@@ -15,9 +15,9 @@ def test_a_tag_router_gives_the_same_bits_in_any_company(engine):
     features = engine.encode(Photo.from_path(CAT), 768)
     vectors = unit(np.random.default_rng(0).normal(size=(1000, 2, 384)).astype(np.float32))
     routers = [TagRouter(patch, 0.4 * summary) for patch, summary in vectors]
-    together = TagRouter.stack(routers)(features)
+    together = TagRouter.table(routers)(features)
     for part in (slice(1), slice(7, 8), slice(3, 24), slice(None, None, -3)):
-        assert np.array_equal(TagRouter.stack(routers[part])(features), together[part])
+        assert np.array_equal(TagRouter.table(routers[part])(features), together[part])
     evidence = np.sort(routers[0].evidence(features))
     assert together[0] == pytest.approx(evidence[-round(len(evidence) / 32) :].mean(), abs=1e-3)
 

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from everseg_cascade.classes.loaded import HeadOutput, LoadedClass
+from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.classes.predictions import HeadOutput
 from everseg_cascade.masks.fusion import rule_of, unarbitrated
 from everseg_core.options import Fusion
 

@@ -156,9 +156,7 @@ def test_a_segment_loses_its_small_parts_and_is_measured_without_them():
     whole = Segment(**fields, area=34, bbox=(2, 2, 24, 13), rle=Rle.encode(pixels > 0))
 
     def ask(**options):
-        return list_segments(
-            [whole], {"cell": member()}, photo_of(pixels), SegmentOptions(**options)
-        )
+        return list_segments([whole], [member()], photo_of(pixels), SegmentOptions(**options))
 
     [large] = ask(min_area=5, pixel_size=2)
     assert (large.area, large.bbox) == (30, (20, 10, 6, 5))

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everseg_cascade.classes.loaded import Prediction
+from everseg_cascade.classes.predictions import Prediction
 from everseg_cascade.masks.fusion import rule_of
+from everseg_cascade.masks.segments import fused_masks
 from everseg_cascade.masks.upsample import upsample
 from everseg_core.media.photo import Size
 from everseg_core.options import Fusion
@@ -42,8 +43,11 @@ def in_full(values, size):
     grid=grids,
     other=st.none() | grids,
     size=sizes,
+    is_large=st.booleans(),
 )
-def test_masks_are_those_of_interpolating_every_pixel(fusion, seed, count, grid, other, size):
+def test_masks_are_those_of_interpolating_every_pixel(
+    fusion, seed, count, grid, other, size, is_large
+):
     claims = verdicts(seed, count, grid) + (verdicts(seed + 1, 1, other) if other else [])
     if fusion is Fusion.POSTERIOR:  # Its rank is the class's score.
         claims = [
@@ -51,14 +55,19 @@ def test_masks_are_those_of_interpolating_every_pixel(fusion, seed, count, grid,
         ]
     logits = np.array([in_full(v.logits, size) for v in claims])
     ranks = np.array([in_full(v.rank, size) for v in claims])
-    masks = [rle.decode().ravel() for rle in upsample(*fields(claims), size, rule_of(fusion))]
+    with pytest.MonkeyPatch.context() as patch:
+        for limit in ("_MAX_WHOLE", "_MAX_WHOLE_IF_SPARSE") * is_large:
+            patch.setattr(f"everseg_cascade.masks.upsample.{limit}", 0)
+        masks = [rle.decode().ravel() for rle in upsample(*fields(claims), size, rule_of(fusion))]
     assert (masks != rule_of(fusion)(logits, ranks)).any(0).sum() <= 1  # a tie, in float32
 
 
 @given(seed=st.integers(0, 999), grid=grids, other=st.none() | grids, size=sizes)
 def test_a_class_s_own_mask_does_not_depend_on_the_others(seed, grid, other, size):
-    claims, own = verdicts(seed, 12, grid) + verdicts(seed, 1, other or grid), rule_of(Fusion.NONE)
-    assert upsample(*fields(claims), size, own)[5:6] == upsample(*fields(claims[5:6]), size, own)
+    claims = verdicts(seed, 40, grid) + verdicts(seed, 1, other or grid)
+    assert fused_masks(claims, size, Fusion.NONE)[5:6] == fused_masks(
+        claims[5:6], size, Fusion.NONE
+    )
 
 
 @pytest.mark.parametrize(

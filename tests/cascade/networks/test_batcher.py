@@ -4,57 +4,53 @@ import numpy as np
 import pytest
 
 from everseg_cascade.networks.backbone import BackboneOutput
-from everseg_cascade.networks.batcher import Batcher
+from everseg_cascade.networks.batcher import BatchedBackbone, Batcher
 from everseg_core.media.photo import Size
 
 
-def image(mark, width=4):
-    return np.full((1, 2, width, 3), mark, np.uint8)
+def queued_behind_a_pass(items, max_batch):
+    """Items are a number and a kind. Gives the batches that ran, and each item's future."""
+    batcher, batches, busy, release = Batcher(), [], threading.Event(), threading.Event()
 
-
-class Device:
-    """Holds its first pass until it is released, and notes each batch by its images' marks."""
-
-    def __init__(self):
-        self.batches = []
-        self.busy, self.release = threading.Event(), threading.Event()
-
-    def __call__(self, pixels):
-        self.busy.set()
-        assert self.release.wait(60)
-        self.batches.append(pixels[:, 0, 0, 0].tolist())
-        if 13 in self.batches[-1]:
+    def forward(numbers):
+        busy.set()
+        assert release.wait(60)
+        batches.append(numbers)
+        if 13 in numbers:
             raise RuntimeError("out of memory")
-        return [BackboneOutput(one, one, one) for one in pixels]
+        return [-number for number in numbers]
+
+    futures = [batcher.submit(forward, 0, max_batch)]
+    assert busy.wait(60)
+    futures += [batcher.submit(forward, number, max_batch, kind) for number, kind in items]
+    release.set()
+    return batches, futures
 
 
-def queued_behind_a_pass(images, max_batch):
-    device = Device()
-    batcher = Batcher(device, max_batch)
-    futures = batcher.submit(image(0))
-    assert device.busy.wait(60)
-    futures += [future for one in images for future in batcher.submit(one)]
-    device.release.set()
-    return device, futures
+def test_waiting_items_of_one_kind_share_a_pass_and_the_oldest_goes_first():
+    batches, futures = queued_behind_a_pass(enumerate("abaaab", 1), max_batch=3)
+    assert [-future.result(60) for future in futures] == list(range(7))
+    assert batches == [[0], [1, 3, 4], [2, 6], [5]]
 
 
-def test_waiting_images_of_one_size_share_a_pass_and_the_oldest_goes_first():
-    images = [image(1), image(2, width=6), image(3), image(4), image(5), image(6, width=6)]
-    device, futures = queued_behind_a_pass(images, max_batch=3)
-    assert [future.result(60).patches[0, 0, 0] for future in futures] == list(range(7))
-    assert device.batches == [[0], [1, 3, 4, 4], [2, 6], [5]]  # rounded up to a warmed size
-
-
-def test_a_failed_pass_fails_its_own_images_only():
-    _, futures = queued_behind_a_pass([image(12), image(13), image(14)], max_batch=2)
+def test_a_failed_pass_fails_its_own_items_only():
+    _, futures = queued_behind_a_pass(enumerate("aaa", 12), max_batch=2)
     for future in futures[1:3]:
         with pytest.raises(RuntimeError, match="out of memory"):
             future.result(60)
-    assert futures[3].result(60).patches[0, 0, 0] == 14
+    assert futures[3].result(60) == -14
 
 
-def test_warming_up_runs_every_power_of_two():
-    device = Device()
-    device.release.set()
-    Batcher(device, 8).warm_up([Size(4, 2)])
-    assert list(map(len, device.batches)) == [1, 2, 4, 8]
+def test_a_backbone_runs_only_the_sizes_of_batch_that_it_warmed_up():
+    sizes = []
+
+    def forward(pixels):
+        sizes.append(len(pixels))
+        return [BackboneOutput(one, one, one) for one in pixels]
+
+    backbone = BatchedBackbone(Batcher(), forward, 8)
+    backbone.warm_up([Size(4, 2)])
+    assert sizes == [1, 2, 4, 8]
+    images = np.arange(7, dtype="u1").reshape(7, 1, 1, 1)
+    assert [one.patches.item() for one in backbone.run(images)] == list(range(7))
+    assert set(sizes) == {1, 2, 4, 8}

@@ -102,7 +102,7 @@ def test_int8_is_refused_where_it_does_not_exist(backbone, hardware):
 
 @without_gpu
 def test_asking_for_cuda_without_it_names_every_cause(backbone):
-    with pytest.raises(ParameterError, match=r"no NVIDIA driver.*torch sees no GPU") as refusal:
+    with pytest.raises(ParameterError, match=r"torch sees no GPU.*no NVIDIA driver") as refusal:
         open_runtime(backbone, Hardware(Device.CUDA))
     assert refusal.value.code == "no_cuda"
 
@@ -111,4 +111,4 @@ def test_asking_for_cuda_without_it_names_every_cause(backbone):
 def test_auto_says_so_when_a_driver_is_there_and_cuda_does_not_work(backbone, monkeypatch, caplog):
     monkeypatch.setattr(runtimes, "has_nvidia_driver", lambda: True)
     assert open_runtime(backbone, Hardware()).device == "cpu"
-    assert "running on the CPU: cannot use CUDA (onnx: " in caplog.text
+    assert "running on the CPU: cannot use CUDA (torch: " in caplog.text

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from everseg_cascade.classes.classfile import ClassFile, write_class
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.media.photo import Photo
@@ -50,7 +51,7 @@ def serve(location, engine, *files):
 
 def ask(cascade, path, options=OWN):
     photo = Photo.from_path(path)
-    answer = cascade.segment_features(cascade.engine.encode(photo, PATCHES), photo, options)
+    answer = cascade.segment(Inference(photo, cascade.engine.encode(photo, PATCHES)), options)
     return {segment.label: segment for segment in answer.segments}
 
 

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everseg_core.arrays import Bools, Floats, sigmoid
+from everseg_cascade.ops import sigmoid
+from everseg_core.arrays import Bools, Floats
 from everseg_datasets import Masks
 
 

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from everseg_cascade.inference import Inference
 from everseg_core.arrays import Bools
 from everseg_core.drawing.overlay import Shape, overlay
 from everseg_core.masks.crops import Crop
@@ -95,8 +96,8 @@ def _scatter(counts: list[Count]) -> tuple[int, list[tuple[float, float, list[Co
 
 def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
     cascade = card.cascade
-    photo, features = encode_as_served(cascade.engine, sample.image, card.options.patches)
-    image = photo.decode()
+    inference = Inference(*encode_as_served(cascade.engine, sample.image, card.options.patches))
+    image = inference.photo.decode()
     image.thumbnail(_THUMBNAIL)
     own_ids = {member.name: member.id for member in cascade.members}
     ids = {name: own_ids.get(own, 0) for own, name in card.names.items()}
@@ -115,8 +116,8 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
 
     true_masks = {} if sample.read_masks is None else dict(sample.read_masks().by_class)
     with derived_from(sample.image):
-        answer = cascade.segment_features(features, photo, card.options)
-        tags = cascade.tag_features(features, card.tag_options).tags
+        answer = cascade.segment(inference, card.options)
+        tags = cascade.tags(inference, card.tag_options).tags
     segments = answer.segments if card.masked else []
     return drawn(list(sample.present), true_masks), drawn(
         [card.names[tag.label] for tag in tags if tag.present and tag.label in card.names],

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from everseg_cascade.cascade import Cascade
-from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_cascade.objects.listing import list_objects
 from everseg_core.answers import Instance, Segment, Tag
 from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ParameterError
-from everseg_core.media.photo import Photo, Size
+from everseg_core.media.photo import Size
 from everseg_core.names import name_key
 from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
 from everseg_datasets import Dataset, Sample
@@ -144,19 +144,21 @@ class Scorecard:
         self.image_scores: list[tuple[float, Sample]] = []
         """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
 
-    def ask(self, photo: Photo, features: Features) -> Answers:
+    def ask(self, inference: Inference) -> Answers:
         """Threads may call this at once."""
         cascade, segments, instances, counted = self.cascade, [], [], []
-        truncated: set[str] = set()
-        tags = cascade.tag_features(features, self.tag_options).tags if self.names else []
+        photo, truncated = inference.photo, set[str]()
+        tags = cascade.tags(inference, self.tag_options).tags if self.names else []
         routed = {tag.label for tag in tags}
         if self.tag_options.tagger == "default":
-            routed = {m.name for m in cascade.route(cascade.score(features), self.options)}
+            routed = {
+                m.name for m in cascade.route(inference, self.options, lambda _: False).routed
+            }
         if self.masked:
-            masks = cascade.segment_features(features, photo, self.options)
+            masks = cascade.segment(inference, self.options)
             segments, truncated = masks.segments, set(masks.truncated)
         if self.masked and self._objects is not None:
-            found = cascade.find_objects(features, photo, self._counting)
+            found = cascade.find_objects(inference, self._counting)
             uncut = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
             instances = list_objects(found, photo, uncut, cascade.release).instances
             plain = list_objects(found, photo, self._counting, cascade.release)
@@ -267,9 +269,9 @@ def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
 
     def ask(sample: Sample) -> list[Answers]:
-        photo, features = encode_as_served(engine, sample.image, patches)
+        inference = Inference(*encode_as_served(engine, sample.image, patches))
         with derived_from(sample.image):
-            return [card.ask(photo, features) for card in cards]
+            return [card.ask(inference) for card in cards]
 
     answered = track_map(ask, samples, "Evaluating", engine.runtime.concurrency)
     for sample, answers in zip(samples, answered, strict=True):

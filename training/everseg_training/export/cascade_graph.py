@@ -2,24 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from everseg_cascade.calibration import calibrated
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.loaded import LoadedClass
-from everseg_cascade.features import FeaturesGraph
-from everseg_cascade.graphs import INT32, Graph, Operand, Value
-from everseg_cascade.heads.pixel import PixelHead, evidence_graph
-from everseg_cascade.masks.fusion import BELOW_ANY_LOGIT, highest_graph
-from everseg_cascade.masks.upsample import upsample_graph
-from everseg_cascade.networks.geometry import resized_graph
-from everseg_cascade.networks.tiles import CELL, grid_graph
-from everseg_cascade.networks.unet import unet_graph
+from everseg_cascade.features import Features
+from everseg_cascade.heads.pixel import PixelHead
+from everseg_cascade.masks.fusion import BELOW_ANY_LOGIT
+from everseg_cascade.networks.tiles import CELL
+from everseg_cascade.patch_stage import router_bank
 from everseg_cascade.taggers.tagging import UNROUTED_WEIGHT
-from everseg_cascade.tiling import joined_tokens_graph
 from everseg_core.options import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
+from everseg_training.export.graphs import FLOAT, INT32, Graph, Operand, Value
+from everseg_training.export.images import (
+    backbone_input,
+    highest_graph,
+    resized_graph,
+    upsample_graph,
+)
+from everseg_training.export.namespace import features_graph
+from everseg_training.export.tiles import (
+    evidence_graph,
+    grid_graph,
+    joined_tokens_graph,
+    unet_graph,
+)
 
 BACKBONE = "Backbone"
 """The operator that stands for the backbone's graph. Its attribute `merged` says which one."""
@@ -29,7 +40,7 @@ _NOTHING = np.zeros((1, 1, 1, 1), np.float32)
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _Prediction:
     confidence: Value
     """If the class is routed."""
     logits: Value
@@ -70,26 +81,23 @@ class _Writer:
         self.graph = Graph()
         self.image = self.graph.input("image").op("Unsqueeze", [0])
         patch = [member for member in members if member.has_head and not member.has_pixel_head]
-        self._scores = {
-            member: member.file.card.calibration.graph(member.router.graph(self._standard))
-            for member in (members if routes or patch else [])
-        }
+        self._scores = self._score(members) if routes or patch else {}
         self._routed = {m: self._scores[m] > m.file.card.threshold for m in members if routes}
-        self._verdicts: dict[LoadedClass, _Verdict] = {}
+        self._predictions: dict[LoadedClass, _Prediction] = {}
         for is_high in (False, True):
             if sharing := [member for member in patch if member.wants_high_detail == is_high]:
-                self._verdicts |= self._patch_verdicts(sharing, is_high)
+                self._predictions |= self._patch_predictions(sharing, is_high)
         by_zoom: dict[float, dict[LoadedClass, PixelHead]] = defaultdict(dict)
         for member in members:
             if member.has_pixel_head and isinstance(head := member.file.head(), PixelHead):
                 by_zoom[head.zoom / scale][member] = head
         for zoom, heads in by_zoom.items():
-            self._verdicts |= self._pixel_verdicts(heads, zoom)
+            self._predictions |= self._pixel_predictions(heads, zoom)
 
     def confidence(self, member: LoadedClass) -> Value:
         if not member.has_head:
             return self._scores[member]
-        own, routed = self._verdicts[member].confidence, self._routed.get(member)
+        own, routed = self._predictions[member].confidence, self._routed.get(member)
         return own if routed is None else routed.where(own, self._scores[member] * UNROUTED_WEIGHT)
 
     def present(self, member: LoadedClass) -> Value:
@@ -107,11 +115,11 @@ class _Writer:
         offset = float(BELOW_ANY_LOGIT * any(member.has_pixel_head for member in rivals))
 
         def claimed(member: LoadedClass, labels: Value, best: Value) -> list[Value]:
-            verdict = self._verdicts[member]
-            logits = upsample_graph(verdict.logits, self.image)
+            prediction = self._predictions[member]
+            logits = upsample_graph(prediction.logits, self.image)
             if len(rivals) == 1:
                 return [(logits > 0.0).astype(INT32) * np.int32(member.id), best]
-            rank = verdict.rank and upsample_graph(verdict.rank - offset, self.image)
+            rank = prediction.rank and upsample_graph(prediction.rank - offset, self.image)
             return highest_graph(
                 labels, best, member.id * (member in wanted), logits, rank or logits
             )
@@ -123,12 +131,21 @@ class _Writer:
         return state[0].op("Expand", [1, 1, self.image.length(1), self.image.length(2)])
 
     @cached_property
-    def _standard(self) -> FeaturesGraph:
-        return self._encode(self._cascade.engine.network.geometry.graph(self.image), merged=True)
+    def _standard(self) -> Features:
+        pixels = backbone_input(self._cascade.engine.network.geometry, self.image)
+        features = self._encode(pixels, merged=True)
+        _ = features.whitened  # Here, so that every branch can read it.
+        return features
 
-    def _encode(self, pixels: Value, *, merged: bool = False) -> FeaturesGraph:
+    def _score(self, members: list[LoadedClass]) -> dict[LoadedClass, Value]:
+        routers = router_bank(members, exact=False)
+        centre, slope = (one.astype(np.float32) for one in (routers.centre, routers.slope))
+        scores = replace(routers, centre=centre, slope=slope).scores(self._standard)
+        return {member: scores[row] for row, member in enumerate(members)}
+
+    def _encode(self, pixels: Value, *, merged: bool = False) -> Features:
         patches, middle, summary = self.graph.ops(BACKBONE, 3, pixels, merged=merged)
-        return FeaturesGraph(patches, middle, summary, self._cascade.engine.reference)
+        return features_graph(patches, middle, summary, self._cascade.engine.reference)
 
     def _if_routed(
         self,
@@ -139,33 +156,35 @@ class _Writer:
         some = self.graph.value([self._routed[m] for m in members]).any() if self._routed else None
         return self.graph.when(some, then, otherwise)
 
-    def _patch_verdicts(
+    def _patch_predictions(
         self, members: list[LoadedClass], is_high: bool
-    ) -> dict[LoadedClass, _Verdict]:
+    ) -> dict[LoadedClass, _Prediction]:
         """Of the classes that read one pass of the backbone."""
         geometry = self._cascade.engine.network.geometry
         patches = HIGH_DETAIL_PATCHES if is_high else DEFAULT_PATCHES
 
-        def contests() -> list[Value]:
+        def arbitrated() -> list[Value]:
             features = (
-                self._encode(geometry.graph(self.image, patches)) if is_high else self._standard
+                self._encode(backbone_input(geometry, self.image, patches))
+                if is_high
+                else self._standard
             )
-            _ = features.affinity, features.neighbours  # Here, so that all the heads share them.
-            verdicts: dict[LoadedClass, _Verdict] = {}
+            _ = features.affinity, features.neighbour_weights  # Here, so that all heads share them.
+            predictions: dict[LoadedClass, _Prediction] = {}
             for layer in layers_of(members):
-                verdicts |= self._contest(layer, members, features)
-            return [part for member in members for part in vars(verdicts[member]).values()]
+                predictions |= self._arbitrate(layer, members, features)
+            return [part for member in members for part in vars(predictions[member]).values()]
 
         absent: list[Operand] = [0.0, _NOTHING, _NOTHING]
-        parts = self._if_routed(members, contests, *absent * len(members))
-        return {m: _Verdict(*parts[3 * at : 3 * at + 3]) for at, m in enumerate(members)}
+        parts = self._if_routed(members, arbitrated, *absent * len(members))
+        return {m: _Prediction(*parts[3 * at : 3 * at + 3]) for at, m in enumerate(members)}
 
     def _rivals(self, layer: str) -> list[LoadedClass]:
         return [member for member in self._members if member.has_head and member.layer == layer]
 
-    def _contest(
-        self, layer: str, claimants: list[LoadedClass], features: FeaturesGraph
-    ) -> dict[LoadedClass, _Verdict]:
+    def _arbitrate(
+        self, layer: str, claimants: list[LoadedClass], features: Features
+    ) -> dict[LoadedClass, _Prediction]:
         graph = self.graph
         rivals = self._rivals(layer)
         silent = graph.op("Expand", -1.0, [features.tokens.length(0)])
@@ -173,26 +192,29 @@ class _Writer:
         def run_head(member: LoadedClass) -> list[Value]:
             head = member.file.head()
             assert not isinstance(head, PixelHead)
-            return [head.graph(features)]
+            return [head.logits(features)]
 
         logits = [
             self._if_routed([m], partial(run_head, m), silent)[0] if m in claimants else silent
             for m in rivals
         ]
-        support = self._cascade.arbiters[layer].graph(features, [member.id for member in rivals])
+        support = self._cascade.stage.discriminants(rivals).support(features)
         scores = graph.value([self._scores[member] for member in rivals])
         routed = graph.value([self._routed.get(member, np.True_) for member in rivals])
-        sure = self._cascade.confidence.graph(scores, graph.value(logits), support, routed)
+        competing = routed.astype(FLOAT).reshape(1, -1)
+        sure = self._cascade.confidence.confidence(scores, graph.value(logits), support, competing)
         shape = (1, 1, *features.grid)
         return {
-            m: _Verdict(sure.take(at), logits[at].reshape(*shape), support.take(at).reshape(*shape))
+            m: _Prediction(
+                sure.take(at), logits[at].reshape(*shape), support.take(at).reshape(*shape)
+            )
             for at, m in enumerate(rivals)
             if m in claimants
         }
 
-    def _pixel_verdicts(
+    def _pixel_predictions(
         self, heads: dict[LoadedClass, PixelHead], zoom: float
-    ) -> dict[LoadedClass, _Verdict]:
+    ) -> dict[LoadedClass, _Prediction]:
         """Of the classes at one zoom, which share their tiles."""
         grid, stride = grid_graph(self.image, zoom), self._cascade.engine.network.stride
         tokens: dict[LoadedClass, Value] = {}
@@ -207,8 +229,10 @@ class _Writer:
             head = heads[member]
             pixels = resized_graph(self.image, grid[0] * CELL, grid[1] * CELL, "cubic")
             logits, _ = unet_graph(head.weights, pixels, tokens.get(member, 0.0))
-            return [head.presence.graph(evidence_graph(logits)), logits]
+            sure = calibrated(evidence_graph(logits), head.presence.centre, head.presence.slope)
+            return [sure, logits]
 
         return {
-            m: _Verdict(*self._if_routed([m], partial(run_head, m), 0.0, _NOTHING)) for m in heads
+            m: _Prediction(*self._if_routed([m], partial(run_head, m), 0.0, _NOTHING))
+            for m in heads
         }

@@ -13,7 +13,6 @@ from onnx import TensorProto, helper, numpy_helper
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
-from everseg_cascade.graphs import Graph, Node, Scope
 from everseg_cascade.networks.backbone import graph_part
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_core.errors import NotFoundError, ParameterError
@@ -22,6 +21,7 @@ from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
 from everseg_training.export.cascade_graph import BACKBONE, cascade_graph, layers_of
+from everseg_training.export.graphs import Graph, Node, Scope
 
 _OPSETS = {"": 20, "com.microsoft": 1}
 _IR_VERSION = 10

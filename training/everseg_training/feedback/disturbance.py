@@ -14,6 +14,7 @@ from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
 from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_core.arrays import Bools
 from everseg_core.media.photo import Size
@@ -82,10 +83,10 @@ def _scenes(member: LoadedClass, engine: Engine) -> Iterator[Features]:
         outside = rng.choice(sketch.outside, (_SIDE - _OBJECT_ROWS, _SIDE))
         patches = np.concatenate([inside, outside]).astype(np.float16)
         middle = np.zeros((_SIDE, _SIDE, engine.network.middle_width), np.float16)
-        yield Features(BackboneOutput(patches, middle, patches.mean((0, 1))), engine.reference)
+        yield Features.of(BackboneOutput(patches, middle, patches.mean((0, 1))), engine.reference)
 
 
 def _masks(cascade: Cascade, scene: Features, fusion: Fusion) -> dict[str, Bools]:
     """Over the rows that the object fills, at one pixel a patch."""
-    answer = cascade.segment_features(scene, Size(_SIDE, _SIDE), SegmentOptions(fusion=fusion))
+    answer = cascade.segment(Inference(Size(_SIDE, _SIDE), scene), SegmentOptions(fusion=fusion))
     return {segment.label: segment.mask[:_OBJECT_ROWS] for segment in answer.segments}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from everseg_cascade.classes.loaded import LoadedClass
-from everseg_core.arrays import logit, sigmoid
+from everseg_cascade.ops import logit, sigmoid
 from everseg_core.media.photo import Photo
 from everseg_core.options import TagOptions
 from everseg_training.cache import derived_from

@@ -12,7 +12,7 @@ from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.masks.parts import on_mask_grid
-from everseg_cascade.masks.refinement import blend, opinion
+from everseg_cascade.masks.refinement import blend, opinions
 from everseg_cascade.networks.refiner import MASK_GRID, Refiner
 from everseg_cascade.objects.proposals import propose, suppress_overlaps
 from everseg_core.arrays import Floats
@@ -113,9 +113,9 @@ def refined_overlaps(masks: Sequence[HeldOutMask], refiner: Refiner) -> Floats:
         positive, logits = mask.photo, mask.logits
         assert positive.read_target is not None
         _, decoder = decoder_for(refiner, positive.image)
-        opinions = {kind: opinion(logits, kind, decoder) for kind in PROMPT_KINDS}
+        heard = opinions(logits, PROMPT_KINDS, decoder)
         share, labelled = positive.read_target().on_grid(MASK_GRID)
-        refined = np.stack([blend(logits, opinions, rule).ravel() > 0 for rule in CANDIDATES])
+        refined = np.stack([blend(logits, heard, rule).ravel() > 0 for rule in CANDIDATES])
         both = refined @ (share * labelled)
         return np.stack([both, refined @ labelled + share @ labelled - both], 1)
 

@@ -13,7 +13,8 @@ from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
 from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
-from everseg_core.arrays import Floats, Halves, unit
+from everseg_cascade.ops import unit
+from everseg_core.arrays import Floats, Halves
 from everseg_training.networks.folding import fold_elementwise
 from everseg_training.networks.merging import Schedule, merge_patches
 from everseg_training.networks.precisions import CHECK_ON, FIT_ON, sample_picture

@@ -1,1 +1,1 @@
-"""The only part of the cascade that imports torch."""
+"""The networks on torch. Serving on a CPU does not import this."""

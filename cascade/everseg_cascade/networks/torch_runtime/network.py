@@ -46,24 +46,32 @@ class Network(nn.Module):
         model = self.model
         grid = model.patch_embed.proj(images).permute(0, 2, 3, 1)
         batch, rows, columns, width = grid.shape
-        tokens = model.patch_embed.norm(grid) + self._positions(rows, columns)
-        tokens = tokens.reshape(batch, rows * columns, width)
-        count = model.num_prefix_tokens
+        tokens = model.patch_embed.norm(grid) + self.positions(rows, columns)
+        patches, middle, summary = self.transform(tokens.reshape(batch, rows * columns, width))
+        shape = batch, rows, columns, width
+        return patches.reshape(shape), middle.reshape(shape), summary
+
+    def transform(self, tokens: Tensor, mask: Tensor | None = None) -> Outputs:
+        """A plain ViT's blocks, on (B, patches, D). `mask` is added to the attention's logits."""
+        model, count = self.model, self.model.num_prefix_tokens
         if count:
             prefix = torch.cat([t for t in (model.cls_token, model.reg_token) if t is not None], 1)
             if not model.no_embed_class:
                 prefix = prefix + model.pos_embed[:, :count]
-            tokens = torch.cat([prefix.expand(batch, -1, -1), tokens], 1)
-        split = 2 * len(model.blocks) // 3
-        middle = model.blocks[:split](model.norm_pre(tokens))
-        last = model.norm(model.blocks[split:](middle))
-        return (
-            last[:, count:].reshape(batch, rows, columns, width),
-            model.norm(middle[:, count:]).reshape(batch, rows, columns, width),
-            last[:, 0] if model.cls_token is not None else last[:, count:].mean(1),
-        )
+            tokens = torch.cat([prefix.expand(tokens.shape[0], -1, -1), tokens], 1)
 
-    def _positions(self, rows: int, columns: int) -> Tensor:
+        def through(blocks: Any, state: Tensor) -> Tensor:
+            for block in blocks:
+                state = block(state) if mask is None else block(state, attn_mask=mask)
+            return state
+
+        split = 2 * len(model.blocks) // 3
+        middle = through(model.blocks[:split], model.norm_pre(tokens))
+        last = model.norm(through(model.blocks[split:], middle))
+        summary = last[:, 0] if model.cls_token is not None else last[:, count:].mean(1)
+        return last[:, count:], model.norm(middle[:, count:]), summary
+
+    def positions(self, rows: int, columns: int) -> Tensor:
         """Bicubic position embeddings, as two matrix products: far cheaper than a 2-D resize."""
         native_rows, native_columns = self.model.patch_embed.grid_size
         table: Tensor = self.model.pos_embed[0, -native_rows * native_columns :]

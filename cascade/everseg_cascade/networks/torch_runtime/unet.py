@@ -1,7 +1,6 @@
 """The pixel heads' network on torch, for training it and for serving it on a GPU."""
 
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -9,14 +8,12 @@ from torch.nn import functional
 
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.tiles import CELL
-from everseg_cascade.networks.unet import DILATIONS, KERNELS, LEVELS, LOG_OFFSET
+from everseg_cascade.networks.torch_runtime.accelerator import open_accelerator
+from everseg_cascade.networks.unet import DILATIONS, KERNELS, LEVELS, LOG_OFFSET, UNetWeights
 from everseg_core.arrays import Bytes, Floats
 
 Layer = Callable[[str, Tensor, int, int], Tensor]
 """One of `KERNELS` at a stride and a dilation, with its ReLU if it has one."""
-
-_one_at_a_time = threading.Lock()
-"""Runs at once would each take their own memory."""
 
 
 def channels(colour: Tensor) -> Tensor:
@@ -43,22 +40,26 @@ def forward(layer: Layer, state: Tensor, tokens: Tensor | None) -> tuple[Tensor,
 
 
 def run_unet(
-    device: Device, weights: Mapping[str, Floats], pixels: Bytes, tokens: Floats
+    device: Device, weights: UNetWeights, pixels: Bytes, tokens: Floats
 ) -> tuple[Floats, Floats]:
     """A `UNet`, once it has its device."""
+    accelerator = open_accelerator(device)
 
-    def layer(name: str, state: Tensor, stride: int, dilation: int) -> Tensor:
-        padding = dilation * (KERNELS[name][-1] // 2)
-        weight, bias = held[f"{name}.weight"], held[f"{name}.bias"]
-        state = functional.conv2d(state, weight, bias, stride, padding, dilation)
-        return state.relu_() if padding else state
+    def run() -> list[Floats]:
+        held = accelerator.resident(weights).arrays
 
-    with _one_at_a_time, torch.inference_mode():
-        inputs = {**weights, "pixels": pixels[None], "tokens": tokens[None]}
-        held = {name: torch.tensor(array, device=device.value) for name, array in inputs.items()}
-        colour = channels(held["pixels"].permute(0, 3, 1, 2).float())
-        logits, flows = forward(layer, (colour - held["mean"]) / held["spread"], held["tokens"])
-        return logits[0].cpu().numpy(), flows[0].cpu().numpy()
+        def layer(name: str, state: Tensor, stride: int, dilation: int) -> Tensor:
+            padding = dilation * (KERNELS[name][-1] // 2)
+            weight, bias = held[f"{name}.weight"], held[f"{name}.bias"]
+            state = functional.conv2d(state, weight, bias, stride, padding, dilation)
+            return state.relu_() if padding else state
+
+        colour = channels(accelerator.upload(pixels)[None].permute(0, 3, 1, 2).float())
+        state = (colour - held["mean"]) / held["spread"]
+        return accelerator.download(forward(layer, state, accelerator.upload(tokens)[None]))
+
+    [logits], [flows] = accelerator.call(run)
+    return logits, flows
 
 
 def _enlarged(maps: Tensor, factor: int) -> Tensor:

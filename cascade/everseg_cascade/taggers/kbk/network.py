@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from everseg_cascade.ops import sigmoid, softmax
 from everseg_cascade.taggers.kbk.file import KbkFile
-from everseg_core.arrays import Floats, sigmoid, softmax
+from everseg_core.arrays import Floats
 
 HEADS = 4
 

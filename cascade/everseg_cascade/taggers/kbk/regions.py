@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from everseg_cascade.features import Features
-from everseg_cascade.routers.tag import whitened_summary
-from everseg_core.arrays import Floats, softmax, unit
+from everseg_cascade.ops import softmax, unit
+from everseg_core.arrays import Floats
 
 REGIONS = 12
 
@@ -29,7 +29,7 @@ def pool_regions(features: Features) -> Regions:
     membership = np.eye(REGIONS, dtype=np.float32)[bands]
     for _ in range(_ROUNDS):
         membership = softmax(_SHARPNESS * (patches @ unit(membership.T @ patches).T))
-    middle = features.raw.middle.reshape(len(patches), -1).astype(np.float32)
-    deep = np.vstack([membership.T @ patches, whitened_summary(features)])
+    middle = features.middle.astype(np.float32)
+    deep = np.vstack([membership.T @ patches, features.whitened_summary])
     shallow = np.vstack([membership.T @ middle, middle.mean(0)])
     return Regions(np.hstack([unit(deep), unit(shallow)]), membership)

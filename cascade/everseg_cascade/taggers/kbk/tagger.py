@@ -44,4 +44,4 @@ class KbkTagger:
             heat: Floats = looked / max(looked.max(), 1e-30) * probabilities[row]
             return heat
 
-        return explained(listed(tags, named, options.top_k), heat_of, features, options)
+        return explained(listed(tags, named, options.top_k), heat_of, features.grid, options)

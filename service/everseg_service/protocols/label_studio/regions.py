@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.inference import Inference
 from everseg_core.masks.outlines import joined
-from everseg_core.media.photo import Photo
 from everseg_core.names import name_key
 from everseg_core.options import InstanceOptions, SegmentOptions
 from everseg_service.protocols.label_studio.brush import mask_to_brush
@@ -47,15 +47,12 @@ class Region(BaseModel):
 
 
 def regions_for(
-    controls: Sequence[Control], cascade: Cascade, photo: Photo, *, refine: bool
+    controls: Sequence[Control], cascade: Cascade, inference: Inference, *, refine: bool
 ) -> list[Region]:
-    options, size = SegmentOptions(refine=refine), photo.size
+    options, size = SegmentOptions(refine=refine), inference.size
     cascade.check(options)
-    features = cascade.engine.encode(photo, options.patches)
-    segments = cache(lambda: cascade.segment_features(features, photo, options).segments)
-    instances = cache(
-        lambda: cascade.instance_features(features, photo, InstanceOptions()).instances
-    )
+    segments = cache(lambda: cascade.segment(inference, options).segments)
+    instances = cache(lambda: cascade.instances(inference, InstanceOptions()).instances)
 
     def drawn(control: Control) -> Iterator[tuple[str, BrushValue | PolygonValue, float]]:
         if control.is_brush:

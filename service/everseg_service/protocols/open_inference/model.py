@@ -4,8 +4,8 @@ import numpy as np
 from fastapi import Response
 
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.inference import Inference
 from everseg_core.errors import ParameterError
-from everseg_core.media.photo import Photo
 from everseg_core.names import DEFAULT_LAYER, name_key
 from everseg_core.options import Fusion, TagOptions
 from everseg_service.protocols.open_inference.messages import (
@@ -29,12 +29,10 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 }
 
 
-def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Response:
+def answer(cascade: Cascade, inference: Inference, request: InferenceRequest) -> Response:
     options, wanted = request.parameters, _wanted(request)
     options = options.model_copy(update={"classes": _split(options.classes, cascade)})
-    cascade.check(options)
-    features = cascade.engine.encode(photo, options.patches)
-    found = cascade.segment_features(features, photo, options)
+    found = cascade.segment(inference, options)
 
     def tensor(name: OutputName) -> Tensor:
         match name:
@@ -52,7 +50,7 @@ def answer(cascade: Cascade, photo: Photo, request: InferenceRequest) -> Respons
                 return [found.model_dump_json()]
             case "tags":
                 asked = TagOptions.among(dict(options))
-                return [cascade.tag_features(features, asked).model_dump_json()]
+                return [cascade.tags(inference, asked).model_dump_json()]
 
     written = [
         write_tensor(name, OUTPUTS[name][0], tensor(name), binary=binary)

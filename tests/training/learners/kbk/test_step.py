@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from everseg_cascade.ops import unit
 from everseg_cascade.taggers.kbk.file import KbkFile
 from everseg_cascade.taggers.kbk.network import KbkNetwork
-from everseg_core.arrays import unit
 from everseg_core.errors import ConflictError, ParameterError, UnreadableError
 from everseg_training.learners.kbk import step
 from everseg_training.learners.kbk.network import ROWS

@@ -1,10 +1,11 @@
 """The methods that write class files, scored through the cascade that serves them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pkgutil import resolve_name
 
+import numpy as np
 from pydantic_core import to_json
 
 from everseg_cascade.cascade import Cascade
@@ -12,7 +13,7 @@ from everseg_cascade.classes.arbiter import Arbiter, row_order
 from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.engine import Engine
-from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_core.masks.rle import Rle
 from everseg_core.names import file_stem
 from everseg_core.options import Fusion, SegmentOptions
@@ -44,7 +45,7 @@ class CascadeModel:
 
     def answer(self, case: Case) -> Answer:
         scores = self._scores(case)
-        routed = self._cascade.route(scores, self.options)
+        routed = self._routed(case, scores)
         if self.variant.fusion == LOOSE:
             masks = self._loose(case, scores)
         else:
@@ -53,9 +54,12 @@ class CascadeModel:
         return Answer(masks, named, frozenset(member.name for member in routed))
 
     def own_mask(self, name: str, case: Case) -> tuple[float, Rle] | None:
-        served, afresh = cascade_of(self.members, self.engine), Features(case.raw, case.reference)
+        served, afresh = (
+            cascade_of(self.members, self.engine),
+            Inference(case.photo.size, replace(case.features)),
+        )
         options = self.options.model_copy(update={"fusion": Fusion.NONE, "classes": (name,)})
-        segments = served.segment_features(afresh, case.photo.size, options).segments
+        segments = served.segment(afresh, options).segments
         return next(((segment.score, segment.rle) for segment in segments), None)
 
     @cached_property
@@ -70,23 +74,33 @@ class CascadeModel:
             return dict.fromkeys(members, 1.0)
         if self.variant.ablation is Ablation.TRUE_ROUTER:
             return {member: float(member.name in case.sample.present) for member in members}
-        fresh = cache(partial(self._cascade.score, case))
+
+        @cache
+        def fresh() -> Scores:
+            scores = self._cascade.runner.run(case.inference, self.options.patches).scores()
+            return dict(zip(members, scores.tolist(), strict=True))
 
         def score_of(member: LoadedClass) -> float:
             return case.recall(("score", member.digest), lambda: fresh()[member])
 
         return {member: score_of(member) for member in members}
 
+    def _routed(self, case: Case, scores: Scores) -> Scores:
+        given = np.array([*scores.values()])
+        return self._cascade.route(
+            case.inference, self.options, lambda _: False, scores=given
+        ).routed
+
     def _masks(self, case: Case, scores: Scores, fusion: Fusion) -> Mapping[str, Rle]:
         def segment() -> dict[str, Rle]:
             options = self.options.model_copy(update={"fusion": fusion})
-            answer = self._cascade.segment_features(case, case.photo.size, options, scores)
+            answer = self._cascade.segment(case.inference, options, np.array([*scores.values()]))
             return {segment.label: segment.rle for segment in answer.segments}
 
         if fusion is Fusion.ARBITER:
             return segment()
         # Without an arbiter, classes that are not routed have no say.
-        routed = self._cascade.route(scores, self.options)
+        routed = self._routed(case, scores)
         return case.recall((fusion, *((m.digest, score) for m, score in routed.items())), segment)
 
     def _loose(self, case: Case, scores: Scores) -> Mapping[str, Rle]:

@@ -9,10 +9,9 @@ import numpy as np
 from pycocotools import mask as coco
 
 from everseg_cascade.engine import Engine
-from everseg_cascade.features import Features
+from everseg_cascade.inference import Inference
 from everseg_core.arrays import Bools
 from everseg_core.masks.rle import Rle
-from everseg_core.media.photo import Photo
 from everseg_core.parallel import map_ahead
 from everseg_datasets import Masks, Sample
 from everseg_training.features import encode_file
@@ -20,15 +19,13 @@ from everseg_training.features import encode_file
 T = TypeVar("T")
 
 
-class Case(Features):
-    """Features with their labels. It keeps what steps and variants can share."""
-
-    photo: Photo
+class Case:
+    """A photo's features with its labels. It keeps what steps and variants can share."""
 
     def __init__(self, sample: Sample, engine: Engine, patches: int) -> None:
         self.sample = sample
-        photo, features = encode_file(engine, sample.image, patches)
-        super().__init__(features.raw, features.reference, photo)
+        self.photo, self.features = encode_file(engine, sample.image, patches)
+        self.inference = Inference(self.photo, self.features)
         self._kept: dict[Hashable, Any] = {}
 
     @cached_property

@@ -90,12 +90,12 @@ class SharedModel:
         return None if mask is None else (1, mask)
 
     def _masks(self, case: Case) -> dict[str, Rle]:
-        logits = self.head(torch.from_numpy(case.tokens))
+        logits = self.head(torch.from_numpy(case.features.tokens))
         # Averaged over patches that look alike, as the default method's masks are.
-        logits = logits + torch.from_numpy(case.affinity) @ logits
+        logits = logits + torch.from_numpy(case.features.propagate(logits.detach().numpy()))
         # A class that is below the background on every patch is so on every pixel.
         rows = (logits >= logits[:, :1]).any(0).nonzero()[:, 0]
-        planes = logits[:, rows].reshape(1, *case.grid, -1).permute(0, 3, 1, 2)
+        planes = logits[:, rows].reshape(1, *case.features.grid, -1).permute(0, 3, 1, 2)
         pixels = functional.interpolate(planes, case.photo.size[::-1], mode="bilinear")
         labels = rows.numpy()[pixels[0].permute(1, 2, 0).numpy().argmax(2)]
         masks = {self.trained[row - 1]: labels == row for row in rows[1:].tolist()}

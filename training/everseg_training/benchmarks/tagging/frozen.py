@@ -11,6 +11,7 @@ from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import SUFFIX, write_class
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
+from everseg_cascade.inference import Inference
 from everseg_core.arrays import Floats
 from everseg_core.options import TagOptions
 from everseg_datasets import Dataset, Sample
@@ -74,8 +75,8 @@ def _tag(cascade: Cascade, course: Course, paths: Sequence[Path]) -> Floats:
     options = TagOptions(top_k=len(order))
 
     def answer(path: Path) -> list[tuple[float, bool]]:
-        _, features = encode_file(course.engine, path, course.patches)
-        tags = {tag.label: tag for tag in cascade.tag_features(features, options).tags}
+        inference = Inference(*encode_file(course.engine, path, course.patches))
+        tags = {tag.label: tag for tag in cascade.tags(inference, options).tags}
         return [(tags[name].confidence, tags[name].present) for name in order]
 
     threads = course.engine.runtime.concurrency

@@ -103,7 +103,7 @@ class _Fit:
             return None
         for one in self._corrections:  # No gain is worth bringing a corrected mistake back.
             before, after = (
-                head.logits(Features(one.sample.raw, reference))[one.patches] > 0
+                head.logits(Features.of(one.sample.raw, reference))[one.patches] > 0
                 for head in (trained[None].ridge, trained[None])
             )
             if (after & ~before).any():

@@ -25,7 +25,7 @@ _MIN_GUESSED_PATCHES = 4
 
 def guessed_mask(sample: TrainingSample, model: ClassModel, reference: Reference) -> TrainingSample:
     """Where the head is surest. What lies outside may be more of the class, so it counts little."""
-    logits = model.head.logits(Features(sample.raw, reference))
+    logits = model.head.logits(Features.of(sample.raw, reference))
     inside = logits >= min(np.sort(logits)[-min(_MIN_GUESSED_PATCHES, len(logits))], 1)
     labelled = np.where(inside, 1, np.where(logits < -3, 0.3, 0)).astype(np.float32)
     return replace(sample, share=inside.astype(np.float32), labelled=labelled)

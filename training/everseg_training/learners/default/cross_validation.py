@@ -10,8 +10,9 @@ from everseg_cascade.calibration import Calibration
 from everseg_cascade.classes.arbiter import Arbiter, fit_sketches
 from everseg_cascade.features import Features
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.ops import top_mean
 from everseg_cascade.routers.template import TOP_PATCHES
-from everseg_core.arrays import Floats, top_mean
+from everseg_core.arrays import Floats
 from everseg_training.evaluation.metrics import soft_overlap
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.fitting import ClassModel, FoldModels
@@ -44,7 +45,9 @@ class HeldOutPrediction:
 
     def confidence(self, calibration: Calibration) -> float:
         score = calibration.score(self.output)
-        [sure] = shipped_confidence().confidence([score], self.logits[None], self.support[None])
+        [sure] = shipped_confidence().confidence(
+            np.array([score], np.float32), self.logits[None], self.support[None]
+        )
         return float(sure) if score > THRESHOLD else 0
 
 
@@ -71,7 +74,7 @@ class CrossValidator:
     def outputs(self, samples: Sequence[TrainingSample]) -> dict[TrainingSample, float]:
         """The router's alone, which is far cheaper than a prediction."""
         return {
-            sample: _output(model, Features(sample.raw, self._reference))
+            sample: _output(model, Features.of(sample.raw, self._reference))
             for sample, model in self._pairs(samples)
         }
 
@@ -94,8 +97,8 @@ class CrossValidator:
     def _predict(
         self, sample: TrainingSample, model: ClassModel, arbiter: Arbiter
     ) -> HeldOutPrediction:
-        features = Features(sample.raw, self._reference)
-        [support] = arbiter.support(features, [0])
+        features = Features.of(sample.raw, self._reference)
+        [support] = arbiter.rows([0]).support(features)
         return HeldOutPrediction(
             sample, model, _output(model, features), model.head.logits(features), support
         )

@@ -10,9 +10,10 @@ from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.features import Features
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.ops import unit
 from everseg_cascade.routers.template import TemplateRouter
 from everseg_cascade.tensors import Tensors
-from everseg_core.arrays import Bools, Floats, Ints, unit
+from everseg_core.arrays import Bools, Floats, Ints
 from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.regression import Moments
 
@@ -156,7 +157,7 @@ def _sample(
                 continue
             # A patch sure to be drawn keeps its weight; the rest stand for those passed over.
             drawn = np.flatnonzero(rng.random(len(weight)) < rate * weight)
-            features = Features(sample.raw, reference)
+            features = Features.of(sample.raw, reference)
             labels = sample.share[drawn], np.maximum(rate * weight[drawn], 1)
             rows.append((_head_inputs(features, drawn), *labels))
             parts.append((features.tokens[drawn], *labels, np.full(len(drawn), fold)))
@@ -178,7 +179,7 @@ def _add_corrections(
     """Returns the same patches for the sketch, weighted to be drawn before other look-alikes."""
     parts = []
     for one in corrections:
-        features, fold = Features(one.sample.raw, reference), one.sample.fold
+        features, fold = Features.of(one.sample.raw, reference), one.sample.fold
         at = np.flatnonzero(one.patches)
         nothing = np.zeros(len(at), np.float32)
         weights = nothing + np.float32(one.weight * total / len(at))
@@ -205,7 +206,7 @@ def _centre(sample: TrainingSample, reference: Reference) -> Floats:
     """(width,): the direction of the class's whitened patches; zero where it has none."""
     on = np.flatnonzero(sample.share)
     tokens = sample.raw.patches.reshape(len(sample.share), -1)[on].astype(np.float32)
-    return unit((sample.share * sample.labelled)[on] @ reference.whiten(tokens))
+    return np.asarray(unit((sample.share * sample.labelled)[on] @ reference.whiten(tokens)))
 
 
 def _hard_patches(
@@ -215,7 +216,7 @@ def _hard_patches(
     tokens, folds = [np.zeros((0, len(template)), np.float32)], []
     likeness: list[float] = []
     for sample in negatives:
-        features = Features(sample.raw, reference)
+        features = Features.of(sample.raw, reference)
         cosines = features.whitened @ template
         best = np.argsort(cosines)[-3 * _HARD_PATCHES :]
         tokens.append(features.tokens[best])

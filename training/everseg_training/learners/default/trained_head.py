@@ -58,7 +58,7 @@ def train_head(
         weights[one.sample] = weights.get(one.sample, 0) + _BATCH * one.patches.astype(np.float32)
 
     def grid(sample: TrainingSample) -> _Grid:
-        features = Features(sample.raw, reference)
+        features = Features.of(sample.raw, reference)
         logits = models.without[sample.fold].head.logits(features)
         columns = [conv_inputs(logits, features), sample.share, weights[sample]]
         values = np.column_stack(columns).reshape(*features.grid, -1)
@@ -73,7 +73,7 @@ def train_head(
     def predict(heads: Mapping[int, ConvHead]) -> dict[HeldOutPrediction, HeldOutPrediction]:
         return {
             one: replace(
-                one, logits=head.corrected(one.logits, Features(one.sample.raw, reference))
+                one, logits=head.corrected(one.logits, Features.of(one.sample.raw, reference))
             )
             for one in predictions
             if (head := heads.get(one.sample.fold))

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from everseg_cascade.networks.reference import Reference
-from everseg_core.arrays import Floats, unit
+from everseg_cascade.ops import unit
+from everseg_core.arrays import Floats
 from everseg_training.learners.kbk.network import QUERY_GAIN, Tagger
 from everseg_training.learners.kbk.tokens import ABSENT, PRESENT, TaggedTokens
 from everseg_training.learners.tagger.bags import Bags
@@ -46,4 +47,4 @@ def _template(positives: Floats, negatives: Floats) -> Floats:
     """The unit mean of the one token of each positive that shows the class best."""
     tokens = np.concatenate([positives, negatives])
     bags, truth = Bags(tokens, tokens[:, -1], votes=1), np.arange(len(tokens)) < len(positives)
-    return unit(bags[truth].pooled(locate(bags, truth, 1), 1).mean(0))
+    return np.asarray(unit(bags[truth].pooled(locate(bags, truth, 1), 1).mean(0)))

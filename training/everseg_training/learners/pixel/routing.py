@@ -12,8 +12,9 @@ from everseg_cascade.calibration import Calibration
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.engine import Engine
 from everseg_cascade.features import Features
+from everseg_cascade.ops import unit
 from everseg_cascade.routers.prototype import MAX_PROTOTYPES, PrototypeRouter
-from everseg_core.arrays import Floats, unit
+from everseg_core.arrays import Floats
 from everseg_core.media.photo import Photo, Size
 from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.cache import derived_from
@@ -57,9 +58,7 @@ class WholeImageFeatures:
         paths = [p for p in training_set.take(masked, _MAX_PHOTOS) if masked[p]().mask.any()]
         paths += training_set.take(training_set.unmasked, _MAX_PHOTOS // 4)
         encoded = encode_files(engine, paths, DEFAULT_PATCHES, training_set.name)
-        self._features = {
-            p: Features(f.raw, f.reference) for p, f in zip(paths, encoded, strict=True)
-        }
+        self._features = dict(zip(paths, encoded, strict=True))
         self._ordinary = engine.reference.whiten(engine.reference.bank)
 
     def are_of_one_kind(self) -> bool | None:

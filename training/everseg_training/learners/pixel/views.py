@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.engine import Engine
+from everseg_cascade.heads.conv import scaled_tokens
 from everseg_cascade.heads.spectrum import spectrum
 from everseg_cascade.networks.tiles import CELL, Grid, Window, crop_window, grid_of, token_tiles
-from everseg_cascade.tiling import encode_tile
 from everseg_core.arrays import Bools, Bytes, Floats, Halves
 from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Photo, Size
@@ -96,19 +96,24 @@ class Viewer:
                 def cells(mask: Bools) -> Bools:
                     return in_cells(mask[np.ix_(*_nearest(window, grid, size))])
 
-                tokens = encode_tile(image, grid, window, self.engine) if self.with_tokens else None
+                tokens = self._tokens(image, grid, window) if self.with_tokens else None
                 return View(
                     path,
                     crop_window(image, grid, window),
                     np.dstack([crop_window(mask, grid, window) for mask in masks]),
                     cells(nothing if target.rejected is None else target.rejected),
                     objects.flows(window, grid) if objects else None,
-                    None if tokens is None else tokens.astype(np.float16),
+                    tokens,
                     cells(unseen),
                     octaves,
                 )
 
             return [view(window) for window in self._windows(path, target, known, grid)]
+
+    def _tokens(self, image: Image.Image, grid: Grid, window: Window) -> Halves:
+        pixels = crop_window(image, grid, window, self.engine.network.stride)
+        features = self.engine.features_of(pixels, self.engine.runtime)
+        return np.asarray(scaled_tokens(features).reshape(*features.grid, -1), np.float16)
 
     def _windows(self, path: Path, target: Target, known: Bools, grid: Grid) -> list[Window]:
         """Tiles of the labelled part: corrections first, and then mostly those with the class."""

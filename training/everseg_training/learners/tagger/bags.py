@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from everseg_cascade.features import Features
-from everseg_cascade.routers.tag import TagRouter, top_count, whitened_summary
-from everseg_core.arrays import Bools, Floats, Ints, top_mean
+from everseg_cascade.ops import top_mean
+from everseg_cascade.routers.tag import TagRouter, top_count
+from everseg_core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +25,7 @@ class Bags:
     def of(cls, features: Features, size: int) -> Self:
         """One image, with `size` patches spread evenly over it, so that any two bags stack."""
         spread = np.linspace(0, len(features.whitened) - 1, size).round().astype(int)
-        return cls(
-            features.whitened[spread][None], whitened_summary(features)[None], top_count(size)
-        )
+        return cls(features.whitened[spread][None], features.whitened_summary, top_count(size))
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
@@ -51,4 +50,6 @@ class Bags:
 
     def outputs(self, router: TagRouter) -> Floats:
         """(images,)"""
-        return top_mean(self.patches @ router.patch, self.votes) + self.summaries @ router.summary
+        return np.asarray(
+            top_mean(self.patches @ router.patch, self.votes) + self.summaries @ router.summary
+        )

@@ -4,8 +4,9 @@ import numpy as np
 
 from everseg_cascade.calibration import Calibration
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.ops import top_mean
 from everseg_cascade.routers.tag import TagRouter, top_count
-from everseg_core.arrays import Floats, top_mean
+from everseg_core.arrays import Floats
 
 _MIN_SPAN = 0.05
 _CENTRE = 0.73

@@ -3,8 +3,9 @@
 import numpy as np
 
 from everseg_cascade.networks.reference import Reference
+from everseg_cascade.ops import unit
 from everseg_cascade.routers.tag import TagRouter
-from everseg_core.arrays import Bools, Floats, Ints, unit
+from everseg_core.arrays import Bools, Floats, Ints
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.logistic import fit_logistic
 
@@ -30,7 +31,7 @@ def locate(bags: Bags, truth: Bools, count: int) -> Floats:
     direction = unit(weights @ bags.patches.mean(1))
     for _ in range(_ROUNDS):
         direction = unit(weights @ bags.pooled(direction, count))
-    return direction
+    return np.asarray(direction)
 
 
 def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from everseg_core.arrays import Bools, Floats, sigmoid, unit
+from everseg_cascade.ops import sigmoid, unit
+from everseg_core.arrays import Bools, Floats
 
 _STEPS = 100
 

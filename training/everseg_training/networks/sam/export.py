@@ -22,6 +22,7 @@ from everseg_cascade.networks.refiner import (
     MASK_GRID,
     Prompt,
     Refiner,
+    ask,
 )
 from everseg_cascade.networks.refiner_files import RefinerFiles, RefinerSpec
 from everseg_core.arrays import Bools, Bytes
@@ -61,7 +62,7 @@ def export_refiner(name: str, folder: Path, export_version: int) -> RefinerSpec:
     for precision in (Precision.FP32, Precision.INT8):
         refiner = Refiner(files, Hardware(Device.CPU, precision))
         decode = refiner.decoder(sample_photo(CHECK_ON))
-        found = np.stack([decode(Prompt(box)).logits[1:] > 0 for box in _BOXES])
+        found = np.stack([ask(decode, Prompt(box)).logits[1:] > 0 for box in _BOXES])
         agreement = np.mean((found & expected).sum((2, 3)) / (found | expected).sum((2, 3)).clip(1))
         if agreement < _MIN_AGREEMENT[refiner.encoder]:
             if precision is Precision.FP32:

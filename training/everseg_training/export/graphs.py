@@ -1,4 +1,4 @@
-"""Writing an ONNX graph as arithmetic, so that each part's graph reads like its NumPy code.
+"""Writing an ONNX graph as arithmetic, so that array code can be traced into one.
 
 This only records operators, and needs no ONNX package. Python's floats become float32, and its
 integers int64.
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Operand: TypeAlias = "Value | NDArray[Any] | np.generic | float | Sequence[Operand]"
 FLOAT, INT32, INT64, DOUBLE = 1, 6, 7, 11
 """ONNX's numbers for these types."""
+_END = 2**62
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _binary(kind: str, *, swapped: bool = False) -> Callable[["Value", Operand],
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor of a graph. Its methods are NumPy's, or the twins of `arrays`."""
+    """A tensor of a graph, with NumPy's operators. `namespace` has the array API's functions."""
 
     graph: Graph
     name: str
@@ -123,6 +124,32 @@ class Value:
     __floordiv__, __mod__ = _binary("Div"), _binary("Mod")
     __gt__, __and__ = _binary("Greater"), _binary("And")
 
+    def __getitem__(self, index: Any) -> "Value":
+        """Takes rows, or an index that starts with `...`."""
+        if not isinstance(index, tuple):
+            return self.take(index)
+        assert index[0] is ...
+        value, axis = self, -1
+        for part in reversed(index[1:]):
+            if part is None:
+                value = value.op("Unsqueeze", [axis])
+            elif not isinstance(part, slice):
+                value = value.take(part, axis)
+            elif part != slice(None):
+                stop = _END if part.stop is None else part.stop
+                value = value.op("Slice", [part.start or 0], [stop], [axis], [part.step or 1])
+            axis -= not isinstance(part, int)
+        return value
+
+    @property
+    def mT(self) -> "Value":
+        """A graph takes one photo, so whatever is transposed has two axes."""
+        return self.transpose(1, 0)
+
+    @property
+    def shape(self) -> "Value":
+        return self.op("Shape")
+
     def op(self, kind: str, *others: "Operand | None", **attributes: Any) -> "Value":
         return self.graph.op(kind, self, *others, **attributes)
 
@@ -133,13 +160,13 @@ class Value:
         return self.op("Reshape", shape)
 
     def transpose(self, *order: int) -> "Value":
-        return self.op("Transpose", perm=list(order or (1, 0)))
+        return self.op("Transpose", perm=list(order))
 
     def take(self, indices: Operand, axis: int = 0) -> "Value":
         return self.op("Gather", indices, axis=axis)
 
     def length(self, axis: int) -> "Value":
-        return self.op("Shape").take(axis)
+        return self.shape[axis]
 
     def arange(self) -> "Value":
         return self.graph.op("Range", 0, self, 1)
@@ -162,12 +189,6 @@ class Value:
 
     def any(self) -> "Value":
         return self.astype(INT32).max(0) > np.int32(0)
-
-    def unit(self) -> "Value":
-        return self / self.op("ReduceL2", [-1]).op("Max", 1e-12)
-
-    def top_mean(self, count: Operand) -> "Value":
-        return self.graph.ops("TopK", 2, self, [count])[0].mean(-1)
 
     def resized(self, *shape: Operand, **attributes: Any) -> "Value":
         return self.op("Resize", None, None, shape, **attributes)

@@ -1,0 +1,116 @@
+"""Arbitration: which of a layer's routed classes are present, and who ranks highest where."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.classes.predictions import HeadOutput, Layers, Prediction
+from everseg_cascade.inference import Inference, Judgements, Observation
+from everseg_cascade.masks.fusion import unarbitrated
+from everseg_cascade.ops import Array
+from everseg_cascade.patch_stage import PatchPass
+from everseg_core.options import Fusion, Options
+
+_PRUNE_FROM = 24
+"""With fewer routed classes than this, pruning them saves too little to be worth it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Routing:
+    """What the routers made of a photo, and what follows from that for one answer."""
+
+    inference: Inference
+    options: Options
+    fusion: Fusion
+    patch_pass: PatchPass
+    scores: Array
+    """(members,)"""
+    routed: Scores
+    """By falling score."""
+    left_out: Sequence[LoadedClass]
+    """Would have been routed, but for `max_heads`."""
+    passes: dict[LoadedClass, PatchPass]
+    """The classes whose heads the answer depends on, each with the pass that it reads."""
+
+    def rivals(self, layer: str) -> Scores:
+        return {m: score for m, score in self.routed.items() if m.has_head and m.layer == layer}
+
+
+def prune(routing: Routing) -> Scores:
+    """The classes that are absent whatever their heads say, each with its highest confidence.
+
+    A pruned class stays a rival, so no other prediction changes.
+    """
+    if (
+        routing.fusion is not Fusion.ARBITER
+        or sum(m.has_head for m in routing.routed) < _PRUNE_FROM
+    ):
+        return {}
+    passes = {m: one for m, one in routing.passes.items() if not m.has_pixel_head}
+    with routing.inference.timed("arbitrate"):
+        ceilings = {
+            (layer, one): one.ceilings(routing.rivals(layer))
+            for layer, one in {(member.layer, one) for member, one in passes.items()}
+        }
+    return {
+        member: ceiling
+        for member, one in passes.items()
+        if (ceiling := ceilings[member.layer, one][member])
+        <= member.confidence_threshold(routing.options.min_confidence)
+    }
+
+
+def arbitrate(outputs: Sequence[HeadOutput], routing: Routing) -> Layers:
+    """One prediction for each output, by layer. The inference's `observation` is set too."""
+    by_layer, asked = defaultdict(list), routing.options.min_confidence
+    for output in outputs:
+        by_layer[output.member.layer].append(output)
+    with routing.inference.timed("arbitrate"):
+        layers = [
+            _arbitrated(own, routing.rivals(layer), routing)
+            if routing.fusion is Fusion.ARBITER
+            else unarbitrated(own, routing.fusion, asked)
+            for layer, own in by_layer.items()
+        ]
+    seen = Observation(routing.patch_pass, list(routing.routed), judge(layers, routing), asked)
+    routing.inference.observation = seen
+    return layers
+
+
+def judge(layers: Layers, routing: Routing) -> Judgements:
+    """A class that only tags is judged by its router alone."""
+    asked = routing.options.min_confidence
+    tagging = {
+        member: (score, score > member.confidence_threshold(asked, default=0))
+        for member, score in routing.routed.items()
+        if not member.has_head
+    }
+    return tagging | {p.output.member: (p.confidence, p.present) for ps in layers for p in ps}
+
+
+def _arbitrated(
+    outputs: Sequence[HeadOutput], rivals: Scores, routing: Routing
+) -> list[Prediction]:
+    """A patch head is judged on its own pass, against all rivals. A pixel head judges itself."""
+    by_pass: dict[PatchPass, dict[LoadedClass, Array]] = defaultdict(dict)
+    for output in outputs:
+        if output.maps is None:
+            by_pass[routing.passes[output.member]][output.member] = output.logits.ravel()
+    confidences = {one: one.confidence(rivals, logits) for one, logits in by_pass.items()}
+    rows = {member: row for row, member in enumerate(rivals)}
+
+    def prediction(output: HeadOutput) -> Prediction:
+        member = output.member
+        if output.maps is not None:
+            sure, rank = output.maps.confidence, output.logits
+        else:
+            one = routing.passes[member]
+            sure, rank = (
+                confidences[one][member],
+                one.support(rivals)[rows[member]].reshape(one.grid),
+            )
+        present = sure > member.confidence_threshold(routing.options.min_confidence)
+        return Prediction(output, sure, present, output.logits, rank)
+
+    return [prediction(output) for output in outputs]

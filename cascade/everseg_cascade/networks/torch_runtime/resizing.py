@@ -1,0 +1,21 @@
+"""A photo as a network's input, beside a GPU, where the host's time sets the rate."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from everseg_cascade.networks.geometry import REDUCE_FROM, resized
+from everseg_core.arrays import Bytes
+from everseg_core.media.photo import Photo, Size
+
+
+def decode(photo: Photo, size: Size) -> Bytes:
+    """`Geometry.decode` to within one level, in under half its time."""
+    if (pixels := photo.decode_plain_jpeg(at_least=size)) is None:
+        image = photo.decode(at_least=size)
+        if max(image.width / size.width, image.height / size.height) >= REDUCE_FROM:
+            return resized(image, size)
+        pixels = np.array(image)
+    planes = torch.from_numpy(pixels[None].transpose(0, 3, 1, 2))
+    planes = functional.interpolate(planes, size[::-1], mode="bilinear", antialias=True)
+    return np.asarray(planes.numpy()[0].transpose(1, 2, 0))

@@ -1,0 +1,50 @@
+"""Taking a photo through the backbone and into the patch stage, with that stage on the host."""
+
+from collections.abc import Sequence
+
+from everseg_cascade.engine import Engine
+from everseg_cascade.heads.conv import scaled_tokens
+from everseg_cascade.heads.pixel import PixelHead
+from everseg_cascade.inference import Inference
+from everseg_cascade.patch_stage import HostPass, PatchPass, PatchStage
+from everseg_core.arrays import Bytes, Floats
+from everseg_core.options import HIGH_DETAIL_PATCHES
+
+
+class Runner:
+    def __init__(self, engine: Engine, stage: PatchStage) -> None:
+        self.engine, self.stage = engine, stage
+
+    def run(self, inference: Inference, patches: int) -> PatchPass:
+        """The pass that classes are routed on."""
+        return self._remembered(inference, None if inference.given else patches)
+
+    def run_finer(self, inference: Inference) -> PatchPass:
+        """The pass for classes that were learned at high detail."""
+        return self._remembered(inference, HIGH_DETAIL_PATCHES)
+
+    def embed_tile(self, pixels: Bytes, heads: Sequence[PixelHead]) -> list[Floats]:
+        """(patches, channels) for each head. Merged patches would hide small things."""
+        tokens = scaled_tokens(self.engine.features_of(pixels, self.engine.runtime))
+        return [head.embed(tokens) for head in heads]
+
+    def warm_up(self) -> None:
+        """Pay this release's costs of a first request before one comes."""
+
+    def _remembered(self, inference: Inference, patches: int | None) -> PatchPass:
+        """Another release's pass lends its features. `patches` is None for the given ones."""
+        known = inference.passes.get(patches)
+        if known is None and patches is not None:
+            inference.passes[patches] = self._compute(inference, patches)
+        elif known is None or known.stage is not self.stage:
+            features = known.features() if known else inference.given
+            assert features is not None
+            inference.passes[patches] = HostPass(self.stage, features)
+        return inference.passes[patches]
+
+    def _compute(self, inference: Inference, patches: int) -> PatchPass:
+        engine = self.engine
+        with inference.timed("decode"):
+            pixels = engine.network.geometry.decode(inference.photo, patches)
+        with inference.timed("backbone"):
+            return HostPass(self.stage, engine.features_of(pixels, engine.serving(patches)))
