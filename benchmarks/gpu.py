@@ -2,162 +2,179 @@
 
     python benchmarks/gpu.py --json
 
-Exits 1 if a runtime does not start or its answers are out of tolerance. It needs the `bench`
-extra. `--device cpu` rehearses the script without a GPU.
+Exits 1 if answers are out of tolerance, or if the server fell back to the host. It needs the
+`bench` extra. `--device cpu` rehearses the script without a GPU.
 """
 
 import argparse
+import io
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from counting import discs, teach
 from harness import servers
-from harness.load import Burst, latencies, rate, send
+from harness.load import Burst, flood, latencies, send
 from harness.photos import DATA, validation_photos
 from harness.report import machine, show
-from harness.throughput import Runner, agreement, best_litserve, describe, race
+from harness.throughput import agreement
+from PIL import Image
 
-from everseg_cascade.networks.batcher import GPU_BATCH
+from everseg_cascade.device.check import MAX_SCORE_GAP, MIN_SAME_PIXELS
 from everseg_cascade.networks.hardware import available_cpus
-from everseg_cascade.networks.refiner import DECODER
-from everseg_cascade.networks.sessions import open_cuda
-from everseg_core.drawing.pictures import png
-from everseg_core.errors import ParameterError
-from everseg_registry.registry import Registry
+from everseg_datasets import list_images
 from everseg_training.creation import create_registry
 from everseg_training.progress import say
 
-RUNTIMES = ("onnx", "torch")
-MIN_SAME_PIXELS = 0.99
-MAX_SCORE_GAP = 0.01
-CHECKED_PHOTOS = 64
-REFINED_PHOTOS = 16
+PATHS = {"plain": "/v1/segment", "refined": "/v1/segment?refine=true", "objects": "/v1/instances"}
+CHECKED = {"plain": 64, "refined": 16, "objects": 16}
+"""Photos that are compared with the CPU's answers."""
+MAX_COUNT_GAP = 0.05
+ON_CPU = ("--device", "cpu", "--runtime", "torch", "--precision", "fp32")
 
 
-def check(registry: Path, options: Sequence[str], photos: Sequence[bytes], exact: Burst) -> Any:
-    with servers.everseg("everseg", registry, *options) as server:
-        alone, again = send(server, photos), send(server, photos)
-        batched = send(server, photos, 2 * GPU_BATCH)
-    gaps = {"against_cpu": agreement([alone], [exact]), "batched": agreement([batched], [alone])}
-    repeats = [reply.body for reply in alone.replies] == [reply.body for reply in again.replies]
-    within = all(
-        gap["same_pixels"] >= MIN_SAME_PIXELS and gap["score_gap"] <= MAX_SCORE_GAP
-        for gap in gaps.values()
-    )
-    return {"ok": within and repeats, "repeats": repeats, **gaps, **latencies(again.replies)}
+@dataclass(frozen=True)
+class Setup:
+    work: Path
+    registry: Path
+    device: str
+    photos: Sequence[bytes]
+    nuclei: Path
+    seconds: float
+    """Of each load."""
 
 
-def check_refiner(registry: Path, device: str, photos: Sequence[bytes]) -> Any:
-    """It needs ONNX Runtime's CUDA provider. A server without that refines on the CPU."""
-    if device == "cuda":
-        opened = Registry.open(registry)
-        try:
-            open_cuda(opened.refiner(opened.release()).path(DECODER))
-        except ParameterError as error:
-            return {"ok": False, "error": str(error)}
-    bursts = []
-    for where in (device, "cpu"):
-        with servers.everseg(where, registry, "--device", where, "--precision", "fp32") as server:
-            bursts.append(send(replace(server, path="/v1/segment?refine=true"), photos))
-    gap = agreement(bursts[:1], bursts[1:])
-    return {"ok": gap["same_pixels"] >= MIN_SAME_PIXELS, **gap, **latencies(bursts[0].replies[1:])}
-
-
-def check_pixel_heads(work: Path, device: str, runtimes: Sequence[str]) -> Any:
-    """One is learned on the device, and must count there as on the CPU, across many tiles."""
-    work.mkdir()
-    teach(registry := work / "registry", work, head="pixel", device=device)
-    image, true = discs(40, 25, 900, 6)
-    bursts, counts = {}, {}
-    for name, where in {"reference": "cpu", **dict.fromkeys(runtimes, device)}.items():
-        options = ("--precision", "fp32") if name == "reference" else ("--runtime", name)
-        with servers.everseg(name, registry, "--device", where, *options) as server:
-            bursts[name] = send(server, [png(image)] * 2)
-            [reply] = send(replace(server, path="/v1/instances"), [png(image)]).replies
-            counts[name] = json.loads(reply.body)["counts"].get("disc", 0)
-    gaps = {name: agreement([bursts[name]], [bursts["reference"]]) for name in runtimes}
-    is_same = all(gap["same_pixels"] >= MIN_SAME_PIXELS for gap in gaps.values())
-    counted = all(abs(count - len(true)) <= len(true) / 100 for count in counts.values())
-    seconds = {name: round(burst.replies[1].seconds, 2) for name, burst in bursts.items()}
-    return {"ok": is_same and counted, "counts": counts, "seconds": seconds, **gaps}
-
-
-def measure(registry: Path, device: str, runtimes: Sequence[str], photos: Sequence[bytes]) -> Any:
-    """One process cannot decode and draw masks as fast as a GPU answers, so several share it."""
-    cores, on_gpu = available_cpus(), device == "cuda"
-    counts = sorted({1, min(max(cores // 2, 1), 8)})
-    settings = [(workers, batch) for workers in counts for batch in (1, GPU_BATCH)]
-    with ExitStack() as stack:
-        prediction = photos[: len(photos) // 3]
-        peer = stack.enter_context(best_litserve(registry, device, settings, prediction))
-        report = {}
-        for runtime in runtimes:
-            for count in counts:
-                name = f"everseg {runtime}, {count} replicas"
-                options = ("--device", device, "--runtime", runtime)
-                with servers.everseg(name, registry, *options, replicas=count) as server:
-                    runner = Runner(server, count * (2 * GPU_BATCH if on_gpu else 2))
-                    runner.run(prediction)
-                    bursts = race({name: runner, "peer": peer.runner}, photos, 3)
-                    ratio = round(rate(bursts[name]) / rate(bursts["peer"]), 2)
-                    report[name] = {"vs_litserve": ratio, **describe(runner, bursts[name])}
-        best = max(report.values(), key=lambda result: result["images_a_second"])
-        return {
-            "vs_litserve": best["vs_litserve"],
-            "images_a_second": best["images_a_second"],
-            "loaded": report,
-            "litserve": describe(peer.runner, bursts["peer"]) | {"tried": peer.tried},
+def measure_everseg(setup: Setup) -> dict[str, Any]:
+    """`everseg serve` as it starts with no option: alone, under load, and against the CPU."""
+    with servers.everseg("cpu", setup.registry, *ON_CPU) as cpu:
+        exact = {
+            n: send(replace(cpu, path=p), setup.photos[: CHECKED[n]]) for n, p in PATHS.items()
         }
+    report: dict[str, Any] = {}
+    with servers.everseg("everseg", setup.registry, "--device", setup.device) as running:
+        for name, path in PATHS.items():
+            server = replace(running, path=path)
+            clients = available_cpus() * (20 if name == "plain" else 4)
+            flood(server, setup.photos, clients, setup.seconds)  # Each worker captures its graphs.
+            loaded = flood(server, setup.photos, clients, setup.seconds)
+            alone = send(server, setup.photos[:100])
+            batched = send(server, setup.photos[: CHECKED[name]], CHECKED[name])
+            check = compare(name, batched, exact[name])
+            report[name] = {"alone": latencies(alone.replies), "loaded": loaded, "check": check}
+            say(f"{name}: {report[name]}")
+        warnings = [line for line in running.log().splitlines() if '"level": "warning"' in line]
+        ok = not warnings and all(report[name]["check"]["ok"] for name in PATHS)
+        return {"ok": ok, "warnings": warnings[:5], "memory_mb": running.memory_mb(), **report}
+
+
+def compare(name: str, ours: Burst, exact: Burst) -> dict[str, Any]:
+    if name == "objects":
+        found, true = (
+            sum(len(json.loads(r.body)["instances"]) for r in b.replies) for b in (ours, exact)
+        )
+        return {"ok": abs(found - true) <= MAX_COUNT_GAP * true, "objects": found, "on_cpu": true}
+    gap = agreement([ours], [exact])
+    return {
+        "ok": gap["same_pixels"] >= MIN_SAME_PIXELS and gap["score_gap"] <= MAX_SCORE_GAP,
+        **gap,
+    }
+
+
+def measure_nuclei(setup: Setup) -> dict[str, Any]:
+    """Learning from 20 photos with an empty cache, and counting in one photo and in a mosaic."""
+    registry = shutil.copytree(setup.registry, setup.work / "nuclei", copy_function=shutil.copy)
+    options = ["--registry", registry, "--max-images", "20", "--device", setup.device, "--json"]
+    command = [sys.executable, "-m", "everseg", "learn", setup.nuclei, *options]
+    start = time.perf_counter()
+    learned = subprocess.check_output(
+        command, env=os.environ | {"EVERSEG_CACHE": str(setup.work / "cache")}
+    )
+    report: dict[str, Any] = {"learning_seconds": round(time.perf_counter() - start, 1)}
+    report["held_out_iou"] = json.loads(learned)["classes"][0]["quality"]["iou"]
+    files = list_images(setup.nuclei / "val")
+    inputs = {"a_photo": [file.read_bytes() for file in files], "4_megapixels": [mosaic(files)] * 5}
+    with servers.everseg("cpu", registry, *ON_CPU) as cpu:
+        exact = send(replace(cpu, path=PATHS["objects"]), inputs["4_megapixels"][:1])
+    with servers.everseg(
+        "everseg", registry, "--device", setup.device, "--workers", "1"
+    ) as running:
+        server = replace(running, path=PATHS["objects"])
+        for name, photos in inputs.items():
+            first = send(server, photos)
+            report[name] = latencies(send(server, photos).replies)
+    return report | compare("objects", replace(first, replies=first.replies[:1]), exact)
+
+
+def mosaic(files: Sequence[Path], side: int = 2048, cell: int = 256) -> bytes:
+    image, corners = Image.new("RGB", (side, side)), range(0, side, cell)
+    for place, file in zip(((x, y) for y in corners for x in corners), cycle(files), strict=False):
+        image.paste(Image.open(file).crop((0, 0, cell, cell)), place)
+    image.save(buffer := io.BytesIO(), "JPEG", quality=95)
+    return buffer.getvalue()
+
+
+def measure_peer(setup: Setup, model: str) -> dict[str, Any]:
+    """At the best of a few settings of workers and batch size."""
+    cores, results = available_cpus(), {}
+    for workers, batch in ((max(cores * 5 // 8, 1), 16), (max(cores * 3 // 4, 1), 32)):
+        with servers.litserve(model, setup.registry, setup.device, workers, batch) as server:
+            clients = 2 * workers * batch
+            flood(server, setup.photos, clients, 2 * setup.seconds)  # Its first passes are slow.
+            loaded = flood(server, setup.photos, clients, setup.seconds)
+            flood(server, setup.photos, 2, setup.seconds / 2)
+            alone = latencies(send(server, setup.photos[:100]).replies)
+            results[server.name] = {"alone": alone, "loaded": loaded}
+            say(f"{server.name}: {results[server.name]}")
+    best = max(results, key=lambda name: results[name]["loaded"]["a_second"])
+    tried = {name: result["loaded"]["a_second"] for name, result in results.items()}
+    return {"ok": True, "server": best, **results[best], "tried": tried}
+
+
+PARTS = {
+    "everseg": measure_everseg,
+    "nuclei": measure_nuclei,
+    "linear": lambda setup: measure_peer(setup, "linear"),
+    "yolo": lambda setup: measure_peer(setup, "yolo"),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--photos", type=int, default=3000, help="for each measurement")
-    parser.add_argument("--voc", type=Path, default=DATA / "voc2012", help="PASCAL VOC 2012")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    parser.add_argument("--registry", type=Path, help="with the starters; by default a new one")
+    parser.add_argument("--photos", type=int, default=300)
+    parser.add_argument("--seconds", type=float, default=4, help="of each load")
+    parser.add_argument("--data", type=Path, default=DATA, help="holds voc2012 and small/nuclei")
     given = parser.parse_args()
     servers.exit_on_sigterm()
-    report: dict[str, Any] = {"machine": machine(), "checks": {}}
+    report: dict[str, Any] = {"machine": machine()}
     if given.device == "cuda":
         try:
-            report["machine"]["gpu"] = subprocess.check_output(["nvidia-smi", "-L"], text=True)
+            gpu = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+            report["machine"]["gpu"] = subprocess.check_output(gpu, text=True).strip()
         except (OSError, subprocess.CalledProcessError) as error:
             parser.error(f"no NVIDIA GPU was found: {error}")
-    few = validation_photos(given.voc, min(given.photos, CHECKED_PHOTOS))
+    photos = validation_photos(given.data / "voc2012", given.photos)
     with tempfile.TemporaryDirectory() as work:
-        registry = Path(work) / "registry"
-        create_registry(registry, starter=True)
-        with servers.everseg("cpu", registry, "--device", "cpu", "--precision", "fp32") as server:
-            exact = send(server, few, available_cpus())
-        for runtime in RUNTIMES:
-            say(f"Checking: {runtime}")
-            # Named, so that a fallback to fp32 cannot pass for fp16.
-            precision = "fp16" if given.device == "cuda" else "fp32"
-            options = ("--device", given.device, "--runtime", runtime, "--precision", precision)
-            try:
-                report["checks"][runtime] = check(registry, options, few, exact)
-            except RuntimeError as error:
-                report["checks"][runtime] = {"ok": False, "error": str(error)}
-        say("Checking: the refiner")
-        report["checks"]["refiner"] = check_refiner(registry, given.device, few[:REFINED_PHOTOS])
-        runtimes = {name: report["checks"][name] for name in RUNTIMES}
-        if working := [name for name, result in runtimes.items() if "error" not in result]:
-            say("Checking: pixel heads")
-            report["checks"]["pixel"] = check_pixel_heads(
-                Path(work, "discs"), given.device, working
-            )
-            photos = validation_photos(given.voc, given.photos)
-            report |= measure(registry, given.device, working, photos)
+        if (registry := given.registry) is None:
+            create_registry(registry := Path(work) / "registry", starter=True)
+        nuclei = given.data / "small" / "nuclei"
+        setup = Setup(Path(work), registry, given.device, photos, nuclei, given.seconds)
+        for name in given.only:
+            report[name] = PARTS[name](setup)
+            say(f"{name}: {report[name]}")
     show(report, given.json)
-    sys.exit(not all(result["ok"] for result in report["checks"].values()))
+    sys.exit(not all(report[name]["ok"] for name in given.only))
 
 
 if __name__ == "__main__":

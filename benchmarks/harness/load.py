@@ -1,5 +1,6 @@
 """Sending photos over HTTP, and summing up how long that took."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+import uvloop
 
 from harness.servers import Server
 
@@ -76,3 +79,44 @@ def latencies(replies: Sequence[Reply]) -> dict[str, Any]:
 def paired_ratio(over: Sequence[float], under: Sequence[float]) -> float:
     """The median over pairs, each timed back to back on one photo."""
     return round(float(np.median(np.divide(over, under))), 3)
+
+
+def flood(server: Server, photos: Sequence[bytes], clients: int, seconds: float) -> dict[str, Any]:
+    """Keeps `clients` requests under way. One event loop takes far less CPU than threads would."""
+    head = f"POST {server.path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {server.content_type}"
+    requests = cycle(
+        [
+            f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+            for body in map(server.encode, photos)
+        ]
+    )
+    waits: list[float] = []
+
+    async def client(port: int, end: float) -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with closing(writer):
+            while (start := time.perf_counter()) < end:
+                writer.write(next(requests))
+                status, _, headers = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
+                length = headers.lower().split(b"content-length:")[1].split()[0]
+                body = await reader.readexactly(int(length))
+                if b" 200 " not in status:
+                    raise RuntimeError(f"{server.name} answered {status!r}: {body!r}")
+                if (now := time.perf_counter()) < end:
+                    waits.append(1000 * (now - start))
+
+    async def run() -> None:
+        end, ports = time.perf_counter() + seconds, cycle(server.ports)
+        await asyncio.gather(*(client(next(ports), end) for _ in range(clients)))
+
+    with server.awake():
+        before = server.cpu_seconds()
+        uvloop.run(run())
+        cores = (server.cpu_seconds() - before) / seconds
+    p50, p99 = np.percentile(waits or [np.nan], [50, 99]).round(1)
+    summary = {
+        "a_second": round(len(waits) / seconds),
+        "clients": clients,
+        "cores": round(cores, 1),
+    }
+    return summary | {"p50_ms": p50, "p99_ms": p99}

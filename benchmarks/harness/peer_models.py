@@ -1,13 +1,16 @@
 """What the peers compute."""
 
+import base64
 import os
 import sys
+import tempfile
 from collections import defaultdict
 from contextlib import chdir, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch.nn import functional
@@ -32,6 +35,9 @@ from everseg_training.networks.hub import download
 from everseg_training.networks.prepare import DEFAULT_BACKBONE, DEFAULT_REFINER
 from everseg_training.networks.sam.export import load_sam, normalised
 from everseg_training.networks.sources import HUB_BACKBONES
+
+_YOLO_SIZE = (352, 448)
+"""About as many pixels as the backbone gets of a photo, in multiples of 32."""
 
 
 class SameCascade:
@@ -79,21 +85,51 @@ class SameGraph:
         return [self._cascade.segment(photo, SegmentOptions()).model_dump() for photo in photos]
 
 
+class LinearProbe:
+    """The least that DINOv2 can be served with: one linear layer, and a label a patch.
+
+    Every photo is stretched to one size, so that any can share a batch.
+    """
+
+    def __init__(self, location: str, device: str) -> None:
+        registry = Registry.open(location)
+        backbone = registry.backbone(registry.release())
+        self._size, self._device = backbone.network.geometry.input_size(Size(4, 3)), device
+        self._network = load_network(backbone).to(device, _dtype(device))
+        self._linear = torch.nn.Linear(backbone.network.width, 21).to(device, _dtype(device))
+
+    @torch.inference_mode()
+    def __call__(self, photos: list[Photo]) -> list[Any]:
+        pixels = np.stack([cv2.resize(_decoded(photo), self._size) for photo in photos])
+        patches, _, _ = self._network(torch.from_numpy(pixels).to(self._device))
+        labels = self._linear(patches.to(_dtype(self._device))).argmax(-1).byte().cpu().numpy()
+        return [{"labels": base64.b64encode(one).decode()} for one in labels]
+
+
+class TorchYolo:
+    """`Yolo`, through Ultralytics' own batches on torch, in half precision on a GPU."""
+
+    def __init__(self, device: str) -> None:
+        self._model, self._device = _untrained_yolo(Path(tempfile.mkdtemp())), device
+
+    def __call__(self, photos: list[Photo]) -> list[Any]:
+        options = {"imgsz": _YOLO_SIZE, "half": self._device != "cpu", "verbose": False}
+        found = self._model.predict(list(map(_decoded, photos)), device=self._device, **options)
+        return [{"objects": one.summary()} for one in found]
+
+
 class Yolo:
     """Ultralytics' smallest segmentation model on ONNX Runtime, with random weights.
 
     Those find nothing, so it is spared the cost of any mask.
     """
 
-    def __init__(self, folder: Path, size: tuple[int, int] = (352, 448)) -> None:
-        """By default about as many pixels as the backbone gets of a photo, in multiples of 32."""
-        os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
-        os.environ["YOLO_CONFIG_DIR"] = str(folder)
+    def __init__(self, folder: Path, size: tuple[int, int] = _YOLO_SIZE) -> None:
+        with chdir(folder), redirect_stdout(sys.stderr):
+            graph = _untrained_yolo(folder).export(format="onnx", imgsz=size, simplify=False)
+        self.graph, self._size = folder / graph, size
         from ultralytics import YOLO
 
-        with chdir(folder), redirect_stdout(sys.stderr):
-            graph = YOLO("yolo26n-seg.yaml").export(format="onnx", imgsz=size, simplify=False)
-        self.graph, self._size = folder / graph, size
         self._model = YOLO(self.graph, task="segment")
 
     def __call__(self, photo: Photo) -> Any:
@@ -133,6 +169,18 @@ class EagerRefined:
         logits = self._sam(pixels, input_boxes=prompts, multimask_output=False).pred_masks[0]
         masks = functional.interpolate(logits, photo.size[::-1], mode="bilinear")[:, 0] > 0
         return [Rle.encode(mask.numpy()) for mask in masks]
+
+
+def _untrained_yolo(folder: Path) -> Any:
+    os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+    os.environ["YOLO_CONFIG_DIR"] = str(folder)
+    from ultralytics import YOLO
+
+    return YOLO("yolo26n-seg.yaml")
+
+
+def _decoded(photo: Photo) -> Bytes:
+    return cv2.imdecode(np.frombuffer(photo.data, np.uint8), cv2.IMREAD_COLOR)
 
 
 def _dtype(device: str) -> torch.dtype:

@@ -1,4 +1,4 @@
-"""The peers, on LitServe: `peers.py cascade|graph REGISTRY DEVICE WORKERS BATCH --port PORT`."""
+"""The peers, on LitServe: `peers.py MODEL REGISTRY DEVICE WORKERS BATCH --port PORT`."""
 
 import argparse
 import base64
@@ -13,19 +13,25 @@ from everseg_core.media.photo import Photo
 
 class Peer(litserve.LitAPI):
     def __init__(self, given: argparse.Namespace) -> None:
-        super().__init__(max_batch_size=given.batch, batch_timeout=0.01 if given.batch > 1 else 0)
+        super().__init__(max_batch_size=given.batch, batch_timeout=0.002 if given.batch > 1 else 0)
         self.given = given
 
     def setup(self, device: str) -> None:
         """Only the workers load torch. They share the cores out among them."""
+        import cv2
         import torch
-        from peer_models import SameCascade, SameGraph
+        from peer_models import LinearProbe, SameCascade, SameGraph, TorchYolo
 
         threads, registry = max(available_cpus() // self.given.workers, 1), self.given.registry
         torch.set_num_threads(threads)
+        cv2.setNumThreads(threads)
         threadpool_limits(1, "blas")
-        is_eager = self.given.model == "cascade"
-        self.model = SameCascade(registry, device) if is_eager else SameGraph(registry, threads)
+        self.model = {
+            "cascade": lambda: SameCascade(registry, device),
+            "graph": lambda: SameGraph(registry, threads),
+            "linear": lambda: LinearProbe(registry, device),
+            "yolo": lambda: TorchYolo(device),
+        }[self.given.model]()
 
     def decode_request(self, request: dict[str, str]) -> Photo:
         return Photo.from_bytes(base64.b64decode(request["image"]))
@@ -47,4 +53,5 @@ if __name__ == "__main__":
         devices=1,
         workers_per_device=given.workers,
         timeout=False,
+        fast_queue=True,
     ).run("127.0.0.1", given.port, log_level="warning", generate_client_file=False)

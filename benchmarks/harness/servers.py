@@ -29,6 +29,7 @@ class Server:
     encode: Callable[[bytes], bytes]
     """A photo as a request's body."""
     content_type: str
+    log: Callable[[], str]
 
     @contextmanager
     def awake(self) -> Iterator[None]:
@@ -37,6 +38,9 @@ class Server:
             yield
         finally:
             _each(self.processes, psutil.Process.suspend)
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in _family(self.processes))
 
     def memory_mb(self) -> int:
         """Resident, summed over its processes."""
@@ -51,8 +55,8 @@ def exit_on_sigterm() -> None:
 @contextmanager
 def everseg(name: str, registry: Path, *options: str, replicas: int = 1) -> Iterator[Server]:
     command = ["-m", "everseg", "serve", "--registry", str(registry), "--admin-token", TOKEN]
-    with _running([*command, *options], "/readyz", replicas) as (ports, processes):
-        yield Server(name, ports, processes, "/v1/segment", bytes, "image/jpeg")
+    with _running([*command, *options], "/readyz", replicas) as (ports, processes, log):
+        yield Server(name, ports, processes, "/v1/segment", bytes, "image/jpeg", log.read_text)
 
 
 @contextmanager
@@ -61,15 +65,15 @@ def litserve(model: str, registry: Path, device: str, workers: int, batch: int) 
         return json.dumps({"image": base64.b64encode(photo).decode()}).encode()
 
     command = [str(Path(__file__).with_name("peers.py")), model, str(registry), device]
-    with _running([*command, str(workers), str(batch)], "/health", 1) as (ports, processes):
+    with _running([*command, str(workers), str(batch)], "/health", 1) as (ports, processes, log):
         name = f"litserve {model}, {workers} workers, batch {batch}"
-        yield Server(name, ports, processes, "/predict", encode, "application/json")
+        yield Server(name, ports, processes, "/predict", encode, "application/json", log.read_text)
 
 
 @contextmanager
 def _running(
     command: Sequence[str], health: str, count: int
-) -> Iterator[tuple[list[int], list[psutil.Process]]]:
+) -> Iterator[tuple[list[int], list[psutil.Process], Path]]:
     env = {k: v for k, v in os.environ.items() if not k.startswith("EVERSEG_") or "CACHE" in k}
     ports: list[int] = []
     processes: list[psutil.Process] = []
@@ -83,7 +87,7 @@ def _running(
                 )
                 _await_health(f"http://127.0.0.1:{ports[-1]}{health}", process, Path(log.name))
             _each(processes, psutil.Process.suspend)
-            yield ports, processes
+            yield ports, processes, Path(log.name)
         finally:
             _each(processes, psutil.Process.kill)
             psutil.wait_procs(processes)

@@ -92,4 +92,9 @@ def agreement(ours: Sequence[Burst], theirs: Sequence[Burst]) -> dict[str, float
         same.append((one.label_map() == other.label_map()).mean())
         scores = {segment.label: segment.score for segment in other.segments}
         gaps += [abs(s.score - scores[s.label]) for s in one.segments if s.label in scores]
-    return {"same_pixels": round(float(sum(same)) / len(same), 5), "score_gap": round(max(gaps), 5)}
+    summary = {
+        "same_pixels": sum(same) / len(same),
+        "worst_photo": min(same),
+        "score_gap": max(gaps),
+    }
+    return {name: round(float(value), 5) for name, value in summary.items()}

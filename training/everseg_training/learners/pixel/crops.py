@@ -3,14 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
 
 from everseg_cascade.networks.tiles import CELL
+from everseg_cascade.ops import Array
 from everseg_core.arrays import Bools, Floats, Points
 from everseg_training.learners.pixel.views import View
 
@@ -26,22 +26,17 @@ _SCALE_SPREAD, _GAIN_SPREAD = 0.2, 0.3
 _TOKEN_DROPOUT = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Each is (BATCH, channels, height, width), with the channels of a `View`."""
+class Batch(NamedTuple):
+    """Each is (BATCH, height, width, channels), with the channels of a `View`."""
 
-    pixels: Tensor
-    labels: Tensor
-    flows: Tensor
-    tokens: Tensor | None
-    """Of the first few crops."""
-    contrast: Tensor
-    shift: Tensor
-    """To apply to the normalised pixels."""
-
-    def to(self, device: str) -> "Batch":
-        parts = {name: part.to(device) for name, part in vars(self).items() if part is not None}
-        return replace(self, **parts)
+    pixels: Array
+    labels: Array
+    flows: Array
+    contrast: Array
+    shift: Array
+    """With the above, what varies the normalised pixels."""
+    tokens: Array | None = None
+    """For the first few crops."""
 
 
 class _Places:
@@ -84,14 +79,9 @@ class Cropper:
         tokens = [crop[3] for crop in crops[:with_tokens]]
         contrast = rng.lognormal(0, 0.25, (BATCH, 1, 1, 1))
         shift = rng.normal(0, 0.08, (BATCH, 4, 1, 1)) + rng.normal(0, 0.3, (BATCH, 1, 1, 1))
-        return Batch(
-            _stacked(pixels),
-            _stacked(labels),
-            _stacked(flows),
-            _stacked(tokens) if tokens else None,
-            torch.tensor(contrast, dtype=torch.float32),
-            torch.tensor(shift, dtype=torch.float32),
-        )
+        varied = (one.transpose(0, 2, 3, 1).astype(np.float32) for one in (contrast, shift))
+        stacked = (np.stack(one) for one in (pixels, labels, flows))
+        return Batch._make([*stacked, *varied, np.stack(tokens) if tokens else None])
 
 
 def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator) -> list[Floats]:
@@ -152,8 +142,3 @@ def _tokens(view: View, turn: Points, middle: Points, rng: np.random.Generator) 
     x, y = np.moveaxis(np.floor(cells @ turn.T + middle).astype(int).clip(0, last), 2, 0)
     kept = (rng.random(view.tokens.shape[2]) > _TOKEN_DROPOUT) / np.float32(1 - _TOKEN_DROPOUT)
     return np.asarray(torch.from_numpy(view.tokens[y, x]).float().numpy() * kept, np.float32)
-
-
-def _stacked(crops: Sequence[Floats]) -> Tensor:
-    """Channels stay last in memory, where convolutions on a CPU are fastest."""
-    return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2)

@@ -15,13 +15,13 @@ class Muon:
         self._momenta = [(kernel, torch.zeros_like(kernel)) for kernel in kernels]
         self._weight_decay = weight_decay
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         with torch.no_grad():
             for kernel, momentum in self._momenta:
                 assert kernel.grad is not None
                 ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM)
                 update = _orthogonalised(ahead.reshape(len(kernel), -1)).view(kernel.shape)
-                kernel.mul_(1 - self._weight_decay * rate).sub_(update, alpha=rate)
+                kernel.mul_(1 - self._weight_decay * rate).addcmul_(update, -rate)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

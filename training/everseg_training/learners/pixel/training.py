@@ -1,8 +1,11 @@
 """Training the U-Net, a stretch of steps at a time."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -11,6 +14,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.torch_runtime.accelerator import (
+    CapturedFunction,
+    Results,
+    open_accelerator,
+)
 from everseg_cascade.networks.torch_runtime.unet import channels
 from everseg_core.arrays import Bools, Floats
 from everseg_core.parallel import map_ahead
@@ -26,6 +34,13 @@ _DECAY = 0.9
 _AVERAGED = 50
 """The network that is kept is an average over about so many steps."""
 _MIN_SPREADS = (20, 20, 20, 0.2)
+_GPU_CROPPERS = 3
+"""Threads that make batches. A GPU takes them faster than one thread can."""
+
+T = TypeVar("T")
+
+# A captured function's first call is uncaptured on purpose.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 @contextmanager
@@ -40,21 +55,22 @@ def one_torch_thread() -> Iterator[None]:
 
 
 class Trainer:
+    """On a GPU a step is a thousand small kernels, so it is captured and replayed as one graph."""
+
     def __init__(self, views: Sequence[View], steps: int, seed: int, device: Device) -> None:
         """`device` is the backbone's, which may be a GPU that only ONNX Runtime can use."""
-        self._device = device.value if torch.cuda.is_available() else "cpu"
+        on_gpu = device is Device.CUDA and torch.cuda.is_available()
+        self._gpu = open_accelerator(device) if on_gpu else None
+        self._device = "cuda" if on_gpu else "cpu"
         self._steps, self._seed, self.done = steps, seed, 0
+        self._has_flows = any(view.flows is not None for view in views)
         sample = np.concatenate([view.pixels[::7, ::7].reshape(-1, 3) for view in views])
         values = channels(torch.tensor(sample, dtype=torch.float32)[..., None, None])
         spread = values.std(0).maximum(torch.tensor(_MIN_SPREADS).view(-1, 1, 1))
         width = 1 if views[0].tokens is None else views[0].tokens.shape[2]
         self._network = UNet(values.mean(0), spread, width, np.random.default_rng(seed))
-        self._network.to(self._device)
         self.average = deepcopy(self._network).eval()
-        inner = self._network.inner_kernels
-        self._muon = Muon(inner, _WEIGHT_DECAY)
-        rest = [one for one in self._network.parameters() if all(one is not k for k in inner)]
-        self._adam = torch.optim.AdamW(rest, weight_decay=_WEIGHT_DECAY, fused=True)
+        self._on_device(self._prepare)
 
     def train(self, views: Sequence[View], until: float, with_tokens: int) -> Iterator[None]:
         """Yields after each step, up to a share of them all. So many crops get their tokens."""
@@ -63,11 +79,24 @@ class Trainer:
         )
         cropper = Cropper(views, mistakes)
 
-        def batch(step: int) -> Batch:
-            return cropper.batch(np.random.default_rng([self._seed, step]), with_tokens)
+        def arrays(step: int) -> list[Floats]:
+            """The schedule's two numbers, and then a `Batch`."""
+            rate = min((step + 1) / _WARM_UP, 1) * (1 - _DECAY * (step + 1) / self._steps)
+            schedule = np.array([rate, max(1 / _AVERAGED, 4 / (step + 4))], np.float32)
+            batch = cropper.batch(np.random.default_rng([self._seed, step]), with_tokens)
+            return [schedule, *(part for part in batch if part is not None)]
 
-        for one in map_ahead(batch, range(self.done, round(until * self._steps)), 1):
-            self._step(one.to(self._device))
+        captured = self._gpu and CapturedFunction(self._gpu, self._step, (1,))
+        steps, threads = (
+            range(self.done, round(until * self._steps)),
+            _GPU_CROPPERS if captured else 1,
+        )
+        for inputs in map_ahead(arrays, steps, threads):
+            if captured:
+                self._on_device(partial(captured, [inputs]))
+            else:
+                self._step(*(torch.from_numpy(array)[None] for array in inputs))
+            self.done += 1
             yield
 
     def logits(self, view: View, with_tokens: bool) -> Floats:
@@ -76,10 +105,31 @@ class Trainer:
         def as_batch(maps: np.ndarray) -> Tensor:
             return torch.tensor(maps[None], device=self._device).float().permute(0, 3, 1, 2)
 
-        tokens = as_batch(view.tokens) if with_tokens and view.tokens is not None else None
-        with torch.no_grad():
-            logits, _ = self.average(self.average.normalised(as_batch(view.pixels)), tokens)
-        return np.asarray(logits[0].cpu().numpy(), np.float32)
+        def run() -> Floats:
+            tokens = as_batch(view.tokens) if with_tokens and view.tokens is not None else None
+            with torch.no_grad():
+                logits, _ = self.average(self.average.normalised(as_batch(view.pixels)), tokens)
+            return np.asarray(logits[0].cpu().numpy(), np.float32)
+
+        return self._on_device(run)
+
+    def _on_device(self, work: Callable[[], T]) -> T:
+        return self._gpu.call(work) if self._gpu else work()
+
+    def _prepare(self) -> None:
+        network = self._network.to(self._device)
+        self.average.to(self._device)
+        inner = network.inner_kernels
+        self._muon = Muon(inner, _WEIGHT_DECAY)
+        rest = [one for one in network.parameters() if all(one is not k for k in inner)]
+        self._adam_rate = torch.zeros((), device=self._device)
+        self._adam = torch.optim.AdamW(
+            rest,
+            self._adam_rate,
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
+            capturable=bool(self._gpu),
+        )
 
     def _mistakes(self, view: View, with_tokens: bool) -> Bools:
         """Claims well away from the class. Those beside it are as often the labels' fault."""
@@ -87,36 +137,45 @@ class Trainer:
         claimed = (self.logits(view, with_tokens) > -1) & (view.labels[..., 1] > 127)
         return np.asarray(in_cells(claimed) & ~near)
 
-    def _step(self, batch: Batch) -> None:
-        network, self.done = self._network, self.done + 1
+    def _step(self, schedule: Tensor, *parts: Tensor) -> Results:
+        """Each input has a first axis of one. Nothing is read back, so that it can be captured."""
+        # Channels stay last in memory, where convolutions are fastest.
+        network, batch = self._network, Batch(*(part[0].permute(0, 3, 1, 2) for part in parts))
+        rate, share = schedule[0]
         state = network.normalised(batch.pixels) * batch.contrast + batch.shift
-        state = state.contiguous(memory_format=torch.channels_last)
         network.zero_grad()
-        logits, flows = network(state, batch.tokens)
-        torch.autograd.backward(loss_of(logits, flows, batch))
-        rate = min(self.done / _WARM_UP, 1) * (1 - _DECAY * self.done / self._steps)
-        self._adam.param_groups[0]["lr"] = _ADAM_RATE * rate
+        with torch.enable_grad():
+            logits, flows = network(
+                state.contiguous(memory_format=torch.channels_last), batch.tokens
+            )
+            loss = mask_loss(logits, batch)
+            torch.autograd.backward(loss + flow_loss(flows, batch) if self._has_flows else loss)
+        self._adam_rate.copy_(_ADAM_RATE * rate)
         self._adam.step()
         self._muon.step(_MUON_RATE * rate)
-        share = max(1 / _AVERAGED, 4 / (self.done + 3))
         pairs = zip(self.average.state_dict().values(), network.state_dict().values(), strict=True)
         for average, latest in pairs:
             if average.is_floating_point():
                 average.lerp_(latest, share)
+        return [], []
 
 
-def loss_of(logits: Tensor, flows: Tensor, batch: Batch) -> Tensor:
-    """Cross-entropy and Dice on the mask. On the centres, every object weighs much the same."""
+def mask_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy and Dice."""
     share, known = batch.labels.unbind(1)
     belief = logits.sigmoid() * known
-    loss = functional.binary_cross_entropy_with_logits(logits, share, known, reduction="sum")
-    loss = loss / (known.sum() + 1)
-    loss = loss + 1 - (2 * (belief * share).sum() + 1) / ((belief + share * known).sum() + 1)
-    if not batch.flows[:, 3].any():
-        return loss
+    entropy = functional.binary_cross_entropy_with_logits(logits, share, known, reduction="sum")
+    dice = (2 * (belief * share).sum() + 1) / ((belief + share * known).sum() + 1)
+    loss: Tensor = entropy / (known.sum() + 1) + 1 - dice
+    return loss
+
+
+def flow_loss(flows: Tensor, batch: Batch) -> Tensor:
+    """Every object weighs much the same. A batch that shows none has no loss."""
     share, known = functional.avg_pool2d(batch.labels, 2).unbind(1)
     inside, outside = batch.flows[:, 3] * known, (1 - share) * known / (known.sum() + 1)
     inside = inside / (inside.sum() + 1e-6)
     depth = (flows[:, 0].sigmoid() - batch.flows[:, 0]).square()
     way = (flows[:, 1:] - batch.flows[:, 1:3]).square().sum(1)
-    return loss + 4 * (depth * (inside + outside)).sum() + 2 * (way * inside).sum()
+    loss = 4 * (depth * (inside + outside)).sum() + 2 * (way * inside).sum()
+    return torch.where(batch.flows[:, 3].amax() > 0, loss, 0)
