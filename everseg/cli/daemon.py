@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
+from threadpoolctl import threadpool_limits
 from typer import Option
 
 
@@ -75,3 +76,9 @@ def start_daemon(log_format: LogFormat) -> None:
         logging.getLogger(f"everseg_{package}").setLevel(logging.INFO)
     logging.captureWarnings(True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+def start_server_worker(log_format: LogFormat) -> None:
+    """Set a process of `serve --workers` up as the command line sets up its own."""
+    threadpool_limits(1, "blas")
+    start_daemon(log_format)

@@ -3,7 +3,8 @@
 import secrets
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Annotated
 
 from typer import Exit, Option
@@ -17,6 +18,7 @@ from everseg.cli.daemon import (
     PollOption,
     RedisOption,
     start_daemon,
+    start_server_worker,
 )
 from everseg.cli.options import (
     DeviceOption,
@@ -77,6 +79,14 @@ def serve(
         bool | None,
         Option(envvar="EVERSEG_WORKER", help="Run training jobs here. Default: without --redis."),
     ] = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            envvar="EVERSEG_WORKERS",
+            min=1,
+            help="Processes that answer requests. Default: 1 on a CPU; on a GPU, as many as fit.",
+        ),
+    ] = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     runtime: RuntimeOption = RuntimeKind.AUTO,
@@ -131,7 +141,8 @@ def serve(
 ) -> None:
     """Serve a registry over HTTP. The default one is first created with the starter classes."""
     from everseg_service import server
-    from everseg_service.replica import Replica
+    from everseg_service.workers.count import worker_count
+    from everseg_service.workers.supervisor import Supervisor
     from everseg_training.jobs.worker import Worker, WorkerSettings
 
     start_daemon(log_format)
@@ -165,13 +176,16 @@ def serve(
         label_studio_url=label_studio_url,
         label_studio_token=label_studio_token,
     )
-    replica = Replica(settings)
-    listener = server.listen(host, port)
-    if not given_token:
-        warn(f"Admin token for this run: {settings.admin_token}")
-    jobs = Worker(
-        replica.registry,
-        WorkerSettings(settings.hardware, limits=JobLimits(job_seconds, job_memory_mb)),
-    )
-    with jobs.running() if (not redis if worker is None else worker) else nullcontext():
-        server.serve(replica, listener)
+
+    def beside(opened: Registry) -> AbstractContextManager[object]:
+        if not given_token:
+            warn(f"Admin token for this run: {settings.admin_token}")
+        limits = JobLimits(job_seconds, job_memory_mb)
+        jobs = Worker(opened, WorkerSettings(settings.hardware, limits=limits))
+        return jobs.running() if (not redis if worker is None else worker) else nullcontext()
+
+    if (count := worker_count(workers, settings.hardware)) == 1:
+        server.serve(settings, host, port, beside)
+    else:
+        prepare = partial(start_server_worker, log_format)
+        Supervisor(settings, count, prepare).serve(host, port, beside)

@@ -20,14 +20,17 @@ from everseg_service.routes import admin, catalogue, examples, health, inference
 from everseg_service.spelling import refuse_misspellings
 
 
-def create_app(replica: Replica, *, on_loopback: bool = False) -> FastAPI:
+def create_app(replica: Replica, *, on_loopback: bool = False, counts_jobs: bool = True) -> FastAPI:
+    """A worker does not count jobs: its supervisor does, once for all."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         notified, stop = threading.Event(), threading.Event()
         replica.registry.notifications.listen(Topic.RELEASES, notified, stop)
         arguments = (replica.settings.poll_seconds, notified, stop)
         threading.Thread(target=replica.live.follow, args=arguments, daemon=True).start()
-        threading.Thread(target=jobs_seen.watch, args=(stop,), daemon=True).start()
+        if counts_jobs:
+            threading.Thread(target=jobs_seen.watch, args=(stop,), daemon=True).start()
         yield
         stop.set()
         notified.set()
@@ -38,7 +41,8 @@ def create_app(replica: Replica, *, on_loopback: bool = False) -> FastAPI:
     )
     app.state.replica = replica
     replica.metrics.add(ReplicaState(replica))
-    replica.metrics.add(jobs_seen := JobMetrics(replica.registry))
+    if counts_jobs:
+        replica.metrics.add(jobs_seen := JobMetrics(replica.registry))
     guards = [*key_guard(replica.settings), Depends(refuse_misspellings)]
     for module in (inference, catalogue):
         app.include_router(module.router, dependencies=guards, responses=failures(401))

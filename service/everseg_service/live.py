@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from cachetools import LRUCache
@@ -40,6 +41,9 @@ class LiveRelease:
         self._noted: Release | None = None
         self.reachable = True
         """Whether the registry answered the last poll."""
+        self.others_follow: Callable[[], object] = lambda: None
+        """Returns once the server's other workers have caught up."""
+        self._followed_by_all = 0
         try:
             self._follower = Follower(registry, self._loader, alias)
         except StorageError as error:
@@ -94,8 +98,16 @@ class LiveRelease:
             self.refresh()
 
     def follow_change(self) -> None:
-        """Returns once this server answers from the release that it has just published."""
+        """Returns once all of this server's workers have moved to where the registry is."""
         self.catch_up()
+        number = self.current.release
+        self.others_follow()
+        self._followed_by_all = number
+
+    def follow_release(self, number: int) -> None:
+        """`follow_change`, unless all workers are known to have reached this release."""
+        if number > min(self._followed_by_all, self.current.release):
+            self.follow_change()
 
     def follow(self, seconds: float, notified: threading.Event, stop: threading.Event) -> None:
         """Look at each notification, and at least this often, until `stop` is set."""

@@ -3,19 +3,59 @@
 import logging
 import math
 import socket
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Self
 
 import uvicorn
+from fastapi import FastAPI
 
 from everseg_core.errors import ParameterError
+from everseg_registry.registry import Registry
 from everseg_service.admission.headers import BoundedProtocol
 from everseg_service.admission.hosts import is_loopback
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
+from everseg_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 # Longer than a proxy's usual 60 s, so that the proxy never sends on a connection as it closes.
 _KEEP_ALIVE_SECONDS = 75
+
+Beside = Callable[[Registry], AbstractContextManager[object]]
+"""What runs once beside a server that has started, such as its training jobs."""
+
+
+class Serving(NamedTuple):
+    """What the log says of a server that has started."""
+
+    release: int
+    runtime: str
+    device: str
+    precision: str
+
+    @classmethod
+    def of(cls, replica: Replica) -> Self:
+        cascade = replica.live.current
+        runtime = cascade.engine.runtime
+        return cls(cascade.release, runtime.name, runtime.device, runtime.precision)
+
+    def announce(self, listener: socket.socket, workers: int) -> None:
+        host, port = listener.getsockname()[:2]
+        fields = self._asdict() | {"workers": workers}
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        logger.info("serving release %d on http://%s", fields.pop("release"), address, extra=fields)
+
+
+def serve(settings: Settings, host: str, port: int, beside: Beside) -> None:
+    """Serve in this process alone."""
+    replica = Replica(settings)
+    listener = listen(host, port)
+    with beside(replica.registry):
+        Serving.of(replica).announce(listener, workers=1)
+        app = create_app(replica, on_loopback=is_loopback(listener.getsockname()[0]))
+        run(uvicorn.Server(configure(app, settings)), replica, [listener])
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -26,28 +66,25 @@ def listen(host: str, port: int) -> socket.socket:
         raise ParameterError(f"cannot listen on {host} port {port}: {error.strerror}") from error
 
 
-def serve(replica: Replica, listener: socket.socket) -> None:
-    """Until SIGTERM or SIGINT, or until the GPU fails. Accepted requests are answered first."""
-    runtime, release = replica.live.current.engine.runtime, replica.live.current.release
-    host, port = listener.getsockname()[:2]
-    logger.info(
-        "serving release %d on http://%s:%d",
-        release,
-        f"[{host}]" if ":" in host else host,
-        port,
-        extra={"runtime": runtime.name, "device": runtime.device, "precision": runtime.precision},
-    )
-    config = uvicorn.Config(
-        create_app(replica, on_loopback=is_loopback(host)),
+def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
         log_config=None,
         log_level="warning",
         access_log=False,
         ws="none",
         http=BoundedProtocol,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=math.ceil(replica.settings.deadline_seconds) + 5,
+        timeout_graceful_shutdown=drain_seconds(settings),
     )
-    server = uvicorn.Server(config)
+
+
+def drain_seconds(settings: Settings) -> int:
+    return math.ceil(settings.deadline_seconds) + 5
+
+
+def run(server: uvicorn.Server, replica: Replica, listeners: list[socket.socket]) -> None:
+    """Until SIGTERM or SIGINT, or until the GPU fails. Accepted requests are answered first."""
     replica.on_device_failure = lambda: setattr(server, "should_exit", True)
-    server.run([listener])
+    server.run(listeners)
     replica.check_device()

@@ -1,9 +1,10 @@
 """How a server is set up."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from everseg_cascade.heads.cache import DEFAULT_HEAD_CACHE_BYTES
-from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.hardware import Hardware, available_cpus
 from everseg_core.media.photo import DEFAULT_LIMITS, Limits
 from everseg_service.admission.hosts import Authority
 
@@ -35,3 +36,13 @@ class Settings:
     """How long a request may wait for its turn, and how long its upload may stall."""
     label_studio_url: str | None = None
     label_studio_token: str | None = field(default=None, repr=False)
+
+    def shared_among(self, workers: int) -> Self:
+        """One worker's settings, with its share of the threads and of the memory."""
+        threads = max((self.hardware.threads or available_cpus()) // workers, 1)
+        return replace(
+            self,
+            hardware=replace(self.hardware, threads=threads),
+            head_cache_bytes=self.head_cache_bytes // workers,
+            upload_memory_bytes=self.upload_memory_bytes // workers,
+        )

@@ -18,9 +18,14 @@ def check_admin(request: Request, settings: Settings) -> None:
 
 
 def check_key(request: Request, settings: Settings) -> None:
-    keys = settings.api_keys
-    if keys and not _is_among(_token(request, basic=True), [*keys, settings.admin_token]):
+    if not has_key(request, settings):
         raise _refusal(request, "API key")
+
+
+def has_key(request: Request, settings: Settings) -> bool:
+    """The admin token counts as one. A server without keys asks for none."""
+    keys = settings.api_keys
+    return not keys or _is_among(_token(request, basic=True), [*keys, settings.admin_token])
 
 
 def _refusal(request: Request, what: str) -> UnauthorizedError:

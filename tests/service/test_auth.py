@@ -53,6 +53,15 @@ def test_every_route_but_the_probes_is_guarded(keyed):
     assert all(keyed.http.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))
 
 
+def test_the_metrics_by_class_need_a_key(keyed):
+    def scrape(headers):
+        text = keyed.http.get("/metrics", headers=headers).text
+        return "everseg_live_release" in text, "class=" in text
+
+    assert scrape({}) == scrape(bearer("wrong")) == (True, False)
+    assert scrape(bearer(KEYS[0])) == scrape(bearer(TOKEN)) == (True, True)
+
+
 @pytest.mark.parametrize("key", [*KEYS, TOKEN])
 def test_a_key_works_as_a_bearer_or_as_a_password(keyed, key):
     assert keyed.http.get("/v1/classes", headers=bearer(key)).is_success

@@ -20,6 +20,9 @@ class UploadMemory:
         self.used = 0
         self.waiting: dict[Allowance, asyncio.Timeout] = {}
         """The uploads whose next bytes are awaited."""
+        self.allows_one_extra = False
+        """Whether one large body may go uncounted. A worker's share can be less than an image."""
+        self.extra: Allowance | None = None
 
 
 class Allowance:
@@ -47,6 +50,8 @@ class Allowance:
 
     def grow_to(self, size: int) -> None:
         self.check(size)
+        if self._may_be_extra(size) and not self._has_room(size):
+            self._memory.extra = self
         self._memory.used += max(size - self._held, 0)
         self._held = max(size, self._held)
         if size >= self._stepped + _STEP_BYTES:
@@ -55,6 +60,8 @@ class Allowance:
     def release(self) -> None:
         self._memory.used -= self._held
         self._held = 0
+        if self._memory.extra is self:
+            self._memory.extra = None
 
     async def receive(self, receive: Receive) -> Message:
         """The next part of the body, unless it stalls or is turned out."""
@@ -71,7 +78,18 @@ class Allowance:
         raise UnreadableError(f"the upload {cause}", code="upload_stalled")
 
     def _fits(self, size: int) -> bool:
+        is_alone = self._memory.used <= self._held
+        return size <= self._held or is_alone or self._has_room(size) or self._may_be_extra(size)
+
+    def _has_room(self, size: int) -> bool:
+        extra = self._memory.extra
         others = self._memory.used - self._held
+        if extra is not None and extra is not self:
+            others -= extra._held
         # Large bodies leave a quarter free, so that they cannot shut ordinary requests out.
-        room = self._memory.max_bytes * (1 if size <= _SMALL_BYTES else 0.75)
-        return size <= self._held or others <= 0 or others + size <= room
+        return others + size <= self._memory.max_bytes * (1 if size <= _SMALL_BYTES else 0.75)
+
+    def _may_be_extra(self, size: int) -> bool:
+        memory = self._memory
+        is_large = size > min(_SMALL_BYTES, memory.max_bytes)
+        return memory.allows_one_extra and is_large and memory.extra in (None, self)

@@ -1,17 +1,30 @@
 """Prometheus metrics. No label here holds a client's text, so their number is bounded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Histogram,
+    Metric,
     ProcessCollector,
     generate_latest,
 )
 from prometheus_client.registry import Collector
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+@dataclass
+class _Shown(Collector):
+    families: list[Metric]
+    by_class: bool
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self.families:
+            if self.by_class or not any("class" in sample.labels for sample in family.samples):
+                yield family
 
 
 class Metrics:
@@ -38,12 +51,17 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
+        self.gather: Callable[[], list[Metric]] = self.own
+        """The whole server's metrics. A worker gets them from its supervisor."""
 
     def add(self, collector: Collector) -> None:
         self._registry.register(collector)
 
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+    def own(self) -> list[Metric]:
+        return list(self._registry.collect())
+
+    def render(self, *, by_class: bool) -> bytes:
+        return generate_latest(_Shown(self.gather(), by_class))
 
     def answered(self, method: str, route: str, status: int, code: str, seconds: float) -> None:
         self._requests.labels(method, route, str(status), code).inc()

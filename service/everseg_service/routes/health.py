@@ -1,12 +1,15 @@
 """Probes for an orchestrator, and metrics."""
 
-from fastapi import APIRouter
+import asyncio
+
+from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.tokens import has_key
 
 router = APIRouter(tags=["operations"], responses=failures(503))
 
@@ -37,6 +40,10 @@ async def readyz(replica: ThisReplica) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(replica: ThisReplica) -> PlainTextResponse:
-    """This replica's metrics, for Prometheus."""
-    return PlainTextResponse(replica.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+async def metrics(request: Request, replica: ThisReplica) -> PlainTextResponse:
+    """For Prometheus. Where the server has API keys, the series by class need one."""
+    # Not on the routes' threads, which a slow registry may all hold.
+    text = await asyncio.to_thread(
+        replica.metrics.render, by_class=has_key(request, replica.settings)
+    )
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

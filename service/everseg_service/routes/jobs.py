@@ -173,5 +173,4 @@ def _is_zip(file: BinaryIO) -> bool:
 
 
 def _catch_up(replica: Replica, *jobs: Job) -> None:
-    if any((job.release or 0) > replica.live.current.release for job in jobs):
-        replica.live.catch_up()
+    replica.live.follow_release(max((job.release or 0 for job in jobs), default=0))

@@ -1,0 +1,1 @@
+"""`serve --workers`: several processes that clients see as one server."""
