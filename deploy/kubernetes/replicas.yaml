@@ -13,7 +13,7 @@ spec:
       labels:
         app.kubernetes.io/name: everseg
         app.kubernetes.io/component: replica
-      annotations:
+      annotations: # These send no API key. With keys, use ../monitoring/scrape.kubernetes.yml.
         prometheus.io/scrape: "true"
         prometheus.io/port: "8000"
     spec:

@@ -61,3 +61,16 @@ tests:
           - exp_labels: {severity: warning, job: everseg, class: cell}
             exp_annotations:
               summary: cell is found in under a quarter of its usual share of photos.
+
+  - name: only the replica that is scraped without a key is named
+    interval: 1m
+    input_series:
+      - {series: 'everseg_photos_total{job="everseg", instance="a"}', values: 0x20}
+      - {series: 'everseg_photos_total{job="everseg", instance="b"}', values: 0x20}
+      - {series: 'everseg_class_routed_total{job="everseg", instance="a"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: EversegScrapeHasNoKey
+        exp_alerts:
+          - exp_labels: {severity: warning, job: everseg, instance: b}
+            exp_annotations: {summary: b gives no series by class. Send an API key with the scrape.}

@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} drops doubtful photos. Its log has the cause."
 
+      - alert: EversegScrapeHasNoKey
+        expr: everseg_photos_total unless on (job, instance) everseg_class_routed_total
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gives no series by class. Send an API key with the scrape."
+
   # Each class's last hour against the day before it, where both have 50 photos.
   - name: everseg-classes
     rules:

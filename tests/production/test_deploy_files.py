@@ -90,6 +90,14 @@ def test_the_alerts_fire_and_the_dashboard_queries_parse(tmp_path):
     check("promtool", "check", "rules", tmp_path / "rules.yml")
 
 
+@pytest.mark.parametrize("platform", ["compose", "kubernetes"])
+def test_the_scrape_settings_parse_and_send_a_key(platform):
+    file = MONITORING / f"scrape.{platform}.yml"
+    check("promtool", "check", "config", "--syntax-only", file)
+    [job] = yaml.safe_load(file.read_text())["scrape_configs"]
+    assert job["job_name"] == "everseg" and job["authorization"]["credentials_file"]
+
+
 def test_the_dashboard_and_alerts_use_only_metrics_that_a_replica_has(stack):
     client = stack.replicas["replica-1"]
     client.post("/v1/tags", content=(ROOT / "docs" / "images" / "cat.jpg").read_bytes())
