@@ -37,6 +37,7 @@ from everseg_training.progress import say
 PATHS = {"plain": "/v1/segment", "refined": "/v1/segment?refine=true", "objects": "/v1/instances"}
 CHECKED = {"plain": 64, "refined": 16, "objects": 16}
 """Photos that are compared with the CPU's answers."""
+CLIENTS_A_CORE = {"plain": 20, "refined": 4, "objects": 4}
 MAX_COUNT_GAP = 0.05
 ON_CPU = ("--device", "cpu", "--runtime", "torch", "--precision", "fp32")
 
@@ -59,10 +60,11 @@ def measure_everseg(setup: Setup) -> dict[str, Any]:
             n: send(replace(cpu, path=p), setup.photos[: CHECKED[n]]) for n, p in PATHS.items()
         }
     report: dict[str, Any] = {}
-    with servers.everseg("everseg", setup.registry, "--device", setup.device) as running:
+    options = ("--device", "cuda") if setup.device == "cuda" else ON_CPU
+    with servers.everseg("everseg", setup.registry, *options) as running:
         for name, path in PATHS.items():
             server = replace(running, path=path)
-            clients = available_cpus() * (20 if name == "plain" else 4)
+            clients = available_cpus() * (CLIENTS_A_CORE[name] if setup.device == "cuda" else 1)
             flood(server, setup.photos, clients, setup.seconds)  # Each worker captures its graphs.
             loaded = flood(server, setup.photos, clients, setup.seconds)
             alone = send(server, setup.photos[:100])
@@ -126,7 +128,7 @@ def measure_peer(setup: Setup, model: str) -> dict[str, Any]:
     cores, results = available_cpus(), {}
     for workers, batch in ((max(cores * 5 // 8, 1), 16), (max(cores * 3 // 4, 1), 32)):
         with servers.litserve(model, setup.registry, setup.device, workers, batch) as server:
-            clients = 2 * workers * batch
+            clients = 2 * workers * (batch if setup.device == "cuda" else 1)
             flood(server, setup.photos, clients, 2 * setup.seconds)  # Its first passes are slow.
             loaded = flood(server, setup.photos, clients, setup.seconds)
             flood(server, setup.photos, 2, setup.seconds / 2)

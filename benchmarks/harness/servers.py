@@ -53,8 +53,14 @@ def exit_on_sigterm() -> None:
 
 
 @contextmanager
-def everseg(name: str, registry: Path, *options: str, replicas: int = 1) -> Iterator[Server]:
-    command = ["-m", "everseg", "serve", "--registry", str(registry), "--admin-token", TOKEN]
+def everseg(
+    name: str,
+    registry: Path,
+    *options: str,
+    replicas: int = 1,
+    program: Sequence[str | Path] = ("-m", "everseg"),
+) -> Iterator[Server]:
+    command = [*map(str, program), "serve", "--registry", str(registry), "--admin-token", TOKEN]
     with _running([*command, *options], "/readyz", replicas) as (ports, processes, log):
         yield Server(name, ports, processes, "/v1/segment", bytes, "image/jpeg", log.read_text)
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everseg_training.learners.pixel.crops import Cropper
-from everseg_training.learners.pixel.training import loss_of, one_torch_thread
+from everseg_training.learners.pixel.crops import Batch, Cropper
+from everseg_training.learners.pixel.training import flow_loss, mask_loss, one_torch_thread
 from everseg_training.learners.pixel.views import View
 
 _DECODER = (256, 128, 64, 32)
@@ -54,10 +54,11 @@ def train_peer(views: Sequence[View], steps: int) -> tuple[ResNetUNet, float]:
     started = time.process_time()
     with one_torch_thread():
         for _ in range(steps):
-            batch = cropper.batch(rng, 0)
+            arrays = cropper.batch(rng, 0)[:-1]
+            batch = Batch(*(torch.from_numpy(one).permute(0, 3, 1, 2) for one in arrays))
             optimiser.zero_grad()
             outputs = network(batch.pixels, batch.contrast, batch.shift[:, :3])
-            torch.autograd.backward(loss_of(outputs[0], outputs[1], batch))
+            torch.autograd.backward(mask_loss(outputs[0], batch) + flow_loss(outputs[1], batch))
             optimiser.step()
             schedule.step()
     return network.eval(), time.process_time() - started

@@ -116,7 +116,9 @@ def test_a_labelled_corner_teaches_as_that_corner_would(examples_of, engine):
 def test_in_every_crop_the_way_leads_inward(examples_of, engine):
     cropper = Cropper(views_of(examples_of([field(0, 40)]), engine), {})
     for seed in range(4):
-        for depth, *way, weight in cropper.batch(np.random.default_rng(seed), 0).flows.numpy():
+        for depth, *way, weight in np.moveaxis(
+            cropper.batch(np.random.default_rng(seed), 0).flows, 3, 1
+        ):
             agreement = (np.gradient(depth) * np.array(way)).sum(0)[weight > 0]
             assert (agreement > 0).mean() > 0.9
 

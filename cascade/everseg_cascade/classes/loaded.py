@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.rankers import OwnRanker
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.routers import Router
 
@@ -40,6 +41,10 @@ class LoadedClass:
         return (
             card.format >= 3 and card.settings.get("detail") == "high" and not self.has_pixel_head
         )
+
+    @cached_property
+    def ranker(self) -> OwnRanker | None:
+        return self.file.ranker()
 
     @cached_property
     def ridge_head(self) -> RidgeHead:

@@ -37,10 +37,11 @@ class SharedRanker:
 
     def scores(self, inputs: Floats) -> Floats:
         """(proposals,), from 0 to 1."""
-        nodes, rows = np.tile(self.roots, (len(inputs), 1)), np.arange(len(inputs))[:, None]
-        while True:
-            above = inputs[rows, self.feature[nodes]] > self.threshold[nodes]
-            if ((following := self.children[nodes, above.astype(np.intp)]) == nodes).all():
+        nodes = np.tile(self.roots, (len(inputs), 1))
+        starts = np.arange(0, inputs.size, inputs.shape[1])[:, None]
+        while True:  # `take` reads each array as flat, which is far faster than an index of two.
+            above = inputs.take(starts + self.feature.take(nodes)) > self.threshold.take(nodes)
+            if np.array_equal(following := self.children.take(2 * nodes + above), nodes):
                 return np.asarray(np.sqrt(self.value[nodes].sum(1).clip(0, 1)), np.float32)
             nodes = following
 

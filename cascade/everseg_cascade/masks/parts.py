@@ -1,7 +1,10 @@
 """A mask's connected parts on the refiner's grid, and the prompts that describe them."""
 
+from functools import cache
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from everseg_cascade.masks.upsample import upsample_alone
 from everseg_cascade.networks.refiner import MASK_GRID, Point
@@ -24,8 +27,8 @@ def parts_of(
     mask: Bools, most: int | None = MAX_PARTS, least: float = _MIN_PART_CELLS
 ) -> list[Bools]:
     """The largest first."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    areas = stats[1:, cv2.CC_STAT_AREA]
+    labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)[1]
+    areas = np.bincount(labels[mask])[1:]
     largest = np.argsort(-areas, kind="stable")[:most]
     return [labels == index + 1 for index in largest if areas[index] >= least]
 
@@ -39,16 +42,23 @@ def box_of(mask: Bools) -> tuple[Point, Point]:
 def points_in(mask: Bools, most: int, spacing: float) -> list[Point]:
     """Deep inside, and far apart: at least `spacing` cells."""
     depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    rows, columns = np.nonzero(mask)
+    (height, width), (rows, columns) = mask.shape, np.nonzero(mask)
     if not len(rows):
         return []
-    depths, gaps = depth[rows, columns], np.full(len(rows), 2.0 * len(mask))
+    weights, gaps = np.sqrt(depth[rows, columns]).astype(float), np.full(len(rows), 2.0 * height)
+    distances, places = _distances(height, width, spacing), rows * 2 * width + columns
     points: list[Point] = []
-    while len(points) < most and (merit := gaps * np.sqrt(depths) * (gaps >= spacing)).any():
-        row, column = rows[best := merit.argmax()], columns[best]
-        points.append((float(column + 0.5) / mask.shape[1], float(row + 0.5) / mask.shape[0]))
-        gaps = np.minimum(gaps, np.hypot(rows - row, columns - column))
+    while len(points) < most and gaps[best := (gaps * weights).argmax()]:
+        points.append((float(columns[best] + 0.5) / width, float(rows[best] + 0.5) / height))
+        np.minimum(gaps, distances[height * 2 * width + width - places[best] :].take(places), gaps)
     return points
+
+
+@cache
+def _distances(height: int, width: int, least: float) -> NDArray[np.float64]:
+    """From the middle of a grid twice that size, row by row. Those under `least` are zero."""
+    distances = np.hypot(*np.mgrid[-height:height, -width:width]).ravel()
+    return np.where(distances >= least, distances, 0)
 
 
 def grown(mask: Bools, cells: int) -> Bools:
@@ -58,8 +68,9 @@ def grown(mask: Bools, cells: int) -> Bools:
 
 def overlap(masks: Bools, other: Bools) -> Floats:
     """The IoU of each of (count, *grid) with one mask."""
-    both, either = (np.count_nonzero(m, (1, 2)) for m in (masks & other, masks | other))
-    return np.asarray(both / np.maximum(either, 1), np.float32)
+    # One at a time, since counting along an axis is several times slower.
+    both, either = ([*map(np.count_nonzero, m)] for m in (masks & other, masks | other))
+    return np.asarray(np.divide(both, np.maximum(either, 1)), np.float32)
 
 
 def only(logits: Floats, region: Bools) -> Floats:

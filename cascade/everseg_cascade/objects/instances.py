@@ -64,7 +64,7 @@ def find_instances(
 ) -> Found:
     """`logits` are the class's, on `MASK_GRID`."""
     member, cut = prediction.output.member, float(ranker.min_confidence[0])
-    own = member.file.ranker()
+    own = member.ranker
 
     def rank(inputs: Floats) -> Floats:
         shared = ranker.scores(inputs)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from everseg_cascade.masks.parts import box_of, grown, only, overlap, parts_of, points_in
 from everseg_cascade.networks.refiner import (
@@ -17,7 +19,7 @@ from everseg_cascade.networks.refiner import (
     Prompt,
 )
 from everseg_cascade.ops import sigmoid
-from everseg_core.arrays import Bools, Floats, Ints
+from everseg_core.arrays import Bools, Floats
 
 MAX_POINTS = 14
 """Prompts by a point, in one look. Up to `MAX_PARTS` boxes come on top."""
@@ -26,6 +28,7 @@ _VOTES, _GOOD, _SAME = 2, 0.7, 0.8
 """So many prompts agree about an object if each gives a mask of this quality, with this IoU."""
 _CORE_LOGIT = 3
 _MIN_CELLS = 4
+_RING = 2
 _MIN_SHARE_CLAIMED = 0.3
 _PART, _CORE, _REFINED_PART = 4, 5, 6
 """Kinds of proposal. Those from 1 to 3 are the refiner's three answers to a point."""
@@ -33,12 +36,20 @@ _PART, _CORE, _REFINED_PART = 4, 5, 6
 
 @dataclass(frozen=True, eq=False)
 class Proposals:
-    logits: Floats
-    """(count, *MASK_GRID)"""
+    logits: Sequence[Floats]
+    """Each on `MASK_GRID`."""
     inputs: Floats
     """(count, INPUT_COUNT)"""
     nesting: Floats
     """(count, count): the overlap of two, as a share of the smaller."""
+
+
+class _Proposal(NamedTuple):
+    logits: Floats
+    bits: NDArray[np.uint64]
+    """Its mask, packed."""
+    own: tuple[float, ...]
+    """What is measured of it alone."""
 
 
 @dataclass(eq=False)
@@ -59,29 +70,40 @@ def propose(
     """`logits` are the class's, on `MASK_GRID`. `aspect` is the photo's width over its height."""
     claimed = logits > 0
     parts = parts_of(claimed)
-    found: list[tuple[int, float, Floats]] = []
     places = points_in(claimed, points, _POINT_SPACING)
     prompts = [Prompt(box_of(part)) for part in parts] + [Prompt(points=[one]) for one in places]
     asked = decoder()(prompts) if prompts else []
     boxed = [answer() for answer in asked[: len(parts)]]
-    for answer in _answers(places, asked[len(parts) :], boxed):
-        found += [(kind, answer.quality[kind], answer.logits[kind]) for kind in (1, 2, 3)]
+    belief, answers = sigmoid(logits), _answers(places, asked[len(parts) :], boxed)
+
+    def proposal(kind: int, quality: float, field: Floats) -> list[_Proposal]:
+        """Nothing, unless enough of it lies within the class's mask."""
+        mask = field > 0
+        area, inside = np.count_nonzero(mask), np.count_nonzero(mask & claimed)
+        if inside < max(_MIN_CELLS, _MIN_SHARE_CLAIMED * area):
+            return []
+        stability = np.count_nonzero(field > 1) / np.count_nonzero(field > -1)
+        own: tuple[Any, ...] = kind, quality, stability, area, inside, *_shape(mask, belief, aspect)
+        return [_Proposal(field, np.packbits(mask).view(np.uint64), own)]
+
+    by_answer = {
+        key: [
+            one
+            for kind in (1, 2, 3)
+            for one in proposal(kind, answer.quality[kind], answer.logits[kind])
+        ]
+        for key, answer in {id(answer): answer for answer in answers}.items()
+    }
+    found = [one for answer in answers for one in by_answer[id(answer)]]
     for part, answer in zip(parts, boxed, strict=True):
         alone = only(logits, grown(part, 1))
-        found.append((_PART, answer.quality[0], alone))
-        found.append((_REFINED_PART, answer.quality[0], alone + answer.logits[0].clip(-4, 4) * 2))
-    cores = parts_of(logits > _CORE_LOGIT)
-    if len(cores) > len(parts):
-        found += [(_CORE, 0, only(logits, grown(core, 2))) for core in cores]
-
-    def is_plausible(proposal: Floats) -> bool:
-        inside = np.count_nonzero((mask := proposal > 0) & claimed)
-        return bool(inside >= max(_MIN_CELLS, _MIN_SHARE_CLAIMED * np.count_nonzero(mask)))
-
-    if not (found := [one for one in found if is_plausible(one[2])]):
-        return None
-    kinds, quality, fields = map(np.array, zip(*found, strict=True))
-    return _described(fields.astype(np.float32), kinds, quality, logits, parts or [claimed], aspect)
+        found += proposal(_PART, answer.quality[0], alone)
+        found += proposal(
+            _REFINED_PART, answer.quality[0], alone + answer.logits[0].clip(-4, 4) * 2
+        )
+    if len(cores := parts_of(logits > _CORE_LOGIT)) > len(parts):
+        found += [one for core in cores for one in proposal(_CORE, 0, only(logits, grown(core, 2)))]
+    return _described(found, claimed, parts or [claimed]) if found else None
 
 
 def _answers(
@@ -102,28 +124,26 @@ def _answers(
         answer = own_answer()
         if len(good := answer.logits[1:][answer.quality[1:] > _GOOD] > 0):
             if not (same := [one for one in objects if overlap(good, one.mask).max() > _SAME]):
-                objects += (same := [_Object(good[good.sum((1, 2)).argmax()], 0)])
+                objects += (same := [_Object(max(good, key=np.count_nonzero), 0)])
             for one in same:
                 one.points.append(len(answers))
         answers.append(answer)
     return answers
 
 
-def _described(
-    fields: Floats, kinds: Ints, quality: Floats, logits: Floats, parts: list[Bools], aspect: float
-) -> Proposals:
-    masks = fields > 0
-    # Sums of zeros and ones are exact in any order, so no bit depends on a matrix's shape.
-    flat = masks.reshape(len(masks), -1).astype(np.float32)
-    shared, areas = flat @ flat.T, flat.sum(1)
+def _described(found: Sequence[_Proposal], claimed: Bools, parts: Sequence[Bools]) -> Proposals:
+    kinds, quality, stability, areas, inside_cells, inside, *shape = np.array(
+        [one.own for one in found]
+    ).T
+    areas, inside_cells, inside = (one.astype(np.float32) for one in (areas, inside_cells, inside))
+    bits, wholes = (
+        np.array([one.bits for one in found]),
+        np.packbits(np.reshape(parts, (len(parts), -1)), 1).view(np.uint64),
+    )
+    shared, in_parts = _shared_cells(bits, bits), _shared_cells(bits, wholes)
     ious = shared / (areas + areas[:, None] - shared)
-    belief = sigmoid(logits)
-    inside = (flat * belief.ravel()).sum(1) / areas
-    stability = np.count_nonzero(fields > 1, (1, 2)) / np.count_nonzero(fields > -1, (1, 2))
-
-    wholes = np.reshape(parts, (len(parts), -1)).astype(np.float32)
-    in_parts = flat @ wholes.T
-    part_ious = in_parts / (areas[:, None] + wholes.sum(1) - in_parts)
+    part_areas = _shared_cells(wholes, wholes).diagonal()
+    part_ious = in_parts / (areas[:, None] + part_areas - in_parts)
 
     # How good each looks alone. A container or content that looks better speaks against another.
     merit = np.where(kinds < _PART, quality * stability * inside, 0)
@@ -138,11 +158,11 @@ def _described(
         quality,
         stability,
         inside,
-        (flat * (logits > 0).ravel()).sum(1) / areas,
+        inside_cells / areas,
         part_ious.max(1),
-        (in_parts / wholes.sum(1)).max(1),
-        np.log(areas / flat.shape[1]),
-        areas / np.count_nonzero(logits > 0),
+        (in_parts / part_areas).max(1),
+        np.log(areas / claimed.size),
+        areas / np.count_nonzero(claimed),
         (~differs).sum(1),
         (~differs).sum(1) / (~apart).sum(1),
         (~differs * merit).max(1),
@@ -152,19 +172,33 @@ def _described(
         (contents * apart[best_content] * merit).max(1),
         (contents & (kinds == 3)).sum(1) / np.maximum(contents.sum(1), 1),
         (~differs & (kinds == 3)).sum(1) / (~differs).sum(1),
-        *np.array([_shape(mask, belief, aspect) for mask in masks]).T,
+        *shape,
     ]
     nesting = shared / np.minimum(areas, areas[:, None])
-    return Proposals(fields, np.stack(columns, 1).astype(np.float32), nesting)
+    return Proposals(
+        [one.logits for one in found], np.stack(columns, 1).astype(np.float32), nesting
+    )
+
+
+def _shared_cells(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> Floats:
+    """(len(one), len(other)), for masks as bits."""
+    counts = np.bitwise_count(one[:, None] & other).sum(2, dtype=np.uint16)
+    return np.asarray(counts, np.float32)
 
 
 def _shape(mask: Bools, belief: Floats, aspect: float) -> tuple[float, ...]:
-    """The belief in a ring around it; its aspect, fill, raggedness and pieces, and its largest."""
-    _, _, width, height = cv2.boundingRect(mask.view(np.uint8))
-    _, _, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    pieces, ring = stats[1:, cv2.CC_STAT_AREA], belief[grown(mask, 2) & ~mask]
-    area = int(pieces.sum())
+    """The mean belief in it and around it, and its aspect, fill, raggedness and pieces."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    near = np.s_[
+        max(top - _RING, 0) : top + height + _RING, max(left - _RING, 0) : left + width + _RING
+    ]
+    mask, belief = mask[near], belief[near]
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    inside, ring = belief[mask], belief[grown(mask, _RING) & ~mask]
+    area = len(inside)
+    pieces = np.bincount(labels[mask])[1:] if count > 2 else np.array([area])
     return (
+        float(inside.sum()) / area,
         float(ring.sum()) / max(len(ring), 1),
         math.log(aspect * width / height),
         area / (width * height),
@@ -177,7 +211,9 @@ def _shape(mask: Bools, belief: Floats, aspect: float) -> tuple[float, ...]:
 def suppress_overlaps(scores: Floats, nesting: Floats) -> list[int]:
     """Best first, without any that overlaps a better one by half of the smaller."""
     kept: list[int] = []
+    suppressed = np.zeros(len(scores), np.bool_)
     for index in np.argsort(-scores, kind="stable").tolist():
-        if not (nesting[index, kept] >= 0.5).any():
+        if not suppressed[index]:
             kept.append(index)
+            suppressed |= nesting[:, index] >= 0.5
     return kept

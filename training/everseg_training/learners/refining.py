@@ -131,7 +131,7 @@ def labelled_proposals(masks: Sequence[HeldOutMask], refiner: Refiner) -> list[L
             return None
         _, labelled = positive.read_target().on_grid(MASK_GRID)
         true = np.stack([pooled(one.decode(), MASK_GRID) for one in positive.objects()])
-        proposed = (found.logits > 0).reshape(len(found.logits), -1).astype(np.float32)
+        proposed = np.greater(found.logits, 0).reshape(len(found.logits), -1).astype(np.float32)
         both = proposed @ true.T
         either = (proposed @ labelled)[:, None] + true.sum(1) - both
         return LabelledProposals(found.inputs, found.nesting, both / np.maximum(either, 1e-6))

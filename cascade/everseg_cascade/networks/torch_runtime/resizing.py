@@ -16,6 +16,6 @@ def decode(photo: Photo, size: Size) -> Bytes:
         if max(image.width / size.width, image.height / size.height) >= REDUCE_FROM:
             return resized(image, size)
         pixels = np.array(image)
-    planes = torch.from_numpy(pixels[None].transpose(0, 3, 1, 2))
+    planes = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)  # Channels stay last in memory.
     planes = functional.interpolate(planes, size[::-1], mode="bilinear", antialias=True)
     return np.asarray(planes.numpy()[0].transpose(1, 2, 0))
