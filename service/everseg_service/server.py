@@ -1,5 +1,6 @@
 """Running the application on a socket."""
 
+import gc
 import logging
 import math
 import socket
@@ -86,5 +87,6 @@ def drain_seconds(settings: Settings) -> int:
 def run(server: uvicorn.Server, replica: Replica, listeners: list[socket.socket]) -> None:
     """Until SIGTERM or SIGINT, or until the GPU fails. Accepted requests are answered first."""
     replica.on_device_failure = lambda: setattr(server, "should_exit", True)
+    gc.freeze()  # What has loaded stays, so later collections need not walk it.
     server.run(listeners)
     replica.check_device()

@@ -27,9 +27,13 @@ from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
+from everseg_service.routes.known_queries import KnownQueryRoute
 
 router = APIRouter(
-    prefix="/v1", tags=["inference"], responses=failures(400, 404, 413, 415, 422, 503)
+    prefix="/v1",
+    route_class=KnownQueryRoute,
+    tags=["inference"],
+    responses=failures(400, 404, 413, 415, 422, 503),
 )
 
 
