@@ -38,7 +38,8 @@ class States:
     def of_all(self, name: str) -> "ExampleSet":
         history = [one for photo in self._log.history for one in self.of_photo(photo)]
         history.sort(key=lambda one: one.version)
-        return ExampleSet(name, self._log.version, history, self.live, self.newest)
+        by_hand = frozenset(self._log.by_hand)
+        return ExampleSet(name, self._log.version, history, self.live, self.newest, by_hand)
 
     def _state(self, example: StoredExample, is_live_photo: bool) -> State:
         version = example.version
@@ -67,6 +68,8 @@ class ExampleSet:
     """Oldest first, with the labels that newer ones have replaced."""
     live: Selection = field(default_factory=Selection)
     newest: int = 0
+    by_hand: frozenset[int] = frozenset()
+    """The entries that changed one photo."""
 
     @cached_property
     def accepted(self) -> list[Example]:
@@ -87,6 +90,13 @@ class ExampleSet:
         by_photo = groupby(sorted(self.history, key=lambda o: o.photo), key=lambda o: o.photo)
         shown = {id(one) for _, labels in by_photo for one in listed(list(labels), self.live)}
         return [one for one in self.history if id(one) in shown]
+
+    @cached_property
+    def labelled_by_hand(self) -> set[str]:
+        """The photos whose labels in use were first given one by one, as the console gives them."""
+        made = {(o.photo, o.kind, o.labels) for o in self.history if o.version in self.by_hand}
+        labelled = (one for one in self.current if one.kind != "unlabelled")
+        return {one.photo for one in labelled if (one.photo, one.kind, one.labels) in made}
 
     def with_batch(self, examples: Iterable[StoredExample]) -> "ExampleSet":
         """As if they had been added."""

@@ -1,7 +1,7 @@
 """Between training sets and kept examples."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,17 +33,25 @@ class Batch:
     contents: Contents
     noes: frozenset[str]
     """The photos that the user named as negatives, rather than left without a label."""
+    yeses: frozenset[str]
+    """The photos that the user named as positives."""
     options: LearnOptions
+    store: ExampleStore
     warnings: Sequence[str]
 
     def new_to(self, kept: ExampleSet) -> list[StoredExample]:
-        """What is there already is passed over, but for a fresh start. A yes replaces no mask."""
+        """Skip unchanged examples, except under `--replace`.
+
+        An image-level label never overwrites a mask, and a dataset overwrites labels that were
+        made by hand only under `--force` or `--replace`.
+        """
+        spared = {} if self._overrides else self._contradicted(kept)
         known, new, unmasked = {one.photo: one for one in kept.current}, [], []
         for one in self.examples:
             old = known.get(one.photo)
             if old and old.kind == "mask" and one.kind == "negative" and one.photo not in self.noes:
                 unmasked.append(one.name)
-            if old and (one.kind == "unlabelled" or (old.kind, one.kind) == ("mask", "positive")):
+            if old and (one.photo in spared or _says_less(one, old)):
                 one = old
             is_same = old and (old.kind, old.labels) == (one.kind, one.labels)
             if self.options.replace or not (old and is_same and old.correction >= one.correction):
@@ -57,9 +65,49 @@ class Batch:
             )
         return new
 
+    def warnings_on(self, kept: ExampleSet) -> Iterator[str]:
+        if names := sorted(self._contradicted(kept).values()):
+            outcome = "Those were kept; --force takes the dataset's"
+            yield (
+                f"the dataset's labels of {kept.name!r} differ from those made by hand in "
+                f"{listing(names, 30)}. {'Those were replaced' if self._overrides else outcome}"
+            )
+
+    @property
+    def _overrides(self) -> bool:
+        return self.options.force or self.options.replace
+
+    def _contradicted(self, kept: ExampleSet) -> dict[str, str]:
+        """The names of the photos, by digest, whose hand-made labels a dataset would change."""
+
+        def is_hand_made(old: StoredExample) -> bool:
+            if old.photo in kept.labelled_by_hand:
+                return True
+            # Rejected regions also come from another registry's export.
+            labels = self.store.labels(old) if old.correction else None
+            return labels is not None and labels.rejected is not None
+
+        known, answered = {one.photo: one for one in kept.current}, self.yeses | self.noes
+        return {
+            one.photo: one.name
+            for one in self.examples
+            if (old := known.get(one.photo)) and one.photo not in answered
+            if (old.kind, old.labels) != (one.kind, one.labels)
+            if not (_says_less(one, old) or _says_less(old, one)) and is_hand_made(old)
+        }
+
+
+def _says_less(one: StoredExample, other: StoredExample) -> bool:
+    return one.kind == "unlabelled" or (one.kind, other.kind) == ("positive", "mask")
+
 
 def batch_of(
-    given: TrainingSet, datasets: Sequence[Dataset], request: Request, *, is_first: bool
+    given: TrainingSet,
+    datasets: Sequence[Dataset],
+    request: Request,
+    store: ExampleStore,
+    *,
+    is_first: bool,
 ) -> Batch:
     exports = [dataset for dataset in datasets if dataset.notes and dataset.spelling(given.name)]
     others = [path for path in given.negatives if path not in given.corrections]
@@ -90,7 +138,9 @@ def batch_of(
         list({one.photo: one for one in examples}.values()),
         contents,
         frozenset(map(content_digest, request.answers.negatives)),
+        frozenset(map(content_digest, request.answers.positives)),
         request.options,
+        store,
         [warning] * (len(kept_others) < len(others)),
     )
 

@@ -14,6 +14,7 @@ from everseg_datasets import Dataset
 from everseg_registry.draft import Draft
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.learn_options import LearnOptions
+from everseg_registry.release import Release
 from everseg_training.boxes import masks_from_boxes
 from everseg_training.feedback.layers import Placement, place_classes
 from everseg_training.inputs import Request, chosen_classes
@@ -43,7 +44,10 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
     if newest is not None and not options.dry_run:
         newest.require_newest(options.if_release)
     draft = registry.draft(newest) if newest else None
-    names = [_checked(name, options, draft) for name in chosen_classes(request.datasets, options)]
+    names = [published_name(n, options, newest) for n in chosen_classes(request.datasets, options)]
+    if draft is not None and not (options.add or options.replace or options.dry_run):
+        for name in names:
+            draft.check_new(name)
     datasets = request.datasets
     if options.masks_from_boxes:
         datasets = [masks_from_boxes(d, _spelt(names, d), networks.refiner()) for d in datasets]
@@ -60,11 +64,11 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
             kept = registry.examples(name, newest).read() if newest else ExampleSet(name)
             if live and not options.replace:
                 _check_has_examples(kept)
-            batch = batch_of(
-                given, datasets, request, is_first=options.replace or not kept.accepted
-            )
+            is_first = options.replace or not kept.accepted
+            batch = batch_of(given, datasets, request, registry.example_store, is_first=is_first)
             batch.new_to(kept)
-            warnings += [*batch.warnings, *(_changes(name, inherited, recipe) if live else ())]
+            warnings += [*batch.warnings, *batch.warnings_on(kept)]
+            warnings += _changes(name, inherited, recipe) if live else ()
         plans.append(Plan(name, placements[name], recipe, given, batch, live, warnings))
     return plans
 
@@ -82,14 +86,10 @@ def recipe_of(card: Card) -> Recipe:
         return Recipe()
 
 
-def _checked(name: str, options: LearnOptions, draft: Draft | None) -> str:
-    """Adding to a class, in whatever letter case, does not rename it."""
-    if draft is None:
-        return name
-    if not (options.add or options.replace or options.dry_run):
-        draft.check_new(name)
-    live = draft.base.holder_of(name)
-    return live.name if options.add and live and name_key(live.name) == name_key(name) else name
+def published_name(name: str, options: LearnOptions, newest: Release | None) -> str:
+    """A class's next version keeps its spelling, whatever letter case the dataset has."""
+    live = newest.holder_of(name) if newest and (options.add or options.replace) else None
+    return live.name if live and name_key(live.name) == name_key(name) else name
 
 
 def _check_has_examples(kept: ExampleSet) -> None:
