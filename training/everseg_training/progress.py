@@ -1,7 +1,10 @@
 """Progress on stderr."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
@@ -11,13 +14,42 @@ from everseg_core.parallel import map_ahead
 T = TypeVar("T")
 R = TypeVar("R")
 
+_HEARTBEAT_SECONDS = 15.0
+_under_way: dict[object, str] = {}
+"""How far each tracked loop is, the outermost first."""
+
 
 def say(message: str) -> None:
     tqdm.write(message, sys.stderr)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    return tqdm(items, description, total, leave=False, disable=None, delay=0.5)
+    total, loop = len(items) if isinstance(items, Sized) else total, object()
+    bar = tqdm(items, description, total, leave=False, disable=None, delay=0.5)
+    try:
+        for number, item in enumerate(bar, 1):
+            _under_way[loop] = f"{description} {number}" + (f" of {total}" if total else "")
+            yield item
+    finally:
+        _under_way.pop(loop, None)
+
+
+@contextmanager
+def heartbeat(doing: str) -> Iterator[None]:
+    """A pipe or a log shows no bars, so it gets a line every so often instead."""
+
+    def beat() -> None:
+        while not ended.wait(_HEARTBEAT_SECONDS):
+            elapsed = f"Still {doing} after {time.monotonic() - started:.0f} s"
+            say(". ".join([elapsed, *_under_way.copy().values()]) + ".")
+
+    started, ended = time.monotonic(), threading.Event()
+    if not sys.stderr.isatty():
+        threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def counter(description: str, total: int, done: int) -> "tqdm[NoReturn]":

@@ -1,6 +1,7 @@
 """A class that keeps its examples, and gets better or stays as it was."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,12 @@ from everseg_core.masks.rle import Rle
 from everseg_datasets import open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings
+from everseg_registry.examples.model import Labels
 from everseg_registry.feature_cache import FeatureCache
 from everseg_registry.registry import Registry
 from everseg_registry.verify import verify
-from tests.support import CAT, iou
+from everseg_training import progress
+from tests.support import CAT, eventually, iou
 from tests.support.processes import TOKEN, Server, run, run_json
 from tests.support.shapes import BALLS, batch, scene
 from tests.training.pipeline.conftest import QUICK, live, photos
@@ -133,6 +136,51 @@ def test_the_way_in_for_a_class_without_examples(taught, tmp_path):
     assert len(preview) == 2 and preview[0].live and preview[0].next
     assert model.examples("ball").examples == []
     assert learn(add=True, replace=True).release and model.examples("ball").images == 2
+
+
+def test_labels_made_by_hand_outlast_a_dataset_unless_forced(taught, empty_registry, tmp_path):
+    def labels(registry):
+        return {o.name: (o.kind, o.labels) for o in everseg.open(registry).examples("ball").current}
+
+    examples, before = Registry.open(taught).examples("ball"), labels(taught)
+    mended, marked = examples.read().current[:2]
+    for one, rejected in ((mended, None), (marked, Rle.encode(np.mgrid[:180, :240][0] < 2))):
+        mask = scene(int(Path(one.name).stem))[1] == 1
+        mask[np.nonzero(mask)[0][0]] = False
+        made = Labels(objects=(Rle.encode(mask),), rejected=rejected)
+        examples.label(one.photo, one.version, "mask", made, correction=bool(rejected))
+    by_hand, again = labels(taught), batch(tmp_path / "again", BALLS[:7])
+    everseg.open(taught).examples("ball", out=tmp_path / "export")
+    everseg.learn(tmp_path / "export", registry=empty_registry, **QUICK)
+
+    [warning] = everseg.learn(again, registry=taught, **QUICK).warnings
+    assert all(text in warning for text in (mended.name, marked.name, "were kept"))
+    assert labels(taught).items() > by_hand.items()
+    everseg.learn(again, registry=empty_registry, **QUICK)
+    assert labels(empty_registry)[marked.name] == by_hand[marked.name]
+
+    [warning] = everseg.learn(again, registry=taught, force=True, **QUICK).warnings
+    assert "were replaced" in warning and labels(taught).items() > before.items()
+
+
+def test_a_replaced_class_keeps_its_spelling(taught, tmp_path):
+    shouted = batch(tmp_path / "shouted", BALLS[:2], name="BALL")
+    everseg.learn(shouted, registry=taught, replace=True, quick=True, detail="low")
+    assert (everseg.open(taught).classes, live(taught).images) == (["ball"], 2)
+
+
+def test_a_pipe_is_told_that_learning_goes_on(taught, tmp_path, meanwhile, monkeypatch, capsys):
+    def slow_stage():
+        for _ in progress.track(["one"], "Edges"):
+            eventually(
+                lambda: re.search(
+                    r"Still learning after \d+ s\. Edges 1 of 1\.\n", capsys.readouterr().err
+                )
+            )
+
+    monkeypatch.setattr(progress, "_HEARTBEAT_SECONDS", 0.01)
+    meanwhile(slow_stage)
+    assert everseg.learn(batch(tmp_path / "more", BALLS[6:7]), registry=taught, **QUICK).release
 
 
 def test_through_a_server_a_rejected_region_is_trained_away(taught, tmp_path):
