@@ -8,27 +8,39 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_PREFIX, _LOCK = "everseg-", ".lock"
+_PREFIX, _FILES, _LOCK = "everseg-", "files", ".lock"
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Locked while it is in use. The lock is taken first, so nothing is ever there without one."""
+    """Locked while it is in use. The lock and the mark come before any photo, and go after it."""
     with (
         tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder,
         FileLock(Path(folder, _LOCK), thread_local=False),
     ):
-        (files := Path(folder, "files")).mkdir()
-        yield files
+        _mark_of(Path(folder)).touch()
+        (files := Path(folder, _FILES)).mkdir()
+        try:
+            yield files
+        finally:
+            shutil.rmtree(files, ignore_errors=True)
 
 
 def sweep_scratch() -> list[Path]:
     """Delete those whose processes have died. Returns the others, which are in use."""
     in_use = []
-    for files in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/files"):
+    for files in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_FILES}"):
         try:
-            with suppress(PermissionError), FileLock(files.with_name(_LOCK), timeout=0):
-                shutil.rmtree(files.parent, ignore_errors=True)
+            with suppress(PermissionError):
+                if _mark_of(files.parent).exists():
+                    with FileLock(files.with_name(_LOCK), timeout=0):
+                        shutil.rmtree(files, ignore_errors=True)
+                        shutil.rmtree(files.parent, ignore_errors=True)
         except Timeout:
             in_use.append(files.parent)
     return in_use
+
+
+def _mark_of(folder: Path) -> Path:
+    """The mark bears the folder's random name, which tells ours from a user's, and from a copy."""
+    return folder / f".{folder.name}"
