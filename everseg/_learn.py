@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from everseg._files import check_writable, writing
 from everseg._locations import Paths, listed_paths, locate
 from everseg_cascade.classes.classfile import SUFFIX
 from everseg_cascade.networks.hardware import Hardware
@@ -19,6 +20,8 @@ from everseg_training.creation import create_registry
 from everseg_training.inputs import Request, answers_in, chosen_classes, open_datasets
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline import run
+from everseg_training.pipeline.plan import published_name
+from everseg_training.progress import heartbeat
 from everseg_training.training_set import Answers
 
 
@@ -63,27 +66,38 @@ def learn(
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
     paths = [Path(path) for path in listed_paths(dataset)]
     options.check_inputs(len(paths), has_positives=positives is not None)
-    keeps_files, publishes = out is not None and not dry_run, out is None and not dry_run
+    folder, publishes = None if out is None or dry_run else Path(out), out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})
     opened = Registry(open_store(location))
     newest = opened.release() if opened.exists() else None  # before the reading, which takes time
-    with open_datasets(paths, options) as datasets, scratch_folder() as scratch:
-        chosen_classes(datasets, options)
+    with (
+        heartbeat("learning"),
+        open_datasets(paths, options) as datasets,
+        scratch_folder() as scratch,
+    ):
+        names = [published_name(n, options, newest) for n in chosen_classes(datasets, options)]
+        files = {name: _class_file(folder, name) for name in names} if folder else {}
+        for file in files.values():
+            check_writable(file)
         given = (None if one is None else Path(one) for one in (positives, negatives))
         answers = Answers(*(answers_in(one, scratch) for one in given))
-        folder = Path(out) if out is not None and keeps_files else scratch
-        folder.mkdir(parents=True, exist_ok=True)
         if publishes:
             create_registry(location, exist_ok=True)
         networks = Networks(opened, hardware, newest)
-        learning = run.learn(Request(options, datasets, answers, started), networks, folder)
-    if dry_run or options.method == "kbk" or (learning.refused and not keeps_files):
+        learning = run.learn(Request(options, datasets, answers, started), networks, scratch)
+        for name, file in files.items():
+            with writing(file) as draft:
+                draft.write_bytes(_class_file(scratch, name).read_bytes())
+    if dry_run or options.method == "kbk" or (learning.refused and not files):
         return learning
 
     def located(learned: ClassReport) -> ClassReport:
-        own = folder / (file_stem(learned.name) + SUFFIX)
-        file = own if keeps_files else opened.blobs.path(learned.digest)
+        file = files[learned.name] if files else opened.blobs.path(learned.digest)
         return learned.model_copy(update={"file": file})
 
     return learning.model_copy(update={"classes": list(map(located, learning.classes))})
+
+
+def _class_file(folder: Path, name: str) -> Path:
+    return folder / (file_stem(name) + SUFFIX)

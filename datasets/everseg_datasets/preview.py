@@ -25,6 +25,11 @@ _VOID = (255, 255, 255)
 Colour = tuple[int, ...]
 
 
+def check_preview_name(file: Path) -> None:
+    if file.suffix and Image.registered_extensions().get(file.suffix.lower()) not in Image.SAVE:
+        raise ParameterError(f"{file}: the preview cannot be written: name it .png or .jpg")
+
+
 def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
     """Draw up to `TILES` images, among which as many of `classes` appear as can."""
     samples = _pick(dataset, classes)
@@ -54,10 +59,9 @@ def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
         pen.rectangle((left, top + 2, left + 14, top + 16), shade, "grey")
         write(left + _LINE, top, name)
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
         sheet.save(file, None if file.suffix else "PNG")
-    except (OSError, ValueError, KeyError) as error:
-        raise ParameterError(f"{file}: the preview cannot be written: {error}") from error
+    except (OSError, ValueError) as error:
+        raise ParameterError(f"{file.name}: the preview cannot be written: {error}") from error
 
 
 def _pick(dataset: Dataset, classes: Sequence[str]) -> list[Sample]:

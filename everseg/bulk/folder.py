@@ -13,6 +13,7 @@ from enum import Enum, auto
 from itertools import count
 from pathlib import Path
 
+from everseg._files import digest_at
 from everseg.bulk.ledger import Ledger
 from everseg_core.errors import ConflictError
 
@@ -57,7 +58,7 @@ class OutputFolder:
         return [name for (name,) in rows]
 
     def state(self, name: str) -> State:
-        if (digest := _digest(self.path / name)) is None:
+        if (digest := digest_at(self.path / name)) is None:
             return State.OURS
         if (recorded := self._recorded(name)) is None:
             return self._unrecorded
@@ -74,7 +75,7 @@ class OutputFolder:
     def write(self, name: str, data: bytes, stem: str | None = None) -> None:
         """An edited file stays as it is."""
         digest = hashlib.sha256(data).hexdigest()
-        if _digest(self.path / name) != digest:
+        if digest_at(self.path / name) != digest:
             with self.draft(name, stem) as draft:
                 draft.write_bytes(data)
         elif self.wrote(name) or self._unrecorded is State.UNKNOWN:
@@ -91,7 +92,7 @@ class OutputFolder:
         try:
             yield draft
             if self._make_way(name):
-                self._record(name, stem, digest := _digest(draft), _digest(path))
+                self._record(name, stem, digest := digest_at(draft), digest_at(path))
                 draft.replace(path)
                 self._record(name, stem, digest, None)
         finally:
@@ -152,11 +153,3 @@ class OutputFolder:
         self._database.execute(
             "REPLACE INTO files VALUES (?, ?, ?, ?)", (name, stem, digest, before)
         )
-
-
-def _digest(path: Path) -> str | None:
-    """None where nothing has that name. A link or a folder has one that no content has."""
-    if path.is_symlink() or not path.is_file():
-        return "" if os.path.lexists(path) else None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

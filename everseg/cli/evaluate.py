@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.options import (
     ClassesOption,
@@ -93,7 +94,7 @@ def evaluate(
             raise ParameterError("--max-drop needs an earlier release to compare with")
         releases.append(opened.release(releases[0].parent))
     if report is not None:
-        report.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(report)
     options = SegmentOptions.checked(
         fusion=fusion, detail=detail, scale=scale, min_confidence=min_confidence, refine=refine
     )
@@ -120,7 +121,8 @@ def evaluate(
             from everseg_training.evaluation.report import write_report
 
             title = f"{dataset.resolve().name} {labelled.split or ''}"
-            write_report(report, title, card, change, [*labelled.warnings, *doubts])
+            with writing(report) as draft:
+                write_report(draft, title, card, change, [*labelled.warnings, *doubts])
     if as_json:
         print_json(result.model_dump() | ({} if change is None else {"against": change}))
     else:

@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
 
 from everseg._export import exported
+from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.options import (
     JsonOption,
@@ -49,11 +49,14 @@ def export(
     """Write a class's file, or a whole model as one ONNX file."""
     opened = Registry.open(locate(registry))
     chosen, names = opened.release(release), names or []
-    data = exported(opened, chosen, names, kind, precision, without_router, scale)
     name = chosen.find(names[0]).name if len(names) == 1 else f"release-{chosen.number}"
     path = _path(out, name, f".{kind}")
+    if kind is Format.ONNX:
+        check_writable(path)
+    data = exported(opened, chosen, names, kind, precision, without_router, scale)
     report = {"name": name, "file": path, "digest": digest_of(data), "release": chosen.number}
-    _write(path, data)
+    with writing(path) as draft:
+        draft.write_bytes(data)
     print_json(report) if as_json else say(str(path))
 
 
@@ -64,15 +67,3 @@ def _path(out: Path, name: str, suffix: str) -> Path:
             "give another --format, such a name, or a folder that exists"
         )
     return out if out.suffix == suffix else out / (file_stem(name) + suffix)
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Whole or not at all, since a program may be loading the last one."""
-    if path.exists():
-        with path.open("rb") as file:
-            if b"everseg" not in file.read(64):  # Both formats name their maker first.
-                raise ParameterError(f"{path} is not a file of everseg's, so it is left as it is")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as folder:
-        (draft := Path(folder, "draft")).write_bytes(data)
-        draft.replace(path)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.options import (
     ClassesOption,
@@ -40,7 +41,11 @@ def inspect(
 ) -> None:
     """Check a dataset, and say what was understood of it."""
     from everseg_datasets import open_dataset
+    from everseg_datasets.preview import check_preview_name, save_preview
 
+    if preview is not None:
+        check_preview_name(preview)
+        check_writable(preview)
     names = classes or []
     with open_dataset(
         dataset, split=split, format=format, purpose="inspect", names=names, skip_bad=skip_bad
@@ -50,9 +55,8 @@ def inspect(
         counts = data.image_counts()
         shown = data.select(names) if names else tuple(counts)
         if preview is not None:
-            from everseg_datasets.preview import save_preview
-
-            save_preview(data, shown, preview)
+            with writing(preview) as draft:
+                save_preview(data, shown, draft)
 
     if as_json:
         print_json(

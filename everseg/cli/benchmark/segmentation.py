@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from everseg._files import check_writable, writing
 from everseg.cli.options import (
     DatasetArgument,
     Detail,
@@ -90,6 +91,7 @@ def segmentation(
         work=work,
     )
     if curve is not None:
+        check_writable(curve)
         prepare_curve(curve)
     with (
         open_dataset(dataset, split=split, names=names, skip_bad=skip_bad) as train,
@@ -111,7 +113,8 @@ def segmentation(
             variant.label: {len(step.ious): step.miou for step in variant.steps}
             for variant in (result, *result.compared)
         }
-        draw_curves(curve, curves, title=title, measure="mIoU")
+        with writing(curve) as draft:
+            draw_curves(draft, curves, title=title, measure="mIoU")
 
 
 def _print(title: str, result: "Benchmark") -> None:

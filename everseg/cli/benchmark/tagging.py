@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from everseg._files import check_writable, writing
 from everseg.cli.options import (
     DatasetArgument,
     DeviceOption,
@@ -81,6 +82,7 @@ def tagging(
         work=work,
     )
     if curve is not None:
+        check_writable(curve)
         prepare_curve(curve)
     with (
         open_dataset(dataset, split=split, names=names, skip_bad=skip_bad) as train,
@@ -105,7 +107,8 @@ def tagging(
             variant.label: {len(step.aps): step.map for step in variant.steps}
             for variant in (result, *result.compared)
         }
-        draw_curves(curve, curves, title=title, measure="mAP")
+        with writing(curve) as draft:
+            draw_curves(draft, curves, title=title, measure="mAP")
 
 
 def _print(title: str, result: "Benchmark") -> None:

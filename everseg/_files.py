@@ -1,0 +1,56 @@
+"""Writing a file that the user named, without changing one that is somebody's work.
+
+A hidden file in the same folder lists the digest of everything that everseg wrote there. A file
+whose digest is missing from it is somebody else's, or was edited. `predict` writes too many files
+for such a list, and keeps their digests in its ledger.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from everseg_core.errors import ConflictError, ParameterError
+
+_WRITTEN = ".everseg-written"
+
+
+def check_writable(path: Path) -> None:
+    """Refuse what `writing` would. Call it before the long work."""
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ParameterError(f"{path} cannot be written: {folder} is not a writable folder")
+    if (digest := digest_at(path)) is not None and not _is_listed(digest, path.parent):
+        raise ConflictError(
+            f"{path} is not a file that everseg wrote, or was edited since, so it is left as it "
+            "is: move it, or choose another name",
+            code="file_exists",
+        )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """A draft of the same name. It replaces `path` once it is whole, as a program may read that."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".everseg-", dir=path.parent) as folder:
+        yield (draft := Path(folder, path.name))
+        if (digest := digest_at(draft)) != digest_at(path):
+            check_writable(path)
+        with path.with_name(_WRITTEN).open("a", encoding="ascii") as listed:
+            print(digest, file=listed)
+        draft.replace(path)
+
+
+def digest_at(path: Path) -> str | None:
+    """None where nothing has that name. A link or a folder has one that no content has."""
+    if path.is_symlink() or not path.is_file():
+        return "" if os.path.lexists(path) else None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_listed(digest: str, folder: Path) -> bool:
+    listed = folder / _WRITTEN
+    return listed.exists() and digest.encode() in listed.read_bytes().split()
