@@ -25,7 +25,7 @@ def examples_in(
     if restore is not None:
         kept.restore(restore)
     listed = kept.read().listing()
-    if not listed.version:
+    if not (listed.version or forget):
         registry.release().find(kept.name)  # A name that nothing has is a mistake.
     if out is not None:
         from everseg_datasets.formats.examples import export
@@ -35,4 +35,8 @@ def examples_in(
         return listed
     # What somebody added during the export was not exported.
     seen = None if out is None else listed.version
-    return forgetting.forget(registry, name, batch=batch, if_version=seen)
+    left = forgetting.forget(registry, name, batch=batch, if_version=seen)
+    # A first run that was cut off leaves photos, but no log that bears the class's name.
+    if not (listed.version or (left.deleted and left.deleted.photos)):
+        registry.release().find(kept.name)
+    return left

@@ -12,6 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import everseg
 from everseg_cascade import patch_stage
+from everseg_core.media.metadata import without_metadata
+from everseg_core.media.photo import Photo
 from everseg_registry.draft import ClassSettings
 from everseg_registry.errors import StorageError
 from everseg_registry.examples.forgetting import forget
@@ -20,6 +22,7 @@ from everseg_service.app import create_app
 from everseg_service.monitoring import collecting
 from everseg_service.replica import Replica
 from everseg_service.settings import Settings
+from tests.core.media.test_metadata import SECRET, tagged
 from tests.support import ASTRONAUT, CAT, code_of, eventually
 from tests.support.classes import renamed
 from tests.support.discs import field, photo_of
@@ -133,6 +136,24 @@ def test_what_was_forgotten_is_not_collected_again(serve, doubting):
     forget(doubting, "cat")
     assert send(http, CATS[0]) == {"kept": 1, "repeat": 1}
     assert doubting.store.keys("examples/photos") == []
+
+
+@pytest.mark.parametrize("first", ["collected", "given"])
+def test_nor_is_what_another_class_forgot(serve, doubting, first):
+    sent = tagged(PICTURE, "JPEG", quality=90)
+    kept = without_metadata(Photo.from_bytes(sent)) if first == "collected" else sent
+    doubting.examples("dog").add(kept, "a.jpg")
+    forget(doubting, "dog")
+    assert send(serve(doubting.store.location, collect=2), sent) == {"repeat": 1}
+    assert doubting.store.keys("examples/photos") == []
+
+
+def test_a_collected_photo_is_upright_and_does_not_say_where_it_was_taken(serve, doubting):
+    sideways = tagged(PICTURE.transpose(Image.Transpose.ROTATE_90), "JPEG", 6, quality=90)
+    assert send(serve(doubting.store.location, collect=2), sideways) == {"kept": 1}
+    examples = doubting.examples("cat")
+    [kept] = map(examples.store.photo, examples.collected())
+    assert SECRET not in kept and Photo.from_bytes(kept).size == PICTURE.size
 
 
 def test_collected_photos_do_not_open_a_starter_to_adding(serve, doubting, tmp_path):

@@ -10,6 +10,7 @@ from everseg_cascade.classes.card import Card
 from everseg_core.errors import ConflictError, NotFoundError
 from everseg_core.names import check_name, name_key
 from everseg_registry.blobs import digest_of
+from everseg_registry.errors import DiskFullError
 from everseg_registry.examples.log import Entry, Forgetting, Log
 from everseg_registry.examples.model import Example, Kind, Labels, StoredExample, file_name
 from everseg_registry.examples.states import ExampleSet, States, listed
@@ -56,14 +57,20 @@ class ClassExamples:
         with self.store.log(self._folder) as log:
             return _collected(log)
 
-    def collect(self, photo: bytes, name: str, most: int) -> bool:
-        """As `add`, unless so many are waiting, or the photo is known or was forgotten."""
+    def collect(self, photo: bytes, name: str, most: int, sent: bytes | None = None) -> bool:
+        """As `add`, unless so many are waiting, the class has the photo, or any class forgot it.
+
+        `sent` is the file that `photo` was made from, if that is another.
+        """
         new = StoredExample(photo=digest_of(photo), name=name, kind="unlabelled", collected=True)
+        digests = {new.photo, digest_of(sent or photo)}
+        if digests & self.store.ever_forgotten():
+            return False
         entry: Entry | None = None
 
         def entry_for(log: Log) -> Entry | None:
             nonlocal entry
-            is_new = new.photo not in log.history and new.photo not in log.forgotten
+            is_new = not any(one in log.history or one in log.forgotten for one in digests)
             has_room = sum(one.is_waiting for one in _collected(log)) < most
             entry = self._by_hand(log, new) if is_new and has_room else None
             return entry
@@ -135,9 +142,17 @@ class ClassExamples:
 
     def record_forgetting(
         self, photo: str | None, batch: int | None, if_version: int | None
-    ) -> list[StoredExample]:
-        """One photo, one batch, or all. `forgetting.forget` goes on to delete what this returns."""
+    ) -> tuple[list[StoredExample], int]:
+        """One photo, one batch, or all. `forgetting.forget` goes on to delete these examples.
+
+        A full disk has room for the record only once their photos are gone. The number returned
+        is of the photos that were deleted for that.
+        """
         gone: list[StoredExample] = []
+
+        def record(_: Log) -> Entry | None:
+            photos = tuple(dict.fromkeys(one.photo for one in gone))
+            return Entry(forgotten=Forgetting(photos=photos, batch=batch)) if gone else None
 
         def entry_for(log: Log) -> Entry | None:
             if photo is None:
@@ -148,11 +163,15 @@ class ClassExamples:
             gone[:] = [one for labels in every for one in labels if batch in {None, one.batch}]
             if batch is not None and not gone and batch > log.last_batch:
                 raise NotFoundError(f"{self.name!r} has no batch {batch}", code="unknown_batch")
-            photos = tuple(dict.fromkeys(one.photo for one in gone))
-            return Entry(forgotten=Forgetting(photos=photos, batch=batch)) if gone else None
+            return record(log)
 
-        self._append(entry_for)
-        return gone
+        try:
+            self._append(entry_for)
+        except DiskFullError:
+            deleted = self.store.delete_unused({self._folder: set(gone)})
+            self._append(record)
+            return gone, deleted
+        return gone, 0
 
     def has_forgotten(self, examples: Iterable[StoredExample], since: datetime) -> bool:
         with self.store.log(self._folder) as log:

@@ -25,8 +25,8 @@ def forget(
     `if_version` is the photo's, or else the set's.
     """
     examples = registry.examples(name)
-    gone = examples.record_forgetting(photo, batch, if_version)
-    photos, left = _erase(registry), []
+    gone, photos = examples.record_forgetting(photo, batch, if_version)
+    photos, left = photos + _erase(registry), []
     if running := sweep_scratch():
         folders = ", ".join(map(str, running))
         left.append(f"the temporary folders of running commands, until they end ({folders})")

@@ -7,7 +7,7 @@ examples/sets/<class>/00000001.json   an entry
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +28,8 @@ _DELETED_AT_ONCE = 32
 
 Contents = Mapping[str, bytes | Path]
 """Photos and labels, by digest."""
+Going = Mapping[str, Container[StoredExample]]
+"""By a log's folder, the examples that it still names, but is about to forget."""
 
 
 @dataclass
@@ -97,17 +99,17 @@ class ExampleStore:
 
     def forgotten(self) -> set[str]:
         """The photos that were examples once, and are no longer any class's."""
-        gone = {key.rpartition("/")[2] for key in self._store.keys(_FORGOTTEN_IN_FORMAT_2)}
-        kept: set[str] = set()
-        for folder in self.folders():
-            with suppress(DamagedError), self.log(folder) as log:
-                gone.update(log.forgotten)
-                kept.update(log.history)
-        return gone - kept
+        return self.ever_forgotten() - self._photos_in(lambda log: log.history)
 
-    def delete_unused(self) -> int:
+    def ever_forgotten(self) -> set[str]:
+        """By any class, even where another holds them."""
+        earlier = {key.rpartition("/")[2] for key in self._store.keys(_FORGOTTEN_IN_FORMAT_2)}
+        return earlier | self._photos_in(lambda log: log.forgotten)
+
+    def delete_unused(self, going: Going | None = None) -> int:
         """The photos and labels that no log names. Returns how many photos went."""
-        unused = sorted({*self._store.keys(_PHOTOS), *self._store.keys(_LABELS)} - self._in_use())
+        stored = {*self._store.keys(_PHOTOS), *self._store.keys(_LABELS)}
+        unused = sorted(stored - self._in_use(going or {}))
         deleted: set[str] = set()
         for start in range(0, len(unused), _DELETED_AT_ONCE):
             keys, spares = set(unused[start : start + _DELETED_AT_ONCE]), {}
@@ -116,7 +118,7 @@ class ExampleStore:
                     spares[key.rpartition("/")[2]] = self._content(key)
                 self._store.delete(key)
             # Someone may add one meanwhile. Then either they put it back afterwards, or this does.
-            self._put(added := keys & self._in_use(), spares)
+            self._put(added := keys & self._in_use(going or {}), spares)
             deleted |= keys - added
         return sum(key.startswith(_PHOTOS) for key in deleted)
 
@@ -194,11 +196,19 @@ class ExampleStore:
 
         list(map_ahead(put, keys, _AT_ONCE))
 
-    def _in_use(self) -> set[str]:
+    def _photos_in(self, part: Callable[[Log], Iterable[str]]) -> set[str]:
+        photos: set[str] = set()
+        for folder in self.folders():
+            with suppress(DamagedError), self.log(folder) as log:
+                photos.update(part(log))
+        return photos
+
+    def _in_use(self, going: Going) -> set[str]:
         keys: set[str] = set()
         for folder in self.folders():
             with self.log(folder) as log:
-                keys.update(*map(_keys, log.history.values()))
+                named = (one for labels in log.history.values() for one in labels)
+                keys |= _keys(one for one in named if one not in going.get(folder, ()))
         return keys
 
 

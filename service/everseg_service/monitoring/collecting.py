@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
 from everseg_core.errors import Error
+from everseg_core.media.metadata import without_metadata
 from everseg_core.media.photo import Limits, Photo
 from everseg_core.media.repeats import PerceptualHash, perceptual_hash, repeats
 from everseg_registry.examples.model import StoredExample
@@ -88,5 +89,6 @@ class PhotoCollector(Collector):
         }
         if any(repeats(own_hash(), other) for other in hashes.values()):
             return "repeat"
-        file = f"collected-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{photo.suffix}"
-        return "kept" if examples.collect(photo.data, file, self._most) else "repeat"
+        bare = Photo.from_bytes(without_metadata(photo), self._limits)
+        file = f"collected-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{bare.suffix}"
+        return "kept" if examples.collect(bare.data, file, self._most, photo.data) else "repeat"

@@ -1,7 +1,11 @@
+from contextlib import contextmanager, suppress
+from itertools import count
+
 import pytest
 
 import everseg
 from everseg_registry.registry import Registry
+from everseg_registry.stores.folder import FolderStore
 from everseg_training.pipeline import run
 from tests.conftest import copy_registry
 from tests.support.shapes import BALLS, batch
@@ -66,3 +70,23 @@ def photos(folder, images):
     for number, image in enumerate(images):
         image.save(folder / f"{number}.png")
     return folder
+
+
+@contextmanager
+def dying(writes):
+    """Yields a list that holds True once the process would be dead. It then writes no more."""
+    done, dead = count(), []
+
+    def mortal(real):
+        def call(*arguments):
+            if writes is not None and next(done) >= writes:
+                dead.append(True)
+                raise Killed
+            return real(*arguments)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch, suppress(Killed):
+        for name in ("create", "overwrite", "delete"):
+            patch.setattr(FolderStore, name, mortal(getattr(FolderStore, name)))
+        yield dead

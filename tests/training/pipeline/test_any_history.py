@@ -6,10 +6,8 @@ The model takes each verdict as it comes, and predicts the rest.
 
 import shutil
 import tempfile
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -21,12 +19,11 @@ from everseg._examples import examples_in
 from everseg_registry.draft import ClassSettings
 from everseg_registry.examples.forgetting import forget
 from everseg_registry.registry import Registry
-from everseg_registry.stores.folder import FolderStore
 from everseg_registry.verify import verify
 from everseg_training.evaluation.scores import Scores
 from tests.support import ROOT
 from tests.support.shapes import BALLS, batch
-from tests.training.pipeline.conftest import QUICK, Killed
+from tests.training.pipeline.conftest import QUICK, dying
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -34,28 +31,6 @@ PHOTOS = st.lists(st.sampled_from(BALLS[:6]), min_size=1, max_size=3, unique=Tru
 CHOICE = st.integers(0, 99)
 DEATH = st.none() | st.none() | st.integers(0, 8)
 """After how many writes."""
-
-
-@contextmanager
-def dying(writes):
-    """Yields a list that holds True once the process would be dead. It then writes no more."""
-    done, dead = count(), []
-
-    def mortal(real):
-        def call(*arguments):
-            if writes is not None and next(done) >= writes:
-                dead.append(True)
-                raise Killed
-            return real(*arguments)
-
-        return call
-
-    calls = {name: mortal(getattr(FolderStore, name)) for name in ("create", "overwrite", "delete")}
-    try:
-        with patch.multiple(FolderStore, **calls):
-            yield dead
-    except Killed:
-        pass
 
 
 def labels(examples):

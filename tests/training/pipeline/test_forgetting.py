@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import tempfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ from tests.support import code_of, eventually
 from tests.support.jobs import zipped
 from tests.support.processes import EVERSEG, TOKEN, Server, run
 from tests.support.shapes import BALLS, batch, scene
-from tests.training.pipeline.conftest import QUICK, Killed
+from tests.training.pipeline.conftest import QUICK, Killed, dying
 
 
 def traces(registry, examples):
@@ -103,6 +104,31 @@ def test_a_forgetting_that_is_cut_off_anywhere_is_finished(taught, tmp_path, mon
         left = examples_in(Registry.open(folder), "ball", None, False, None, None).examples
         assert left == examples if allowed == 0 else not (left or traces(folder, examples))
     assert allowed > 12 and not traces(folder, examples)
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_full_disk_gets_its_room_from_the_photos(taught, monkeypatch):
+    def fsync(_):
+        if len(list((taught / "examples/photos").iterdir())) == 6:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    registry = Registry.open(taught)
+    shared, *own = registry.examples("ball").read().current
+    registry.examples("other").add(registry.example_store.photo(shared), "shared.png")
+    monkeypatch.setattr(os, "fsync", fsync)
+    left = examples_in(registry, "ball", None, True, None, None)
+    assert (left.examples, left.deleted.photos, traces(taught, own)) == ([], 5, [])
+    assert registry.example_store.photo(shared)
+
+
+def test_it_covers_a_first_run_that_was_killed_before_its_log(empty_registry, tmp_path):
+    with dying(5):  # Of four photos and their four masks.
+        everseg.learn(batch(tmp_path / "first", BALLS[:4]), registry=empty_registry, **QUICK)
+    registry = Registry.open(empty_registry)
+    assert registry.store.keys("examples/photos") and not registry.example_store.folders()
+    forget = partial(examples_in, registry, "ball", None, True, None, None)
+    assert forget().deleted.photos and registry.store.keys("examples") == []
+    assert code_of(forget) == "unknown_class"
 
 
 def test_it_covers_earlier_labels_and_job_records_and_says_what_stays(taught, tmp_path):
