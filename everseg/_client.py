@@ -53,9 +53,10 @@ class Client:
     """A running `everseg serve`. Threads may share one client.
 
     `token` is the admin token, and `api_key` is for a server that asks for keys. `timeout` is the
-    longest silence, in seconds, within one request. A 503 is tried again up to `retries` times,
-    where that cannot make a change twice. Every change takes `if_release`, and is refused unless
-    that is still the newest release.
+    longest silence, in seconds, within one request. Without it, an image or a change waits for as
+    long as the server works on it, and a listing for a minute. A 503 is tried again up to `retries`
+    times, where that cannot make a change twice. Every change takes `if_release`, and is refused
+    unless that is still the newest release.
     """
 
     _concurrency = 4
@@ -67,7 +68,7 @@ class Client:
         *,
         token: str | None = None,
         api_key: str | None = None,
-        timeout: float | None = 60,
+        timeout: float | None = None,
         retries: int = 4,
     ) -> None:
         self._server = Connection(url, token, api_key, timeout, retries)
@@ -254,7 +255,7 @@ class Client:
         return self._server.ask(ReleaseList, "GET", "/v1/releases", query={"last": last}).releases
 
     def export(self, name: str, *, release: int | str | None = None) -> bytes:
-        """A class's file, ready to `register` elsewhere."""
+        """A class's file, ready to `register` elsewhere. It needs the admin token or an API key."""
         path = f"/v1/classes/{self._id_of(name, release)}/file"
         return self._server.send("GET", path, query={"release": release}).content
 

@@ -1,6 +1,7 @@
 """The client's connection: credentials, time-outs, retries, and statuses made into errors."""
 
 import random
+import socket
 import time
 from http import HTTPStatus
 from itertools import count
@@ -14,6 +15,9 @@ from everseg_core.statuses import STATUSES, Failure
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
+_PATIENCE_SECONDS = 60
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+"""A machine that has gone is noticed within a minute. Each system has some of these options."""
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 _NOTHING_DONE = frozenset(["too_many_jobs"])
@@ -26,13 +30,16 @@ class Connection:
     ) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise ParameterError(f"a server's URL starts with http:// or https://, not {url!r}")
+        self._patience = _PATIENCE_SECONDS if timeout is None else timeout
+        self._work_timeout = httpx.Timeout(self._patience, read=timeout)
         try:
-            self._http = httpx.Client(base_url=url, timeout=timeout)
+            self._http = httpx.Client(base_url=url)
         except httpx.InvalidURL as error:
             raise ParameterError(f"the server's URL is not valid: {error}") from error
         self._server = self._http.base_url.netloc.decode()
         self._admin_headers = _bearer(token)
         self._headers = _bearer(api_key or token)
+        self._file_headers = _bearer(token or api_key)
         self._retries = retries
 
     def close(self) -> None:
@@ -57,6 +64,10 @@ class Connection:
     ) -> httpx.Response:
         """A call is `repeatable` if making it twice leaves what making it once does."""
         headers = self._admin_headers if path.startswith("/v1/admin/") else self._headers
+        if path.endswith("/file"):  # A server without keys gives it only for the admin token.
+            headers = self._file_headers
+        body["timeout"] = self._patience if method == "GET" else self._work_timeout
+        body["extensions"] = {"trace": _keep_alive}
         params = {name: value for name, value in (query or {}).items() if value is not None}
 
         def is_worth_another_try(response: httpx.Response) -> bool:
@@ -71,7 +82,7 @@ class Connection:
                     break
                 time.sleep(_pause(response, attempt))
         except httpx.TimeoutException as error:
-            cause = f"{self._server} did not answer within {self._http.timeout.read} s"
+            cause = f"{self._server} did not answer within {self._patience} s"
             raise UnavailableError(cause, code="timeout") from error
         except httpx.RequestError as error:
             cause = f"the connection to {self._server} failed: {error}"
@@ -79,6 +90,16 @@ class Connection:
         if not response.is_success:
             raise _failure(response)
         return response
+
+
+def _keep_alive(event: str, info: dict[str, Any]) -> None:
+    """Set on each new connection, since a transport with socket options would ignore proxies."""
+    if event == "connection.connect_tcp.complete":
+        connection = info["return_value"].get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _bearer(secret: str | None) -> dict[bytes, bytes]:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from everseg._uploads import zipped
 from everseg_core import errors
 from tests.conftest import copy_registry
 from tests.protocols.hosts import Host
-from tests.support import CAT
+from tests.support import CAT, code_of, eventually
 from tests.support.classes import starter_path, unrelated
 from tests.support.processes import TOKEN, Server
 
@@ -192,3 +193,23 @@ def test_silence_a_hang_up_and_a_strange_page_are_errors_of_ours(host):
             call()
         assert caught.value.code == code
     ended.set()
+
+
+def test_by_default_it_outwaits_slow_work_but_not_a_silent_listing(host, monkeypatch):
+    monkeypatch.setattr(_http, "_PATIENCE_SECONDS", 0.2)
+    client, given_up = everseg.Client(host.url), threading.Event()
+    tags = (200, {}, b'{"release": 3, "tags": []}')
+    host.answers = dict.fromkeys(["/v1/tags", "/v1/releases"], lambda: given_up.wait(60) and tags)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(client.tags, CAT)
+        eventually(lambda: host.requests)
+        assert code_of(client.releases) == "timeout"
+        given_up.set()
+        assert slow.result().release == 3
+
+
+def test_a_class_file_is_asked_for_with_the_admin_token(server):
+    with everseg.Client(server.url, token=TOKEN, api_key=KEY) as both:
+        both._server._http.event_hooks["request"] = [(sent := []).append]
+        assert both.export("cat") == starter_path("cat").read_bytes()
+    assert sent[-1].headers["Authorization"] == f"Bearer {TOKEN}"

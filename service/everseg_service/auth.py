@@ -25,6 +25,13 @@ async def require_key(request: Request, replica: ThisReplica) -> None:
     check_key(request, replica.settings)
 
 
+async def require_key_or_admin(
+    request: Request, replica: ThisReplica, _: Annotated[object, Depends(_ADMIN_SCHEME)]
+) -> None:
+    """For what is never open: where the server has no keys, only the admin token will do."""
+    (check_key if replica.settings.api_keys else check_admin)(request, replica.settings)
+
+
 def key_guard(settings: Settings) -> list[params.Depends]:
     """A router's dependencies, so that the schema asks for a key only where the server does."""
     return [params.Depends(_KEY_SCHEME), params.Depends(require_key)] if settings.api_keys else []

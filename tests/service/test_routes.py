@@ -183,7 +183,8 @@ def test_register_replace_download_and_remove(server, restored):
 
     entry = server.http.get("/v1/classes").json()["classes"][-1]
     assert (entry["name"], entry["layer"], entry["version"]) == (name, "pets", 2)
-    download = server.http.get(f"/v1/classes/{entry['id']}/file")
+    assert failure(server.http.get(f"/v1/classes/{entry['id']}/file")) == (401, "unauthorized")
+    download = server.admin.get(f"/v1/classes/{entry['id']}/file")
     assert download.content == second
     assert "/" not in download.headers["Content-Disposition"]
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import FileResponse
 
 from everseg_cascade.classes.classfile import SUFFIX
@@ -16,6 +16,7 @@ from everseg_registry.listings import (
     list_releases,
 )
 from everseg_registry.release import Release, ReleaseRef
+from everseg_service.auth import require_key_or_admin
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 
@@ -30,13 +31,14 @@ def classes(request: Request, replica: ThisReplica, release: ReleaseRef | None =
 
 @router.get(
     "/classes/{id}/file",
+    dependencies=[Depends(require_key_or_admin)],
     response_class=FileResponse,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
 def class_file(
     request: Request, replica: ThisReplica, id: int, release: ReleaseRef | None = None
 ) -> FileResponse:
-    """A class's file, ready to register elsewhere."""
+    """A class's file, ready to register elsewhere. It holds features of the training photos."""
     entry = _release(request, replica, release).find(id)
     path, name = replica.registry.blobs.path(entry.digest), file_stem(entry.name) + SUFFIX
     return FileResponse(path, media_type="application/octet-stream", filename=name)

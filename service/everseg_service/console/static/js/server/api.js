@@ -9,8 +9,7 @@ const EXAMPLES = "v1/admin/examples";
 const JOBS = "v1/admin/jobs";
 
 /** A `quiet` request, which the user did not ask for, never raises the question for a secret. */
-async function send(method, path, { quiet = false, ...options } = {}) {
-  const kind = path.startsWith("v1/admin/") ? "token" : "key";
+async function send(method, path, { quiet = false, kind = path.startsWith("v1/admin/") ? "token" : "key", ...options } = {}) {
   for (let retries = 0; ; ) {
     const secret = secretFor(kind);
     try {
@@ -87,7 +86,8 @@ async function timed(path, body, query) {
 }
 
 export async function classFile(id, release) {
-  const response = await send("GET", `v1/classes/${id}/file`, { query: { release } });
+  // A server without keys gives it only for the admin token.
+  const response = await send("GET", `v1/classes/${id}/file`, { query: { release }, kind: secretFor("key") === null ? "token" : "key" });
   const [, encoded, plain] = response.headers.get("Content-Disposition").match(/''(.+)|"(.+)"/);
   return new File([await response.blob()], plain ?? decodeURIComponent(encoded));
 }
