@@ -5,13 +5,16 @@ import subprocess
 from playwright.sync_api import expect
 
 from everseg_core.names import file_stem
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.registry import Addition, Registry
 from tests.console.actions import button, choose, go, served
 from tests.console.conftest import KEY
 from tests.production.stack import proxy_config
 from tests.support import ROOT, eventually, need
 from tests.support.classes import renamed, unrelated
+from tests.support.jobs import zipped
 from tests.support.processes import TOKEN, Server, free_port
+from tests.support.shapes import BALLS, batch
 
 NAME = "<script>alert(1)</script> ü"
 
@@ -211,3 +214,36 @@ def test_behind_nginx_a_restart_on_another_registry_removes_no_other_class(
 def test_the_routes_page_needs_no_other_host(stranger, server):
     stranger.goto(f"{server.url}/docs")
     expect(stranger.get_by_text("/v1/instances")).to_be_visible()
+
+
+def test_a_server_without_keys_asks_for_the_admin_token_for_a_class_file(stranger, server):
+    page, refusal = stranger, {"error": "no token", "code": "unauthorized"}
+
+    def without_keys(route):
+        if "/file" in route.request.url and "authorization" not in route.request.headers:
+            route.fulfill(status=401, json=refusal)
+        else:
+            route.continue_(headers={"authorization": f"Bearer {KEY}"} | route.request.headers)
+
+    page.route("**/v1/**", without_keys)
+    page.goto(f"{server.url}/#classes")
+    button(page, "Download cat").click()
+    page.get_by_label("Admin token").fill(TOKEN)
+    with page.expect_download() as download:
+        page.keyboard.press("Enter")
+    assert download.value.suggested_filename == "cat.everseg"
+
+
+def test_the_jobs_form_of_the_api_page_sends_only_what_was_filled_in(browser, server, tmp_path):
+    with browser.new_page(extra_http_headers={"Authorization": f"Bearer {TOKEN}"}) as page:
+        page.goto(f"{server.url}/docs")
+        form = page.locator(".opblock-post", has=page.locator('[data-path="/v1/admin/jobs"]'))
+        form.locator(".opblock-summary-control").click()
+        button(form, "Try it out").click()
+        (tmp_path / "a.zip").write_bytes(zipped(batch(tmp_path / "photos", BALLS[:1])))
+        form.locator("input[type=file]").first.set_input_files(tmp_path / "a.zip")
+        with page.expect_response("**/v1/admin/jobs?*") as answer:
+            button(form, "Execute").click()
+        job = answer.value.json()
+    assert server.admin.delete(f"/v1/admin/jobs/{job['id']}").is_success
+    assert LearnOptions(**job["options"]) == LearnOptions()

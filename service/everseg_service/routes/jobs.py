@@ -43,7 +43,11 @@ _FORM = {
             "format": "binary",
             "description": "A zip of photos without it.",
         },
-        **inline_schema(LearnOptions)["properties"],
+        # Without an empty example, "Try it out" would fill in a made-up value, and send it.
+        **{
+            name: field | {"example": ""} if field["default"] is None else field
+            for name, field in inline_schema(LearnOptions)["properties"].items()
+        },
     },
 }
 
