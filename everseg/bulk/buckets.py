@@ -45,6 +45,15 @@ def listing(url: str) -> tuple[str | None, Iterator[tuple[str, tuple[str, ...], 
     )
 
 
+def version(url: str) -> str:
+    """The object's ETag. Raises `FileNotFoundError` if it is gone."""
+    from everseg_registry.stores.s3 import reaching, split_url
+
+    bucket, key = split_url(url)
+    with reaching(f"{url}: ", absent=url):
+        return str(client().head_object(Bucket=bucket, Key=key)["ETag"])
+
+
 def read(url: str, length: int = DEFAULT_LIMITS.max_bytes + 1, **where: str) -> bytes:
     """By default, one byte past the limit: enough to have it refused."""
     from everseg_registry.stores.s3 import reaching, split_url

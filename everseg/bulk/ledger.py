@@ -10,7 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from everseg.bulk.sources import Source
+from everseg.bulk.sources import Source, is_same_version
 from everseg.tracking.lines import Line
 from everseg_core.errors import ConflictError, UnreadableError
 from everseg_core.media.stacks import Page
@@ -28,6 +28,7 @@ _SCHEMA = """
     );
     CREATE TABLE IF NOT EXISTS names (location BLOB PRIMARY KEY, source TEXT);
     CREATE TABLE IF NOT EXISTS videos (path BLOB PRIMARY KEY, lines TEXT);
+    CREATE TABLE IF NOT EXISTS unfinished (path BLOB PRIMARY KEY);
     CREATE TEMP TABLE met (path BLOB PRIMARY KEY, version TEXT);
 """
 _PLAIN_NAME = re.compile(r'[^\0-\x1f\ud800-\udfff<>:"/\\|?*]*[^\0-\x20\ud800-\udfff<>:"/\\|?*.]')
@@ -91,9 +92,9 @@ class Ledger:
         """The stem and the answer of `source`, unless it has changed since."""
         met = (os.fsencode(source.path), source.version)
         self.database.execute("REPLACE INTO met VALUES (?, ?)", met)
-        query = "SELECT stem, answer FROM images WHERE location = ? AND version = ?"
-        row = self.database.execute(query, (os.fsencode(source.location), source.version))
-        return next(row, None)
+        query = "SELECT version, stem, answer FROM images WHERE location = ? AND version NOTNULL"
+        row = self.database.execute(query, [os.fsencode(source.location)]).fetchone()
+        return row[1:] if row and is_same_version(row[0], source.version) else None
 
     def stem_for(self, source: Source) -> str:
         """The one that it had, or one that no other image has, even ignoring letter case."""
@@ -125,6 +126,17 @@ class Ledger:
         row = (location, source.version, answer, stem, name_key(stem))
         self.database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
 
+    def record_unfinished(self, path: str) -> None:
+        """Of a video or a stack, until `record_finished`."""
+        self.database.execute("INSERT OR IGNORE INTO unfinished VALUES (?)", [os.fsencode(path)])
+
+    def record_finished(self, path: str) -> None:
+        self.database.execute("DELETE FROM unfinished WHERE path = ?", [os.fsencode(path)])
+
+    def is_unfinished(self, path: str) -> bool:
+        query = "SELECT 1 FROM unfinished WHERE path = ?"
+        return self.database.execute(query, [os.fsencode(path)]).fetchone() is not None
+
     def record_lines(self, video: Source, lines: Sequence[Line] | None) -> None:
         row = (os.fsencode(video.path), json.dumps(lines))
         self.database.execute("REPLACE INTO videos VALUES (?, ?)", row)
@@ -143,7 +155,7 @@ class Ledger:
     def drop_outdated(self) -> Iterator[str]:
         """Forget the frames and pages that a changed file has no more. Gives their stems."""
         for source, stem, _ in self._rows():
-            if self._met(source) not in {None, source.version}:
+            if (met := self._met(source)) is not None and not is_same_version(source.version, met):
                 yield stem
                 query = "UPDATE images SET answer = NULL, version = NULL WHERE location = ?"
                 self.database.execute(query, [os.fsencode(source.location)])

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack
 from itertools import chain, groupby
 from pathlib import Path
 
+from everseg.bulk.earlier import earlier_results
 from everseg.bulk.folder import OutputFolder, State
 from everseg.bulk.formats import Format
 from everseg.bulk.ledger import Ledger
@@ -85,12 +86,19 @@ def write_run(
             yield BulkTask(source, known if is_whole else None)
 
     def answered() -> Iterator[BulkResult]:
-        for outcome in answer(tasks()):
-            if outcome.error is None and outcome.task.known is None:
-                _store(outcome, folder, ledger)
-            if outcome.task.source.frame is not None:
-                ledger.record_lines(outcome.task.source, job.lines)
-            yield outcome
+        for file, outcomes in groupby(answer(tasks()), lambda outcome: outcome.task.source.path):
+            for outcome in outcomes:
+                source = outcome.task.source
+                is_cut_short = outcome.error is not None and source.index is None
+                if is_cut_short or (source.index is not None and outcome.task.known is None):
+                    ledger.record_unfinished(file)
+                if outcome.error is None and outcome.task.known is None:
+                    _store(outcome, folder, ledger)
+                if source.frame is not None:
+                    ledger.record_lines(source, job.lines)
+                yield outcome
+            if not is_cut_short:
+                ledger.record_finished(file)
 
     path.mkdir(parents=True, exist_ok=True)
     with Ledger.open(path) as ledger, ExitStack() as stack:
@@ -121,7 +129,7 @@ def write_run(
         listers = [writers.pop(kind) for kind in listings]
         listers += [stack.enter_context(tracks_json(folder, name)) for name in tracks]
         listers += [stack.enter_context(counts_csv(folder, name, job, release)) for name in counts]
-        for outcome in chain(tracked(answered(), job.lines), _earlier(folder, ledger)):
+        for outcome in chain(tracked(answered(), job.lines), earlier_results(folder, ledger)):
             if outcome.error is not None:
                 failed(outcome, "")
             else:
@@ -130,22 +138,6 @@ def write_run(
                     write(outcome, stem)
             if not outcome.is_earlier:
                 yield outcome
-
-
-def _earlier(folder: OutputFolder, ledger: Ledger) -> Iterator[BulkResult]:
-    """For the end of a run. A video is tracked again as it was, with its own lines."""
-    for stem in ledger.drop_outdated():
-        names = folder.names_of(stem)
-        if all(folder.state(name) is State.OURS for name in names):
-            for name in names:
-                folder.remove(name)
-    outcomes = (
-        BulkResult(BulkTask(source, known), known, is_earlier=True)
-        for source, known in ledger.earlier()
-        if source.frame or "://" in source.path or Path(source.path).exists()
-    )
-    for path, own in groupby(outcomes, lambda outcome: outcome.task.source.path):
-        yield from tracked(own, ledger.lines_of(path))
 
 
 def _store(outcome: BulkResult, folder: OutputFolder, ledger: Ledger) -> None:

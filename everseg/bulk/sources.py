@@ -136,6 +136,19 @@ def images_of(file: Source, stride: int = 1) -> Iterator[Source]:
         yield replace(file, fault=error)
 
 
+def version_of(path: str) -> str | None:
+    """As `Source.version`, now. None for a file that is gone."""
+    try:
+        return buckets.version(path) if path.startswith(buckets.S3) else _version(Path(path).stat())
+    except OSError:
+        return None
+
+
+def is_same_version(stored: str, now: str) -> bool:
+    """Older ledgers stored only the size and the time."""
+    return f"{now}/".startswith(f"{stored}/")
+
+
 def _pages(file: Source) -> Iterator[Source]:
     with _opened(file.path) as stream:
         pages = list_pages(stream)
@@ -240,4 +253,9 @@ def _file(path: Path, parts: tuple[str, ...]) -> Source:
         status = path.stat()
     except OSError as error:
         return Source(str(path), absolute, parts, fault=UnreadableError(str(error.strerror)))
-    return Source(str(path), absolute, parts, f"{status.st_size}/{status.st_mtime_ns}")
+    return Source(str(path), absolute, parts, _version(status))
+
+
+def _version(status: os.stat_result) -> str:
+    """A copy can keep another file's size and time, but not the time when its status changed."""
+    return f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"

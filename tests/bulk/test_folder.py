@@ -1,6 +1,7 @@
 """The output folder, with a segmenter that finds one square cat in each image."""
 
 import json
+import os
 import resource
 import signal
 import sqlite3
@@ -35,7 +36,14 @@ def predict(starter_template, tmp_path):
     newest = Registry.open(starter_template).release()
 
     def predict(
-        path, *formats, without=(), resume=True, out=tmp_path / "out", lines=None, **options
+        path,
+        *formats,
+        without=(),
+        resume=True,
+        out=tmp_path / "out",
+        lines=None,
+        killed_at=-1,
+        **options,
     ):
         classes = tuple(entry for entry in newest.classes if entry.name not in without)
         release = newest.model_copy(update={"classes": classes})
@@ -44,6 +52,8 @@ def predict(starter_template, tmp_path):
         job = BulkSettings("", 1, asked, Hardware(), pictures_for(kinds, release), lines)
 
         def answer(task):
+            if task.source.index == killed_at:
+                raise KeyboardInterrupt
             try:
                 width, height = task.source.photo().size
             except Error as error:
@@ -134,7 +144,8 @@ def test_indices_keep_their_meaning(predict, tmp_path):
 def test_a_folder_from_before_digests_goes_on_and_loses_nothing(predict, tmp_path):
     predict(tmp_path / "photos", "yolo", "jsonl")
     with closing(sqlite3.connect(tmp_path / "out/.everseg-predict.sqlite")) as ledger:
-        ledger.executescript("DROP TABLE files; PRAGMA user_version = 0")
+        ledger.executescript("DROP TABLE files; DROP TABLE unfinished; PRAGMA user_version = 0")
+        ledger.executescript("UPDATE images SET version = rtrim(rtrim(version, '0123456789'), '/')")
     put(tmp_path / "out/.everseg-yolo", "")
     put(tmp_path / "out/labels/a.txt", "corrected")
     [outcome] = predict(tmp_path / "photos", "yolo", "jsonl")
@@ -195,6 +206,36 @@ def test_an_earlier_video_keeps_its_tracks_and_its_own_lines(predict, tmp_path):
     assert [row["instances"][0]["track"] for row in lines(tmp_path / "out/results.jsonl")] == [
         1
     ] * 28
+
+
+def test_a_video_that_was_cut_off_is_not_listed_until_it_is_finished(predict, tmp_path, caplog):
+    video, other = (write_video(tmp_path / f"{name}.mp4", moving(8)) for name in "ab")
+
+    def tracked_after(*videos):
+        for one in videos:
+            predict(one, "jsonl", lines=())
+        tracks = json.loads((tmp_path / "out/tracks.json").read_text())
+        assert len(lines(tmp_path / "out/results.jsonl")) == 8 * len(tracks)
+        return [track["file"] for track in tracks]
+
+    with pytest.raises(KeyboardInterrupt):
+        predict(video, "jsonl", lines=(), killed_at=5)
+    assert tracked_after(other) == [str(other)] and "a.mp4' is left out" in caplog.text
+    [error] = lines(tmp_path / "out/errors.jsonl")
+    assert (error["file"], error["code"]) == (str(video), "file_unfinished")
+    assert tracked_after(video, other) == [str(other), str(video)]
+
+
+def test_a_replaced_photo_loses_its_answer_even_with_the_same_size_and_time(predict, tmp_path):
+    PICTURE.save(photo := tmp_path / "b.bmp")
+    predict(photo, "csv")
+    before = photo.stat()
+    PICTURE.rotate(180).save(photo)
+    os.utime(photo, ns=(before.st_atime_ns, before.st_mtime_ns))
+    predict(tmp_path / "photos", "csv")
+    assert "b.bmp" not in (tmp_path / "out/counts.csv").read_text()
+    assert [row["code"] for row in lines(tmp_path / "out/errors.jsonl")] == ["file_changed"]
+    assert predict(photo, "csv")[0].task.known is None
 
 
 def test_each_page_is_an_image(predict, tmp_path):

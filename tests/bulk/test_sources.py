@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from everseg.bulk import buckets, sources
-from everseg.bulk.sources import list_sources
+from everseg.bulk.sources import list_sources, version_of
 from everseg_core.errors import NotFoundError, UnavailableError, UnreadableError
 from everseg_core.parallel import map_ahead
 from tests.core.media.test_stacks import STACK
@@ -85,12 +85,13 @@ def test_an_s3_prefix_is_read_past_its_first_page(s3):
 
     assert places("s3://photos/pets") == ["a cat+é.jpg", *(key[5:] for key in many)]
     [cat] = list_sources(["s3://photos/pets/a cat+é.jpg"])
-    assert cat.photo().data == CAT.read_bytes()
+    assert cat.photo().data == CAT.read_bytes() and version_of(cat.path) == cat.version
     s3.put_object(Bucket="photos", Key="stack.tif", Body=tiff(STACK))
     pages = [page.photo().decode_raw() for page in list_sources(["s3://photos/stack.tif"])]
     assert np.array_equal(pages, STACK)
     with pytest.raises(NotFoundError, match="s3://photos/pe: no such"):
         places("s3://photos/pe")
     s3.delete_object(Bucket="photos", Key="pets/a cat+é.jpg")
+    assert version_of(cat.path) is None
     with pytest.raises(UnavailableError, match="NoSuchKey"):
         cat.photo()
