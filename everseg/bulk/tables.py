@@ -35,7 +35,7 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
                 lengths = [getattr(measures, length) for length in _LENGTHS]
                 row += [one.area, *measures.centroid, *lengths, *measures.intensity_mean]
                 channels = max(channels, len(measures.intensity_mean))
-            print(json.dumps(row), file=rows)
+            print(json.dumps([*row, one.scale]), file=rows)
 
     # The rows wait, since the header depends on the photo with the most channels.
     with _table(folder, name) as add_row, TemporaryFile("w+", dir=folder.path) as rows:
@@ -44,10 +44,10 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
         if job.options.measures:
             header += ["area_pixels", "centroid-0", "centroid-1", *_LENGTHS]
             header += [f"intensity_mean{f'-{n}' if channels > 1 else ''}" for n in range(channels)]
-        add_row(header)
+        add_row([*header, "scale"])
         rows.seek(0)
-        for row in map(json.loads, rows):
-            add_row(row + [None] * (len(header) - len(row)))
+        for *row, scale in map(json.loads, rows):
+            add_row([*row, *[None] * (len(header) - len(row)), scale])
 
 
 @contextmanager
@@ -62,18 +62,20 @@ def counts_csv(
         areas: dict[str, float] = dict.fromkeys(counts, 0)
         for one in answer.regions:
             areas[one.label] += _area(one)
+        scales = {one.label: one.scale for one in answer.regions}
         tags = set(json.loads(outcome.answer).get("tags", ()))
         uncounted = tags if isinstance(answer, Instances) else tags.union(counts)
         place = [source.file, source.position.get("frame"), source.position.get("page")]
         for label in labels:
             count = None if label in uncounted else counts[label]
             area = None if label in tags else areas.get(label, 0)
-            add_row([*place, label, count, area, str(label in answer.truncated).lower()])
+            truncated = str(label in answer.truncated).lower()
+            add_row([*place, label, count, area, truncated, scales.get(label)])
 
     named = set(map(name_key, job.options.classes))
     labels = [entry.name for entry in release.classes if not named or name_key(entry.name) in named]
     with _table(folder, name) as add_row:
-        add_row(["file", "frame", "page", "label", "count", "area", "truncated"])
+        add_row(["file", "frame", "page", "label", "count", "area", "truncated", "scale"])
         yield write
 
 

@@ -33,10 +33,14 @@ from everseg_core.errors import ParameterError
 from everseg_core.options import Fusion
 
 if TYPE_CHECKING:
-    from everseg.bulk.segmenter import BulkResult
+    from everseg.bulk.segmenter import BulkResult, BulkSettings
     from everseg.tracking.tracks import Totals
 
 _LOGGED_PROGRESS_SECONDS = 30
+_GUESSED = (
+    "the scale of {!r} was guessed: things were taken to be larger than in its examples. "
+    "If they are the same size, give --scale 1."
+)
 
 
 def predict(
@@ -127,7 +131,7 @@ def predict(
         else:
             run = write_run(sources, answer, job, pinned, out, formats, resume=resume)
             outcomes = stack.enter_context(closing(run))
-        counts = _report(outcomes, lines or (), as_json)
+        counts = _report(outcomes, job, as_json)
     if counts.total() > 1:
         warn(_summary(counts))
     if counts["failed"]:
@@ -146,19 +150,25 @@ def _formats(asked: list[Format] | None, out: Path | None, fusion: Fusion) -> li
     return asked or [Format.OVERLAY]
 
 
-def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bool) -> Counter[str]:
+def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool) -> Counter[str]:
     """Print each outcome as it comes, so that none is kept."""
     from tqdm import tqdm
 
     from everseg.bulk import writers
 
     counts: Counter[str] = Counter()
+    doubts: Counter[str] = Counter()
     opening, logged = b"[", time.monotonic()
     with tqdm(unit=" images", leave=False, disable=None) as bar:
         for outcome in outcomes:
             file = outcome.task.source.name
             answer = {} if outcome.error else json.loads(outcome.answer)
-            if outcome.error is not None or answer.get("truncated") or sys.stdout.isatty():
+            guessed = _scales(answer) if job.options.scale is None else {}
+            doubts.update(_GUESSED.format(label) for label in guessed)
+            # The tracker warns of what it lost once, at the video's end.
+            untracked = outcome.tracked.totals.untracked if outcome.tracked else {}
+            limited = [label for label in answer.get("truncated", ()) if label not in untracked]
+            if outcome.error is not None or limited or sys.stdout.isatty():
                 bar.clear()
             if outcome.error is not None:
                 warn(f"everseg: {file}: {outcome.error}")
@@ -166,11 +176,11 @@ def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bo
                 sys.stdout.buffer.write(opening + b"\n" + writers.as_json(outcome).encode())
                 opening = b","
             else:
-                say(f"{file}: {_found(answer)}")
-            if answer.get("truncated"):
-                warn(f"Warning: {file}: {_limit_met(answer)}")
+                say(f"{file}: {_found(answer, guessed)}")
+            if limited:
+                warn(f"Warning: {file}: {_limit_met(limited, answer)}")
             if outcome.tracked is not None and outcome.tracked.is_last:
-                totals = _totals(outcome.task.source.file, outcome.tracked.totals, lines)
+                totals = _totals(outcome.task.source.file, outcome.tracked.totals, job.lines or ())
                 (warn if as_json else say)(totals)
             done = "segmented" if outcome.task.known is None else "done before"
             counts["failed" if outcome.error else done] += 1
@@ -180,18 +190,29 @@ def _report(outcomes: Iterable["BulkResult"], lines: Sequence[Line], as_json: bo
                 logged = time.monotonic()
     if as_json:
         sys.stdout.buffer.write(b"\n]\n" if opening == b"," else b"[]\n")
+    for doubt, count in doubts.items():
+        warn(f"Warning: in {count} image{'s' * (count != 1)}, {doubt}")
     return counts
 
 
-def _found(answer: dict[str, Any]) -> str:
-    names = [f"{count} {label}" for label, count in answer.get("counts", {}).items()]
-    names += [segment["label"] for segment in answer.get("segments", ())]
+def _scales(answer: dict[str, Any]) -> dict[str, float]:
+    """By label, where things were not taken to be as large as in the class's examples."""
+    regions = answer.get("instances") or answer.get("segments", ())
+    return {one["label"]: one["scale"] for one in regions if one.get("scale", 1) != 1}
+
+
+def _found(answer: dict[str, Any], guessed: dict[str, float]) -> str:
+    def named(label: str) -> str:
+        return f"{label} (at a guessed scale of {guessed[label]:g})" if label in guessed else label
+
+    names = [f"{count} {named(label)}" for label, count in answer.get("counts", {}).items()]
+    names += [named(segment["label"]) for segment in answer.get("segments", ())]
     names += [f"{label} (tag only)" for label in answer.get("tags", ())]
     return ", ".join(names) or "nothing"
 
 
-def _limit_met(answer: dict[str, Any]) -> str:
-    met = f"truncated: {', '.join(answer['truncated'])} met a limit"
+def _limit_met(labels: Sequence[str], answer: dict[str, Any]) -> str:
+    met = f"truncated: {', '.join(labels)} met a limit"
     if "counts" in answer:
         limits = "--max-objects, or for a patch head the refiner's budget"
         return f"{met} ({limits}), so the count may be low"
@@ -200,7 +221,10 @@ def _limit_met(answer: dict[str, Any]) -> str:
 
 def _totals(video: str, totals: "Totals", lines: Sequence[Line]) -> str:
     crossed = (f"  line {n} ({line}): {totals.crossed(n, line)}" for n, line in enumerate(lines))
-    return "\n".join([f"{video}: {totals.counted()} in all", *crossed])
+    untracked = sum(totals.untracked.values())
+    lost = f"tracked, and {untracked} untracked sighting{'s' * (untracked != 1)}"
+    rest = lost if untracked else "in all"
+    return "\n".join([f"{video}: {totals.counted()} {rest}", *crossed])
 
 
 def _summary(counts: Counter[str]) -> str:

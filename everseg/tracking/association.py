@@ -21,6 +21,9 @@ from everseg_core.answers import Instance
 LOOK_AHEAD = 12
 """For so many frames, it may still change whom an object belongs to, and whether it is one."""
 
+BRIEFEST_SECONDS = 0.15
+"""Three sightings that span this long are an object."""
+
 _CONFIDENT = 0.5
 _MIN_IOU, _MIN_IOU_ACROSS_CLASSES = 0.2, 0.5
 _REACH, _FIRST_REACH = 1.0, 2.5
@@ -29,7 +32,7 @@ _MAX_SIZE_RATIO = 2.0
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 5
 """An object is given up when it has been missed for both."""
 _FLICKER_PATIENCE_FRAMES = 2
-_PROOFS = ((2, 1.0), (3, 0.15), (8, 0.0))
+_PROOFS = ((2, 1.0), (3, BRIEFEST_SECONDS), (8, 0.0))
 """So many sightings, over at least so many seconds, are an object and not a flicker. A doubtful
 sighting counts for a part of one."""
 

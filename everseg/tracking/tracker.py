@@ -1,11 +1,19 @@
 """A video's answers, with a number on each object, and its tracks."""
 
+import logging
+import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from everseg.tracking.association import LOOK_AHEAD, Association, Sighting, Tracklet
+from everseg.tracking.association import (
+    BRIEFEST_SECONDS,
+    LOOK_AHEAD,
+    Association,
+    Sighting,
+    Tracklet,
+)
 from everseg.tracking.lines import Crossing, Line, Watch
 from everseg.tracking.tracks import Totals, Track, TrackedFrame
 from everseg_core.answers import Instance, Instances
@@ -14,6 +22,8 @@ T = TypeVar("T")
 
 _CLEAR_OF_A_LINE = 0.2
 """Of the shorter side of an object's box."""
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -40,6 +50,8 @@ class Tracker(Generic[T]):
         self._open: dict[Tracklet, _Open] = {}
         self._objects: Counter[str] = Counter()
         self._crossings: Counter[tuple[int, int, str]] = Counter()
+        self._untracked: Counter[str] = Counter()
+        self._released_seconds = -math.inf
 
     def follow(
         self, frames: Iterable[tuple[T, Instances, float]]
@@ -55,6 +67,13 @@ class Tracker(Generic[T]):
                 yield self._release()
         while self._waiting:
             yield self._release()
+        if self._untracked:
+            logger.warning(
+                "%s: the counts may be low. %d of the sightings joined no track, in frames too far "
+                "apart to follow them: give a smaller stride, or film at a higher rate",
+                self._file,
+                self._untracked.total(),
+            )
 
     def _release(self) -> tuple[T, TrackedFrame]:
         item, answer, seconds, sightings = self._waiting.popleft()
@@ -63,9 +82,20 @@ class Tracker(Generic[T]):
         over = [t for t in self._open if is_last or (t.is_over and t.last_seconds <= seconds)]
         ended = [self._close(self._open.pop(tracklet)) for tracklet in over]
         counts = dict(Counter(one.label for one in instances))
-        tracked = answer.model_copy(update={"instances": instances, "counts": counts})
-        totals = Totals(dict(self._objects), dict(self._crossings))
-        return item, TrackedFrame(tracked, ended, totals, is_last)
+        untracked = self._untracked_among(sightings, seconds)
+        self._untracked.update(untracked)
+        self._released_seconds = seconds
+        truncated = list(dict.fromkeys([*answer.truncated, *untracked]))
+        update = {"instances": instances, "counts": counts, "truncated": truncated}
+        totals = Totals(dict(self._objects), dict(self._crossings), dict(self._untracked))
+        return item, TrackedFrame(answer.model_copy(update=update), ended, totals, is_last)
+
+    def _untracked_among(self, sightings: Sequence[Sighting], seconds: float) -> list[str]:
+        """The labels of sightings without a track, unless a close frame proves them flickers."""
+        following = self._waiting[0][2] if self._waiting else math.inf
+        if min(seconds - self._released_seconds, following - seconds) < BRIEFEST_SECONDS:
+            return []
+        return [one.instance.label for one in sightings if not one.tracklet.is_object]
 
     def _number(self, sighting: Sighting) -> Instance:
         one, seconds, tracklet = sighting.instance, sighting.seconds, sighting.tracklet

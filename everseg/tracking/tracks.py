@@ -26,6 +26,8 @@ class Totals:
     """Tracks, by label."""
     crossings: Mapping[tuple[int, int, str], int]
     """By line, direction and label."""
+    untracked: Mapping[str, int]
+    """By label: sightings that joined no track, in frames too far apart to prove them flickers."""
 
     def counted(self) -> str:
         """Such as "4 car, 1 bus"."""

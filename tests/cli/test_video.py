@@ -89,6 +89,14 @@ def test_a_killed_run_and_a_client_find_the_same_track(server, clip, tmp_path):
         assert client.tags(tiff(STACK), detail="low").pages == 5
 
 
+def test_a_coarse_stride_is_not_taken_for_an_empty_video(starter_template, clip):
+    options = ["--registry", starter_template, "--class=cat", "--detail=low", "--track"]
+    result = run("predict", clip, *options, "--stride=4")
+    assert result.stdout.endswith("0 tracked, and 1 untracked sighting\n")
+    [warning] = result.stderr.splitlines()
+    assert "smaller stride" in warning
+
+
 def test_only_a_video_is_tracked(model):
     with pytest.raises(everseg.Error, match="only a video can be tracked"):
         model.track(CAT)

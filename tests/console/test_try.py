@@ -108,7 +108,7 @@ def test_thousands_of_objects_are_drawn_apart_tabled_sorted_and_saved(page):
         button(page, "Download CSV").click()
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     assert [int(row["area"]) for row in rows] == list(range(2999, -1, -1))
-    assert rows[0]["label"] == "'=cat"
+    assert (rows[0]["label"], rows[0]["scale"]) == ("'=cat", "2")
 
 
 def test_a_mask_is_measured_as_the_route_measures_it(page, server):
@@ -155,6 +155,24 @@ def test_a_failure_goes_when_its_cause_does(page):
     page.unroute_all()
     expect(masks(page)).to_contain_text("cat")
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_slow_work_is_waited_for_while_the_server_is_alive(page):
+    script = """async () => {
+        const { request } = await import("./console/js/server/http.js");
+        window.outcome = request("POST", "v1/slow", null, { seconds: 0.02 })
+            .then(({ status }) => status, ({ code }) => code);
+    }"""
+    held = []
+    page.route("**/v1/slow?*", lambda route: held.append(route))
+    page.evaluate(script)
+    for _ in range(3):
+        page.wait_for_event("requestfinished", lambda request: "healthz" in request.url)
+    held[0].fulfill(json={})
+    assert page.evaluate("window.outcome") == 200
+    page.route("**/healthz?*", lambda route: route.abort())
+    page.evaluate(script)
+    assert page.evaluate("window.outcome") == "unreachable"
 
 
 def test_two_releases_side_by_side(page, server):

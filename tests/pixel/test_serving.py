@@ -1,3 +1,4 @@
+import csv
 import sys
 from dataclasses import replace
 from subprocess import check_output
@@ -17,6 +18,7 @@ from everseg_registry.registry import Addition, Registry
 from tests.support import ASTRONAUT, CAT
 from tests.support.classes import renamed
 from tests.support.discs import HEIGHT, WIDTH, field, photo_of
+from tests.support.processes import run
 
 IMAGE, NUMBERS = field(100, 12)
 PHOTO = photo_of(IMAGE)
@@ -85,6 +87,19 @@ def test_a_sharper_view_is_recognised_and_a_request_can_say_otherwise(model):
     assert segment.scale == 3
     assert iou(segment.mask, (NUMBERS > 0).repeat(3, 0).repeat(3, 1)) > 0.85
     assert model.segment(enlarged, scale=2.5).segments[0].scale == 2.5
+
+
+def test_predict_says_which_scale_it_guessed(discs, tmp_path):
+    IMAGE.save(tmp_path / "a.png")
+    IMAGE.resize((3 * WIDTH, 3 * HEIGHT), Image.Resampling.BICUBIC).save(tmp_path / "b.png")
+    options = ["--instances", "--measure", "--format=csv", "--out", tmp_path / "out"]
+    result = run("predict", tmp_path, "--registry", discs.registry, *options)
+    found = [line.partition(".png: ")[2] for line in result.stdout.splitlines()]
+    assert found == ["12 disc", "12 disc (at a guessed scale of 3)"]
+    assert "in 1 image, the scale of 'disc' was guessed" in result.stderr
+    for name, scales in {"counts": [1, 3], "objects": [1] * 12 + [3] * 12}.items():
+        rows = csv.DictReader((tmp_path / f"out/{name}.csv").read_text("utf-8-sig").splitlines())
+        assert [float(row["scale"]) for row in rows] == scales
 
 
 @pytest.mark.parametrize("scale", [0, -1, float("nan"), float("inf")])

@@ -84,6 +84,13 @@ def test_paths_cross(meeting, speed, offset):
     assert numbers[0] == numbers[-1] == [1, 2] and len(tracks) == 2
 
 
+@pytest.mark.parametrize(("rate", "is_in_doubt"), [(10, False), (2, True)])
+def test_a_lone_sighting_between_distant_frames_is_owned_up_to(caplog, rate, is_in_doubt):
+    frames = list(follow([[], [thing(100, 100)], []], rate=rate))
+    assert [frame.answer.truncated for frame in frames] == [[], ["car"] * is_in_doubt, []]
+    assert ("smaller stride" in caplog.text) == is_in_doubt
+
+
 def test_a_doubtful_thing_must_stay_longer():
     faint = thing(100, 100).model_copy(update={"confidence": 0.15})
     assert run([[faint]] * 6)[0] == [[]] * 6

@@ -83,7 +83,8 @@ export function measurements(answer, frame, fileName, pixelSize) {
     choose(smallest);
   });
   draw();
-  const save = () => download(csv([...columns, { field: "pixel_size", value: () => pixelSize ?? 1 }], rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
+  const settings = [{ field: "pixel_size", value: () => pixelSize ?? 1 }, { field: "scale", value: (row) => row.scale }];
+  const save = () => download(csv([...columns, ...settings], rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
   return h("section", { class: "measurements" },
     h("div", { class: "row" },
       h("h3", { class: "caption" }, "Measurements"),
