@@ -254,7 +254,19 @@ def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
         title = table.header[labels[0]]
         cause = f"the column {title!r} is empty in every row, so each image is a negative"
         source.report.warn(cause, table.file)
+    if table.box:
+        return lambda cells: _box_labels(table, labels, cells)
     return lambda cells: [name for column in labels for name in _split_labels(cells[column])]
+
+
+def _box_labels(table: _Table, columns: list[int], cells: _Cells) -> list[str]:
+    """A comma is part of a box's label, as in "bottle, glass", even where it was not quoted."""
+    texts = [
+        f"{';' if table.header[column] else ','} {cells[column]}"
+        for column in columns
+        if cells[column]
+    ]
+    return _split_labels("".join(texts)[2:], commas=False)
 
 
 def _is_marked(table: _Table, column: int) -> bool:
@@ -274,9 +286,10 @@ def _bare(cell: str) -> str:
     return re.sub(r"(?<=\d)([.,]0+)?(e\+0+)?$", "", name_key(cell))
 
 
-def _split_labels(cell: str) -> list[str]:
+def _split_labels(cell: str, *, commas: bool = True) -> list[str]:
     listed = cell.startswith("[") and cell.endswith("]")  # As pandas writes a list.
-    names = re.split(r"[,;|\r\n]", cell[1:-1] if listed else cell)
+    separators = r"[,;|\r\n]" if commas or listed else r"[;|\r\n]"
+    names = re.split(separators, cell[1:-1] if listed else cell)
     return [bare for name in names if (bare := name.strip(" '\"" if listed else None))]
 
 

@@ -50,3 +50,10 @@ def test_splits(tmp_path, tables):
 def test_faults(tmp_path, table, message):
     with pytest.raises(Error, match=f"labels.csv: {message}"):
         load(tmp_path, IMAGES | {"labels.csv": table}, names=["cat"])
+
+
+@pytest.mark.parametrize("cell", ['"bottle, glass"', "bottle, glass"])
+def test_a_comma_is_part_of_a_box_s_label(tmp_path, cell):
+    table = f"file,xmin,ymin,xmax,ymax,label\na.jpg,1,1,4,4,{cell}\nb.jpg,1,1,4,4,cup\nc.jpg"
+    dataset = load(tmp_path, IMAGES | {"labels.csv": table})
+    assert tags(dataset) == {"a": {"bottle, glass"}, "b": {"cup"}, "c": set()}
