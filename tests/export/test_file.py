@@ -208,6 +208,13 @@ def test_the_manuals_python(file, model):
     assert int(area) == pytest.approx(model.segment(CAT).segments[0].area, rel=0.01)
 
 
+def test_the_manuals_python_does_not_clip_a_deep_photo(file):
+    command = [sys.executable, "-c", example("python", file)]
+    Image.new("I;16", (64, 48), 4000).save(file.with_name("photo.jpg"), "PNG")
+    done = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
+    assert not done.stdout and "16-bit" in done.stderr
+
+
 def test_the_manuals_javascript_in_a_browser(file, model):
     need(WEB.is_dir(), "`npm install` in tests/export")
     (file.parent / "web").symlink_to(WEB)
