@@ -54,7 +54,7 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
 def counts_csv(
     folder: OutputFolder, name: str, job: BulkSettings, release: Release
 ) -> Iterator[Writer]:
-    """A class that is there, but whose objects were not told apart, has no count."""
+    """A class that did not look has no count, nor has one whose objects were not told apart."""
 
     def write(outcome: BulkResult, _: str) -> None:
         source, answer = outcome.task.source, job.read(outcome.answer)
@@ -63,12 +63,12 @@ def counts_csv(
         for one in answer.regions:
             areas[one.label] += _area(one)
         scales = {one.label: one.scale for one in answer.regions}
-        tags = set(json.loads(outcome.answer).get("tags", ()))
-        uncounted = tags if isinstance(answer, Instances) else tags.union(counts)
+        unmasked = {*json.loads(outcome.answer).get("tags", ()), *answer.unchecked}
+        uncounted = unmasked if isinstance(answer, Instances) else unmasked.union(counts)
         place = [source.file, source.position.get("frame"), source.position.get("page")]
         for label in labels:
             count = None if label in uncounted else counts[label]
-            area = None if label in tags else areas.get(label, 0)
+            area = None if label in unmasked else areas.get(label, 0)
             truncated = str(label in answer.truncated).lower()
             add_row([*place, label, count, area, truncated, scales.get(label)])
 

@@ -37,6 +37,10 @@ if TYPE_CHECKING:
     from everseg.tracking.tracks import Totals
 
 _LOGGED_PROGRESS_SECONDS = 30
+_UNCHECKED = (
+    "{!r} went unchecked: it looks only at photos like its examples, so it has no count there. "
+    "Add such photos to its examples, or give --threshold 0 to make it look."
+)
 _GUESSED = (
     "the scale of {!r} was guessed: things were taken to be larger than in its examples. "
     "If they are the same size, give --scale 1."
@@ -165,6 +169,7 @@ def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool
             answer = {} if outcome.error else json.loads(outcome.answer)
             guessed = _scales(answer) if job.options.scale is None else {}
             doubts.update(_GUESSED.format(label) for label in guessed)
+            doubts.update(_UNCHECKED.format(label) for label in answer.get("unchecked", ()))
             # The tracker warns of what it lost once, at the video's end.
             untracked = outcome.tracked.totals.untracked if outcome.tracked else {}
             limited = [label for label in answer.get("truncated", ()) if label not in untracked]
@@ -208,7 +213,8 @@ def _found(answer: dict[str, Any], guessed: dict[str, float]) -> str:
     names = [f"{count} {named(label)}" for label, count in answer.get("counts", {}).items()]
     names += [named(segment["label"]) for segment in answer.get("segments", ())]
     names += [f"{label} (tag only)" for label in answer.get("tags", ())]
-    return ", ".join(names) or "nothing"
+    found, unchecked = ", ".join(names) or "nothing", ", ".join(answer.get("unchecked", ()))
+    return f"{found}; not checked for {unchecked}" if unchecked else found
 
 
 def _limit_met(labels: Sequence[str], answer: dict[str, Any]) -> str:

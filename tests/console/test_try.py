@@ -78,6 +78,7 @@ def test_thousands_of_objects_are_drawn_apart_tabled_sorted_and_saved(page):
 
     objects = list(map(speck, range(3000)))
     answer = {"release": 1, "truncated": ["cat"], "counts": {"=cat": 3000}, "instances": objects}
+    answer["unchecked"] = ["crack"]
     page.route("**/v1/instances?*", lambda route: route.fulfill(json=answer | size._asdict()))
     button(page, "A cat").click()
     expect(masks(page)).to_contain_text("cat")
@@ -85,6 +86,7 @@ def test_thousands_of_objects_are_drawn_apart_tabled_sorted_and_saved(page):
     page.get_by_role("combobox", name="Show").select_option("objects")
     expect(page.get_by_text("This photo met a limit for cat. The count may be")).to_be_visible()
     expect(page.get_by_role("list", name="Objects")).to_contain_text("× 3,000")
+    expect(page.get_by_text("This photo was not checked for crack.")).to_be_visible()
     expect(page.get_by_text("scale 2×")).to_be_visible()
     expect(page.locator(".mask-label")).to_have_count(0)
     drawn = page.locator("canvas.mask").evaluate("canvas => canvas.toDataURL()")

@@ -102,6 +102,16 @@ def test_predict_says_which_scale_it_guessed(discs, tmp_path):
         assert [float(row["scale"]) for row in rows] == scales
 
 
+def test_predict_counts_zero_only_where_the_class_looked(discs, tmp_path):
+    field(5, 0)[0].save(tmp_path / "empty.png")
+    options = ["--registry", discs.registry, "--instances", "--format=csv", "--out", tmp_path]
+    result = run("predict", tmp_path / "empty.png", CAT, ASTRONAUT, *options)
+    rows = csv.DictReader((tmp_path / "counts.csv").read_text("utf-8-sig").splitlines())
+    assert [(row["count"], row["area"]) for row in rows] == [("0", "0"), ("", ""), ("", "")]
+    assert "cat.jpg: nothing; not checked for disc" in result.stdout
+    assert "in 2 images, 'disc' went unchecked" in result.stderr
+
+
 @pytest.mark.parametrize("scale", [0, -1, float("nan"), float("inf")])
 def test_a_scale_must_be_positive_and_finite(model, scale):
     with pytest.raises(ParameterError, match="scale"):

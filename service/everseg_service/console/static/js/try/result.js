@@ -42,6 +42,7 @@ export function resultPanel(shot, query, { failed, retry }) {
     findings.append(...[
       section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
       answer.truncated.length > 0 && limitNotice(answer),
+      answer.unchecked?.length > 0 && uncheckedNotice(answer),
       query.min_confidence !== null && storing(answer, query),
       section("Tags", tags),
       answer.routed && section("Routed", routing(answer)),
@@ -68,6 +69,9 @@ const areaOf = (regions) => regions.reduce((sum, { area }) => sum + area, 0);
 const limitNotice = ({ truncated, counts }) =>
   h("div", {}, h("p", { class: "note" }, "This photo met a limit for ", listed(truncated),
     counts ? ". The count may be low, and some edges rough." : ". Some edges are rough."));
+
+const uncheckedNotice = ({ unchecked }) =>
+  h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". Such a class looks only at photos like its examples."));
 
 function legendRow(regions, answer, shot, elements) {
   const [segment] = regions;
