@@ -44,7 +44,8 @@ from everseg_core.parallel import map_ahead
 
 _BLOCK = 64
 """Cells along a side of what the U-Net takes at once."""
-_MAX_THREADS = 4
+_MAX_THREADS = {Device.CPU: 4, Device.CUDA: 12}
+"""On a GPU the threads only resize, and hold no activations."""
 _HEAD_PASSES = 1 / 6
 """The time of one head on one tile, in passes of the backbone."""
 _MAX_LOGIT = 100
@@ -165,7 +166,11 @@ class _Tiler:
                 flows[:, *kept.slices(half)] = _bounded(coarse[:, *inner.slices(half)])
 
         list(
-            map_ahead(run, blocks(self.grid, _BLOCK, REACH), min(runtime.concurrency, _MAX_THREADS))
+            map_ahead(
+                run,
+                blocks(self.grid, _BLOCK, REACH),
+                min(runtime.concurrency, _MAX_THREADS[Device(runtime.device)]),
+            )
         )
         return PixelMaps(logits, flows, head.area, head.presence.score(evidence(masses)), scale)
 

@@ -40,7 +40,7 @@ def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: 
     if len(logits) * size.width * size.height <= (
         _MAX_WHOLE_IF_SPARSE if is_sparse else _MAX_WHOLE
     ):
-        return _whole(logits, ranks, size, rule)
+        return _whole(logits, ranks, size, rule, is_sparse)
     return (_by_spans if is_sparse else _by_pixels)(logits, ranks, size, rule)
 
 
@@ -49,18 +49,24 @@ def upsample_alone(logits: Field, size: Size) -> Rle:
     return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]
 
 
-def _whole(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule) -> list[Rle]:
+def _whole(
+    logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule, is_sparse: bool
+) -> list[Rle]:
+    """Run lengths go column by column, so the smaller is transposed: the field or the mask."""
+    shape = size if is_sparse else size[::-1]
+
     def enlarged(fields: Sequence[Field]) -> Floats:
-        """(classes, pixels), column by column, as run lengths go."""
-        planes = np.empty((len(fields), *size), np.float32)
+        planes = np.empty((len(fields), *shape), np.float32)
         for field, plane in zip(fields, planes, strict=True):
-            cv2.resize(cv2.transpose(np.asarray(field, np.float32)), plane.shape[::-1], plane)
+            cv2.resize(
+                np.ascontiguousarray(field.T if is_sparse else field, "f4"), shape[::-1], plane
+            )
         return planes.reshape(len(fields), -1)
 
     values = enlarged(logits)
     are_own = all(rank is own for rank, own in zip(ranks, logits, strict=True))
-    held = rule(values, values if are_own else enlarged(ranks))
-    return [Rle.encode(mask.reshape(size).T) for mask in held]
+    held = rule(values, values if are_own else enlarged(ranks)).reshape(-1, *shape)
+    return [Rle.encode(mask.T if is_sparse else mask) for mask in held]
 
 
 def _by_pixels(

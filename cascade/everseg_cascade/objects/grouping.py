@@ -1,7 +1,7 @@
 """A pixel head's mask as separate objects, at a cost of the pixels plus the objects' own areas.
 
-Each pixel follows its way to the centre, as in Cellpose (Stringer et al., 2021), and pixels that
-meet are one object. Where a head knows no centres, the mask's connected parts are the objects.
+Each pixel follows the flows to its centre, as in Cellpose (Stringer et al., 2021), and pixels that
+meet are one object. Where a head predicts no flows, the mask's connected parts are the objects.
 """
 
 import math
@@ -11,18 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everseg_cascade.classes.predictions import PixelMaps, Prediction
-from everseg_cascade.networks.tiles import blocks
+from everseg_cascade.networks.tiles import Tile, blocks
 from everseg_cascade.objects.listing import Detection, Found
 from everseg_cascade.ops import sigmoid
 from everseg_core.arrays import Bools, Floats, Halves, Ints
 from everseg_core.masks.crops import crops_of
 from everseg_core.masks.rle import Rle
+from everseg_core.parallel import map_ahead
 
 Numbers = NDArray[np.int32]
 
 _NO_MAP = np.empty(0, np.float32)
 _STEPS = 40
 _BLOCK = 1024
+_THREADS = 4
 _POINTS = 2**14
 """At a time: OpenCV's `remap` takes under 2**15."""
 _MIN_QUALITY = 0.25
@@ -48,27 +50,35 @@ def group(prediction: Prediction, mask: Rle) -> Found:
     if maps.flows is None:
         numbers = _parts(held.mask)
     else:
-        numbers = follow_flows(maps, maps.flows)[np.ix_(rows // 2, columns // 2)]
+        numbers = follow_flows(maps, maps.flows).take(rows // 2, 0).take(columns // 2, 1)
         numbers *= held.mask
     typical = maps.area * math.prod(mask.size) / maps.logits.size
-    detections = []
-    for crop in crops_of(numbers).values():
-        y, x = np.nonzero(crop.mask)
-        quality = _quality(maps, rows[y + crop.top], columns[x + crop.left])
-        confidence = prediction.confidence * quality * min(len(y) / (_FULL_SIZE * typical), 1)
-        detections.append(Detection(crop.moved(held.left, held.top), confidence))
+    places = np.flatnonzero(numbers > 0)
+    owners, (y, x) = numbers.take(places), np.divmod(places, numbers.shape[1])
+    areas = np.bincount(owners)
+    quality = _quality(maps, owners, rows[y], columns[x]) * np.minimum(
+        areas / (_FULL_SIZE * typical), 1
+    )
+    detections = [
+        Detection(crop.moved(held.left, held.top), prediction.confidence * float(quality[number]))
+        for number, crop in crops_of(numbers).items()
+    ]
     return Found(
         member, detections, scale=maps.scale, min_confidence=_MIN_QUALITY * prediction.confidence
     )
 
 
-def _quality(maps: PixelMaps, rows: Ints, columns: Ints) -> float:
-    """The head's belief in an object's pixels, less if it sees no middle among them."""
-    belief = float(sigmoid(maps.logits[rows, columns].astype(np.float32)).mean())
+def _quality(maps: PixelMaps, owners: Numbers, rows: Ints, columns: Ints) -> NDArray[np.float64]:
+    """By object: the head's belief in its pixels, less if it sees no middle among them."""
+
+    def mean_belief(logits: Halves) -> NDArray[np.float64]:
+        sums = np.bincount(owners, sigmoid(logits.astype(np.float32)))
+        return np.asarray(sums / np.maximum(np.bincount(owners), 1))
+
+    belief = mean_belief(maps.logits[rows, columns])
     if maps.flows is None:
         return belief
-    depth = float(sigmoid(maps.flows[0, rows // 2, columns // 2].astype(np.float32)).mean())
-    return belief * math.tanh(3.5 * depth)
+    return np.asarray(belief * np.tanh(3.5 * mean_belief(maps.flows[0, rows // 2, columns // 2])))
 
 
 def _parts(mask: Bools) -> Numbers:
@@ -77,19 +87,25 @@ def _parts(mask: Bools) -> Numbers:
 
 def follow_flows(maps: PixelMaps, flows: Halves) -> Numbers:
     """On the grid of `flows`: a number for each place in or beside the mask."""
-    claimed = maps.logits > 0
-    inside = claimed[::2, ::2] | claimed[1::2, ::2] | claimed[::2, 1::2] | claimed[1::2, 1::2]
+    claimed = maps.logits.view(np.int16) > 0  # The same sign, and NumPy compares halves slowly.
+    claimed = claimed[::2] | claimed[1::2]
+    inside = claimed[:, ::2] | claimed[:, 1::2]
     stride = max(math.sqrt(maps.area / math.pi) / 24, 0.5)
-    met, journeys = np.zeros(inside.shape, np.bool_), []
-    for seen, kept in blocks(inside.shape, _BLOCK, math.ceil(_STEPS * stride)):
-        starts = np.argwhere(inside[kept.slices()]).astype(np.int32) + kept[:2]
-        if len(starts):
-            ways = np.dstack([*flows[:0:-1, *seen.slices()]]).astype(np.float32) * np.float32(
-                stride
-            )
-            ends = _followed(starts - seen[:2], ways) + seen[:2]
-            met[*ends.T] = True
-            journeys.append((starts.astype(np.int32), ends.astype(np.int32)))
+
+    def journey(block: Tile) -> tuple[Ints, Ints]:
+        seen, kept = block
+        starts = np.argwhere(inside[kept.slices()]) + kept[:2]
+        if not len(starts):
+            return starts, starts
+        ways = cv2.merge([plane.astype(np.float32) for plane in flows[:0:-1, *seen.slices()]])
+        ends = _followed(starts - seen[:2], np.asarray(ways * np.float32(stride))) + seen[:2]
+        return starts.astype(np.int32), ends.astype(np.int32)
+
+    every = blocks(inside.shape, _BLOCK, math.ceil(_STEPS * stride))
+    journeys = list(map_ahead(journey, every, _THREADS) if every[1:] else map(journey, every))
+    met = np.zeros(inside.shape, np.bool_)
+    for _, ends in journeys:
+        met[*ends.T] = True
     meeting_places, numbers = _parts(met), np.zeros(inside.shape, np.float32)
     for starts, ends in journeys:
         numbers[*starts.T] = meeting_places[*ends.T]

@@ -28,7 +28,7 @@ def trace(crop: Crop, tolerance: float = 0) -> list[Points]:
     parts: dict[int, list[Points]] = {}
     for index, (contour, links) in enumerate(zip(contours, hierarchy[0], strict=True)):
         corners = ((contour[:, 0] + 1) // 2 + (crop.left, crop.top)).astype(np.float64)
-        ring = corners[(corners != np.roll(corners, 1, axis=0)).any(1)]
+        ring = corners[(corners != np.concatenate([corners[-1:], corners[:-1]])).any(1)]
         if tolerance and len(few := cv2.approxPolyDP(ring.astype("f4"), tolerance, True)) >= 3:
             ring = few[:, 0].astype(np.float64)
         parts.setdefault(index if links[3] < 0 else int(links[3]), []).append(ring)

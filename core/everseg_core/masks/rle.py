@@ -37,12 +37,13 @@ class Rle(ImmutableModel):
     @classmethod
     def from_edges(cls, parts: Sequence[Ints], size: Size) -> "Rle":
         """From the column-major offsets at which runs start and end."""
-        edges, repeats = np.unique(np.concatenate([*parts, np.zeros(0, int)]), return_counts=True)
-        total = size.width * size.height
-        # An offset that ends one run and starts the next is no edge.
-        edges = edges[(repeats % 2 == 1) & (edges < total)]
+        edges, total = np.concatenate([*parts, np.zeros(0, int)]), size.width * size.height
+        if not (edges[1:] > edges[:-1]).all():
+            # An offset that ends one run and starts the next is no edge.
+            edges, repeats = np.unique(edges, return_counts=True)
+            edges = edges[repeats % 2 == 1]
         shape = (size.height, size.width)
-        runs = {"size": shape, "counts": _between(edges, total)}
+        runs = {"size": shape, "counts": _between(edges[edges < total], total)}
         return cls(size=shape, counts=coco.frPyObjects(runs, *shape)["counts"].decode())
 
     @classmethod
@@ -57,7 +58,7 @@ class Rle(ImmutableModel):
 
     def decode(self) -> Bools:
         """(height, width)"""
-        return np.asarray(coco.decode(self.model_dump())).view(np.bool_)
+        return np.asarray(coco.decode(vars(self))).view(np.bool_)
 
     def crop(self) -> Crop:
         """Only its box is decoded."""
@@ -74,10 +75,10 @@ class Rle(ImmutableModel):
         return Crop(np.ascontiguousarray(columns.T), left, top)
 
     def area(self) -> int:
-        return int(coco.area(self.model_dump()))
+        return int(coco.area(vars(self)))
 
     def bbox(self) -> tuple[int, int, int, int]:
-        x, y, width, height = map(int, coco.toBbox(self.model_dump()))
+        x, y, width, height = map(int, coco.toBbox(vars(self)))
         return x, y, width, height
 
     def _spans(self) -> Ints:
