@@ -45,6 +45,16 @@ def test_asking_for_a_newer_release_makes_a_replica_catch_up(start, starter_regi
         live.cascade(3)
 
 
+def test_a_job_is_not_done_until_the_other_workers_were_told_once(start, starter_registry):
+    live, told = start(), []
+    live.others_follow = lambda: told.append(live.current.release)
+    add(Registry.open(starter_registry), "new")
+    live.refresh()  # This worker has polled, and the others may not have.
+    live.follow_release(2)
+    live.follow_release(2)
+    assert told == [2]
+
+
 @pytest.mark.parametrize("part", ["corrupt blob", "missing blob", "release"])
 def test_the_newest_good_release_is_served_and_rollback_heals(start, starter_registry, part):
     live, registry = start(), Registry.open(starter_registry)

@@ -1,6 +1,7 @@
 """The process that starts the workers, replaces them, and speaks for all. It loads no network."""
 
 import logging
+import math
 import os
 import socket
 import threading
@@ -48,6 +49,7 @@ class _Worker(Process):
             self.start()
         self.child_conn.close()  # so that a ping fails at once when the process dies
         self.link, self.started_at = Link(ours), time.monotonic()
+        self._must_exit_by = math.inf
         self.has_joined = False
         self.serving: Serving | None = None
         self.fault: str | None = None
@@ -69,6 +71,13 @@ class _Worker(Process):
                 pass
             self.link.is_open = False
 
+    def is_healthy(self, seconds_to_drain: float) -> bool:
+        """A worker that stops by itself closes its link. On a failed GPU it may then never exit."""
+        now = time.monotonic()
+        if not self.link.is_open:
+            self._must_exit_by = min(self._must_exit_by, now + seconds_to_drain)
+        return now < self._must_exit_by and self.is_alive(_HUNG_SECONDS)
+
     @property
     def cause(self) -> str:
         return self.fault or f"a worker ended with exit code {self.exitcode}"
@@ -84,6 +93,7 @@ class Supervisor(Multiprocess):
         self._registry = Registry(open_store(settings.registry), Notifications(settings.redis))
         self._jobs, self._process = JobMetrics(self._registry), ProcessCollector(registry=None)
         self._sum, self._scraping = SummedMetrics(), threading.Lock()
+        self._drain_seconds = drain_seconds(settings) + 1
         self._replaced = 0
 
     def serve(self, host: str, port: int, beside: Beside) -> None:
@@ -112,7 +122,7 @@ class Supervisor(Multiprocess):
         """Unlike uvicorn's, this waits for a slow start, and outlasts a replacement that fails."""
         for slot, worker in enumerate(self.processes):
             if worker.serving is not None:
-                if worker.is_alive(_HUNG_SECONDS):
+                if worker.is_healthy(self._drain_seconds):
                     continue
             elif worker.exitcode is None:
                 continue
@@ -163,7 +173,7 @@ class Supervisor(Multiprocess):
 
     def _stop_workers(self) -> None:
         self.terminate_all()
-        deadline = time.monotonic() + drain_seconds(self._settings) + 1
+        deadline = time.monotonic() + self._drain_seconds
         for worker in self.processes:
             if worker.serving is not None:
                 worker.process.join(max(deadline - time.monotonic(), 0))
