@@ -7,20 +7,29 @@ import pytest
 from pytest import approx
 
 import everseg
+from everseg_core.masks.rle import Rle
+from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings
 from everseg_registry.listings import list_releases
 from everseg_registry.registry import Addition, Registry
 from everseg_training import creation
 from everseg_training.networks import prepare
-from tests.fixtures.record import answers, kbk_answers
+from tests.fixtures.record import answers, kbk_answers, masks
 from tests.support import ROOT
 from tests.support.processes import Server, run_json
 from tests.support.shapes import batch
 from tests.support.tagged import write_tagged
 
 FIXTURES = ROOT / "tests" / "fixtures"
-CLOSE = 0.01
-"""Another processor rounds otherwise."""
+CLOSE = 0.001
+"""The third promise: for scores and confidences, and for the share of pixels that differ."""
+RELEASED = {
+    "format-1.zip": "6350391fcf53f85a95a3fd999064e0b099d8fc4779c0d20a84e92fd7d40bf9fc",
+    "format-2.zip": "ceb91beb9566b31c91f2e82d2f0c15c067a0c098357bcfda55e737ff667f0e6c",
+    "format-3.zip": "48c851c5d841e15b86ed6d08e9c05bb9d0fe7196dd6b247b39b2dc79119a88dc",
+    "masks.json": "8e4d266ddc13b31cc7e222ecf42e2499c751c3f83428bcbd452adcf60d2e6d30",
+}
+"""`masks.json` has the masks that commit 0dcb1c6 gave for every release of those fixtures."""
 
 
 @pytest.fixture(params=sorted(FIXTURES.glob("format-*.zip")), ids=lambda path: path.stem)
@@ -39,6 +48,21 @@ def test_the_formats_written_today_have_a_fixture(starter_template):
     release = registry.release()
     card = registry.class_file(release, release.classes[0]).card
     assert (FIXTURES / f"format-{max(release.format, card.format)}.zip").exists()
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_fixture_is_never_recorded_again(name):
+    assert digest_of(FIXTURES / name) == RELEASED[name]
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+def test_every_release_gives_the_pixels_that_it_did(name, tmp_path):
+    shutil.unpack_archive(FIXTURES / f"{name}.zip", tmp_path)
+    for number, then in enumerate(json.loads((FIXTURES / "masks.json").read_text())[name], 1):
+        now = masks(tmp_path / "registry", number)
+        assert now.keys() == then.keys()
+        for key, mask in now.items():
+            assert (mask != Rle(size=mask.shape, counts=then[key]).decode()).mean() <= CLOSE
 
 
 def test_every_release_answers_as_it_did(stored, expected):

@@ -11,6 +11,7 @@ from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.features import Features, PatchLayout
 from everseg_cascade.heads import PatchHead
 from everseg_cascade.networks.hardware import Precision
+from everseg_cascade.networks.reference import Whitening
 from everseg_cascade.networks.torch_runtime.accelerator import Accelerator, tensor_cores
 from everseg_cascade.ops import Array, map_arrays
 from everseg_cascade.patch_stage import PatchPass, PatchStage, Slots, SlotTables
@@ -26,6 +27,7 @@ class DeviceStage:
     host: PatchStage
     accelerator: Accelerator
     precision: Precision
+    whiten: Whitening
     tables: SlotTables
     rows: Mapping[LoadedClass, int]
     """The row of each class whose head is in the tables."""
@@ -33,8 +35,7 @@ class DeviceStage:
     def features(self, outputs: Sequence[Tensor], layout: PatchLayout) -> Features:
         """From the backbone's three outputs, each with its patches on one axis."""
         patches, middle, summary = outputs
-        whiten = self.accelerator.resident(self.host.reference.whiten)
-        return Features(patches, middle, summary[..., None, :], layout, whiten)
+        return Features(patches, middle, summary[..., None, :], layout, self.whiten)
 
 
 class DevicePass(PatchPass):

@@ -63,9 +63,10 @@ class DeviceRunner(Runner):
         self._accelerator = accelerator = runtime.accelerator
         self._probe = runtime.files.probe()
         tables, tabled = slot_tables(stage, engine.network)
-        tables = accelerator.call(partial(map_arrays, accelerator.upload, tables))
+        on_host = stage.reference.whiten, tables
+        whiten, tables = accelerator.call(partial(map_arrays, accelerator.upload, on_host))
         rows = {member: row for row, member in enumerate(stage.members) if member in tabled}
-        self._stage = DeviceStage(stage, accelerator, runtime.precision, tables, rows)
+        self._stage = DeviceStage(stage, accelerator, runtime.precision, whiten, tables, rows)
         self._backbone = accelerator.call(self._padded_backbone)
         # Not a method: in a cycle, an old release's memory would wait for the garbage collector.
         self._captured = CapturedFunction(

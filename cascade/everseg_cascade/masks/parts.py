@@ -50,7 +50,9 @@ def points_in(mask: Bools, most: int, spacing: float) -> list[Point]:
     points: list[Point] = []
     while len(points) < most and gaps[best := (gaps * weights).argmax()]:
         points.append((float(columns[best] + 0.5) / width, float(rows[best] + 0.5) / height))
-        np.minimum(gaps, distances[height * 2 * width + width - places[best] :].take(places), gaps)
+        np.minimum(
+            gaps, distances[height * 2 * width + width - places[best] :].take(places), out=gaps
+        )
     return points
 
 

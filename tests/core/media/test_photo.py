@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageOps
 from everseg_core.errors import Error, TooLargeError, UnreadableError, UnsupportedError
 from everseg_core.media import photo as images
 from everseg_core.media.photo import Limits, Photo, Size
+from tests.support import CAT
 
 # 48x32, in four flat quarters.
 PIXELS = np.kron(
@@ -249,3 +250,45 @@ EXIF_TEXT = b"\nexif\n32\n" + exif(6).tobytes().hex().encode()
 def test_a_turn_outside_the_exif_block_holds_for_size_pixels_and_masks(data):
     assert difference(data, np.rot90(PIXELS, -1)) < 8
     assert Photo.from_bytes(data).decode_raw().size == (32, 48)
+
+
+def saved_jpeg(mode="RGB", size=None, **options):
+    image = Image.open(CAT).convert(mode)
+    (image.resize(size) if size else image).save(buffer := io.BytesIO(), "JPEG", **options)
+    return buffer.getvalue()
+
+
+def turned(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return exif
+
+
+@pytest.mark.parametrize(
+    ("data", "is_plain"),
+    [
+        (saved_jpeg(), True),
+        (saved_jpeg("L"), True),
+        (saved_jpeg(progressive=True, subsampling=0), True),
+        (saved_jpeg(keep_rgb=True), True),
+        (saved_jpeg("CMYK"), False),
+        (saved_jpeg(exif=turned(3)), False),
+        (saved_jpeg(exif=turned(6)), False),
+        (saved_jpeg(size=(2000, 1400)), False),
+        (saved_jpeg(size=(3000, 100)), True),
+    ],
+    ids=lambda given: str(given) if isinstance(given, bool) else str(len(given)),
+)
+def test_the_decoding_beside_a_gpu_gives_the_usual_pixels(data, is_plain):
+    from everseg_cascade.networks.geometry import Geometry
+    from everseg_cascade.networks.torch_runtime.resizing import decode
+
+    photo, geometry = Photo.from_bytes(data), Geometry(14)
+    size = geometry.input_size(photo.size)
+    assert (photo.decode_plain_jpeg(size) is not None) == is_plain
+    assert np.abs(decode(photo, size) - geometry.decode(photo).astype(int)).max() <= 1
+
+
+def test_a_truncated_jpeg_is_left_to_the_decoder_that_refuses_it():
+    photo = Photo.from_bytes(saved_jpeg()[:-2000])
+    assert photo.decode_plain_jpeg(photo.size) is None
