@@ -103,6 +103,7 @@ class Cascade:
             height=inference.size.height,
             truncated=sorted(m.name for m in (*cut_short, *routing.left_out) if wanted(m)),
             unchecked=sorted(member.name for member in self._unchecked(routing, wanted)),
+            scales={member.name: scale for member, scale in _scales(outputs, wanted).items()},
             routed=[member.name for member in routing.routed],
             segments=list_segments(segments, routing.routed, inference.source, options),
         ).of(inference.source)
@@ -127,6 +128,7 @@ class Cascade:
         with inference.timed("instances"):
             found = find_objects(layers, wanted, inference.size, decoders, self.ranker)
         found += [Found(member, [], truncated=True) for member in filter(wanted, routing.left_out)]
+        found += [Found(m, [], scale=scale) for m, scale in _scales(outputs, wanted).items()]
         return found + [Found(m, [], checked=False) for m in self._unchecked(routing, wanted)]
 
     def tags(self, photo: Photo | Inference, options: TagOptions) -> Tags:
@@ -235,9 +237,25 @@ class Cascade:
                 raise no_refiner(self.release)
         return wanted
 
-    def label_image(self, answer: MaskAnswer, layer: str | None) -> Image.Image:
+    def layers_to_draw(self, options: SegmentOptions) -> list[str]:
+        """The layers that an answer is about. Unless classes are named, the default one leads."""
+        if options.layer is not None:
+            return [options.layer]
+        wanted = self._wanted(options.classes)
+        layers = {name_key(m.layer): m.layer for m in self.members if m.has_head and wanted(m)}
+        is_default = not layers or (not options.classes and DEFAULT_LAYER in layers)
+        return [DEFAULT_LAYER] if is_default else sorted(layers.values())
+
+    def layer_to_draw(self, options: SegmentOptions) -> str:
+        if len(layers := self.layers_to_draw(options)) > 1:
+            message = (
+                f"a label map shows one layer: give `layer`, one of {', '.join(map(repr, layers))}"
+            )
+            raise ParameterError(message, code="several_layers")
+        return layers[0]
+
+    def label_image(self, answer: MaskAnswer, layer: str) -> Image.Image:
         """One layer's label map. Its depth follows the layer's ids, not what this photo holds."""
-        layer = layer or DEFAULT_LAYER
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
         return label_image(answer.label_map(layer), highest_id)
 
@@ -287,6 +305,9 @@ class Cascade:
         if layer is not None and not in_layer:
             message = f"release {self.release} has no layer {layer!r}"
             raise ParameterError(message, code="unknown_layer")
+        if named and in_layer and named.isdisjoint(member.name for member in in_layer):
+            message = f"the layer {layer!r} has none of the classes that were named"
+            raise ParameterError(message, code="unknown_class")
         return lambda m: (not named or m.name in named) and (not in_layer or m in in_layer)
 
 
@@ -296,6 +317,10 @@ def _open_runner(engine: Engine, stage: PatchStage) -> Runner:
 
         return open_device_runner(engine, stage)
     return Runner(engine, stage)
+
+
+def _scales(outputs: Sequence[HeadOutput], wanted: Wanted) -> dict[LoadedClass, float]:
+    return {one.member: one.maps.scale for one in outputs if one.maps and wanted(one.member)}
 
 
 def _present(layers: Layers, wanted: Wanted) -> Layers:

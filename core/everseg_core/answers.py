@@ -134,6 +134,8 @@ class MaskAnswer(Answer):
     """The classes that met a limit, so that objects may be missing, merged or roughly edged."""
     unchecked: list[str] = []
     """The classes that look only at one kind of photo, and did not look at this one."""
+    scales: dict[str, float] = Field(default={}, exclude_if=lambda given: not given)
+    """The `scale` at which each class with a pixel head looked, even if it found nothing."""
     _photo: Photo | None = PrivateAttr(default=None)
 
     @property

@@ -62,7 +62,6 @@ def counts_csv(
         areas: dict[str, float] = dict.fromkeys(counts, 0)
         for one in answer.regions:
             areas[one.label] += _area(one)
-        scales = {one.label: one.scale for one in answer.regions}
         unmasked = {*json.loads(outcome.answer).get("tags", ()), *answer.unchecked}
         uncounted = unmasked if isinstance(answer, Instances) else unmasked.union(counts)
         place = [source.file, source.position.get("frame"), source.position.get("page")]
@@ -70,7 +69,7 @@ def counts_csv(
             count = None if label in uncounted else counts[label]
             area = None if label in unmasked else areas.get(label, 0)
             truncated = str(label in answer.truncated).lower()
-            add_row([*place, label, count, area, truncated, scales.get(label)])
+            add_row([*place, label, count, area, truncated, answer.scales.get(label)])
 
     named = set(map(name_key, job.options.classes))
     labels = [entry.name for entry in release.classes if not named or name_key(entry.name) in named]

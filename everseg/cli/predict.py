@@ -167,7 +167,8 @@ def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool
         for outcome in outcomes:
             file = outcome.task.source.name
             answer = {} if outcome.error else json.loads(outcome.answer)
-            guessed = _scales(answer) if job.options.scale is None else {}
+            scales = answer.get("scales", {}) if job.options.scale is None else {}
+            guessed = {label: scale for label, scale in scales.items() if scale != 1}
             doubts.update(_GUESSED.format(label) for label in guessed)
             doubts.update(_UNCHECKED.format(label) for label in answer.get("unchecked", ()))
             # The tracker warns of what it lost once, at the video's end.
@@ -198,12 +199,6 @@ def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool
     for doubt, count in doubts.items():
         warn(f"Warning: in {count} image{'s' * (count != 1)}, {doubt}")
     return counts
-
-
-def _scales(answer: dict[str, Any]) -> dict[str, float]:
-    """By label, where things were not taken to be as large as in the class's examples."""
-    regions = answer.get("instances") or answer.get("segments", ())
-    return {one["label"]: one["scale"] for one in regions if one.get("scale", 1) != 1}
 
 
 def _found(answer: dict[str, Any], guessed: dict[str, float]) -> str:

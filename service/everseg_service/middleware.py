@@ -54,7 +54,7 @@ class EveryRequest:
             await send(message)
 
         try:
-            refused = self._checks_host and self._refusal(request)
+            refused = self._refusal(request)
             app = await respond(request, HTTPException(*refused)) if refused else self._app
             await app(scope, receive, stamped)
         except Exception as error:
@@ -69,7 +69,7 @@ class EveryRequest:
         """The console's files load for any page, so that it can show a proxy's user the refusal."""
         is_static = request.scope["path"].startswith("/console/")
         headers = {k: v for k, v in request.headers.items() if not (is_static and k == "origin")}
-        return refusal(headers, self._replica.settings.allowed_hosts)
+        return refusal(headers, self._replica.settings.allowed_hosts, self._checks_host)
 
     def _record(self, request: Request, seconds: float) -> None:
         """Neither headers nor the query are logged, since either may hold a token."""

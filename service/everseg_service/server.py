@@ -56,7 +56,7 @@ def serve(settings: Settings, host: str, port: int, beside: Beside) -> None:
     with beside(replica.registry):
         Serving.of(replica).announce(listener, workers=1)
         app = create_app(replica, on_loopback=is_loopback(listener.getsockname()[0]))
-        run(uvicorn.Server(configure(app, settings)), replica, [listener])
+        ReplicaServer(configure(app, settings), replica).run([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -84,9 +84,20 @@ def drain_seconds(settings: Settings) -> int:
     return math.ceil(settings.deadline_seconds) + 5
 
 
-def run(server: uvicorn.Server, replica: Replica, listeners: list[socket.socket]) -> None:
-    """Until SIGTERM or SIGINT, or until the GPU fails. Accepted requests are answered first."""
-    replica.on_device_failure = lambda: setattr(server, "should_exit", True)
-    gc.freeze()  # What has loaded stays, so later collections need not walk it.
-    server.run(listeners)
-    replica.check_device()
+class ReplicaServer(uvicorn.Server):
+    """Runs until SIGTERM or SIGINT, or until the GPU fails."""
+
+    def __init__(self, config: uvicorn.Config, replica: Replica) -> None:
+        super().__init__(config)
+        self.replica = replica
+        replica.on_device_failure = lambda: setattr(self, "should_exit", True)
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        gc.freeze()  # What has loaded stays, so later collections need not walk it.
+        super().run(sockets)
+        self.replica.check_device()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Accepted requests are answered first: with a 503, if they outlast the deadline."""
+        self.replica.scheduler.drain()
+        await super().shutdown(sockets)

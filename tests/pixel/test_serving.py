@@ -73,6 +73,12 @@ def test_a_class_that_did_not_look_is_unchecked_and_one_that_found_none_is_not(m
     assert (left_out.unchecked, left_out.truncated) == ([], ["disc"])
 
 
+@pytest.mark.parametrize("ask", ["segment", "instances"])
+def test_the_scale_is_given_even_where_nothing_is_found(model, ask):
+    answer = getattr(model, ask)(field(5, 0)[0], scale=2)
+    assert (answer.regions, answer.scales) == ([], {"disc": 2})
+
+
 def test_a_wider_view_is_counted_across_tiles(model):
     image, numbers = field(1, 700, 4 * WIDTH, 4 * HEIGHT)
     answer = model.instances(image)

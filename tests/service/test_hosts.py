@@ -65,3 +65,14 @@ def test_what_is_no_name_is_refused_at_the_start(empty_template):
         "serve", "--registry", empty_template, env={"EVERSEG_ALLOWED_HOST": "https://a.example"}
     )
     assert (done.returncode, "https://a.example" in done.stderr) == (2, True)
+
+
+def test_elsewhere_a_foreign_page_is_still_refused(empty_template):
+    http = TestClient(create_app(Replica(Settings(str(empty_template), "token"))))
+
+    def status(origin, site):
+        headers = {"Origin": origin, "Sec-Fetch-Site": site}
+        return http.get("http://seg.example/v1/classes", headers=headers).status_code
+
+    assert status("http://page.example", "cross-site") == status("null", "") == 403
+    assert status("http://seg.example", "") == status("https://proxy.example", "same-origin") == 200

@@ -86,6 +86,7 @@ def list_objects(
         height=photo.size.height,
         truncated=sorted(truncated),
         unchecked=sorted(found.member.name for found in classes if not found.checked),
+        scales={found.member.name: found.scale for found in classes if found.scale},
         counts=Counter(instance.label for instance in instances),
         instances=instances,
     )

@@ -41,15 +41,24 @@ def is_loopback(name: str) -> bool:
         return name == "localhost" or name.endswith(".localhost")
 
 
-def refusal(headers: Mapping[str, str], allowed: tuple[Authority, ...]) -> tuple[int, str] | None:
-    """A status and a message. A page is our own if it is of this `Host` or an allowed one."""
+def refusal(
+    headers: Mapping[str, str], allowed: tuple[Authority, ...], checks_host: bool = True
+) -> tuple[int, str] | None:
+    """A status and a message. A page is our own if it is of this `Host` or an allowed one.
+
+    A server on another address does not know its names unless it is told, so it takes any `Host`.
+    """
     given = headers.get("host", "localhost")  # Only programs leave it out.
     host = Authority.parse(given)
-    if not (host and (is_loopback(host.name) or any(one.name == host.name for one in allowed))):
+    if checks_host and not (
+        host and (is_loopback(host.name) or any(one.name == host.name for one in allowed))
+    ):
         advice = "if that is its name, start it with --allowed-host"
         return 421, f"this server does not answer to {given[:100]!r}; {advice}"
     if (origin := headers.get("origin")) is None:
         return None
+    if not checks_host and headers.get("sec-fetch-site") == "same-origin":
+        return None  # The browser vouches for it, behind a proxy that rewrites `Host`.
     scheme, _, rest = origin.partition("://")
     page = Authority.parse(rest)
     ports = {None, page and (page.port or _DEFAULT_PORTS.get(scheme))}

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 from pydantic import BaseModel, Field
 
@@ -16,6 +16,7 @@ from everseg_core.arrays import Bools
 from everseg_core.drawing.pictures import png
 from everseg_core.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
 from everseg_registry.release import ReleaseRef
+from everseg_service.answer_headers import answer_headers
 from everseg_service.errors import failures
 from everseg_service.protocols.attachments import Document
 from everseg_service.protocols.payloads import infer_from_body
@@ -70,7 +71,10 @@ class ScoredMask(ScoredLabel):
     openapi_extra=body_schema(Payload[SegmentationParameters], or_binary=True),
 )
 async def image_segmentation(
-    request: Request, replica: ThisReplica, query: Annotated[SegmentationQuery, Query()]
+    request: Request,
+    response: Response,
+    replica: ThisReplica,
+    query: Annotated[SegmentationQuery, Query()],
 ) -> list[ScoredMask]:
     """One mask for each class in the image or, with the subtask `instance`, for each object."""
 
@@ -82,6 +86,7 @@ async def image_segmentation(
             if asked.subtask == "instance"
             else cascade.segment(inference, SegmentOptions.among(dict(query)))
         )
+        response.headers.update(answer_headers(answer, inference.photo))
         with inference.timed("encode"):
             return [
                 ScoredMask(label=one.label, score=one.confidence, mask=_mask_to_text(one.mask))

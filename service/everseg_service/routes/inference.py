@@ -5,11 +5,12 @@ from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from PIL import Image
 from pydantic import BaseModel
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.inference import Inference
-from everseg_core.answers import Answer, Instances, PromptedMasks, Segmentation, Tags
+from everseg_core.answers import Answer, Instances, MaskAnswer, PromptedMasks, Segmentation, Tags
 from everseg_core.drawing.pictures import png
 from everseg_core.errors import ParameterError
 from everseg_core.media.photo import Photo
@@ -25,6 +26,7 @@ from everseg_core.options import (
 from everseg_core.suggestions import AcquisitionScore
 from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
+from everseg_service.answer_headers import answer_headers
 from everseg_service.errors import failures
 from everseg_service.replica import Replica, ThisReplica
 from everseg_service.routes.known_queries import KnownQueryRoute
@@ -81,13 +83,13 @@ async def segment(
         raise ParameterError("with fusion=none masks may overlap, which a label map cannot show")
 
     def work(cascade: Cascade, inference: Inference) -> Response:
+        layer = cascade.layer_to_draw(query) if query.format == "png" else None
         answer = cascade.segment(inference, query)
         with inference.timed("encode"):
             if query.format == "json":
                 return _json(answer, inference.photo)
-            is_map = query.format == "png"
-            image = cascade.label_image(answer, query.layer) if is_map else answer.overlay()
-            return Response(png(image), media_type="image/png")
+            image = answer.overlay() if layer is None else cascade.label_image(answer, layer)
+            return _picture(image, answer, inference.photo)
 
     return await _answer(request, replica, work, query.release)
 
@@ -108,7 +110,7 @@ async def instances(
         with inference.timed("encode"):
             if query.format == "json":
                 return _json(answer, inference.photo)
-            return Response(png(answer.overlay()), media_type="image/png")
+            return _picture(answer.overlay(), answer, inference.photo)
 
     return await _answer(request, replica, work, query.release)
 
@@ -170,6 +172,10 @@ async def _answer(
 ) -> Response:
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
     return await replica.infer(request, read_image, work, release)
+
+
+def _picture(image: Image.Image, answer: MaskAnswer, photo: Photo) -> Response:
+    return Response(png(image), headers=answer_headers(answer, photo), media_type="image/png")
 
 
 def _json(answer: BaseModel, photo: Photo) -> Response:

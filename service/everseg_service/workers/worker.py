@@ -18,7 +18,7 @@ from everseg_registry.notifications import Topic
 from everseg_service.admission.headers import BoundedProtocol
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
-from everseg_service.server import Serving, configure, run
+from everseg_service.server import ReplicaServer, Serving, configure
 from everseg_service.settings import Settings
 from everseg_service.workers.link import FOLLOW_SECONDS, Call, Link, relay
 
@@ -39,7 +39,7 @@ def work(
         )
         link.call(Call.JOIN)
         replica.live.catch_up()  # with any change that came while this worker was starting
-        run(_Server(config, replica, link), replica, [])
+        _Server(config, replica, link).run([])
     except (Error, OSError) as error:
         link.call(Call.FAILED, str(error))
         sys.exit(2)
@@ -68,10 +68,10 @@ def _die_with_supervisor() -> None:
     os._exit(1)
 
 
-class _Server(uvicorn.Server):
+class _Server(ReplicaServer):
     def __init__(self, config: uvicorn.Config, replica: Replica, link: Link) -> None:
-        super().__init__(config)
-        self._replica, self._link = replica, link
+        super().__init__(config, replica)
+        self._link = link
         self._handlers: dict[Call, Callable[[], object]] = {
             Call.FOLLOW: replica.live.catch_up,
             Call.METRICS: replica.metrics.own,
@@ -81,7 +81,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         asyncio.get_running_loop().add_reader(self._link.end, self._receive)
-        self._link.call(Call.READY, Serving.of(self._replica))
+        self._link.call(Call.READY, Serving.of(self.replica))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Refuse new connections, but answer those that were handed over already."""

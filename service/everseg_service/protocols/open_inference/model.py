@@ -6,8 +6,9 @@ from fastapi import Response
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.inference import Inference
 from everseg_core.errors import ParameterError
-from everseg_core.names import DEFAULT_LAYER, name_key
+from everseg_core.names import name_key
 from everseg_core.options import Fusion, TagOptions
+from everseg_service.answer_headers import answer_headers
 from everseg_service.protocols.open_inference.messages import (
     InferenceRequest,
     InferenceResponse,
@@ -30,8 +31,9 @@ OUTPUTS: dict[OutputName, tuple[str, list[int]]] = {
 
 
 def answer(cascade: Cascade, inference: Inference, request: InferenceRequest) -> Response:
-    options, wanted = request.parameters, _wanted(request)
+    options = request.parameters
     options = options.model_copy(update={"classes": _split(options.classes, cascade)})
+    wanted = _wanted(request, has_one_map=len(cascade.layers_to_draw(options)) == 1)
     found = cascade.segment(inference, options)
 
     def tensor(name: OutputName) -> Tensor:
@@ -45,7 +47,7 @@ def answer(cascade: Cascade, inference: Inference, request: InferenceRequest) ->
             case "confidences":
                 return np.array([segment.confidence for segment in found.segments])
             case "label_map":
-                return found.label_map(options.layer or DEFAULT_LAYER)
+                return found.label_map(cascade.layer_to_draw(options))
             case "segmentation":
                 return [found.model_dump_json()]
             case "tags":
@@ -60,7 +62,9 @@ def answer(cascade: Cascade, inference: Inference, request: InferenceRequest) ->
     response = InferenceResponse(
         model_name=NAME, model_version=str(cascade.release), id=request.id, outputs=outputs
     )
-    return write_response(response, [raw for _, raw in written])
+    reply = write_response(response, [raw for _, raw in written])
+    reply.headers.update(answer_headers(found, inference.photo))
+    return reply
 
 
 def _split(names: tuple[str, ...], cascade: Cascade) -> tuple[str, ...]:
@@ -70,12 +74,13 @@ def _split(names: tuple[str, ...], cascade: Cascade) -> tuple[str, ...]:
     return tuple(names[0].split(","))
 
 
-def _wanted(request: InferenceRequest) -> dict[OutputName, bool]:
+def _wanted(request: InferenceRequest, has_one_map: bool) -> dict[OutputName, bool]:
     """The outputs to send, each with whether it goes as binary data."""
     binary = request.parameters.binary_data_output
     overlapping = request.parameters.fusion is Fusion.NONE
     if not request.outputs:
-        return {name: binary for name in OUTPUTS if not (overlapping and name == "label_map")}
+        has_map = has_one_map and not overlapping
+        return {name: binary for name in OUTPUTS if has_map or name != "label_map"}
     wanted = {output.name: output.parameters.binary_data for output in request.outputs}
     if overlapping and "label_map" in wanted:
         raise ParameterError("with fusion=none masks may overlap, which a label map cannot show")
