@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.reference import Reference, Whitening
-from everseg_cascade.ops import Array, namespace, softmax, unit, window_products
+from everseg_cascade.ops import Array, exp_in_place, namespace, softmax, unit, window_products
 
 WINDOW_STEPS = np.arange(-2, 3)
 """From a patch to the rows, or the columns, of its window."""
@@ -145,7 +145,7 @@ class Features:
     def affinity(self) -> tuple[Array, Array]:
         """(..., patches, patches): how alike two patches look. And the sum of each row."""
         scaled = _AFFINITY_SHARPNESS**0.5 * self.whitened
-        weights = namespace(scaled).exp(scaled @ scaled.mT)  # Cosines are too small to overflow.
+        weights = exp_in_place(scaled @ scaled.mT)  # Cosines are too small to overflow.
         return weights, weights @ self.layout.valid
 
     @_once

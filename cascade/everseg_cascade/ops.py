@@ -33,6 +33,12 @@ def sigmoid(logits: Array) -> Array:
 
 
 @singledispatch
+def exp_in_place(values: Array) -> Array:
+    """For a large array that nothing else holds."""
+    return np.exp(values, out=values)
+
+
+@singledispatch
 def softmax(logits: Array) -> Array:
     """Over the last axis."""
     weights = np.exp(logits - logits.max(-1, keepdims=True))

@@ -11,6 +11,7 @@ import everseg
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.torch_runtime.accelerator import open_accelerator
 from everseg_cascade.networks.unet import GRAPH
 from everseg_cascade.networks.unet_runtime import open_unet
 from everseg_datasets import open_dataset
@@ -18,6 +19,7 @@ from everseg_training.learners import choice, pixel
 from everseg_training.learners.pixel.crops import Cropper
 from everseg_training.learners.pixel.network import UNet
 from everseg_training.learners.pixel.split import Split
+from everseg_training.learners.pixel.training import Trainer
 from everseg_training.learners.pixel.views import Viewer
 from everseg_training.learners.shapes import measure_shapes
 from everseg_training.training_set import Recipe, training_set_for
@@ -156,3 +158,14 @@ def test_thin_things_in_everyday_photos_keep_a_patch_head(examples_of, engine, m
     assert why.endswith("needs photos of one kind, and these vary.")
     [why] = choice.learn(examples_of([field(0, 2)]), engine).remarks
     assert "one photo cannot show" in why
+
+
+def test_the_step_that_a_gpu_captures_trains_as_a_cpus_does(examples_of, engine):
+    """Through the accelerator's thread and buffers, here on the CPU."""
+    views, weights = views_of(examples_of([field(0, 40)]), engine), []
+    for accelerator in (None, open_accelerator(Device.CPU)):
+        trainer = Trainer(views, 4, 0, Device.CPU)
+        trainer._gpu, before = accelerator, trainer.average.weights()["fine.weight"]
+        assert len(list(trainer.train(views, 1, 0))) == 4
+        weights.append(trainer.average.weights()["fine.weight"] - before)
+    assert np.abs(weights[0] - weights[1]).max() < 0.05 * np.abs(weights[0]).max() > 0

@@ -17,6 +17,7 @@ def _convolve(values: Tensor, grid: tuple[int, int], kernel: Tensor, dilation: i
 
 ops.namespace.register(Tensor, lambda _: array_api_compat.torch)
 ops.sigmoid.register(Tensor, lambda logits: logits.sigmoid())
+ops.exp_in_place.register(Tensor, lambda values: values.exp_())
 ops.softmax.register(Tensor, lambda logits: logits.softmax(-1))
 ops.unit.register(Tensor, lambda vectors: functional.normalize(vectors, dim=-1))
 ops.top_k.register(Tensor, lambda values, count: values.topk(min(count, values.shape[-1])).values)

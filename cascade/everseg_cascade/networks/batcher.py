@@ -29,10 +29,11 @@ class _Entry(NamedTuple):
 class Batcher:
     """One thread does all the work. A batch is whatever queued up during the pass before."""
 
-    def __init__(self, prepare_thread: Callable[[], None] | None = None) -> None:
+    def __init__(self) -> None:
         self._waiting: list[_Entry] = []
         self._lock = threading.Lock()
-        self._thread = ThreadPoolExecutor(1, "device", prepare_thread)
+        self._thread = ThreadPoolExecutor(1, "device")
+        self._is_busy = False
 
     def submit(
         self,
@@ -44,16 +45,28 @@ class Batcher:
         """Items share a batch if they have the same `forward` and the same `kind`."""
         entry = _Entry(forward, kind, max_batch, item, Future())
         with self._lock:
+            if not self._is_busy:
+                self._thread.submit(self._work)
+            self._is_busy = True
             self._waiting.append(entry)
-            if len(self._waiting) == 1:
-                self._thread.submit(self._next_batch)
         return entry.future
 
     def call(self, work: Callable[[], R]) -> R:
         """Between two batches."""
         return self.submit(lambda _: [work()], None, 1).result()
 
-    def _next_batch(self) -> None:
+    def _work(self) -> None:
+        while batch := self._next_batch():
+            try:
+                results = batch[0].forward([entry.item for entry in batch])
+            except BaseException as error:
+                for entry in batch:
+                    entry.future.set_exception(error)
+            else:
+                for entry, result in zip(batch, results, strict=True):
+                    entry.future.set_result(result)
+
+    def _next_batch(self) -> list[_Entry]:
         """The oldest item and those like it, so that a rare kind is never starved."""
         batch: list[_Entry] = []
         with self._lock:
@@ -61,16 +74,8 @@ class Batcher:
             for entry in queue:
                 fits = entry[:2] == queue[0][:2] and len(batch) < entry.max_batch
                 (batch if fits else self._waiting).append(entry)
-            if self._waiting:
-                self._thread.submit(self._next_batch)
-        try:
-            results = batch[0].forward([entry.item for entry in batch])
-        except BaseException as error:
-            for entry in batch:
-                entry.future.set_exception(error)
-        else:
-            for entry, result in zip(batch, results, strict=True):
-                entry.future.set_result(result)
+            self._is_busy = bool(batch)
+        return batch
 
 
 class BatchedBackbone:

@@ -42,7 +42,7 @@ class TagTable:
             _votes(layout.count),
         )
         ranks = xp.cumulative_sum(xp.ones_like(best), axis=-1)
-        local = xp.sum(xp.where(ranks > votes, 0.0, best) / votes, axis=-1)
+        local = xp.sum(best * xp.astype(votes + 0.5 > ranks, xp.float32) / votes, axis=-1)
         whole = (self.summaries @ on_lattice(features.whitened_summary).mT)[..., 0]
         return (local + self.summary_weights * whole) / LATTICE_SCALE**2
 

@@ -9,7 +9,8 @@ from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.device.check import MAX_SCORE_GAP, MIN_SAME_PIXELS
 from everseg_cascade.device.runner import SLOTS, DeviceRunner
 from everseg_cascade.inference import Inference
-from everseg_cascade.networks.refiner import MASK_GRID, Prompt
+from everseg_cascade.networks.refiner import MASK_GRID, Prompt, ask
+from everseg_cascade.networks.torch_runtime import onnx_graph
 from everseg_cascade.networks.torch_runtime.refiner import TorchRefiner
 from everseg_core.media.photo import Photo
 from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
@@ -143,12 +144,25 @@ def test_the_refiner_answers_a_batch_of_prompts_as_it_does_each(sides, batches):
     prompts = [Prompt(box), Prompt(points=[(0.4, 0.4)]), Prompt(points=[(0.9, 0.1)])]
     prompts += [Prompt(box, [(0.5, 0.5)], logits=guess), Prompt(box, [], [(0.2, 0.8)])]
     assert isinstance(sides[0].refiner, TorchRefiner)
-    ours, theirs = (cascade.refiner.decoder(PHOTOS[0])(prompts) for cascade in sides)
-    assert sorted(batches) == [1, 1, 2, 2]  # The encoder, and a pass for each number of points.
+    decoders = [cascade.refiner.decoder(PHOTOS[0]) for cascade in sides]
+    batches.clear()
+    ours, theirs = (decoder(prompts) for decoder in decoders)
+    assert sorted(batches) == [1, 2, 2]  # A pass for each number of points.
     for one, other in zip(ours, theirs, strict=True):
         (logits, quality), expected = one(), other()
         assert quality == approx(expected.quality, abs=0.01)
         assert ((logits > 0) == (expected.logits > 0)).mean() > 0.999
+
+
+def test_a_graph_that_torch_cannot_run_is_left_to_onnx_runtime(sides, monkeypatch, caplog):
+    monkeypatch.delitem(onnx_graph._OPERATORS, "Gelu")
+    refiner, prompt = sides[1].refiner, Prompt(points=[(0.4, 0.4)])
+    ours, theirs = (
+        ask(one.decoder(PHOTOS[0]), prompt)
+        for one in (TorchRefiner(refiner.files, refiner.hardware), refiner)
+    )
+    assert "the refiner runs on ONNX Runtime" in caplog.text and "Gelu" in caplog.text
+    assert ((ours.logits > 0) == (theirs.logits > 0)).mean() > 0.999
 
 
 def test_refined_masks_and_objects_agree(sides, inferences):

@@ -11,6 +11,7 @@ import torch
 from fastapi.testclient import TestClient
 from pytest import approx
 from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from everseg.bulk.segmenter import BulkSettings, BulkTask, Segmenter
 from everseg.bulk.sources import list_sources
@@ -19,7 +20,9 @@ from everseg_cascade.device.runner import DeviceRunner
 from everseg_cascade.device.tables import slot_tables
 from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware
+from everseg_cascade.networks.refiner import Prompt, ask
 from everseg_cascade.networks.torch_runtime.accelerator import Accelerator
+from everseg_cascade.networks.torch_runtime.refiner import TorchRefiner
 from everseg_cascade.ops import map_arrays
 from everseg_cascade.patch_stage import SlotTables
 from everseg_cascade.routers import RouterBank
@@ -91,7 +94,7 @@ def test_the_refiners_encoding_never_comes_to_the_host(starters, traffic):
     [encoding] = starters.refiner._encodings.values()
     sizes = {part.shape[-2:] for part in encoding.values()}
     assert (128, 128) in (back := {shape[-2:] for shape in traffic["back"]}) and not back & sizes
-    assert traffic["wait"] <= 6  # Far fewer than its prompts.
+    assert traffic["wait"] <= 8  # With two for the refiner's trial. It has 15 prompts or more.
 
 
 @pytest.mark.parametrize("classes", [20, 10_000])
@@ -127,6 +130,45 @@ def test_all_that_is_captured_stays_on_the_device(starters, classes):
         slots, tokens = runner.run_padded(faked, backbone, fake(np.stack([packed] * 3)))
     assert {one.device.type for one in (*slots, *tokens)} == {"cuda"}
     assert (slots.scores.shape, slots.logits.shape) == ((3, classes), (3, 16, len(packed)))
+
+
+class HostTraffic(TorchDispatchMode):
+    """Notes each operator that reads a value back, or makes a tensor from the host's memory."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen, self.count = set(), 0
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        self.count += 1
+        self.seen |= {operator.overloadpacket.__name__} & {
+            "_local_scalar_dense",
+            "is_nonzero",
+            "lift_fresh",
+            "nonzero",
+        }
+        return operator(*arguments, **options or {})
+
+
+def test_nothing_that_is_captured_needs_the_host(tiny, starters, monkeypatch):
+    """A capture allows neither. This runs every kind of router, and the refiner's two networks."""
+    counts = []
+
+    def checked(work):
+        def run(*arguments):
+            with HostTraffic() as traffic:
+                results = work(*arguments)
+            counts.append((traffic.count, traffic.seen))
+            return results
+
+        return run
+
+    monkeypatch.setattr(Accelerator, "capture", lambda _, work: checked(work))
+    for release in (4, None):
+        load(tiny, on_device, release)
+    refiner = TorchRefiner(starters.refiner.files, starters.refiner.hardware)
+    ask(refiner.decoder(PICTURE), Prompt(points=[(0.5, 0.5)]))
+    assert len(counts) == 4 and all(count > 100 and not seen for count, seen in counts)
 
 
 def fail_to_capture(*_):

@@ -53,6 +53,7 @@ _NAMESPACE = SimpleNamespace(
 )
 ops.namespace.register(Value, lambda _: _NAMESPACE)
 ops.sigmoid.register(Value, _unary("Sigmoid"))
+ops.exp_in_place.register(Value, _unary("Exp"))
 ops.softmax.register(Value, _unary("Softmax"))
 ops.unit.register(Value, lambda value: value / value.op("ReduceL2", [-1]).op("Max", 1e-12))
 ops.top_k.register(Value, lambda value, count: value.graph.ops("TopK", 2, value, [count])[0])

@@ -1,12 +1,11 @@
 """The one thread that owns the GPU, and every copy, wait and capture that it makes."""
 
-import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 import torch
@@ -34,11 +33,15 @@ class Accelerator(Batcher):
     """
 
     def __init__(self, device: Device) -> None:
-        super().__init__(self._prepare_thread)
+        super().__init__()
         self.device, self._is_cuda = torch.device(device.value), device is Device.CUDA
         self._residents: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         self._first_graph: torch.cuda.CUDAGraph | None = None
         """Keeps alive the memory that all graphs share."""
+        self.retired: list[object] = []
+        """Graphs and pinned buffers that are no longer used. Freeing one calls into CUDA, which
+        would spoil a capture that is under way, so this thread frees them between batches."""
+        self.call(self._prepare_thread)
 
     def pinned(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """Host memory that the device can copy to and from without the host's help."""
@@ -74,12 +77,8 @@ class Accelerator(Batcher):
             torch.cuda.CUDAGraph(),
             self._first_graph.pool() if self._first_graph else None,
         )
-        with _without_collection():
-            graph.capture_begin(pool, capture_error_mode="thread_local")
-            try:
-                results = work()
-            finally:
-                graph.capture_end()
+        with torch.cuda.graph(graph, pool, torch.cuda.current_stream(), "thread_local"):
+            results = work()
         self._first_graph = self._first_graph or graph
 
         def replay() -> T:
@@ -115,12 +114,14 @@ class CapturedFunction:
         self._shapes: LRUCache[object, _Shape] = LRUCache(_MAX_SHAPES)
         self.fault: Exception | None = None
         """Why a capture failed. After one has, the function runs uncaptured."""
+        finalize(self, accelerator.retired.append, self._shapes)
 
     def __call__(
         self, items: Sequence[Sequence[NDArray[Any]]], *shared: Tensor
     ) -> tuple[list[NDArray[Any]], list[Tensor]]:
         """The function gets each of the items' arrays stacked, and then the `shared` tensors."""
         accelerator, count = self._accelerator, len(items)
+        accelerator.retired.clear()
         size = next(size for size in self.sizes if size >= count)
         if (shape := self._shapes.get(key := (size, *(a.shape for a in items[0])))) is None:
             shape = self._shapes[key] = _Shape(accelerator, self._function, size, items[0], shared)
@@ -180,15 +181,3 @@ def tensor_cores(precision: Precision) -> Iterator[None]:
         yield
     finally:
         matmul.fp32_precision = before
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A capture fails if the garbage collector frees an old release's graph during it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import onnx
@@ -119,12 +119,11 @@ class OnnxGraph:
             for at, node in enumerate(graph.node)
         ]
 
-    def to(self, device: torch.device) -> Self:
+    def to(self, device: torch.device) -> None:
         self._constants = {
             name: value.to(device) if isinstance(value, Tensor) else value
             for name, value in self._constants.items()
         }
-        return self
 
     def __call__(self, inputs: dict[str, Tensor]) -> list[Tensor]:
         values = self._constants | inputs

@@ -1,9 +1,13 @@
 """The refiner on the accelerator. A photo's encoding stays there, and prompts share passes."""
 
+import logging
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,31 +37,68 @@ from everseg_cascade.networks.torch_runtime.resizing import decode
 from everseg_core.arrays import Bytes
 from everseg_core.media.photo import Photo
 
+logger = logging.getLogger(__name__)
+
 _PROMPT_BATCHES = (1, 2, 4, 8, 16)
 _PROMPT_PARTS = ("points", "labels", "mask", "has_mask")
 
 
 class TorchRefiner(Refiner):
+    """Falls back to ONNX Runtime if a stored graph does not run on torch."""
+
     def __init__(self, files: RefinerFiles, hardware: Hardware) -> None:
         super().__init__(files, hardware)
-        self._accelerator = accelerator = open_accelerator(hardware.device)
-        self._encode = CapturedFunction(accelerator, self._run_encoder, (1,))
-        self._decode = CapturedFunction(accelerator, self._run_decoder, _PROMPT_BATCHES)
-        self._networks: dict[str, OnnxGraph] = {}
+        self._loading = threading.Lock()
+        self._is_loaded = False
+        self._networks: _Networks | None = None
 
     def input_of(self, photo: Photo) -> Bytes:
         return decode(photo, INPUT_SIZE)
 
     def encode(self, pixels: Bytes) -> Encoding:
-        with self._opening:  # Here, since reading or fetching them would hold up the accelerator.
-            self._networks = self._networks or self._load()
+        with self._loading:
+            if not self._is_loaded:
+                self._networks, self._is_loaded = self._load(), True
+        return self._networks.encode(pixels) if self._networks else super().encode(pixels)
+
+    def decoder_of(self, encoding: Encoding) -> Decoder:
+        return (
+            partial(self._networks.answer, encoding)
+            if self._networks
+            else super().decoder_of(encoding)
+        )
+
+    def _load(self) -> "_Networks | None":
+        files = self.files.path(ENCODER), self.files.path(DECODER)
+        try:
+            networks = _Networks(*files, self.hardware)
+            blank = networks.encode(np.zeros((*INPUT_SIZE, 3), np.uint8))
+            [answer] = networks.answer(blank, [Prompt(points=[(0.5, 0.5)])])
+            if not np.isfinite(answer().logits).all():
+                raise OverflowError("it overflows")
+        except (KeyError, TypeError, OverflowError, RuntimeError) as error:
+            logger.warning("the refiner runs on ONNX Runtime, since torch cannot run it: %r", error)
+            return None
+        return networks
+
+
+class _Networks:
+    def __init__(self, encoder: Path, decoder: Path, hardware: Hardware) -> None:
+        """The decoder stays in float32, since half precision would move a prompt's points."""
+        self._accelerator = accelerator = open_accelerator(hardware.device)
+        dtype = torch.float16 if hardware.precision is Precision.FP16 else torch.float32
+        graphs = OnnxGraph(encoder, dtype), OnnxGraph(decoder, torch.float32)
+        for graph in graphs:
+            accelerator.call(partial(graph.to, accelerator.device))
+        self._encode = CapturedFunction(accelerator, partial(run_encoder, graphs[0]), (1,))
+        run = partial(run_decoder, graphs[1], hardware.precision)
+        self._decode = CapturedFunction(accelerator, run, _PROMPT_BATCHES)
+
+    def encode(self, pixels: Bytes) -> Encoding:
         _, kept = self._accelerator.call(partial(self._encode, [[pixels]]))
         return dict(zip(ENCODING_PARTS, kept, strict=True))
 
-    def decoder_of(self, encoding: Encoding) -> Decoder:
-        return partial(self._answer, encoding)
-
-    def _answer(self, encoding: Encoding, prompts: Sequence[Prompt]) -> list[LazyCandidates]:
+    def answer(self, encoding: Encoding, prompts: Sequence[Prompt]) -> list[LazyCandidates]:
         """Prompts with as many points share a pass."""
         items = [list(prompt_inputs(prompt).values()) for prompt in prompts]
         by_points, most = defaultdict(list), _PROMPT_BATCHES[-1]
@@ -78,25 +119,18 @@ class TorchRefiner(Refiner):
         answers = self._accelerator.call(run)
         return [answers[index] for index in range(len(prompts))]
 
-    def _run_encoder(self, pixels: Tensor) -> Results:
-        return [], [part.half()[None] for part in self._networks[ENCODER]({"pixels": pixels})]
 
-    def _run_decoder(self, *inputs: Tensor) -> Results:
-        decoder, count = self._networks[DECODER], len(_PROMPT_PARTS)
-        image = dict(zip(ENCODING_PARTS, (part[0].float() for part in inputs[count:]), strict=True))
+def run_encoder(encoder: OnnxGraph, pixels: Tensor) -> Results:
+    return [], [part.half()[None] for part in encoder({"pixels": pixels})]
 
-        def one_prompt(*prompt: Tensor) -> list[Tensor]:
-            return decoder(image | dict(zip(_PROMPT_PARTS, prompt, strict=True)))
 
-        with tensor_cores(self.hardware.precision):
-            return torch.vmap(one_prompt)(*inputs[:count]), []
+def run_decoder(decoder: OnnxGraph, precision: Precision, *inputs: Tensor) -> Results:
+    """Takes a batch of each part of a prompt, and then the photo's encoding."""
+    prompts, encoding = inputs[: len(_PROMPT_PARTS)], inputs[len(_PROMPT_PARTS) :]
+    image = dict(zip(ENCODING_PARTS, (part[0].float() for part in encoding), strict=True))
 
-    def _load(self) -> dict[str, OnnxGraph]:
-        """The decoder stays in float32, since half precision would move a prompt's points."""
-        is_half = self.hardware.precision is Precision.FP16
-        dtypes = {ENCODER: torch.float16 if is_half else torch.float32, DECODER: torch.float32}
-        graphs = {part: OnnxGraph(self.files.path(part), dtype) for part, dtype in dtypes.items()}
-        device = self._accelerator.device
-        return self._accelerator.call(
-            lambda: {part: one.to(device) for part, one in graphs.items()}
-        )
+    def one_prompt(*prompt: Tensor) -> list[Tensor]:
+        return decoder(image | dict(zip(_PROMPT_PARTS, prompt, strict=True)))
+
+    with tensor_cores(precision):
+        return torch.vmap(one_prompt)(*prompts), []

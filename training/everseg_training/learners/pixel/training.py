@@ -178,4 +178,4 @@ def flow_loss(flows: Tensor, batch: Batch) -> Tensor:
     depth = (flows[:, 0].sigmoid() - batch.flows[:, 0]).square()
     way = (flows[:, 1:] - batch.flows[:, 1:3]).square().sum(1)
     loss = 4 * (depth * (inside + outside)).sum() + 2 * (way * inside).sum()
-    return torch.where(batch.flows[:, 3].amax() > 0, loss, 0)
+    return torch.mul(loss, batch.flows[:, 3].amax() > 0)
