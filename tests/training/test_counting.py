@@ -83,6 +83,15 @@ def test_the_count_error_leaves_out_crowds_and_photos_with_nothing_to_count():
     assert counts.error("b") is None
 
 
+def test_precision_and_recall_show_the_misses_that_a_count_hides():
+    scores, crowd = MaskAp(["a", "b"]), Instance("a", box(100, 100, 40, 40), True)
+    true = [Instance("a", box(20 * n, 0)) for n in range(4)]
+    answer = [found(box(0, 0)), found(box(20, 1)), found(box(0, 50)), found(box(110, 110))]
+    scores.add([*true, crowd], answer, None)
+    assert scores.precision_recall("a") == pytest.approx((2 / 3, 2 / 4))
+    assert scores.precision_recall("b") == (None, None)
+
+
 def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, tmp_path):
     size, square = Size(451, 300), np.ones((9, 9), bool)
     true = [Instance("cat", Rle.from_crop(Crop(square, 20 * n, 0), size)) for n in range(10)]
@@ -92,7 +101,9 @@ def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, t
     asked = ("--instances", "--registry", starter_template, "--report", tmp_path / "report.html")
     scores = run_json("evaluate", tmp_path / "cats.json", *asked)
     assert scores["count_error"] == pytest.approx(90) and scores["mask_ap50"] == 0
+    assert scores["object_precision"] == scores["classes"]["cat"]["object_recall"] == 0
     assert scores["miou_without_background"] == scores["classes"]["cat"]["iou"] != scores["miou"]
     page = (tmp_path / "report.html").read_text()
     assert '<circle cx="100.0" cy="90.0"' in page and "1 counted of 10: &lt;b&gt;.jpg" in page
+    assert "object precision 0.0, object recall 0.0" in page
     assert "<bdi>cat</bdi>: 1 counted of 10" in page.partition("Worst images")[2]

@@ -102,6 +102,13 @@ def test_boundary_iou_counts_only_a_band_and_lets_an_edge_lie_in_void():
     assert counts.boundary_ious() == [1]
 
 
+def test_boundary_iou_counts_a_missed_photo_and_a_false_alarm():
+    square, counts = np.pad(np.ones((50, 50), bool), 25), PixelCounts(["a"])
+    for truth, answer in [({"a": square}, {"a": square}), ({"a": square}, {}), ({}, {"a": square})]:
+        counts.add(Masks(truth), answer, square.shape)
+    assert counts.boundary_ious() == [pytest.approx(1 / 3)]
+
+
 def test_answers_move_a_cut_their_way_and_few_move_it_little():
     doubtful = [0.3, 0.35, 0.4, 0.45] * 5
     assert (

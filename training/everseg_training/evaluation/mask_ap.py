@@ -50,6 +50,12 @@ class MaskAp:
             found[name] = float(np.mean(aps)), aps[0]
         return found
 
+    def precision_recall(self, name: str) -> tuple[float | None, float | None]:
+        """At an IoU of 0.5. None without a found object, and without a true one."""
+        outcomes = Counter(at[0] for at in self._outcomes.get(name, ()))
+        hits, found, true = outcomes[_HIT], outcomes[_HIT] + outcomes[_MISS], self._true[name]
+        return hits / found if found else None, hits / true if true else None
+
 
 class _Truth:
     """One class's objects in one image, by the cells of a grid that their boxes touch."""

@@ -40,11 +40,12 @@ class PixelCounts:
             for column, other in predicted.items():
                 self.confusion[row, column] += np.count_nonzero(mask & other)
         both = true.keys() & predicted.keys() - {0}
-        for i in both:
+        either, nothing = (true.keys() | predicted.keys()) - {0}, np.zeros(shape, bool)
+        for i in either:
             # An edge may lie anywhere in the void, which VOC draws around each object.
-            answered = answer[self._classes[i - 1]]
+            answered = answer.get(self._classes[i - 1], nothing)
             bands = (
-                boundary(true[i] | (answered & ~counted)) & counted,
+                boundary(true.get(i, nothing) | (answered & ~counted)) & counted,
                 boundary(answered) & counted,
             )
             self._boundaries[i] += [
@@ -54,8 +55,7 @@ class PixelCounts:
             np.count_nonzero(true[i] & predicted[i]) / np.count_nonzero(true[i] | predicted[i])
             for i in both
         ]
-        either = len(true.keys() | predicted.keys()) - 1
-        return float(sum(ious) / either) if either else 1.0
+        return float(sum(ious) / len(either)) if either else 1.0
 
     def ious(self) -> list[float | None]:
         """None for a class that is in no label and no answer."""
@@ -64,7 +64,7 @@ class PixelCounts:
         return [float(h / u) if u else None for h, u in zip(hits, unions, strict=True)]
 
     def boundary_ious(self) -> list[float | None]:
-        """By class, over the images in which both the labels and the answer have it."""
+        """By class. A missed image and a false alarm count against it, as they do for the IoU."""
         return [float(both / either) if either else None for both, either in self._boundaries[1:]]
 
     def _planes(self, masks: Mapping[str, Bools], counted: Bools) -> dict[int, Bools]:

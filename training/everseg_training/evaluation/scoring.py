@@ -50,6 +50,12 @@ class ClassScore(ImmutableModel):
     mask_ap50: float | None = None
     count_error: float | None = None
     """The mean error of a photo's count, by default requests."""
+    object_precision: float | None = None
+    """Of the objects that default requests list, those that match a true one at an IoU of 0.5."""
+    object_recall: float | None = None
+    """Of the true objects, those that are matched."""
+    unchecked: int = 0
+    """The images that it did not look at, as not of its kind. They count as nothing found."""
 
 
 class Evaluation(ImmutableModel):
@@ -66,6 +72,8 @@ class Evaluation(ImmutableModel):
     mask_ap: float | None = None
     mask_ap50: float | None = None
     count_error: float | None = None
+    object_precision: float | None = None
+    object_recall: float | None = None
     skipped: list[str] = []
     """The dataset's classes that the release lacks."""
     truncated: dict[str, int] = {}
@@ -81,6 +89,7 @@ class TagResult:
     present: bool
     routed: bool
     """If not, no `min_confidence` makes it present."""
+    unchecked: bool
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,7 @@ class Answers:
     counted: list[Instance]
     """Those that a plain request lists."""
     truncated: set[str]
+    unchecked: set[str]
 
 
 class Scorecard:
@@ -137,6 +147,7 @@ class Scorecard:
         self.counts, self._truncated = Counts(self.masked), Counter[str]()
         self.pixels = PixelCounts(self.masked)
         self._objects = MaskAp(self.masked) if instances else None
+        self._listed = MaskAp(self.masked)
         self._skipped = [
             n for n in dataset.image_counts() if n in classes and name_key(n) not in known
         ]
@@ -147,7 +158,7 @@ class Scorecard:
     def ask(self, inference: Inference) -> Answers:
         """Threads may call this at once."""
         cascade, segments, instances, counted = self.cascade, [], [], []
-        photo, truncated = inference.photo, set[str]()
+        photo, truncated, unchecked = inference.photo, set[str](), set[str]()
         tags = cascade.tags(inference, self.tag_options).tags if self.names else []
         routed = {tag.label for tag in tags}
         if self.tag_options.tagger == "default":
@@ -156,17 +167,17 @@ class Scorecard:
             }
         if self.masked:
             masks = cascade.segment(inference, self.options)
-            segments, truncated = masks.segments, set(masks.truncated)
+            segments, truncated, unchecked = masks.segments, {*masks.truncated}, {*masks.unchecked}
         if self.masked and self._objects is not None:
             found = cascade.find_objects(inference, self._counting)
             uncut = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
             instances = list_objects(found, photo, uncut, cascade.release).instances
             plain = list_objects(found, photo, self._counting, cascade.release)
             counted, truncated = plain.instances, truncated.union(plain.truncated)
-        return Answers(photo.size, tags, routed, segments, instances, counted, truncated)
+        return Answers(photo.size, tags, routed, segments, instances, counted, truncated, unchecked)
 
     def add(self, sample: Sample, answers: Answers) -> None:
-        errors = [self._add_tag(sample, tag, tag.label in answers.routed) for tag in answers.tags]
+        errors = [self._add_tag(sample, tag, answers) for tag in answers.tags]
         score = 1 - max(errors, default=0)
         if self.masked and sample.read_masks is not None:
             names = {own: name for own, name in self.names.items() if name not in sample.unknown}
@@ -180,6 +191,7 @@ class Scorecard:
                     for listed in (answers.instances, answers.counted)
                 )
                 self._objects.add(true, found, truth.void)
+                self._listed.add(true, counted, truth.void)
                 self.counts.add(sample.image.name, true, counted, truth.void)
             self._truncated.update(names[own] for own in sorted(answers.truncated & names.keys()))
         self.image_scores.append((score, sample))
@@ -189,6 +201,7 @@ class Scorecard:
         iou_of = dict(zip(self.masked, ious, strict=True))
         boundaries = dict(zip(self.masked, self.pixels.boundary_ious(), strict=True))
         aps = {} if self._objects is None else self._objects.by_class()
+        matched = {name: self._listed.precision_recall(name) for name in self.outcomes}
         classes = {
             name: ClassScore(
                 iou=percent(iou_of.get(name)),
@@ -196,6 +209,9 @@ class Scorecard:
                 mask_ap=percent(aps[name][0]) if name in aps else None,
                 mask_ap50=percent(aps[name][1]) if name in aps else None,
                 count_error=percent(self.counts.error(name)),
+                object_precision=percent(matched[name][0]),
+                object_recall=percent(matched[name][1]),
+                unchecked=sum(o.unchecked for o in seen),
                 ap=percent(
                     average_precision([o.truth for o in seen], [o.confidence for o in seen])
                 ),
@@ -220,17 +236,20 @@ class Scorecard:
             mask_ap=mean_of([score.mask_ap for score in classes.values()]),
             mask_ap50=mean_of([score.mask_ap50 for score in classes.values()]),
             count_error=mean_of([score.count_error for score in classes.values()]),
+            object_precision=mean_of([score.object_precision for score in classes.values()]),
+            object_recall=mean_of([score.object_recall for score in classes.values()]),
             skipped=self._skipped,
             truncated=self._truncated,
         )
 
-    def _add_tag(self, sample: Sample, tag: Tag, routed: bool) -> float:
+    def _add_tag(self, sample: Sample, tag: Tag, answers: Answers) -> float:
         """Returns how far off the confidence was."""
         name = self.names[tag.label]
         if name in sample.unknown:
             return 0
+        routed, unchecked = tag.label in answers.routed, tag.label in answers.unchecked
         self.outcomes[name].append(
-            TagResult(name in sample.present, tag.confidence, tag.present, routed)
+            TagResult(name in sample.present, tag.confidence, tag.present, routed, unchecked)
         )
         return abs((name in sample.present) - tag.confidence)
 
@@ -294,6 +313,13 @@ def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
         found.append(
             f"answers met a limit in some images ({', '.join(met)}), and count as they are"
         )
+    for name, score in result.classes.items():
+        if score.unchecked:
+            found.append(
+                f"{name} did not look at {score.unchecked} of the {result.images} images, which "
+                "are not its kind of photo. They count as nothing found: as missed where they "
+                "have it, and as no false alarm where they do not"
+            )
     if always := [name for name, score in result.classes.items() if score.false_alarms is None]:
         found.append(f"no image lacks {', '.join(always)}, so an AP of 100 says nothing")
     return found
