@@ -1,6 +1,7 @@
 """What a run of `learn` reports. It lives here because job records carry it to the service."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -8,13 +9,17 @@ from everseg_cascade.classes.card import Quality
 from everseg_core.base_model import ImmutableModel
 from everseg_core.masks.rle import Rle
 
+Outcome = Literal["no_worse", "too_few", "worse"]
+"""What the gate found. `too_few` photos show no loss, and cannot rule out a large one."""
+
 
 class Disturbance(ImmutableModel):
-    """An existing class that a new one is expected to take pixels from."""
+    """An existing class that a new one is expected to take pixels from, or lose pixels to."""
 
     name: str
     share: float
-    """Of that class's pixels, from 0 to 1, estimated from the sketches."""
+    """Of the loser's pixels, from 0 to 1. Where either has a pixel head, it is measured on the new
+    class's photos; otherwise it is estimated from the sketches."""
 
 
 class Preview(ImmutableModel):
@@ -27,7 +32,7 @@ class Preview(ImmutableModel):
 
 
 class Growth(ImmutableModel):
-    """What `add` did to a class's examples."""
+    """What `add` did to a class's examples, and what the gate found on them."""
 
     added: int
     """Photos that are new, or newly labelled."""
@@ -35,6 +40,10 @@ class Growth(ImmutableModel):
     after: Quality | None = None
     """Measured as `before` is: on the live version's examples, by their labels then, held out."""
     worse: bool = False
+    outcome: Outcome | None = None
+    """None where there was no live version with examples."""
+    reason: str | None = None
+    """The outcome, as a sentence."""
     set_aside: list[int] = []
     """Batches that were waiting from before this run, and that the gate refused on their own."""
     blame: list[str] = []
@@ -60,6 +69,7 @@ class ClassReport(ImmutableModel):
     suspects: list[str] = []
     """Images that look mislabelled."""
     takes_from: list[Disturbance] = []
+    loses_to: list[Disturbance] = []
     advice: list[str] = []
     """In plain words."""
 

@@ -62,7 +62,7 @@ def test_a_dry_run_reports_and_publishes_nothing(learned, shapes):
         "learn", shapes, "--class", "ball", "--max-images", 4, "--dry-run", "--registry", learned[0]
     )
     assert "ball: 4 images with it" in result.stdout
-    assert re.search(r"On held-out photos: IoU \d+% ± \d+, recall \d+%", result.stdout)
+    assert re.search(r"On held-out photos: IoU \d+% ± \d+ \(4 photos\), recall \d+%", result.stdout)
     assert "Too few images" in result.stdout
     assert everseg.open(learned[0]).release == 2
 

@@ -92,7 +92,7 @@ def test_the_bytes_do_not_depend_on_the_cores_and_few_photos_hold_out_strips(
 def test_what_is_held_out_is_not_trained_on_at_first(examples_of, engine):
     examples = examples_of([field(seed, 5) for seed in range(8)])
     split, views = Split(examples), views_of(examples, engine)
-    assert len(split.held_out) == 2
+    assert len(split.held_out) == 4
     assert {view.photo for view in views if view.unseen.all()} == set(split.held_out)
     [strips] = views_of(examples_of([field(0, 9)]), engine)
     seen = strips.only(~strips.unseen)

@@ -24,8 +24,16 @@ class Quality(ImmutableModel):
     iou: Share | None = None
     iou_error: Share | None = Field(default=None, exclude_if=lambda error: error is None)
     """The standard error of `iou`, over the images."""
+    iou_margin: Share | None = Field(default=None, exclude_if=lambda margin: margin is None)
+    """`iou` ± this is a 95% interval for the IoU on all photos like these."""
     recall: Share | None = None
     false_alarms: Share | None = None
+    images: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
+    """The held-out photos with the class, which `recall` rests on. Older cards do not say."""
+    masks: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
+    """How many of those have a mask, which `iou` rests on."""
+    negatives: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
+    """The held-out photos without the class, which `false_alarms` rests on."""
 
 
 class Refinement(ImmutableModel):

@@ -103,7 +103,7 @@ class History(RuleBasedStateMachine):
         assert names <= {one.name for one in after.listed}
         growth = result.classes[0].growth
         if result.refused:
-            assert how == "plain" and self.registry.latest() == newest
+            assert how != "force" and self.registry.latest() == newest
             return None
         left = set(growth.set_aside)
         waiting = [one for one in before.pending if one.batch not in left]

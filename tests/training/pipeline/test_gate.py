@@ -1,6 +1,7 @@
 """The next version is learned as the live one was, and is judged against it."""
 
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -8,9 +9,18 @@ from pytest import approx
 
 import everseg
 from everseg_cascade.classes.classfile import write_class
+from everseg_cascade.networks.hardware import Hardware
+from everseg_datasets import open_dataset
 from everseg_registry.draft import ClassSettings
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.registry import Addition, Registry
-from everseg_training.evaluation.scores import Key, Score, Scores
+from everseg_training.evaluation.held_out import score
+from everseg_training.evaluation.scores import Score, Scores
+from everseg_training.inputs import Request
+from everseg_training.networks.opening import Networks
+from everseg_training.pipeline import publish, verdict
+from everseg_training.pipeline import run as pipeline
+from everseg_training.training_set import Answers, FitResult, Fold, Recipe, training_set_for
 from tests.support import code_of
 from tests.support.processes import run, run_json
 from tests.support.shapes import BALLS, batch, scene
@@ -145,28 +155,78 @@ def test_the_reported_iou_is_of_pixels_and_comes_with_its_error(taught, tmp_path
     assert 100 * quality.iou == approx(json.loads(result.stdout)["classes"]["ball"]["iou"], abs=4)
     assert 0 < quality.iou_error < 0.05
     again = run("learn", "--class=ball", "--add", "--quick", "--dry-run", "--registry", taught)
-    assert f"IoU {quality.iou:.0%} ± " in again.stdout
+    assert f"IoU {quality.iou:.0%} ± {100 * quality.iou_margin:.0f} (6 photos)" in again.stdout
+    assert "Its IoU got no worse." in again.stdout
 
 
-def scores(ious):
-    rows = (Score(True, True, 1, round(1000 * iou), 1000, iou) for iou in ious)
-    return Scores({Key(number, 0): row for number, row in enumerate(rows)})
+def test_few_photos_are_too_few_to_tell_and_the_version_is_published(empty_registry, good):
+    add(empty_registry, good)
+    result = add(empty_registry)
+    assert not result.refused and result.classes[0].growth.outcome == "too_few"
+    assert result.classes[0].growth.reason.startswith("Too few photos to tell")
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "worse"),
-    [
-        ([0.8] * 6, [0.79] * 6, False),
-        ([0.8] * 6, [0.77] * 6, True),
-        ([0.8] * 6, [0.9, 0.6, 0.9, 0.6, 0.9, 0.7], False),
-        ([0.8] * 6, [0.8] * 4 + [0.4] * 2, True),
-        ([0.8] * 2, [0.6] * 2, False),
-        ([0.8] * 2, [0.1] * 2, True),
-    ],
-)
-def test_a_loss_counts_if_it_is_beyond_chance_or_large(before, after, worse):
-    stored = Scores.load(scores(before).tensors())
-    assert scores(after).is_worse_than(stored) == worse
+def test_the_figures_are_of_the_graph_that_serves(taught, engine, tmp_path):
+    """The class is scored on a photo that it never saw, and is then asked about it."""
+    registry, folder = Registry.open(taught), batch(tmp_path / "val", BALLS[20:21])
+    file = registry.class_file(registry.release(), registry.release().classes[0])
+    with open_dataset(folder) as dataset:
+        examples, whole = training_set_for("ball", dataset, Recipe()), Fold(file.read(""))
+        learned = FitResult(file.card, whole.tensors, examples.photos, lambda _: whole)
+        [scored] = score(learned, examples, engine).by_example.values()
+    [served] = everseg.open(taught).segment(folder / f"{BALLS[20]}.png").segments
+    assert scored.confidence == approx(served.confidence, abs=1e-6)
+    assert scored.intersection == (served.mask & (scene(BALLS[20])[1] == 1)).sum()
+
+
+def test_scores_from_another_graph_are_not_compared(taught, good):
+    registry = Registry.open(taught)
+    file = registry.class_file(registry.release(), registry.release().classes[0])
+    keys = Scores.load(file.read("scores.")).by_example
+    perfect = Scores(dict.fromkeys(keys, Score(True, True, 1, 9, 9, 1))).tensors()
+    other = {"exact": "merged", "merged": "exact"}[file.card.settings["scored_on"]]
+    card = file.card.model_copy(update={"settings": file.card.settings | {"scored_on": other}})
+    registry.register([Addition(write_class(card, file.read("") | perfect))], replace=True)
+    result = add(taught, good)
+    assert result.release and result.classes[0].before.iou == approx(file.card.quality.iou)
+
+
+@pytest.mark.parametrize("keeps", [False, True], ids=["--replace", "--add --replace"])
+def test_a_replacement_is_held_to_the_examples_unless_forced(taught, bad, keeps):
+    result = add(taught, bad, add=keeps, replace=True)
+    [learned] = result.classes
+    assert result.refused and learned.growth.reason == "Its IoU got worse."
+    assert learned.before == live(taught).quality and learned.growth.after.masks == 6
+    assert everseg.open(taught).examples("ball").set_aside == ({2: 6} if keeps else {})
+    assert add(taught, bad, add=keeps, replace=True, force=True).release == 3
+
+
+def test_a_replacement_undoes_no_version_that_it_was_not_judged_against(
+    taught, good, tmp_path, meanwhile
+):
+    meanwhile(lambda: add(taught, good))
+    same = batch(tmp_path / "same", BALLS[:6])
+    assert code_of(lambda: add(taught, same, add=False, replace=True)) == "class_changed"
+
+
+def test_after_a_concurrent_release_the_same_decision_is_taken_again(
+    taught, good, tmp_path, monkeypatch
+):
+    """The first run began earlier and publishes earlier, so the second must pass against it."""
+    registry, options = Registry.open(taught), LearnOptions(**QUICK)
+
+    def trained(folder):
+        with open_dataset(folder) as dataset:
+            request = Request(options, [dataset], Answers(), datetime.now(UTC))
+            pending = pipeline.train(request, Networks(registry, Hardware()), folder)
+        return publish.stored(pending, registry, options)
+
+    first, second = trained(good), trained(batch(tmp_path / "more", BALLS[6:7]))
+    publish.publish(first, registry, options)
+    with monkeypatch.context() as patch:
+        patch.setattr(verdict, "_compare", lambda *_: ("worse", ""))
+        assert code_of(lambda: publish.publish(second, registry, options)) == "class_changed"
+    assert publish.publish(second, registry, options).release == 4
 
 
 @pytest.mark.parametrize("values", [np.zeros((2, 5)), np.full((2, 6), np.nan), np.zeros(())])

@@ -61,7 +61,7 @@ def served(
     rivals: Sequence[LoadedClass] = (),
     confidence: ConfidenceWeights | None = None,
 ) -> Callable[[Fold], Cascade]:
-    """Each fold's class as a release would serve it, but on the cached features of learning."""
+    """Each fold's class as a release would serve it on this machine."""
     settings = {"detail": examples.detail} | learned.card.settings
     card = learned.card.model_copy(update={"settings": settings})
 
@@ -70,10 +70,15 @@ def served(
         file = ClassFile(card, engine.network, lambda _: fold.tensors)
         members = [*rivals, LoadedClass(card.name, 0, card.layer, "held out", file, file.router())]
         arbiters = {card.layer: arbiter_of(members, engine)} if card.head_kind else {}
-        exact = replace(engine, merged=None, heads=HeadCache())
-        return Cascade(exact, 0, members, arbiters, confidence or shipped_confidence())
+        own = replace(engine, heads=HeadCache())  # The folds share one digest.
+        return Cascade(own, 0, members, arbiters, confidence or shipped_confidence())
 
     return cascade_of
+
+
+def serving_graph(patches: int, engine: Engine) -> str:
+    """The graph that a class's scores come from. Scores from two graphs do not compare."""
+    return "exact" if engine.serving(patches) is engine.runtime else "merged"
 
 
 def asked_detail(examples: TrainingSet) -> Detail | None:

@@ -8,16 +8,11 @@ import numpy as np
 
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.tensors import Tensors
+from everseg_training.evaluation.margins import margin
 from everseg_training.evaluation.metrics import mean_of, pooled_gain
 
-_STANDARD_ERRORS = 2
-_MIN_LOSS = 0.015
-"""A smaller loss passes, however consistent it is."""
-_MAX_MEAN_LOSS = 0.1
-"""A larger loss fails, however uneven: among few photos, ruining one or two looks like noise."""
-_MIN_PHOTOS = 3
-_COLLAPSE = 0.3
-"""With fewer photos, chance is unknown, and only so large a loss fails."""
+_IOU_SPREAD = 0.25
+"""The usual standard deviation of one photo's IoU."""
 
 
 class Key(NamedTuple):
@@ -78,52 +73,22 @@ class Scores:
     def quality(self) -> Quality:
         """The IoU is pooled over the photos, as `evaluate` counts it."""
         scores = list(self.by_example.values())
-        iou = error = None
-        if any(score.has_mask for score in scores):
+        if not scores:
+            return Quality()
+        masks, iou, error, half_width = sum(score.has_mask for score in scores), None, None, None
+        if masks:
             overlaps = np.array([(score.intersection, score.union) for score in scores])
-            iou, error = pooled_gain(overlaps * [0, 1], overlaps)
+            iou, noise = pooled_gain(overlaps * [0, 1], overlaps)
+            if masks > 1:
+                error = min(noise, 1)
+                half_width = min(margin(error, overlaps[:, 1], _IOU_SPREAD), 1)
         return Quality(
             iou=iou,
-            iou_error=min(error, 1) if error is not None and len(self._masked) > 1 else None,
+            iou_error=error,
+            iou_margin=half_width,
             recall=mean_of([score.present for score in scores if score.truth]),
             false_alarms=mean_of([score.present for score in scores if not score.truth]),
+            images=sum(bool(score.truth) for score in scores),
+            masks=masks,
+            negatives=sum(not score.truth for score in scores),
         )
-
-    def is_worse_than(self, live: "Scores", *, is_corrected: bool = False) -> bool:
-        """Beyond chance, on the examples that both have.
-
-        A version that `is_corrected` by answers alone may lose twice as much: it draws tighter
-        masks, and what it gains is on photos that the live one never had.
-        """
-        before, after = live.on(self)._measures(), self.on(live)._measures()
-        if len(after["mean"]) < len(before["mean"]):
-            return True  # It has lost its masks.
-        if 0 < len(before["mean"]) < _MIN_PHOTOS:
-            return -pooled_gain(before["mean"], after["mean"])[0] > _COLLAPSE
-        for name in ("pooled", "mean") if before["mean"] else ("presence",):
-            if len(before[name]) >= _MIN_PHOTOS:
-                gain, noise = pooled_gain(before[name], after[name])
-                allowed = max(_STANDARD_ERRORS * noise, _MIN_LOSS * (1 + is_corrected))
-                if -gain > (min(allowed, _MAX_MEAN_LOSS) if name == "mean" else allowed):
-                    return True
-        return False
-
-    @property
-    def _masked(self) -> list[Score]:
-        return [score for score in self.by_example.values() if score.has_mask]
-
-    def _measures(self) -> dict[str, list[tuple[float, float]]]:
-        """Each is a numerator and a denominator for each photo.
-
-        The `mean` leaves out presence, whose flips make the `pooled` IoU noisy.
-        """
-        scores = list(self.by_example.values())
-        counts = {truth: sum(score.truth == truth for score in scores) for truth in (False, True)}
-        return {
-            "pooled": [(score.intersection, score.union) for score in scores],
-            "mean": [(score.own_iou, 1) for score in self._masked],
-            "presence": [
-                ((score.present == score.truth) / counts[score.truth], 1 / counts[score.truth])
-                for score in scores
-            ],
-        }

@@ -67,10 +67,16 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
     return advice
 
 
-def warn_of_disturbance(name: str, takes_from: Sequence[Disturbance]) -> str:
-    losers = _some([f"{loser.name} (about {loser.share:.0%})" for loser in takes_from])
+def warn_of_disturbance(
+    name: str, takes_from: Sequence[Disturbance], loses_to: Sequence[Disturbance]
+) -> str:
+    effects = [
+        f"{verb} {_some([f'{one.name} (about {one.share:.0%})' for one in others])}"
+        for verb, others in (("take pixels from", takes_from), ("lose pixels to", loses_to))
+        if others
+    ]
     return (
-        f"{name} will take pixels from {losers}. "
+        f"{name} will {', and '.join(effects)}. "
         "If both should keep them, give it a layer of its own with --layer NAME."
     )
 

@@ -1,7 +1,8 @@
 """Which existing classes will new ones take pixels from?
 
 The old classes' images are gone, so their sketches stand in: patches drawn from a sketch are laid
-out as a small scene, and the real cascade segments it with and without the new classes.
+out as a small scene, and the real cascade segments it with and without the new classes. That
+works between patch heads; `contested` covers pixel heads.
 """
 
 from collections import Counter
@@ -40,7 +41,7 @@ def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str,
         old = [m for m in live.members if m.layer == layer and m.has_head]
         if not (kept := [member for member in old if member.id not in replaced]):
             continue
-        alone, after = cascade_of(comers, live.engine), _together(live, kept, comers)
+        alone, after = cascade_of(comers, live.engine), together(live, kept, comers)
         for member in track(kept, "Checking existing classes"):
             for name, share in _losses(member, live, after, alone).items():
                 if share >= MIN_SHARE:
@@ -48,7 +49,7 @@ def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str,
     return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
 
 
-def _together(live: Cascade, kept: Sequence[LoadedClass], comers: Sequence[LoadedClass]) -> Cascade:
+def together(live: Cascade, kept: Sequence[LoadedClass], comers: Sequence[LoadedClass]) -> Cascade:
     """A newcomer wins ties here: which of two equal classes keeps a pixel is down to its name."""
     members = [*kept, *comers]
     arbiter = arbiter_of(members, live.engine)

@@ -7,7 +7,7 @@ from functools import cached_property
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.engine import Engine
 from everseg_core.names import DEFAULT_LAYER
-from everseg_training.evaluation.held_out import score
+from everseg_training.evaluation.held_out import score, serving_graph
 from everseg_training.evaluation.scores import Scores
 from everseg_training.feedback.min_confidence import answered_min_confidence
 from everseg_training.learners import learner_for
@@ -36,6 +36,7 @@ def fit(
     if recipe.method == "default" and not recipe.quick:
         learned = for_refiner(learned, examples, networks)
     scores = score(learned, examples, networks.engine, confidence=networks.confidence)
+    learned = learned.with_settings(scored_on=serving_graph(examples.patches, networks.engine))
     return Candidate(learned.with_card(layer=layer, quality=scores.quality()), scores)
 
 

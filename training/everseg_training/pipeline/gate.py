@@ -1,16 +1,23 @@
-"""The gate: is the candidate worse than the live version, on the live version's examples?"""
+"""The gate: is the candidate worse than the live version, on the live version's examples?
 
+This scores both versions, and `verdict` decides.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import mkdtemp
 
-from everseg_cascade.classes.card import Quality
-from everseg_training.evaluation.held_out import score
+from everseg_registry.learn_options import LearnOptions
+from everseg_training.evaluation.held_out import score, serving_graph
 from everseg_training.evaluation.scores import Scores
 from everseg_training.folds import content_key
 from everseg_training.networks.opening import Networks
-from everseg_training.pipeline.fit import Candidate, learn_by
+from everseg_training.pipeline.examples import ExampleFiles
+from everseg_training.pipeline.fit import learn_by
 from everseg_training.pipeline.keep import Kept
 from everseg_training.pipeline.plan import recipe_of
+from everseg_training.pipeline.verdict import Verdict, Version, decide
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _MOST_SCORED = 200
@@ -21,62 +28,86 @@ _BLAMED_FIT = 0.6
 
 
 @dataclass(frozen=True)
-class Prediction:
-    before: Quality
-    after: Quality
-    worse: bool
-    blame: list[Path]
+class Decision:
+    """All that the gate says of one class."""
+
+    verdict: Verdict | None = None
+    """None where there is no live version with examples."""
+    blame: Sequence[Path] = ()
     """New photos, those that fit the rest worst first."""
+    set_aside: tuple[int, ...] = ()
+    """The entries of the log that it refuses."""
+
+    @property
+    def refuses(self) -> bool:
+        return self.verdict is not None and self.verdict.refuses
 
 
-def gate(kept: Kept, candidate: Candidate, networks: Networks) -> Prediction | None:
-    """None where there is no live version to add to, or too little to hold any out."""
-    return _judge(kept, candidate.learned, networks)
+def held_to(kept: Kept, options: LearnOptions, networks: Networks, scratch: Path) -> Kept:
+    """The class with its log of examples, which `--replace` alone does not otherwise read."""
+    if kept.log or not (options.replace and kept.plan.live):
+        return kept
+    registry = networks.registry
+    files = ExampleFiles(registry.example_store, {}, Path(mkdtemp(dir=scratch)))
+    return Kept(kept.plan, registry.examples(kept.plan.name, networks.release).read(), files)
+
+
+def gate(
+    kept: Kept, standard: Kept, new: FitResult, networks: Networks, *, force: bool = False
+) -> Decision:
+    """`new` was learned from `kept`, and is held to the examples of `standard`: see `held_to`."""
+    verdict, blame = None, []
+    if (live := kept.plan.live) and standard.log and standard.log.accepted:
+        # Score against the live version's labels. Otherwise bad relabelling would pass.
+        then = standard.training_set(standard.log.accepted)
+        before = _live_scores(kept, then, networks)
+        scored = {key.photo for key in before.by_example}
+        photos = [path for path in then.photos if content_key(path) in scored]
+        unseen = _by_content(new, kept.examples)
+        after = score(unseen, then, networks.engine, photos, networks.confidence)
+        added = [one for one in kept.used if one.state == "pending"]
+        verdict = decide(Version(live.card, before), Version(new.card, after), added, force=force)
+        if verdict.outcome == "worse" and kept.files:
+            paths = [kept.files.path(one) for one in added]
+            blame = _blame(paths, kept.examples, new, before, networks)
+    batches = kept.refused | ({kept.batch} if verdict and verdict.refuses else set())
+    entries = kept.log.pending_entries(batches) if kept.log else set()
+    return Decision(verdict, blame, tuple(sorted(entries)))
 
 
 def screened(kept: Kept, networks: Networks) -> Kept:
     """Without the batches that were waiting before this run, and that fail on their own."""
     for batch in sorted(kept.earlier) if kept.plan.live else ():
         alone = kept.without({kept.batch, *kept.earlier} - {batch})
-        verdict = _judge(
-            alone, learn_by(kept.plan.recipe, alone.examples, networks.engine), networks
-        )
-        if verdict and verdict.worse:
+        learned = learn_by(kept.plan.recipe, alone.examples, networks.engine)
+        if gate(alone, alone, learned, networks).refuses:
             kept = replace(kept.without({batch}), refused=kept.refused | {batch})
     return kept
 
 
-def _judge(kept: Kept, new: FitResult, networks: Networks) -> Prediction | None:
-    plan, log = kept.plan, kept.log
-    if log is None or plan.live is None or plan.batch is None or plan.batch.options.replace:
-        return None
-    # By the labels then, or a batch that spoils them would be its own judge.
-    then = kept.training_set(log.accepted)
-    before = _live_scores(kept, then, networks)
-    scored = {key.photo for key in before.by_example}
-    photos = [path for path in then.photos if content_key(path) in scored]
-    after = score(new, then, networks.engine, photos, networks.confidence).on(before)
-    before = before.on(after)
-    loses_masks = plan.live.card.head_kind is not None and new.card.head_kind is None
-    if not loses_masks and not any(one.truth for one in before.by_example.values()):
-        return None
-    added = {one.kind for one in kept.used if one.state == "pending"}
-    is_corrected = "negative" in added and "mask" not in added
-    worse = loses_masks or after.is_worse_than(before, is_corrected=is_corrected)
-    blame = _blame(kept, new, before, networks) if worse else []
-    return Prediction(before.quality(), after.quality(), worse, blame)
+def _by_content(new: FitResult, examples: TrainingSet) -> FitResult:
+    """It knows its own photos under any path, and answers all others as the whole class."""
+    own, whole = {content_key(path): path for path in examples.photos}, Fold(new.tensors)
+
+    def without(photo: Path) -> Fold | None:
+        return new.without(own[key]) if (key := content_key(photo)) in own else whole
+
+    return replace(new, without=without)
 
 
 def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Scores:
     """Those in its file. Else it is scored now: learned again without each fold, or as it is."""
     live, engine = kept.plan.live, networks.engine
     assert live is not None
-    photos = set(map(content_key, examples.photos))
+    card, photos = live.card, set(map(content_key, examples.photos))
     stored = Scores.load(live.read("scores.")).by_example
-    is_its_own = "examples" in live.card.settings
-    if is_its_own and live.card.format < 3:
-        recipe = recipe_of(live.card)
-        quick = live.card.head_kind == "ridge"
+    is_its_own, recipe = "examples" in card.settings, recipe_of(card)
+    # A pixel head reads every patch, whichever graph routes it.
+    is_of_another_graph = card.head_kind != "pixel" and (
+        card.settings.get("scored_on", "exact") != serving_graph(recipe.patches, engine)
+    )
+    if is_its_own and (card.format < 3 or is_of_another_graph):
+        quick = card.head_kind == "ridge"
         examples = replace(examples, patches=recipe.patches, quick=quick, head="patch")
         return score(
             learn_by(recipe, examples, engine), examples, engine, None, networks.confidence
@@ -86,20 +117,19 @@ def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Score
     kinds = (examples.masked, examples.unmasked, examples.negatives)
     some = [path for kind in kinds for path in examples.take(kind, _MOST_SCORED)]
     whole = Fold(live.read(""))
-    as_it_is = FitResult(live.card, whole.tensors, some, lambda _: whole)
+    as_it_is = FitResult(card, whole.tensors, some, lambda _: whole)
     return score(as_it_is, examples, engine, None, networks.confidence)
 
 
-def _blame(kept: Kept, new: FitResult, live: Scores, networks: Networks) -> list[Path]:
-    assert kept.files is not None
-    added = {
-        content_key(p): p for p in (kept.files.path(o) for o in kept.used if o.state == "pending")
-    }
-    scores = score(new, kept.examples, networks.engine, added.values(), networks.confidence)
+def _blame(
+    added: Sequence[Path], examples: TrainingSet, new: FitResult, live: Scores, networks: Networks
+) -> list[Path]:
+    paths = {content_key(path): path for path in added}
+    scores = score(new, examples, networks.engine, added, networks.confidence)
     masked = [one.fit for one in live.by_example.values() if one.has_mask]
     usual = max(sum(masked) / len(masked), 1e-6) if masked else 1
     fits = {
-        added[key.photo]: one.fit / (usual if one.has_mask else 1)
+        paths[key.photo]: one.fit / (usual if one.has_mask else 1)
         for key, one in scores.by_example.items()
     }
     worst = sorted(fits, key=lambda path: (fits[path], path.name))

@@ -10,7 +10,7 @@ from everseg_registry.pending import PendingRelease
 from everseg_registry.publishing import changed_meanwhile, has_same_version, publish_trained
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
-from everseg_training.evaluation.scores import Scores
+from everseg_training.pipeline.verdict import Version, decide
 
 
 def stored(trained: PendingRelease, registry: Registry, options: LearnOptions) -> PendingRelease:
@@ -48,6 +48,10 @@ def _is_overtaken(
     """
     name = new.card.name
     kept, before = (registry.examples(name, release).read() for release in (now, then))
+    if not options.add:  # Its file has no scores on the examples, to judge it by again.
+        if kept.accepted and not options.force and not has_same_version(registry, name, then, now):
+            raise changed_meanwhile(name, "got another version")
+        return False
     if (ours := kept.selection_of(new.card)) is None:
         raise forgotten_meanwhile(name)
     if has_same_version(registry, name, then, now):
@@ -62,8 +66,8 @@ def _is_overtaken(
     taken_back_since = {entry for entry in earlier.without if entry in later}
     if theirs.through > ours.through and not (set_aside_since or taken_back_since):
         return True
-    scores = [Scores.load(file.read("scores.")) for file in (new, live)]
-    is_worse = not options.force and scores[0].is_worse_than(scores[1])
-    if is_worse or theirs.through > ours.through or taken_back_since:
+    added = [one for one in kept.under(ours) if one.version not in theirs]
+    verdict = decide(Version.stored(live), Version.stored(new), added, force=options.force)
+    if verdict.refuses or theirs.through > ours.through or taken_back_since:
         raise changed_meanwhile(name, "got another version")
     return False

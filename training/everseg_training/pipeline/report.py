@@ -18,11 +18,12 @@ from everseg_training.cache import derived_from
 from everseg_training.cascades import arbiter_of, cascade_of, member_of
 from everseg_training.evaluation.held_out import asked_detail
 from everseg_training.feedback.advice import advise, suspects, warn_of_disturbance
+from everseg_training.feedback.contested import measure_contested
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import Candidate
-from everseg_training.pipeline.gate import Prediction
+from everseg_training.pipeline.gate import Decision
 from everseg_training.pipeline.keep import Kept
 from everseg_training.progress import say
 from everseg_training.training_set import pooled
@@ -34,33 +35,33 @@ def report(
     request: Request,
     kept: Sequence[Kept],
     candidates: Sequence[Candidate],
-    verdicts: Sequence[Prediction | None],
+    decisions: Sequence[Decision],
     networks: Networks,
     folder: Path,
 ) -> PendingRelease:
     options, newest = request.options, networks.release
-    worse = [bool(verdict and verdict.worse and not options.force) for verdict in verdicts]
-    takes_from = _disturbance(candidates, networks)
+    refused = any(decision.refuses for decision in decisions)
+    disturbance = _disturbance(kept, candidates, networks)
     classes, warnings, files, set_aside = [], [], [], {}
-    for one, candidate, verdict, is_worse in zip(kept, candidates, verdicts, worse, strict=True):
+    for one, candidate, decision in zip(kept, candidates, decisions, strict=True):
         name = one.plan.name
         files.append(folder / (file_stem(name) + SUFFIX))
         files[-1].write_bytes(candidate.file)
-        learned = _described(one, candidate, verdict, options, networks)
-        update: dict[str, object] = {"takes_from": takes_from.get(name, [])}
-        if any(worse):  # A refused version's advice would mislead.
+        learned = _described(one, candidate, decision, options, networks)
+        update: dict[str, object] = {**disturbance.get(name, {})}
+        if refused:  # A refused version's advice would mislead.
             update |= {"advice": [], "min_confidence": None}
         classes.append(learned.model_copy(update=update))
         warnings += [*one.plan.warnings, *_on_replacing(one, candidate, options, networks)]
-        if one.log and (batches := one.refused | ({one.batch} if is_worse else set())):
-            set_aside[name] = tuple(sorted(one.log.pending_entries(batches)))
+        if decision.set_aside:
+            set_aside[name] = decision.set_aside
     warnings = list(dict.fromkeys(warnings))
     placed = {one.plan.name for one in kept if options.layer or one.plan.placement.apart_from}
     return PendingRelease(
-        learning=Learning(release=None, classes=classes, warnings=warnings, refused=any(worse)),
+        learning=Learning(release=None, classes=classes, warnings=warnings, refused=refused),
         after=newest.number if newest else 0,
         stay=tuple(one.plan.name for one in kept if one.plan.name not in placed),
-        set_aside={name: entries for name, entries in set_aside.items() if entries},
+        set_aside=set_aside,
         files=tuple(files),
     )
 
@@ -68,26 +69,29 @@ def report(
 def _described(
     kept: Kept,
     candidate: Candidate,
-    verdict: Prediction | None,
+    decision: Decision,
     options: LearnOptions,
     networks: Networks,
 ) -> ClassReport:
-    card, live = candidate.learned.card, kept.plan.live
+    card, live, verdict = candidate.learned.card, kept.plan.live, decision.verdict
     # Relative to what the images share, since an unpacked zip's folder means nothing to the user.
     photos = [path.absolute() for path in candidate.learned.held_out]
     positives = set(photos).difference(path.absolute() for path in kept.examples.negatives)
     root = os.path.commonpath([path.parent for path in positives] or [Path("/")])
     doubted = [path.relative_to(root).as_posix() for path in suspects(candidate.scores, photos)]
-    if verdict and verdict.worse:  # A bad batch makes the good photos fit badly too.
+    is_worse = verdict is not None and verdict.outcome == "worse"
+    if is_worse:  # A bad batch makes the good photos fit badly too.
         doubted = []
-    growth = kept.log and Growth(
+    growth = (kept.log or verdict) and Growth(
         added=sum(one.state == "pending" for one in kept.used),
         batch=kept.batch,
         after=verdict and verdict.after,
-        worse=bool(verdict and verdict.worse),
+        worse=is_worse,
+        outcome=verdict and verdict.outcome,
+        reason=verdict and verdict.reason,
         set_aside=sorted(kept.refused),
-        blame=[path.name for path in verdict.blame] if verdict else [],
-        previews=list(_previews(kept, candidate, networks)) if options.dry_run else [],
+        blame=[path.name for path in decision.blame],
+        previews=list(_previews(kept, candidate, networks)) if options.dry_run and kept.log else [],
     )
     answered = card.settings.get("min_confidence")
     return ClassReport(
@@ -99,7 +103,7 @@ def _described(
         negatives=card.negatives,
         tag_only=card.head_kind is None,
         quality=card.quality,
-        before=verdict.before if verdict else live and live.card.quality,
+        before=(verdict and verdict.before) or (live and live.card.quality),
         growth=growth,
         min_confidence=answered if isinstance(answered, float) else None,
         suspects=doubted,
@@ -161,8 +165,9 @@ def _previews(kept: Kept, candidate: Candidate, networks: Networks) -> Iterator[
 
 
 def _disturbance(
-    candidates: Sequence[Candidate], networks: Networks
-) -> Mapping[str, list[Disturbance]]:
+    kept: Sequence[Kept], candidates: Sequence[Candidate], networks: Networks
+) -> Mapping[str, Mapping[str, list[Disturbance]]]:
+    """By class, its report's `takes_from` and `loses_to`."""
     if networks.live is None:
         return {}
     draft, cards = networks.registry.draft(networks.release), (c.learned.card for c in candidates)
@@ -170,8 +175,12 @@ def _disturbance(
         member_of(candidate.file, draft.reserve(card.name), networks.engine, card.layer)
         for candidate, card in zip(candidates, cards, strict=True)
     ]
-    takes_from = estimate_disturbance(networks.live, members)
-    for name, losers in takes_from.items():
-        if losers:
-            say(warn_of_disturbance(name, losers))
-    return takes_from
+    estimated, found = estimate_disturbance(networks.live, members), {}
+    for one, member in zip(kept, members, strict=True):
+        photos, detail = one.examples.masked, asked_detail(one.examples)
+        measured, loses_to = measure_contested(networks.live, member, photos, detail)
+        takes_from = sorted(estimated[member.name] + measured, key=lambda loser: -loser.share)
+        if takes_from or loses_to:
+            say(warn_of_disturbance(member.name, takes_from, loses_to))
+        found[member.name] = {"takes_from": takes_from, "loses_to": loses_to}
+    return found

@@ -11,7 +11,7 @@ from everseg_training.blas import one_blas_thread
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import fit_each
-from everseg_training.pipeline.gate import gate, screened
+from everseg_training.pipeline.gate import gate, held_to, screened
 from everseg_training.pipeline.keep import keep, unless_forgotten
 from everseg_training.pipeline.plan import plan
 from everseg_training.pipeline.publish import publish, stored
@@ -41,8 +41,12 @@ def train(
     with scratch_folder() as scratch:
         plans = plan(request, networks)
         kept = [keep(one, request, networks, scratch) for one in plans]
-        with unless_forgotten(kept, request, networks):
+        standards = [held_to(one, request.options, networks, scratch) for one in kept]
+        with unless_forgotten(standards, request, networks):
             kept = [screened(one, networks) for one in kept]
             candidates = fit_each(kept, networks, progress)
-            verdicts = [gate(one, new, networks) for one, new in zip(kept, candidates, strict=True)]
-            return report(request, kept, candidates, verdicts, networks, folder)
+            decisions = [
+                gate(one, standard, new.learned, networks, force=request.options.force)
+                for one, standard, new in zip(kept, standards, candidates, strict=True)
+            ]
+            return report(request, kept, candidates, decisions, networks, folder)

@@ -99,7 +99,8 @@ class PixelFit:
     def finished(self, held_out: FitResult) -> FitResult:
         stops = [(_HELD_OUT_UNTIL + 1) / 2, 1]
         self._train(self._views, stops, BATCH * self._tokens)
-        return replace(held_out, tensors=self._tensors(self._routing))
+        remarks = [*held_out.remarks, _on_figures(self._split)]
+        return replace(held_out, tensors=self._tensors(self._routing), remarks=remarks)
 
     def _train(self, views: Sequence[View], stops: Sequence[float], with_tokens: int) -> None:
         """At each stop it looks for its mistakes anew."""
@@ -175,6 +176,15 @@ def _calibrated(trial: _Trial, split: Split) -> Calibration:
         odds = sign * _USUAL_PRESENCE.slope * (np.array(values) - centres)
         loss += np.logaddexp(0, -odds).sum(1)
     return Calibration(centre=float(centres[loss.argmin(), 0]), slope=_USUAL_PRESENCE.slope)
+
+
+def _on_figures(split: Split) -> str:
+    unseen = "a strip of each photo" if split.in_strips else "the held-out photos"
+    unknown = "how it does on other photos" if split.in_strips else "what the rest changed"
+    return (
+        f"Its figures are from {_HELD_OUT_UNTIL:.0%} of its training, before it saw {unseen}. "
+        f"They cannot show {unknown}: `everseg evaluate` on new photos does."
+    )
 
 
 def _on_tokens(are_kept: bool, with_them: float, without: float) -> str:

@@ -1,7 +1,8 @@
 """A pixel head's router and sketch, from the backbone's view of each whole example."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from everseg_core.arrays import Floats
 from everseg_core.media.photo import Photo, Size
 from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.cache import derived_from
-from everseg_training.features import encode_files, encode_image, uncached
+from everseg_training.features import encode_as_served, encode_files, encode_image, uncached
 from everseg_training.folds import FOLDS
 from everseg_training.training_set import TrainingSet
 
@@ -59,11 +60,12 @@ class WholeImageFeatures:
         paths += training_set.take(training_set.unmasked, _MAX_PHOTOS // 4)
         encoded = encode_files(engine, paths, DEFAULT_PATCHES, training_set.name)
         self._features = dict(zip(paths, encoded, strict=True))
+        self._as_served = cache(lambda path: encode_as_served(engine, path, DEFAULT_PATCHES)[1])
         self._ordinary = engine.reference.whiten(engine.reference.bank)
 
     def are_of_one_kind(self) -> bool | None:
         """Whether most are far more like each other than ordinary photos are. None for just one."""
-        leads = self._leads([*self._features.values()])
+        leads = self._leads([*self._features], lambda r, path: r.likeness(self._features[path]))
         return bool(np.quantile(leads, 0.25) >= _KIND_LEAD) if leads else None
 
     def routings(self, held_out: Sequence[Path]) -> tuple[Routing, Routing]:
@@ -71,17 +73,17 @@ class WholeImageFeatures:
         seen = [path for path in self._features if path not in held_out] or [*self._features]
         wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
 
-        def routing(own: Sequence[Features]) -> Routing:
-            router = PrototypeRouter(self._prototypes(own), wider)
-            if leads := self._leads(own):
+        def routing(own: Sequence[Path]) -> Routing:
+            router = PrototypeRouter(self._prototypes([self._features[p] for p in own]), wider)
+            if leads := self._leads(own, self._output):
                 lead = float(np.quantile(leads, _LEAST_TYPICAL))
             else:
-                lead = _UNSEEN_SHARE * (router.likeness(own[0]) - self._strangers(router))
+                lead = _UNSEEN_SHARE * (self._output(router, own[0]) - self._strangers(router))
             lead = max(lead, _MIN_LEAD)
             centre = self._strangers(router) + _BETWEEN * lead
             return Routing(router, Calibration(centre=centre, slope=8 / lead))
 
-        return routing([self._features[p] for p in seen]), routing([*self._features.values()])
+        return routing(seen), routing([*self._features])
 
     def sketch(self) -> Sketch:
         """The patches that hold most of the class, and a sample of those that hold least."""
@@ -102,14 +104,21 @@ class WholeImageFeatures:
             outside.append(features.tokens[order[:quota]])
         return Sketch(np.concatenate(inside), np.concatenate(outside))
 
-    def _leads(self, photos: Sequence[Features]) -> list[float]:
+    def _output(self, router: PrototypeRouter, photo: Path) -> float:
+        """As a request gets it: from the graph that serves, and from the patches that it reads."""
+        return float(PrototypeRouter.table([router])(self._as_served(photo))[0])
+
+    def _leads(
+        self, photos: Sequence[Path], output: Callable[[PrototypeRouter, Path], float]
+    ) -> list[float]:
         """How far each scores above ordinary photos, by a router that has not seen it."""
         folds, leads = min(len(photos), FOLDS), []
         for fold in range(folds if folds > 1 else 0):
-            rows = self._prototypes([one for n, one in enumerate(photos) if n % folds != fold])
+            seen = [self._features[path] for n, path in enumerate(photos) if n % folds != fold]
+            rows = self._prototypes(seen)
             router = PrototypeRouter(rows, rows[:1])
             bar = self._strangers(router)
-            leads += [router.likeness(one) - bar for one in photos[fold::folds]]
+            leads += [output(router, path) - bar for path in photos[fold::folds]]
         return leads
 
     def _strangers(self, router: PrototypeRouter) -> float:

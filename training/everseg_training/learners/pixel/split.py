@@ -13,6 +13,8 @@ from everseg_training.training_set import TrainingSet
 _MAX_POSITIVES, _MAX_NEGATIVES = 120, 80
 _FEW = 3
 """Of so few photos, a strip of each is held out."""
+_ENOUGH = 8
+"""Held-out photos. Fewer give so wide a margin that a figure says little."""
 _SEEN = 0.7
 """The share of the class's pixels that lie before that strip."""
 
@@ -49,7 +51,11 @@ class Split:
 
 
 def _fold(photos: Iterable[Path]) -> list[Path]:
-    """By digest, so that a class's versions hold out the same photos; and a fifth to a third."""
+    """By digest, so that a class's versions hold out the same photos.
+
+    It takes a fifth to a third of them, or up to half where that would not be enough.
+    """
     ranked = sorted(photos, key=lambda path: (content_key(path) % FOLDS, content_key(path)))
     count = sum(content_key(path) % FOLDS == 0 for path in ranked)
-    return ranked[: min(max(count, round(len(ranked) / 5)), len(ranked) // 3)]
+    usual = min(max(count, round(len(ranked) / 5)), len(ranked) // 3)
+    return ranked[: max(usual, min(_ENOUGH, len(ranked) // 2))]

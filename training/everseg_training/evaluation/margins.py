@@ -1,0 +1,24 @@
+"""How far a figure from a few photos may be from the figure on all photos of their kind."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+COVERAGE = 0.95
+
+_PRIOR_PHOTOS = 4
+"""The usual spread counts for as much as this many photos."""
+
+
+def margin(error: float, weights: ArrayLike, usual_spread: float) -> float:
+    """Half the width of a t-interval, from a standard error and each photo's weight in the figure.
+
+    A few photos often agree by chance, so their spread is drawn towards the usual one. Where one
+    large object outweighs the rest, the photos count as fewer (Kish's effective sample size).
+    """
+    shares = np.asarray(weights, float) / np.sum(weights)
+    count = 1 / float(shares @ shares)
+    seen = (count - 1) * error**2 if len(shares) > 1 else 0
+    freedom = count - 1 + _PRIOR_PHOTOS
+    variance = (seen + _PRIOR_PHOTOS * usual_spread**2 / count) / freedom
+    return float(stdtrit(freedom, (1 + COVERAGE) / 2) * np.sqrt(variance))
