@@ -41,7 +41,8 @@ class LearnOptions(Arguments):
     """Keep the photos with the class's examples, and learn from all of them. The live version's
     method, head, detail and seed hold unless they are given anew."""
     force: bool = False
-    """With add: publish even a worse version, and let a dataset turn a mask into a negative."""
+    """With add or replace: publish even a worse version. With add, also let a dataset turn a mask
+    into a negative."""
     quick: bool = False
     """Only the closed-form learner runs."""
     masks_from_boxes: bool = False
@@ -85,8 +86,8 @@ class LearnOptions(Arguments):
             raise ParameterError("--without and --replay are for --method kbk")
         if self.method == "kbk" and self.layer is not None:
             raise ParameterError("a KBK tagger has no class files or layers: drop --layer")
-        if self.force and not self.add:
-            raise ParameterError("--force is for --add")
+        if self.force and not (self.add or self.replace):
+            raise ParameterError("--force is for --add and --replace")
         if self.add and self.method == "kbk":
             raise ParameterError("a KBK tagger keeps no examples: drop --add")
         if self.head not in {None, "auto"} and self.method not in {None, "default"}:

@@ -12,7 +12,7 @@ from everseg_registry.registry import Addition, Registry
 from everseg_registry.release import Release
 
 IsOvertaken = Callable[[ClassFile, Release, Release], bool]
-"""Of a version from kept examples, the release that it was learned on, and the newest: whether
+"""Of a class's next version, the release that it was learned on, and the newest: whether
 it is needless by now. It raises where the version must not go live."""
 
 
@@ -35,7 +35,7 @@ def publish_trained(
             if then.holder_of(name) and not now.holder_of(name):
                 raise changed_meanwhile(name, "was removed")
             data = read_file(learned.digest)
-            if options.add:
+            if options.add or options.replace:
                 file = ClassFile.from_bytes(data, now.backbone.network, now.backbone.identity)
                 if is_overtaken(file, then, now):
                     continue
