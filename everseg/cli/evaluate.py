@@ -136,6 +136,7 @@ def _print(result: "Evaluation", change: "Comparison | None") -> None:
     columns = {"images": "images", "iou": "IoU", "boundary_iou": "boundary IoU"}
     if result.mask_ap is not None:
         columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50", "count_error": "count error"}
+        columns |= {"object_precision": "object precision", "object_recall": "object recall"}
     columns |= {"ap": "AP", "recall": "recall", "false_alarms": "false alarms"}
 
     def row(name: str, figures: Mapping[str, object], last: str | None = "") -> list[object]:

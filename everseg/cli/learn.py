@@ -57,7 +57,7 @@ def learn(
     ] = False,
     force: Annotated[
         bool,
-        Option("--force", help="With --add: publish even a worse version, or unlabel a photo."),
+        Option("--force", help="Publish even a worse version; with --add, also unlabel a photo."),
     ] = False,
     quick: Annotated[bool, Option("--quick", help="Only the closed-form learner.")] = False,
     masks_from_boxes: MasksFromBoxesOption = False,
@@ -122,23 +122,26 @@ def _describe(learned: ClassReport) -> Iterator[str]:
     if measured := _figures(learned.quality):
         yield f"On held-out photos: {measured}"
     if (growth := learned.growth) and growth.after and learned.before:
-        yield f"On its earlier photos, before these {growth.added}: {_figures(learned.before)}"
+        yield f"On its earlier photos, before: {_figures(learned.before)}"
         yield f"On the same photos, after: {_figures(growth.after)}"
-        if growth.worse:
-            yield f"That is worse. Look at: {', '.join(growth.blame)}"
     elif learned.before and (measured := _figures(learned.before)):
         yield f"The version before, on its own photos: {measured}"
+    if growth and growth.reason:
+        yield growth.reason + (f" Look at: {', '.join(growth.blame)}" if growth.blame else "")
     if learned.min_confidence is not None:
         yield f"Your answers put its min confidence at {learned.min_confidence:g}."
     yield from learned.advice
 
 
 def _figures(quality: Quality) -> str:
-    error = "" if quality.iou_error is None else f" ± {100 * quality.iou_error:.0f}"
+    def photos(count: int | None) -> str:
+        return f" ({count} photo{'s' * (count != 1)})" if count else ""
+
+    margin = "" if quality.iou_margin is None else f" ± {100 * quality.iou_margin:.0f}"
     figures = [
-        ("IoU", quality.iou, error),
-        ("recall", quality.recall, ""),
-        ("false alarms", quality.false_alarms, ""),
+        ("IoU", quality.iou, margin + photos(quality.masks)),
+        ("recall", quality.recall, photos(quality.images)),
+        ("false alarms", quality.false_alarms, photos(quality.negatives)),
     ]
     return ", ".join(
         f"{name} {share:.0%}{more}" for name, share, more in figures if share is not None

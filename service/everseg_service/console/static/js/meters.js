@@ -1,7 +1,7 @@
 // Shares from 0 to 1, as rows of labelled bars.
 
 import { h } from "./dom.js";
-import { percent } from "./format.js";
+import { count, percent } from "./format.js";
 
 export const meter = (label, share, properties = {}) =>
   h("li", properties,
@@ -19,5 +19,10 @@ const MEASURES = [
 export function qualityMeters(quality, colour) {
   const rows = MEASURES.filter(([key]) => quality[key] != null).map(([key, label, title]) =>
     meter(h("span", { title }, label), quality[key], key === "false_alarms" ? {} : { "--colour": colour }));
-  return rows.length ? h("ul", { class: "meters" }, rows) : h("p", { class: "faint" }, "Quality was not measured.");
+  if (!rows.length) return h("p", { class: "faint" }, "Quality was not measured.");
+  const margin = quality.iou_margin == null ? "" : ` The overlap may be off by ${Math.round(100 * quality.iou_margin)} points.`;
+  return [
+    h("ul", { class: "meters" }, rows),
+    quality.images != null && h("p", { class: "faint" }, `From ${count(quality.images, "held-out photo")} with it, and ${quality.negatives} without.${margin}`),
+  ];
 }

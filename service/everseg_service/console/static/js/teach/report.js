@@ -35,13 +35,13 @@ export function report({ preview, result: { release, classes, warnings, refused 
 
 export const previews = ({ classes }) => classes.map(({ name, growth }) => growth?.previews.map((one) => sideBySide(name, one)));
 
-function comparison(before, { after, blame, worse }) {
+function comparison(before, { after, blame, worse, reason }) {
   const rows = [["iou", "Mask overlap"], ["recall", "Found"], ["false_alarms", "False alarms"]].filter(([key]) => after?.[key] != null);
   return [
     rows.length > 0 && h("table", { class: "comparison", "aria-label": "On its earlier photos" },
       h("tr", {}, h("th", {}, "On its earlier photos"), h("th", {}, "Before"), h("th", {}, "After")),
       rows.map(([key, label]) => h("tr", {}, h("td", {}, label), h("td", {}, percent(before[key])), h("td", {}, percent(after[key]))))),
-    rows.length > 0 && h("p", { class: worse ? "bad" : "faint" }, worse ? "That is worse, beyond chance." : "That is no worse, beyond chance."),
+    reason && h("p", { class: worse ? "bad" : "faint" }, reason),
     blame.length > 0 && h("p", { class: "note" }, "Check the labels of: ", listed(blame)),
   ];
 }
@@ -58,18 +58,19 @@ function sideBySide(name, { photo, name: file, live, next }) {
   return h("div", { class: "preview" }, h("strong", {}, "Live"), h("strong", {}, "Next"), frames);
 }
 
-function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, takes_from: takes, advice, before, growth }) {
+function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, takes_from: takes, loses_to: loses, advice, before, growth }) {
   const shade = colour(findClass(name)?.id ?? 0);
   const taken = takes.map((one, index) => [index > 0 && ", ", `${percent(one.share)} of `, h("strong", {}, named(one.name))]);
   return h("div", { class: "report", "--colour": shade },
     h("div", { class: "title" }, h("span", { class: "swatch" }), h("h3", {}, named(name))),
     h("p", { class: "faint" },
       `${count(images, "photo")} with it, ${negatives} without · layer `, named(layer), tagOnly && " · tags only"),
-    growth?.after && h("h4", { class: "caption" }, "On all its photos, each held out"),
+    growth?.after && h("h4", { class: "caption" }, "On its held-out photos"),
     qualityMeters(quality, shade),
     growth && comparison(before, growth),
     takes.length
       ? h("p", { class: "note" }, "Expected to take pixels from other classes: ", taken, ".")
       : h("p", { class: "faint" }, "It is not expected to take pixels from any other class."),
+    loses.map((one) => h("p", { class: "note" }, `Expected to lose ${percent(one.share)} of its pixels to `, h("strong", {}, named(one.name)), ".")),
     advice.map((line) => h("p", { class: "note" }, sentence(line))));
 }
