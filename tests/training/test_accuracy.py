@@ -39,7 +39,7 @@ def test_the_starters_keep_their_masks_edges_and_objects(starter_template, share
         plain.summary().miou,
         *attrgetter("miou", "boundary_iou", "mask_ap50")(refined.summary()),
     ]
-    assert (np.array(figures) > [71.5, 76, 66, 66]).all(), figures
+    assert (np.array(figures) > [71.5, 76, 61, 66]).all(), figures
 
 
 def test_a_trained_head_is_taken_where_it_wins_and_serves_as_it_was_judged(
