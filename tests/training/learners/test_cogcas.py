@@ -112,7 +112,7 @@ def test_from_positives_alone_only_near_ood_teaches_the_router_to_refuse(
 ):
     learned = learn(replace(training_set, negatives=()), engine)
     cascade = serve(empty_registry, engine, write_class(learned.card, learned.tensors))
-    [score] = cascade.score(engine.encode(Photo.from_path(CAT), PATCHES)).values()
+    [score] = cascade.runner.run(Inference(Photo.from_path(CAT)), PATCHES).scores()
     assert (score > 0.5) == fires
     assert set(learned.held_out) <= set(training_set.masked)
 

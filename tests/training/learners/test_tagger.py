@@ -40,7 +40,7 @@ def training_set(data):
 def present(learned, engine, paths, patches=PATCHES):
     data = write_class(learned.card, learned.tensors)
     file = ClassFile.from_bytes(data, engine.network, engine.identity)
-    bank = RouterBank([file.router()], [file.card.calibration])
+    bank = RouterBank.of([file.router()], [file.card.calibration], exact=True)
     encoded = (encode_file(engine, path, patches)[1] for path in paths)
     return [bank.scores(features)[0] > file.card.threshold for features in encoded]
 
