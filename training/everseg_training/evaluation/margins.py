@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 COVERAGE = 0.95
 
@@ -16,6 +15,8 @@ def margin(error: float, weights: ArrayLike, usual_spread: float) -> float:
     A few photos often agree by chance, so their spread is drawn towards the usual one. Where one
     large object outweighs the rest, the photos count as fewer (Kish's effective sample size).
     """
+    from scipy.special import stdtrit  # the serving image has no SciPy, and learns nothing
+
     shares = np.asarray(weights, float) / np.sum(weights)
     count = 1 / float(shares @ shares)
     seen = (count - 1) * error**2 if len(shares) > 1 else 0
