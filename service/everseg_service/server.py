@@ -99,5 +99,6 @@ class ReplicaServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Accepted requests are answered first: with a 503, if they outlast the deadline."""
+        logger.info("stopping, once the accepted requests are answered")
         self.replica.scheduler.drain()
         await super().shutdown(sockets)

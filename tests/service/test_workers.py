@@ -4,8 +4,9 @@ import http.client
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import httpx
 import psutil
@@ -213,6 +214,25 @@ def test_sigterm_answers_accepted_requests_and_leaves_nothing_behind(server):
     eventually(lambda: all(map(is_gone, family)))
     assert not list(server.temporary.iterdir())
     assert "Traceback" not in server.log
+
+
+def test_a_signal_to_every_process_resets_no_new_connection(empty_registry):
+    with Server(empty_registry, "--workers", 2, "--no-worker") as server:
+        for worker in workers_of(server):
+            worker.terminate()
+        server.process.terminate()
+        resets = 0
+        with suppress(ConnectionRefusedError):
+            while True:
+                try:
+                    with connect(server) as one:
+                        one.request("GET", "/healthz")
+                        one.getresponse()
+                except ConnectionResetError:
+                    resets += 1
+                time.sleep(0.005)
+        assert resets <= 1  # One may be waiting to be accepted as the port closes.
+        assert server.process.wait(60) == 0
 
 
 def test_no_worker_outlives_a_killed_supervisor(empty_registry):

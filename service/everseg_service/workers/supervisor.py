@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from multiprocessing.connection import wait
 
 import uvicorn
 from prometheus_client import Metric, ProcessCollector
@@ -26,7 +27,7 @@ from everseg_service.server import Beside, Serving, drain_seconds, listen
 from everseg_service.settings import Settings
 from everseg_service.workers.dealer import dealing
 from everseg_service.workers.link import FOLLOW_SECONDS, Call, Link, call_all, relay
-from everseg_service.workers.worker import work
+from everseg_service.workers.worker import WATCH_SECONDS, work
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +78,11 @@ class _Worker(Process):
         if not self.link.is_open:
             self._must_exit_by = min(self._must_exit_by, now + seconds_to_drain)
         return now < self._must_exit_by and self.is_alive(_HUNG_SECONDS)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Of one that is not healthy: it has neither ended nor begun to stop."""
+        return self.link.is_open and not wait([self.process.sentinel], WATCH_SECONDS)
 
     @property
     def cause(self) -> str:
@@ -130,6 +136,8 @@ class Supervisor(Multiprocess):
                 raise UnavailableError(worker.cause)
             elif time.monotonic() < worker.started_at + _RETRY_SECONDS:
                 continue
+            if worker.is_frozen:
+                worker.fault = f"a worker was frozen for {_HUNG_SECONDS} s, and was killed"
             worker.kill()
             worker.join()
             logger.error("replacing a worker: %s", worker.cause, extra={"pid": worker.pid})
@@ -145,7 +153,7 @@ class Supervisor(Multiprocess):
     handle_ttou = handle_ttin
 
     def _goes_on(self) -> bool:
-        time.sleep(0.25)
+        time.sleep(WATCH_SECONDS)
         self.handle_signals()
         return not self.should_exit.is_set()
 

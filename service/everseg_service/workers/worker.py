@@ -22,6 +22,9 @@ from everseg_service.server import ReplicaServer, Serving, configure
 from everseg_service.settings import Settings
 from everseg_service.workers.link import FOLLOW_SECONDS, Call, Link, relay
 
+WATCH_SECONDS = 0.25
+"""Between the supervisor's looks at its signals and its workers."""
+
 
 def work(
     settings: Settings, on_loopback: bool, prepare: Callable[[], None], end: socket.socket
@@ -85,6 +88,8 @@ class _Server(ReplicaServer):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Refuse new connections, but answer those that were handed over already."""
+        # A signal to the whole process group comes here while the supervisor still deals.
+        await asyncio.sleep(2 * WATCH_SECONDS)
         asyncio.get_running_loop().remove_reader(self._link.end)
         self._link.end.shutdown(socket.SHUT_RD)
         while self._receive():
