@@ -102,7 +102,7 @@ class Cascade:
             width=inference.size.width,
             height=inference.size.height,
             truncated=sorted(m.name for m in (*cut_short, *routing.left_out) if wanted(m)),
-            unchecked=sorted(member.name for member in self._unchecked(routing, wanted)),
+            unchecked=sorted(m.name for m in self._unchecked(routing, outputs) if wanted(m)),
             scales={member.name: scale for member, scale in _scales(outputs, wanted).items()},
             routed=[member.name for member in routing.routed],
             segments=list_segments(segments, routing.routed, inference.source, options),
@@ -129,7 +129,8 @@ class Cascade:
             found = find_objects(layers, wanted, inference.size, decoders, self.ranker)
         found += [Found(member, [], truncated=True) for member in filter(wanted, routing.left_out)]
         found += [Found(m, [], scale=scale) for m, scale in _scales(outputs, wanted).items()]
-        return found + [Found(m, [], checked=False) for m in self._unchecked(routing, wanted)]
+        unchecked = filter(wanted, self._unchecked(routing, outputs))
+        return found + [Found(member, [], checked=False) for member in unchecked]
 
     def tags(self, photo: Photo | Inference, options: TagOptions) -> Tags:
         inference = Inference.of(photo)
@@ -276,10 +277,10 @@ class Cascade:
         with inference.timed(options.tagger):
             return tagger.tags(features, named, options)
 
-    def _unchecked(self, routing: Routing, wanted: Wanted) -> list[LoadedClass]:
+    def _unchecked(self, routing: Routing, outputs: Sequence[HeadOutput]) -> list[LoadedClass]:
         """The classes that look only at one kind of photo, and did not look at this one."""
-        considered = {*routing.routed, *routing.left_out}
-        return [m for m in self._pixel_heads if m not in considered and wanted(m)]
+        considered = {*(output.member for output in outputs), *routing.left_out}
+        return [member for member in self._pixel_heads if member not in considered]
 
     def _decoders(self, inference: Inference) -> Decoders:
         if self.refiner is None:

@@ -58,7 +58,8 @@ def run_pixel_heads(
     options: Options,
     runner: Runner,
 ) -> dict[LoadedClass, PixelMaps]:
-    """Each head runs once for an inference. Features that have no photo give nothing."""
+    """Each head runs once for an inference. Features that have no photo give nothing, and nor
+    does a photo of one colour."""
     if not inference.has_photo:
         return {}
     known, heads = inference.maps, runner.engine.heads
@@ -68,7 +69,7 @@ def run_pixel_heads(
             scales = _scales(loaded, inference.photo, whole, options, runner.engine)
             for member, maps in _run(loaded, scales, inference, runner).items():
                 known[member.digest, options.scale] = maps
-    return {member: known[member.digest, options.scale] for member in members}
+    return {m: known[key] for m in members if (key := (m.digest, options.scale)) in known}
 
 
 def _scales(
@@ -99,6 +100,8 @@ def _run(
     inference.admit(workload := _workload(by_grid))
     workload.check(MAX_TILES)
     image = inference.photo.decode()
+    if image.getcolors(1):  # A router may take a dead camera's frame for an empty field.
+        return {}
     found: dict[LoadedClass, PixelMaps] = {}
     for grid, sharing in by_grid.items():
         tiler = _Tiler(image, grid, runner, inference.checkpoint)

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _LOGGED_PROGRESS_SECONDS = 30
 _UNCHECKED = (
     "{!r} went unchecked: it looks only at photos like its examples, so it has no count there. "
-    "Add such photos to its examples, or give --threshold 0 to make it look."
+    "If it should count there, add such photos to its examples."
 )
 _GUESSED = (
     "the scale of {!r} was guessed: things were taken to be larger than in its examples. "

@@ -73,6 +73,15 @@ def test_a_class_that_did_not_look_is_unchecked_and_one_that_found_none_is_not(m
     assert (left_out.unchecked, left_out.truncated) == ([], ["disc"])
 
 
+@pytest.mark.parametrize("colour", ["black", "white", (40, 0, 90)])
+def test_a_frame_of_one_colour_is_unchecked_even_if_it_is_routed(model, colour):
+    frame = Image.new("RGB", IMAGE.size, colour)
+    answer, objects = (ask(frame, threshold=0) for ask in (model.segment, model.instances))
+    assert (answer.routed, answer.unchecked, answer.segments) == (["disc"], ["disc"], [])
+    assert (objects.unchecked, objects.instances) == (["disc"], [])
+    assert not model.tags(frame, classes=["disc"], threshold=0).tags[0].present
+
+
 @pytest.mark.parametrize("ask", ["segment", "instances"])
 def test_the_scale_is_given_even_where_nothing_is_found(model, ask):
     answer = getattr(model, ask)(field(5, 0)[0], scale=2)
@@ -129,11 +138,11 @@ def test_too_many_tiles_are_refused_anywhere(model):
         model.segment(IMAGE, scale=0.001)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (3, 700), (700, 1)])
+@pytest.mark.parametrize("size", [(2, 1), (3, 700), (700, 1)])
 def test_a_photo_may_have_any_shape(serve, variant, size):
-    photo = photo_of(Image.new("RGB", size, (170, 170, 170)))
-    answer = serve(variant(tokens=0)).instances(photo, InstanceOptions(threshold=0))
-    assert (answer.width, answer.height) == size
+    (image := Image.new("RGB", size, (170, 170, 170))).putpixel((0, 0), 0)
+    answer = serve(variant(tokens=0)).instances(photo_of(image), InstanceOptions(threshold=0))
+    assert (answer.width, answer.height, answer.unchecked) == (*size, [])
 
 
 def test_no_seam_shows(serve, variant, monkeypatch):
