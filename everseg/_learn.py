@@ -17,10 +17,10 @@ from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.inputs import Request, answers_in, chosen_classes, open_datasets
+from everseg_training.inputs import Request, answers_in, open_datasets
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline import run
-from everseg_training.pipeline.plan import published_name
+from everseg_training.pipeline.plan import published_names
 from everseg_training.progress import heartbeat
 from everseg_training.training_set import Answers
 
@@ -76,7 +76,7 @@ def learn(
         open_datasets(paths, options) as datasets,
         scratch_folder() as scratch,
     ):
-        names = [published_name(n, options, newest) for n in chosen_classes(datasets, options)]
+        names = published_names(datasets, options, newest)
         files = {name: _class_file(folder, name) for name in names} if folder else {}
         for file in files.values():
             check_writable(file)

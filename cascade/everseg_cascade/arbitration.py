@@ -98,6 +98,7 @@ def _arbitrated(
         if output.maps is None:
             by_pass[routing.passes[output.member]][output.member] = output.logits.ravel()
     confidences = {one: one.confidence(rivals, logits) for one, logits in by_pass.items()}
+    supports = {one: one.support(rivals) for one in by_pass}
     rows = {member: row for row, member in enumerate(rivals)}
 
     def prediction(output: HeadOutput) -> Prediction:
@@ -106,10 +107,7 @@ def _arbitrated(
             sure, rank = output.maps.confidence, output.logits
         else:
             one = routing.passes[member]
-            sure, rank = (
-                confidences[one][member],
-                one.support(rivals)[rows[member]].reshape(one.grid),
-            )
+            sure, rank = confidences[one][member], supports[one][rows[member]].reshape(one.grid)
         present = sure > member.confidence_threshold(routing.options.min_confidence)
         return Prediction(output, sure, present, output.logits, rank)
 

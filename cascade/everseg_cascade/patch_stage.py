@@ -84,6 +84,7 @@ class PatchPass(ABC):
 
     def __init__(self, stage: PatchStage, grid: tuple[int, int]) -> None:
         self.stage, self.grid = stage, grid
+        self._scores: Array | None = None
         self._support: dict[tuple[LoadedClass, ...], Floats] = {}
 
     @abstractmethod
@@ -91,10 +92,12 @@ class PatchPass(ABC):
         """On the host."""
 
     def scores(self) -> Array:
-        """(members,)"""
-        routers, features = self.stage.routers, self.features()
-        is_many = len(routers.order) > _MANY_ROUTERS
-        return routers.scores(features, partial(map_ahead, threads=2) if is_many else map)
+        """(members,). Answers that share the pass share these."""
+        if self._scores is None:
+            routers = self.stage.routers
+            each = partial(map_ahead, threads=2) if len(routers.order) > _MANY_ROUTERS else map
+            self._scores = routers.scores(self.features(), each)
+        return self._scores
 
     def logits(self, members: Sequence[LoadedClass]) -> list[Floats]:
         """(patches,) each. One head at a time, so that no head's bits depend on the others."""

@@ -56,9 +56,8 @@ def group(prediction: Prediction, mask: Rle) -> Found:
     places = np.flatnonzero(numbers > 0)
     owners, (y, x) = numbers.take(places), np.divmod(places, numbers.shape[1])
     areas = np.bincount(owners)
-    quality = _quality(maps, owners, rows[y], columns[x]) * np.minimum(
-        areas / (_FULL_SIZE * typical), 1
-    )
+    fullness = np.minimum(areas / (_FULL_SIZE * typical), 1)
+    quality = _quality(maps, owners, areas, rows[y], columns[x]) * fullness
     detections = [
         Detection(crop.moved(held.left, held.top), prediction.confidence * float(quality[number]))
         for number, crop in crops_of(numbers).items()
@@ -68,12 +67,14 @@ def group(prediction: Prediction, mask: Rle) -> Found:
     )
 
 
-def _quality(maps: PixelMaps, owners: Numbers, rows: Ints, columns: Ints) -> NDArray[np.float64]:
+def _quality(
+    maps: PixelMaps, owners: Numbers, areas: Ints, rows: Ints, columns: Ints
+) -> NDArray[np.float64]:
     """By object: the head's belief in its pixels, less if it sees no middle among them."""
 
     def mean_belief(logits: Halves) -> NDArray[np.float64]:
         sums = np.bincount(owners, sigmoid(logits.astype(np.float32)))
-        return np.asarray(sums / np.maximum(np.bincount(owners), 1))
+        return np.asarray(sums / np.maximum(areas, 1))
 
     belief = mean_belief(maps.logits[rows, columns])
     if maps.flows is None:

@@ -44,7 +44,7 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
     if newest is not None and not options.dry_run:
         newest.require_newest(options.if_release)
     draft = registry.draft(newest) if newest else None
-    names = [published_name(n, options, newest) for n in chosen_classes(request.datasets, options)]
+    names = published_names(request.datasets, options, newest)
     if draft is not None and not (options.add or options.replace or options.dry_run):
         for name in names:
             draft.check_new(name)
@@ -86,10 +86,16 @@ def recipe_of(card: Card) -> Recipe:
         return Recipe()
 
 
-def published_name(name: str, options: LearnOptions, newest: Release | None) -> str:
+def published_names(
+    datasets: Sequence[Dataset], options: LearnOptions, newest: Release | None
+) -> list[str]:
     """A class's next version keeps its spelling, whatever letter case the dataset has."""
-    live = newest.holder_of(name) if newest and (options.add or options.replace) else None
-    return live.name if live and name_key(live.name) == name_key(name) else name
+
+    def spelled(name: str) -> str:
+        live = newest.holder_of(name) if newest and (options.add or options.replace) else None
+        return live.name if live and name_key(live.name) == name_key(name) else name
+
+    return [spelled(name) for name in chosen_classes(datasets, options)]
 
 
 def _check_has_examples(kept: ExampleSet) -> None:
