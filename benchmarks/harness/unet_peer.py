@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everseg_training.learners.pixel.crops import Batch, Cropper
-from everseg_training.learners.pixel.training import flow_loss, mask_loss, one_torch_thread
+from everseg_training.learners.pixel.training import flow_loss
 from everseg_training.learners.pixel.views import View
+from everseg_training.learners.torch_training import mask_loss, torch_threads
 
 _DECODER = (256, 128, 64, 32)
 
@@ -52,13 +53,14 @@ def train_peer(views: Sequence[View], steps: int) -> tuple[ResNetUNet, float]:
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
     started = time.process_time()
-    with one_torch_thread():
+    with torch_threads(1):
         for _ in range(steps):
             arrays = cropper.batch(rng, 0)[:-1]
             batch = Batch(*(torch.from_numpy(one).permute(0, 3, 1, 2) for one in arrays))
             optimiser.zero_grad()
             outputs = network(batch.pixels, batch.contrast, batch.shift[:, :3])
-            torch.autograd.backward(mask_loss(outputs[0], batch) + flow_loss(outputs[1], batch))
+            loss = mask_loss(outputs[0], *batch.labels.unbind(1))
+            torch.autograd.backward(loss + flow_loss(outputs[1], batch))
             optimiser.step()
             schedule.step()
     return network.eval(), time.process_time() - started

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from everseg_cascade.classes.arbiter import adapted_support
 from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.classes.predictions import HeadOutput, Layers, Prediction
 from everseg_cascade.inference import Inference, Judgements, Observation
 from everseg_cascade.masks.fusion import unarbitrated
+from everseg_cascade.masks.upsample import on_grid
 from everseg_cascade.ops import Array
 from everseg_cascade.patch_stage import PatchPass
 from everseg_core.options import Fusion, Options
@@ -29,7 +31,7 @@ class Routing:
     routed: Scores
     """By falling score."""
     left_out: Sequence[LoadedClass]
-    """Would have been routed, but for `max_heads`."""
+    """Would have been routed, but for `max_heads` or the limit on adapters."""
     passes: dict[LoadedClass, PatchPass]
     """The classes whose heads the answer depends on, each with the pass that it reads."""
 
@@ -40,14 +42,18 @@ class Routing:
 def prune(routing: Routing) -> Scores:
     """The classes that are absent whatever their heads say, each with its highest confidence.
 
-    A pruned class stays a rival, so no other prediction changes.
+    A pruned class stays a rival, so no other prediction changes. An adapter's logits change its
+    support, so nothing is known beforehand in a layer where one runs.
     """
     if (
         routing.fusion is not Fusion.ARBITER
         or sum(m.has_head for m in routing.routed) < _PRUNE_FROM
     ):
         return {}
-    passes = {m: one for m, one in routing.passes.items() if not m.has_pixel_head}
+    adapted = {member.layer for member in routing.passes if member.has_adapter}
+    passes = {
+        m: one for m, one in routing.passes.items() if not (m.has_pixel_head or m.layer in adapted)
+    }
     with routing.inference.timed("arbitrate"):
         ceilings = {
             (layer, one): one.ceilings(routing.rivals(layer))
@@ -97,6 +103,9 @@ def _arbitrated(
     for output in outputs:
         if output.maps is None:
             by_pass[routing.passes[output.member]][output.member] = output.logits.ravel()
+    for output in (output for output in outputs if output.member.has_adapter):
+        for one, logits in by_pass.items():
+            logits[output.member] = on_grid(output.logits, one.grid).ravel()
     confidences = {one: one.confidence(rivals, logits) for one, logits in by_pass.items()}
     supports = {one: one.support(rivals) for one in by_pass}
     rows = {member: row for row, member in enumerate(rivals)}
@@ -108,6 +117,8 @@ def _arbitrated(
         else:
             one = routing.passes[member]
             sure, rank = confidences[one][member], supports[one][rows[member]].reshape(one.grid)
+        if member.has_adapter:
+            rank = adapted_support(on_grid(rank, output.logits.shape), output.logits)
         present = sure > member.confidence_threshold(routing.options.min_confidence)
         return Prediction(output, sure, present, output.logits, rank)
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from everseg_cascade.acquisition import acquisition_score
+from everseg_cascade.adapting import excess_adapters, run_adapters
 from everseg_cascade.arbitration import Routing, arbitrate, judge, prune
 from everseg_cascade.classes.arbiter import Arbiter, sort_key
 from everseg_cascade.classes.confidence import ConfidenceWeights
@@ -137,7 +138,8 @@ class Cascade:
         if options.tagger != "default":
             return Tags(release=self.release, tags=self._tagger_tags(inference, options))
         named, top_k = self._named(options.classes), options.top_k
-        routing = self.route(inference, options, self._wanted(options.classes), with_rivals=False)
+        wanted = self._wanted(options.classes)
+        routing = self.route(inference, options, wanted, with_rivals=False)
         pruned = {m: ceiling for m, ceiling in prune(routing).items() if m.name not in named}
         while True:
             outputs = self.run_patch_heads(routing, pruned) + self.run_tiles(routing)
@@ -150,7 +152,8 @@ class Cascade:
                 break
             pruned = {member: at for member, at in pruned.items() if member not in doubtful}
         tags = explained(tags, partial(self._heat, routing), routing.patch_pass.grid, options)
-        return Tags(release=self.release, tags=tags)
+        truncated = sorted(member.name for member in filter(wanted, routing.left_out))
+        return Tags(release=self.release, tags=tags, truncated=truncated)
 
     def prompt(self, photo: Photo | Inference, options: PromptOptions) -> PromptedMasks:
         inference = Inference.of(photo)
@@ -179,7 +182,8 @@ class Cascade:
     ) -> Routing:
         """Decode, run the backbone and the routers, and choose the heads that must run.
 
-        `with_rivals` adds the heads that could take pixels from the wanted classes.
+        `with_rivals` adds the heads that could take pixels from the wanted classes. A rival's
+        adapter always runs, since it changes their confidence.
         """
         first = self.runner.run(inference, options.patches)
         with inference.timed("route"):
@@ -189,19 +193,21 @@ class Cascade:
             rows = rows[np.argsort(-scores[rows], kind="stable")].tolist()
             routed = {self.members[row]: float(scores[row]) for row in rows}
             heads = [member for member in routed if member.has_head]
+            needed = [member for member in heads[:max_heads] if wanted(member)]
+            if fusion is not Fusion.NONE:
+                layers = {member.layer for member in needed}
+                rivals = (member for member in heads[:max_heads] if member.layer in layers)
+                needed = [m for m in rivals if with_rivals or wanted(m) or m.has_adapter]
             left_out = [] if max_heads is None else heads[max_heads:]
+            left_out += excess_adapters(needed, wanted)
             for member in left_out:
                 del routed[member]
-            needed = [member for member in heads[:max_heads] if wanted(member)]
-            if with_rivals and fusion is not Fusion.NONE:
-                layers = {member.layer for member in needed}
-                needed = [member for member in heads[:max_heads] if member.layer in layers]
 
         def pass_of(member: LoadedClass) -> PatchPass:
             is_finer = member.wants_high_detail and options.detail is None and inference.has_photo
             return self.runner.run_finer(inference) if is_finer else first
 
-        passes = {member: pass_of(member) for member in needed}
+        passes = {member: pass_of(member) for member in needed if member in routed}
         return Routing(inference, options, fusion, first, scores, routed, left_out, passes)
 
     def run_patch_heads(
@@ -218,9 +224,10 @@ class Cascade:
             for one, members in missing.items():
                 for member, logits in zip(members, one.logits(members), strict=True):
                     known[member.digest, one.grid] = logits.reshape(one.grid)
-        return [
+        outputs = [
             HeadOutput(m, routing.routed[m], known[m.digest, one.grid]) for m, one in passes.items()
         ]
+        return run_adapters(outputs, routing.inference, self.runner)
 
     def run_tiles(self, routing: Routing) -> list[HeadOutput]:
         members = [member for member in routing.passes if member.has_pixel_head]

@@ -23,8 +23,7 @@ _COMMON_ASPECTS = [Size(4, 3), Size(3, 2), Size(16, 9), Size(3, 4), Size(2, 3), 
 class Engine:
     """What all releases of a registry share."""
 
-    network: NetworkSpec
-    identity: str
+    files: BackboneFiles
     reference: Reference
     runtime: Runtime
     """Of the exact graph, which classes learn from."""
@@ -45,9 +44,17 @@ class Engine:
             if merges
             else None
         )
-        parts = backbone.network, backbone.identity, backbone.reference(), runtime, merged
+        parts = backbone, backbone.reference(), runtime, merged
         on_device = runtime.name == RuntimeKind.TORCH and runtime.device == Device.CUDA
         return cls(*parts, hardware.threads, on_device=on_device)
+
+    @property
+    def network(self) -> NetworkSpec:
+        return self.files.network
+
+    @property
+    def identity(self) -> str:
+        return self.files.identity
 
     def open_refiner(self, files: RefinerFiles) -> Refiner:
         """On the device, and at the precision, that the backbone got."""

@@ -9,7 +9,7 @@ from everseg_cascade.classes.predictions import PixelMaps
 from everseg_cascade.features import Features
 from everseg_cascade.patch_stage import PatchPass
 from everseg_cascade.workload import Workload
-from everseg_core.arrays import Floats
+from everseg_core.arrays import Bytes, Floats
 from everseg_core.media.photo import Photo, Size
 
 Judgements = Mapping[LoadedClass, tuple[float, bool]]
@@ -46,10 +46,14 @@ class Inference:
     observation: Observation | None = None
     """Of the last answer, if that asked the classes."""
 
+    pixels: dict[int, Bytes] = field(default_factory=dict)
+    """The backbone's inputs, by the number of patches."""
     passes: dict[int | None, PatchPass] = field(default_factory=dict)
     """By the number of patches. None is the pass of the `given` features."""
     logits: dict[tuple[str, tuple[int, int]], Floats] = field(default_factory=dict)
     """By class file digest and grid. A class never changes, so these hold for any release."""
+    adapted: dict[str, Floats] = field(default_factory=dict)
+    """Adapters' own logits, by digest."""
     maps: dict[tuple[str, float | None], PixelMaps] = field(default_factory=dict)
     """The same for pixel heads, by digest and by the `scale` that was asked for."""
 

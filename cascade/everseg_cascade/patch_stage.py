@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everseg_cascade.classes.arbiter import Arbiter, Discriminants
+from everseg_cascade.classes.arbiter import Arbiter, Discriminants, adapted_support
 from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.classes.unlikeness import Unlikeness
@@ -110,8 +110,13 @@ class PatchPass(ABC):
         return self._support[key]
 
     def confidence(self, rivals: Scores, logits: Mapping[LoadedClass, Floats]) -> Scores:
-        """For those of the `rivals` that have `logits`."""
+        """For those of the `rivals` that have `logits`, as every one with an adapter must."""
         support = self.support(rivals)
+        if any(member.has_adapter for member in logits):
+            rows = zip(rivals, support, strict=True)
+            support = np.stack(
+                [adapted_support(s, logits[m]) if m.has_adapter else s for m, s in rows]
+            )
         silent = np.full(support.shape[1], -1, np.float32)
         stacked = np.stack([logits.get(member, silent) for member in rivals])
         sure = self.stage.confidence.confidence(_array(rivals), stacked, support).tolist()

@@ -8,6 +8,7 @@ from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.inference import Inference
 from everseg_cascade.patch_stage import HostPass, PatchPass, PatchStage
 from everseg_core.arrays import Bytes, Floats
+from everseg_core.media.photo import Photo
 from everseg_core.options import HIGH_DETAIL_PATCHES
 
 
@@ -22,6 +23,13 @@ class Runner:
     def run_finer(self, inference: Inference) -> PatchPass:
         """The pass for classes that were learned at high detail."""
         return self._remembered(inference, HIGH_DETAIL_PATCHES)
+
+    def pixels(self, inference: Inference, patches: int) -> Bytes:
+        """The photo as the backbone's input."""
+        if patches not in inference.pixels:
+            with inference.timed("decode"):
+                inference.pixels[patches] = self._decode(inference.photo, patches)
+        return inference.pixels[patches]
 
     def embed_tile(self, pixels: Bytes, heads: Sequence[PixelHead]) -> list[Floats]:
         """(patches, channels) for each head. Merged patches would hide small things."""
@@ -42,9 +50,10 @@ class Runner:
             inference.passes[patches] = HostPass(self.stage, features)
         return inference.passes[patches]
 
+    def _decode(self, photo: Photo, patches: int) -> Bytes:
+        return self.engine.network.geometry.decode(photo, patches)
+
     def _compute(self, inference: Inference, patches: int) -> PatchPass:
-        engine = self.engine
-        with inference.timed("decode"):
-            pixels = engine.network.geometry.decode(inference.photo, patches)
+        engine, pixels = self.engine, self.pixels(inference, patches)
         with inference.timed("backbone"):
             return HostPass(self.stage, engine.features_of(pixels, engine.serving(patches)))

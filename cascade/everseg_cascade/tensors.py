@@ -33,6 +33,13 @@ def take(tensors: Tensors, name: str, *shape: int | None) -> Floats:
     return values
 
 
+def take_within(tensors: Tensors, name: str, low: float, high: float, *shape: int | None) -> Floats:
+    values = take(tensors, name, *shape)
+    if values.min() < np.float32(low) or values.max() > np.float32(high):
+        raise ClassFileError(f"the tensor {name} must lie from {low:g} to {high:g}")
+    return values
+
+
 def quantise(name: str, rows: Floats) -> Tensors:
     """(count, width) as int8 with a scale a row, under `name` and `name.scale`."""
     scale = np.maximum(np.abs(rows).max(-1), 1e-12).astype(np.float32) / 127

@@ -255,3 +255,5 @@ class Tags(Answer):
     """Classes by falling confidence."""
 
     tags: list[Tag]
+    truncated: list[str] = []
+    """Routed classes whose adapters did not run, because too many others' did."""

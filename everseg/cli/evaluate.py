@@ -62,7 +62,7 @@ def evaluate(
     scale: ScaleOption = None,
     refine: RefineOption = False,
     instances: Annotated[
-        bool, Option("--instances", help="Also COCO's mask AP, and the error of the counts.")
+        bool, Option("--instances", help="Also the AP of masks or boxes, and the count error.")
     ] = False,
     matches: Annotated[
         list[str] | None,
@@ -135,8 +135,12 @@ def evaluate(
 def _print(result: "Evaluation", change: "Comparison | None") -> None:
     columns = {"images": "images", "iou": "IoU", "boundary_iou": "boundary IoU"}
     if result.mask_ap is not None:
-        columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50", "count_error": "count error"}
-        columns |= {"object_precision": "object precision", "object_recall": "object recall"}
+        columns |= {"mask_ap": "mask AP", "mask_ap50": "mask AP50"}
+    if result.box_ap50 is not None:
+        columns |= {"box_ap50": "box AP50"}
+    if result.count_error is not None:
+        columns |= {"count_error": "count error", "object_precision": "object precision"}
+        columns |= {"object_recall": "object recall"}
     columns |= {"ap": "AP", "recall": "recall", "false_alarms": "false alarms"}
 
     def row(name: str, figures: Mapping[str, object], last: str | None = "") -> list[object]:

@@ -66,7 +66,8 @@ def learn(
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
     method: Annotated[str | None, Option(help="default, or a paper's: cogcas or kbk.")] = None,
     head: Annotated[
-        str | None, Option(help="auto, the default; patch; pixel; or pixel-only, with no tokens.")
+        str | None,
+        Option(help="auto, the default; patch; adapter; pixel; or pixel-only."),
     ] = None,
     without: Annotated[
         list[KbkPart] | None, Option(help="With kbk: switch off this part; repeatable.")
@@ -129,7 +130,9 @@ def _describe(learned: ClassReport) -> Iterator[str]:
     if growth and growth.reason:
         yield growth.reason + (f" Look at: {', '.join(growth.blame)}" if growth.blame else "")
     if learned.min_confidence is not None:
-        yield f"Your answers put its min confidence at {learned.min_confidence:g}."
+        yield f"Its held-out photos put its min confidence at {learned.min_confidence:g}."
+    if learned.added_ms is not None:
+        yield f"It adds about {learned.added_ms:.0f} ms here to a photo that it is routed on."
     yield from learned.advice
 
 
@@ -142,6 +145,9 @@ def _figures(quality: Quality) -> str:
         ("IoU", quality.iou, margin + photos(quality.masks)),
         ("recall", quality.recall, photos(quality.images)),
         ("false alarms", quality.false_alarms, photos(quality.negatives)),
+        ("count error", quality.count_error, photos(quality.counted)),
+        ("object precision", quality.object_precision, ""),
+        ("object recall", quality.object_recall, ""),
     ]
     return ", ".join(
         f"{name} {share:.0%}{more}" for name, share, more in figures if share is not None

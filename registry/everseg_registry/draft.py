@@ -85,14 +85,14 @@ class Draft:
         self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
 
     def min_confidence_for(self, card: Card) -> float | None:
-        """What somebody set by hand; else what this version's yes and no answers gave it."""
+        """What somebody set by hand; else this version's own cut."""
         known = self._known(card.name)
         if known and known.min_confidence is not None:
             with suppress(DamagedError):  # Replacing a damaged file is how it is mended.
-                if known.min_confidence == _answered(self._card_of(known)):
-                    return _answered(card) if card.format >= 3 else known.min_confidence
+                if known.min_confidence == self._card_of(known).settings.get("min_confidence"):
+                    return card.min_confidence if card.format >= 3 else known.min_confidence
             return known.min_confidence
-        return _answered(card) if card.format >= 3 else None
+        return card.min_confidence
 
     def use_examples(self, name: str, selection: Selection, newest: int) -> None:
         """For a version that was just added. `newest` is the last entry learned from before."""
@@ -195,8 +195,3 @@ class Draft:
     def _spelling(self, layer: str) -> str:
         spellings = {DEFAULT_LAYER, *(entry.layer for entry in self.classes.values())}
         return next((s for s in spellings if name_key(s) == name_key(layer)), layer)
-
-
-def _answered(card: Card) -> float | None:
-    value = card.settings.get("min_confidence")
-    return float(value) if isinstance(value, float | int) and 0 <= value <= 1 else None

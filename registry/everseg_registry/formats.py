@@ -24,7 +24,7 @@ def read_release(data: bytes, source: str) -> Release:
         fields = json.loads(data)
         if fields["format"] == 1:
             fields = _from_format_1(fields)
-        elif fields["format"] not in {2, RELEASE_FORMAT}:  # Format 3 only adds fields.
+        elif fields["format"] not in range(2, RELEASE_FORMAT + 1):  # These only add fields.
             raise DamagedError(
                 f"{source} has format {fields['format']!r}, "
                 f"and this version of everseg reads formats up to {RELEASE_FORMAT}",

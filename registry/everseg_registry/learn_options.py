@@ -12,7 +12,7 @@ from everseg_core.options import Arguments, Detail
 from everseg_registry.release import MAX_NOTE_LENGTH
 
 Method = Literal["default", "cogcas", "kbk"]
-HeadChoice = Literal["auto", "patch", "pixel", "pixel-only"]
+HeadChoice = Literal["auto", "patch", "adapter", "pixel", "pixel-only"]
 
 
 class KbkPart(StrEnum):
@@ -92,8 +92,8 @@ class LearnOptions(Arguments):
             raise ParameterError("a KBK tagger keeps no examples: drop --add")
         if self.head not in {None, "auto"} and self.method not in {None, "default"}:
             raise ParameterError("--head is for the default method")
-        if self.quick and self.head in {"pixel", "pixel-only"}:
-            raise ParameterError("a pixel head is trained, and --quick trains nothing: drop one")
+        if self.quick and self.head in {"adapter", "pixel", "pixel-only"}:
+            raise ParameterError(f"--head {self.head} trains, and --quick trains nothing: drop one")
         return self
 
     def check_inputs(self, datasets: int, *, has_positives: bool) -> None:

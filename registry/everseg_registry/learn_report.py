@@ -65,7 +65,9 @@ class ClassReport(ImmutableModel):
     """Of a class that had a version: from its old examples, or else from that version's card."""
     growth: Growth | None = None
     min_confidence: float | None = None
-    """The setting that yes and no answers gave it."""
+    """Its own cut, where its held-out photos or the yes and no answers gave it one."""
+    added_ms: float | None = None
+    """What its head adds to a photo that it is routed on, on the machine that learned it."""
     suspects: list[str] = []
     """Images that look mislabelled."""
     takes_from: list[Disturbance] = []

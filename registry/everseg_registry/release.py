@@ -14,7 +14,7 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ConflictError, NotFoundError
 from everseg_core.names import name_key
 
-RELEASE_FORMAT = 3
+RELEASE_FORMAT = 4
 MAX_NOTE_LENGTH = 1000
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]

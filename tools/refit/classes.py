@@ -1,6 +1,7 @@
 """Learning the starter classes: from VOC2012's masks, then from answers on other photos."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from everseg_core.suggestions import AcquisitionScore, suggest
 from everseg_datasets import Dataset, Sample
 from everseg_training.cascades import member_of
 from everseg_training.features import encode_as_served
-from everseg_training.feedback.min_confidence import answered_min_confidence
+from everseg_training.feedback.min_confidence import own_min_confidence
 from everseg_training.folds import shuffle_key
 from everseg_training.learners.default import learn
 from everseg_training.networks.opening import Networks
@@ -73,5 +74,5 @@ def with_answers(
     own = training_set_for(name, dataset, recipe, Answers(yes, no))
     learned = fit(own, recipe, networks).learned
     rivals = [one for one in live.members if one.name != name]
-    cut = answered_min_confidence(learned, own, rivals, networks)
+    cut = own_min_confidence(replace(learned, held_out=()), own, rivals, networks)
     return learned.with_settings(min_confidence=cut)

@@ -13,7 +13,7 @@ from everseg_cascade.objects.prompting import mask_candidates, window_for
 from everseg_core.arrays import Bools
 from everseg_core.masks.crops import Crop
 from everseg_core.masks.rle import Rle
-from everseg_core.media.photo import Photo
+from everseg_core.media.photo import Photo, Size
 from everseg_core.options import PromptOptions
 from everseg_datasets import Box, Dataset, Instance, Masks, Sample
 from everseg_training.cache import derived_from
@@ -65,15 +65,23 @@ def _masks(boxes: Sequence[Box], decoders: Decoders) -> list[Instance]:
     return [Instance(box.label, mask) for box in boxes if (mask := masks[box])]
 
 
+def box_mask(box: Box, size: Size) -> Rle:
+    """Every pixel of a box that lies within the photo."""
+    return Rle.from_crop(_filled(box, size), size)
+
+
 def _mask(box: Box, decoders: Decoders) -> Rle | None:
-    size, (rows, columns) = decoders.size, _span(box)
-    height, width = len(range(size.height)[rows]), len(range(size.width)[columns])
-    if not height or not width:
+    if not (inside := _filled(box, decoders.size)).area:
         return None
     [best, *_] = mask_candidates(PromptOptions(box=(box.x, box.y, box.width, box.height)), decoders)
-    inside = Crop(np.ones((height, width), bool), columns.start, rows.start)
     found = inside.intersection(best.crop())
-    return Rle.from_crop(found if found.area >= _MIN_FILL * inside.area else inside, size)
+    return Rle.from_crop(found if found.area >= _MIN_FILL * inside.area else inside, decoders.size)
+
+
+def _filled(box: Box, size: Size) -> Crop:
+    rows, columns = _span(box)
+    shape = len(range(size.height)[rows]), len(range(size.width)[columns])
+    return Crop(np.ones(shape, bool), min(columns.start, size.width), min(rows.start, size.height))
 
 
 def _span(box: Box, margin: int = 0) -> tuple[slice, slice]:

@@ -35,7 +35,7 @@ class CachedRuntime:
     def __init__(self, runtime: Runtime, backbone: BackboneFiles) -> None:
         self.uncached = runtime
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
-        self.concurrency = runtime.concurrency
+        self.concurrency, self.run_adapted = runtime.concurrency, runtime.run_adapted
         # By the very graph, since another export of the same weights may round otherwise.
         part = graph_part(Precision(self.precision)) if self.name == "onnx" else "weights"
         self._prefix = f"{backbone.digest(part)}/{self.name}/{self.device}/{self.precision}"

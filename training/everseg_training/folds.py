@@ -43,6 +43,17 @@ class Folds:
         return self._own.get(key, key % self.count)
 
 
+def held_out_part(photos: Iterable[Path], enough: int) -> list[Path]:
+    """For a head that is trained once. By digest, so that a class's versions hold out the same.
+
+    It takes a fifth to a third of the photos, or up to half where that would not be `enough`.
+    """
+    ranked = sorted(photos, key=lambda path: (content_key(path) % FOLDS, content_key(path)))
+    count = sum(content_key(path) % FOLDS == 0 for path in ranked)
+    usual = min(max(count, round(len(ranked) / 5)), len(ranked) // 3)
+    return ranked[: max(usual, min(enough, len(ranked) // 2))]
+
+
 @lru_cache(2**18)
 def _content_digest(path: Path, size: int, modified: int) -> str:
     return digest_of(path)

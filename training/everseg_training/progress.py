@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -52,9 +52,16 @@ def heartbeat(doing: str) -> Iterator[None]:
         ended.set()
 
 
-def counter(description: str, total: int, done: int) -> "tqdm[NoReturn]":
-    """A bar for work that comes in stretches. The caller updates it."""
-    return tqdm(None, description, total, leave=False, disable=None, initial=done)
+def count_steps(
+    steps: Iterable[None], description: str, done: int, total: int, tell: Callable[[float], None]
+) -> None:
+    """Run a stretch of training steps. `tell` is told the share of the class that is learned."""
+    with tqdm(steps, description, total, leave=False, disable=None, initial=done) as bar:
+        for step, _ in enumerate(bar, done + 1):
+            if bar.disable and step % 100 == 0:  # A log gets lines, not a bar.
+                say(f"{description}: step {step} of {total}")
+            if step % 20 == 0:
+                tell(0.95 * step / total)
 
 
 def track_map(

@@ -11,6 +11,8 @@ from PIL import Image
 from pydantic import Field, JsonValue
 
 from everseg_cascade.classes.card import Card
+from everseg_cascade.classes.rankers import SharedRanker
+from everseg_cascade.networks.refiner import Refiner
 from everseg_cascade.tensors import Tensors
 from everseg_core.arrays import Bools, Floats
 from everseg_core.base_model import ImmutableModel
@@ -25,6 +27,8 @@ from everseg_training.folds import content_key, shuffle_key
 
 ASKED = ("method", "head", "detail", "seed")
 """The part of a recipe that a card records, and that the class's next version inherits."""
+
+Refining = tuple[Refiner | None, SharedRanker | None]
 
 
 class Recipe(ImmutableModel):
@@ -105,6 +109,10 @@ class TrainingSet:
     head: HeadChoice = "auto"
     progress: Callable[[float], None] = field(default=lambda _: None, compare=False, repr=False)
     """A long learner tells it the share that is done."""
+    refining: Callable[[], Refining] = field(
+        default=lambda: (None, None), compare=False, repr=False
+    )
+    """Opens the networks that find a patch head's objects."""
 
     @property
     def detail(self) -> Detail:
@@ -159,6 +167,9 @@ class FitResult:
     """Sentences for the report."""
     scores: dict[Key, Score] = field(default_factory=dict)
     """Those found so far."""
+
+    def saying(self, sentence: str) -> "FitResult":
+        return replace(self, remarks=[sentence, *self.remarks])
 
     def with_card(self, **changes: object) -> "FitResult":
         return replace(self, card=self.card.model_copy(update=changes))

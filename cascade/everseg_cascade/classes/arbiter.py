@@ -11,7 +11,7 @@ from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.sketch import Sketch
 from everseg_cascade.features import Features
 from everseg_cascade.networks.reference import Reference
-from everseg_cascade.ops import Array
+from everseg_cascade.ops import Array, sigmoid
 from everseg_core.arrays import Floats
 from everseg_core.names import name_key
 
@@ -42,6 +42,11 @@ class Discriminants:
         """(..., classes, patches): about 1 on a class, and 0 on all else."""
         support = features.tokens @ self.weight.mT + self.bias.mT
         return ((support + features.propagate(support)) / 2.0).mT
+
+
+def adapted_support(support: Array, logits: Array) -> Array:
+    """An adapter sees differences that the frozen features hide, so its belief counts for half."""
+    return (support + sigmoid(logits)) / 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from everseg_cascade.calibration import Calibration
 from everseg_core.base_model import ImmutableModel
 from everseg_core.names import DEFAULT_LAYER, check_name
 
-CLASS_FORMAT = 3
+CLASS_FORMAT = 4
 Name = Annotated[str, AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -34,6 +34,13 @@ class Quality(ImmutableModel):
     """How many of those have a mask, which `iou` rests on."""
     negatives: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
     """The held-out photos without the class, which `false_alarms` rests on."""
+    count_error: float | None = Field(default=None, ge=0, exclude_if=lambda error: error is None)
+    """The mean error of a photo's count, as a share of it, where labels tell objects apart."""
+    object_precision: Share | None = Field(default=None, exclude_if=lambda share: share is None)
+    object_recall: Share | None = Field(default=None, exclude_if=lambda share: share is None)
+    """Of the objects that are listed, and of the labelled ones, those that match the other."""
+    counted: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
+    """The held-out photos that those three rest on."""
 
 
 class Refinement(ImmutableModel):
@@ -71,3 +78,9 @@ class Card(ImmutableModel):
     """Where cross-validation found a better one than the default."""
     checksum: str = ""
     """SHA-256 of the tensors, set when the file is written."""
+
+    @property
+    def min_confidence(self) -> float | None:
+        """Its own cut, from its held-out photos. It becomes the class's setting when registered."""
+        value = self.settings.get("min_confidence") if self.format >= 3 else None
+        return float(value) if isinstance(value, float | int) and 0 <= value <= 1 else None

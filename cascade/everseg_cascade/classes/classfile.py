@@ -25,6 +25,7 @@ MAX_CLASS_FILE_BYTES = 64 * 2**20
 
 # One key only: safetensors writes several in a random order, and equal classes need equal bytes.
 _CARD_KEY = "everseg"
+_FIRST_FORMATS: dict[str | None, int] = {"conv": 2, "pixel": 3, "adapter": 4}
 
 
 def write_class(card: Card, tensors: Tensors) -> bytes:
@@ -109,12 +110,10 @@ def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: 
         raise ClassFileError(f"unknown router kind {card.router_kind!r}")
     if card.head_kind is not None and card.head_kind not in HEAD_KINDS:
         raise ClassFileError(f"unknown head kind {card.head_kind!r}")
-    if card.head_kind == "conv" and card.format < 2:
-        raise ClassFileError("the card is wrong: a conv head needs format 2")
+    if card.format < (first := _FIRST_FORMATS.get(card.head_kind, 1)):
+        raise ClassFileError(f"the card is wrong: its {card.head_kind} head needs format {first}")
     if (card.head_kind == "pixel") != (card.router_kind == "kind"):
         raise ClassFileError("the card is wrong: a pixel head and a kind router go together")
-    if card.head_kind == "pixel" and card.format < 3:
-        raise ClassFileError("the card is wrong: a pixel head needs format 3")
     if card.backbone != identity:
         raise ConflictError(
             f"{card.name!r} was learned on the backbone {card.backbone_name!r} "

@@ -35,6 +35,10 @@ class LoadedClass:
         return self.file.card.head_kind == "pixel"
 
     @property
+    def has_adapter(self) -> bool:
+        return self.file.card.head_kind == "adapter"
+
+    @property
     def wants_high_detail(self) -> bool:
         """Cards older than format 3 are served as they always were, at the request's detail."""
         card = self.file.card

@@ -10,6 +10,7 @@ from torch import Tensor
 from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.features import Features, PatchLayout
 from everseg_cascade.heads import PatchHead
+from everseg_cascade.heads.adapter import AdapterHead
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Whitening
 from everseg_cascade.networks.torch_runtime.accelerator import Accelerator, tensor_cores
@@ -114,7 +115,8 @@ class DevicePass(PatchPass):
         return self._device.tables.ridges[rows].stacked_logits(features)
 
     def _own_logits(self, head: PatchHead, features: Features) -> Array:
-        return self._device.accelerator.resident(head).logits(features)
+        on_patches = head.ridge if isinstance(head, AdapterHead) else head
+        return self._device.accelerator.resident(on_patches).logits(features)
 
     def _compute(self, function: Callable[[Features], Tensor]) -> Floats:
         device, accelerator = self._device, self._device.accelerator

@@ -29,7 +29,7 @@ from everseg_cascade.ops import Array, map_arrays
 from everseg_cascade.patch_stage import PatchPass, PatchStage, Slots
 from everseg_cascade.runner import Runner
 from everseg_core.arrays import Bytes, Floats
-from everseg_core.media.photo import Size
+from everseg_core.media.photo import Photo, Size
 from everseg_core.options import DEFAULT_PATCHES
 
 logger = logging.getLogger(__name__)
@@ -92,10 +92,11 @@ class DeviceRunner(Runner):
         kind, item = (pixels.shape, *heads), (pixels, heads)
         return self._accelerator.submit(self._embed_tiles, item, GPU_BATCH, kind).result()
 
+    def _decode(self, photo: Photo, patches: int) -> Bytes:
+        return decode(photo, self.engine.network.geometry.input_size(photo.size, patches))
+
     def _compute(self, inference: Inference, patches: int) -> PatchPass:
-        with inference.timed("decode"):
-            size = self.engine.network.geometry.input_size(inference.size, patches)
-            pixels = decode(inference.photo, size)
+        pixels = self.pixels(inference, patches)
         with inference.timed("backbone"):
             return self._submit(pixels)
 

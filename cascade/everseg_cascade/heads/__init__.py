@@ -3,6 +3,7 @@
 from typing import Protocol, Self
 
 from everseg_cascade.features import Features
+from everseg_cascade.heads.adapter import AdapterHead
 from everseg_cascade.heads.aspp import AsppHead
 from everseg_cascade.heads.conv import ConvHead
 from everseg_cascade.heads.pixel import PixelHead
@@ -32,4 +33,5 @@ HEAD_KINDS: dict[str, type[Head]] = {
     "conv": ConvHead,
     "aspp": AsppHead,
     "pixel": PixelHead,
+    "adapter": AdapterHead,
 }

@@ -1,4 +1,4 @@
-"""The trained head: a small convolutional network that corrects a ridge head's logits."""
+"""A small convolutional network that corrects a ridge head's logits. Formats 2 and 3 stored it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -47,10 +47,7 @@ class ConvHead:
         return sum(array.nbytes for array in self.tensors().values())
 
     def logits(self, features: Features) -> Array:
-        return self.corrected(self.ridge.logits(features), features)
-
-    def corrected(self, logits: Array, features: Features) -> Array:
-        xp = namespace(logits)
+        xp, logits = namespace(features.patches), self.ridge.logits(features)
         state = relu(conv_inputs(logits, features) @ self.embed + self.biases[0])
         for step, kernel, bias in zip(DILATIONS, self.kernels, self.biases[1:], strict=True):
             centred = state - xp.mean(state, axis=-1, keepdims=True)
@@ -60,7 +57,7 @@ class ConvHead:
 
 
 def scaled_tokens(features: Features) -> Array:
-    """(..., patches, width + middle width): what trained heads read of the backbone."""
+    """(..., patches, width + middle width): what small networks read of the backbone."""
     forms = [features.whitened, features.texture]
     return INPUT_SCALE * namespace(features.patches).concat(forms, axis=-1)
 

@@ -13,7 +13,7 @@ from everseg_cascade.networks.backbone import NetworkSpec
 from everseg_cascade.networks.tiles import CELL
 from everseg_cascade.networks.unet import WEIGHTS, WIDTHS, UNetWeights
 from everseg_cascade.ops import Array, relu
-from everseg_cascade.tensors import ClassFileError, Tensors, take
+from everseg_cascade.tensors import ClassFileError, Tensors, take_within
 from everseg_core.arrays import Floats
 from everseg_core.media.photo import Size
 
@@ -49,10 +49,7 @@ class PixelHead:
             shapes |= {"tokens.weight": (WIDTHS[-1], width, 1, 1), "tokens.bias": WIDTHS[-1:]}
 
         def within(name: str, low: float, high: float, *shape: int | None) -> Floats:
-            values = take(tensors, f"head.{name}", *shape)
-            if values.min() < np.float32(low) or values.max() > np.float32(high):
-                raise ClassFileError(f"the tensor head.{name} must lie from {low:g} to {high:g}")
-            return values
+            return take_within(tensors, f"head.{name}", low, high, *shape)
 
         weights = {n: within(n, -_MAX_WEIGHT, _MAX_WEIGHT, *shape) for n, shape in shapes.items()}
         within("spread", 0.01, _MAX_WEIGHT, *shapes["spread"])

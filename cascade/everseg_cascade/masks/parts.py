@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_cascade.masks.upsample import upsample_alone
+from everseg_cascade.masks.upsample import on_grid, upsample_alone
 from everseg_cascade.networks.refiner import MASK_GRID, Point
 from everseg_cascade.networks.windows import Window
 from everseg_core.arrays import Bools, Field, Floats
@@ -19,8 +19,7 @@ _MIN_PART_CELLS = 6
 
 
 def on_mask_grid(field: Field) -> Floats:
-    """From (rows, columns), as `upsample` interpolates."""
-    return np.asarray(cv2.resize(field, MASK_GRID, interpolation=cv2.INTER_LINEAR), np.float32)
+    return on_grid(field, MASK_GRID)
 
 
 def parts_of(

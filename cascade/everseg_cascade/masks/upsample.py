@@ -44,6 +44,11 @@ def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: 
     return (_by_spans if is_sparse else _by_pixels)(logits, ranks, size, rule)
 
 
+def on_grid(field: Field, grid: tuple[int, ...]) -> Floats:
+    """From one (rows, columns) that spans the photo to another, as `upsample` interpolates."""
+    return np.asarray(cv2.resize(field, grid[::-1], interpolation=cv2.INTER_LINEAR), np.float32)
+
+
 def upsample_alone(logits: Field, size: Size) -> Rle:
     """From (rows, columns). Its bits depend on no other class."""
     return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]

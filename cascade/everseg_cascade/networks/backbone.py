@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field
 
+from everseg_cascade.networks.adapter import Adapter
 from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Reference
@@ -150,6 +151,10 @@ class Runtime(Protocol):
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
         """`pixels` is (batch, height, width, 3), RGB."""
+        ...
+
+    def run_adapted(self, pixels: Bytes, adapter: Adapter) -> BackboneOutput:
+        """`pixels` is (height, width, 3)."""
         ...
 
     def warm_up(self, sizes: Sequence[Size]) -> None:

@@ -1,18 +1,45 @@
 """The backbone on ONNX Runtime: on the CPU one image at a time, on CUDA in batches."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from everseg_cascade.networks.adapter import Adapter
 from everseg_cascade.networks.backbone import BackboneOutput
 from everseg_cascade.networks.batcher import GPU_BATCH, BatchedBackbone, Batcher
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_cascade.networks.sessions import CpuGraph, open_cuda, open_session
+from everseg_cascade.networks.sessions import (
+    CpuGraph,
+    CudaGraph,
+    open_cuda,
+    open_graph,
+    open_session,
+)
 from everseg_core.arrays import Bytes
 from everseg_core.media.photo import Size
 
 _OUTPUTS = ("patches", "middle", "summary")
+
+
+class _AdaptedGraph:
+    """It is made at its first use, so a release without adapters pays nothing for it."""
+
+    def __init__(self, source: Path, device: Device, threads: int | None) -> None:
+        self._source, self._device, self._threads = source, device, threads
+        self._graph: CpuGraph | CudaGraph | None = None
+        self._opening = threading.Lock()
+
+    def run(self, pixels: Bytes, adapter: Adapter) -> BackboneOutput:
+        with self._opening:
+            if self._graph is None:
+                from everseg_cascade.networks.adapter_graph import adapter_graph  # imports onnx
+
+                data = adapter_graph(self._source).SerializeToString()
+                self._graph = open_graph(data, self._device, self._threads)
+        outputs = self._graph.run(_OUTPUTS, {"pixels": pixels[None], **adapter.arrays})
+        return BackboneOutput(*(output[0] for output in outputs))
 
 
 class OnnxCpuRuntime:
@@ -27,6 +54,7 @@ class OnnxCpuRuntime:
         self.precision = precision
         self._graph = CpuGraph(graph, threads)
         self.concurrency = max(self._graph.threads, 2)
+        self.run_adapted = _AdaptedGraph(graph, self.device, threads).run
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
         passes = (self._graph.run(_OUTPUTS, {"pixels": image[None]}) for image in pixels)
@@ -49,6 +77,7 @@ class OnnxBatchedRuntime:
         self._session = open_cuda(graph, tf32=tf32) if on_gpu else open_session(graph, 1)
         batched = BatchedBackbone(Batcher(), self._forward, GPU_BATCH)
         self.run, self.warm_up = batched.run, batched.warm_up
+        self.run_adapted = _AdaptedGraph(graph, device, 1).run
 
     def _forward(self, pixels: Bytes) -> list[BackboneOutput]:
         """Only bytes go to the device, and only halves come back."""

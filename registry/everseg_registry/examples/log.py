@@ -19,7 +19,7 @@ class Forgetting(ImmutableModel):
 
 
 class Entry(ImmutableModel):
-    format: Literal[3] = 3
+    format: Literal[3, 4] = 4
     class_name: str = ""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     examples: tuple[StoredExample, ...] = ()

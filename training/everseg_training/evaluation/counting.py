@@ -8,6 +8,7 @@ import numpy as np
 
 from everseg_core.answers import Region
 from everseg_core.arrays import Bools
+from everseg_core.masks.rle import Rle
 from everseg_datasets import Instance
 from everseg_training.evaluation.metrics import mean_of
 
@@ -19,6 +20,13 @@ class Count(NamedTuple):
     photo: str
     true: int
     counted: int
+
+
+def is_labelled(mask: Rle, void: Bools | None) -> bool:
+    if void is None:
+        return True
+    crop = mask.crop()
+    return bool(2 * np.count_nonzero(void[crop.window] & crop.mask) <= crop.area)
 
 
 class Counts:
@@ -35,15 +43,8 @@ class Counts:
         void: Bools | None,
     ) -> None:
         """A crowd has no true count, and what lies mostly in the void was not labelled."""
-
-        def is_labelled(region: Region) -> bool:
-            if void is None:
-                return True
-            crop = region.rle.crop()
-            return bool(2 * np.count_nonzero(void[crop.window] & crop.mask) <= crop.area)
-
         expected = Counter(one.label for one in true)
-        counted = Counter(label for label, region in found if is_labelled(region))
+        counted = Counter(label for label, region in found if is_labelled(region.rle, void))
         crowds = {one.label for one in true if one.crowd}
         for name in ((expected | counted).keys() - crowds) & self.by_class.keys():
             self.by_class[name].append(Count(photo, expected[name], counted[name]))

@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +16,22 @@ from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.cache import HeadCache
+from everseg_core.answers import Region
 from everseg_core.media.photo import Photo
-from everseg_core.options import Detail, SegmentOptions, TagOptions
+from everseg_core.options import Detail, InstanceOptions, SegmentOptions, TagOptions
+from everseg_datasets import Instance
 from everseg_training.cache import derived_from
 from everseg_training.cascades import arbiter_of
+from everseg_training.evaluation.counting import Counts, is_labelled
+from everseg_training.evaluation.mask_ap import MaskAp
 from everseg_training.evaluation.scores import Key, Score, Scores
 from everseg_training.folds import content_key
 from everseg_training.progress import track_map
 from everseg_training.starter import shipped_confidence
-from everseg_training.training_set import FitResult, Fold, Target, TrainingSet
+from everseg_training.training_set import FitResult, Fold, Positive, Refining, Target, TrainingSet
+
+_MAX_COUNTED = 10
+"""Photos. Finding a patch head's objects takes the refiner up to seconds each."""
 
 
 def score(
@@ -41,8 +50,7 @@ def score(
         target = masked[path]() if path in masked else None
         truth = bool(target.mask.any()) if target else path not in negatives
         if (key := _key(path, target, truth)) not in learned.scores:
-            if target and fold.unseen is not None:
-                target = Target(target.mask & fold.unseen, target.void | ~fold.unseen)
+            target = target and _unseen(target, fold)
             with derived_from(path):
                 found = _score(cascade_of(fold), Photo.from_path(path), target, truth, detail)
             learned.scores[key] = found
@@ -54,12 +62,75 @@ def score(
     return Scores(dict(track_map(scored, pairs, title, threads)))
 
 
+class ObjectScores(NamedTuple):
+    """Each is None where there was nothing to measure on. The fields are those of `Quality`."""
+
+    count_error: float | None = None
+    object_precision: float | None = None
+    object_recall: float | None = None
+    counted: int | None = None
+
+    @property
+    def f1(self) -> float | None:
+        precision, recall = self.object_precision or 0, self.object_recall
+        return recall and 2 * precision * recall / (precision + recall)
+
+
+def score_objects(
+    learned: FitResult,
+    examples: TrainingSet,
+    engine: Engine,
+    confidence: ConfidenceWeights | None = None,
+) -> ObjectScores:
+    """Plain requests for instances, on a few held-out photos whose labels tell objects apart."""
+    name, held_out = learned.card.name, set(learned.held_out)
+    unseen = (one for one in examples.positives if one.image in held_out and one.objects())
+    pairs = ((one, fold) for one in unseen if (fold := learned.without(one.image)))
+    if not (chosen := list(islice(pairs, _MAX_COUNTED))):
+        return ObjectScores()
+    needs_refiner = learned.card.head_kind != "pixel"
+    refining = examples.refining() if needs_refiner else (None, None)
+    if needs_refiner and refining[0] is None:
+        return ObjectScores()
+    cascade_of = served(learned, examples, engine, confidence=confidence, refining=refining)
+    options = InstanceOptions.checked(detail=asked_detail(examples))
+
+    def find(pair: tuple[Positive, Fold]) -> list[tuple[str, Region]]:
+        with derived_from(path := pair[0].image):
+            answer = cascade_of(pair[1]).instances(Photo.from_path(path), options)
+        return [(name, one) for one in answer.instances]
+
+    matches, counts = MaskAp([name]), Counts([name])
+    answers = track_map(find, chosen, f"{name}: counting")
+    for (one, fold), found in zip(chosen, answers, strict=True):
+        void = _unseen(examples.masked[one.image](), fold).void
+        true = [Instance(name, mask) for mask in one.objects() if is_labelled(mask, void)]
+        matches.add(true, found, void)
+        counts.add(one.image.name, true, found, void)
+    return ObjectScores(counts.error(name), *matches.precision_recall(name), len(chosen))
+
+
+def on_the_same_photos(one: FitResult, other: FitResult) -> tuple[FitResult, FitResult]:
+    """Both, to be scored on just the pixels that `one` held out, and that `other` did too."""
+    folds = {}
+    for photo in one.held_out:
+        if (own := one.without(photo)) and (fold := other.without(photo)):
+            folds[photo] = fold if own.unseen is None else replace(fold, unseen=own.unseen)
+    is_whole = all(fold.unseen is None for fold in folds.values())
+    scores = other.scores if is_whole else {}
+    return (
+        replace(one, held_out=[*folds]),
+        replace(other, held_out=[*folds], without=folds.get, scores=scores),
+    )
+
+
 def served(
     learned: FitResult,
     examples: TrainingSet,
     engine: Engine,
     rivals: Sequence[LoadedClass] = (),
     confidence: ConfidenceWeights | None = None,
+    refining: Refining = (None, None),
 ) -> Callable[[Fold], Cascade]:
     """Each fold's class as a release would serve it on this machine."""
     settings = {"detail": examples.detail} | learned.card.settings
@@ -68,10 +139,13 @@ def served(
     @cache
     def cascade_of(fold: Fold) -> Cascade:
         file = ClassFile(card, engine.network, lambda _: fold.tensors)
-        members = [*rivals, LoadedClass(card.name, 0, card.layer, "held out", file, file.router())]
+        router, cut = file.router(), card.min_confidence
+        members = [*rivals, LoadedClass(card.name, 0, card.layer, "held out", file, router, cut)]
         arbiters = {card.layer: arbiter_of(members, engine)} if card.head_kind else {}
         own = replace(engine, heads=HeadCache())  # The folds share one digest.
-        return Cascade(own, 0, members, arbiters, confidence or shipped_confidence())
+        return Cascade(
+            own, 0, members, arbiters, confidence or shipped_confidence(), None, *refining
+        )
 
     return cascade_of
 
@@ -84,6 +158,12 @@ def serving_graph(patches: int, engine: Engine) -> str:
 def asked_detail(examples: TrainingSet) -> Detail | None:
     """Whoever learns at low detail asks at it. High detail comes unasked."""
     return "low" if examples.detail == "low" else None
+
+
+def _unseen(target: Target, fold: Fold) -> Target:
+    """With whatever the fold saw of the photo as void."""
+    unseen = fold.unseen
+    return target if unseen is None else Target(target.mask & unseen, target.void | ~unseen)
 
 
 def _score(

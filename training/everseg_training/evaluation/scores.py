@@ -70,6 +70,10 @@ class Scores:
         shared = sorted(self.by_example.keys() & other.by_example.keys())
         return Scores({key: self.by_example[key] for key in shared})
 
+    def overlaps(self) -> list[tuple[int, int]]:
+        """Intersections and unions, in an order that depends only on the examples."""
+        return [(one.intersection, one.union) for _, one in sorted(self.by_example.items())]
+
     def quality(self) -> Quality:
         """The IoU is pooled over the photos, as `evaluate` counts it."""
         scores = list(self.by_example.values())
@@ -77,7 +81,7 @@ class Scores:
             return Quality()
         masks, iou, error, half_width = sum(score.has_mask for score in scores), None, None, None
         if masks:
-            overlaps = np.array([(score.intersection, score.union) for score in scores])
+            overlaps = np.array(self.overlaps())
             iou, noise = pooled_gain(overlaps * [0, 1], overlaps)
             if masks > 1:
                 error = min(noise, 1)

@@ -3,21 +3,24 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.inference import Inference
 from everseg_cascade.objects.listing import list_objects
 from everseg_core.answers import Instance, Segment, Tag
+from everseg_core.arrays import Bools
 from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ParameterError
 from everseg_core.media.photo import Size
 from everseg_core.names import name_key
 from everseg_core.options import InstanceOptions, SegmentOptions, TagOptions
-from everseg_datasets import Dataset, Sample
+from everseg_datasets import Box, Dataset, Sample
+from everseg_datasets import Instance as LabelledObject
 from everseg_datasets.report import listing
 from everseg_datasets.splits import role_of
 from everseg_registry.follower import Loaded
+from everseg_training.boxes import box_mask
 from everseg_training.cache import derived_from
 from everseg_training.evaluation.counting import Counts
 from everseg_training.evaluation.mask_ap import MaskAp
@@ -48,6 +51,8 @@ class ClassScore(ImmutableModel):
     boundary_iou: float | None = None
     mask_ap: float | None = None
     mask_ap50: float | None = None
+    box_ap50: float | None = None
+    """Where the labels are boxes. The three below then compare boxes too."""
     count_error: float | None = None
     """The mean error of a photo's count, by default requests."""
     object_precision: float | None = None
@@ -71,6 +76,7 @@ class Evaluation(ImmutableModel):
     boundary_iou: float | None = None
     mask_ap: float | None = None
     mask_ap50: float | None = None
+    box_ap50: float | None = None
     count_error: float | None = None
     object_precision: float | None = None
     object_recall: float | None = None
@@ -139,15 +145,22 @@ class Scorecard:
             for own, name in self.names.items()
             if own in with_masks and name not in dataset.tag_only
         ]
-        own_masked = [own for own, name in self.names.items() if name in self.masked]
+        with_boxes = {box.label for sample in dataset.samples for box in sample.boxes}
+        self._boxed = [
+            name
+            for own, name in self.names.items()
+            if instances and own in with_masks and name in with_boxes & dataset.tag_only
+        ]
+        counted = [*self.masked, *self._boxed]
+        own_counted = tuple(own for own, name in self.names.items() if name in counted)
         self._counting = InstanceOptions.among(
-            dict(options, min_confidence=None, classes=(*own_masked,))
+            dict(options, min_confidence=None, classes=own_counted)
         )
         cascade.check(self._counting if instances else options)
-        self.counts, self._truncated = Counts(self.masked), Counter[str]()
+        self.counts, self._truncated = Counts(counted), Counter[str]()
         self.pixels = PixelCounts(self.masked)
-        self._objects = MaskAp(self.masked) if instances else None
-        self._listed = MaskAp(self.masked)
+        self._objects = MaskAp(counted) if instances else None
+        self._listed = MaskAp(counted)
         self._skipped = [
             n for n in dataset.image_counts() if n in classes and name_key(n) not in known
         ]
@@ -168,32 +181,36 @@ class Scorecard:
         if self.masked:
             masks = cascade.segment(inference, self.options)
             segments, truncated, unchecked = masks.segments, {*masks.truncated}, {*masks.unchecked}
-        if self.masked and self._objects is not None:
+        if self._counting.classes and self._objects is not None:
             found = cascade.find_objects(inference, self._counting)
             uncut = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
             instances = list_objects(found, photo, uncut, cascade.release).instances
             plain = list_objects(found, photo, self._counting, cascade.release)
             counted, truncated = plain.instances, truncated.union(plain.truncated)
+            unchecked.update(plain.unchecked)
         return Answers(photo.size, tags, routed, segments, instances, counted, truncated, unchecked)
 
     def add(self, sample: Sample, answers: Answers) -> None:
         errors = [self._add_tag(sample, tag, answers) for tag in answers.tags]
         score = 1 - max(errors, default=0)
+        names = {own: name for own, name in self.names.items() if name not in sample.unknown}
         if self.masked and sample.read_masks is not None:
-            names = {own: name for own, name in self.names.items() if name not in sample.unknown}
             masks = {names[one.label]: one.mask for one in answers.segments if one.label in names}
             truth = sample.read_masks()
             score = self.pixels.add(truth, masks, answers.size[::-1])
-            if self._objects is not None and (sample.read_instances or not sample.present):
-                true = (sample.read_instances or tuple)()
-                found, counted = (
-                    [(names[one.label], one) for one in listed if one.label in names]
-                    for listed in (answers.instances, answers.counted)
+            if sample.read_instances or not sample.present:
+                own = {label: name for label, name in names.items() if name in self.masked}
+                self._add_objects(
+                    sample, (sample.read_instances or tuple)(), answers, own, truth.void
                 )
-                self._objects.add(true, found, truth.void)
-                self._listed.add(true, counted, truth.void)
-                self.counts.add(sample.image.name, true, counted, truth.void)
-            self._truncated.update(names[own] for own in sorted(answers.truncated & names.keys()))
+        own = {label: name for label, name in names.items() if name in self._boxed}
+        boxes = [box for box in sample.boxes if box.label in own.values()]
+        # A photo that is only tagged with a class does not say how many it holds.
+        own = {k: n for k, n in own.items() if n not in sample.present - {b.label for b in boxes}}
+        if own:
+            true = [LabelledObject(box.label, box_mask(box, answers.size)) for box in boxes]
+            self._add_objects(sample, true, _as_boxes(answers), own, None)
+        self._truncated.update(names[own] for own in sorted(answers.truncated & names.keys()))
         self.image_scores.append((score, sample))
 
     def summary(self) -> Evaluation:
@@ -201,6 +218,7 @@ class Scorecard:
         iou_of = dict(zip(self.masked, ious, strict=True))
         boundaries = dict(zip(self.masked, self.pixels.boundary_ious(), strict=True))
         aps = {} if self._objects is None else self._objects.by_class()
+        box_aps = {name: aps.pop(name)[1] for name in self._boxed if name in aps}
         matched = {name: self._listed.precision_recall(name) for name in self.outcomes}
         classes = {
             name: ClassScore(
@@ -208,6 +226,7 @@ class Scorecard:
                 boundary_iou=percent(boundaries.get(name)),
                 mask_ap=percent(aps[name][0]) if name in aps else None,
                 mask_ap50=percent(aps[name][1]) if name in aps else None,
+                box_ap50=percent(box_aps.get(name)),
                 count_error=percent(self.counts.error(name)),
                 object_precision=percent(matched[name][0]),
                 object_recall=percent(matched[name][1]),
@@ -235,12 +254,31 @@ class Scorecard:
             boundary_iou=mean_of([score.boundary_iou for score in classes.values()]),
             mask_ap=mean_of([score.mask_ap for score in classes.values()]),
             mask_ap50=mean_of([score.mask_ap50 for score in classes.values()]),
+            box_ap50=mean_of([score.box_ap50 for score in classes.values()]),
             count_error=mean_of([score.count_error for score in classes.values()]),
             object_precision=mean_of([score.object_precision for score in classes.values()]),
             object_recall=mean_of([score.object_recall for score in classes.values()]),
             skipped=self._skipped,
             truncated=self._truncated,
         )
+
+    def _add_objects(
+        self,
+        sample: Sample,
+        true: Sequence[LabelledObject],
+        answers: Answers,
+        names: Mapping[str, str],
+        void: Bools | None,
+    ) -> None:
+        if self._objects is None:
+            return
+        found, counted = (
+            [(names[one.label], one) for one in listed if one.label in names]
+            for listed in (answers.instances, answers.counted)
+        )
+        self._objects.add(true, found, void)
+        self._listed.add(true, counted, void)
+        self.counts.add(sample.image.name, true, counted, void)
 
     def _add_tag(self, sample: Sample, tag: Tag, answers: Answers) -> float:
         """Returns how far off the confidence was."""
@@ -254,6 +292,16 @@ class Scorecard:
         return abs((name in sample.present) - tag.confidence)
 
 
+def _as_boxes(answers: Answers) -> Answers:
+    """With each object's box in place of its mask."""
+
+    def filled(one: Instance) -> Instance:
+        return one.model_copy(update={"rle": box_mask(Box(one.label, *one.bbox), answers.size)})
+
+    instances, counted = ([*map(filled, each)] for each in (answers.instances, answers.counted))
+    return replace(answers, instances=instances, counted=counted)
+
+
 def score_releases(
     loaded: Sequence[Loaded],
     dataset: Dataset,
@@ -263,7 +311,7 @@ def score_releases(
     instances: bool = False,
 ) -> list[Scorecard]:
     """One scorecard a release. No `classes` means all that are shared."""
-    if instances and not any(sample.read_instances for sample in dataset.samples):
+    if instances and not any(sample.read_instances or sample.boxes for sample in dataset.samples):
         raise ParameterError("--instances needs labels that tell objects apart, and these do not")
     chosen = dataset.select(classes) if classes else dataset.classes
     # A class keeps its id, so a name that it had in either release finds it in both.

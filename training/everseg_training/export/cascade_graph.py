@@ -7,10 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from everseg_cascade.adapting import MAX_LOGIT, source_patches
 from everseg_cascade.calibration import calibrated
 from everseg_cascade.cascade import Cascade
+from everseg_cascade.classes.arbiter import adapted_support
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.features import Features
+from everseg_cascade.heads.adapter import FEWER_PATCHES, RIDGE_SHARE, AdapterHead
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.masks.fusion import BELOW_ANY_LOGIT
 from everseg_cascade.networks.tiles import CELL
@@ -21,6 +24,8 @@ from everseg_training.export.graphs import FLOAT, INT32, Graph, Operand, Value
 from everseg_training.export.images import (
     backbone_input,
     highest_graph,
+    input_size_graph,
+    on_grid_graph,
     resized_graph,
     upsample_graph,
 )
@@ -33,7 +38,7 @@ from everseg_training.export.tiles import (
 )
 
 BACKBONE = "Backbone"
-"""The operator that stands for the backbone's graph. Its attribute `merged` says which one."""
+"""The operator that stands for the backbone's graph. Its attribute `graph` says which one."""
 
 _NOTHING = np.zeros((1, 1, 1, 1), np.float32)
 """The field of a class whose head did not run."""
@@ -83,6 +88,11 @@ class _Writer:
         patch = [member for member in members if member.has_head and not member.has_pixel_head]
         self._scores = self._score(members) if routes or patch else {}
         self._routed = {m: self._scores[m] > m.file.card.threshold for m in members if routes}
+        self._adapter_logits = {
+            member: self._if_routed([member], partial(self._run_adapter, member), _NOTHING)[0]
+            for member in members
+            if member.has_adapter
+        }
         self._predictions: dict[LoadedClass, _Prediction] = {}
         for is_high in (False, True):
             if sharing := [member for member in patch if member.wants_high_detail == is_high]:
@@ -144,7 +154,8 @@ class _Writer:
         return {member: scores[row] for row, member in enumerate(members)}
 
     def _encode(self, pixels: Value, *, merged: bool = False) -> Features:
-        patches, middle, summary = self.graph.ops(BACKBONE, 3, pixels, merged=merged)
+        kind = "merged" if merged else "exact"
+        patches, middle, summary = self.graph.ops(BACKBONE, 3, pixels, graph=kind)
         return features_graph(patches, middle, summary, self._cascade.engine.reference)
 
     def _if_routed(
@@ -189,6 +200,8 @@ class _Writer:
         rivals = self._rivals(layer)
         silent = graph.op("Expand", -1.0, [features.tokens.length(0)])
 
+        shape = (1, 1, *features.grid)
+
         def run_head(member: LoadedClass) -> list[Value]:
             head = member.file.head()
             assert not isinstance(head, PixelHead)
@@ -198,19 +211,42 @@ class _Writer:
             self._if_routed([m], partial(run_head, m), silent)[0] if m in claimants else silent
             for m in rivals
         ]
+        fields = [one.reshape(*shape) for one in logits]
         support = self._cascade.stage.discriminants(rivals).support(features)
+        rows = [support.take(at) for at in range(len(rivals))]
+        ranks = [row.reshape(*shape) for row in rows]
+        for at, member in enumerate(rivals):
+            if member.has_adapter:
+                fields[at] = self._adapted(member, fields[at] if member in claimants else None)
+                logits[at] = on_grid_graph(fields[at], ranks[at]).reshape(-1)
+                rows[at] = adapted_support(rows[at], logits[at])
+                ranks[at] = adapted_support(on_grid_graph(ranks[at], fields[at]), fields[at])
         scores = graph.value([self._scores[member] for member in rivals])
         routed = graph.value([self._routed.get(member, np.True_) for member in rivals])
         competing = routed.astype(FLOAT).reshape(1, -1)
-        sure = self._cascade.confidence.confidence(scores, graph.value(logits), support, competing)
-        shape = (1, 1, *features.grid)
+        stacked = graph.value(logits), graph.value(rows)
+        sure = self._cascade.confidence.confidence(scores, *stacked, competing)
         return {
-            m: _Prediction(
-                sure.take(at), logits[at].reshape(*shape), support.take(at).reshape(*shape)
-            )
+            m: _Prediction(sure.take(at), fields[at], ranks[at])
             for at, m in enumerate(rivals)
             if m in claimants
         }
+
+    def _adapted(self, member: LoadedClass, ridge: Value | None) -> Value:
+        """`run_adapters`. A class that reads the other pass is a rival without its ridge head."""
+        own = self._adapter_logits[member]
+        return own if ridge is None else own + RIDGE_SHARE * on_grid_graph(ridge, own)
+
+    def _run_adapter(self, member: LoadedClass) -> list[Value]:
+        head, geometry = member.file.head(), self._cascade.engine.network.geometry
+        assert isinstance(head, AdapterHead)
+        source = backbone_input(geometry, self.image, count := source_patches(member))
+        size = input_size_graph(geometry, self.image, count // FEWER_PATCHES)
+        inputs = resized_graph(source, *size, "linear"), *head.adapter.arrays.values()
+        patches, middle, _ = self.graph.ops(BACKBONE, 3, *inputs, graph="adapted")
+        tokens = patches.op("Concat", middle, axis=3).op("Flatten", axis=3).astype(FLOAT)
+        logits = head.adapted_logits(tokens, patches.length(1), patches.length(2))
+        return [logits.op("Clip", -MAX_LOGIT, MAX_LOGIT).op("Unsqueeze", [0, 1])]
 
     def _pixel_predictions(
         self, heads: dict[LoadedClass, PixelHead], zoom: float

@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
+from everseg_cascade.networks.adapter_graph import adapter_graph
 from everseg_cascade.networks.backbone import graph_part
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_core.errors import NotFoundError, ParameterError
@@ -26,8 +27,8 @@ from everseg_training.export.graphs import Graph, Node, Scope
 _OPSETS = {"": 20, "com.microsoft": 1}
 _IR_VERSION = 10
 
-Backbones = Callable[[bool], onnx.GraphProto]
-"""The graph that merges patches, or the exact one."""
+Backbones = Callable[[str], onnx.GraphProto]
+"""The backbone's `merged`, `exact` or `adapted` graph."""
 
 
 def export_onnx(
@@ -47,9 +48,12 @@ def export_onnx(
     layers, precision = layers_of(wanted), Precision(cascade.engine.runtime.precision)
 
     @cache
-    def backbones(merged: bool) -> onnx.GraphProto:
-        files = backbone.merged() if merged and cascade.engine.merged else backbone
-        return onnx.load_from_string(files.path(graph_part(precision)).read_bytes()).graph
+    def backbones(kind: str) -> onnx.GraphProto:
+        files = backbone.merged() if kind == "merged" and cascade.engine.merged else backbone
+        path = files.path(graph_part(precision))
+        if kind == "adapted":
+            return adapter_graph(path).graph
+        return onnx.load_from_string(path.read_bytes()).graph
 
     typed = helper.make_tensor_value_info
     model = to_model(
@@ -118,7 +122,7 @@ def to_model(
     def of_node(node: Node) -> Iterator[onnx.NodeProto]:
         if node.kind == BACKBONE:
             assert backbones is not None
-            yield from _inlined(backbones(node.attributes["merged"]), node, graph, next(copies))
+            yield from _inlined(backbones(node.attributes["graph"]), node, graph, next(copies))
             return
         if node.kind == "Loop":
             kinds = zip(node.attributes["body"].inputs, ("INT64", "BOOL"), strict=True)

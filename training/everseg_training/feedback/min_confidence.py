@@ -1,44 +1,62 @@
-"""A class's stored confidence, from yes and no answers that it is judged on without having seen."""
+"""A class's own cut in confidence, from photos that it is judged on without having seen them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from everseg_cascade.classes.loaded import LoadedClass
+from everseg_cascade.classes.loaded import DEFAULT_MIN_CONFIDENCE, LoadedClass
 from everseg_cascade.ops import logit, sigmoid
+from everseg_core.answers import Tag
 from everseg_core.media.photo import Photo
 from everseg_core.options import TagOptions
 from everseg_training.cache import derived_from
 from everseg_training.evaluation.held_out import asked_detail, served
 from everseg_training.folds import content_key
 from everseg_training.networks.opening import Networks
-from everseg_training.training_set import FitResult, TrainingSet
+from everseg_training.progress import track_map
+from everseg_training.training_set import FitResult, Fold, TrainingSet
 
-_MIN_ANSWERS = 6
+_MIN_PHOTOS = 6
+_MAX_PHOTOS = 120
+"""Besides the user's yes and no answers."""
 _PRIOR_SPREAD = 1.0
-"""In log odds: how far a class's confidence is expected to be off, before any answer."""
+"""In log odds: how far a class's confidence is expected to be off, before any photo."""
+_NEAR = 0.1
+"""Labelled photos alone leave the shared cut in place unless they move it by more than this."""
 
 
-def answered_min_confidence(
+def own_min_confidence(
     learned: FitResult, examples: TrainingSet, rivals: Sequence[LoadedClass], networks: Networks
 ) -> float | None:
-    """Where a yes is as likely as a no, among its `rivals`. None without enough answers."""
-    card, noes = learned.card, set(examples.negatives)
-    given = sorted(examples.corrections.difference(examples.masked), key=content_key)
-    answers = [(path, fold) for path in given if (fold := learned.without(path))]
-    if len(answers) < _MIN_ANSWERS or card.head_kind is None:
+    """Where a yes is as likely as a no, among its `rivals`. None leaves the shared cut.
+
+    A pixel head has fitted its confidence to its held-out photos already, so only answers move it.
+    """
+    card, masked, noes = learned.card, examples.masked, set(examples.negatives)
+    answers = examples.corrections.difference(masked)
+    labelled = [] if card.head_kind == "pixel" else learned.held_out
+    photos = answers.union(sorted(labelled, key=content_key)[:_MAX_PHOTOS])
+    unseen = [(p, fold) for p in sorted(photos, key=content_key) if (fold := learned.without(p))]
+    if len(unseen) < _MIN_PHOTOS or card.head_kind is None:
         return None
     cascade_of = served(learned, examples, networks.engine, rivals, networks.confidence)
     options = TagOptions.checked(classes=card.name, detail=asked_detail(examples))
-    confidences, truth = [], []
-    for path, fold in answers:
-        with derived_from(path):
-            tags = cascade_of(fold).tags(Photo.from_path(path), options).tags
-        [tag] = [tag for tag in tags if tag.label == card.name]
-        if tag.score > card.threshold:  # No setting brings back a class that is not routed.
-            confidences.append(tag.confidence)
-            truth.append(path not in noes)
-    return min_confidence_for(confidences, truth) if len(truth) >= _MIN_ANSWERS else None
+
+    def ask(pair: tuple[Path, Fold]) -> Tag:
+        with derived_from(pair[0]):
+            tags = cascade_of(pair[1]).tags(Photo.from_path(pair[0]), options).tags
+        return next(tag for tag in tags if tag.label == card.name)
+
+    tags = track_map(ask, unseen, f"{card.name}: its cut")
+    # No setting brings back a class that is not routed.
+    routed = {p: t for (p, _), t in zip(unseen, tags, strict=True) if t.score > card.threshold}
+    if len(routed) < _MIN_PHOTOS:
+        return None
+    truth = [path not in noes for path in routed]
+    cut = min_confidence_for([tag.confidence for tag in routed.values()], truth)
+    is_answered = len(answers & routed.keys()) >= _MIN_PHOTOS
+    return cut if is_answered or abs(cut - DEFAULT_MIN_CONFIDENCE) > _NEAR else None
 
 
 def min_confidence_for(confidences: Sequence[float], truth: Sequence[bool]) -> float:

@@ -7,18 +7,21 @@ from itertools import product
 import numpy as np
 
 from everseg_cascade.classes.card import PROMPT_KINDS, Refinement
-from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
 from everseg_cascade.engine import Engine
-from everseg_cascade.heads.pixel import PixelHead
+from everseg_cascade.inference import Inference
 from everseg_cascade.masks.parts import on_mask_grid
 from everseg_cascade.masks.refinement import blend, opinions
 from everseg_cascade.networks.refiner import MASK_GRID, Refiner
 from everseg_cascade.objects.proposals import propose, suppress_overlaps
 from everseg_core.arrays import Floats
+from everseg_core.media.photo import Photo
+from everseg_core.options import SegmentOptions
 from everseg_core.parallel import map_ahead
+from everseg_training.cache import derived_from
+from everseg_training.evaluation.held_out import asked_detail, served
 from everseg_training.evaluation.metrics import average_precision, pooled_gain
-from everseg_training.features import decoder_for, encode_file
+from everseg_training.features import decoder_for
 from everseg_training.folds import FOLDS
 from everseg_training.networks.opening import Networks
 from everseg_training.progress import track_map
@@ -35,7 +38,7 @@ CANDIDATES = [
     ),
 ]
 """The default, no refining, and the rest."""
-_REFINED_HEADS = ("ridge", "conv")
+_REFINED_HEADS = ("ridge", "adapter")
 _MAX_PHOTOS = 24
 _MIN_OBJECTS = 30
 _MIN_AP_GAIN = 0.08
@@ -91,15 +94,16 @@ def for_refiner(learned: FitResult, training_set: TrainingSet, networks: Network
 def held_out_masks(
     learned: FitResult, training_set: TrainingSet, engine: Engine, most: int | None = None
 ) -> list[HeldOutMask]:
+    cascade_of = served(learned, training_set, engine)
+    options = SegmentOptions.checked(detail=asked_detail(training_set), threshold=0)
+
     def predict(photo: Positive) -> HeldOutMask:
-        fold, features = (
-            learned.without(photo.image),
-            encode_file(engine, photo.image, training_set.patches)[1],
-        )
+        fold = learned.without(photo.image)
         assert fold is not None
-        head = ClassFile(learned.card, engine.network, lambda _: fold.tensors).head()
-        assert not isinstance(head, PixelHead)
-        return HeldOutMask(photo, on_mask_grid(head.logits(features).reshape(features.grid)))
+        cascade, inference = cascade_of(fold), Inference(Photo.from_path(photo.image))
+        with derived_from(photo.image):
+            [output] = cascade.run_patch_heads(cascade.route(inference, options))
+        return HeldOutMask(photo, on_mask_grid(output.logits))
 
     held_out = {path for path in learned.held_out if learned.without(path)}
     photos = [one for one in training_set.positives if one.read_target and one.image in held_out]

@@ -9,9 +9,10 @@ import numpy as np
 
 from everseg_cascade.heads.pixel import MAX_ZOOM, MIN_ZOOM
 from everseg_cascade.networks.tiles import CELL
+from everseg_core.arrays import Bools
 from everseg_core.masks.crops import Crop
 from everseg_core.options import DEFAULT_PATCHES
-from everseg_training.training_set import Positive, Target, TrainingSet
+from everseg_training.training_set import Positive, Target, TrainingSet, pooled
 
 _PHOTOS = 24
 _BEST_THICKNESS, _LEAST_THICKNESS = 26, 8
@@ -29,6 +30,7 @@ class _Photo(NamedTuple):
     length: float
     number: int
     has_objects: bool
+    touching: float
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Shapes:
     count: float
     """Of objects or parts in a photo."""
     has_objects: bool
+    touching: float
+    """The share of its objects that join another, once gaps of about a patch are closed."""
 
     @property
     def zoom(self) -> float:
@@ -76,9 +80,11 @@ def measure_shapes(training_set: TrainingSet) -> Shapes:
         if len(photos) == _PHOTOS:
             break
     patches = [one.thickness * math.sqrt(DEFAULT_PATCHES / one.pixels) for one in photos]
-    thickness, _, labelled, area, length, count, has_objects = np.median(photos, 0).tolist()
+    thickness, _, *sizes, has_objects, touching = np.median(photos, 0).tolist()
+    labelled, area, length, count = sizes
+    in_patches = float(np.median(patches))
     return Shapes(
-        thickness, float(np.median(patches)), labelled, area, length, count, has_objects >= 0.5
+        thickness, in_patches, labelled, area, length, count, has_objects >= 0.5, touching
     )
 
 
@@ -99,7 +105,15 @@ def _measured(positive: Positive, target: Target) -> _Photo:
         float(np.median(np.hypot(sizes[:, 0], sizes[:, 1]))),
         len(sizes),
         bool(objects),
+        max(1 - _clusters(target.mask) / len(sizes), 0),
     )
+
+
+def _clusters(mask: Bools) -> int:
+    """Its connected parts, on a grid that is twice as fine as the patches."""
+    scale = 2 * math.sqrt(DEFAULT_PATCHES / mask.size)
+    grid = max(round(mask.shape[0] * scale), 1), max(round(mask.shape[1] * scale), 1)
+    return cv2.connectedComponents((pooled(mask, grid).reshape(grid) > 0).view(np.uint8))[0] - 1
 
 
 def _steps(crop: Crop) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from everseg_training.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor
 
 
 def fold_elementwise(model: onnx.ModelProto) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from everseg_training.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor
 
 Schedule = Mapping[float, float]
 """From a share of the depth on, this share of all patches is merged: at most a half."""
@@ -54,7 +54,7 @@ class _Merge:
 def merge_patches(model: onnx.ModelProto, stride: int, schedule: Schedule) -> bool:
     """Rewrite `model` in place, for one image a pass. False unless it is a plain transformer."""
     graph = GraphEditor(model.graph)
-    stream = _residual_stream(graph, model)
+    stream = graph.residual_stream()[::2]
     shares = {round(depth * (len(stream) - 1)): share for depth, share in schedule.items()}
     if not stream or max(shares) >= len(stream) - 1:
         return False
@@ -67,32 +67,14 @@ def merge_patches(model: onnx.ModelProto, stride: int, schedule: Schedule) -> bo
             whole = _unmerge(graph, merge, name) if merge else graph.add("Squeeze", name, _FIRST)
             board = board or _board(graph, whole, stride)
             merge = _merge(graph, board, whole, shares[block])
-            graph.feed(inner, name, graph.add("Unsqueeze", merge.kept, _FIRST))
+            graph.feed(inner, {name: graph.add("Unsqueeze", merge.kept, _FIRST)})
             if outputs:
-                graph.feed(outputs, name, graph.add("Unsqueeze", whole, _FIRST))
+                graph.feed(outputs, {name: graph.add("Unsqueeze", whole, _FIRST)})
         elif merge and outputs:
-            graph.feed(outputs, name, graph.add("Unsqueeze", _unmerge(graph, merge, name), _FIRST))
+            whole = _unmerge(graph, merge, name)
+            graph.feed(outputs, {name: graph.add("Unsqueeze", whole, _FIRST)})
     graph.finish()
     return True
-
-
-def _residual_stream(graph: GraphEditor, model: onnx.ModelProto) -> list[str]:
-    """The tokens before each block, and after the last. Empty unless every block is pre-norm."""
-    attentions = [node for node in model.graph.node if node.op_type == "MultiHeadAttention"]
-    if not attentions:
-        return []
-    node = attentions[0]
-    while node.op_type != "LayerNormalization":
-        if node.input[0] not in graph.makers:
-            return []
-        node = graph.makers[node.input[0]]
-    stream = [node.input[0]]
-    for _ in range(2 * len(attentions)):
-        readers = graph.readers[stream[-1]][:2]
-        if [reader.op_type for reader in readers] != ["LayerNormalization", "Add"]:
-            return []
-        stream.append(readers[1].output[0])
-    return stream[::2]
 
 
 def _board(graph: GraphEditor, tokens: str, stride: int) -> _Board:

@@ -55,6 +55,9 @@ class Networks:
         except UnavailableError:  # as when a registry is created
             return None
 
+    def refining(self) -> tuple[Refiner | None, SharedRanker]:
+        return self.refiner_if_any(), self.ranker()
+
     def ranker(self) -> SharedRanker:
         entry = self.release and self.release.artifacts.refiner
         path = self.registry.blobs.path(entry.ranker) if entry else RANKER

@@ -7,12 +7,12 @@ import safetensors.numpy
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from everseg_cascade.networks.backbone import MAX_ERROR, feature_error, graph_part
+from everseg_cascade.networks.editing import GraphEditor
 from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
 from everseg_core.arrays import Bytes, Halves
 from everseg_core.media.photo import Photo
-from everseg_training.networks.editing import GraphEditor
 from everseg_training.networks.quantise import to_int8
 from everseg_training.progress import say
 

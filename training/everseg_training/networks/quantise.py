@@ -13,8 +13,8 @@ import onnx
 import onnxruntime
 from onnx import helper
 
+from everseg_cascade.networks.editing import GraphEditor, Linear
 from everseg_core.arrays import Bytes, Floats
-from everseg_training.networks.editing import GraphEditor, Linear
 from everseg_training.networks.rounding import round_weights
 
 _ORT = "com.microsoft"

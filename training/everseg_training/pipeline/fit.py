@@ -7,9 +7,9 @@ from functools import cached_property
 from everseg_cascade.classes.classfile import write_class
 from everseg_cascade.engine import Engine
 from everseg_core.names import DEFAULT_LAYER
-from everseg_training.evaluation.held_out import score, serving_graph
+from everseg_training.evaluation.held_out import score, score_objects, serving_graph
 from everseg_training.evaluation.scores import Scores
-from everseg_training.feedback.min_confidence import answered_min_confidence
+from everseg_training.feedback.min_confidence import own_min_confidence
 from everseg_training.learners import learner_for
 from everseg_training.learners.refining import for_refiner
 from everseg_training.networks.opening import Networks
@@ -32,12 +32,23 @@ class Candidate:
 def fit(
     examples: TrainingSet, recipe: Recipe, networks: Networks, layer: str = DEFAULT_LAYER
 ) -> Candidate:
-    learned = learn_by(recipe, examples, networks.engine)
-    if recipe.method == "default" and not recipe.quick:
+    engine, confidence, is_default = (
+        networks.engine,
+        networks.confidence,
+        recipe.method == "default",
+    )
+    if not recipe.quick:
+        examples = replace(examples, refining=networks.refining)
+    learned = learn_by(recipe, examples, engine).with_card(layer=layer)
+    if is_default and not recipe.quick:
         learned = for_refiner(learned, examples, networks)
-    scores = score(learned, examples, networks.engine, confidence=networks.confidence)
-    learned = learned.with_settings(scored_on=serving_graph(examples.patches, networks.engine))
-    return Candidate(learned.with_card(layer=layer, quality=scores.quality()), scores)
+    if cut := own_min_confidence(learned, examples, networks.rivals_of(learned.card), networks):
+        learned = replace(learned.with_settings(min_confidence=cut), scores={})
+    scores = score(learned, examples, engine, confidence=confidence)
+    objects = score_objects(learned, examples, engine, confidence)
+    quality = scores.quality().model_copy(update=objects._asdict())
+    learned = learned.with_settings(scored_on=serving_graph(examples.patches, engine))
+    return Candidate(learned.with_card(quality=quality), scores)
 
 
 def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> FitResult:
@@ -48,7 +59,7 @@ def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> FitResult
 def fit_each(
     kept: Sequence[Kept], networks: Networks, progress: Callable[[float], None]
 ) -> list[Candidate]:
-    """A version from kept examples also names them, and takes the confidence that they give it."""
+    """A version from kept examples also names them."""
     for one in kept:  # A class that its method cannot learn is refused before any is trained.
         learner_for(one.plan.recipe.method, one.examples)
     candidates: list[Candidate] = []
@@ -61,9 +72,6 @@ def fit_each(
             learned = candidate.learned.with_settings(
                 examples=one.selection.model_dump(mode="json")
             )
-            rivals = networks.rivals_of(learned.card)
-            cut = answered_min_confidence(learned, examples, rivals, networks)
-            learned = learned if cut is None else learned.with_settings(min_confidence=cut)
             candidate = replace(candidate, learned=learned)
         examples.progress(1)
         candidates.append(candidate)

@@ -14,7 +14,7 @@ from everseg_training.evaluation.scores import Scores
 from everseg_training.folds import content_key
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.examples import ExampleFiles
-from everseg_training.pipeline.fit import learn_by
+from everseg_training.pipeline.fit import fit, learn_by
 from everseg_training.pipeline.keep import Kept
 from everseg_training.pipeline.plan import recipe_of
 from everseg_training.pipeline.verdict import Verdict, Version, decide
@@ -79,7 +79,7 @@ def screened(kept: Kept, networks: Networks) -> Kept:
     """Without the batches that were waiting before this run, and that fail on their own."""
     for batch in sorted(kept.earlier) if kept.plan.live else ():
         alone = kept.without({kept.batch, *kept.earlier} - {batch})
-        learned = learn_by(kept.plan.recipe, alone.examples, networks.engine)
+        learned = fit(alone.examples, kept.plan.recipe, networks, kept.plan.placement.layer).learned
         if gate(alone, alone, learned, networks).refuses:
             kept = replace(kept.without({batch}), refused=kept.refused | {batch})
     return kept
@@ -102,16 +102,14 @@ def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Score
     card, photos = live.card, set(map(content_key, examples.photos))
     stored = Scores.load(live.read("scores.")).by_example
     is_its_own, recipe = "examples" in card.settings, recipe_of(card)
-    # A pixel head reads every patch, whichever graph routes it.
-    is_of_another_graph = card.head_kind != "pixel" and (
+    # A pixel head and an adapter read every patch, whichever graph routes them.
+    is_of_another_graph = card.head_kind not in {"pixel", "adapter"} and (
         card.settings.get("scored_on", "exact") != serving_graph(recipe.patches, engine)
     )
     if is_its_own and (card.format < 3 or is_of_another_graph):
-        quick = card.head_kind == "ridge"
-        examples = replace(examples, patches=recipe.patches, quick=quick, head="patch")
-        return score(
-            learn_by(recipe, examples, engine), examples, engine, None, networks.confidence
-        )
+        examples = replace(examples, patches=recipe.patches, head="patch")
+        again = learn_by(recipe, examples, engine).with_settings(min_confidence=card.min_confidence)
+        return score(again, examples, engine, None, networks.confidence)
     if is_its_own or any(key.photo in photos and one.truth for key, one in stored.items()):
         return Scores(stored)
     kinds = (examples.masked, examples.unmasked, examples.negatives)

@@ -19,6 +19,7 @@ from everseg_training.cascades import arbiter_of, cascade_of, member_of
 from everseg_training.evaluation.held_out import asked_detail
 from everseg_training.feedback.advice import advise, suspects, warn_of_disturbance
 from everseg_training.feedback.contested import measure_contested
+from everseg_training.feedback.cost import added_ms
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
@@ -93,7 +94,6 @@ def _described(
         blame=[path.name for path in decision.blame],
         previews=list(_previews(kept, candidate, networks)) if options.dry_run and kept.log else [],
     )
-    answered = card.settings.get("min_confidence")
     return ClassReport(
         name=card.name,
         file=None,
@@ -105,7 +105,8 @@ def _described(
         quality=card.quality,
         before=(verdict and verdict.before) or (live and live.card.quality),
         growth=growth,
-        min_confidence=answered if isinstance(answered, float) else None,
+        min_confidence=card.min_confidence,
+        added_ms=added_ms(candidate.learned, kept.examples, networks.engine),
         suspects=doubted,
         advice=[*candidate.learned.remarks, *advise(card, kept.plan.placement, doubted)],
     )

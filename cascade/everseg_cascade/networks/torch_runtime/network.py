@@ -38,20 +38,28 @@ class Network(nn.Module):
 
     def forward(self, pixels: Tensor) -> Outputs:
         """uint8 (B, H, W, 3) to float16 (B, rows, columns, D), the same for M, and (B, D)."""
-        images = ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
-        patches, middle, summary = (self._vit if is_plain_vit(self.model) else self._stages)(images)
+        images = self.normalised(pixels)
+        patches, middle, summary = (self.vit if is_plain_vit(self.model) else self._stages)(images)
         return patches.half(), middle.half(), summary.half()
 
-    def _vit(self, images: Tensor) -> Outputs:
+    def normalised(self, pixels: Tensor) -> Tensor:
+        """(B, H, W, 3), from 0 to 255, to the model's (B, 3, H, W)."""
+        return ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
+
+    def vit(self, images: Tensor, blocks: Sequence[Any] = ()) -> Outputs:
+        """`blocks` stand in for the model's own."""
         model = self.model
         grid = model.patch_embed.proj(images).permute(0, 2, 3, 1)
         batch, rows, columns, width = grid.shape
         tokens = model.patch_embed.norm(grid) + self.positions(rows, columns)
-        patches, middle, summary = self.transform(tokens.reshape(batch, rows * columns, width))
+        tokens = tokens.reshape(batch, rows * columns, width)
+        patches, middle, summary = self.transform(tokens, blocks=blocks)
         shape = batch, rows, columns, width
         return patches.reshape(shape), middle.reshape(shape), summary
 
-    def transform(self, tokens: Tensor, mask: Tensor | None = None) -> Outputs:
+    def transform(
+        self, tokens: Tensor, mask: Tensor | None = None, blocks: Sequence[Any] = ()
+    ) -> Outputs:
         """A plain ViT's blocks, on (B, patches, D). `mask` is added to the attention's logits."""
         model, count = self.model, self.model.num_prefix_tokens
         if count:
@@ -65,9 +73,10 @@ class Network(nn.Module):
                 state = block(state) if mask is None else block(state, attn_mask=mask)
             return state
 
-        split = 2 * len(model.blocks) // 3
-        middle = through(model.blocks[:split], model.norm_pre(tokens))
-        last = model.norm(through(model.blocks[split:], middle))
+        blocks = blocks or model.blocks
+        split = 2 * len(blocks) // 3
+        middle = through(blocks[:split], model.norm_pre(tokens))
+        last = model.norm(through(blocks[split:], middle))
         summary = last[:, 0] if model.cls_token is not None else last[:, count:].mean(1)
         return last[:, count:], model.norm(middle[:, count:]), summary
 

@@ -1,32 +1,24 @@
-"""The default learner: a router, a head and a sketch from one class's masks.
-
-All is in closed form, but for a trained head where there are enough photos and it wins.
-"""
+"""The default learner: a router, a head and a sketch from one class's masks, in closed form."""
 
 from collections.abc import Sequence
 
 from everseg_cascade.calibration import Calibration
 from everseg_cascade.classes.card import Card
 from everseg_cascade.engine import Engine
-from everseg_cascade.features import Features
-from everseg_cascade.heads.conv import ConvHead
 from everseg_core.parallel import map_ahead
 from everseg_training.learners.default.answers import corrected, guessed_mask
 from everseg_training.learners.default.augmentation import Augmenter, TrainingSample
 from everseg_training.learners.default.cross_validation import (
     THRESHOLD,
     CrossValidator,
-    HeldOutPrediction,
     iou,
 )
-from everseg_training.learners.default.fitting import ClassModel, Correction, fit_models
+from everseg_training.learners.default.fitting import Correction, fit_models
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
 """With more photos, a class that does this well on held-out ones gains nothing from close-ups."""
-_PHOTOS_TO_TRAIN = 20
-"""Fewer cannot show that a trained head wins."""
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
@@ -43,10 +35,9 @@ class _Fit:
         self._crops, self._unmasked = augmenter.empty_crops(), augmenter.unmasked()
         self._samples = labelled + self._crops + augmenter.variations()
         self._guessed: list[TrainingSample] = []
-        self._predictions: dict[CrossValidator, list[HeldOutPrediction]] = {}
 
         few = len(self._photos) < _FEW_PHOTOS
-        if few or (iou(self._held_out(validator := self._fit())) or 0) < _GOOD_IOU:
+        if few or (iou((validator := self._fit()).predictions(self._photos)) or 0) < _GOOD_IOU:
             self._samples += augmenter.close_ups()
             validator = self._fit()
         if self._unmasked:
@@ -55,24 +46,16 @@ class _Fit:
             validator = self._fit()
         marked = (s for s in labelled + self._negatives if s.image in training_set.corrections)
         checked = list(map_ahead(augmenter.as_served, marked, engine.runtime.concurrency))
-        self.validator, self._corrections = corrected(
-            validator, self._fit, self._calibrate, checked
-        )
+        self.validator = corrected(validator, self._fit, self._calibrate, checked)
         self._calibration = self._calibrate(self.validator)
 
     def learned(self) -> FitResult:
         training_set, models, fold_of = self._set, self.validator.models, self._folds.of
-        trained = self._trained_heads() or {}
-        every: list[tuple[int | None, ClassModel]] = [(None, models.whole), *models.without.items()]
-        tensors = {
-            fold: {**model.tensors, **(trained[fold].tensors() if trained else {})}
-            for fold, model in every
-        }
-        folds = {fold: Fold(tensors[fold]) for fold in models.without}
+        folds = {fold: Fold(model.tensors) for fold, model in models.without.items()}
         card = Card(
             name=training_set.name,
             router_kind="template",
-            head_kind="conv" if trained else "ridge",
+            head_kind="ridge",
             backbone=self._engine.identity,
             backbone_name=self._engine.network.name,
             calibration=self._calibration,
@@ -87,28 +70,7 @@ class _Fit:
             },
         )
         photos = [sample.image for sample in (*self._photos, *self._unmasked, *self._negatives)]
-        return FitResult(card, tensors[None], photos, lambda path: folds.get(fold_of(path)))
-
-    def _trained_heads(self) -> dict[int | None, ConvHead] | None:
-        if self._set.quick or len(self._photos) < _PHOTOS_TO_TRAIN:
-            return None
-        from everseg_training.learners.default.trained_head import train_head  # imports torch
-
-        reference, seed = self._engine.reference, self._set.seed
-        predictions = self._held_out(self.validator)
-        trained = train_head(
-            predictions, self.validator, self._samples, self._corrections, reference, seed
-        )
-        if trained is None:
-            return None
-        for one in self._corrections:  # No gain is worth bringing a corrected mistake back.
-            before, after = (
-                head.logits(Features.of(one.sample.raw, reference))[one.patches] > 0
-                for head in (trained[None].ridge, trained[None])
-            )
-            if (after & ~before).any():
-                return None
-        return trained
+        return FitResult(card, models.whole.tensors, photos, lambda path: folds.get(fold_of(path)))
 
     def _fit(self, corrections: Sequence[Correction] = ()) -> CrossValidator:
         reference, seed, folds = self._engine.reference, self._set.seed, self._folds.count
@@ -116,11 +78,6 @@ class _Fit:
             self._samples, self._negatives, reference, seed, folds, self._guessed, corrections
         )
         return CrossValidator(models, reference)
-
-    def _held_out(self, validator: CrossValidator) -> list[HeldOutPrediction]:
-        if validator not in self._predictions:
-            self._predictions = {validator: validator.predictions(self._photos)}
-        return self._predictions[validator]
 
     def _calibrate(self, validator: CrossValidator) -> Calibration:
         kinds = (self._photos, self._negatives, self._crops)

@@ -36,7 +36,7 @@ def corrected(
     fit: Callable[[Sequence[Correction]], CrossValidator],
     calibrate: Callable[[CrossValidator], Calibration],
     photos: Sequence[TrainingSample],
-) -> tuple[CrossValidator, list[Correction]]:
+) -> CrossValidator:
     """Hard negative mining: fit again, with more weight on each false alarm that is still there."""
     found: dict[TrainingSample, Correction] = {}
     for turn in range(_MAX_ROUNDS if photos else 0):
@@ -57,7 +57,7 @@ def corrected(
             break
         scale = min(_MAX_TOTAL_WEIGHT / sum(one.weight for one in found.values()), 1)
         validator = fit([replace(one, weight=scale * one.weight) for one in found.values()])
-    return validator, list(found.values())
+    return validator
 
 
 def _false_alarm(prediction: HeldOutPrediction, calibration: Calibration) -> Bools | None:

@@ -8,13 +8,14 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from everseg_cascade.calibration import Calibration
-from everseg_cascade.classes.card import CLASS_FORMAT, Card
+from everseg_cascade.classes.card import Card
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
 from everseg_cascade.networks.hardware import Device
@@ -22,10 +23,11 @@ from everseg_cascade.tensors import Tensors
 from everseg_training.learners.pixel.crops import BATCH
 from everseg_training.learners.pixel.routing import THRESHOLD, Routing, WholeImageFeatures
 from everseg_training.learners.pixel.split import Split
-from everseg_training.learners.pixel.training import Trainer, one_torch_thread
+from everseg_training.learners.pixel.training import Trainer
 from everseg_training.learners.pixel.views import View, Viewer
 from everseg_training.learners.shapes import Shapes
-from everseg_training.progress import counter, say
+from everseg_training.learners.torch_training import torch_threads
+from everseg_training.progress import count_steps
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _HELD_OUT_UNTIL = 0.6
@@ -71,7 +73,7 @@ class PixelFit:
     def held_out(self) -> FitResult:
         """With the tensors of its fold."""
         split, is_open = self._split, self._tokens and self._set.head == "auto"
-        with one_torch_thread():
+        with torch_threads(1):
             device = Device(self._engine.runtime.device)
             self._trainer = Trainer(self._views, self._steps, self._set.seed, device)
         parts = (view.only(~view.unseen) for view in self._views if not view.unseen.all())
@@ -105,20 +107,15 @@ class PixelFit:
     def _train(self, views: Sequence[View], stops: Sequence[float], with_tokens: int) -> None:
         """At each stop it looks for its mistakes anew."""
         title, trainer = f"{self._set.name}: pixel head", self._trainer
-        with one_torch_thread(), counter(title, self._steps, trainer.done) as bar:
-            for stop in stops:
-                for _ in trainer.train(views, stop, with_tokens):
-                    bar.update()
-                    if bar.disable and trainer.done % 200 == 0:  # A log gets lines, not a bar.
-                        say(f"{title}: step {trainer.done} of {self._steps}")
-                    if trainer.done % 20 == 0:
-                        self._set.progress(0.95 * trainer.done / self._steps)
+        with torch_threads(1):
+            steps = chain.from_iterable(trainer.train(views, stop, with_tokens) for stop in stops)
+            count_steps(steps, title, trainer.done, self._steps, self._set.progress)
 
     def _trial(self, with_tokens: bool) -> _Trial:
         both = either = 0
         found: dict[Path, float] = defaultdict(float)
         with_class = set()
-        with one_torch_thread():
+        with torch_threads(1):
             for view in (view.only(view.unseen) for view in self._views if view.unseen.any()):
                 truth, known = np.moveaxis(view.labels > 127, 2, 0)
                 logits = self._trainer.logits(view, with_tokens) * known
@@ -145,7 +142,6 @@ class PixelFit:
 
     def _card(self) -> Card:
         return Card(
-            format=CLASS_FORMAT,
             name=self._set.name,
             router_kind="kind",
             head_kind="pixel",

@@ -1,13 +1,12 @@
 """Which photos a pixel head learns from, and which of them it holds out at first."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from everseg_core.arrays import Bools
 from everseg_core.media.photo import Photo
-from everseg_training.folds import FOLDS, content_key
+from everseg_training.folds import held_out_part
 from everseg_training.training_set import TrainingSet
 
 _MAX_POSITIVES, _MAX_NEGATIVES = 120, 80
@@ -31,8 +30,8 @@ class Split:
         self.photos = [*self.positives, *self.negatives]
         self.sizes = {path: Photo.from_path(path).size for path in self.photos}
         self.in_strips = len(self.positives) <= _FEW
-        positives = self.positives if self.in_strips else _fold(self.positives)
-        self.held_out = [*positives, *_fold(self.negatives)]
+        positives = self.positives if self.in_strips else held_out_part(self.positives, _ENOUGH)
+        self.held_out = [*positives, *held_out_part(self.negatives, _ENOUGH)]
 
     def is_partly_seen(self, path: Path) -> bool:
         return self.in_strips and path in self.positives
@@ -48,14 +47,3 @@ class Split:
         axis = int(np.argmax([np.ptp(np.flatnonzero(one)) for one in counts]))
         strip = counts[axis].cumsum() > _SEEN * counts[axis].sum()
         return np.broadcast_to(np.expand_dims(strip, 1 - axis), shape)
-
-
-def _fold(photos: Iterable[Path]) -> list[Path]:
-    """By digest, so that a class's versions hold out the same photos.
-
-    It takes a fifth to a third of them, or up to half where that would not be enough.
-    """
-    ranked = sorted(photos, key=lambda path: (content_key(path) % FOLDS, content_key(path)))
-    count = sum(content_key(path) % FOLDS == 0 for path in ranked)
-    usual = min(max(count, round(len(ranked) / 5)), len(ranked) // 3)
-    return ranked[: max(usual, min(_ENOUGH, len(ranked) // 2))]

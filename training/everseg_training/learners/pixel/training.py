@@ -1,11 +1,9 @@
 """Training the U-Net, a stretch of steps at a time."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,7 +15,6 @@ from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.torch_runtime.accelerator import (
     CapturedFunction,
     Results,
-    open_accelerator,
 )
 from everseg_cascade.networks.torch_runtime.unet import channels
 from everseg_core.arrays import Bools, Floats
@@ -26,6 +23,7 @@ from everseg_training.learners.pixel.crops import Batch, Cropper
 from everseg_training.learners.pixel.muon import Muon
 from everseg_training.learners.pixel.network import UNet
 from everseg_training.learners.pixel.views import View, in_cells
+from everseg_training.learners.torch_training import TrainingDevice, mask_loss
 
 _MUON_RATE, _ADAM_RATE, _WEIGHT_DECAY = 0.03, 0.01, 0.05
 _WARM_UP = 20
@@ -37,31 +35,16 @@ _MIN_SPREADS = (20, 20, 20, 0.2)
 _GPU_CROPPERS = 3
 """Threads that make batches. A GPU takes them faster than one thread can."""
 
-T = TypeVar("T")
 
 # A captured function's first call is uncaptured on purpose.
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """So that the class file does not depend on how many cores there are."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 class Trainer:
     """On a GPU a step is a thousand small kernels, so it is captured and replayed as one graph."""
 
     def __init__(self, views: Sequence[View], steps: int, seed: int, device: Device) -> None:
-        """`device` is the backbone's, which may be a GPU that only ONNX Runtime can use."""
-        on_gpu = device is Device.CUDA and torch.cuda.is_available()
-        self._gpu = open_accelerator(device) if on_gpu else None
-        self._device = "cuda" if on_gpu else "cpu"
+        self._device = TrainingDevice(device)
         self._steps, self._seed, self.done = steps, seed, 0
         self._has_flows = any(view.flows is not None for view in views)
         sample = np.concatenate([view.pixels[::7, ::7].reshape(-1, 3) for view in views])
@@ -70,7 +53,7 @@ class Trainer:
         width = 1 if views[0].tokens is None else views[0].tokens.shape[2]
         self._network = UNet(values.mean(0), spread, width, np.random.default_rng(seed))
         self.average = deepcopy(self._network).eval()
-        self._on_device(self._prepare)
+        self._device.call(self._prepare)
 
     def train(self, views: Sequence[View], until: float, with_tokens: int) -> Iterator[None]:
         """Yields after each step, up to a share of them all. So many crops get their tokens."""
@@ -86,14 +69,14 @@ class Trainer:
             batch = cropper.batch(np.random.default_rng([self._seed, step]), with_tokens)
             return [schedule, *(part for part in batch if part is not None)]
 
-        captured = self._gpu and CapturedFunction(self._gpu, self._step, (1,))
+        captured = self._device.gpu and CapturedFunction(self._device.gpu, self._step, (1,))
         steps, threads = (
             range(self.done, round(until * self._steps)),
             _GPU_CROPPERS if captured else 1,
         )
         for inputs in map_ahead(arrays, steps, threads):
             if captured:
-                self._on_device(partial(captured, [inputs]))
+                self._device.call(partial(captured, [inputs]))
             else:
                 self._step(*(torch.from_numpy(array)[None] for array in inputs))
             self.done += 1
@@ -103,7 +86,7 @@ class Trainer:
         """(height, width), from the average."""
 
         def as_batch(maps: np.ndarray) -> Tensor:
-            return torch.tensor(maps[None], device=self._device).float().permute(0, 3, 1, 2)
+            return torch.tensor(maps[None], device=self._device.name).float().permute(0, 3, 1, 2)
 
         def run() -> Floats:
             tokens = as_batch(view.tokens) if with_tokens and view.tokens is not None else None
@@ -111,24 +94,21 @@ class Trainer:
                 logits, _ = self.average(self.average.normalised(as_batch(view.pixels)), tokens)
             return np.asarray(logits[0].cpu().numpy(), np.float32)
 
-        return self._on_device(run)
-
-    def _on_device(self, work: Callable[[], T]) -> T:
-        return self._gpu.call(work) if self._gpu else work()
+        return self._device.call(run)
 
     def _prepare(self) -> None:
-        network = self._network.to(self._device)
-        self.average.to(self._device)
+        network = self._network.to(self._device.name)
+        self.average.to(self._device.name)
         inner = network.inner_kernels
         self._muon = Muon(inner, _WEIGHT_DECAY)
         rest = [one for one in network.parameters() if all(one is not k for k in inner)]
-        self._adam_rate = torch.zeros((), device=self._device)
+        self._adam_rate = torch.zeros((), device=self._device.name)
         self._adam = torch.optim.AdamW(
             rest,
             self._adam_rate,
             weight_decay=_WEIGHT_DECAY,
             fused=True,
-            capturable=bool(self._gpu),
+            capturable=bool(self._device.gpu),
         )
 
     def _mistakes(self, view: View, with_tokens: bool) -> Bools:
@@ -148,7 +128,7 @@ class Trainer:
             logits, flows = network(
                 state.contiguous(memory_format=torch.channels_last), batch.tokens
             )
-            loss = mask_loss(logits, batch)
+            loss = mask_loss(logits, *batch.labels.unbind(1))
             torch.autograd.backward(loss + flow_loss(flows, batch) if self._has_flows else loss)
         self._adam_rate.copy_(_ADAM_RATE * rate)
         self._adam.step()
@@ -158,16 +138,6 @@ class Trainer:
             if average.is_floating_point():
                 average.lerp_(latest, share)
         return [], []
-
-
-def mask_loss(logits: Tensor, batch: Batch) -> Tensor:
-    """Cross-entropy and Dice."""
-    share, known = batch.labels.unbind(1)
-    belief = logits.sigmoid() * known
-    entropy = functional.binary_cross_entropy_with_logits(logits, share, known, reduction="sum")
-    dice = (2 * (belief * share).sum() + 1) / ((belief + share * known).sum() + 1)
-    loss: Tensor = entropy / (known.sum() + 1) + 1 - dice
-    return loss
 
 
 def flow_loss(flows: Tensor, batch: Batch) -> Tensor:

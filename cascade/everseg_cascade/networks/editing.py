@@ -1,6 +1,7 @@
 """Finding the layers of an ONNX graph, and putting other nodes in their place or before them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,27 @@ class GraphEditor:
                     found[node.input[0]].append(self._linear(node, weight))
         return found
 
+    def residual_stream(self) -> list[str]:
+        """A transformer's tokens before each attention and each MLP, and after the last block.
+
+        The first two readers of each are a norm and a sum. Empty unless every block is like that.
+        """
+        attentions = [node for node in self._graph.node if node.op_type == "MultiHeadAttention"]
+        if not attentions:
+            return []
+        node = attentions[0]
+        while node.op_type != "LayerNormalization":
+            if node.input[0] not in self.makers:
+                return []
+            node = self.makers[node.input[0]]
+        stream = [node.input[0]]
+        for _ in range(2 * len(attentions)):
+            readers = self.readers[stream[-1]][:2]
+            if [reader.op_type for reader in readers] != ["LayerNormalization", "Add"]:
+                return []
+            stream.append(readers[1].output[0])
+        return stream
+
     def is_private_norm(self, name: str, readers: int) -> bool:
         """Whether `name` comes from a layer norm with a gain and an offset, for so few readers."""
         node = self.makers[name]
@@ -82,10 +104,10 @@ class GraphEditor:
         self._replaced |= {node.output[0]: [] for node in chain}
         self._replaced[chain[0].output[0]], self._added = self._added, []
 
-    def feed(self, nodes: list[onnx.NodeProto], name: str, result: str) -> None:
-        """Put the nodes added since the last call before `nodes`, to read `result` for `name`."""
+    def feed(self, nodes: list[onnx.NodeProto], results: Mapping[str, str]) -> None:
+        """Put the nodes added since the last call before `nodes`, which read `results` instead."""
         for node in nodes:
-            node.input[:] = [result if part == name else part for part in node.input]
+            node.input[:] = [results.get(part, part) for part in node.input]
         self._replaced[nodes[0].output[0]], self._added = [*self._added, nodes[0]], []
 
     def finish(self) -> None:

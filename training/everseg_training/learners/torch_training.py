@@ -1,0 +1,46 @@
+"""What the learners that train on torch share: the device, the threads and the loss."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everseg_cascade.networks.hardware import Device
+from everseg_cascade.networks.torch_runtime.accelerator import open_accelerator
+
+T = TypeVar("T")
+
+
+class TrainingDevice:
+    def __init__(self, device: Device) -> None:
+        """`device` is the backbone's, which may be a GPU that only ONNX Runtime can use."""
+        on_gpu = device is Device.CUDA and torch.cuda.is_available()
+        self.gpu = open_accelerator(device) if on_gpu else None
+        self.name = "cuda" if on_gpu else "cpu"
+
+    def call(self, work: Callable[[], T]) -> T:
+        """On the thread that owns the GPU, if there is one."""
+        return self.gpu.call(work) if self.gpu else work()
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """With one thread, a class file does not depend on how many cores there are."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def mask_loss(logits: Tensor, share: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy and Dice, on the pixels that are `known`."""
+    belief = logits.sigmoid() * known
+    entropy = functional.binary_cross_entropy_with_logits(logits, share, known, reduction="sum")
+    dice = (2 * (belief * share).sum() + 1) / ((belief + share * known).sum() + 1)
+    loss: Tensor = entropy / (known.sum() + 1) + 1 - dice
+    return loss
