@@ -41,6 +41,7 @@ from everseg_registry.aliases import Alias, AliasList, alias_name
 from everseg_registry.draft import ClassSettings
 from everseg_registry.examples.model import Example, ExampleList, LabelledExample, Labels
 from everseg_registry.jobs.job import Job, JobList
+from everseg_registry.jobs.uploads import ANSWER_ROLES
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
 from everseg_registry.listings import Change, ClassInfo, ClassList, ReleaseInfo, ReleaseList
@@ -351,6 +352,7 @@ class Client:
         format: str | None = None,
         positives: str | os.PathLike[str] | None = None,
         negatives: str | os.PathLike[str] | None = None,
+        good: str | os.PathLike[str] | None = None,
         method: str | None = None,
         head: str | None = None,
         without: Sequence[str] = (),
@@ -364,9 +366,8 @@ class Client:
         """Upload labelled folders or zips for the server to learn, with the options of `learn`."""
         data = LearnOptions.among(locals()).model_dump(mode="json", exclude_defaults=True)
         given = [("dataset", Path(path)) for path in listed_paths(dataset)]
-        given += [
-            (role, Path(p)) for role, p in (("positives", positives), ("negatives", negatives)) if p
-        ]
+        folders = zip(ANSWER_ROLES, (positives, negatives, good), strict=True)
+        given += [(role, Path(path)) for role, path in folders if path]
         with ExitStack() as stack:
             files = [
                 (role, (f"{role}.zip", stack.enter_context(zipped(path)), "application/zip"))

@@ -11,18 +11,18 @@ from everseg_cascade.classes.classfile import SUFFIX
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.errors import ParameterError
 from everseg_core.names import file_stem
+from everseg_registry.jobs.uploads import ANSWER_ROLES
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import ClassReport, Learning
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
-from everseg_training.inputs import Request, answers_in, open_datasets
+from everseg_training.inputs import Request, answers_of, open_datasets
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline import run
 from everseg_training.pipeline.plan import published_names
 from everseg_training.progress import heartbeat
-from everseg_training.training_set import Answers
 
 
 def learn(
@@ -43,6 +43,7 @@ def learn(
     masks_from_boxes: bool = False,
     format: str | None = None,
     positives: str | os.PathLike[str] | None = None,
+    good: str | os.PathLike[str] | None = None,
     method: str | None = None,
     head: str | None = None,
     without: Sequence[str] = (),
@@ -65,7 +66,9 @@ def learn(
     if options.method == "kbk" and out is not None:
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
     paths = [Path(path) for path in listed_paths(dataset)]
-    options.check_inputs(len(paths), has_positives=positives is not None)
+    folders = zip(ANSWER_ROLES, (positives, negatives, good), strict=True)
+    given = {role: Path(path) for role, path in folders if path is not None}
+    options = options.for_inputs([*["dataset"] * len(paths), *given])
     folder, publishes = None if out is None or dry_run else Path(out), out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})
@@ -80,8 +83,7 @@ def learn(
         files = {name: _class_file(folder, name) for name in names} if folder else {}
         for file in files.values():
             check_writable(file)
-        given = (None if one is None else Path(one) for one in (positives, negatives))
-        answers = Answers(*(answers_in(one, scratch) for one in given))
+        answers = answers_of(given, scratch)
         if publishes:
             create_registry(location, exist_ok=True)
         networks = Networks(opened, hardware, newest)

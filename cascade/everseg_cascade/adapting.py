@@ -5,17 +5,14 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from PIL import Image
 
 from everseg_cascade.classes.loaded import LoadedClass, Wanted
 from everseg_cascade.classes.predictions import HeadOutput
-from everseg_cascade.heads.adapter import FEWER_PATCHES, RIDGE_SHARE, AdapterHead
+from everseg_cascade.heads.adapter import RIDGE_SHARE, AdapterHead
 from everseg_cascade.inference import Inference
 from everseg_cascade.masks.upsample import on_grid
-from everseg_cascade.networks.geometry import resized
 from everseg_cascade.runner import Runner
 from everseg_core.arrays import Floats
-from everseg_core.options import DEFAULT_PATCHES, HIGH_DETAIL_PATCHES
 
 MAX_ADAPTERS = 8
 """In one answer."""
@@ -26,11 +23,6 @@ def excess_adapters(members: Sequence[LoadedClass], wanted: Wanted) -> list[Load
     """Those past the limit, of members by falling score. Wanted classes go before their rivals."""
     adapters = sorted((m for m in members if m.has_adapter), key=lambda m: not wanted(m))
     return adapters[MAX_ADAPTERS:]
-
-
-def source_patches(member: LoadedClass) -> int:
-    """The adapter's input is reduced from the backbone's at this size, whatever `detail` says."""
-    return HIGH_DETAIL_PATCHES if member.wants_high_detail else DEFAULT_PATCHES
 
 
 def run_adapters(
@@ -51,11 +43,9 @@ def run_adapters(
 
 def _adapter_logits(member: LoadedClass, inference: Inference, runner: Runner) -> Floats:
     inference.checkpoint()
-    engine, patches = runner.engine, source_patches(member)
     head = cast(AdapterHead, runner.stage.patch_head(member))
-    size = engine.network.geometry.input_size(inference.size, patches // FEWER_PATCHES)
-    pixels = resized(Image.fromarray(runner.pixels(inference, patches)), size)
-    raw = engine.runtime.run_adapted(pixels, head.adapter)
+    pixels = runner.pixels(inference, member.own_patches)
+    raw = runner.engine.runtime.run_adapted(pixels, head.adapter)
     tokens = np.concatenate([raw.patches, raw.middle], 2, dtype=np.float32)
     with np.errstate(all="ignore"):  # A class file's weights may overflow. NaN claims nothing.
         logits = head.adapted_logits(tokens.reshape(-1, tokens.shape[2]), *tokens.shape[:2])

@@ -52,7 +52,9 @@ def prune(routing: Routing) -> Scores:
         return {}
     adapted = {member.layer for member in routing.passes if member.has_adapter}
     passes = {
-        m: one for m, one in routing.passes.items() if not (m.has_pixel_head or m.layer in adapted)
+        m: one
+        for m, one in routing.passes.items()
+        if not (m.looks_at_one_kind or m.layer in adapted)
     }
     with routing.inference.timed("arbitrate"):
         ceilings = {
@@ -98,7 +100,7 @@ def judge(layers: Layers, routing: Routing) -> Judgements:
 def _arbitrated(
     outputs: Sequence[HeadOutput], rivals: Scores, routing: Routing
 ) -> list[Prediction]:
-    """A patch head is judged on its own pass, against all rivals. A pixel head judges itself."""
+    """A patch head is judged on its own pass, against all rivals. Other heads judge themselves."""
     by_pass: dict[PatchPass, dict[LoadedClass, Array]] = defaultdict(dict)
     for output in outputs:
         if output.maps is None:

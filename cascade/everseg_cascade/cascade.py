@@ -9,6 +9,7 @@ from PIL import Image
 
 from everseg_cascade.acquisition import acquisition_score
 from everseg_cascade.adapting import excess_adapters, run_adapters
+from everseg_cascade.anomalies import run_anomaly_head
 from everseg_cascade.arbitration import Routing, arbitrate, judge, prune
 from everseg_cascade.classes.arbiter import Arbiter, sort_key
 from everseg_cascade.classes.confidence import ConfidenceWeights
@@ -44,6 +45,7 @@ from everseg_core.errors import ParameterError
 from everseg_core.media.photo import Photo
 from everseg_core.names import DEFAULT_LAYER, name_key
 from everseg_core.options import (
+    HIGH_DETAIL_PATCHES,
     Detail,
     Fusion,
     InstanceOptions,
@@ -78,7 +80,7 @@ class Cascade:
         self.members = sorted(members, key=lambda member: sort_key(member.file))
         self._by_key = {name_key(member.name): member for member in self.members}
         self._names = {key: member.name for key, member in self._by_key.items()}
-        self._pixel_heads = [member for member in self.members if member.has_pixel_head]
+        self._of_one_kind = [member for member in self.members if member.looks_at_one_kind]
         self.stage = PatchStage(self.members, arbiters, confidence, engine.reference, engine.heads)
         self.runner = _open_runner(engine, self.stage)
 
@@ -92,7 +94,7 @@ class Cascade:
         """`scores`, one a member, stand in for the routers'."""
         inference, wanted = Inference.of(photo), self.check(options)
         routing = self.route(inference, options, wanted, options.fusion, options.max_heads, scores)
-        outputs = self.run_patch_heads(routing, prune(routing)) + self.run_tiles(routing)
+        outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
         layers = _present(arbitrate(outputs, routing), wanted)
         if options.refine and self.refiner is not None:
             layers = refine(layers, options.fusion, self._decoders(inference), inference)
@@ -123,7 +125,7 @@ class Cascade:
         # `min_confidence` is about objects here, and not about classes.
         wanted, asked = self.check(options), options.model_copy(update={"min_confidence": None})
         routing = self.route(inference, asked, wanted, max_heads=options.max_heads)
-        outputs = self.run_patch_heads(routing, prune(routing)) + self.run_tiles(routing)
+        outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
         layers = _present(arbitrate(outputs, routing), wanted)
         decoders = self._decoders(inference) if self.refiner else None
         with inference.timed("instances"):
@@ -142,7 +144,7 @@ class Cascade:
         routing = self.route(inference, options, wanted, with_rivals=False)
         pruned = {m: ceiling for m, ceiling in prune(routing).items() if m.name not in named}
         while True:
-            outputs = self.run_patch_heads(routing, pruned) + self.run_tiles(routing)
+            outputs = self.run_patch_heads(routing, pruned) + self.run_kind_heads(routing)
             judgements = dict(judge(arbitrate(outputs, routing), routing))
             # A pruned class ranks by its ceiling. If that gets it listed, its head must run.
             judgements |= {member: (ceiling, False) for member, ceiling in pruned.items()}
@@ -152,8 +154,11 @@ class Cascade:
                 break
             pruned = {member: at for member, at in pruned.items() if member not in doubtful}
         tags = explained(tags, partial(self._heat, routing), routing.patch_pass.grid, options)
-        truncated = sorted(member.name for member in filter(wanted, routing.left_out))
-        return Tags(release=self.release, tags=tags, truncated=truncated)
+        truncated, unchecked = (
+            sorted(member.name for member in filter(wanted, members))
+            for members in (routing.left_out, self._unchecked(routing, outputs))
+        )
+        return Tags(release=self.release, tags=tags, truncated=truncated, unchecked=unchecked)
 
     def prompt(self, photo: Photo | Inference, options: PromptOptions) -> PromptedMasks:
         inference = Inference.of(photo)
@@ -205,7 +210,7 @@ class Cascade:
 
         def pass_of(member: LoadedClass) -> PatchPass:
             is_finer = member.wants_high_detail and options.detail is None and inference.has_photo
-            return self.runner.run_finer(inference) if is_finer else first
+            return self.runner.run_at(inference, HIGH_DETAIL_PATCHES) if is_finer else first
 
         passes = {member: pass_of(member) for member in needed if member in routed}
         return Routing(inference, options, fusion, first, scores, routed, left_out, passes)
@@ -215,7 +220,7 @@ class Cascade:
     ) -> list[HeadOutput]:
         known, missing = routing.inference.logits, defaultdict(list)
         passes = {
-            m: one for m, one in routing.passes.items() if not (m.has_pixel_head or m in pruned)
+            m: one for m, one in routing.passes.items() if not (m.looks_at_one_kind or m in pruned)
         }
         for member, one in passes.items():
             if (member.digest, one.grid) not in known:
@@ -229,18 +234,23 @@ class Cascade:
         ]
         return run_adapters(outputs, routing.inference, self.runner)
 
-    def run_tiles(self, routing: Routing) -> list[HeadOutput]:
+    def run_kind_heads(self, routing: Routing) -> list[HeadOutput]:
+        """Pixel heads and anomaly heads."""
+        inference, shared, options = routing.inference, routing.patch_pass, routing.options
         members = [member for member in routing.passes if member.has_pixel_head]
-        found = run_pixel_heads(
-            members, routing.inference, routing.patch_pass, routing.options, self.runner
-        )
+        found = run_pixel_heads(members, inference, shared, options, self.runner)
+        for member in routing.passes:
+            if member.has_anomaly_head and inference.has_photo:
+                found[member] = run_anomaly_head(
+                    member, inference, shared, options.patches, self.runner
+                )
         return [HeadOutput(m, routing.routed[m], maps.logits, maps) for m, maps in found.items()]
 
     def check(self, options: SegmentOptions | InstanceOptions) -> Wanted:
         """Refuse, before any work, what this release cannot answer."""
         wanted = self._wanted(options.classes, options.layer)
         if self.refiner is None and (isinstance(options, InstanceOptions) or options.refine):
-            heads = [m.has_pixel_head for m in self.members if m.has_head and wanted(m)]
+            heads = [m.looks_at_one_kind for m in self.members if m.has_head and wanted(m)]
             if not any(heads) or not (isinstance(options, InstanceOptions) or all(heads)):
                 raise no_refiner(self.release)
         return wanted
@@ -287,7 +297,7 @@ class Cascade:
     def _unchecked(self, routing: Routing, outputs: Sequence[HeadOutput]) -> list[LoadedClass]:
         """The classes that look only at one kind of photo, and did not look at this one."""
         considered = {*(output.member for output in outputs), *routing.left_out}
-        return [member for member in self._pixel_heads if member not in considered]
+        return [member for member in self._of_one_kind if member not in considered]
 
     def _decoders(self, inference: Inference) -> Decoders:
         if self.refiner is None:
@@ -296,8 +306,10 @@ class Cascade:
 
     def _heat(self, routing: Routing, name: str) -> Floats:
         member = self._by_key[name_key(name)]
-        if maps := routing.inference.maps.get((member.digest, routing.options.scale)):
-            return peak_heat(maps.logits, routing.patch_pass.grid)
+        scale = routing.options.scale if member.has_pixel_head else None
+        if maps := routing.inference.maps.get((member.digest, scale)):
+            heat = maps.logits if maps.heat is None else maps.heat
+            return peak_heat(heat, routing.patch_pass.grid)
         return router_heat(member, routing.patch_pass.features())
 
     def _named(self, classes: Sequence[str]) -> set[str]:
@@ -328,7 +340,8 @@ def _open_runner(engine: Engine, stage: PatchStage) -> Runner:
 
 
 def _scales(outputs: Sequence[HeadOutput], wanted: Wanted) -> dict[LoadedClass, float]:
-    return {one.member: one.maps.scale for one in outputs if one.maps and wanted(one.member)}
+    scales = {one.member: one.maps.scale for one in outputs if one.maps and wanted(one.member)}
+    return {member: scale for member, scale in scales.items() if scale}
 
 
 def _present(layers: Layers, wanted: Wanted) -> Layers:

@@ -9,7 +9,6 @@ from everseg_cascade.inference import Inference
 from everseg_cascade.patch_stage import HostPass, PatchPass, PatchStage
 from everseg_core.arrays import Bytes, Floats
 from everseg_core.media.photo import Photo
-from everseg_core.options import HIGH_DETAIL_PATCHES
 
 
 class Runner:
@@ -20,9 +19,9 @@ class Runner:
         """The pass that classes are routed on."""
         return self._remembered(inference, None if inference.given else patches)
 
-    def run_finer(self, inference: Inference) -> PatchPass:
-        """The pass for classes that were learned at high detail."""
-        return self._remembered(inference, HIGH_DETAIL_PATCHES)
+    def run_at(self, inference: Inference, patches: int) -> PatchPass:
+        """The pass for a class that was learned at another detail than the request's."""
+        return self._remembered(inference, patches)
 
     def pixels(self, inference: Inference, patches: int) -> Bytes:
         """The photo as the backbone's input."""

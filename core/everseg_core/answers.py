@@ -257,3 +257,5 @@ class Tags(Answer):
     tags: list[Tag]
     truncated: list[str] = []
     """Routed classes whose adapters did not run, because too many others' did."""
+    unchecked: list[str] = []
+    """Classes that look only at one kind of photo, and did not look at this one."""

@@ -72,7 +72,7 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
 
     tag_only = frozenset(tag for entry, _ in sound for tag in entry.tags).difference(pixels)
     for name in source.classes:
-        if name not in pixels and name not in tag_only:
+        if name not in pixels and name not in tag_only and not draft.has_good_parts:
             report.warn("classes with no pixels or tags here", name)
     samples = []
     for entry, found in sound:
@@ -91,6 +91,7 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
         report.warnings(),
         source.splits,
         {entry.image: draft.notes[entry.image] for entry, _ in sound if draft.notes},
+        draft.has_good_parts,
     )
 
 

@@ -12,6 +12,10 @@ from everseg_core.media.photo import Size
 from everseg_core.names import name_key
 from everseg_datasets.report import listing
 
+GOOD_PARTS_HINT = (
+    "if these are good parts, `learn --class NAME --good DIR` finds what is unlike them"
+)
+
 
 @dataclass(frozen=True)
 class Masks:
@@ -102,6 +106,8 @@ class Dataset:
     splits: tuple[str, ...] = ()
     """All that it has, read or not."""
     notes: Mapping[Path, Note] = field(default_factory=dict)
+    has_good_parts: bool = False
+    """Its layout says that the photos without its one class are good parts."""
 
     def image_counts(self) -> dict[str, int]:
         """How many images show each class that has examples, in label order."""
@@ -116,7 +122,8 @@ class Dataset:
         usable = self.image_counts()
         where = f"the split {self.split!r}" if self.split else "the dataset"
         if not usable and not names:
-            raise ParameterError(f"no class has a labelled image in {where}", code="empty_class")
+            message = f"no class has a labelled image in {where}; {GOOD_PARTS_HINT}"
+            raise ParameterError(message, code="empty_class")
         known = {name_key(name): name for name in self.classes}
         for name in names:
             if name_key(name) not in known:
@@ -125,7 +132,7 @@ class Dataset:
                     code="unknown_class",
                 )
             if known[name_key(name)] not in usable:
-                raise ParameterError(
-                    f"the class {name!r} has no pixels or tags in {where}", code="empty_class"
-                )
+                message = f"the class {name!r} has no pixels or tags in {where}"
+                hint = "" if usable else f"; {GOOD_PARTS_HINT}"
+                raise ParameterError(message + hint, code="empty_class")
         return tuple(dict.fromkeys(known[name_key(name)] for name in names)) or tuple(usable)

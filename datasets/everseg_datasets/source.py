@@ -76,6 +76,7 @@ class Draft:
     format: str
     entries: Sequence[Entry]
     notes: Mapping[Path, Note] = field(default_factory=dict)
+    has_good_parts: bool = False
 
 
 @dataclass

@@ -52,6 +52,10 @@ def learn(
         Path | None,
         Option(help="A folder of photos, or a video, with the class unlabelled."),
     ] = None,
+    good: Annotated[
+        Path | None,
+        Option(help="A folder of good parts, or a video. The class is whatever is unlike them."),
+    ] = None,
     add: Annotated[
         bool, Option("--add", help="Keep the photos with the class's examples, and learn from all.")
     ] = False,
@@ -67,7 +71,7 @@ def learn(
     method: Annotated[str | None, Option(help="default, or a paper's: cogcas or kbk.")] = None,
     head: Annotated[
         str | None,
-        Option(help="auto, the default; patch; adapter; pixel; or pixel-only."),
+        Option(help="auto, the default; patch; adapter; pixel; pixel-only; or anomaly."),
     ] = None,
     without: Annotated[
         list[KbkPart] | None, Option(help="With kbk: switch off this part; repeatable.")

@@ -1,6 +1,6 @@
 """The options of `learn`, as one value. It lives here because job records carry it to a worker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -12,7 +12,7 @@ from everseg_core.options import Arguments, Detail
 from everseg_registry.release import MAX_NOTE_LENGTH
 
 Method = Literal["default", "cogcas", "kbk"]
-HeadChoice = Literal["auto", "patch", "adapter", "pixel", "pixel-only"]
+HeadChoice = Literal["auto", "patch", "adapter", "pixel", "pixel-only", "anomaly"]
 
 
 class KbkPart(StrEnum):
@@ -96,10 +96,18 @@ class LearnOptions(Arguments):
             raise ParameterError(f"--head {self.head} trains, and --quick trains nothing: drop one")
         return self
 
-    def check_inputs(self, datasets: int, *, has_positives: bool) -> None:
-        if has_positives and len(self.classes) != 1:
-            raise ParameterError("--positives are photos of one class: name it with --class")
-        if not datasets and not (self.classes and (self.add or has_positives)):
-            raise ParameterError("give a dataset, or --class with --add or --positives")
-        if self.method == "kbk" and (datasets != 1 or has_positives):
+    def for_inputs(self, roles: Sequence[str]) -> Self:
+        """Checked against the inputs: each `dataset`, and `positives`, `negatives` or `good`."""
+        datasets, has_good = roles.count("dataset"), "good" in roles
+        if has_good and (
+            self.head not in {None, "auto", "anomaly"} or self.method not in {None, "default"}
+        ):
+            raise ParameterError("--good learns an anomaly head: drop --head and --method")
+        for role in {"positives", "good"}.intersection(roles):
+            if len(self.classes) != 1:
+                raise ParameterError(f"--{role} is for one class: name it with --class")
+        if not datasets and not (self.classes and (self.add or has_good or "positives" in roles)):
+            raise ParameterError("give a dataset, or --class with --add, --positives or --good")
+        if self.method == "kbk" and (datasets != 1 or "positives" in roles):
             raise ParameterError("--method kbk learns from one dataset, without --positives")
+        return self.model_copy(update={"head": "anomaly"}) if has_good else self

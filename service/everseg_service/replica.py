@@ -141,8 +141,13 @@ class Replica:
 
     def _watch(self, seen: Observation, photo: Photo) -> None:
         doubtful = doubtful_in(seen)
-        if self.settings.collect and doubtful:
-            self._collector.offer(photo, [member.name for member in doubtful])
+        if self.settings.collect:
+            # Whatever an anomaly head finds is worth a look, since nobody has named it yet.
+            found = (
+                m for m, (_, is_there) in seen.judgements.items() if m.has_anomaly_head and is_there
+            )
+            if names := sorted({member.name for member in (*doubtful, *found)}):
+                self._collector.offer(photo, names)
         self._classes.add(seen, doubtful)
 
     @contextmanager

@@ -14,7 +14,7 @@ from everseg_registry.registry import Addition, Registry
 from everseg_training.cascades import member_of
 from everseg_training.evaluation.scoring import Scorecard, caveats, fill
 from everseg_training.feedback.contested import measure_contested
-from everseg_training.learners.pixel.routing import WholeImageFeatures
+from everseg_training.learners.kind_routing import WholeImageFeatures
 from everseg_training.training_set import Recipe, training_set_for
 from tests.conftest import copy_registry
 from tests.support import ASTRONAUT, CAT

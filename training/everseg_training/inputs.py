@@ -1,6 +1,6 @@
 """What a run of `learn` is given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +13,7 @@ from everseg_core.media.stills import write_stills
 from everseg_core.media.video import is_video
 from everseg_core.names import name_key
 from everseg_datasets import Dataset, list_images, list_videos, open_dataset
+from everseg_registry.jobs.uploads import ANSWER_ROLES, Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers
 
@@ -70,8 +71,18 @@ def answers_in(given: Path | None, scratch: Path) -> tuple[Path, ...]:
     return tuple(photos)
 
 
+def answers_of(given: Mapping[Role, Path], scratch: Path) -> Answers:
+    """Good parts are photos without the class."""
+    photos = {role: answers_in(given.get(role), scratch) for role in ANSWER_ROLES}
+    return Answers(photos["positives"], photos["negatives"] + photos["good"])
+
+
 def chosen_classes(datasets: Sequence[Dataset], options: LearnOptions) -> list[str]:
     """As the first dataset that has each spells it. With none asked for, all that have examples."""
+    if parts := [dataset for dataset in datasets if dataset.has_good_parts]:
+        return list(parts[0].classes)
+    if options.head == "anomaly" and options.classes:  # It needs no photo with the class.
+        return [next(filter(None, (d.spelling(n) for d in datasets)), n) for n in options.classes]
     usable = {name_key(n): n for dataset in reversed(datasets) for n in dataset.image_counts()}
     if len(datasets) == 1 and not (
         options.add and options.classes and all(map(datasets[0].spelling, options.classes))

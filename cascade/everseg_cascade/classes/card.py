@@ -68,7 +68,8 @@ class Card(ImmutableModel):
     calibration: Calibration
     threshold: Share
     """The class is routed where its score is above this."""
-    images: int = Field(ge=1)
+    images: int = Field(ge=0)
+    """With the class. An anomaly head needs none: its good parts are its `negatives`."""
     negatives: int = Field(default=0, ge=0)
     pixels: int = Field(default=0, ge=0)
     """Labelled pixels that it was trained on."""

@@ -25,7 +25,7 @@ MAX_CLASS_FILE_BYTES = 64 * 2**20
 
 # One key only: safetensors writes several in a random order, and equal classes need equal bytes.
 _CARD_KEY = "everseg"
-_FIRST_FORMATS: dict[str | None, int] = {"conv": 2, "pixel": 3, "adapter": 4}
+_FIRST_FORMATS: dict[str | None, int] = {"conv": 2, "pixel": 3, "adapter": 4, "anomaly": 4}
 
 
 def write_class(card: Card, tensors: Tensors) -> bytes:
@@ -112,8 +112,8 @@ def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: 
         raise ClassFileError(f"unknown head kind {card.head_kind!r}")
     if card.format < (first := _FIRST_FORMATS.get(card.head_kind, 1)):
         raise ClassFileError(f"the card is wrong: its {card.head_kind} head needs format {first}")
-    if (card.head_kind == "pixel") != (card.router_kind == "kind"):
-        raise ClassFileError("the card is wrong: a pixel head and a kind router go together")
+    if (card.head_kind in {"pixel", "anomaly"}) != (card.router_kind == "kind"):
+        raise ClassFileError("the card is wrong: a kind router goes with a pixel or anomaly head")
     if card.backbone != identity:
         raise ConflictError(
             f"{card.name!r} was learned on the backbone {card.backbone_name!r} "

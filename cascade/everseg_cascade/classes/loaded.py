@@ -8,6 +8,7 @@ from everseg_cascade.classes.classfile import ClassFile
 from everseg_cascade.classes.rankers import OwnRanker
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.routers import Router
+from everseg_core.options import DEFAULT_PATCHES, PATCHES
 
 DEFAULT_MIN_CONFIDENCE = 0.5
 
@@ -39,12 +40,29 @@ class LoadedClass:
         return self.file.card.head_kind == "adapter"
 
     @property
+    def has_anomaly_head(self) -> bool:
+        return self.file.card.head_kind == "anomaly"
+
+    @property
+    def looks_at_one_kind(self) -> bool:
+        """It is routed by the kind of photo, and its head alone says whether it is there."""
+        return self.file.card.router_kind == "kind"
+
+    @property
     def wants_high_detail(self) -> bool:
         """Cards older than format 3 are served as they always were, at the request's detail."""
         card = self.file.card
         return (
-            card.format >= 3 and card.settings.get("detail") == "high" and not self.has_pixel_head
+            card.format >= 3
+            and card.settings.get("detail") == "high"
+            and not self.looks_at_one_kind
         )
+
+    @property
+    def own_patches(self) -> int:
+        """Those that it was learned at. An adapter or an anomaly head reads no other number."""
+        detail = self.file.card.settings.get("detail")
+        return next((count for name, count in PATCHES.items() if name == detail), DEFAULT_PATCHES)
 
     @cached_property
     def ranker(self) -> OwnRanker | None:
@@ -53,9 +71,7 @@ class LoadedClass:
     @cached_property
     def ridge_head(self) -> RidgeHead:
         """For a GPU's tables. It stays in memory, so the next release need not read it again."""
-        head = self.file.head()
-        assert isinstance(head, RidgeHead)
-        return head
+        return RidgeHead.load(self.file.read("head."), self.file.network)
 
     def confidence_threshold(
         self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE

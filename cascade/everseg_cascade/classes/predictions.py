@@ -9,7 +9,7 @@ from everseg_core.arrays import Field, Halves
 
 @dataclass(frozen=True, eq=False)
 class PixelMaps:
-    """What a pixel head says about a photo, in working pixels."""
+    """What a pixel head says about a photo, in working pixels; or an anomaly head, in patches."""
 
     logits: Halves
     """(height, width)"""
@@ -18,8 +18,10 @@ class PixelMaps:
     area: float
     """Of a typical object."""
     confidence: float
-    scale: float
+    scale: float | None
     """Things were taken to be so many times as large as in the examples."""
+    heat: Field | None = None
+    """Logits for a heat map, where the mask's will not do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class HeadOutput:
     logits: Field
     """(rows, columns), from its head. Each class has its own grid, which spans the image."""
     maps: PixelMaps | None = None
-    """Where that is a pixel head."""
+    """Where that is a pixel head or an anomaly head."""
 
 
 @dataclass(frozen=True, eq=False)

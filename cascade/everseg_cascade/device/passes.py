@@ -10,7 +10,6 @@ from torch import Tensor
 from everseg_cascade.classes.loaded import LoadedClass, Scores
 from everseg_cascade.features import Features, PatchLayout
 from everseg_cascade.heads import PatchHead
-from everseg_cascade.heads.adapter import AdapterHead
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.reference import Whitening
 from everseg_cascade.networks.torch_runtime.accelerator import Accelerator, tensor_cores
@@ -96,7 +95,8 @@ class DevicePass(PatchPass):
         own = {
             m for m, slot in slots.items() if is_routed[slot] and m.has_head and m.layer == layer
         }
-        if own != rivals.keys() or not all(map(self.has_tabled_head, logits)):
+        is_plain = all(self.has_tabled_head(m) and not m.has_adapter for m in logits)
+        if own != rivals.keys() or not is_plain:
             return super().confidence(rivals, logits)
         sure = self.slots.confidence.tolist()
         return {member: sure[slots[member]] for member in logits}
@@ -115,8 +115,7 @@ class DevicePass(PatchPass):
         return self._device.tables.ridges[rows].stacked_logits(features)
 
     def _own_logits(self, head: PatchHead, features: Features) -> Array:
-        on_patches = head.ridge if isinstance(head, AdapterHead) else head
-        return self._device.accelerator.resident(on_patches).logits(features)
+        return self._device.accelerator.resident(head).logits(features)
 
     def _compute(self, function: Callable[[Features], Tensor]) -> Floats:
         device, accelerator = self._device, self._device.accelerator

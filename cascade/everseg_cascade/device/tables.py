@@ -26,7 +26,7 @@ def slot_tables(stage: PatchStage, network: NetworkSpec) -> tuple[SlotTables, se
     ridges = RidgeHead(zeros(2, network.width), zeros(network.middle_width), zeros(1))
     discriminants, tabled = Discriminants(zeros(network.width), zeros(1)), set()
     for row, member in enumerate(members):
-        if member.file.card.head_kind == "ridge":
+        if member.file.card.head_kind in {"ridge", "adapter"}:
             with suppress(Error, OSError):
                 for table, own in zip(
                     vars(ridges).values(), vars(member.ridge_head).values(), strict=True

@@ -4,6 +4,7 @@ from typing import Protocol, Self
 
 from everseg_cascade.features import Features
 from everseg_cascade.heads.adapter import AdapterHead
+from everseg_cascade.heads.anomaly import AnomalyHead
 from everseg_cascade.heads.aspp import AsppHead
 from everseg_cascade.heads.conv import ConvHead
 from everseg_cascade.heads.pixel import PixelHead
@@ -34,4 +35,5 @@ HEAD_KINDS: dict[str, type[Head]] = {
     "aspp": AsppHead,
     "pixel": PixelHead,
     "adapter": AdapterHead,
+    "anomaly": AnomalyHead,
 }

@@ -14,8 +14,6 @@ from everseg_cascade.tensors import ClassFileError, Tensors, take_within
 
 CELLS = 4
 """Logits along a side of each adapted patch."""
-FEWER_PATCHES = 2
-"""The adapted pass has this many times fewer patches than the pass that the class is routed on."""
 RIDGE_SHARE = 0.3
 """Of the ridge head's logits, which are added to the adapter's."""
 _MAX_WEIGHT = 1e3

@@ -35,7 +35,9 @@ def unarbitrated(
         cut = output.member.confidence_threshold(
             min_confidence, DEFAULT_MIN_CONFIDENCE if output.maps else 0
         )
-        return fusion is Fusion.NONE or confidence(output) > cut
+        # An anomaly head's mask is a photo's most unusual part, which a good one has too.
+        is_unjudged = fusion is Fusion.NONE and not output.member.has_anomaly_head
+        return is_unjudged or confidence(output) > cut
 
     return [
         Prediction(output, confidence(output), stands(output), output.logits, rank(output))

@@ -12,7 +12,7 @@ from everseg_cascade.ops import Array
 
 BLOCKS = 6
 """So many of the last blocks are adapted. A shallower backbone takes only the last rows."""
-RANK = 8
+RANK = 4
 PRODUCTS = {"qkv": (1, 3), "proj": (1, 1), "fc1": (1, 4), "fc2": (4, 1)}
 """Each product's inputs and outputs, in widths of the backbone."""
 EPSILON = 1e-6

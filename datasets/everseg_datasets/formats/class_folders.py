@@ -7,6 +7,7 @@ from everseg_core.errors import ParameterError, UnreadableError
 from everseg_datasets.accounting import annotation_files, likely_masks, summary, unread_files
 from everseg_datasets.documents import json_keys
 from everseg_datasets.formats.foreign import refuse_foreign
+from everseg_datasets.model import GOOD_PARTS_HINT
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.splits import UNSPLIT, is_split, role_of
 from everseg_datasets.text import read_rows
@@ -48,12 +49,14 @@ def read_bare(source: Source) -> Draft:
     if len(source.names) != 1:
         raise ParameterError(
             f"no labels were found ({_FORMATS}, or a folder a class); "
-            "if every image shows one class, name it with --class"
+            f"if every image shows one class, name it with --class; {GOOD_PARTS_HINT}"
         )
     places = _places(source)
     images = source.choose(places, lambda image: places[image][0])
     name = source.declare(source.names[0])
-    source.report.warn(f"there are no labels: every image counts as {name!r}, a tag-only class")
+    source.report.warn(
+        f"there are no labels: every image counts as {name!r}, a tag-only class; {GOOD_PARTS_HINT}"
+    )
     return Draft("images", [Entry(image, tags=frozenset([name])) for image in images])
 
 

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-Role = Literal["dataset", "positives", "negatives"]
-ROLES: tuple[Role, ...] = ("dataset", "positives", "negatives")
+Role = Literal["dataset", "positives", "negatives", "good"]
+ANSWER_ROLES: tuple[Role, ...] = ("positives", "negatives", "good")
+"""Photos without labels."""
+ROLES: tuple[Role, ...] = ("dataset", *ANSWER_ROLES)
 LONE_DATASET: tuple[Role, ...] = ("dataset",)
 
 

@@ -43,6 +43,11 @@ _FORM = {
             "format": "binary",
             "description": "A zip of photos without it.",
         },
+        "good": {
+            "type": "string",
+            "format": "binary",
+            "description": "A zip of photos of good parts. The class is whatever is unlike them.",
+        },
         # Without an empty example, "Try it out" would fill in a made-up value, and send it.
         **{
             name: field | {"example": ""} if field["default"] is None else field
@@ -160,7 +165,7 @@ def _submit(
     if preview and (roles or options.force or not options.add):
         raise ParameterError("a preview is of kept examples: give add=true, and no zip or force")
     options = options.model_copy(update={"dry_run": options.dry_run or preview})
-    options.check_inputs(roles.count("dataset"), has_positives="positives" in roles)
+    options = options.for_inputs(roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)
     for role, file in uploads:

@@ -88,7 +88,7 @@ def score_objects(
     pairs = ((one, fold) for one in unseen if (fold := learned.without(one.image)))
     if not (chosen := list(islice(pairs, _MAX_COUNTED))):
         return ObjectScores()
-    needs_refiner = learned.card.head_kind != "pixel"
+    needs_refiner = learned.card.router_kind != "kind"
     refining = examples.refining() if needs_refiner else (None, None)
     if needs_refiner and refining[0] is None:
         return ObjectScores()

@@ -7,13 +7,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from everseg_cascade.adapting import MAX_LOGIT, source_patches
+from everseg_cascade.adapting import MAX_LOGIT
+from everseg_cascade.anomalies import reads_merged_graph
 from everseg_cascade.calibration import calibrated
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.arbiter import adapted_support
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.features import Features
-from everseg_cascade.heads.adapter import FEWER_PATCHES, RIDGE_SHARE, AdapterHead
+from everseg_cascade.heads.adapter import RIDGE_SHARE, AdapterHead
+from everseg_cascade.heads.anomaly import AnomalyHead, judged
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.masks.fusion import BELOW_ANY_LOGIT
 from everseg_cascade.networks.tiles import CELL
@@ -24,7 +26,6 @@ from everseg_training.export.graphs import FLOAT, INT32, Graph, Operand, Value
 from everseg_training.export.images import (
     backbone_input,
     highest_graph,
-    input_size_graph,
     on_grid_graph,
     resized_graph,
     upsample_graph,
@@ -85,7 +86,7 @@ class _Writer:
         self._cascade, self._members = cascade, members
         self.graph = Graph()
         self.image = self.graph.input("image").op("Unsqueeze", [0])
-        patch = [member for member in members if member.has_head and not member.has_pixel_head]
+        patch = [member for member in members if member.has_head and not member.looks_at_one_kind]
         self._scores = self._score(members) if routes or patch else {}
         self._routed = {m: self._scores[m] > m.file.card.threshold for m in members if routes}
         self._adapter_logits = {
@@ -97,6 +98,8 @@ class _Writer:
         for is_high in (False, True):
             if sharing := [member for member in patch if member.wants_high_detail == is_high]:
                 self._predictions |= self._patch_predictions(sharing, is_high)
+        for member in (member for member in members if member.has_anomaly_head):
+            self._predictions[member] = self._anomaly_prediction(member)
         by_zoom: dict[float, dict[LoadedClass, PixelHead]] = defaultdict(dict)
         for member in members:
             if member.has_pixel_head and isinstance(head := member.file.head(), PixelHead):
@@ -122,7 +125,7 @@ class _Writer:
     def label_map(self, layer: str, wanted: Sequence[LoadedClass]) -> Value:
         """(1, 1, height, width)"""
         rivals = self._rivals(layer)
-        offset = float(BELOW_ANY_LOGIT * any(member.has_pixel_head for member in rivals))
+        offset = float(BELOW_ANY_LOGIT * any(member.looks_at_one_kind for member in rivals))
 
         def claimed(member: LoadedClass, labels: Value, best: Value) -> list[Value]:
             prediction = self._predictions[member]
@@ -240,13 +243,27 @@ class _Writer:
     def _run_adapter(self, member: LoadedClass) -> list[Value]:
         head, geometry = member.file.head(), self._cascade.engine.network.geometry
         assert isinstance(head, AdapterHead)
-        source = backbone_input(geometry, self.image, count := source_patches(member))
-        size = input_size_graph(geometry, self.image, count // FEWER_PATCHES)
-        inputs = resized_graph(source, *size, "linear"), *head.adapter.arrays.values()
+        pixels = backbone_input(geometry, self.image, member.own_patches)
+        inputs = pixels, *head.adapter.arrays.values()
         patches, middle, _ = self.graph.ops(BACKBONE, 3, *inputs, graph="adapted")
         tokens = patches.op("Concat", middle, axis=3).op("Flatten", axis=3).astype(FLOAT)
         logits = head.adapted_logits(tokens, patches.length(1), patches.length(2))
         return [logits.op("Clip", -MAX_LOGIT, MAX_LOGIT).op("Unsqueeze", [0, 1])]
+
+    def _anomaly_prediction(self, member: LoadedClass) -> _Prediction:
+        head, engine, patches = member.file.head(), self._cascade.engine, member.own_patches
+        assert isinstance(head, AnomalyHead)
+        is_merged = reads_merged_graph(member, head, engine)
+        is_shared = patches == DEFAULT_PATCHES and (is_merged or engine.merged is None)
+        shared = self._standard if is_shared else None
+
+        def run_head() -> list[Value]:
+            pixels = partial(backbone_input, engine.network.geometry, self.image, patches)
+            features = shared or self._encode(pixels(), merged=is_merged)
+            sure, logits = judged(head.logits(features), head.cuts[is_merged])
+            return [sure, logits.reshape(1, 1, *features.grid)]
+
+        return _Prediction(*self._if_routed([member], run_head, 0.0, _NOTHING))
 
     def _pixel_predictions(
         self, heads: dict[LoadedClass, PixelHead], zoom: float

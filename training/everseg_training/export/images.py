@@ -6,27 +6,20 @@ from everseg_cascade.networks.geometry import Geometry
 from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.export.graphs import DOUBLE, Value
 
-Length = Value | int
-
 
 def backbone_input(geometry: Geometry, image: Value, patches: int = DEFAULT_PATCHES) -> Value:
     """`Geometry.resize`, from and to (1, height, width, 3)."""
-    return resized_graph(image, *input_size_graph(geometry, image, patches), "linear")
-
-
-def input_size_graph(geometry: Geometry, image: Value, patches: int) -> tuple[Length, Length]:
-    """`Geometry.input_size`, as a height and a width."""
     if geometry.fixed_size is not None:
-        return geometry.fixed_size.height, geometry.fixed_size.width
+        return resized_graph(image, geometry.fixed_size.height, geometry.fixed_size.width, "linear")
     aspect = image.length(2).astype(DOUBLE) / image.length(1).astype(DOUBLE)
     rows, columns = (
         square.op("Sqrt").rounded().op("Clip", 2, patches // 2)
         for square in (np.float64(patches) / aspect, np.float64(patches) * aspect)
     )
-    return rows * geometry.stride, columns * geometry.stride
+    return resized_graph(image, rows * geometry.stride, columns * geometry.stride, "linear")
 
 
-def resized_graph(image: Value, height: Length, width: Length, mode: str) -> Value:
+def resized_graph(image: Value, height: Value | int, width: Value | int, mode: str) -> Value:
     """(1, height, width, 3) bytes, with the filter that Pillow has for `linear` or `cubic`."""
     pillows = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     return image.resized(1, height, width, 3, mode=mode, **pillows)

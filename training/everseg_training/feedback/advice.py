@@ -36,6 +36,8 @@ def advise(card: Card, placement: Placement, suspect_names: Sequence[str]) -> li
     quality, advice = card.quality, []
     if card.head_kind is None:
         advice.append("Its labels have no masks, so it gives tags only.")
+    if card.head_kind == "anomaly":
+        return [f"These faults look like good parts: {_some(suspect_names)}."] * bool(suspect_names)
     if card.images < FEW_IMAGES:
         doubt = "nothing could be held out" if quality.recall is None else "these figures are rough"
         advice.append(

@@ -39,7 +39,7 @@ def measure_contested(
 ) -> Contested:
     """`new` replaces the live class of its id. Two patch heads are left to `disturbance`."""
     kept = [m for m in live.members if m.layer == new.layer and m.has_head and m.id != new.id]
-    rivals = {member.name for member in kept if member.has_pixel_head or new.has_pixel_head}
+    rivals = {member.name for member in kept if member.looks_at_one_kind or new.looks_at_one_kind}
     if not (new.has_head and rivals):
         return Contested([], [])
     alone = cascade_of([new], live.engine, arbiter_of([new], live.engine))

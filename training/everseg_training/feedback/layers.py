@@ -22,6 +22,12 @@ class Placement:
     layer: str
     apart_from: tuple[str, ...] = ()
     """The classes that kept it out of the layers before this one."""
+    is_own: bool = False
+    """The layer was made for it alone."""
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.is_own or bool(self.apart_from)
 
 
 def place_classes(

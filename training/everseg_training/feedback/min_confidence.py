@@ -32,13 +32,14 @@ def own_min_confidence(
     """Where a yes is as likely as a no, among its `rivals`. None leaves the shared cut.
 
     A pixel head has fitted its confidence to its held-out photos already, so only answers move it.
+    An anomaly head takes answers into its own cut.
     """
     card, masked, noes = learned.card, examples.masked, set(examples.negatives)
     answers = examples.corrections.difference(masked)
     labelled = [] if card.head_kind == "pixel" else learned.held_out
     photos = answers.union(sorted(labelled, key=content_key)[:_MAX_PHOTOS])
     unseen = [(p, fold) for p in sorted(photos, key=content_key) if (fold := learned.without(p))]
-    if len(unseen) < _MIN_PHOTOS or card.head_kind is None:
+    if len(unseen) < _MIN_PHOTOS or card.head_kind in {None, "anomaly"}:
         return None
     cascade_of = served(learned, examples, networks.engine, rivals, networks.confidence)
     options = TagOptions.checked(classes=card.name, detail=asked_detail(examples))

@@ -67,20 +67,19 @@ def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:
 
 def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
     from everseg_datasets.archive import unpack
-    from everseg_training.inputs import Request, answers_in, open_datasets
+    from everseg_training.inputs import Request, answers_of, open_datasets
     from everseg_training.networks.opening import Networks
     from everseg_training.pipeline.run import train
-    from everseg_training.training_set import Answers
 
     uploads, answers = unbundled(scratch / DATASET, task.uploads), {}
     for role, path in uploads:
         if role != "dataset":
             (scratch / role).mkdir()
             unpack(path, scratch / role)
-            answers[role] = answers_in(scratch / role, scratch)
+            answers[role] = scratch / role
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, task.options, confined=True) as datasets:
-        request = Request(task.options, datasets, Answers(**answers), task.started)
+        request = Request(task.options, datasets, answers_of(answers, scratch), task.started)
         networks = Networks(Registry.open(task.registry), task.hardware)
         trained = train(request, networks, scratch, partial(write_progress, scratch))
     warnings = [_without(scratch, warning) for warning in trained.learning.warnings]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
+from typing import cast
 
 from everseg_cascade.engine import Engine
 from everseg_core.errors import ParameterError
@@ -18,11 +19,12 @@ _LEARNERS = {
 
 
 def learner_for(method: str, training_set: TrainingSet) -> Learner:
+    if training_set.head == "anomaly":
+        return cast(Learner, resolve_name(f"{__name__}.anomaly:learn"))
     if (method, training_set.has_masks) not in _LEARNERS:
         if (method, not training_set.has_masks) in _LEARNERS:
             raise ParameterError(
                 f"the method {method} needs masks, and {training_set.name!r} has none"
             )
         raise ParameterError(f"unknown method {method!r}")
-    learner: Learner = resolve_name(f"{__name__}.{_LEARNERS[method, training_set.has_masks]}")
-    return learner
+    return cast(Learner, resolve_name(f"{__name__}.{_LEARNERS[method, training_set.has_masks]}"))

@@ -102,8 +102,8 @@ def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Score
     card, photos = live.card, set(map(content_key, examples.photos))
     stored = Scores.load(live.read("scores.")).by_example
     is_its_own, recipe = "examples" in card.settings, recipe_of(card)
-    # A pixel head and an adapter read every patch, whichever graph routes them.
-    is_of_another_graph = card.head_kind not in {"pixel", "adapter"} and (
+    # The other heads score much the same whichever graph routes them.
+    is_of_another_graph = card.head_kind not in {"pixel", "adapter", "anomaly"} and (
         card.settings.get("scored_on", "exact") != serving_graph(recipe.patches, engine)
     )
     if is_its_own and (card.format < 3 or is_of_another_graph):

@@ -91,7 +91,7 @@ def keep(plan: Plan, request: Request, networks: Networks, scratch: Path) -> Kep
         kept = replace(
             kept, earlier=frozenset(o.batch for o in log.pending if o.batch != kept.batch)
         )
-    if not any(one.kind != "negative" for one in kept.used):
+    if plan.recipe.head != "anomaly" and all(one.kind == "negative" for one in kept.used):
         raise ParameterError(f"{plan.name!r} has no example that shows it", code="empty_class")
     return kept
 

@@ -58,6 +58,16 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
         live = registry.class_file(newest, entry) if newest and entry else None
         inherited = recipe_of(live.card) if live and options.add else Recipe()
         recipe = Recipe.asked(options, inherited)
+        if (
+            options.head in {None, "auto"}
+            and recipe.method == "default"
+            and _has_good_parts(name, request)
+        ):
+            recipe = recipe.model_copy(update={"head": "anomaly"})
+        if recipe.head == "anomaly" and options.layer is None and live is None:
+            placements[name] = Placement(
+                draft.layer_for(name, name) if draft else name, is_own=True
+            )
         given, batch = training_set_for(name, datasets, recipe, request.answers), None
         warnings = [warning for dataset in datasets for warning in dataset.warnings]
         if options.add:
@@ -96,6 +106,10 @@ def published_names(
         return live.name if live and name_key(live.name) == name_key(name) else name
 
     return [spelled(name) for name in chosen_classes(datasets, options)]
+
+
+def _has_good_parts(name: str, request: Request) -> bool:
+    return any(dataset.has_good_parts and dataset.spelling(name) for dataset in request.datasets)
 
 
 def _check_has_examples(kept: ExampleSet) -> None:

@@ -57,7 +57,7 @@ def report(
         if decision.set_aside:
             set_aside[name] = decision.set_aside
     warnings = list(dict.fromkeys(warnings))
-    placed = {one.plan.name for one in kept if options.layer or one.plan.placement.apart_from}
+    placed = {one.plan.name for one in kept if options.layer or one.plan.placement.is_chosen}
     return PendingRelease(
         learning=Learning(release=None, classes=classes, warnings=warnings, refused=refused),
         after=newest.number if newest else 0,

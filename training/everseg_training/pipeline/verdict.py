@@ -104,7 +104,8 @@ def decide(
     """On the examples that both were scored on. `added` are those that only `new` learned from."""
     before, after = live.scores.on(new.scores), new.scores.on(live.scores)
     old, now = ([*side.by_example.values()] for side in (before, after))
-    is_comparable = any(score.truth for score in old)
+    # An anomaly head may have good parts alone, and is then held to its false alarms.
+    is_comparable = any(score.truth or live.card.head_kind == "anomaly" for score in old)
     outcome: Outcome
     if live.card.head_kind is not None and new.card.head_kind is None:
         outcome, reason = "worse", "It is worse: it has lost its masks."
@@ -121,7 +122,8 @@ def decide(
 
 
 def _compare(before: Sequence[Score], after: Sequence[Score], leeway: float) -> tuple[Outcome, str]:
-    measures = [*(_OF_MASKS if any(score.has_mask for score in before) else _OF_TAGS)]
+    of_class = _OF_MASKS if any(score.has_mask for score in before) else _OF_TAGS
+    measures = [*of_class] * any(score.truth for score in before)
     measures += [_FALSE_ALARMS] * any(not score.truth for score in before)
     outcomes = [(measure.name, measure.outcome(before, after, leeway)) for measure in measures]
 

@@ -36,7 +36,7 @@ _MAX_THREADS = 16
 
 
 def steps_for(photos: int) -> int:
-    return round(500 * min(max(math.sqrt(photos / 30), 0.75), 3))
+    return round(480 * min(max(math.pow(photos / 30, 0.7), 0.8), 5))
 
 
 def open_network(engine: Engine) -> Network:
@@ -108,7 +108,7 @@ class AdapterFit:
 
 
 def _views(training_set: TrainingSet, engine: Engine) -> list[View]:
-    patches, masked = max(training_set.patches, DEFAULT_PATCHES), training_set.masked
+    patches, masked = training_set.patches, training_set.masked
     most = _MAX_PHOTOS * DEFAULT_PATCHES // patches
     photos = training_set.take(masked, most) + training_set.take(training_set.negatives, most // 2)
 

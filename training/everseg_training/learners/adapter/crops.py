@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from everseg_cascade.heads.adapter import FEWER_PATCHES
 from everseg_cascade.networks.geometry import Geometry
 from everseg_core.arrays import Bytes, Floats, Ints
 from everseg_core.media.photo import Photo, naming
@@ -16,9 +15,9 @@ from everseg_training.training_set import Target, pooled
 
 CROP_PATCHES = 16
 """Along a side. Small crops allow many steps, and the steps matter more."""
-_ON_CLASS, _ON_CORRECTION = 0.5, 0.2
+_ON_CLASS, _ON_CORRECTION = 0.65, 0.15
 """Shares of the crops. The others lie anywhere."""
-_ZOOM, _TURN = 0.3, 0.2
+_ZOOM, _TURN = 0.5, 0.2
 """Either way: a logarithm, and radians."""
 _SPACING = 4
 """Pixels between the places that a crop may be centred on."""
@@ -75,7 +74,7 @@ def crops(
 
 
 def _crop(views: Sequence[View], side: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    zoom = math.sqrt(FEWER_PATCHES) * math.exp(rng.uniform(-_ZOOM, _ZOOM))
+    zoom = math.exp(rng.uniform(-_ZOOM, _ZOOM))
     view, centre = _centre(views, side * zoom, rng)
     angle, mirror = rng.uniform(-_TURN, _TURN), rng.choice([-1, 1])
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)

@@ -1,17 +1,15 @@
 """Training an adapter and its linear head, a stretch of steps at a time."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from everseg_cascade.engine import Engine
-from everseg_cascade.heads.adapter import CELLS, FEWER_PATCHES, AdapterHead
+from everseg_cascade.heads.adapter import CELLS, AdapterHead
 from everseg_cascade.heads.ridge import RidgeHead
 from everseg_cascade.networks.adapter import BLOCKS, Adapter, adapter_shapes
 from everseg_cascade.networks.hardware import Device
@@ -19,12 +17,13 @@ from everseg_cascade.networks.torch_runtime.adapter import run_adapted
 from everseg_cascade.networks.torch_runtime.network import Network
 from everseg_core.arrays import Floats
 from everseg_core.parallel import map_ahead
-from everseg_training.features import uncached
+from everseg_training.cache import derived_from
 from everseg_training.learners.adapter.crops import View, crops
 from everseg_training.learners.torch_training import TrainingDevice, mask_loss
+from everseg_training.training_set import pooled
 
 _BATCH = 2
-_ADAPTER_RATE, _HEAD_RATE = 2e-3, 3e-3
+_ADAPTER_RATE, _HEAD_RATE = 8e-4, 3e-3
 _WARM_UP, _DECAY, _AVERAGED = 0.08, 0.95, 0.1
 """Shares of the steps; of the rates, gone by the last step; and of the steps that are averaged."""
 _DROPOUT = 0.1
@@ -125,18 +124,14 @@ def _gains(network: Network) -> dict[str, Tensor]:
 
 def _first_head(views: Sequence[View], engine: Engine) -> tuple[Floats, float, Floats, float]:
     """The frozen tokens' mean and spread, and a weight and a bias on tokens normalised by them."""
-    stride, runtime = engine.network.stride, uncached(engine).runtime
+    runtime = engine.runtime
 
     def patches(view: View) -> tuple[Floats, Floats]:
-        count = math.prod(view.pixels.shape[:2]) // stride**2 // FEWER_PATCHES
-        [raw] = runtime.run(
-            engine.network.geometry.resize(Image.fromarray(view.pixels), count)[None]
-        )
+        with derived_from(view.photo):  # The patch head has cached these.
+            [raw] = runtime.run(view.pixels[None])
         tokens = np.concatenate([raw.patches, raw.middle], 2, dtype=np.float32)
-        labels = Image.fromarray(view.labels[..., 0]).resize(
-            tokens.shape[1::-1], Image.Resampling.BOX
-        )
-        return tokens.reshape(-1, tokens.shape[2]), np.asarray(labels, np.float32).ravel() / 255
+        shares = pooled(view.labels[..., 0] > 127, (len(tokens), tokens.shape[1]))
+        return tokens.reshape(len(shares), -1), shares
 
     parts = zip(*map_ahead(patches, views, runtime.concurrency), strict=True)
     tokens, shares = map(np.concatenate, parts)

@@ -29,8 +29,8 @@ def try_pixel_head(
     training_set: TrainingSet, engine: Engine, shapes: Shapes, why: str
 ) -> FitResult | str:
     """The better head of the two, or else why no pixel head was trained."""
+    from everseg_training.learners.kind_routing import WholeImageFeatures
     from everseg_training.learners.pixel import PixelFit  # imports torch
-    from everseg_training.learners.pixel.routing import WholeImageFeatures
 
     wholes, is_open = WholeImageFeatures(training_set, engine), training_set.head == "auto"
     if is_open and (is_kind := wholes.are_of_one_kind()) is False:

@@ -20,8 +20,8 @@ from everseg_cascade.engine import Engine
 from everseg_cascade.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.tensors import Tensors
+from everseg_training.learners.kind_routing import THRESHOLD, Routing, WholeImageFeatures
 from everseg_training.learners.pixel.crops import BATCH
-from everseg_training.learners.pixel.routing import THRESHOLD, Routing, WholeImageFeatures
 from everseg_training.learners.pixel.split import Split
 from everseg_training.learners.pixel.training import Trainer
 from everseg_training.learners.pixel.views import View, Viewer

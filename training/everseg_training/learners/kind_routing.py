@@ -1,4 +1,4 @@
-"""A pixel head's router and sketch, from the backbone's view of each whole example."""
+"""A router by the kind of photo, and a sketch, from the backbone's view of each whole example."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,13 +51,15 @@ class Routing:
 
 
 class WholeImageFeatures:
-    """The examples that hold the class, each in one pass."""
+    """Examples of the kind, each in one pass. By default, those that hold the class."""
 
-    def __init__(self, training_set: TrainingSet, engine: Engine) -> None:
-        self._set, self._engine = training_set, engine
-        masked = training_set.masked
-        paths = [p for p in training_set.take(masked, _MAX_PHOTOS) if masked[p]().mask.any()]
-        paths += training_set.take(training_set.unmasked, _MAX_PHOTOS // 4)
+    def __init__(
+        self, training_set: TrainingSet, engine: Engine, photos: Sequence[Path] = ()
+    ) -> None:
+        self._set, self._engine, masked = training_set, engine, training_set.masked
+        if not (paths := [*photos[:_MAX_PHOTOS]]):
+            paths = [p for p in training_set.take(masked, _MAX_PHOTOS) if masked[p]().mask.any()]
+            paths += training_set.take(training_set.unmasked, _MAX_PHOTOS // 4)
         encoded = encode_files(engine, paths, DEFAULT_PATCHES, training_set.name)
         self._features = dict(zip(paths, encoded, strict=True))
         self._as_served = cache(lambda path: encode_as_served(engine, path, DEFAULT_PATCHES)[1])
@@ -72,18 +74,11 @@ class WholeImageFeatures:
         """Without those photos, and with all."""
         seen = [path for path in self._features if path not in held_out] or [*self._features]
         wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
+        return self._routing(seen, wider), self._routing([*self._features], wider)
 
-        def routing(own: Sequence[Path]) -> Routing:
-            router = PrototypeRouter(self._prototypes([self._features[p] for p in own]), wider)
-            if leads := self._leads(own, self._output):
-                lead = float(np.quantile(leads, _LEAST_TYPICAL))
-            else:
-                lead = _UNSEEN_SHARE * (self._output(router, own[0]) - self._strangers(router))
-            lead = max(lead, _MIN_LEAD)
-            centre = self._strangers(router) + _BETWEEN * lead
-            return Routing(router, Calibration(centre=centre, slope=8 / lead))
-
-        return routing(seen), routing([*self._features])
+    def routing(self) -> Routing:
+        """For photos at the examples' own scale alone."""
+        return self._routing([*self._features], None)
 
     def sketch(self) -> Sketch:
         """The patches that hold most of the class, and a sample of those that hold least."""
@@ -103,6 +98,17 @@ class WholeImageFeatures:
             inside.append(features.tokens[most[-quota:]])
             outside.append(features.tokens[order[:quota]])
         return Sketch(np.concatenate(inside), np.concatenate(outside))
+
+    def _routing(self, photos: Sequence[Path], wider: Floats | None) -> Routing:
+        own = self._prototypes([self._features[path] for path in photos])
+        router = PrototypeRouter(own, own[:1] if wider is None else wider)
+        if leads := self._leads(photos, self._output):
+            lead = float(np.quantile(leads, _LEAST_TYPICAL))
+        else:
+            lead = _UNSEEN_SHARE * (self._output(router, photos[0]) - self._strangers(router))
+        lead = max(lead, _MIN_LEAD)
+        centre = self._strangers(router) + _BETWEEN * lead
+        return Routing(router, Calibration(centre=centre, slope=8 / lead))
 
     def _output(self, router: PrototypeRouter, photo: Path) -> float:
         """As a request gets it: from the graph that serves, and from the patches that it reads."""

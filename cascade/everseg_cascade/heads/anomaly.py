@@ -1,0 +1,76 @@
+"""The anomaly head: how far each patch lies from the nearest patch of a good part.
+
+After PatchCore (Roth et al., 2022) and AnomalyDINO (Damm et al., 2025).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.features import Features
+from everseg_cascade.networks.backbone import NetworkSpec
+from everseg_cascade.ops import Array, namespace, sigmoid, top_mean, unit
+from everseg_cascade.tensors import ClassFileError, Tensors, dequantise, quantise, take_within
+
+MAX_BANK = 4096
+_TOP_PATCHES = 4
+_MASK_LEVEL = 0.6
+"""The mask holds the patches that lie at least this share as far as the farthest do."""
+_MASK_SLOPE = 12.0
+_LEAST_DISTANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class AnomalyHead:
+    bank: Array
+    """(count, width): whitened unit vectors from good parts."""
+    cuts: tuple[Calibration, ...]
+    """From `anomaly_score` to the confidence: on the exact graph, and perhaps on the merged one.
+
+    Merging moves distances by far more than a defect does, so each graph has its own.
+    """
+
+    @classmethod
+    def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
+        bank, cuts = (
+            dequantise(tensors, "head.bank", network.width),
+            take_within(tensors, "head.cuts", -100, 100, None, 2),
+        )
+        if len(bank) > MAX_BANK:
+            raise ClassFileError(f"the tensor head.bank may have at most {MAX_BANK} rows")
+        if len(cuts) > 2 or cuts[:, 1].min() <= 0:
+            raise ClassFileError(
+                "the tensor head.cuts must have one or two rows, with slopes above 0"
+            )
+        if not np.isfinite(np.linalg.norm(bank, axis=1)).all():
+            raise ClassFileError("the tensor head.bank overflows")
+        return cls(unit(bank), tuple(Calibration(centre=c, slope=s) for c, s in cuts.tolist()))
+
+    def tensors(self) -> Tensors:
+        cuts = np.array([(cut.centre, cut.slope) for cut in self.cuts], np.float32)
+        return {**quantise("head.bank", self.bank), "head.cuts": cuts}
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.bank.nbytes)
+
+    def logits(self, features: Features) -> Array:
+        """(patches,): the logarithm of each one's cosine distance. `judged` takes the cut off."""
+        xp = namespace(features.patches)
+        nearest = xp.max(features.whitened @ self.bank.mT, axis=-1)
+        return xp.log(xp.clip(1.0 - nearest, _LEAST_DISTANCE, None))
+
+
+def anomaly_score(logits: Array) -> Array:
+    """A photo's, from `AnomalyHead.logits`."""
+    xp = namespace(logits)
+    return xp.log(top_mean(xp.exp(logits), _TOP_PATCHES))
+
+
+def judged(logits: Array, cut: Calibration) -> tuple[Array, Array]:
+    """The confidence, which is 0.5 at the cut; and (patches,) logits of the mask."""
+    score = anomaly_score(logits)
+    mask = _MASK_SLOPE * (namespace(logits).exp(logits - score) - _MASK_LEVEL)
+    return sigmoid((score - cut.centre) * cut.slope), mask
