@@ -16,12 +16,19 @@ from everseg_registry.feature_cache import FeatureCache
 from everseg_training.folds import content_digest
 
 _source: ContextVar[str | None] = ContextVar("source", default=None)
+_PART_OF = "part-of-"
+
+
+def part_folder(photo: str) -> str:
+    """The name of a folder whose files were cut from the photo with this digest."""
+    return _PART_OF + photo
 
 
 @contextmanager
 def derived_from(photo: Path) -> Iterator[None]:
     """What this thread caches within the block goes when that photo is forgotten."""
-    token = _source.set(content_digest(photo))
+    whole = photo.parent.name.partition(_PART_OF)[2]
+    token = _source.set(whole if len(whole) == 64 else content_digest(photo))
     try:
         with naming(photo):
             yield

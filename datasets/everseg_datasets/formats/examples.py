@@ -21,6 +21,7 @@ from everseg_datasets.model import Instance, Note, Record
 from everseg_datasets.run_lengths import checked_rle
 from everseg_datasets.source import Draft, Entry, Source
 from everseg_datasets.tree import is_image
+from everseg_registry.examples.areas import labelled_area
 from everseg_registry.examples.model import Example, ExampleList, Labels, file_name
 
 _NOTES, _ANNOTATIONS, _SET_ASIDE = "examples.json", "annotations.json", "set-aside"
@@ -89,11 +90,15 @@ def _write(name: str, examples: Sequence[Example], read: ReadExample, folder: Pa
     with coco.writer(folder / _ANNOTATIONS, [coco.Category(id=1, name=name)]) as write:
         for one in examples:
             path = folder / _FOLDERS.get(one.kind, "images") / file_name(one.name)
+            data, labels = read(one)
+            if one.kind == "negative" and labels and labels.void:
+                # Readers take the whole of a photo without annotations for a negative.
+                data, labels = labelled_area(data, labels.void), None
+                path = path.with_name(f"{path.stem}-area.png")
             if not is_image(path):  # Readers find photos by their suffix, and open them by content.
                 path = path.with_name(f"{path.name}.jpg")
             if path.exists():
                 path = path.with_name(f"{one.photo[:12]}-{path.name}")
-            data, labels = read(one)
             place, labels = path.relative_to(folder).as_posix(), labels or Labels()
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)

@@ -44,7 +44,7 @@ class StoredExample(ImmutableModel):
     """Of the file that it came in."""
     kind: Kind
     labels: Digest | None = None
-    """For the kind `mask`. An unlabelled photo's may say which part is being labelled."""
+    """For the kind `mask`. A negative or unlabelled photo's may hold only `void`."""
     correction: bool = False
     """No cap drops it, and a false alarm in it is trained away."""
     removed: bool = Field(default=False, exclude_if=lambda removed: not removed)

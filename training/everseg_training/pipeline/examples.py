@@ -13,10 +13,12 @@ from everseg_core.masks.rle import Rle
 from everseg_datasets import Dataset
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
+from everseg_registry.examples.areas import labelled_area
 from everseg_registry.examples.model import Kind, Labels, StoredExample, file_name
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.examples.storage import Contents, ExampleStore
 from everseg_registry.learn_options import LearnOptions
+from everseg_training.cache import part_folder
 from everseg_training.folds import content_digest, shuffle_key
 from everseg_training.inputs import Request
 from everseg_training.training_set import Positive, Target, TrainingSet
@@ -171,6 +173,17 @@ class ExampleFiles:
         self._paths: dict[str, Path] = {}
 
     def path(self, example: StoredExample) -> Path:
+        """The file to learn from: the photo or, of a negative, its labelled area."""
+        labels = self._store.labels(example) if example.kind == "negative" else None
+        if labels is None or labels.void is None:
+            return self.whole(example)
+        folder = self._folder / f"{example.labels}" / part_folder(example.photo)
+        if not (path := folder / file_name(example.name)).exists():
+            folder.mkdir(parents=True)
+            path.write_bytes(labelled_area(self.whole(example).read_bytes(), labels.void))
+        return path
+
+    def whole(self, example: StoredExample) -> Path:
         """It has the photo's own name, for messages, unless another photo took that."""
         if example.photo not in self._paths:
             name = file_name(example.name)

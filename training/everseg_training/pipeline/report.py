@@ -152,7 +152,7 @@ def _previews(kept: Kept, candidate: Candidate, networks: Networks) -> Iterator[
     ]
     options = SegmentOptions.checked(detail=asked_detail(kept.examples))
     for one in sorted(kept.used, key=lambda one: (-one.version, one.kind != "mask"))[:_PREVIEWS]:
-        photo = Photo.from_path(path := kept.files.path(one))
+        photo = Photo.from_path(path := kept.files.whole(one))
         columns, rows = (math.ceil(side * _PREVIEW_SIDE / max(photo.size)) for side in photo.size)
         with derived_from(path):
             found = [side.segment(photo, options).segments if side else [] for side in sides]
