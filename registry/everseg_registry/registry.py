@@ -275,8 +275,10 @@ class Registry:
                 return Published(release, changed=True)
             time.sleep(random.uniform(0, 0.05))
 
-    def adding(self, base: Release, classes: Sequence[Addition], *, replace: bool) -> Edit:
-        """Check the files, and return the edit that adds them."""
+    def adding(
+        self, base: Release, classes: Sequence[Addition], *, replace: bool, store: bool = True
+    ) -> Edit:
+        """Check the files, and return the edit that adds them. A forecast must not `store` them."""
         checked: dict[str | int, tuple[Card, str, Addition]] = {}
         for addition in classes:
             with naming(addition.source):
@@ -294,7 +296,7 @@ class Registry:
                     kept = self.examples(card.name, draft.base).read()
                     if selection := kept.selection_of(card):
                         draft.use_examples(card.name, selection, kept.newest)
-            for _, _, addition in checked.values():
+            for _, _, addition in checked.values() if store else ():
                 self.blobs.put(addition.data)
 
         return edit

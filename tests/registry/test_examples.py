@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,14 @@ from everseg_registry.blobs import digest_of
 from everseg_registry.draft import ClassSettings
 from everseg_registry.examples.forgetting import forget
 from everseg_registry.examples.model import StoredExample, file_name
+from everseg_registry.examples.renaming import rename
 from everseg_registry.examples.states import States
 from everseg_registry.examples.storage import log_folder
-from everseg_registry.registry import Registry
+from everseg_registry.forecast import forecast_replacement
+from everseg_registry.registry import Addition, Registry
 from everseg_registry.verify import verify
 from tests.support import code_of
+from tests.support.classes import renamed
 
 
 def race_to_add(registry):
@@ -33,6 +37,40 @@ def race_to_add(registry):
 
 def test_racing_additions_all_land(empty_registry):
     race_to_add(Registry.open(empty_registry))
+
+
+def test_an_unlearned_class_is_renamed_with_its_labels_and_takes_no_other_name(starter_registry):
+    registry = Registry.open(starter_registry)
+    old, contents = registry.examples("mispelt"), {digest_of(b"batch"): b"batch"}
+    given = [StoredExample(photo=photo, name="b.jpg", kind="positive") for photo in contents]
+    old.add_batch(lambda _: given, contents, datetime.now(UTC))
+    one = old.add(b"by hand", "a.jpg")
+    old.label(one.photo, one.version, "negative", None, correction=True)
+    registry.examples("taken").add(b"other", "c.jpg")
+    version = old.read().version
+
+    refusals = [("mispelt", "cat", version), ("mispelt", "taken", version), ("cat", "puss", 0)]
+    refusals += [("mispelt", "new", version - 1), ("nothing", "new", 0)]
+    codes = ["name_taken", "name_taken", "class_exists", "stale_example", "no_examples"]
+    assert [code_of(partial(rename, registry, *asked)) for asked in refusals] == codes
+    moved = rename(registry, "mispelt", "misspelt", version)
+    assert [(o.name, o.kind) for o in moved.current] == [
+        ("b.jpg", "positive"),
+        ("a.jpg", "negative"),
+    ]
+    assert registry.examples("misspelt").read().labelled_by_hand == {one.photo}
+    assert old.read().history == [] and registry.example_store.faults() == (3, [])
+    assert len(rename(registry, "misspelt", "Misspelt", moved.version).current) == 2
+    with registry.example_store.log(log_folder("misspelt")) as log:
+        assert log.name == "Misspelt"
+
+
+def test_a_forecast_stores_nothing(starter_registry):
+    registry = Registry.open(starter_registry)
+    blobs = registry.store.keys("blobs")
+    [cat] = forecast_replacement(registry, Addition(renamed("dog", "cat"))).classes
+    assert (cat.before.version, cat.after.version, cat.set_aside) == (1, 2, 0)
+    assert (registry.store.keys("blobs"), registry.latest()) == (blobs, 1)
 
 
 def test_an_edit_reads_and_writes_no_more_among_many_examples(empty_registry, monkeypatch):

@@ -33,6 +33,12 @@ class ClassExamples:
         with self.store.log(self._folder) as log:
             return self._states(log).of_all(self.name)
 
+    def read_at(self, version: int) -> ExampleSet:
+        """Refuse unless the set is still at this version."""
+        with self.store.log(self._folder) as log:
+            self._check_version(log, version)
+            return self._states(log).of_all(self.name)
+
     def find(self, photo: str, batch: int | None = None) -> Example:
         """With its newest labels, or those that it has in `batch`."""
         with self.store.log(self._folder) as log:
@@ -120,6 +126,28 @@ class ClassExamples:
             return Entry(examples=_in_batch(chosen, log.last_batch + 1)) if chosen else None
 
         self._append(entry_for, contents)
+
+    def adopt(self, other: ExampleSet) -> int:
+        """Start this empty set with another's photos and newest labels. Returns its version."""
+        newest = {one.photo: StoredExample(**dict(one)) for one in other.history}.values()
+        if not newest:
+            raise NotFoundError(f"{other.name!r} has no examples", code="no_examples")
+        written: list[int] = []
+
+        def entry_for(log: Log, by_hand: bool) -> Entry | None:
+            if log.history and not by_hand:
+                raise ConflictError(f"{self.name!r} has examples already", code="name_taken")
+            written.append(log.version + 1)
+            examples = (one for one in newest if (one.version in other.by_hand) == by_hand)
+            return Entry(examples=tuple(examples), by_hand=by_hand)
+
+        for by_hand in (False, True):
+            self._append(partial(entry_for, by_hand=by_hand))
+        return written[-1]
+
+    def respell(self) -> None:
+        """Record the name with the letter case that it was given here."""
+        self._append(lambda log: Entry() if log.history else None)
 
     def set_aside(self, entries: Collection[int]) -> None:
         """For the gate."""

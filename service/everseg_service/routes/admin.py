@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr
 
 from everseg_cascade.classes.classfile import MAX_CLASS_FILE_BYTES
 from everseg_registry.aliases import Alias
 from everseg_registry.draft import ClassSettings
+from everseg_registry.forecast import Forecast, forecast_replacement, forecast_rollback
 from everseg_registry.listings import Change, describe_change
 from everseg_registry.registry import Addition, Published
+from everseg_registry.release import ReleaseRef
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.admission.documents import read_json
 from everseg_service.auth import require_admin
@@ -72,6 +75,13 @@ async def register(
     return change
 
 
+@router.post("/forecast/classes", openapi_extra=upload_schema("file"))
+async def forecast_register(request: Request, replica: ThisReplica) -> Forecast:
+    """What this class file would change, with `replace`. Nothing is stored."""
+    file = Addition(await read_upload(request, "file", MAX_CLASS_FILE_BYTES))
+    return await run_in_threadpool(forecast_replacement, replica.registry, file)
+
+
 @router.patch("/classes/{id}", openapi_extra=body_schema(ClassSettings))
 async def set_class(
     request: Request, replica: ThisReplica, id: int, note: str = "", if_release: IfRelease = None
@@ -101,6 +111,12 @@ async def rollback(
     return await _publish(
         request, replica, lambda: replica.registry.rollback(body.release, body.note or note, seen)
     )
+
+
+@router.get("/forecast/rollback")
+def forecast_roll_back(replica: ThisReplica, release: ReleaseRef) -> Forecast:
+    """What a rollback to this release would change."""
+    return forecast_rollback(replica.registry, release)
 
 
 @router.put("/aliases/{name}", openapi_extra=body_schema(AliasMove))

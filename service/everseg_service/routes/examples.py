@@ -20,7 +20,7 @@ from everseg_core.media.photo import Photo, Size
 from everseg_core.names import name_key
 from everseg_core.options import PromptOptions
 from everseg_datasets.run_lengths import checked_rle
-from everseg_registry.examples import forgetting
+from everseg_registry.examples import forgetting, renaming
 from everseg_registry.examples.model import (
     Example,
     ExampleCounts,
@@ -57,7 +57,8 @@ class Labelling(BaseModel):
 
     kind: Kind
     labels: Labels | None = None
-    """For the kind `mask`, with at least one object. Of an unlabelled photo, `void` is kept."""
+    """For the kind `mask`, with at least one object. Of a negative or an unlabelled photo,
+    `void` is kept: only the rest is without the class, or is to be labelled."""
     correction: bool = False
     removed: bool = False
     """Set the photo aside, with these labels. Without this, one that is set aside returns."""
@@ -114,6 +115,12 @@ def restore(
     kept = replica.registry.examples(name)
     kept.restore(batch, if_version)
     return kept.read().listing()
+
+
+@router.post("/rename")
+def rename(replica: ThisReplica, name: ClassName, to: str, if_version: IfVersion) -> ExampleList:
+    """Rename a class that has no version yet. `if_version` is the set's."""
+    return renaming.rename(replica.registry, name, to, if_version)
 
 
 @router.get(
@@ -206,7 +213,7 @@ async def label(
     def change() -> Example:
         kept, labels = replica.registry.examples(name), body.labels
         if body.kind != "mask":
-            void = labels.void if labels and body.kind == "unlabelled" else None
+            void = labels.void if labels and body.kind != "positive" else None
             labels = Labels(void=void) if void else None
         if labels is not None:
             size = Photo.from_bytes(kept.store.photo(kept.find(photo))).size
@@ -219,6 +226,9 @@ async def label(
             )
             if not all(mask.area() for mask in labels.objects):
                 raise ParameterError("an object's mask is empty")
+            is_all_void = labels.void and labels.void.area() == size.width * size.height
+            if body.kind == "negative" and is_all_void:
+                raise ParameterError("a negative needs a labelled area, and this one is all void")
         is_correction = body.correction or bool(labels and labels.rejected)
         return kept.label(
             photo, if_version, body.kind, labels, correction=is_correction, removed=body.removed
