@@ -17,6 +17,14 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def double_click(target, between=lambda: None):
+    """The page may change `between` the two clicks, as it does under a slow hand."""
+    target.click()
+    between()
+    target.page.mouse.down(click_count=2)
+    target.page.mouse.up(click_count=2)
+
+
 def go(page, name):
     page.get_by_role("link", name=name, exact=True).click()
     page.get_by_role("heading", name=name, level=1).wait_for()
@@ -107,9 +115,30 @@ def is_saved(page):
     expect(page.get_by_text("Saved", exact=True)).to_be_visible()
 
 
+def broken_words(panel):
+    """The words in it that a line break splits, or that its edge cuts off."""
+    script = """(panel) => {
+        const [texts, broken] = [document.createTreeWalker(panel, NodeFilter.SHOW_TEXT), []];
+        for (let text; (text = texts.nextNode()); ) {
+            for (const { 0: word, index } of text.data.matchAll(/[A-Za-z]+/g)) {
+                const range = new Range();
+                range.setStart(text, index);
+                range.setEnd(text, index + word.length);
+                const [first, second] = range.getClientRects();
+                if (second || first?.right > panel.getBoundingClientRect().right) broken.push(word);
+            }
+        }
+        return broken;
+    }"""
+    return panel.evaluate(script)
+
+
+def classes_of(server):
+    return server.admin.get("/v1/classes").json()["classes"]
+
+
 def served(server, name):
-    classes = server.admin.get("/v1/classes").json()["classes"]
-    return next((entry for entry in classes if entry["name"] == name), None)
+    return next((entry for entry in classes_of(server) if entry["name"] == name), None)
 
 
 def stored(server, name):

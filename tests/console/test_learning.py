@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.console.actions import (
     box_around,
+    broken_words,
     brush,
     button,
     choose,
@@ -95,12 +96,7 @@ def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, ser
     expect(job).to_contain_text("5 photos with it, 2 without")
     expect(job.get_by_role("button", name="Publish")).to_be_in_viewport()
     expect(page.locator(".preview").first).to_be_in_viewport()
-    lines = """(cell) => {
-        const range = new Range();
-        range.selectNodeContents(cell);
-        return range.getClientRects().length;
-    }"""
-    assert {cell.evaluate(lines) for cell in job.get_by_role("columnheader").all()} == {1}
+    assert broken_words(job) == []
     expect(page.get_by_role("group", name="Live and next").locator("img")).to_have_count(14)
     assert served(server, NAME)["version"] == 1
     job.get_by_role("button", name="Publish").click()
@@ -171,6 +167,9 @@ def test_a_zip_replaces_nothing_unasked_and_can_be_learned_twice(page, server, s
     job, dialog = page.get_by_role("region", name="Training job"), page.get_by_role("dialog")
     choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": b"not a zip"})
     expect(job.get_by_role("alert")).to_contain_text("is not a zip")
+    damaged = zipped(folder).replace(b"PK\3\4", b"PK\0\0")
+    choose(page, "Choose a zip", {"name": "mine.zip", "mimeType": "", "buffer": damaged})
+    expect(job.get_by_role("alert")).to_have_text("mine.zip: the zip is damaged")
     choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": zipped(folder)})
     listed = page.get_by_role("list", name="Classes in the zip")
     expect(listed.get_by_role("checkbox", name="car")).not_to_be_checked()
@@ -198,3 +197,36 @@ def test_a_zip_replaces_nothing_unasked_and_can_be_learned_twice(page, server, s
     expect(page.get_by_role("region", name="Set aside").get_by_title("by hand.png")).to_be_visible()
     button(page, "Restore all").click()
     expect(page.get_by_text("7 with it, 3 without")).to_be_visible()
+
+
+def test_a_preview_is_made_again_for_its_own_class_and_the_layer_asked_for(page, server, taught):
+    page.route(
+        "**/v1/admin/jobs?preview=true",
+        lambda route: route.continue_(url=f"{route.request.url}&quick=true"),
+    )
+    job = page.get_by_role("region", name="Training job")
+    layer = page.get_by_label("Layer", exact=True)
+    open_class(page, taught)
+    button(page, "Preview the next version").click()
+    expect(job.get_by_role("button", name="Publish")).to_be_visible()
+    assert broken_words(job) == []
+    layer.fill("spheres")
+    expect(job.get_by_role("button", name="Publish")).to_have_count(0)
+    page.reload()
+    expect(layer).to_have_value("spheres")
+    expect(job).to_contain_text("This preview is not for the layer spheres")
+
+    held = []
+    page.route("**/v1/admin/jobs/*", lambda route: held.append(route), times=1)
+    button(job, "Preview again").click()
+    eventually(lambda: page.evaluate("true") and held)
+    second = server.admin.delete(f"/v1/admin/jobs/{jobs(server)[0]['id']}").json()
+    open_class(page, "elsewhere")
+    held[0].fulfill(json=second | {"state": "failed", "error": "the worker died"})
+    button(job, "Preview again").click()
+    button(job, "Cancel").click()
+    expect(page.get_by_label("Class name")).to_have_value(taught)
+    expect(job).to_contain_text("Cancelled")
+    assert jobs(server)[1]["id"] == second["id"]
+    for one in jobs(server)[:2]:
+        assert (one["options"]["classes"], one["options"]["layer"]) == ([taught], "spheres")

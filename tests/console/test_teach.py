@@ -208,6 +208,7 @@ def test_a_videos_frames_are_picked_and_one_that_cannot_be_played_is_named(page,
     expect(page.get_by_text("2 frames picked")).to_be_visible()
     button(page, "Add frames").click()
     expect(page.get_by_role("alert")).to_contain_text("broken.mp4: This browser cannot play")
+    is_saved(page)
 
     query, lefts = {"class": "bar"}, []
     for one in server.admin.get("/v1/admin/examples", params=query).json()["examples"]:

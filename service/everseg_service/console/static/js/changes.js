@@ -1,6 +1,6 @@
 // A change is made only to the release that the user was shown. Otherwise the question comes again.
 
-import { ask } from "./dialog.js";
+import { askUntilDone } from "./dialog.js";
 import { h } from "./dom.js";
 import { nameKey, named } from "./format.js";
 import { notify } from "./notices.js";
@@ -9,27 +9,33 @@ import * as api from "./server/api.js";
 import { refreshRegistry } from "./state/registry.js";
 import { findClass, identity, newest, releaseInfo, store } from "./state/store.js";
 
+let isAsking = false;
+
 /**
  * `question()` gives `[title, action, ...body]` for the store as it is, and `act(seen)` makes the change.
  * Resolves to what `act` gave, or to null if the user declined.
  */
 export async function confirmChange(question, act) {
+  if (isAsking) return null; // The button was pressed again before its dialog came.
+  isAsking = true;
+  return askUntilCurrent(question, act).finally(() => (isAsking = false));
+}
+
+async function askUntilCurrent(question, act) {
   for (let before = newest(); ; ) {
     await refreshRegistry();
     const seen = newest();
     const [title, action, ...body] = await question();
     const news = identity(seen) !== identity(before) && h("p", { class: "note" }, `Someone changed things meanwhile. Release ${seen.release}: ${seen.change}.`);
     before = seen;
-    if (!(await ask(title, action, news, body))) return null;
-    await refreshRegistry();
-    if (identity(newest()) !== identity(seen)) continue;
-    try {
-      const result = await act(seen.release);
-      await refreshRegistry(true).catch(() => {}); // The change was made, whatever becomes of this.
-      return result;
-    } catch (error) {
-      if (!error.code?.startsWith("stale_")) throw error;
-    }
+    let made = null;
+    const isConfirmed = await askUntilDone(title, action, [news, body], async () => {
+      await refreshRegistry();
+      if (identity(newest()) !== identity(seen)) return;
+      made = await act(seen.release).catch((error) => (error.code?.startsWith("stale_") ? null : Promise.reject(error)));
+    });
+    if (made) await refreshRegistry(true).catch(() => {}); // The change was made, whatever becomes of this.
+    if (made || !isConfirmed) return made;
   }
 }
 
@@ -60,14 +66,16 @@ export const heldBack = (release) =>
 
 export async function pointAlias(number) {
   const name = h("input", { value: store.follows ?? store.aliases[0]?.name ?? "production", required: true, maxlength: 64 });
-  let shown;
+  let shown = store.aliases;
+  const placeOf = (alias) => shown.find((one) => nameKey(one.name) === nameKey(alias))?.release ?? 0;
   const question = () => {
+    const news = store.aliases.filter((alias) => alias.release !== placeOf(alias.name)).map((alias) =>
+      h("p", { class: "note" }, "Someone moved ", h("strong", {}, named(alias.name)), ` to release ${alias.release} meanwhile.`));
     shown = store.aliases;
-    return [`Point an alias at release ${number}`, "Move", h("label", {}, "Alias", name),
+    return [`Point an alias at release ${number}`, "Move", news, h("label", {}, "Alias", name),
       shown.map((alias) => h("p", {}, named(alias.name), ` is at release ${alias.release}.`)),
       h("p", { class: "faint" }, "Servers that follow it move at once.")];
   };
-  const previous = () => shown.find((alias) => nameKey(alias.name) === nameKey(name.value))?.release ?? 0;
-  const moved = await confirmChange(question, () => api.moveAlias(name.value.trim(), number, previous()));
+  const moved = await confirmChange(question, () => api.moveAlias(name.value.trim(), number, placeOf(name.value)));
   if (moved) notify([named(moved.name), ` is at release ${number}.`]);
 }

@@ -2,6 +2,7 @@
 
 import { confirmChange, told, tracked } from "./changes.js";
 import { byId, download, h, redraw } from "./dom.js";
+import { sideEffects } from "./forecast.js";
 import { colour, count, listed, nameKey, named, percent } from "./format.js";
 import { onPick } from "./intake.js";
 import { qualityMeters } from "./meters.js";
@@ -56,10 +57,12 @@ async function replace(file, refusal) {
   const current = tracked((store.classes.find(isMeant) ?? own).name);
   const stay = h("input", { type: "checkbox" });
   const moves = () => ![nameKey(current().layer), "default"].includes(nameKey(own.layer));
-  const question = () => {
+  const question = async () => {
+    const notes = await sideEffects(api.forecastReplacement(file));
     const { name, version, layer, card: { images } } = current();
     return ["Replace the class?", "Replace",
       h("p", {}, named(file.name), ` would replace version ${version} of `, named(name), `, learned from ${count(images, "photo")}.`),
+      notes,
       moves() && [
         h("p", { class: "note" }, "It would move from layer ", h("strong", {}, named(layer)), " to layer ", h("strong", {}, named(own.layer)), ", which the file names."),
         h("label", { class: "inline" }, stay, "Keep it where it is"),

@@ -1,6 +1,7 @@
 // A question that must be answered before anything else is done.
 
 import { fill, h } from "./dom.js";
+import { complain } from "./notices.js";
 import { plainWords } from "./problem.js";
 
 /** Resolves to whether the user chose `action`. */
@@ -10,10 +11,14 @@ export const ask = (title, action, ...body) => askUntilDone(title, action, body,
 export function askUntilDone(title, action, body, act) {
   const fault = h("div", { class: "fault" });
   const confirm = h("button", { class: "primary" }, action);
+  /** Whether the last try succeeded. Closing the dialog does not stop one that is under way. */
+  let outcome = Promise.resolve(false);
+  const failed = (error) => (dialog.open ? fill(fault, h("p", { class: "bad", role: "alert" }, plainWords(error))) : complain(error));
   async function onsubmit(event) {
     event.preventDefault();
     confirm.disabled = true;
-    await act().then(() => dialog.close("yes"), (error) => fill(fault, h("p", { class: "bad", role: "alert" }, plainWords(error))));
+    outcome = act().then(() => true, (error) => (failed(error), false));
+    if (await outcome) dialog.close();
     confirm.disabled = false;
   }
   const dialog = h("dialog", { "aria-label": action },
@@ -27,7 +32,7 @@ export function askUntilDone(title, action, body, act) {
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(outcome);
     });
   });
 }

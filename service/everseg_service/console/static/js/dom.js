@@ -16,9 +16,16 @@ export function h(tag, properties = {}, ...children) {
 
 /** Replace the children. Focus moves on to the new element with the same `data-key`. */
 export function fill(parent, ...children) {
-  const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const refocus = focusKeeper(parent);
   parent.replaceChildren(...present(children));
-  if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
+  refocus();
+}
+
+/** Gives a function that hands the focus, if it is lost, to the element that has taken the place of the one that has it now. */
+export function focusKeeper(parent) {
+  const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const isLost = () => key && document.activeElement === document.body;
+  return () => isLost() && parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);

@@ -6,12 +6,17 @@ import { count, named } from "./format.js";
 import { plainWords } from "./problem.js";
 import { signIn, signOut } from "./server/credentials.js";
 import { forgetShown, photoKey } from "./state/examples.js";
-import { discard, flush } from "./state/outbox.js";
+import { discard } from "./state/outbox.js";
+import { flush } from "./state/sending.js";
 import { store } from "./state/store.js";
 
 const TROUBLES = { opening: "", lost: "No connection", refused: "Signed out" };
 
 const isSignedIn = () => store.hasToken || store.hasKey;
+
+const isUpload = ({ change }) => change.type === "keep";
+
+const counted = (edits) => [...Map.groupBy(edits, isUpload)].map(([are, { length }]) => count(length, are ? "photo" : "edit")).join(" and ");
 
 export function renderHeader() {
   const { connection, live, follows, classes, edits, troubles } = store;
@@ -21,21 +26,24 @@ export function renderHeader() {
   ]);
   byId("live").classList.toggle("bad", connection !== "ok");
   byId("unsaved").hidden = !edits.some((edit) => troubles.has(photoKey(edit)));
-  say(byId("unsaved"), `${count(edits.length, "edit")} not saved`);
+  say(byId("unsaved"), `${counted(edits)} not saved`);
   say(byId("sign-in"), isSignedIn() ? "Sign out" : "Sign in");
 }
 
 async function showUnsaved() {
-  const rows = [...Map.groupBy(store.edits, photoKey)].map(([key, edits]) => {
-    const [{ file, name }] = edits;
+  const groups = Map.groupBy(store.edits, (edit) => (isUpload(edit) ? edit.name : photoKey(edit)));
+  const rows = [...groups.values()].map((edits) => {
+    const [{ name }] = edits;
+    const file = isUpload(edits[0]) && edits.length > 1 ? `${edits[0].file} and ${edits.length - 1} more` : edits[0].file;
+    const trouble = edits.map((edit) => store.troubles.get(photoKey(edit))).find(Boolean);
     const onclick = async () => {
-      if (!(await ask("Discard these edits?", "Discard", h("p", {}, `${count(edits.length, "edit")} of `, named(file), " will be lost.")))) return;
-      await discard(key);
+      if (!(await ask("Discard this work?", "Discard", h("p", {}, named(file), `: ${counted(edits)} will not be saved.`)))) return;
+      await discard(edits);
       row.remove();
     };
     const row = h("li", {},
       h("p", { class: "row" }, h("strong", {}, named(file)), named(name), h("button", { type: "button", class: "quiet bad end", onclick }, "Discard")),
-      h("p", { class: "faint" }, store.troubles.has(key) ? plainWords(store.troubles.get(key)) : "On its way."));
+      h("p", { class: "faint" }, trouble ? plainWords(trouble) : "On its way."));
     return row;
   });
   const help = h("p", {}, "This browser keeps them, through a reload too, and sends them as soon as it can.");
@@ -43,8 +51,10 @@ async function showUnsaved() {
 }
 
 byId("unsaved").addEventListener("click", showUnsaved);
-byId("sign-in").addEventListener("click", () => {
+byId("sign-in").addEventListener("click", async () => {
   if (!isSignedIn()) return signIn();
+  const warning = h("p", {}, `Not saved yet: ${counted(store.edits)}. That work waits in this browser until someone signs in with the admin token.`);
+  if (store.edits.length && !(await ask("Sign out now?", "Sign out", warning))) return;
   signOut();
   forgetShown();
 });

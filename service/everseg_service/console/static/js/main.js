@@ -8,8 +8,8 @@ import { settle } from "./notices.js";
 import * as releases from "./releases.js";
 import * as review from "./review/page.js";
 import { resumeJob } from "./state/jobs.js";
-import { flush } from "./state/outbox.js";
 import { keepPolling, poll } from "./state/polling.js";
+import { flush } from "./state/sending.js";
 import { store, subscribe } from "./state/store.js";
 import * as teach from "./teach/page.js";
 import * as tryOut from "./try/page.js";
@@ -54,6 +54,12 @@ addEventListener("hashchange", () => {
   byId(`${currentName()}-page`).querySelector("h1").focus();
   poll();
 });
+// A double click presses a button once, even where another button has come under the pointer.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 onDropOrPaste((files) => (PAGES[currentName()].take ?? tryOut.take)(files));
 
 render();

@@ -16,7 +16,7 @@ export function insist(isMet, message) {
 export const plainWords = (error) =>
   error instanceof Problem ? error.message : `Something went wrong in the browser: ${error.message}`;
 
-const PASSING = ["unreachable", "unavailable", "overloaded", "deadline", "storage_unavailable", "disk_full", "unauthorized"];
+const PASSING = ["unreachable", "unavailable", "overloaded", "deadline", "stopping", "device_failed", "upload_stalled", "storage_unavailable", "disk_full", "unauthorized"];
 
 /** Whether the same request may work later. */
 export const isPassing = ({ code }) => PASSING.includes(code);

@@ -2,6 +2,7 @@
 
 import { confirmChange, pointAlias, told } from "./changes.js";
 import { byId, h, redraw } from "./dom.js";
+import { sideEffects } from "./forecast.js";
 import { count, listed, named } from "./format.js";
 import * as api from "./server/api.js";
 import { hasOlder, showOlder } from "./state/registry.js";
@@ -33,13 +34,15 @@ function row({ release, change, note, time, classes }) {
 
 async function rollBack(number) {
   const question = async () => {
-    const [then, now] = [parts(await api.classes(number), releaseInfo(number)), parts(store, newest())];
+    const [old, notes] = await Promise.all([api.classes(number), sideEffects(api.forecastRollback(number))]);
+    const [then, now] = [parts(old, releaseInfo(number)), parts(store, newest())];
     const described = { get: (key) => ({ name: difference(now.get(key), then.get(key)) }) };
     const effect = (title, keys, names) => keys.length > 0 && h("p", {}, h("strong", {}, title), listed(keys.map((key) => names.get(key).name)));
     return [`Roll back to release ${number}?`, "Roll back",
       effect("Goes: ", [...now.keys()].filter((key) => !then.has(key)), now),
       effect("Returns: ", [...then.keys()].filter((key) => !now.has(key)), then),
       effect("Changes: ", [...now.keys()].filter((key) => then.has(key) && JSON.stringify(then.get(key)) !== JSON.stringify(now.get(key))), described),
+      notes,
       h("p", { class: "faint" }, "Its contents are published again as a new release. Nothing is deleted.")];
   };
   const change = await confirmChange(question, (seen) => api.rollback(number, seen));
@@ -47,8 +50,8 @@ async function rollBack(number) {
 }
 
 function difference(now, then) {
-  const words = { name: "to the name", version: "to version", layer: "to layer", min_confidence: "to confidence", min_instance_confidence: "to object confidence", min_area: "to least area" };
-  const changes = Object.entries(words).filter(([key]) => now[key] !== then[key]).map(([key, text]) => `${text} ${then[key] ?? "as default"}`);
+  const words = { name: "to the name", version: "to version", layer: "to layer" };
+  const changes = Object.entries(words).filter(([key]) => now[key] !== then[key]).map(([key, text]) => `${text} ${then[key]}`);
   return changes.length ? `${now.name} (${changes.join(", ")})` : now.name;
 }
 

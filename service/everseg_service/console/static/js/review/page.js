@@ -4,30 +4,45 @@ import { mend, sayNo, sayYes } from "../answers.js";
 import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { count, named, percent } from "../format.js";
 import { onPick } from "../intake.js";
-import { complainOf, notify } from "../notices.js";
+import { complainOf } from "../notices.js";
 import { eachFile, openPhoto } from "../photos.js";
 import { insist } from "../problem.js";
 import * as api from "../server/api.js";
-import { storeCut } from "../settings.js";
-import { hasAccepted, listingOf, openClass, refreshListing } from "../state/examples.js";
-import { newest, store, update } from "../state/store.js";
-import { preview } from "../teach/learning.js";
+import { hasAccepted, listingOf, refreshListing } from "../state/examples.js";
+import { takeBack } from "../state/sending.js";
+import { findClass, newest, onSignOut, store, update } from "../state/store.js";
 import { segmentOverlay } from "../try/overlay.js";
-import { collectedFor, isCollected, obstacleTo } from "./collected.js";
+import { collectedFor } from "./collected.js";
 import { cutFor } from "./cut.js";
+import { interrupted, nextVersion, tuning } from "./outcome.js";
+import { tally } from "./tally.js";
 
 const KEYS = { y: "yes", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
-/** Of the class that is open: what `newRound` gives. */
+/**
+ * Of the class that is open: what `newRound` gives. Its entries are `{file, ...appraisal}`, with the `digest` of a
+ * collected photo, and then the `answer`, and its `receipt` if it went to the outbox.
+ */
 let round = null;
-let isAnswering = false;
+let isFixing = false;
 
-const newRound = () => ({ waiting: [], answered: [], earlier: [], appraising: 0, current: null, taken: new Set() });
+/** `keeps` is what the user is told: that answers join the class's examples, or that they only tune a setting. */
+const newRound = () => ({ keeps: canKeep(), waiting: [], answered: [], earlier: [], appraising: 0, current: null, taken: new Set() });
 
 /** As the class is called now. */
 const className = () => listingOf(store.reviewName).name || store.reviewName;
-const keepsAnswers = () => hasAccepted(listingOf(store.reviewName));
+const canKeep = () => hasAccepted(listingOf(store.reviewName));
+const entries = () => (round ? [...round.answered, round.current, ...round.waiting].filter(Boolean) : []);
+
+/** Why an answer would no longer do what the user was told, if so. */
+function obstacle() {
+  const [{ release, change }, name] = [newest(), className()];
+  const cause = `Someone changed things meanwhile. Release ${release}: ${change}.`;
+  if (!findClass(name)) return `${cause} There is no class “${name}” now, so no answer is taken.`;
+  if (round.keeps === canKeep()) return null;
+  return `${cause} “${name}” is ${round.keeps ? "no longer" : "now"} learned from kept examples, so no answer is taken until you start again.`;
+}
 
 /** Where answers only tune a setting, those that collected photos got earlier count too. */
 async function takeCollected() {
@@ -35,35 +50,41 @@ async function takeCollected() {
   const { examples } = await refreshListing(reviewName);
   if (!examples.some((one) => one.collected) || reviewName !== store.reviewName) return;
   const mine = (round ??= newRound());
-  for await (const { file, answer } of collectedFor(reviewName, mine.taken, !keepsAnswers())) {
+  for await (const { file, digest, isAnswered } of collectedFor(reviewName, mine.taken, !mine.keeps)) {
     if (mine !== round) return;
-    if (answer) mine.earlier.push({ answer, ...(await api.appraise(file, className(), newest().release)) });
-    else await take([file]);
+    if (isAnswered) mine.earlier.push({ digest, ...(await api.appraise(file, className(), newest().release)) });
+    else await take([file], digest);
     render();
   }
   render();
 }
 
-function open(reviewName) {
-  const files = round ? [...round.answered, ...[round.current ?? []].flat(), ...round.waiting].map(({ file }) => file) : [];
-  const own = files.filter((file) => !isCollected(file));
+function close() {
+  for (const { photo } of entries()) URL.revokeObjectURL(photo?.url);
   round = null;
+  fill(byId("review-stage"));
+}
+
+function open(reviewName) {
+  const own = entries().filter(({ digest }) => !digest).map(({ file }) => file);
+  close();
   update({ reviewName });
   if (own.length && reviewName) take(own);
   if (reviewName) takeCollected();
+  render();
 }
 
-export async function take(files) {
+export async function take(files, digest = null) {
   insist(() => store.reviewName, "Choose a class first.");
   const { reviewName } = store;
   await refreshListing(reviewName);
   if (reviewName !== store.reviewName) return;
   const mine = (round ??= newRound());
-  const appraise = async (file) => mine.waiting.push({ file, ...(await api.appraise(file, className(), newest().release)) });
+  const appraise = async (file) => mine === round && mine.waiting.push({ file, digest, ...(await api.appraise(file, className(), newest().release)) });
   mine.appraising += files.length;
   render();
   let done = 0;
-  await eachFile(files, (file) => appraise(file).finally(() => (done++, mine.appraising--, render())), take);
+  await eachFile(files, (file) => appraise(file).finally(() => (done++, mine.appraising--, render())), (left) => take(left, digest));
   mine.appraising -= files.length - done;
   if (mine === round && !round.current) await next();
   render();
@@ -77,40 +98,30 @@ export function render() {
   ]);
   redraw(byId("review-collected"), [store.sets, store.classes], () => store.sets
     .filter((set) => set.waiting && store.classes.some((entry) => entry.name === set.name))
-    .map((set) => h("button", { onclick: () => (round && set.name === className() ? takeCollected() : open(set.name)) },
+    .map((set) => h("button", { "data-key": set.name, onclick: () => (round && set.name === className() ? takeCollected() : open(set.name)) },
       named(set.name), `: ${count(set.waiting, "collected photo")}`)));
   showOnly({ "review-empty": !round, "review-work": round });
+  say(byId("review-name"), round?.current?.file.name ?? "");
   if (!round) return;
-  const { waiting, answered, appraising, current } = round;
-  const given = [...round.earlier, ...answered].filter(({ answer }) => answer !== "skip");
-  const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer !== "no" })));
+  const { keeps, waiting, answered, appraising, current } = round;
+  const { given, unsaved } = tally(name, round);
+  const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer === "yes" })));
   redraw(byId("review-question"), [current, appraising > 0, name], () =>
     (current ? ["Is there a ", named(name), " in this photo?"] : appraising ? "Looking for the doubtful ones…" : "That was the last."));
   say(byId("review-tally"), [
-    `${given.length} answered`, `${waiting.length + Boolean(current)} to go`, appraising && `${appraising} being looked at`, current && `confidence ${percent(current.confidence)}`,
+    `${given.length} answered`, unsaved && `${unsaved} not saved yet`, `${waiting.length + Boolean(current)} to go`,
+    appraising && `${appraising} being looked at`, current && `confidence ${percent(current.confidence)}`,
   ].filter(Boolean).join(" · "));
   for (const answer of Object.values(KEYS)) byId(`review-${answer}`).disabled = answer === "back" ? !answered.length : !current;
-  const kept = listingOf(name).examples.length;
-  redraw(byId("review-outcome"), [name, keepsAnswers(), given.length, cut, kept], () => (keepsAnswers() ? nextVersion(name, given.length) : tuning(name, cut, kept)));
+  const skipped = answered.filter(isSkipped).length;
+  showOnly({ "review-skipped": skipped });
+  say(byId("review-skipped"), `Bring back ${count(skipped, "skipped photo")}`);
+  const [kept, reason] = [listingOf(name).examples.length, obstacle()];
+  redraw(byId("review-outcome"), [name, keeps, given.length, cut, kept, reason], () => {
+    if (reason) return interrupted(reason, findClass(name) && (() => open(name)));
+    return keeps ? nextVersion(name, given.length) : tuning(name, cut, kept);
+  });
 }
-
-function nextVersion(name, answers) {
-  const onclick = async () => {
-    await openClass(name);
-    location.hash = "#teach";
-    await preview();
-  };
-  return [h("p", { class: "faint" }, "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
-    h("button", { class: "primary", disabled: !answers, onclick }, "Preview the next version")];
-}
-
-const tuning = (name, cut, kept) => [
-  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No tune only its confidence setting, and keep no photo that the server did not collect. ",
-    "Fix does keep the photo, to label under Teach: with twenty or so, the class can be learned afresh."),
-  kept > 0 && h("p", { class: "faint" }, `The server keeps ${count(kept, "photo")} of it.`),
-  h("button", { class: "primary", disabled: cut === null, onclick: () => storeCut(name, cut) },
-    cut === null ? `Answer ${count(6, "doubtful photo")} or more` : `Store ${percent(cut)} as its setting`),
-];
 
 async function next() {
   const mine = round;
@@ -139,34 +150,46 @@ function segmentsOf(entry) {
 /** A second key press waits for no photo: it is dropped, since the user has not seen the next one. */
 async function answer(given) {
   const isUnseen = !byId("review-stage").firstChild && !["back", "skip"].includes(given);
-  if (isAnswering || isUnseen || byId(`review-${given}`).disabled) return;
+  if (isFixing || isUnseen || byId(`review-${given}`).disabled) return;
   const mine = round;
   const { current, waiting, answered } = mine;
   if (given === "back") {
-    const { undo, ...last } = answered.pop();
-    undo?.();
-    waiting.push(...[current ?? []].flat(), { ...last, priority: Infinity });
+    const last = answered.pop();
+    if (last.receipt && !isSkipped(last)) takeBack(last.receipt);
+    waiting.push(...[current ?? []].flat(), { ...last, answer: null, priority: Infinity });
   } else {
-    isAnswering = true;
-    const made = await record(given, current).finally(() => (isAnswering = false));
-    if (!made) return;
-    answered.push({ ...current, answer: made.isDropped ? "skip" : given, priority: 0, undo: made.undo, isOwnAnswer: Boolean(made.undo) });
+    const receipt = given === "fix" ? await fix(current) : given !== "skip" && send(given, current);
+    answered.push({ ...current, answer: given, priority: 0, receipt: receipt || current.receipt });
   }
   if (mine === round) await next();
 }
 
-async function record(given, current) {
-  const obstacle = given !== "skip" && isCollected(current.file) && (await obstacleTo(className(), current.file, current.isOwnAnswer));
-  if (obstacle) {
-    notify(`${current.file.name} ${obstacle}, so that answer was not kept.`);
-    return { isDropped: true };
-  }
-  if (given === "fix") return mend(className(), current.file, await segmentsOf(current), false);
-  if (given === "skip" || !(keepsAnswers() || isCollected(current.file))) return {};
-  return (given === "yes" ? sayYes : sayNo)(className(), current.file);
+const insistOnClass = () => insist(() => !round || !obstacle(), obstacle());
+
+/** Gives no receipt for an answer that only tunes a setting. */
+function send(given, { file, digest, receipt }) {
+  insistOnClass();
+  if (round.keeps || digest || receipt) return (given === "yes" ? sayYes : sayNo)(className(), file, digest);
+}
+
+async function fix(entry) {
+  insistOnClass();
+  const name = className();
+  isFixing = true;
+  return segmentsOf(entry).then((segments) => mend(name, entry.file, segments, false, entry.digest)).finally(() => (isFixing = false));
+}
+
+const isSkipped = ({ answer }) => answer === "skip";
+
+function bringBackSkipped() {
+  const { true: skipped = [], false: others = [] } = Object.groupBy(round.answered, isSkipped);
+  round.answered = others;
+  round.waiting.push(...skipped.map((entry) => ({ ...entry, answer: null })));
+  return round.current ? render() : next();
 }
 
 for (const given of Object.values(KEYS)) byId(`review-${given}`).addEventListener("click", () => answer(given));
+byId("review-skipped").addEventListener("click", bringBackSkipped);
 addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey, repeat }) => {
   const isElsewhere = byId("review-page").hidden || target.closest("dialog, input, select");
   const given = KEYS[key?.toLowerCase()];
@@ -177,3 +200,7 @@ choice.addEventListener("change", () => {
   open(choice.value);
 });
 onPick("review-files", take);
+onSignOut(() => {
+  close();
+  open("");
+});

@@ -37,8 +37,8 @@ export const aliases = (quiet) => json("GET", "v1/aliases", { quiet });
 
 export const tags = (body, query) => json("POST", "v1/tags", { body, query });
 export const appraise = (body, name, release) => json("POST", "v1/suggest", { body, query: { class: name, release } });
-export const segment = (body, query) => timed("v1/segment", body, query);
-export const instances = (body, query) => timed("v1/instances", body, query);
+export const segment = (body, query, quiet) => timed("v1/segment", body, query, quiet);
+export const instances = (body, query, quiet) => timed("v1/instances", body, query, quiet);
 /** The photo as the server decodes it: an overlay for which no head ran. */
 export const decoded = (body) => blob("POST", "v1/segment", { body, query: { format: "overlay", max_heads: 0, detail: "low" } });
 
@@ -50,6 +50,9 @@ export const rollback = (release, seen) => json("POST", "v1/admin/rollback", { j
 export const moveAlias = (name, release, previous) =>
   json("PUT", `v1/admin/aliases/${encodeURIComponent(name)}`, { json: { release, if_previous: previous } });
 
+export const forecastReplacement = (body) => json("POST", "v1/admin/forecast/classes", { body });
+export const forecastRollback = (release) => json("GET", "v1/admin/forecast/rollback", { query: { release } });
+
 export const job = (id) => json("GET", `${JOBS}/${id}`, { quiet: true, seconds: 20 });
 export const cancel = (id) => json("DELETE", `${JOBS}/${id}`);
 export const publish = (id, force) => json("POST", `${JOBS}/${id}/publish`, { query: { force } });
@@ -59,27 +62,28 @@ export const examples = (name, quiet) => json("GET", EXAMPLES, { query: { class:
 export const exportExamples = (name) => blob("GET", `${EXAMPLES}/export`, { query: { class: name }, seconds: 0 });
 export const forget = (name, seen, batch) => json("DELETE", EXAMPLES, { query: { class: name, batch, if_version: seen } });
 export const restore = (name, seen, batch) => json("POST", `${EXAMPLES}/restore`, { query: { class: name, batch, if_version: seen } });
-export const keep = (name, file) => json("POST", EXAMPLES, { body: file, query: { class: name, file: file.name } });
+export const rename = (name, seen, to) => json("POST", `${EXAMPLES}/rename`, { query: { class: name, to, if_version: seen } });
+export const keep = (name, file, quiet) => json("POST", EXAMPLES, { body: file, query: { class: name, file: file.name }, quiet });
 
 export const example = (name, photo, version, quiet) => json("GET", `${EXAMPLES}/${photo}`, { query: { class: name, version }, quiet });
 export const label = (name, { photo, version }, labelling, quiet) =>
   json("PUT", `${EXAMPLES}/${photo}`, { json: labelling, query: { class: name, if_version: version }, quiet });
 export const forgetPhoto = (name, { photo, version }) => json("DELETE", `${EXAMPLES}/${photo}`, { query: { class: name, if_version: version } });
-export const exampleFile = (name, photo) => blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name } });
+export const exampleFile = (name, photo, quiet) => blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name }, quiet });
 /** An upright JPEG, of the whole photo or of `box`: `[x, y, width, height]`. */
 export const examplePicture = (name, photo, side, box) =>
   blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name, max_side: side, box }, quiet: true });
 
 /** `clicks` are `{x, y, on}`. */
-export function prompt(name, photo, box, clicks) {
+export function prompt(name, photo, { box, clicks }, quiet) {
   const points = (on) => clicks.filter((click) => click.on === on).map(({ x, y }) => [x, y]);
-  return json("POST", `${EXAMPLES}/${photo}/prompt`, { json: { box, point: points(true), not_point: points(false) }, query: { class: name } });
+  return json("POST", `${EXAMPLES}/${photo}/prompt`, { json: { box, point: points(true), not_point: points(false) }, query: { class: name }, quiet });
 }
 
 /** With `stages`: the milliseconds that the server spent on each, as `[name, milliseconds]`. */
-async function timed(path, body, query) {
+async function timed(path, body, query, quiet) {
   const start = performance.now();
-  const response = await send("POST", path, { body, query });
+  const response = await send("POST", path, { body, query, quiet });
   const timings = response.headers.get("Server-Timing") ?? "";
   const stages = [...timings.matchAll(/(\w+);dur=([\d.]+)/g)].map(([, name, time]) => [name, Number(time)]);
   return { ...(await response.json().catch(cutOff)), stages, milliseconds: performance.now() - start };

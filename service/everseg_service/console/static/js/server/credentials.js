@@ -16,7 +16,7 @@ const KINDS = {
 };
 
 const stored = (kind) => sessionStorage.getItem(`everseg-${kind}`);
-const asking = {};
+let asking = null;
 
 export const secretFor = (kind) => stored(kind) ?? stored("token");
 
@@ -34,12 +34,14 @@ export function drop(secret) {
 
 /** Calls that fail together share one question. */
 export async function obtain(kind) {
-  if (secretFor(kind) !== null) return;
   const { label, help } = KINDS[kind];
-  asking[kind] ??= askForSecret(label, help, [...new Set(["token", kind])]).finally(() => delete asking[kind]);
-  if (await asking[kind]) return;
-  throw new Problem(`${label} needed: the server did nothing without it.`, "unauthorized", () => secretFor(kind) === null);
+  while (secretFor(kind) === null) {
+    asking ??= askForSecret(label, help, [...new Set(["token", kind])]).finally(() => (asking = null));
+    if (!(await asking)) throw missing(kind);
+  }
 }
+
+export const missing = (kind) => new Problem(`${KINDS[kind].label} needed: the server did nothing without it.`, "unauthorized", () => secretFor(kind) === null);
 
 /** What is typed is tried on the server, as each of `kinds`, before it is kept. */
 function askForSecret(label, help, kinds) {

@@ -1,21 +1,10 @@
 // One request. Whatever goes wrong becomes a `Problem`, in words for the user.
 
 import { Problem, checkReadable } from "../problem.js";
+import { sentence } from "./wording.js";
 
 const PATIENCE_SECONDS = 120;
 const PROBE_SECONDS = 10;
-// The server's messages name options as the command line has them.
-const CONTROLS = {
-  "--add --replace": "“Keep the photos” and “Replace”",
-  "--class": "“Unnamed masks show”",
-  "--format": "“Format”",
-  "--layer": "“Layer”",
-  "--masks-from-boxes": "“Turn boxes into masks”",
-  "--skip-bad": "“Skip faulty files”",
-  "--split": "“Split”",
-  "--replace": "“Replace”",
-  "--add": "“Keep the photos”",
-};
 
 export async function request(method, path, secret, { query = {}, body, json, seconds = PATIENCE_SECONDS } = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
@@ -31,7 +20,9 @@ export async function request(method, path, secret, { query = {}, body, json, se
     throw unreachable();
   }).finally(() => (isWaiting = false));
   if (response.ok) return response;
-  const { error, code = "unavailable" } = await response.json().catch(() => ({}));
+  // A proxy's own answer is not JSON.
+  const fallback = response.status === 413 ? { error: "that is too large for the server", code: "too_large" } : {};
+  const { error, code = "unavailable" } = await response.json().catch(() => fallback);
   throw new Problem(sentence(error ?? `the server answered with status ${response.status}`), code);
 }
 
@@ -52,12 +43,5 @@ export const unreachable = () => new Problem("The server does not answer. Is it 
 
 // A header holds bytes, one to a character.
 const bearer = (secret) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(secret))}`;
-
-/** The server's messages start in lower case, unless with a file's name, which must stay as it is. */
-export const sentence = (text) =>
-  text
-    .replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1))
-    .replace(", or replace=true", "")
-    .replace(new RegExp(Object.keys(CONTROLS).join("|"), "g"), (flag) => CONTROLS[flag]);
 
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));

@@ -1,51 +1,50 @@
-// Changing an example's labels, and going back. Undoing is one more edit, so nothing is ever lost by it.
+// What the user can do to an example, and going back. Undoing is one more edit, so nothing is ever lost by it.
 
-import { notify } from "../notices.js";
-import * as api from "../server/api.js";
-import { photoKey, shownLabels } from "./examples.js";
-import { applied, clashes, fingerprint, fromServer, replacing } from "./labels.js";
-import { submit } from "./outbox.js";
+import { editsOf, photoKey, shownLabels } from "./examples.js";
+import { discard, isInOutbox } from "./outbox.js";
+import { submit } from "./sending.js";
 import { store } from "./store.js";
 
-/** Gives `{saved, undo}`: a promise of whether the server has it, and a way to take back just this change. */
-export function edit(target, change) {
-  const key = photoKey(target);
-  const [{ size, trail }, before] = [store.photos.get(key), shownLabels(key)];
-  const after = applied(change, before, size);
-  if (fingerprint(after) === fingerprint(before)) return { saved: Promise.resolve(true), undo: () => {} };
-  Object.assign(trail, { past: [...trail.past, before], future: [] });
-  return { saved: submit(target, change), undo: () => takeBack(target, replacing(after, before)) };
-}
+const fieldsFor = ({ name, photo }) => ({ name, photo, file: store.photos.get(photoKey({ name, photo })).example.name });
 
-function takeBack(target, change) {
-  const key = photoKey(target);
-  if (!clashes(change, shownLabels(key))) return edit(target, change);
-  notify(`${store.photos.get(key).example.name} has been changed since, so that was not taken back. Undo, under Teach, goes back step by step.`);
+/** Of a photo that is loaded. `change` is one of `labels.js`, or an action of `turns.js`. Gives its receipt. */
+export function edit(target, change) {
+  const receipt = submit({ ...fieldsFor(target), change });
+  if (isInOutbox(receipt.edit)) store.photos.get(photoKey(target)).trail.future = [];
+  return receipt;
 }
 
 /** `fields` take the place of what the user sees now. */
-export function relabel(target, fields) {
-  const labels = shownLabels(photoKey(target));
-  return edit(target, replacing(labels, { ...labels, removed: false, ...fields }));
+export const relabel = (target, fields) => edit(target, { type: "relabel", fields });
+
+/** Keep a file as an example, and then make `change`. With `photo`, its digest, the server has it already. */
+export function keep(name, file, change = { type: "keep" }, photo = null) {
+  const place = photo ? { photo } : { photo: `${file.size} ${file.name}`, upload: file };
+  return submit({ name, ...place, file: file.name, change });
 }
+
+/** The photo's last edit, if it is not worked out yet. */
+const lastWaiting = (key) => [editsOf(key).at(-1)].find((last) => last?.waits);
 
 /** `way` is "past" or "future". */
-export const canTravel = (target, way) => store.photos.get(photoKey(target))?.trail[way].length > 0;
-
-/** A step of the trail is labels, or the number of a version that the server holds. */
-export async function travel(target, way) {
-  const key = photoKey(target);
-  const { trail } = store.photos.get(key);
-  const step = trail[way].at(-1);
-  const labels = typeof step === "number" ? await fetched(target, step) : step;
-  if (!labels || store.photos.get(key)?.trail !== trail || trail[way].at(-1) !== step) return;
-  const now = shownLabels(key);
-  trail[way].pop();
-  trail[way === "past" ? "future" : "past"].push(now);
-  await submit(target, replacing(now, labels));
+export function canTravel(target, way) {
+  const [key, last] = [photoKey(target), lastWaiting(photoKey(target))];
+  return store.photos.get(key)?.trail[way].length > 0 || (way === "past" && Boolean(last) && last.change.type !== "goto");
 }
 
-async function fetched({ name, photo }, version) {
-  const answer = await api.example(name, photo, version);
-  return { ...fromServer(answer), removed: answer.example.state === "removed" };
+/**
+ * A step of the trail is labels, or the number of a version that the server holds.
+ * An action that still waits for its turn is undone by leaving the outbox, and is then a step `{action}` of the future.
+ */
+export function travel(target, way) {
+  if (!canTravel(target, way)) return;
+  const key = photoKey(target);
+  const [{ trail }, last] = [store.photos.get(key), lastWaiting(key)];
+  if (way === "past" && last && last.change.type !== "goto") {
+    trail.future.push({ action: last.change });
+    return void discard([last]);
+  }
+  const step = trail[way].pop();
+  if (!step.action) trail[way === "past" ? "future" : "past"].push(last?.change.step ?? shownLabels(key));
+  submit({ ...fieldsFor(target), change: step.action ?? { type: "goto", step } });
 }

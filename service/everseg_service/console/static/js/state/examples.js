@@ -2,7 +2,7 @@
 
 import { nameKey } from "../format.js";
 import * as api from "../server/api.js";
-import { applied, fromServer, isSetAside } from "./labels.js";
+import { applied, fingerprint, fromServer, isSetAside } from "./labels.js";
 import { fresh, store, update, withEntry } from "./store.js";
 
 const NONE = { name: "", version: 0, images: 0, negatives: 0, unlabelled: 0, pending: 0, set_aside: {}, examples: [] };
@@ -35,10 +35,22 @@ export const select = (photo) => setClass(store.className, photo);
 
 export const editsOf = (key) => store.edits.filter((edit) => photoKey(edit) === key);
 
+/** The first few edits, if a save of them has landed though its answer never came. */
+export const landedEdits = ({ example, labels }, edits) =>
+  edits.slice(0, 1 + edits.findLastIndex(({ sent }) => sent?.over < example.version && sent.labels === fingerprint(labels)));
+
+const unsaved = (stored, edits) => edits.slice(landedEdits(stored, edits).length);
+
+export const labelsAfter = (stored, edits) => unsaved(stored, edits).reduce((labels, { change }) => applied(change, labels, stored.size), stored.labels);
+
 /** As the user sees them: the server's, with the edits that are still in the outbox. */
-export function shownLabels(key) {
-  const stored = store.photos.get(key);
-  return stored && editsOf(key).reduce((labels, { change }) => applied(change, labels, stored.size), stored.labels);
+export const shownLabels = (key) => store.photos.has(key) ? labelsAfter(store.photos.get(key), editsOf(key)) : undefined;
+
+/** The server's latest word on a photo, from a listing or from the answer to a save. */
+export function confirmedExample(target) {
+  const listed = photosOf(listingOf(target.name)).find(({ photo }) => photo === target.photo);
+  const saved = store.photos.get(photoKey(target))?.example;
+  return saved?.version > listingOf(target.name).version ? saved : listed;
 }
 
 /** Another name opens another class's examples. It never relabels these. */
@@ -85,12 +97,20 @@ export async function loadPhoto(target, quiet = false) {
   const answer = await api.example(target.name, target.photo, null, quiet);
   if (store.photos.get(key) !== before || (before && !differs(answer.example, before.example))) return;
   const { example, width, height, versions } = answer;
-  const stored = { example, size: { width, height }, labels: fromServer(answer), trail: { past: versions.slice(0, -1), future: [] } };
-  editsOf(key).reduce((labels, { change }) => {
-    stored.trail.past.push(labels);
-    return applied(change, labels, stored.size);
-  }, stored.labels);
+  const stored = { example, size: { width, height }, labels: fromServer(answer) };
+  stored.isOwn = landedEdits(stored, editsOf(key)).length > 0;
+  stored.trail = before && stored.isOwn ? before.trail : trailOf(stored, versions, editsOf(key));
   update({ photos: withEntry(store.photos, key, stored) });
+}
+
+function trailOf(stored, versions, edits) {
+  const past = [...versions.slice(0, -1), stored.labels];
+  for (const { change, waits } of unsaved(stored, edits)) {
+    if (!waits) past.push(applied(change, past.at(-1), stored.size));
+    else if (change.type === "goto") past.push(change.step);
+    else break;
+  }
+  return { past: past.slice(0, -1), future: [] };
 }
 
 /** A rollback or the gate sets labels aside without giving them another version. */
@@ -99,4 +119,10 @@ const differs = (one, other) => one.version !== other.version || isSetAside(one)
 export const isNewer = (one, other) => one.version >= other.version && differs(one, other);
 
 /** After signing out. */
-export const forgetShown = () => update({ sets: [], listings: new Map(), photos: new Map() });
+export const forgetShown = () => update({ sets: [], listings: new Map(), photos: new Map(), signOuts: store.signOuts + 1 });
+
+/** After the class's examples have moved to another name. */
+export function forgetPhotosOf(name) {
+  const others = [...store.photos].filter(([key, { example }]) => key !== photoKey({ name, photo: example.photo }));
+  update({ listings: withEntry(store.listings, nameKey(name), undefined), photos: new Map(others) });
+}

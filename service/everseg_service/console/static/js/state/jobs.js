@@ -4,7 +4,8 @@
 
 import { plainWords } from "../problem.js";
 import * as api from "../server/api.js";
-import { pause, sentence } from "../server/http.js";
+import { pause } from "../server/http.js";
+import { sentence } from "../server/wording.js";
 import { refreshListing } from "./examples.js";
 import { refreshRegistry } from "./registry.js";
 import { fresh, store, update } from "./store.js";

@@ -38,15 +38,17 @@ const CHANGES = {
     void: minus(labels.void.length ? labels.void : Uint32Array.of(0, width * height), mask),
   }),
   set: (labels, { fields }) => ({ ...labels, ...fields }),
+  /** How it is shown while it waits for its turn, when it becomes a "replace". */
+  relabel: (labels, change) => CHANGES.set(labels, change),
   /** All of them, but only in place of those that the user had `seen`. */
   replace: (_, change) => change.labels,
 };
 
 const results = new WeakMap();
 
-/** Any change but a removal takes a photo that is set aside back into use. */
+/** Any change but a removal takes a photo that is set aside back into use. An action that waits for the server shows nothing yet. */
 export function applied(change, labels, size) {
-  if (clashes(change, labels)) return labels;
+  if (!(change.type in CHANGES) || clashes(change, labels)) return labels;
   if (results.get(change)?.before !== labels) {
     results.set(change, { before: labels, after: tidy(CHANGES[change.type]({ ...labels, removed: false }, change, size)) });
   }
@@ -64,7 +66,7 @@ function tidy(labels) {
   if (objects.length) return { ...labels, kind: "mask", objects, correction: labels.correction || labels.rejected.length > 0 };
   const kind = labels.kind === "mask" ? "unlabelled" : labels.kind;
   const { correction, removed } = labels;
-  return { ...BLANK, kind, void: kind === "unlabelled" ? labels.void : EMPTY, correction, removed };
+  return { ...BLANK, kind, void: kind === "positive" ? EMPTY : labels.void, correction, removed };
 }
 
 /** Equal for equal labels. */

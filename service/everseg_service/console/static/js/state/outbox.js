@@ -1,129 +1,90 @@
-// Every edit of an example goes through here, and stays, in this browser too, until the server has it.
-// An edit is `{id, name, photo, file, change}`. It is made on top of whatever the server holds by then.
+// Every upload, click, edit and answer waits here, in this browser too, until the server has it.
+//
+// An edit is `{id, name, photo, file, change}`, and a photo's edits are made in their order. It may also have:
+//   upload   the photo's file, until the server keeps it. `photo` is a stand-in for its digest until then.
+//   waits    true while `change` is still an action, which `turns.js` works out when its turn comes.
+//   seen     the version of the photo that the user saw.
+//   sent     `{over, labels}`: it was the last edit of a save, whose answer may never have come.
 
-import { notify } from "../notices.js";
-import { isPassing } from "../problem.js";
-import * as api from "../server/api.js";
 import { table } from "./database.js";
-import { editsOf, loadPhoto, photoKey, refreshListing, shownLabels } from "./examples.js";
-import { applied, clashes, fingerprint, toServer } from "./labels.js";
-import { store, update, withEntry } from "./store.js";
+import { photoKey } from "./examples.js";
+import { store, update } from "./store.js";
 
 // By path, since a proxy may serve several registries from one origin.
 const rows = table(`everseg-outbox ${location.pathname}`);
+const TAB = Math.random().toString(36).slice(2);
 /** The ids of the edits that would outlive this page. */
 const durable = new Set();
-const TAB = Math.random().toString(36).slice(2);
+/** By id, for the edits that were made on this page. */
+const receipts = new Map();
 
 let made = 0;
-let passes = 0;
-let sending = adopt();
 
-/** Resolves to whether the server has it. If not, it goes on trying. */
-export function submit({ name, photo }, change) {
-  const key = photoKey({ name, photo });
-  const id = `${Date.now()} ${String(made++).padStart(9, "0")} ${TAB}`;
-  const edit = { id, name, photo, file: store.photos.get(key).example.name, change };
+/** Resolves once the outbox holds what an earlier page left, or another tab is still trying to send. */
+export const adopted = adopt();
+
+/**
+ * Gives the edit's receipt, which follows what becomes of it: `edit`, as it is now; `step`, the labels
+ * `{before, after}` it; `left`, a promise that it has left the outbox; and `isKept`, once the server has confirmed it.
+ */
+export function enqueue(fields, receipt = {}) {
+  const edit = { ...fields, id: `${Date.now()} ${String(made++).padStart(9, "0")} ${TAB}` };
+  receipts.set(edit.id, Object.assign(receipt, { edit, step: null, isKept: false }));
+  receipt.left = new Promise((resolve) => (receipt.leave = resolve));
   update({ edits: [...store.edits, edit] });
-  persist(edit);
-  // Whoever has declined to sign in is not asked again at each stroke.
-  const hasDeclined = [...store.troubles.values()].some(({ code }) => code === "unauthorized");
-  return flush({ quiet: hasDeclined }).then(() => !editsOf(key).length);
+  persist([edit], []);
+  return receipt;
 }
 
-/** Try every edit once. With `again`, not those that the server has refused for what they are. */
-export function flush({ quiet = false, again = false } = {}) {
-  if (again && passes) return sending;
-  passes++;
-  return (sending = sending.then(() => sendAll(quiet, again)).finally(() => passes--));
-}
+export const receiptOf = ({ id }) => receipts.get(id);
 
-export async function discard(key) {
-  await remove(editsOf(key));
-  update({ troubles: withEntry(store.troubles, key, undefined) });
-}
+export const isInOutbox = ({ id }) => store.edits.some((edit) => edit.id === id);
 
-async function sendAll(quiet, again) {
-  for (const [key, [target]] of Map.groupBy(store.edits, photoKey)) {
-    if (again && store.troubles.has(key) && !isPassing(store.troubles.get(key))) continue;
-    const trouble = await send(target, quiet).then(() => undefined, (error) => error);
-    quiet ||= trouble?.code === "unauthorized";
-    if (trouble?.message !== store.troubles.get(key)?.message) update({ troubles: withEntry(store.troubles, key, trouble) });
-    if (!trouble) await refreshListing(target.name, true).catch(() => {});
+/** In one step, `changed` edits take the place of those with their ids, and `gone` ones leave. */
+export function revise(changed, gone = []) {
+  const revised = new Map([...changed.map((edit) => [edit.id, edit]), ...gone.map(({ id }) => [id, null])]);
+  const edits = store.edits.map((edit) => (revised.has(edit.id) ? revised.get(edit.id) : edit)).filter(Boolean);
+  const keys = new Set(edits.map(photoKey));
+  const troubles = [...store.troubles].filter(([key]) => keys.has(key));
+  update({ edits, troubles: troubles.length < store.troubles.size ? new Map(troubles) : store.troubles });
+  for (const edit of changed) if (receipts.has(edit.id)) receipts.get(edit.id).edit = edit;
+  for (const { id } of gone) {
+    receipts.get(id)?.leave();
+    receipts.delete(id);
   }
+  return persist(changed.filter(isInOutbox), gone);
 }
 
-async function send(target, quiet) {
-  const key = photoKey(target);
-  let isMerged = false;
-  for (;;) {
-    await dropThoseSentElsewhere();
-    if (!editsOf(key).length) return;
-    if (!store.photos.has(key)) await loadPhoto(target, quiet);
-    const [stored, edits] = [store.photos.get(key), editsOf(key)];
-    // A save may have landed though its answer never came.
-    const landed = edits.findLastIndex(({ sent }) => sent?.over < stored.example.version && sent.labels === fingerprint(stored.labels));
-    if (landed >= 0) {
-      await remove(edits.slice(0, landed + 1));
-      isMerged = false;
-      continue;
-    }
-    try {
-      const isWhole = await save(stored, edits, quiet);
-      if (isMerged && isWhole) notify(`${target.file} was also changed somewhere else. It now has both changes.`);
-      isMerged = false;
-    } catch (error) {
-      if (error.code !== "stale_example") throw error;
-      await loadPhoto(target, quiet);
-      isMerged = true;
-    }
-  }
+export const discard = (edits) => revise([], edits);
+
+/** The server holds what these edits asked for. */
+export function confirm(edits) {
+  for (const { id } of edits) if (receipts.has(id)) receipts.get(id).isKept = true;
 }
 
-/** Resolves to whether every edit could be made. */
-async function save(stored, edits, quiet) {
-  const [last, passedOver] = [edits.at(-1), []];
-  const labels = edits.reduce((before, { change }) => {
-    if (clashes(change, before)) passedOver.push(change);
-    return applied(change, before, stored.size);
-  }, stored.labels);
-  let { example } = stored;
-  if (passedOver.length < edits.length) {
-    last.sent = { over: example.version, labels: fingerprint(labels) };
-    await persist(last);
-    example = await api.label(last.name, example, toServer(labels, stored.size), quiet);
-  }
-  update({ photos: withEntry(store.photos, photoKey(last), { ...stored, example, labels }) });
-  await remove(edits);
-  if (passedOver.length) offerAgain(last, passedOver.at(-1));
-  return passedOver.length === 0;
+/** The browser's own copy, which stays readable when the file on disk is moved. */
+export const fileOf = async ({ id, upload }) => (await rows((all) => all.get(id)).catch(() => null))?.upload ?? upload;
+
+export async function dropThoseSentElsewhere() {
+  const known = store.edits.filter(({ id }) => durable.has(id));
+  const ids = new Set(await rows((all) => all.getAllKeys()).catch(() => durable));
+  const gone = known.filter(({ id }) => !ids.has(id));
+  if (gone.length) await discard(gone);
 }
 
-function offerAgain(edit, change) {
-  const run = () => submit(edit, { ...change, seen: fingerprint(shownLabels(photoKey(edit))) });
-  notify(`Someone else changed ${edit.file} meanwhile, so its labels were not replaced.`, { label: "Replace them", run }, () => true);
+/** Where the browser keeps nothing, an edit lives in this page alone. */
+function persist(changed, gone) {
+  const write = (all) => {
+    for (const edit of changed) all.put(edit);
+    for (const { id } of gone) all.delete(id);
+  };
+  return rows(write).then(() => changed.forEach(({ id }) => durable.add(id)), () => {});
 }
 
-/** Where the browser keeps nothing, an edit lives in this page alone, and leaving it asks first. */
-const persist = (edit) => rows((all) => all.put(edit)).then(() => durable.add(edit.id), () => {});
-
-async function remove(edits) {
-  update({ edits: store.edits.filter((edit) => !edits.includes(edit)) });
-  await rows((all) => edits.forEach(({ id }) => all.delete(id))).catch(() => {});
-}
-
-/** What an earlier page left, or another tab is still trying to send. */
 async function adopt() {
   const left = (await rows((all) => all.getAll()).catch(() => [])).filter(({ id }) => !id.endsWith(TAB));
   for (const { id } of left) durable.add(id);
   if (left.length) update({ edits: [...left, ...store.edits] });
 }
 
-async function dropThoseSentElsewhere() {
-  const known = store.edits.filter(({ id }) => durable.has(id));
-  const ids = new Set(await rows((all) => all.getAllKeys()).catch(() => durable));
-  const gone = known.filter(({ id }) => !ids.has(id));
-  if (gone.length) await remove(gone);
-}
-
-addEventListener("beforeunload", (event) => store.edits.some(({ id }) => !durable.has(id)) && event.preventDefault());
+addEventListener("beforeunload", (event) => store.edits.length > 0 && event.preventDefault());

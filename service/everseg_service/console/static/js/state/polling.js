@@ -2,8 +2,8 @@
 
 import { pause } from "../server/http.js";
 import { refreshListing, refreshSets } from "./examples.js";
-import { flush } from "./outbox.js";
 import { refreshRegistry } from "./registry.js";
+import { flush } from "./sending.js";
 import { store, update } from "./store.js";
 
 const SECONDS = 3;
@@ -25,3 +25,5 @@ export async function keepPolling() {
     await pause(SECONDS);
   }
 }
+
+addEventListener("online", () => poll().then(() => flush({ quiet: true, again: true })));

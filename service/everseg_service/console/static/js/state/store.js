@@ -8,6 +8,8 @@ export const store = {
   connection: "opening",
   hasToken: false,
   hasKey: false,
+  /** How many times the user has signed out. Pages drop their photos when it grows. */
+  signOuts: 0,
   /** How many times the server has been polled. What failed is tried again when it grows. */
   polls: 0,
 
@@ -30,7 +32,7 @@ export const store = {
   reviewName: "",
   /** By name key, a class's examples as the server lists them. */
   listings: new Map(),
-  /** By `photoKey`, what the server holds: `{example, size, labels, trail}`. */
+  /** By `photoKey`, what the server holds: `{example, size, labels, trail}`, and `isOwn` if this tab saved it. */
   photos: new Map(),
 
   /** The outbox: the edits that the server has not confirmed, oldest first. */
@@ -46,6 +48,11 @@ const listeners = [];
 let isScheduled = false;
 
 export const subscribe = (listener) => listeners.push(listener);
+
+export function onSignOut(listener) {
+  let { signOuts } = store;
+  subscribe(() => signOuts < store.signOuts && ((signOuts = store.signOuts), listener()));
+}
 
 /** Listeners hear once of all the changes that are made together. */
 export function update(changes) {

@@ -2,7 +2,7 @@
 
 import { ask } from "../dialog.js";
 import { byId, h, redraw, say, showOnly } from "../dom.js";
-import { count, named } from "../format.js";
+import { count, nameKey, named } from "../format.js";
 import { minus } from "../masks/algebra.js";
 import { EMPTY } from "../masks/rle.js";
 import { notify } from "../notices.js";
@@ -12,11 +12,11 @@ import { signIn } from "../server/credentials.js";
 import { canTravel, edit, relabel } from "../state/editing.js";
 import { editsOf, isNewer, loadPhoto, photoKey, refreshListing, selectedExample, shownLabels } from "../state/examples.js";
 import { discard } from "../state/outbox.js";
-import { findClass, releaseInfo, store, update, withEntry } from "../state/store.js";
+import { takeBack } from "../state/sending.js";
+import { findClass, newest, onSignOut, releaseInfo, store, update, withEntry } from "../state/store.js";
 import { tellWhatStays } from "./deletion.js";
 import * as painter from "./painter.js";
-import { prompter } from "./prompting.js";
-import { WHOLE_SIDE, frame, showLabels, showPhoto } from "./viewport.js";
+import { WHOLE_SIDE, clearPhoto, frame, showLabels, showPhoto } from "./viewport.js";
 
 const WHY_ASIDE = {
   removed: "You or another admin removed this photo.",
@@ -44,7 +44,7 @@ async function start(target, error) {
   painter.use(null);
   URL.revokeObjectURL(open?.url);
   const mine = (open = target && { ...target, key: photoKey(target), error });
-  if (!mine) return;
+  if (!mine) return clearPhoto();
   try {
     const [blob] = await Promise.all([api.examplePicture(mine.name, mine.photo, WHOLE_SIDE), store.photos.has(mine.key) || loadPhoto(mine, true)]);
     if (open !== mine) return;
@@ -76,12 +76,14 @@ function drawControls(labels, example) {
   ]);
   byId("paint-controls").disabled = byId("paint-actions").disabled = !labels;
   frame.classList.toggle("empty", !labels);
-  frame.ariaBusy = String(!labels || prompter.waiting > 0);
+  frame.ariaBusy = String(!labels || isLooking());
+  say(byId("paint-name"), example?.name ?? "");
   say(byId("save-state"), labels ? saveState() : "");
-  byId("save-state").classList.toggle("bad", store.troubles.has(open?.key));
+  byId("save-state").classList.toggle("bad", classEdits().some(isStuck));
   redraw(byId("paint-notes"), [labels, example?.state], () => labels && notes(labels, example));
   if (!labels) return;
   showLabels(labels, entry?.id ?? 1 + Math.max(0, ...store.classes.map(({ id }) => id)));
+  painter.showWaiting(editsOf(open.key));
   painter.allowPrompts(releaseInfo(store.live)?.refiner !== null);
   showOnly({
     "separate-field": labels.kind === "mask",
@@ -93,13 +95,19 @@ function drawControls(labels, example) {
   byId("undo").disabled = !canTravel(open, "past") && !painter.hasOutline();
   byId("redo").disabled = !canTravel(open, "future");
   byId("absent").checked = labels.kind === "negative";
+  say(byId("absent-scope"), labels.void.length ? "’s labelled area" : "");
   byId("separate").checked = labels.separate;
 }
 
-/** "Saved" is said only of labels that the server has confirmed. */
+const classEdits = () => store.edits.filter(({ name }) => nameKey(name) === nameKey(store.className));
+const isStuck = (one) => store.troubles.has(photoKey(one));
+const isLooking = () => editsOf(open.key).some((one) => one.waits && !isStuck(one));
+
+/** "Saved" is said only once the server has confirmed all the work on this class. */
 function saveState() {
-  if (!editsOf(open.key).length) return prompter.waiting ? "Looking…" : painter.hasOutline() ? "Outline not closed" : "Saved";
-  return store.troubles.has(open.key) ? "Not saved yet" : "Saving…";
+  if (isLooking()) return "Looking…";
+  if (classEdits().length) return classEdits().some(isStuck) ? "Not saved yet" : "Saving…";
+  return painter.hasOutline() ? "Outline not closed" : "Saved";
 }
 
 function notes(labels, example) {
@@ -118,20 +126,25 @@ function notes(labels, example) {
 
 async function remove() {
   const target = open;
-  await painter.settled();
-  const { saved, undo } = edit(target, { type: "set", fields: { removed: true } });
-  if (!(await saved)) return;
+  painter.finish();
+  const receipt = edit(target, { type: "set", fields: { removed: true } });
+  if (!(await receipt.saved)) return;
   const [example, until] = [() => store.photos.get(target.key)?.example, Date.now() + 12_000];
   const holds = () => example()?.state === "removed" && Date.now() < until;
-  notify(["Removed ", named(example().name), ". It is among the photos that are set aside."], { label: "Undo", run: undo }, holds);
+  notify(["Removed ", named(example().name), ". It is among the photos that are set aside."], { label: "Undo", run: () => takeBack(receipt) }, holds);
 }
 
 async function deletePhoto() {
   const [{ name, key }, { example }] = [open, store.photos.get(open.key)];
   const body = h("p", {}, named(example.name), " and all the labels that it has had will be deleted from the server. This cannot be undone.");
   if (!(await ask("Delete this photo?", "Delete", body))) return;
-  await api.forgetPhoto(name, example).then(tellWhatStays).then(() => discard(key)).finally(() => refreshListing(name));
+  await api.forgetPhoto(name, example).then(tellWhatStays).then(() => discard(editsOf(key))).finally(() => refreshListing(name));
   update({ photos: withEntry(store.photos, key, undefined) });
+}
+
+function takeObjects() {
+  const [{ name, card }, { release, refiner }] = [findClass(open.name), newest()];
+  edit(open, { type: "take", query: { classes: name, release }, separate: Boolean(refiner) || card.head_kind === "pixel" });
 }
 
 const NO_MASKS = { objects: [], rejected: EMPTY };
@@ -142,8 +155,9 @@ const onClick = (id, handle) => byId(id).addEventListener("click", (event) => {
 onClick("clear", () => relabel(open, { ...NO_MASKS, kind: "unlabelled" }));
 onClick("absent", ({ checked }) => relabel(open, { ...NO_MASKS, kind: checked ? "negative" : "unlabelled", ...(checked && { correction: true }) }));
 onClick("separate", ({ checked }) => edit(open, { type: "set", fields: { separate: checked } }));
-onClick("whole-photo", () => edit(open, { type: "set", fields: { void: EMPTY } }));
-onClick("take-objects", () => prompter.takeObjects(open));
+// A tick that was about the area is not one about the whole photo.
+onClick("whole-photo", () => edit(open, { type: "set", fields: { void: EMPTY, ...(byId("absent").checked && { kind: "unlabelled" }) } }));
+onClick("take-objects", takeObjects);
 onClick("remove-example", remove);
-prompter.addEventListener("change", renderEasel);
+onSignOut(renderEasel);
 frame.addEventListener("outline", () => queueMicrotask(renderEasel));

@@ -2,28 +2,32 @@
 
 import { nameKey } from "../format.js";
 import { insist } from "../problem.js";
-import { hasAccepted, listingOf, refreshListing } from "../state/examples.js";
+import { hasAccepted, listingOf, openClass, refreshListing } from "../state/examples.js";
 import { startJob } from "../state/jobs.js";
-import { flush } from "../state/outbox.js";
 import { refreshRegistry } from "../state/registry.js";
+import { flush } from "../state/sending.js";
 import { findClass, store } from "../state/store.js";
+import { typedLayer } from "./layers.js";
 import * as painter from "./painter.js";
-
-/** By name key, the layers that the user has typed and that are not published yet. */
-export const typedLayers = new Map();
 
 /** Whatever has become of the class meanwhile, this publishes nothing. */
 export const preview = () => start(true);
 
+/** For the class of that job, whichever is open by now. */
+export async function previewAgain({ options }) {
+  await openClass(options.classes[0]);
+  await start(true, options.layer);
+}
+
 /** A class that turns out to be live gets a preview all the same. */
 export const learn = () => start(false);
 
-function start(isPreview) {
+function start(isPreview, earlierLayer) {
   return startJob(async () => {
     const { className } = store;
-    const layer = typedLayers.get(nameKey(className));
+    const layer = typedLayer(className) ?? earlierLayer;
     insist(() => store.className, "Give the class a name first.");
-    await allSaved();
+    await allSaved(className);
     const [listing] = await Promise.all([refreshListing(className), refreshRegistry()]);
     insist(() => listingOf(store.className).images > 0, "Label the class in at least one photo first.");
     const isLive = Boolean(findClass(listing.name));
@@ -31,9 +35,9 @@ function start(isPreview) {
   });
 }
 
-/** Throws unless the server has every edit of the open class. */
-export async function allSaved() {
-  await painter.settled();
+/** Throws unless the server has all the work on this class. */
+export async function allSaved(className) {
+  painter.finish();
   await flush();
-  insist(() => !store.edits.some(({ name }) => nameKey(name) === nameKey(store.className)), "Some labels are not saved yet.");
+  insist(() => !store.edits.some(({ name }) => nameKey(name) === nameKey(className)), "Some photos or labels are not saved yet.");
 }

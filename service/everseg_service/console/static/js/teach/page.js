@@ -1,20 +1,23 @@
 // The Teach page: the examples, the class's name and layer, and the button that learns.
 
-import { ask } from "../dialog.js";
+import { askUntilDone } from "../dialog.js";
 import { byId, download, h, redraw, say, showOnly } from "../dom.js";
 import { count, nameKey, named } from "../format.js";
 import { onPick } from "../intake.js";
-import { complainOf } from "../notices.js";
-import { eachFile } from "../photos.js";
-import { Problem } from "../problem.js";
+import { complainOf, settle } from "../notices.js";
+import { Problem, isPassing } from "../problem.js";
 import * as api from "../server/api.js";
+import { keep } from "../state/editing.js";
 import { hasAccepted, listingOf, openClass, photosOf, refreshListing, select } from "../state/examples.js";
 import { dismissJob, isBusy } from "../state/jobs.js";
 import { findClass, store } from "../state/store.js";
 import { renderEasel } from "./easel.js";
 import { renderJob } from "./job.js";
-import { allSaved, learn, preview, typedLayers } from "./learning.js";
+import { typeLayer, typedLayer } from "./layers.js";
+import { allSaved, learn, preview } from "./learning.js";
 import * as legacy from "./legacy.js";
+import { renderUploads } from "./progress.js";
+import { rename } from "./renaming.js";
 import { forget, renderStrips } from "./strip.js";
 import * as upload from "./upload.js";
 import { isVideo, pickFrames } from "./video.js";
@@ -26,7 +29,7 @@ let formFor = store.className;
 const sourceInput = (value) => byId("teach-source").querySelector(`[value="${value}"]`);
 const isPainting = () => sourceInput("paint").checked;
 /** No class's name holds a control character. */
-const layerKey = () => (isPainting() ? nameKey(store.className) : "\0zip");
+const layerOwner = () => (isPainting() ? store.className : "\0zip");
 const liveClass = () => isPainting() && findClass(listingOf(store.className).name || store.className);
 
 /** A zip is an export, a video gives frames, and anything else is a photo to label. */
@@ -38,25 +41,34 @@ export async function take(files) {
   if (isZip) return upload.choose(files[0]);
   const name = nameField.value.trim() || (await askForName());
   if (!name) return;
-  await openClass(name);
+  settle((code) => code === "file");
   const { true: videos = [], false: photos = [] } = Object.groupBy(files, isVideo);
-  const failures = [];
-  for (const video of videos) photos.push(...(await pickFrames(video).catch((error) => (failures.push([video, error]), []))));
-  await keep(name, photos);
-  for (const failure of failures) complainOf(...failure);
+  const opening = openClass(name).catch(unlessPassing);
+  add(name, photos);
+  for (const video of videos) add(name, await pickFrames(video).catch((error) => (complainOf(video, error), [])));
+  await opening;
 }
 
-async function keep(name, files) {
-  const kept = new Map();
-  await eachFile(files, async (file) => kept.set(file, await api.keep(name, file)), (left) => keep(name, left));
-  if (!kept.size) return;
-  const listing = await refreshListing(name);
-  if (listing === listingOf(store.className)) select(kept.get(files.find((file) => kept.has(file))).photo);
+/** Photos can be chosen while the server is away. They wait in the outbox. */
+const unlessPassing = (error) => isPassing(error) || Promise.reject(error);
+
+/** The first photo opens as soon as the server has it, unless the user has opened another since. */
+async function add(name, files) {
+  const [receipts, { selected }] = [files.map((file) => keep(name, file)), store];
+  for (const receipt of receipts) {
+    await receipt.left;
+    if (!receipt.isKept) continue;
+    const before = selected ?? store.selected;
+    const listing = await refreshListing(name, true).catch(() => null);
+    if (listing === listingOf(store.className) && before === store.selected) select(receipt.edit.photo);
+    return;
+  }
 }
 
 async function askForName() {
   const input = h("input", { required: true, maxlength: 200, dir: "auto", list: "class-names" });
-  return (await ask("What do these photos show?", "Continue", h("label", {}, "Name", input))) && input.value.trim();
+  const check = () => refreshListing(input.value).catch(unlessPassing);
+  return (await askUntilDone("What do these photos show?", "Continue", h("label", {}, "Name", input), check)) && input.value.trim();
 }
 
 export function render() {
@@ -80,6 +92,7 @@ export function render() {
     h("option", { value: "" }, "Choose…"),
     sets.map(({ name }) => h("option", { value: name, selected: nameKey(name) === nameKey(className) }, name)),
   ]);
+  renderUploads();
   renderStrips();
   renderEasel();
   upload.renderUpload();
@@ -91,10 +104,10 @@ export function render() {
 function followClass() {
   const isRenamed = listingOf(formFor).name === store.className;
   // A layer that was typed before any name belongs to the class that is then named.
-  if ((isRenamed || !formFor) && typedLayers.has(nameKey(formFor))) {
-    const layer = typedLayers.get(nameKey(formFor));
-    typedLayers.delete(nameKey(formFor));
-    if (isRenamed || !findClass(store.className)) typedLayers.set(nameKey(store.className), layer);
+  if ((isRenamed || !formFor) && typedLayer(formFor)) {
+    const layer = typedLayer(formFor);
+    typeLayer(formFor, undefined);
+    if (isRenamed || !findClass(store.className)) typeLayer(store.className, layer);
   }
   if (!isRenamed) {
     sourceInput("paint").checked = true;
@@ -103,11 +116,14 @@ function followClass() {
   nameField.value = formFor = store.className;
 }
 
+/** Typing the class's own layer again must still outdate a preview that would move it. */
+const isPreviewedElsewhere = ({ layer }) => store.job?.preview && !store.job.release && (store.job.options.layer ?? layer) !== layer;
+
 function renderForm(listing) {
   const [known, { images, negatives, unlabelled }] = [liveClass(), listing];
   // Once it is the class's own, it is no longer a wish that could undo someone's later move.
-  if (known && typedLayers.get(layerKey()) === known.layer) typedLayers.delete(layerKey());
-  if (document.activeElement !== layerField) layerField.value = typedLayers.get(layerKey()) ?? (known ? known.layer : "");
+  if (known && typedLayer(layerOwner()) === known.layer && !isPreviewedElsewhere(known)) typeLayer(layerOwner(), undefined);
+  if (document.activeElement !== layerField) layerField.value = typedLayer(layerOwner()) ?? (known ? known.layer : "");
   layerField.placeholder = known ? known.layer : "default";
   redraw(byId("tally"), [listing], () => [
     h("strong", {}, `${images} with it`), `, ${negatives} without`,
@@ -121,14 +137,17 @@ function renderForm(listing) {
 }
 
 async function saveExamples() {
-  await allSaved();
+  await allSaved(store.className);
   download(await api.exportExamples(store.className), `${store.className} examples.zip`);
 }
 
 nameField.addEventListener("change", () => openClass(nameField.value.trim()));
 // Enter there ends the typing. It must not also learn the class that it has just opened.
 nameField.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), nameField.blur()));
-layerField.addEventListener("input", () => typedLayers.set(layerKey(), layerField.value.trim()));
+layerField.addEventListener("input", () => {
+  typeLayer(layerOwner(), layerField.value.trim());
+  renderJob();
+});
 byId("teach-source").addEventListener("change", render);
 byId("teach-form").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -139,6 +158,7 @@ byId("teach-form").addEventListener("submit", (event) => {
 byId("set").addEventListener("change", ({ target }) => openClass(target.value));
 byId("new-class").addEventListener("click", () => openClass("").then(() => nameField.focus()));
 byId("save-examples").addEventListener("click", saveExamples);
+byId("rename-class").addEventListener("click", rename);
 byId("forget-examples").addEventListener("click", () => forget());
 onPick("teach-files", take);
 onPick("export-file", take);

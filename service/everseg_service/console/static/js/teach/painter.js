@@ -3,7 +3,6 @@
 import { byId } from "../dom.js";
 import { cornersOf, polygon, stroke } from "../masks/shapes.js";
 import { edit, travel } from "../state/editing.js";
-import { prompter } from "./prompting.js";
 import { frame, inView, pointAt, scale, stage, zoomBy, zoomFactor } from "./viewport.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -21,6 +20,10 @@ let cursor = null;
 let corners = [];
 /** Where the pointer has been since it went down, or null while it is up. */
 let track = null;
+/** Only the clicks of one run add up to an object. */
+let run = null;
+
+const startRun = () => (run = Math.random());
 
 const toolInput = (name) => byId("tool").querySelector(`[value="${name}"]`);
 const tool = () => byId("tool").querySelector(":checked").value;
@@ -37,6 +40,7 @@ export const dropOutline = () => (setCorners([]), drawGuide());
 export function use(next) {
   finish();
   target = next;
+  startRun();
   if (!target) return;
   cursor = { x: target.size.width / 2, y: target.size.height / 2 };
   corners = JSON.parse(sessionStorage.getItem(outlineKey()) ?? "[]");
@@ -49,10 +53,13 @@ export function allowPrompts(isAllowed) {
   if (toolInput(tool()).disabled) useTool("brush");
 }
 
-/** Resolves once all that was drawn or clicked is in the outbox. */
-export function settled() {
-  finish();
-  return prompter.idle;
+/** Mark the clicks and boxes that the server has not answered yet. */
+export function showWaiting(edits) {
+  const marks = edits.filter(({ waits }) => waits).map(({ change: { point, box } }) =>
+    (box ? `M${box[0]} ${box[1]}h${box[2]}v${box[3]}h${-box[2]}z` : point ? `M${point.x} ${point.y}h0` : ""));
+  for (const [id, isBox] of [["paint-boxes", true], ["paint-clicks", false]]) {
+    byId(id).setAttribute("d", marks.filter((mark) => mark.endsWith("z") === isBox).join(""));
+  }
 }
 
 function setCorners(next) {
@@ -77,7 +84,7 @@ function drawGuide() {
 }
 
 /** End a stroke or close a polygon that is under way. */
-function finish() {
+export function finish() {
   if (!target) return;
   const [stroked, outline] = [isPen() && track, corners];
   track = null;
@@ -107,11 +114,10 @@ function lift(isCutting = false) {
   const box = [Math.min(from.x, to.x), Math.min(from.y, to.y), Math.abs(from.x - to.x), Math.abs(from.y - to.y)];
   track = null;
   if (tool() === "area") return !isClick && box[2] && box[3] && edit(target, { type: "area", mask: polygon(cornersOf(anchor, cursor), target.size) });
-  if (tool() === "select" && !isClick) return box[2] && box[3] && prompter.box(target, box);
+  if (tool() === "select" && !isClick) return box[2] && box[3] && edit(target, { type: "prompt", run, box });
   if (!isWithin(to, SNAP)) return; // A click in the margin.
-  if (tool() === "reject") prompter.reject(target, to);
-  else if (tool() === "delete") prompter.drop(target, to);
-  else if (tool() !== "move") prompter.click(target, to, tool() === "select" && !isCutting);
+  if (["reject", "delete"].includes(tool())) edit(target, { type: "pick", tool: tool(), point: to });
+  else if (tool() !== "move") edit(target, { type: "prompt", run, point: to, on: tool() === "select" && !isCutting });
 }
 
 function step(way) {
@@ -126,7 +132,7 @@ function useTool(name) {
 
 function nextObject() {
   finish();
-  prompter.release();
+  startRun();
 }
 
 function zoomAboutMiddle(factor) {

@@ -2,34 +2,42 @@
 
 import { heldBack, isHeldBack, pointAlias } from "../changes.js";
 import { h } from "../dom.js";
-import { colour, count, listed, named, percent } from "../format.js";
+import { colour, count, listed, nameKey, named, percent } from "../format.js";
 import { qualityMeters } from "../meters.js";
 import { examplePicture } from "../server/api.js";
-import { sentence } from "../server/http.js";
+import { sentence } from "../server/wording.js";
 import { dismissJob, publishPreview } from "../state/jobs.js";
 import { findClass } from "../state/store.js";
 import { segmentOverlay } from "../try/overlay.js";
 import * as tryOut from "../try/page.js";
-import { allSaved } from "./learning.js";
+import { typedLayer } from "./layers.js";
+import { allSaved, previewAgain } from "./learning.js";
 
 const PREVIEW_SIDE = 320;
 
-/** Of a job that is done. */
-export function report({ preview, result: { release, classes, warnings, refused } }) {
+/** Of a job that is done. `inWords` rewords a message about its upload. */
+export function report(job, inWords) {
+  const { preview, options, result: { release, classes, warnings, refused } } = job;
   const title = release ? "Learned" : refused && !preview ? "Not published: it would be worse" : "Not live yet";
-  const publish = () => allSaved().then(() => publishPreview(refused));
+  const publish = () => allSaved(options.classes[0]).then(() => publishPreview(refused));
+  const typed = preview ? typedLayer(options.classes[0]) : undefined;
+  const layer = typed === "" ? findClass(options.classes[0])?.layer : typed; // An empty field leaves the class where it is.
+  const isOutdated = layer && classes.some((one) => nameKey(one.layer) !== nameKey(layer));
+  const action = (text, onclick, style) => h("button", { class: style, "data-key": text, onclick }, text);
   return [
     h("div", { class: "row" }, h("h2", {}, title), release && h("span", { class: "chip good end" }, `Release ${release}`)),
-    release && isHeldBack(release) && [h("p", { class: "note" }, heldBack(release)), h("button", { onclick: () => pointAlias(release) }, "Move it")],
-    release && h("button", { class: "primary", onclick: () => tryOut.compare(null, isHeldBack(release) ? release : null) }, "Try it"),
+    release && isHeldBack(release) && [h("p", { class: "note" }, heldBack(release)), action("Move it", () => pointAlias(release))],
+    release && action("Try it", () => tryOut.compare(null, isHeldBack(release) ? release : null), "primary"),
     preview && !release && [
       h("div", { class: "row choices" },
-        h("button", { class: refused ? "" : "primary", onclick: publish }, refused ? "Publish anyway" : "Publish"),
-        h("button", { onclick: dismissJob }, "Not now")),
-      h("p", { class: "faint" }, "Publishing makes this very version live, at once."),
+        isOutdated ? action("Preview again", () => previewAgain(job), "primary") : refused ? action("Publish anyway", publish) : action("Publish", publish, "primary"),
+        action("Not now", dismissJob)),
+      isOutdated
+        ? h("p", { class: "note" }, "This preview is not for the layer ", h("strong", {}, named(layer)), ", which you have asked for since.")
+        : h("p", { class: "faint" }, "Publishing makes this very version live, at once."),
     ],
     classes.map(learned),
-    warnings.map((warning) => h("p", { class: "note" }, sentence(warning))),
+    warnings.map((warning) => h("p", { class: "note" }, inWords(sentence(warning)))),
   ];
 }
 

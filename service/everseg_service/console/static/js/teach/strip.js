@@ -6,7 +6,7 @@ import { count } from "../format.js";
 import * as api from "../server/api.js";
 import { listingOf, photoKey, photosOf, refreshListing, select } from "../state/examples.js";
 import { isSetAside } from "../state/labels.js";
-import { store } from "../state/store.js";
+import { onSignOut, store } from "../state/store.js";
 import { tellWhatStays } from "./deletion.js";
 
 const SIDE = 168;
@@ -60,6 +60,12 @@ function picture(photo) {
   if (!pictures.has(photo)) watcher.observe(pictures.set(photo, h("img", { alt: "", draggable: "false", "data-photo": photo })).get(photo));
   return pictures.get(photo);
 }
+
+onSignOut(() => {
+  for (const { src } of pictures.values()) URL.revokeObjectURL(src);
+  pictures.clear();
+  renderStrips();
+});
 
 async function load(image) {
   watcher.unobserve(image);

@@ -38,7 +38,7 @@ function inspect() {
 }
 
 /** After a reload, the page no longer has the file that was read. */
-export const hasZip = () => dataset !== null;
+export const zipName = () => dataset?.name;
 
 /** A class that exists is left out, unless the user ticks it. */
 export function renderUpload() {

@@ -42,6 +42,14 @@ export function showPhoto(photo, url) {
   viewChanged();
 }
 
+export function clearPhoto() {
+  shown = labels = null;
+  clearTimeout(fetching);
+  fetching = 0;
+  byId("paint-photo").removeAttribute("src");
+  detail.width = canvas.width = 0;
+}
+
 /** Objects get the colours from `shade` on. */
 export function showLabels(next, shade) {
   if (next === labels && shade === firstShade) return;

@@ -7,6 +7,8 @@ import { fromRle } from "../masks/rle.js";
 
 const ROW_PIXELS = 30;
 const ROWS_DRAWN = 24;
+const PAGE_ROWS = 5;
+const STEPS = { ArrowDown: 1, ArrowUp: -1, PageDown: PAGE_ROWS, PageUp: -PAGE_ROWS, End: Infinity, Home: -Infinity };
 const FIGURE = new Intl.NumberFormat("en", { maximumFractionDigits: 1, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
 const SHAPE = { area: "Area", perimeter: "Perimeter", axis_major_length: "Long axis", axis_minor_length: "Short axis", skeleton_length: "Skeleton", max_width: "Widest" };
 
@@ -30,35 +32,57 @@ function columnsFor([{ measures }]) {
   ];
 }
 
-/** Pointing at a row marks its region in `frame`, and a click there finds the row. */
-export function measurements(answer, frame, fileName, pixelSize) {
+/** Add the table to `panel`. Pointing at a row marks its region in `frame`, and a click there finds the row. `view` keeps the sort and the scroll. */
+export function measurements(panel, answer, frame, fileName, pixelSize, view) {
   const rows = answer.regions.map((region, index) => ({ ...region, number: index + 1 }));
   const columns = columnsFor(rows);
   const [body, marker] = [h("tbody"), h("span", { class: "marker", hidden: true })];
-  const heads = columns.map((column) => h("th", { scope: "col" }, h("button", { title: column.field, onclick: () => sortBy(column) }, column.title)));
+  const heads = columns.map((column) => h("th", { scope: "col" },
+    h("button", { title: column.field, "data-key": `${view.side} ${column.field}`, "data-repeats": true, onclick: () => sortBy(column) }, column.title)));
   const table = h("table", { "aria-label": "Measurements", "aria-rowcount": rows.length + 1 }, h("thead", {}, h("tr", {}, heads)), body);
-  const scroller = h("div", { class: "measures", tabindex: 0, "--row": `${ROW_PIXELS}px`, onscroll: draw, onpointerleave: () => mark(chosen) }, table);
+  const scroller = h("div", { class: "measures", "--row": `${ROW_PIXELS}px`, onscroll: draw, onpointerleave: () => mark(chosen) }, table);
   let chosen = null;
 
   function draw() {
-    const first = Math.min(Math.floor(scroller.scrollTop / ROW_PIXELS), Math.max(rows.length - ROWS_DRAWN, 0));
+    view.scroll = scroller.scrollTop;
+    const first = Math.min(Math.floor(view.scroll / ROW_PIXELS), Math.max(rows.length - ROWS_DRAWN, 0));
     const shown = rows.slice(first, first + ROWS_DRAWN);
     const gap = (left) => left > 0 && h("tr", { "aria-hidden": "true", "--rows": left });
-    fill(body, gap(first), shown.map((row, index) => line(row, first + index)), gap(rows.length - first - shown.length));
+    const entrance = shown.includes(chosen) ? chosen : shown[0];
+    fill(body, gap(first), shown.map((row, index) => line(row, first + index, row === entrance)), gap(rows.length - first - shown.length));
   }
 
-  const line = (row, index) =>
-    h("tr", { "aria-rowindex": index + 2, class: row === chosen && "chosen", onpointerenter: () => mark(row), onclick: () => choose(row) },
-      columns.map(({ value, text = FIGURE.format }) => h("td", {}, value(row) === null ? "–" : text(value(row)))));
+  const rowKey = (row) => `${view.side} row ${row.number}`;
+  const line = (row, index, isEntrance) =>
+    h("tr", {
+      "aria-rowindex": index + 2, class: row === chosen && "chosen", tabindex: isEntrance ? 0 : -1, "data-key": rowKey(row),
+      onpointerenter: () => mark(row), onfocus: () => mark(row), onclick: () => choose(row), onkeydown: (event) => step(event, index),
+    }, columns.map(({ value, text = FIGURE.format }) => h("td", {}, value(row) === null ? "–" : text(value(row)))));
 
-  function sortBy(column) {
-    const head = heads[columns.indexOf(column)];
-    const sign = head.ariaSort === "ascending" ? -1 : 1;
-    for (const one of heads) one.ariaSort = one !== head ? null : sign > 0 ? "ascending" : "descending";
-    const order = (a, b) => (typeof a === "string" ? a.localeCompare(b) : a - b);
-    rows.sort((a, b) => sign * order(column.value(a), column.value(b)));
+  function step(event, from) {
+    if (!Object.hasOwn(STEPS, event.key)) return;
+    event.preventDefault();
+    const index = Math.max(0, Math.min(from + STEPS[event.key], rows.length - 1));
+    const lowest = (index + 2) * ROW_PIXELS - scroller.clientHeight; // The heading is a row too.
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), index * ROW_PIXELS);
+    choose(rows[index]);
+    body.querySelector(".chosen").focus();
+  }
+
+  function sortBy({ field }) {
+    view.sort = { field, sign: view.sort?.field === field ? -view.sort.sign : 1 };
+    sort();
     scroller.scrollTop = 0;
     draw();
+  }
+
+  function sort() {
+    const column = columns.find(({ field }) => field === view.sort?.field);
+    if (!column) return;
+    const { sign } = view.sort;
+    heads.forEach((head, index) => (head.ariaSort = columns[index] !== column ? null : sign > 0 ? "ascending" : "descending"));
+    const order = (a, b) => (typeof a === "string" ? a.localeCompare(b) : a - b);
+    rows.sort((a, b) => sign * order(column.value(a), column.value(b)));
   }
 
   function mark(row) {
@@ -82,15 +106,19 @@ export function measurements(answer, frame, fileName, pixelSize) {
     if (smallest) scroller.scrollTop = (rows.indexOf(smallest) - 2) * ROW_PIXELS;
     choose(smallest);
   });
-  draw();
   const settings = [{ field: "pixel_size", value: () => pixelSize ?? 1 }, { field: "scale", value: (row) => row.scale }];
   const save = () => download(csv([...columns, ...settings], rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
-  return h("section", { class: "measurements" },
+  panel.append(h("section", { class: "measurements" },
     h("div", { class: "row" },
       h("h3", { class: "caption" }, "Measurements"),
       h("span", { class: "faint" }, `${count(rows.length, answer.counts ? "object" : "mask")} · `, pixelSize ? `a pixel's side is ${pixelSize}` : "in pixels"),
-      h("button", { class: "small end", onclick: save }, "Download CSV")),
-    scroller);
+      h("button", { class: "small end", "data-key": `${view.side} csv`, onclick: save }, "Download CSV")),
+    scroller));
+  const { scroll = 0 } = view;
+  sort();
+  draw();
+  scroller.scrollTop = scroll;
+  draw();
 }
 
 /** Excel needs the byte order mark. Text that a spreadsheet would run starts with an apostrophe. */

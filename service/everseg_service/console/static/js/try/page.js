@@ -1,37 +1,45 @@
 // The Try page: which photo is shown, and which releases answer for it.
 
-import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
-import { listed, percent } from "../format.js";
+import { byId, fill, focusKeeper, h, redraw, showOnly } from "../dom.js";
 import { onPick } from "../intake.js";
 import { complain } from "../notices.js";
 import { eachFile } from "../photos.js";
 import { Problem, isPassing } from "../problem.js";
-import { identity, newest, releaseInfo, store } from "../state/store.js";
+import { identity, newest, onSignOut, releaseInfo, store } from "../state/store.js";
+import { difference } from "./difference.js";
 import { resultPanel, sideName } from "./result.js";
 import { Shot } from "./shot.js";
+import { cut, onCut, renderSlider, showStored } from "./slider.js";
 
-const SETTLE_MILLISECONDS = 300;
+const ABOVE_ZERO = ["a number above 0", (value) => value > 0];
+/** By id, what each field for a number takes. */
+const NUMBERS = {
+  "try-scale": ABOVE_ZERO,
+  "try-pixel": ABOVE_ZERO,
+  "try-area": ["a whole number, 0 or more", (value) => Number.isSafeInteger(value) && value >= 0],
+  "try-most": ["a whole number above 0", (value) => Number.isSafeInteger(value) && value > 0],
+};
 
-const slider = byId("try-cut");
 let shots = [];
 let current = null;
-/** The results on the page: `{shot, key}`, and `failedAt`, the poll at which a passing failure came. */
+/** How many files have been chosen. Shots keep that order, whichever opens first. */
+let chosenFiles = 0;
+/** The results on the page: `{shot, key, asked}`, and `failedAt`, the poll at which a passing failure came. */
 let shown = {};
 // Null stands for the live release, and for no comparison.
 const chosen = { release: null, other: null };
-// Null leaves each class its stored setting.
-let cut = null;
-let [pending, isKeyDown] = [null, false];
 /** The numbers as they were last entered, so that a poll sends none that is half typed. */
-const entered = { "try-scale": null, "try-pixel": null };
+const entered = {};
 
 export async function take(files) {
   location.hash = "#try";
-  let first = null;
+  const [start, own] = [chosenFiles, []];
+  chosenFiles += files.length;
   await eachFile(files, async (file) => {
-    const shot = await Shot.open(file);
-    shots = [...shots, shot];
-    if (!first) current = first = shot;
+    const shot = Object.assign(await Shot.open(file), { place: start + files.indexOf(file) });
+    shots = [...shots, shot].sort((a, b) => a.place - b.place);
+    if (!own.length || (own.includes(current) && shot.place < current.place)) current = shot;
+    own.push(shot);
     render();
   }, take);
 }
@@ -56,12 +64,12 @@ export function render() {
   showOnly({
     "try-empty": !current,
     "try-work": current,
-    "try-cut-reset": cut !== null,
+    "try-most-field": view === "objects",
     "try-scale-field": hasScale,
     "try-measure-field": view !== "objects",
     "try-pixel-field": measures,
   });
-  if (!pending) say(byId("try-cut-value"), cut === null ? "as stored" : percent(cut));
+  renderSlider();
   const listReleases = (name, first) => redraw(byId(`try-${name}`), [releases, first, chosen[name]], () => [
     h("option", { value: "" }, first),
     releases.map(({ release, change }) => h("option", { value: release, selected: release === chosen[name] }, `${release}: ${change}`)),
@@ -77,6 +85,8 @@ export function render() {
     scale: hasScale ? entered["try-scale"] : null,
     measure: measures || null,
     pixel_size: measures ? entered["try-pixel"] : null,
+    min_area: entered["try-area"],
+    max_objects: view === "objects" ? entered["try-most"] : null,
   });
 }
 
@@ -85,7 +95,7 @@ function thumbnail(shot, index) {
     current = shot;
     render();
   };
-  return h("button", { "aria-pressed": String(shot === current), "data-key": index, onclick }, h("img", { src: shot.photo.url, alt: shot.photo.name }));
+  return h("button", { "aria-pressed": String(shot === current), "data-key": index, title: shot.photo.name, onclick }, h("img", { src: shot.photo.url, alt: shot.photo.name }));
 }
 
 /** The slider applies to the first side alone. The other stays as it is served. */
@@ -95,35 +105,28 @@ async function showResults(asked) {
   const key = JSON.stringify([queries, queries.map(({ release }) => identity(releaseInfo(release)))]);
   const mayPassNow = shown.failedAt < store.polls && store.connection === "ok";
   if (shown.shot === current && shown.key === key && !mayPassNow) return;
-  const mine = (shown = { shot: current, key });
+  const [before, shot] = [shown, current];
+  const mine = (shown = { shot, key, asked: JSON.stringify([chosen, cut, asked]) });
   const failed = (error) => isPassing(error) && error.code !== "deadline" && (mine.failedAt = store.polls);
   const retry = () => {
     shown = {};
     render();
   };
+  const answering = Promise.all(queries.map((query) => shot.masks(query))).catch(() => null); // Each panel reports its own failure.
+  // Someone else's release must not take the panels from under the user's hands: they stay until the next ones are ready.
+  if (before.shot === shot && before.asked === mine.asked) await answering;
+  if (shown !== mine) return;
   const results = byId("try-results");
+  const [refocus, panels] = [focusKeeper(results), queries.map((query, side) => resultPanel(shot, query, shot.views[side], { failed, retry, ready: () => refocus() }))];
   results.classList.toggle("pair", queries.length === 2);
-  fill(results, queries.map((query) => resultPanel(current, query, { failed, retry })));
+  fill(results, panels);
   byId("try-difference").hidden = true;
-  if (queries.length < 2 || asked.objects) return;
-  // Each panel reports its own failure.
-  const answers = await Promise.all(queries.map((query) => current.masks(query))).catch(() => null);
+  const answers = await answering;
   if (!answers || shown !== mine) return;
+  if (cut === null) showStored(answers[0]).catch(() => {});
+  if (answers.length < 2) return;
   fill(byId("try-difference"), difference(...answers.map((answer, side) => ({ ...answer, name: sideName(queries[side]).toLowerCase() }))));
   byId("try-difference").hidden = false;
-}
-
-function difference(one, other) {
-  const match = (answer, { id }) => answer.regions.find((segment) => segment.id === id);
-  const only = (answer, rival) => answer.regions.filter((segment) => !match(rival, segment));
-  const moved = one.regions.filter((segment) => (match(other, segment) ?? segment).mask.counts !== segment.mask.counts);
-  const parts = [
-    [`Only in ${one.name}: `, only(one, other)],
-    [`Only in ${other.name}: `, only(other, one)],
-    ["Different masks: ", moved],
-  ].filter(([, segments]) => segments.length);
-  if (!parts.length) return "Both sides give the same masks, to the pixel.";
-  return parts.map(([title, segments]) => [title, h("strong", {}, listed(segments.map(({ label }) => label))), ". "]);
 }
 
 for (const name of Object.keys(chosen)) {
@@ -133,30 +136,19 @@ for (const name of Object.keys(chosen)) {
   });
 }
 for (const id of ["try-detail", "try-view", "try-measure"]) byId(id).addEventListener("change", render);
-for (const id of ["try-scale", "try-pixel"]) {
+for (const [id, [wanted, isValid]] of Object.entries(NUMBERS)) {
   byId(id).addEventListener("change", ({ target }) => {
-    if (target.valueAsNumber <= 0) complain(new Problem(`${target.value} cannot be used: give a number above 0.`));
-    else entered[id] = target.valueAsNumber || null;
+    if (target.value && !isValid(target.valueAsNumber)) complain(new Problem(`${target.value} cannot be used: give ${wanted}.`));
+    else entered[id] = target.value ? target.valueAsNumber : null;
     target.value = entered[id] ?? "";
     render();
   });
 }
-
-// A key that is held changes the slider many times a second. The server is asked once it has come to rest.
-function settleCut() {
-  clearTimeout(pending);
-  pending = setTimeout(() => {
-    if (isKeyDown) return settleCut();
-    [cut, pending] = [slider.valueAsNumber, null];
-    render();
-  }, SETTLE_MILLISECONDS);
-}
-slider.addEventListener("input", () => say(byId("try-cut-value"), percent(slider.valueAsNumber)));
-slider.addEventListener("change", settleCut);
-for (const type of ["keydown", "keyup", "blur"]) slider.addEventListener(type, () => (isKeyDown = type === "keydown"));
-byId("try-cut-reset").addEventListener("click", () => {
-  clearTimeout(pending);
-  [cut, pending, slider.value] = [null, null, 0.5];
+onCut(render);
+onSignOut(() => {
+  for (const { photo } of shots) URL.revokeObjectURL(photo.url);
+  [shots, current, shown] = [[], null, {}];
+  fill(byId("try-results"));
   render();
 });
 byId("try-remove").addEventListener("click", () => {
@@ -173,4 +165,6 @@ for (const button of byId("samples").children) {
   const { src } = button.firstChild;
   button.addEventListener("click", async () => take([new File([await (await fetch(src)).blob()], src.split("/").pop())]));
 }
+// The controls may wrap, and the photo takes the height that they leave.
+new ResizeObserver(([{ contentRect }]) => byId("try-work").style.setProperty("--bar", `${contentRect.height}px`)).observe(byId("try-bar"));
 onPick("try-files", take);

@@ -8,7 +8,10 @@ import { notify } from "../notices.js";
 import { insist, plainWords } from "../problem.js";
 import { storeCut } from "../settings.js";
 import { openClass } from "../state/examples.js";
+import { isInOutbox } from "../state/outbox.js";
+import { takeBack } from "../state/sending.js";
 import { findClass, store } from "../state/store.js";
+import { changedBy } from "./difference.js";
 import { measurements } from "./measurements.js";
 import { objectsOverlay, segmentOverlay } from "./overlay.js";
 
@@ -18,13 +21,13 @@ const SCALE_HELP = "Things were taken to be so many times as large as in its exa
 /** A side of a comparison, by all that sets it apart. */
 export const sideName = ({ release, min_confidence: cut }) => `Release ${release}${cut === null ? "" : ` at ${percent(cut)}`}`;
 
-/** `failed(error)` is told of a failure, and `retry` is offered for it. */
-export function resultPanel(shot, query, { failed, retry }) {
+/** `view` is one of the shot's. `ready()` is called once the panel is filled, `failed(error)` is told of a failure, and `retry` is offered for it. */
+export function resultPanel(shot, query, view, { failed, retry, ready }) {
   const { photo } = shot;
   const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height },
     h("img", { src: photo.url, alt: photo.name, draggable: "false" }));
   const time = h("span", { class: "faint figure", role: "status" }, "Looking…");
-  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, sideName(query)), time));
+  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, sideName(query)), time, h("bdi", { class: "faint file-name" }, photo.name)));
   const panel = h("article", { class: "panel result waiting", "aria-label": sideName(query) },
     h("div", { class: "stage" }, frame), findings);
 
@@ -36,19 +39,25 @@ export function resultPanel(shot, query, { failed, retry }) {
     const classes = [...Map.groupBy(answer.regions, ({ id }) => id).values()];
     const drawn = new Map(classes.map((regions) => [regions, query.objects ? objectsOverlay(regions, photo) : segmentOverlay(regions[0], photo)]));
     frame.append(...classes.toSorted((a, b) => areaOf(b) - areaOf(a)).flatMap((regions) => drawn.get(regions)));
-    const rows = classes.map((regions) => legendRow(regions, answer, shot, drawn.get(regions)));
+    const rows = classes.map((regions) => legendRow(regions, answer, shot, view, drawn.get(regions)));
     const title = query.objects ? "Objects" : "Masks";
     const tags = h("ul", { class: "meters", "aria-label": "Tags" }, h("li", { class: "off" }, "Looking…"));
+    const setting = query.min_confidence !== null && h("section", { class: "missed" });
     findings.append(...[
       section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
       answer.truncated.length > 0 && limitNotice(answer),
       answer.unchecked?.length > 0 && uncheckedNotice(answer),
-      query.min_confidence !== null && storing(answer, query),
+      setting,
       section("Tags", tags),
       answer.routed && section("Routed", routing(answer)),
-      h("footer", {}, missed(shot)),
+      h("footer", {}, missed(shot, view)),
     ].filter(Boolean));
-    if (answer.regions[0]?.measures) panel.append(measurements(answer, frame, photo.name, query.pixel_size));
+    if (answer.regions[0]?.measures) measurements(panel, answer, frame, photo.name, query.pixel_size, view);
+    ready();
+    if (setting && panel.isConnected) {
+      fill(setting, storing(answer, await shot.masks({ ...query, min_confidence: null }), query, view));
+      ready();
+    }
     if (panel.isConnected) fill(tags, tagRows(await shot.tags(query)));
   }
 
@@ -73,15 +82,18 @@ const limitNotice = ({ truncated, counts }) =>
 const uncheckedNotice = ({ unchecked }) =>
   h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". Such a class looks only at photos like its examples."));
 
-function legendRow(regions, answer, shot, elements) {
+function legendRow(regions, answer, shot, view, elements) {
   const [segment] = regions;
   const light = (on) => () => elements.forEach((element) => element.classList.toggle("lit", on));
-  const onchange = ({ target }) => elements.forEach((element) => (element.hidden = !target.checked));
-  const action = (text, onclick) => h("button", { class: "quiet", "aria-label": `${text}: ${segment.label}`, onclick }, text);
+  const hide = () => elements.forEach((element) => (element.hidden = view.hidden.has(segment.id)));
+  const onchange = ({ target }) => (view.hidden[target.checked ? "delete" : "add"](segment.id), hide());
+  const keyed = (what) => ({ "data-key": `${view.side} ${what} ${segment.id}` });
+  const action = (text, onclick) => h("button", { class: "quiet", "aria-label": `${text}: ${segment.label}`, ...keyed(text), onclick }, text);
+  hide();
   const cover = `${percent(areaOf(regions) / (answer.width * answer.height))} of the photo`;
   return h("li", { "--colour": colour(segment.id), onpointerenter: light(true), onpointerleave: light(false) },
     h("label", { class: "inline" },
-      h("input", { type: "checkbox", checked: true, onchange }),
+      h("input", { type: "checkbox", checked: !view.hidden.has(segment.id), ...keyed("shown"), onchange }),
       named(segment.label),
       answer.counts && h("span", { class: "chip on" }, `× ${regions.length.toLocaleString("en")}`),
       segment.scale && h("span", { class: "chip", title: SCALE_HELP }, `scale ${Number(segment.scale.toPrecision(3))}×`),
@@ -112,30 +124,37 @@ function routing({ routed, segments }) {
   ];
 }
 
-/** The classes in this photo come first. */
-function storing({ regions, routed = [] }, { min_confidence: cut, objects }) {
-  const names = new Set([...regions.map(({ label }) => label), ...routed, ...store.classes.map(({ name }) => name)]);
-  const choice = h("select", {}, [...names].map((name) => h("option", { value: name }, name)));
-  return h("section", { class: "missed" },
-    h("label", {}, `Make ${percent(cut)} the setting of`, choice),
-    h("button", { onclick: () => storeCut(choice.value, cut, objects) }, "Store"));
+/** It offers the class that the cut made a difference to, and else one in the photo. It never guesses another. */
+function storing(tried, stored, { min_confidence: cut, objects }, view) {
+  const inPhoto = [...changedBy(cut, tried, stored), ...tried.regions.map(({ label }) => label)];
+  const names = new Set([...inPhoto, ...(tried.routed ?? []), ...store.classes.map(({ name }) => name)]);
+  const picked = view.picked?.cut === cut ? view.picked.name : inPhoto[0];
+  const choice = h("select", { "data-key": "setting", onchange: () => (view.picked = { cut, name: choice.value }) },
+    !names.has(picked) && h("option", { value: "" }, "Choose…"),
+    [...names].map((name) => h("option", { value: name, selected: name === picked }, name)));
+  const onclick = () => {
+    insist(() => choice.value, "Choose a class first.");
+    return storeCut(choice.value, cut, objects);
+  };
+  return [h("label", {}, `Make ${percent(cut)} the setting of`, choice), h("button", { "data-key": "store", onclick }, "Store")];
 }
 
-function missed(shot) {
-  const name = h("input", { list: "class-names", placeholder: "Name it", maxlength: 200, dir: "auto", size: 8 });
+/** The field is the same one in each of the view's panels, so it keeps its text and its caret. */
+function missed(shot, view) {
+  const name = (view.missing ??= h("input", { list: "class-names", placeholder: "Name it", maxlength: 200, dir: "auto", size: 8, "data-key": `${view.side} missing` }));
   const onsubmit = async (event) => {
     event.preventDefault();
     insist(() => name.value.trim(), "Name what is missing first.");
     await mend(name.value.trim(), shot.file, [], true);
   };
   return h("form", { class: "missed", autocomplete: "off", onsubmit },
-    h("label", {}, "Something missing?", name), h("button", {}, "Label it"));
+    h("label", {}, "Something missing?", name), h("button", { "data-key": `${view.side} label` }, "Label it"));
 }
 
 async function falseAlarm(name, { file }) {
-  const made = await sayNo(name, file);
-  if (!made) return;
-  const [isSaved, undo] = [await made.saved, { label: "Undo", run: made.undo }];
+  const receipt = sayNo(name, file);
+  const [isSaved, undo] = [await receipt.saved, { label: "Undo", run: () => takeBack(receipt) }];
   await openClass(name).catch(() => {}); // So that Teach shows it.
-  notify(isSaved ? ["Kept as a photo without ", named(name), ", for its next version."] : "That is not saved yet. It waits in this browser.", undo);
+  if (isSaved) notify(["Kept as a photo without ", named(name), ", for its next version."], undo);
+  else if (isInOutbox(receipt.edit)) notify("That is not saved yet. It waits in this browser.", undo);
 }

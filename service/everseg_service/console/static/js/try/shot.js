@@ -9,6 +9,8 @@ const TAGS_ASKED = 50;
 
 export class Shot {
   #answers = new Map();
+  /** For each side of a comparison, what the user has made of its panel. That outlasts the panel. */
+  views = [0, 1].map((side) => ({ side, hidden: new Set() }));
 
   /** The server gets `file`, just as a program would send it. `photo` is for showing. */
   constructor(file, photo) {
