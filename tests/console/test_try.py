@@ -186,6 +186,7 @@ def test_two_releases_side_by_side(page, server):
     expect(page.get_by_text(f"Only in release {before + 1}: <b>moggy.")).to_be_visible()
     expect(masks(page)).to_have_count(2)
     expect(masks(page).last).not_to_contain_text("moggy")
+    server.admin.post("/v1/admin/rollback", json={"release": before})
 
 
 def test_every_page_fits_a_phone(page):
