@@ -59,7 +59,8 @@ def answers(
 ) -> list[tuple[BulkResult, float]]:
     """Each frame's, as `predict --instances` gives it, and the seconds that it waited for it."""
     release = Registry.open(registry).release().number
-    job = BulkSettings(str(registry), release, InstanceOptions(classes=(name,)), Hardware())
+    options = InstanceOptions(classes=(name,), doubtful=True)
+    job = BulkSettings(str(registry), release, options, Hardware())
     rows = map(json.loads, kept.read_text().splitlines() if kept.exists() else [])
     known = {index: (answer, seconds) for index, answer, seconds in rows}
     tasks = (

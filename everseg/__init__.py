@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Tags,
     )
     from everseg_core.errors import Error
+    from everseg_core.media.info import PhotoInfo
     from everseg_core.suggestions import Suggestions
     from everseg_registry.aliases import Alias
     from everseg_registry.examples.model import ExampleList
@@ -42,6 +43,7 @@ __all__ = [
     "Learning",
     "Measures",
     "Model",
+    "PhotoInfo",
     "PromptedMask",
     "PromptedMasks",
     "ReleaseInfo",
@@ -64,6 +66,7 @@ _HOMES = {
     "everseg.tracking.video": ["Tracking"],
     "everseg_core.suggestions": ["Suggestions"],
     "everseg_registry.examples.model": ["ExampleList"],
+    "everseg_core.media.info": ["PhotoInfo"],
     "everseg_core.errors": ["Error"],
     "everseg_core.answers": [
         "Instance",

@@ -11,7 +11,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from everseg._http import Connection
-from everseg._images import ImageLike, to_photo
+from everseg._images import ImageLike, as_photo, to_photo
 from everseg._locations import Paths, listed_paths
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
@@ -26,6 +26,7 @@ from everseg_core.errors import (
     UnauthorizedError,
     UnavailableError,
 )
+from everseg_core.media.info import PhotoInfo
 from everseg_core.media.photo import Photo
 from everseg_core.names import name_key
 from everseg_core.options import (
@@ -33,6 +34,7 @@ from everseg_core.options import (
     Arguments,
     InstanceOptions,
     PromptOptions,
+    Reading,
     SegmentOptions,
     TagOptions,
 )
@@ -100,13 +102,15 @@ class Client:
         min_area: int | None = None,
         measure: bool = False,
         pixel_size: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
     ) -> Segmentation:
         """The masks of the classes in `image`."""
         options = SegmentOptions.among(locals())
-        photo, query = to_photo(image), _query(options, release)
+        photo, query = to_photo(image, options), _query(options, release)
         return self._server.ask(
-            Segmentation, "POST", "/v1/segment", query=query, content=photo.data
+            Segmentation, "POST", "/v1/segment", query=query, content=photo.file
         ).of(photo)
 
     @streaming
@@ -122,16 +126,19 @@ class Client:
         detail: str | None = None,
         scale: float | None = None,
         max_objects: int = MAX_OBJECTS,
+        doubtful: bool = False,
         min_area: int | None = None,
         measure: bool = False,
         pixel_size: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
     ) -> Instances:
         """Each object in `image`, with counts."""
         options = InstanceOptions.among(locals())
-        photo, query = to_photo(image), _query(options, release)
+        photo, query = to_photo(image, options), _query(options, release)
         return self._server.ask(
-            Instances, "POST", "/v1/instances", query=query, content=photo.data
+            Instances, "POST", "/v1/instances", query=query, content=photo.file
         ).of(photo)
 
     def track(
@@ -155,6 +162,8 @@ class Client:
         box: Sequence[float] | None = None,
         point: Sequence[float] | Sequence[Sequence[float]] = (),
         not_point: Sequence[float] | Sequence[Sequence[float]] = (),
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
     ) -> PromptedMasks:
         """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
@@ -163,9 +172,9 @@ class Client:
             "box": options.box and ",".join(map(str, options.box)),
             "point": [f"{x},{y}" for x, y in options.point],
             "not_point": [f"{x},{y}" for x, y in options.not_point],
-            "release": release,
+            **_query(Reading.among(locals()), release),
         }
-        content = to_photo(image).data
+        content = to_photo(image).file
         return self._server.ask(PromptedMasks, "POST", "/v1/prompt", query=query, content=content)
 
     @streaming
@@ -181,12 +190,14 @@ class Client:
         explain: bool = False,
         detail: str | None = None,
         scale: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())
         query = _query(options, release)
-        return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).data)
+        return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).file)
 
     def suggest(
         self,
@@ -196,20 +207,33 @@ class Client:
         top: int = 20,
         detail: str | None = None,
         out: str | os.PathLike[str] | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
     ) -> Suggestions:
         """Of these photos, videos and folders, those that the class would gain most from."""
         query, known = {"class": name, "detail": detail, "release": release}, set()
+        reading = Reading.among(locals())
         with suppress(UnauthorizedError):  # Only an admin can see its examples.
             examples = self.examples(name).examples
             known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
 
         def appraise(photo: Photo) -> AcquisitionScore:
             return self._server.ask(
-                AcquisitionScore, "POST", "/v1/suggest", query=query, content=photo.data
+                AcquisitionScore, "POST", "/v1/suggest", query=query, content=photo.file
             )
 
-        return suggest_among(paths, appraise, known, top, self._concurrency, out)
+        return suggest_among(paths, appraise, known, top, self._concurrency, out, reading)
+
+    def inspect(
+        self,
+        image: ImageLike,
+        *,
+        channels: Sequence[int | str] | int | str = (),
+    ) -> PhotoInfo:
+        """A file's size, pages, channels and pixel size."""
+        query, content = _query(Reading.among(locals()), None), as_photo(image).file
+        return self._server.ask(PhotoInfo, "POST", "/v1/inspect", query=query, content=content)
 
     def examples(
         self,
@@ -358,6 +382,8 @@ class Client:
         without: Sequence[str] = (),
         replay: int = 0,
         detail: str | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
         skip_bad: bool = False,
         dry_run: bool = False,
         note: str = "",

@@ -9,44 +9,67 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from tifffile import imwrite
 
 from everseg_core.errors import ParameterError
 from everseg_core.media.photo import Photo
+from everseg_core.media.stamps import AS_IT_IS
+from everseg_core.options import Reading
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Photo
-"""A path, the bytes of a file, a PIL image, or a grey, RGB or RGBA array."""
+"""A path, the bytes of a file, a PIL image, or an array of (height, width[, channels])."""
 
 logger = logging.getLogger(__name__)
 
 
-def to_photo(image: ImageLike) -> Photo:
+def to_photo(image: ImageLike, reading: Reading = AS_IT_IS) -> Photo:
+    photo = as_photo(image).read_as(reading)
+    if isinstance(image, str | os.PathLike) and photo.pages > 1:
+        cause = "only the first is answered; give it in a list to have them all"
+        logger.warning("%r has %d pages, and %s", os.fspath(image), photo.pages, cause)
+    return photo
+
+
+def as_photo(image: ImageLike) -> Photo:
     if isinstance(image, Photo):
         return image
     if isinstance(image, str | os.PathLike):
-        photo = Photo.from_path(Path(image))
-        if photo.pages > 1:
-            cause = "only the first is answered; give it in a list to have them all"
-            logger.warning("%r has %d pages, and %s", os.fspath(image), photo.pages, cause)
-        return photo
+        return Photo.from_path(Path(image))
     if isinstance(image, bytes | bytearray | memoryview):
         return Photo.from_bytes(bytes(image))
     if isinstance(image, np.ndarray):
-        is_colour = image.ndim == 3 and image.shape[2] in {3, 4} and image.dtype == np.uint8
-        is_grey = image.ndim == 2 and image.dtype in (np.uint8, np.uint16)
-        if not (is_colour or is_grey) or image.size == 0:
-            raise ParameterError(
-                "an image array is uint8 (height, width, 3 or 4), or uint8 or uint16 "
-                f"(height, width); this one is {image.dtype} {image.shape}"
-            )
-        image = Image.fromarray(image)
+        return Photo.from_bytes(_array_as_file(image))
     if not isinstance(image, Image.Image):
         raise ParameterError(
             f"an image is a path, bytes, a PIL image or an array, not {type(image)}"
         )
+    return Photo.from_bytes(_image_as_file(ImageOps.exif_transpose(image)))
+
+
+def _array_as_file(values: NDArray[Any]) -> bytes:
+    if values.ndim not in {2, 3} or values.dtype.kind not in "buif" or values.size == 0:
+        raise ParameterError(
+            "an image array holds numbers, as (height, width) or (height, width, channels); "
+            f"this one is {values.dtype} {values.shape}"
+        )
+    count = np.atleast_3d(values).shape[2]
+    values = values.reshape(values.shape[:2]) if count == 1 else values
+    if values.dtype == np.uint8 and count in {1, 3, 4}:
+        return _image_as_file(Image.fromarray(values))
+    imwrite(
+        buffer := io.BytesIO(),
+        values,
+        photometric="rgb" if count in {3, 4} else "minisblack",
+        planarconfig="contig" if count > 1 else None,
+        compression="zstd",
+    )
+    return buffer.getvalue()
+
+
+def _image_as_file(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
-    upright = ImageOps.exif_transpose(image)
-    if upright.mode in {"CMYK", "F", "I", "YCbCr"}:
-        upright.save(buffer, "TIFF")  # PNG has no such modes
+    if image.mode in {"CMYK", "F", "I", "YCbCr"}:
+        image.save(buffer, "TIFF")  # PNG has no such modes
     else:
-        upright.save(buffer, "PNG", compress_level=1)
-    return Photo.from_bytes(buffer.getvalue())
+        image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()

@@ -49,6 +49,8 @@ def learn(
     without: Sequence[str] = (),
     replay: int = 0,
     detail: str | None = None,
+    channels: Sequence[int | str] | int | str = (),
+    value_range: Sequence[float] | str = (),
     skip_bad: bool = False,
     dry_run: bool = False,
     note: str = "",
@@ -83,7 +85,7 @@ def learn(
         files = {name: _class_file(folder, name) for name in names} if folder else {}
         for file in files.values():
             check_writable(file)
-        answers = answers_of(given, scratch)
+        answers = answers_of(given, scratch, options)
         if publishes:
             create_registry(location, exist_ok=True)
         networks = Networks(opened, hardware, newest)

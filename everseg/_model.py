@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from everseg._examples import examples_in
 from everseg._export import exported
-from everseg._images import ImageLike, to_photo
+from everseg._images import ImageLike, as_photo, to_photo
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
@@ -18,11 +18,13 @@ from everseg_cascade.engine import Engine
 from everseg_cascade.networks.hardware import Hardware, Precision
 from everseg_core.answers import Instances, PromptedMasks, Segmentation, Tags
 from everseg_core.errors import UnavailableError
+from everseg_core.media.info import PhotoInfo
 from everseg_core.names import name_key
 from everseg_core.options import (
     MAX_OBJECTS,
     InstanceOptions,
     PromptOptions,
+    Reading,
     SegmentOptions,
     TagOptions,
 )
@@ -80,10 +82,12 @@ class Model:
         min_area: int | None = None,
         measure: bool = False,
         pixel_size: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
     ) -> Segmentation:
         """The masks of the classes in `image`."""
         options = SegmentOptions.among(locals())
-        return self._current().segment(to_photo(image), options)
+        return self._current().segment(to_photo(image, options), options)
 
     @streaming
     def instances(
@@ -98,13 +102,16 @@ class Model:
         detail: str | None = None,
         scale: float | None = None,
         max_objects: int = MAX_OBJECTS,
+        doubtful: bool = False,
         min_area: int | None = None,
         measure: bool = False,
         pixel_size: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
     ) -> Instances:
         """Each object in `image`, with counts."""
         options = InstanceOptions.among(locals())
-        return self._current().instances(to_photo(image), options)
+        return self._current().instances(to_photo(image, options), options)
 
     def track(
         self,
@@ -127,10 +134,12 @@ class Model:
         box: Sequence[float] | None = None,
         point: Sequence[float] | Sequence[Sequence[float]] = (),
         not_point: Sequence[float] | Sequence[Sequence[float]] = (),
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
     ) -> PromptedMasks:
         """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
-        options = PromptOptions.among(locals())
-        return self._current().prompt(to_photo(image), options)
+        options, reading = PromptOptions.among(locals()), Reading.among(locals())
+        return self._current().prompt(to_photo(image, reading), options)
 
     @streaming
     def tags(
@@ -145,10 +154,12 @@ class Model:
         explain: bool = False,
         detail: str | None = None,
         scale: float | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
         options = TagOptions.among(locals())
-        return self._current().tags(to_photo(image), options)
+        return self._current().tags(to_photo(image, options), options)
 
     def suggest(
         self,
@@ -158,6 +169,8 @@ class Model:
         top: int = 20,
         detail: str | None = None,
         out: str | os.PathLike[str] | None = None,
+        channels: Sequence[int | str] | int | str = (),
+        value_range: Sequence[float] | str = (),
     ) -> Suggestions:
         """Of these photos, videos and folders, those that the class would gain most from."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
@@ -171,7 +184,17 @@ class Model:
             top,
             self._concurrency,
             out,
+            Reading.among(locals()),
         )
+
+    def inspect(
+        self,
+        image: ImageLike,
+        *,
+        channels: Sequence[int | str] | int | str = (),
+    ) -> PhotoInfo:
+        """A file's size, pages, channels and pixel size."""
+        return PhotoInfo.of(as_photo(image).read_as(Reading.among(locals())))
 
     def examples(
         self,

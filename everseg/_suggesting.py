@@ -12,6 +12,7 @@ from everseg.bulk.sources import Source, images_of, list_files
 from everseg_core.errors import TooLargeError, UnreadableError, UnsupportedError
 from everseg_core.media.photo import Photo
 from everseg_core.media.stills import Repeats, jpeg
+from everseg_core.options import Reading
 from everseg_core.parallel import map_ahead
 from everseg_core.suggestions import AcquisitionScore, Suggestions, suggest
 from everseg_registry.blobs import digest_of
@@ -25,14 +26,15 @@ def suggest_among(
     known: Collection[str],
     top: int,
     threads: int,
-    out: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None,
+    reading: Reading,
 ) -> Suggestions:
     """`known` are the digests of the class's examples. A photo that cannot be read is named."""
 
     def appraised(source: Source) -> tuple[str, AcquisitionScore] | None:
         try:
             is_known = digest_of(_file_of(source, photo := source.photo())) in known
-            return None if is_known else (source.name, appraise(photo))
+            return None if is_known else (source.name, appraise(photo.read_as(reading)))
         except (UnreadableError, UnsupportedError, TooLargeError) as error:
             logger.warning("%s was left out: %s", source.name, error)
             return None

@@ -22,8 +22,8 @@ from everseg_cascade.masks.refinement import refine
 from everseg_cascade.masks.segments import fuse
 from everseg_cascade.networks.refiner import Decoders, Refiner
 from everseg_cascade.networks.refiner_files import no_refiner
-from everseg_cascade.objects.finding import find_objects
-from everseg_cascade.objects.listing import Found, list_objects, list_segments
+from everseg_cascade.objects.finding import find_doubtful, find_objects
+from everseg_cascade.objects.listing import Found, list_objects, list_segments, unit_of
 from everseg_cascade.objects.prompting import answer_prompt
 from everseg_cascade.ops import Array
 from everseg_cascade.patch_stage import PatchPass, PatchStage
@@ -42,6 +42,7 @@ from everseg_core.answers import Instances, MaskAnswer, PromptedMasks, Segmentat
 from everseg_core.arrays import Floats
 from everseg_core.drawing.pictures import label_image
 from everseg_core.errors import ParameterError
+from everseg_core.media.bands import Channel
 from everseg_core.media.photo import Photo
 from everseg_core.names import DEFAULT_LAYER, name_key
 from everseg_core.options import (
@@ -81,6 +82,7 @@ class Cascade:
         self._by_key = {name_key(member.name): member for member in self.members}
         self._names = {key: member.name for key, member in self._by_key.items()}
         self._of_one_kind = [member for member in self.members if member.looks_at_one_kind]
+        self._with_channels = [member for member in self.members if member.file.card.channels]
         self.stage = PatchStage(self.members, arbiters, confidence, engine.reference, engine.heads)
         self.runner = _open_runner(engine, self.stage)
 
@@ -109,6 +111,8 @@ class Cascade:
             scales={member.name: scale for member, scale in _scales(outputs, wanted).items()},
             routed=[member.name for member in routing.routed],
             segments=list_segments(segments, routing.routed, inference.source, options),
+            other_channels=self._other_channels(inference, options.classes, options.layer),
+            **unit_of(inference.source, options),
         ).of(inference.source)
 
     def instances(self, photo: Photo | Inference, options: InstanceOptions) -> Instances:
@@ -118,6 +122,8 @@ class Cascade:
             answer = list_objects(found, inference.photo, options, self.release)
         if inference.observation:
             inference.observation.counts = answer.counts
+        if others := self._other_channels(inference, options.classes, options.layer):
+            answer = answer.model_copy(update={"other_channels": others})
         return answer.of(inference.photo)
 
     def find_objects(self, inference: Inference, options: InstanceOptions) -> list[Found]:
@@ -126,10 +132,16 @@ class Cascade:
         wanted, asked = self.check(options), options.model_copy(update={"min_confidence": None})
         routing = self.route(inference, asked, wanted, max_heads=options.max_heads)
         outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
-        layers = _present(arbitrate(outputs, routing), wanted)
+        layers = _present(judged := arbitrate(outputs, routing), wanted)
         decoders = self._decoders(inference) if self.refiner else None
         with inference.timed("instances"):
             found = find_objects(layers, wanted, inference.size, decoders, self.ranker)
+            found += find_doubtful(judged, wanted, inference.size) if options.doubtful else []
+            found = (
+                [one.within_data(inference.photo) for one in found]
+                if inference.has_photo
+                else found
+            )
         found += [Found(member, [], truncated=True) for member in filter(wanted, routing.left_out)]
         found += [Found(m, [], scale=scale) for m, scale in _scales(outputs, wanted).items()]
         unchecked = filter(wanted, self._unchecked(routing, outputs))
@@ -158,7 +170,13 @@ class Cascade:
             sorted(member.name for member in filter(wanted, members))
             for members in (routing.left_out, self._unchecked(routing, outputs))
         )
-        return Tags(release=self.release, tags=tags, truncated=truncated, unchecked=unchecked)
+        return Tags(
+            release=self.release,
+            tags=tags,
+            truncated=truncated,
+            unchecked=unchecked,
+            other_channels=self._other_channels(inference, options.classes),
+        )
 
     def prompt(self, photo: Photo | Inference, options: PromptOptions) -> PromptedMasks:
         inference = Inference.of(photo)
@@ -298,6 +316,15 @@ class Cascade:
         """The classes that look only at one kind of photo, and did not look at this one."""
         considered = {*(output.member for output in outputs), *routing.left_out}
         return [member for member in self._of_one_kind if member not in considered]
+
+    def _other_channels(
+        self, inference: Inference, classes: Sequence[str], layer: str | None = None
+    ) -> dict[str, list[Channel]]:
+        if not (self._with_channels and inference.has_photo):
+            return {}
+        asked = filter(self._wanted(classes, layer), self._with_channels)
+        learned = {member.name: list(member.file.card.channels) for member in asked}
+        return {name: own for name, own in learned.items() if inference.photo.shows_other_than(own)}
 
     def _decoders(self, inference: Inference) -> Decoders:
         if self.refiner is None:

@@ -99,7 +99,7 @@ def _run(
     # Before the photo is decoded, so that a request that must wait holds no pixels.
     inference.admit(workload := _workload(by_grid))
     workload.check(MAX_TILES)
-    image = inference.photo.decode()
+    image = inference.photo.decode_filled()
     if image.getcolors(1):  # A router may take a dead camera's frame for an empty field.
         return {}
     found: dict[LoadedClass, PixelMaps] = {}

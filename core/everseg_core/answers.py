@@ -15,6 +15,7 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.drawing import pictures
 from everseg_core.errors import ParameterError
 from everseg_core.masks.rle import Rle
+from everseg_core.media.bands import Channel
 from everseg_core.media.photo import Photo, Size
 from everseg_core.names import DEFAULT_LAYER, name_key
 
@@ -32,7 +33,7 @@ class _Masked(ImmutableModel):
 
 
 class Measures(ImmutableModel):
-    """As scikit-image's `regionprops` means them, in pixels or in the unit of `pixel_size`."""
+    """As scikit-image's `regionprops` means them, in pixels, or scaled by a pixel size."""
 
     area: float
     centroid: tuple[float, float]
@@ -97,6 +98,8 @@ class Answer(ImmutableModel):
     release: int
     pages: int | None = Field(default=None, exclude_if=lambda given: given is None)
     """From a server that was sent a TIFF stack, of which this answers the first page."""
+    other_channels: dict[str, list[Channel]] = Field(default={}, exclude_if=lambda given: not given)
+    """The classes learned from other channels than this photo shows, each with its own."""
     _file: str | None = PrivateAttr(default=None)
     _position: Mapping[str, Any] = PrivateAttr(default={})
 
@@ -136,6 +139,10 @@ class MaskAnswer(Answer):
     """The classes that look only at one kind of photo, and did not look at this one."""
     scales: dict[str, float] = Field(default={}, exclude_if=lambda given: not given)
     """The `scale` at which each class with a pixel head looked, even if it found nothing."""
+    unit: str | None = Field(default=None, exclude_if=lambda given: given is None)
+    """Of the `measures`, where the file's own pixel size scaled them."""
+    pixel_size: float | None = Field(default=None, exclude_if=lambda given: given is None)
+    """That size, in `unit`."""
     _photo: Photo | None = PrivateAttr(default=None)
 
     @property
@@ -210,6 +217,10 @@ class Instances(MaskAnswer):
     counts: dict[str, int]
     """By label."""
     instances: list[Instance]
+    doubtful: list[Instance] | None = Field(
+        default=None, exclude_if=lambda given: given is None, repr=False
+    )
+    """With `doubtful`: the objects below the cut, which are not counted."""
 
     @property
     def regions(self) -> Sequence[Region]:

@@ -15,6 +15,8 @@ HIGH_DETAIL_PATCHES = 4 * DEFAULT_PATCHES
 LOW_DETAIL_PATCHES = DEFAULT_PATCHES // 2
 MAX_PROMPT_POINTS = 32
 MAX_OBJECTS = 10_000
+MAX_CHANNELS = 3
+MAX_CHANNEL_NAME = 100
 Detail = Literal["low", "standard", "high"]
 Scale = Annotated[float, Field(ge=1e-9, le=1e9)]
 PATCHES: dict[Detail, int] = {
@@ -58,7 +60,43 @@ class Arguments(ImmutableModel):
         return cls.checked(**{name: arguments.get(name) for name in cls.model_fields})
 
 
-class Options(Arguments):
+class Reading(Arguments):
+    """How a file's values become the picture that the networks see."""
+
+    channels: tuple[Annotated[str, Field(min_length=1, max_length=MAX_CHANNEL_NAME)], ...] = Field(
+        default=(), max_length=MAX_CHANNELS
+    )
+    """Which of the file's channels the networks see: `A[,B[,C]]`, by number from 1 or by name."""
+    value_range: tuple[Annotated[float, Field(gt=-1e38, lt=1e38)], ...] = ()
+    """`LOW,HIGH`: a deep image's black and white, for photos that must be scaled alike."""
+
+    @property
+    def is_default(self) -> bool:
+        return not (self.channels or self.value_range)
+
+    def over(self, other: "Reading") -> "Reading":
+        """With `other`'s settings where this has none."""
+        channels, value_range = (
+            self.channels or other.channels,
+            self.value_range or other.value_range,
+        )
+        return Reading(channels=channels, value_range=value_range)
+
+    @field_validator("channels", "value_range", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: object) -> list[str]:
+        items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        return [part.strip() for item in items if item != "" for part in str(item).split(",")]
+
+    @field_validator("value_range")
+    @classmethod
+    def _rises(cls, given: tuple[float, ...]) -> tuple[float, ...]:
+        if given and (len(given) != 2 or given[0] >= given[1]):
+            raise ParameterError("value_range is LOW,HIGH: two numbers, the lower first")
+        return given
+
+
+class Options(Reading):
     classes: tuple[str, ...] = ()
     """Answer for these classes only. The others still take part in arbitration."""
     threshold: float | None = Field(default=None, ge=0, le=1)
@@ -84,7 +122,8 @@ class MaskOptions(Options):
     measure: bool = False
     """Give each segment or instance its `measures`."""
     pixel_size: float | None = Field(default=None, gt=0, le=1e12)
-    """A pixel's side, in any unit. It implies `measure`, and scales lengths and areas."""
+    """A pixel's side, in any unit. It implies `measure`, and scales lengths and areas. By default
+    the file's own, where it states one in a unit of length."""
 
     @property
     def measures(self) -> bool:
@@ -112,6 +151,8 @@ class InstanceOptions(MaskOptions):
     """Answer for this layer only."""
     max_objects: int = Field(default=MAX_OBJECTS, ge=1)
     """List at most this many of each class, the most confident. `truncated` says if it had more."""
+    doubtful: bool = False
+    """Also list, apart and uncounted, the objects below the cut. Tracking uses them."""
 
 
 class PromptOptions(Arguments):

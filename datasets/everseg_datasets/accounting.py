@@ -7,7 +7,7 @@ from pathlib import Path
 
 from everseg_core.names import name_key
 from everseg_datasets.mask_files import size_if_mask, size_of
-from everseg_datasets.mask_names import MASK_WORD, has_word, words
+from everseg_datasets.mask_names import MASK_WORD, has_word, with_shorter_endings, words
 from everseg_datasets.report import listing
 from everseg_datasets.source import Draft, Source
 from everseg_datasets.splits import is_split
@@ -22,8 +22,9 @@ _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog|credits", re.
 _TEXT = frozenset([".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xml", ".yaml", ".yml", ".txt"])
 _PACKED_LABELS = re.compile(
     r"\.(np[yz]|mat|h5|hdf5|nii|gz|nrrd|pkl|parquet|arrow|xlsx?|ods|(tf)?record|geojson|shp|roi"
-    r"|p[gb]m)"
+    r"|p[gb]m|gpkg|kml|qpdata|ndpa)"
 )
+_ARCHIVES = frozenset([".zip", ".tar", ".7z", ".rar"])
 _GEOMETRY = re.compile(
     r"""["'<](polygons?|segmentation|bbox|bndbox|points|shapes|regions|annotations|rle)["'> ]"""
 )
@@ -92,6 +93,11 @@ def annotation_files(source: Source) -> list[Path]:
         suffix = file.suffix.lower()
         if _PACKED_LABELS.fullmatch(suffix):
             return True
+        if suffix in _ARCHIVES:
+            is_namesake = not stems.isdisjoint(
+                name_key(one.name) for one in [file.with_suffix(""), *with_shorter_endings(file)]
+            )
+            return is_namesake or ".roi" in head(file)
         if suffix not in _TEXT or (suffix == ".txt" and is_split(file.stem)):
             return False
         if name_key(file.stem) in stems or name_key(file.stem) in names:

@@ -1,5 +1,6 @@
 """Opens every image and draws every label once, so that no fault waits for training to find it."""
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from everseg_core.arrays import Bools
 from everseg_core.errors import Error, UnreadableError
 from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Photo, Size, read_file, upright
+from everseg_core.options import Reading
 from everseg_datasets.model import Box, Dataset, Instance, Masks, Sample
 from everseg_datasets.source import Draft, Entry, Labels, Plane, Source
 
@@ -30,6 +32,7 @@ _BATCH = 256
 
 @dataclass
 class _Findings:
+    digest: bytes = b""
     read_masks: Callable[[], Masks] | None = None
     read_instances: Callable[[], Sequence[Instance]] | None = None
     pixels: Mapping[str, int] = field(default_factory=dict)
@@ -51,13 +54,14 @@ def in_parallel(
                 yield result
 
 
-def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
+def check(draft: Draft, source: Source, reading: Reading, *, skip_bad: bool) -> Dataset:
     report = source.report
     # Splits may overlap, as train and trainval do.
     entries = sorted({e.image: e for e in draft.entries}.values(), key=lambda e: e.image.parts)
     sound: list[tuple[Entry, _Findings]] = []
     pixels: Counter[str] = Counter()
-    for entry, found in zip(entries, in_parallel(_examine, entries, "checking"), strict=True):
+    examined = in_parallel(partial(_examine, reading=reading), entries, "checking")
+    for entry, found in zip(entries, examined, strict=True):
         for file, cause in found.faults:
             report.fault(file, cause)
         for message, file, part in found.notes:
@@ -69,6 +73,10 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
         report.refuse_faults(skippable=bool(sound))
     if not sound:
         raise UnreadableError("; ".join(["no labelled images were found", *report.warnings()]))
+
+    for one, other in _relabelled(sound):
+        pair = f"{report.show(one)} and {report.show(other)}"
+        report.warn("one photo is here twice, with different labels; --add keeps only one", pair)
 
     tag_only = frozenset(tag for entry, _ in sound for tag in entry.tags).difference(pixels)
     for name in source.classes:
@@ -95,12 +103,27 @@ def check(draft: Draft, source: Source, *, skip_bad: bool) -> Dataset:
     )
 
 
-def _examine(entry: Entry) -> _Findings:
+def _relabelled(sound: Sequence[tuple[Entry, _Findings]]) -> Iterator[tuple[Path, Path]]:
+    """The pairs of files that are one photo, and whose labels differ."""
+
+    def labels(entry: Entry, found: _Findings) -> object:
+        masks = found.read_masks().by_class if found.read_masks else {}
+        return entry.tags, found.boxes, {name: Rle.encode(mask) for name, mask in masks.items()}
+
+    firsts: dict[bytes, tuple[Entry, _Findings]] = {}
+    for one in sound:
+        first = firsts.setdefault(one[1].digest, one)
+        if first is not one and labels(*first) != labels(*one):
+            yield first[0].image, one[0].image
+
+
+def _examine(entry: Entry, reading: Reading) -> _Findings:
     found = _Findings()
     file = entry.image
     try:
-        photo = Photo.from_bytes(read_file(entry.image))
+        photo = Photo.from_bytes(read_file(entry.image)).read_as(reading)
         photo.verify()
+        found.digest = hashlib.sha256(photo.data).digest()
         if photo.pages > 1:
             note = "only the first page of a stack is read; save each page as a file"
             found.notes.append((note, entry.image, f"{photo.pages} pages"))

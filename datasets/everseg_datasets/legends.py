@@ -1,12 +1,14 @@
 """Works out what a dataset's mask values mean, from its label map or else from the masks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from everseg_core.errors import ConflictError, Error, ParameterError, UnreadableError
+from everseg_core.media.photo import Photo
 from everseg_core.names import name_key
 from everseg_datasets.checking import in_parallel
 from everseg_datasets.label_maps import (
@@ -77,7 +79,7 @@ def find_legends(
     groups = find_label_maps(source, masks)
     unmapped = groups.pop((), [])
     if not groups:
-        return dict.fromkeys(masks, _legend_of_values(source, survey(masks), may_be_instances))
+        return dict.fromkeys(masks, _legend_of_values(source, masks, may_be_instances))
     # Masks show how to take a map only together: one alone may lack the values that decide.
     tables: dict[tuple[Row, ...], tuple[Path, list[Path]]] = {}
     for maps, ruled in groups.items():
@@ -197,9 +199,17 @@ def _has_void(surveyed: Sequence[frozenset[int]]) -> bool:
     )
 
 
-def _legend_of_values(
-    source: Source, surveyed: Sequence[frozenset[int]], may_be_instances: bool
-) -> Legend:
+def _are_deep(masks: Sequence[Path]) -> bool:
+    """Whether any of some has more than 8 bits."""
+    for file in spread(masks, 16):
+        with suppress(Error):
+            if Photo.from_path(file).decode_raw().mode.startswith(("I", "F")):
+                return True
+    return False
+
+
+def _legend_of_values(source: Source, masks: Sequence[Path], may_be_instances: bool) -> Legend:
+    surveyed = survey(masks)
     fixed: dict[int, Meaning] = {0: Role.BACKGROUND}
     if _has_void(surveyed):
         fixed[VOID_INDEX] = Role.VOID
@@ -210,6 +220,10 @@ def _legend_of_values(
 
     if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
         name = source.declare(names[0])
+        if VOID_INDEX in fixed and may_be_instances and values != [1] and _are_deep(masks):
+            # A deep label image has no reason to end at 255.
+            del fixed[VOID_INDEX]
+            values, shown, binary = [*values, VOID_INDEX], [*shown, str(VOID_INDEX)], False
         if not binary and sum(0 in used for used in surveyed) < len(surveyed) / 2:
             raise ParameterError(
                 f"the masks hold {listing(shown)}, and most have no pixel that is 0, so the values "

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -23,6 +23,11 @@ from everseg_datasets.source import Drawn
 COLOUR = 1 << 24
 """Added to 0xRRGGBB, so that no colour equals an index."""
 
+NO_DATA = -1
+"""The value of a map's margins, which are void."""
+
+_MIN_NUMBERS, _MAX_SEAMS = 8, 0.25
+"""A label image has so many values, and this share of its objects' pixels has another beside it."""
 _AROUND = np.ones((3, 3), np.uint8)
 _FAINTEST = 32
 """Lower values are indices, and not greys."""
@@ -52,6 +57,10 @@ class MaskImage:
     """The `colour` of each used index."""
     lossy: bool
     pages: int
+    is_exact: bool = False
+    """Whether it is deeper than 8 bits or has no-data. Nobody blurs such a mask."""
+    doubt: str | None = None
+    """Where the file does not settle which side of it is the object."""
 
     @property
     def used(self) -> list[int]:
@@ -62,7 +71,11 @@ class MaskImage:
         data = read_file(file)
         photo = Photo.from_bytes(data)
         image = photo.decode_raw()
-        values = _values(image)
+        values, doubt = _objects_as_white(_values(image), photo)
+        # Masks are often rasterised with 0 for no-data, and that is their background.
+        is_marked = photo.page and photo.bands.alpha is None and photo.bands.no_data != 0
+        if (gaps := photo.no_data if is_marked else None) is not None:
+            values = np.where(gaps, np.int32(NO_DATA), values)
         if values.dtype == np.uint8:
             areas = {v: n for v, n in enumerate(Image.fromarray(values).histogram()) if n}
         else:
@@ -72,16 +85,32 @@ class MaskImage:
             used, runs = np.unique(flat[starts], return_inverse=True)
             counts = np.bincount(runs, np.diff(starts, append=flat.size)).astype(int)
             areas = dict(zip(used.tolist(), counts.tolist(), strict=True))
+        areas = {value: area for value, area in areas.items() if value != NO_DATA} or {0: 0}
         palette = None
         if image.mode == "P":
             table = (image.getpalette() or []) + [0] * 768
             palette = {index: colour(*table[3 * index : 3 * index + 3]) for index in areas}
-        return cls(values, areas, palette, data.startswith(b"\xff\xd8"), photo.pages)
+        is_exact = gaps is not None or image.mode.startswith(("I", "F"))
+        lossy = data.startswith(b"\xff\xd8")
+        return cls(values, areas, palette, lossy, photo.pages, is_exact, doubt)
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """Whether its values are labels for certain. In a blur, neighbouring greys differ."""
+        if self.is_exact or self.lossy or len(self.areas) < _MIN_NUMBERS:
+            return self.is_exact
+        pairs = seams = 0
+        for values in (self.values, self.values.T):
+            one, other = values[1:], values[:-1]
+            inner = (one > 0) & (other > 0) & ((one != 255) | (other != 255))
+            pairs += np.count_nonzero(inner)
+            seams += np.count_nonzero(inner & (one != other))
+        return seams <= _MAX_SEAMS * pairs
 
     def soft_foreground(self) -> Bools | None:
         """The white of a black and white mask that JPEG or resizing has blurred; else None."""
         blurred = any(0 < v < 64 for v in self.used) and any(192 <= v < 255 for v in self.used)
-        if not self.lossy and not (blurred and self.used[-1] <= 255):
+        if not self.lossy and (not (blurred and self.used[-1] <= 255) or self.is_numbered):
             return None
         grey, areas = self.values.astype(np.uint8), 0
         if self.used[-1] >= COLOUR:
@@ -102,6 +131,8 @@ class MaskImage:
     def has_only_thin_greys(self) -> bool:
         """Whether it could be black and white, anti-aliased: no value between them has an area."""
         if not _FAINTEST <= self.used[-1] <= 255 or (self.palette or {}).items() - _GREY_PALETTE:
+            return False
+        if self.is_numbered:
             return False
         grey = self.values.astype(np.uint8)
         flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND) == 0
@@ -157,15 +188,17 @@ class MaskFile:
         mask, meanings = self._read()
         groups: dict[Meaning, list[int]] = defaultdict(list)
         for value, meaning in meanings.items():
-            groups[meaning].append(value)
+            groups[meaning] += [value] * bool(mask.areas[value])
+        if mask.is_exact and (mask.values == NO_DATA).any():
+            groups[Role.VOID].append(NO_DATA)
         planes = {meaning: partial(_select, mask.values, used) for meaning, used in groups.items()}
-        names = [name for name in groups if isinstance(name, str)]
+        names = [name for name, used in groups.items() if isinstance(name, str) and used]
         stack = ("only the first page of a stack is read; save each page as a file", "a mask")
         return Drawn(
             {name: planes[name] for name in names},
             {name: sum(mask.areas[value] for value in groups[name]) for name in names},
             planes.get(Role.VOID),
-            notes=[stack] * (mask.pages > 1),
+            notes=[stack] * (mask.pages > 1) + ([(mask.doubt, "")] if mask.doubt else []),
         )
 
     def instances(self, size: Size) -> list[Instance]:
@@ -183,7 +216,7 @@ class MaskFile:
         rows: dict[tuple[int, str], list[int]] = defaultdict(list)
         pairs = zip(objects[starts].tolist(), classes[starts].tolist(), strict=True)
         for row, (number, value) in enumerate(pairs):
-            if isinstance(name := meanings[value], str):
+            if isinstance(name := meanings.get(value), str):
                 rows[number, name].append(row)
         return [
             Instance(name, Rle.from_edges([runs[own].ravel()], size), number in self.crowds)
@@ -202,10 +235,30 @@ class MaskFile:
             meanings: dict[int, Meaning] = {
                 v: self.legend.white if v else Role.BACKGROUND for v in areas
             }
-            return MaskImage(white.view(np.uint8), areas, None, False, mask.pages), meanings
+            sharp = replace(
+                mask, values=white.view(np.uint8), areas=areas, palette=None, lossy=False
+            )
+            return sharp, meanings
         if mask.lossy:
             raise UnreadableError("JPEG blurs the values of several classes; save masks as PNG")
         return mask, self.legend.meanings(mask)
+
+
+@dataclass(frozen=True)
+class NoMask:
+    """The labels of a photo that is known to hold no class."""
+
+    file: Path
+    has_instances = True
+
+    def size(self) -> None:
+        return None
+
+    def draw(self, size: Size) -> Drawn:
+        return Drawn({}, {})
+
+    def instances(self, size: Size) -> list[Instance]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -295,6 +348,26 @@ def _merge(masks: Sequence[MaskFile], meaning: Meaning, size: Size) -> Bools:
         if plane := drawn.planes[meaning] if isinstance(meaning, str) else drawn.void:
             merged |= plane()
     return merged
+
+
+def _objects_as_white(shown: Values, photo: Photo) -> tuple[Values, str | None]:
+    """A min-is-white mask's values as they are meant, and any doubt about that."""
+    bands = photo.bands
+    if not bands.is_inverted or shown.dtype != np.uint8:
+        return shown, None
+    stored, advice = ~shown, "check with --preview, and else save them inverted, as PNG"
+    if stored.max() < 255:  # Labels, since none of them is black.
+        return stored, None
+    is_from_imagej = photo.page and photo.page.layout and photo.page.layout.description.is_tinted
+    # tifffile tags booleans so unasked, and ImageJ its masks, whose objects are 255.
+    if (bands.is_array and bands.bits == 1) or is_from_imagej:
+        is_most = np.count_nonzero(stored) > stored.size / 2
+        doubt = f"in min-is-white masks, what is stored as 0 is taken as the background; {advice}"
+        return stored, doubt if is_most else None
+    return (
+        shown,
+        f"in min-is-white masks, what is white (stored as 0) is taken as the object; {advice}",
+    )
 
 
 def _values(image: Image.Image) -> Values:

@@ -13,14 +13,19 @@ MASK_WORD = re.compile(
     r"masks?|labels?|annotations?|ann|annot|gts?|groundtruths?|truths?|seg|segs|segmentations?"
 )
 IMAGE_WORD = re.compile(
-    r"(jpeg)?images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ground"
+    r"(jpeg)?images?|imgs?|photos?|frames?|originals?|rgb|jpe?g|png|tiff?|ome|ground"
 )
+GOOD_FOLDER = re.compile(
+    r"goods?|ok|normal|negatives?|backgrounds?|empty|sound|(no|non).?defect\w*|defect.?free",
+    re.IGNORECASE,
+)
+"""Holds photos without any class, which have no masks."""
 PICTURE_WORD = re.compile(r"viz|\w*visuali[sz](ations?|ed)|overlays?|previews?")
 """Labels drawn over their photo, for people to look at."""
 
 _WORDS = re.compile(r"(?:train|val|test)(?=annot)|[^\W\d_]+(?=annot\b)|[^\W\d_]+|\d+")
 _TOKEN = re.compile(r"ground[_\- ]truths?|[^\W_]+", re.IGNORECASE)
-_FILLER = re.compile(r"class(es)?|ground.truths?|\w*annot|images?|imgs?|jpe?g|png|tiff?")
+_FILLER = re.compile(r"class(es)?|ground.truths?|\w*annot|images?|imgs?|jpe?g|png|tiff?|ome")
 _ENDING = re.compile(r"[_\-. ]+(?=[^\W\d_])")
 
 _Key = tuple[object, tuple[str, ...]]

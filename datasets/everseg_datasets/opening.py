@@ -7,11 +7,14 @@ from pathlib import Path
 
 from everseg_core.errors import NotFoundError, ParameterError
 from everseg_core.media.photo import naming
+from everseg_core.media.stamps import AS_IT_IS
+from everseg_core.options import Reading
 from everseg_datasets.archive import unpack
 from everseg_datasets.checking import check
 from everseg_datasets.formats import check_format, read
 from everseg_datasets.mask_layouts import around_masks
 from everseg_datasets.model import Dataset
+from everseg_datasets.readings import read_as
 from everseg_datasets.report import Report
 from everseg_datasets.source import Source
 from everseg_datasets.splits import Purpose, is_split
@@ -31,6 +34,7 @@ def open_dataset(
     names: Sequence[str] = (),
     skip_bad: bool = False,
     confined: bool = False,
+    reading: Reading = AS_IT_IS,
 ) -> Iterator[Dataset]:
     """Read a folder, a zip or an annotation file. Its samples can be used until the block ends.
 
@@ -44,8 +48,8 @@ def open_dataset(
         with naming(path.name if confined else path):
             tree, file = _locate(Path(os.path.abspath(path)), scratch, confined)  # noqa: PTH100
             source = Source(tree, file, scratch, Report(tree.root), purpose, names, split, format)
-            dataset = check(read(source), source, skip_bad=skip_bad)
-        yield dataset
+            dataset = check(read(source), source, reading, skip_bad=skip_bad)
+        yield read_as(dataset, reading, scratch)
 
 
 def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | None]:

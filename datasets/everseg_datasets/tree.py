@@ -159,14 +159,16 @@ class Tree:
     def _by_place(self) -> dict[Path, list[Path]]:
         index = defaultdict(list)
         for image in self.images:
-            index[image.with_suffix("")].append(image)
+            for stem in _stems(image):
+                index[image.parent / stem].append(image)
         return dict(index)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for image in self.images:
-            index[name_key(image.stem)].append(image)
+            for stem in _stems(image):
+                index[name_key(stem)].append(image)
         return dict(index)
 
     def _walk(self, folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
@@ -188,6 +190,11 @@ class Tree:
                     yield from self._walk(path, (*ancestors, real))
             elif entry.is_file() or not path.exists():  # A dead link is reported when it is read.
                 yield path
+
+
+def _stems(image: Path) -> set[str]:
+    """`a.ome.tif` also goes by `a`."""
+    return {image.stem, re.sub(r"(?i)(?<=.)\.ome$", "", image.stem)}
 
 
 def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:

@@ -22,6 +22,7 @@ def plain_copy(photo: Photo, suffix: str) -> tuple[str, bytes]:
             continue
         is_plain = (
             photo.orientation == 1
+            and not photo.reading.channels
             and image.mode in {"RGB", "L"}
             and not image.has_transparency_data
             and (kind == "JPEG" or not getattr(image, "is_animated", False))

@@ -92,9 +92,16 @@ class Ledger:
         """The stem and the answer of `source`, unless it has changed since."""
         met = (os.fsencode(source.path), source.version)
         self.database.execute("REPLACE INTO met VALUES (?, ?)", met)
-        query = "SELECT version, stem, answer FROM images WHERE location = ? AND version NOTNULL"
+        query = """
+            SELECT version, stem, answer, source FROM images LEFT JOIN names USING (location)
+            WHERE location = ? AND version NOTNULL
+        """
         row = self.database.execute(query, [os.fsencode(source.location)]).fetchone()
-        return row[1:] if row and is_same_version(row[0], source.version) else None
+        if row is None or not is_same_version(row[0], source.version):
+            return None
+        # An older everseg took a TIFF's channels for pages, and stored no axes.
+        is_stale = source.page and len(json.loads(row[3] or "[]")) < len(_names(source))
+        return None if is_stale else row[1:3]
 
     def stem_for(self, source: Source) -> str:
         """The one that it had, or one that no other image has, even ignoring letter case."""
@@ -119,9 +126,7 @@ class Ledger:
 
     def record(self, source: Source, stem: str, answer: str) -> None:
         location = os.fsencode(source.location)
-        frame = source.frame and [source.frame.index, source.frame.seconds]
-        page = source.page and [source.page.number, source.index]
-        names = json.dumps([source.file, source.parts, frame, page])
+        names = json.dumps(_names(source))
         self.database.execute("REPLACE INTO names VALUES (?, ?)", (location, names))
         row = (location, source.version, answer, stem, name_key(stem))
         self.database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
@@ -201,6 +206,13 @@ class Ledger:
         stems = (place + name for name in chain(names, numbered))
         query = "SELECT 1 FROM images WHERE stem_key = ?"
         return next(s for s in stems if not self.database.execute(query, [name_key(s)]).fetchone())
+
+
+def _names(source: Source) -> list[object]:
+    frame = source.frame and [source.frame.index, source.frame.seconds]
+    page = source.page and [source.page.number, source.index]
+    axes = source.page and source.page.layout and source.page.layout.axes
+    return [source.file, source.parts, frame, page, axes]
 
 
 def safe_name(name: str) -> str:

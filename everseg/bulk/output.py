@@ -83,6 +83,10 @@ def write_run(
             names = [stem + ending for ending in job.pictures_of(source)]
             names += [name for name in folder.names_of(stem) if _is_twin(name, names)]
             is_whole = source.fault is None and all(_has_content(path / name) for name in names)
+            # Only an answer with its doubtful objects will do for tracking.
+            is_whole &= not getattr(job.options, "doubtful", False) or '"doubtful":[' in (
+                known or ""
+            )
             yield BulkTask(source, known if is_whole else None)
 
     def answered() -> Iterator[BulkResult]:
@@ -190,4 +194,7 @@ def _settings(job: BulkSettings, release: Release) -> dict[str, str]:
 
 
 def _as_texts(options: Options) -> dict[str, str]:
-    return {name: str(value) for name, value in options.model_dump(mode="json").items()}
+    return {
+        name: str(value)
+        for name, value in options.model_dump(mode="json", exclude={"doubtful"}).items()
+    }

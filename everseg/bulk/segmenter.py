@@ -45,6 +45,9 @@ class BulkSettings:
             e: layer for e, layer in self.pictures.items() if not (source.frame and e == OVERLAY)
         }
 
+    def photo_of(self, source: Source) -> Photo:
+        return source.photo().read_as(self.options)
+
     def read(self, answer: str) -> MaskAnswer:
         kind = Instances if isinstance(self.options, InstanceOptions) else Segmentation
         return kind.model_validate_json(answer)
@@ -89,7 +92,7 @@ class Segmenter:
         if task.known is not None:
             return BulkResult(task, task.known)
         try:
-            inference = Inference(task.source.photo())
+            inference = Inference(self._job.photo_of(task.source))
             self._cascade.runner.run(inference, self._job.options.patches)
         except Error as error:
             return BulkResult(task, error=error)

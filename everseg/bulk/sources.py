@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -18,9 +18,9 @@ from everseg_core.errors import (
     UnreadableError,
     UnsupportedError,
 )
-from everseg_core.media import photo, video
-from everseg_core.media.photo import Photo, read_file
-from everseg_core.media.stacks import Page, list_pages, read_page
+from everseg_core.media import photo, tiff, video
+from everseg_core.media.photo import DEFAULT_LIMITS, Photo, read_file
+from everseg_core.media.stacks import Page, open_stack
 from everseg_core.media.video import Frame, is_video, read_frames
 from everseg_datasets.tree import is_image, is_junk
 
@@ -31,7 +31,10 @@ _SORTED_ENTRIES = 20_000
 _NAMED = 5
 _TEXTS = frozenset([".csv", ".json", ".jsonl", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml"])
 """Nobody takes these for pictures."""
-_ONE_PAGE = photo.SUFFIXES - {".tif", ".tiff"}
+_STACKS = frozenset([".tif", ".tiff"])
+_ONE_PAGE = photo.SUFFIXES - _STACKS
+_TIME_LAPSE_RATE = 5
+"""Frames a second in the overlay of a slower time-lapse."""
 
 logger = logging.getLogger(__name__)
 
@@ -76,9 +79,10 @@ class Source:
             raise self.fault
         if self.frame is not None and self.frame.photo is not None:
             return self.frame.photo
-        if self.page is not None and self.index is not None:
+        if self.page is not None:
             with _opened(self.path) as file:
-                return read_page(file, self.page)
+                if self.index is not None or file.seek(0, os.SEEK_END) > DEFAULT_LIMITS.max_bytes:
+                    return Photo.from_page(file, self.page)
         is_remote = self.path.startswith(buckets.S3)
         return Photo.from_bytes(
             buckets.read(self.path) if is_remote else read_file(Path(self.path))
@@ -92,12 +96,15 @@ def list_sources(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
 
 
 def list_videos(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
-    """The frames of these videos, and of those in these folders, each once."""
+    """The frames of these videos and time-lapses, and of those in these folders, each once."""
     for path in paths:
-        if Path(path).is_file() and not is_video(Path(path)):
-            raise ParameterError(f"{path}: only a video can be tracked")
+        if Path(path).is_file() and not is_video(Path(path)) and not _page_axes(path):
+            raise ParameterError(f"{path}: only a video can be tracked, or a time-lapse TIFF")
     files = {file.path: file for file in list_files(paths, images=False, videos=True)}
-    return chain.from_iterable(images_of(file, stride) for file in files.values())
+    return chain.from_iterable(
+        (images_of if is_video(Path(path)) else _time_lapse)(file, stride)
+        for path, file in files.items()
+    )
 
 
 def list_files(paths: Sequence[str], *, images: bool, videos: bool) -> Iterator[Source]:
@@ -106,8 +113,10 @@ def list_files(paths: Sequence[str], *, images: bool, videos: bool) -> Iterator[
     Refuses at once if one of `paths` does not exist, or if there is no such file at all.
     """
 
-    def is_wanted(name: str) -> bool:
-        return images if is_image(Path(name)) else videos and _has_video_suffix(name)
+    def is_wanted(path: str) -> bool:
+        if is_image(Path(path)):
+            return images or (Path(path).suffix.lower() in _STACKS and "T" in _page_axes(path))
+        return videos and _has_video_suffix(path)
 
     apart = len(paths) > 1
     files = chain.from_iterable([_listing(path, is_wanted, apart=apart) for path in paths])
@@ -151,18 +160,40 @@ def is_same_version(stored: str, now: str) -> bool:
 
 def _pages(file: Source) -> Iterator[Source]:
     with _opened(file.path) as stream:
-        pages = list_pages(stream)
-        first = next(pages, None)
-        try:
-            second = next(pages, None)
-        except Error:
-            yield replace(file, index=0, page=first)
-            raise
-        if first is None or second is None:
-            yield replace(file, page=first)
-        else:
-            for page in chain([first, second], pages):
-                yield replace(file, index=page.number, page=page)
+        if not stream.read(4).startswith(tiff.SIGNATURES):
+            yield file
+            return
+        with open_stack(stream) as stack:
+            is_alone = len(stack) == 1 and not stack.is_cut_short
+            for page in stack:
+                yield replace(file, index=None if is_alone else page.number, page=page)
+
+
+def _page_axes(path: str) -> str:
+    """Empty for any file but a stack that can be read."""
+    with suppress(Error), _opened(path) as stream, open_stack(stream) as stack:
+        return stack.page_axes
+    return ""
+
+
+def _time_lapse(file: Source, stride: int) -> Iterator[Source]:
+    """A stack's pages as frames. Unless it states their interval, they are a second apart."""
+    try:
+        if len(axes := _page_axes(file.path)) > 1:
+            raise ParameterError(
+                f"its pages run along the axes {', '.join(axes)}, and only time can be tracked: "
+                "save one position, with one depth or a projection"
+            )
+        for one in _pages(file):
+            if one.page is None or one.page.layout is None:
+                raise ParameterError("only a video can be tracked, or a time-lapse TIFF")
+            if (number := one.page.number) % stride == 0:
+                interval = one.page.layout.description.interval or 1
+                speed = max(interval * stride * _TIME_LAPSE_RATE, 1)
+                frame = Frame(number, number * interval, interval * stride, 1, one.photo(), speed)
+                yield replace(file, index=number, frame=frame)
+    except Error as error:
+        yield replace(file, fault=error)
 
 
 @contextmanager
@@ -208,7 +239,7 @@ def _wanted(
         name = Path(file.path).name
         if name.endswith(OVERLAY_VIDEO):
             continue
-        if is_wanted(name) or (file.fault is not None and Path(file.path).is_dir()):
+        if is_wanted(file.path) or (file.fault is not None and Path(file.path).is_dir()):
             yield file
         elif Path(name).suffix.lower() not in _TEXTS:
             reason = "files without an image's suffix, which are read only if named themselves"

@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from everseg.bulk.folder import OutputFolder
 from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.writers import Writer
-from everseg_core.answers import Instance, Instances, Region
+from everseg_core.answers import Instance, Instances, MaskAnswer, Region
 from everseg_core.names import name_key
 from everseg_registry.release import Release
 
@@ -22,12 +22,12 @@ _LENGTHS = ["perimeter", "axis_major_length", "axis_minor_length", "skeleton_len
 @contextmanager
 def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[Writer]:
     """A row for each object, or each class's mask. Measures are named as by `regionprops_table`."""
-    channels = 1
+    channels, unit = 1, _unit_column(job)
 
     def write(outcome: BulkResult, _: str) -> None:
         nonlocal channels
-        source = outcome.task.source
-        for number, one in enumerate(job.read(outcome.answer).regions, 1):
+        source, answer = outcome.task.source, job.read(outcome.answer)
+        for number, one in enumerate(answer.regions, 1):
             row: list[object] = [source.file, source.position.get("frame"), one.label, one.layer]
             row += [f"{one.confidence:.4f}", _area(one), *one.bbox, source.position.get("page")]
             row += [one.track, number] if isinstance(one, Instance) else [None, None]
@@ -35,7 +35,8 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
                 lengths = [getattr(measures, length) for length in _LENGTHS]
                 row += [one.area, *measures.centroid, *lengths, *measures.intensity_mean]
                 channels = max(channels, len(measures.intensity_mean))
-            print(json.dumps([*row, one.scale]), file=rows)
+            last = [one.scale, str(_is_on_border(one, answer)).lower(), *[answer.unit] * len(unit)]
+            print(json.dumps([row, last]), file=rows)
 
     # The rows wait, since the header depends on the photo with the most channels.
     with _table(folder, name) as add_row, TemporaryFile("w+", dir=folder.path) as rows:
@@ -44,10 +45,10 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
         if job.options.measures:
             header += ["area_pixels", "centroid-0", "centroid-1", *_LENGTHS]
             header += [f"intensity_mean{f'-{n}' if channels > 1 else ''}" for n in range(channels)]
-        add_row([*header, "scale"])
+        add_row([*header, "scale", "on_border", *unit])
         rows.seek(0)
-        for *row, scale in map(json.loads, rows):
-            add_row([*row, *[None] * (len(header) - len(row)), scale])
+        for row, last in map(json.loads, rows):
+            add_row([*row, *[None] * (len(header) - len(row)), *last])
 
 
 @contextmanager
@@ -69,17 +70,29 @@ def counts_csv(
             count = None if label in uncounted else counts[label]
             area = None if label in unmasked else areas.get(label, 0)
             truncated = str(label in answer.truncated).lower()
-            add_row([*place, label, count, area, truncated, answer.scales.get(label)])
+            row = [*place, label, count, area, truncated, answer.scales.get(label)]
+            add_row(row + [answer.unit] * len(unit))
 
+    unit = _unit_column(job)
     named = set(map(name_key, job.options.classes))
     labels = [entry.name for entry in release.classes if not named or name_key(entry.name) in named]
     with _table(folder, name) as add_row:
-        add_row(["file", "frame", "page", "label", "count", "area", "truncated", "scale"])
+        add_row(["file", "frame", "page", "label", "count", "area", "truncated", "scale", *unit])
         yield write
 
 
+def _unit_column(job: BulkSettings) -> list[str]:
+    """Where each file's own pixel size scales its measures. An empty unit is pixels."""
+    return ["unit"] * (job.options.measure and job.options.pixel_size is None)
+
+
+def _is_on_border(region: Region, answer: MaskAnswer) -> bool:
+    x, y, width, height = region.bbox
+    return 0 in (x, y, answer.width - x - width, answer.height - y - height)
+
+
 def _area(region: Region) -> float:
-    """In the unit of `pixel_size`, if there is one."""
+    """Scaled by the pixel size, if there is one."""
     area = region.area if region.measures is None else region.measures.area
     return int(area) if area == region.area else area
 

@@ -66,5 +66,6 @@ def _follow(video: Iterable[BulkResult], file: str, lines: Sequence[Line]) -> It
         yield from others
         others.clear()
         fields = json.loads(outcome.answer) | frame.answer.model_dump(mode="json")
+        fields.pop("doubtful", None)
         yield replace(outcome, answer=to_json(fields).decode(), tracked=frame)
     yield from others

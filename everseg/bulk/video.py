@@ -30,32 +30,32 @@ def video_file(path: Path, first: Frame) -> Iterator[AddFrame]:
     """Every picture gets the shape in which a player shows `first`, in square pixels."""
     import av
 
-    with path.open("wb") as file:
-        container = av.open(file, "w", "mp4")
-        try:
-            encoder = _Encoder(container, first)
-            yield encoder.add
-            encoder.mux(None)
-        except BaseException as error:
-            with suppress(av.FFmpegError, OSError):  # The first failure is the one to report.
-                container.close()
-            if isinstance(error, av.FFmpegError) and not isinstance(error, OSError):
-                raise ParameterError(f"the overlay cannot be encoded: {error}") from error
-            raise
-        container.close()
+    # With the index in front, a browser plays it as it loads. FFmpeg moves that by the file's name.
+    container = av.open(f"file:{path}", "w", "mp4", options={"movflags": "+faststart"})
+    try:
+        encoder = _Encoder(container, first)
+        yield encoder.add
+        encoder.mux(None)
+    except BaseException as error:
+        with suppress(av.FFmpegError, OSError):  # The first failure is the one to report.
+            container.close()
+        if isinstance(error, av.FFmpegError) and not isinstance(error, OSError):
+            raise ParameterError(f"the overlay cannot be encoded: {error}") from error
+        raise
+    container.close()
 
 
 class _Encoder:
     def __init__(self, container: "OutputContainer", first: Frame) -> None:
         assert first.photo is not None
-        rate = Fraction(1 / first.duration).limit_denominator(1001) or 1
+        rate = Fraction(first.speed / first.duration).limit_denominator(1001) or 1
         stream = container.add_stream(_CODEC, rate, options=_QUICK, time_base=_TICK)
         self._container, self._stream = container, cast("VideoStream", stream)
         codec, (width, height) = self._stream.codec_context, first.photo.size
         codec.width, codec.height = max(round(width * first.pixel_aspect), 1), height
         codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", _TICK, _LIMITED_RANGE
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        self._duration, self._last = max(round(first.duration / _TICK), 1), -1
+        self._duration, self._last = max(round(first.duration / first.speed / _TICK), 1), -1
 
     def add(self, picture: Image.Image, frame: Frame) -> None:
         from av import VideoFrame
@@ -64,7 +64,7 @@ class _Encoder:
         coded = VideoFrame.from_ndarray(np.asarray(picture), "rgb24").reformat(
             *size, "yuv420p", dst_colorspace=_BT709, dst_color_range=_LIMITED_RANGE
         )
-        self._last = max(round(frame.seconds / _TICK), self._last + 1)
+        self._last = max(round(frame.seconds / frame.speed / _TICK), self._last + 1)
         coded.pts, coded.time_base = self._last, _TICK
         self.mux(coded)
 

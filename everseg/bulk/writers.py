@@ -60,7 +60,7 @@ def coco_json(
         source = outcome.task.source
         file = source.file
         if source.index is not None:
-            file = _keep_image(outcome, folder, stem)
+            file = _keep_image(outcome, folder, stem, job)
         elif "://" not in file and not Path(file).is_absolute():
             file = Path(os.path.relpath(source.path, folder.path.resolve())).as_posix()
         add(_record(file, job.read(outcome.answer)))
@@ -86,7 +86,7 @@ def yolo_dataset(folder: OutputFolder, job: BulkSettings, names: Sequence[str]) 
     """With a copy of each image, since YOLO finds a label by its image's path."""
 
     def write(outcome: BulkResult, stem: str) -> None:
-        record = _record(_keep_image(outcome, folder, stem), job.read(outcome.answer))
+        record = _record(_keep_image(outcome, folder, stem, job), job.read(outcome.answer))
         name_the_classes()  # Not sooner: the run may be refused at its first image.
         text = yolo.label_text(record, indices, _POLYGON_TOLERANCE)
         folder.write(f"labels/{place_of(stem)}.txt", text.encode(), stem)
@@ -113,7 +113,7 @@ def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> I
             draft = current.enter_context(folder.draft(name))
             add = current.enter_context(video_file(draft, source.frame))
         last = (source.path, source.frame.index)
-        picture = job.read(outcome.answer).of(source.photo()).overlay()
+        picture = job.read(outcome.answer).of(job.photo_of(source)).overlay()
         if outcome.tracked is not None:
             draw_totals(picture, job.lines or (), outcome.tracked.totals)
         add(picture, source.frame)
@@ -128,16 +128,16 @@ def _record(name: str, answer: MaskAnswer) -> Record:
     return Record(name, Size(answer.width, answer.height), instances, scores=scores)
 
 
-def _keep_image(outcome: BulkResult, folder: OutputFolder, stem: str) -> str:
+def _keep_image(outcome: BulkResult, folder: OutputFolder, stem: str, job: BulkSettings) -> str:
     """Returns its name in the folder."""
     source, place = outcome.task.source, f"images/{place_of(stem)}"
     if source.index is not None:
         name = place + (".jpg" if source.frame else ".png")
         if not outcome.is_earlier:
-            photo = source.photo()
+            photo = job.photo_of(source)
             folder.write(name, jpeg(photo) if source.frame else png(photo.decode()), stem)
         return name
-    suffix, data = plain_copy(source.photo(), Path(source.parts[-1]).suffix)
+    suffix, data = plain_copy(job.photo_of(source), Path(source.parts[-1]).suffix)
     if (folder.path / (place + suffix)).resolve() != Path(source.path).resolve():
         folder.write(place + suffix, data, stem)
     for other in folder.names_of(stem):

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import io
 import signal
 import sys
 from importlib.metadata import version
@@ -71,6 +72,8 @@ def main() -> None:
     """The one place where errors become exit codes."""
     # The cascade's matrices are small, and idle BLAS threads would spin on the backbone's cores.
     threadpool_limits(1, "blas")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinding the stack removes temporary files, such as an unpacked zip.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

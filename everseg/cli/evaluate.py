@@ -10,6 +10,7 @@ from typer import Exit, Option
 from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.options import (
+    ChannelsOption,
     ClassesOption,
     DatasetArgument,
     DeviceOption,
@@ -24,12 +25,13 @@ from everseg.cli.options import (
     ServedDetailOption,
     SkipBadOption,
     SplitOption,
+    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_core.errors import ParameterError
 from everseg_core.names import name_key
-from everseg_core.options import Fusion, SegmentOptions, TagOptions
+from everseg_core.options import Fusion, Reading, SegmentOptions, TagOptions
 from everseg_registry.registry import Registry
 
 if TYPE_CHECKING:
@@ -71,6 +73,8 @@ def evaluate(
         ),
     ] = None,
     format: FormatOption = None,
+    channels: ChannelsOption = None,
+    value_range: ValueRangeOption = None,
     skip_bad: SkipBadOption = False,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
@@ -84,6 +88,7 @@ def evaluate(
     from everseg_training.evaluation.comparison import compare
     from everseg_training.evaluation.scoring import caveats, score_releases
     from everseg_training.features import cached_engine
+    from everseg_training.pipeline.channels import warn_of_other_channels
 
     opened = Registry.open(locate(registry))
     releases = [opened.release(release)]
@@ -102,7 +107,13 @@ def evaluate(
     loader = Loader(opened, partial(cached_engine, hardware=Hardware(device, precision)))
     loaded = [Loaded(one, loader.load(one)) for one in releases]
     with open_dataset(
-        dataset, split=split, format=format, purpose="evaluate", names=names, skip_bad=skip_bad
+        dataset,
+        split=split,
+        format=format,
+        purpose="evaluate",
+        names=names,
+        skip_bad=skip_bad,
+        reading=Reading.among(locals()),
     ) as found:
         labelled = renamed(found, matches) if matches else found
         for warning in labelled.warnings:
@@ -113,8 +124,11 @@ def evaluate(
         }
         names = [now.get(name_key(name), name) for name in names]
         card, *earlier = score_releases(loaded, labelled, names, options, tagger, instances)
-        result = card.summary()
-        for caveat in (doubts := caveats(labelled, result)):
+        result, images = card.summary(), [sample.image for sample in labelled.samples]
+        cards = {m.name: m.file.card for m in loaded[0].cascade.members if m.name in result.classes}
+        for caveat in (
+            doubts := [*caveats(labelled, result), *warn_of_other_channels(cards, images)]
+        ):
             warn(f"Warning: {caveat}")
         change = compare(earlier[0].summary(), result) if earlier else None
         if report is not None:

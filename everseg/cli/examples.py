@@ -8,6 +8,7 @@ from typer import Argument, Option
 import everseg
 from everseg._locations import locate
 from everseg.cli.options import (
+    ChannelsOption,
     DeviceOption,
     IfReleaseOption,
     JsonOption,
@@ -15,10 +16,12 @@ from everseg.cli.options import (
     RegistryOption,
     ReleaseOption,
     ServedDetailOption,
+    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
 from everseg_cascade.networks.hardware import Device, Precision
+from everseg_core.options import Reading
 from everseg_registry.registry import Registry
 
 
@@ -74,13 +77,16 @@ def suggest(
     registry: RegistryOption = None,
     release: ReleaseOption = None,
     detail: ServedDetailOption = None,
+    channels: ChannelsOption = None,
+    value_range: ValueRangeOption = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
 ) -> None:
     """Pick the photos that a class would gain most from: doubtful ones, and unlike each other."""
     model = everseg.open(registry, release=release, device=device, precision=precision)
-    picked = model.suggest(name, paths, top=top, detail=detail, out=out)
+    reading = Reading.among(locals()).model_dump()
+    picked = model.suggest(name, paths, top=top, detail=detail, out=out, **reading)
     if as_json:
         print_json(picked)
     else:

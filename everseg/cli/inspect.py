@@ -8,6 +8,7 @@ from typer import Option
 from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.options import (
+    ChannelsOption,
     ClassesOption,
     DatasetArgument,
     FormatOption,
@@ -16,9 +17,11 @@ from everseg.cli.options import (
     RegistryOption,
     SkipBadOption,
     SplitOption,
+    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Hardware
+from everseg_core.options import Reading
 
 if TYPE_CHECKING:
     from everseg_datasets import Dataset
@@ -38,17 +41,30 @@ def inspect(
     format: FormatOption = None,
     masks_from_boxes: MasksFromBoxesOption = False,
     registry: RegistryOption = None,
+    channels: ChannelsOption = None,
+    value_range: ValueRangeOption = None,
 ) -> None:
-    """Check a dataset, and say what was understood of it."""
+    """Check a dataset, and say what was understood of it. Of one image, list its channels."""
     from everseg_datasets import open_dataset
     from everseg_datasets.preview import check_preview_name, save_preview
+    from everseg_datasets.tree import is_image
 
+    reading = Reading.among(locals())
+    if dataset.is_file() and is_image(dataset):
+        _inspect_photo(dataset, reading, as_json)
+        return
     if preview is not None:
         check_preview_name(preview)
         check_writable(preview)
     names = classes or []
     with open_dataset(
-        dataset, split=split, format=format, purpose="inspect", names=names, skip_bad=skip_bad
+        dataset,
+        split=split,
+        format=format,
+        purpose="inspect",
+        names=names,
+        skip_bad=skip_bad,
+        reading=reading,
     ) as data:
         if masks_from_boxes:
             data = _with_masks(data, names, registry)
@@ -82,6 +98,24 @@ def inspect(
     print_table(["class", "images", "pixels"], rows)
     for warning in data.warnings:
         warn(f"warning: {warning}")
+
+
+def _inspect_photo(file: Path, reading: Reading, as_json: bool) -> None:
+    from everseg.bulk.sources import list_sources
+    from everseg_core.media.info import PhotoInfo
+    from everseg_core.media.photo import naming
+
+    with naming(file):
+        first = next(sources := list_sources([str(file)]))
+        info = PhotoInfo.of(first.photo().read_as(reading))
+    info = info.model_copy(update={"pages": 1 + sum(one.fault is None for one in sources)})
+    if as_json:
+        print_json(info)
+        return
+    side = f"{info.pixel_size:g} {info.unit}" if info.unit else "not stated"
+    say(f"size: {info.width}x{info.height}\npages: {info.pages}\npixel size: {side}\n")
+    rows = [(c.number, c.name, "yes" if c.number in info.shown else "no") for c in info.channels]
+    print_table(["channel", "name", "shown"], rows)
 
 
 def _with_masks(dataset: "Dataset", names: list[str], location: str | None) -> "Dataset":

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 import everseg
 from everseg.cli.options import (
+    ChannelsOption,
     ClassesOption,
     Detail,
     DeviceOption,
@@ -23,6 +24,7 @@ from everseg.cli.options import (
     ReplaceOption,
     SkipBadOption,
     SplitOption,
+    ValueRangeOption,
 )
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.classes.card import Quality
@@ -82,6 +84,8 @@ def learn(
     detail: Annotated[
         Detail | None, Option(help="standard, the default; high; or low, for speed.")
     ] = None,
+    channels: ChannelsOption = None,
+    value_range: ValueRangeOption = None,
     skip_bad: SkipBadOption = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Learn and report; keep nothing.")] = False,
     note: NoteOption = "",

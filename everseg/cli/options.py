@@ -67,6 +67,15 @@ ScaleOption = Annotated[
         "--scale", help="For pixel heads: things are so many times as large as in the examples."
     ),
 ]
+ChannelsOption = Annotated[
+    str | None,
+    Option(
+        "--channels", metavar="A[,B[,C]]", help="Those to look at, by number from 1 or by name."
+    ),
+]
+ValueRangeOption = Annotated[
+    str | None, Option("--value-range", metavar="LOW,HIGH", help="A deep image's black and white.")
+]
 RefineOption = Annotated[bool, Option("--refine", help="Give masks real edges.")]
 FormatOption = Annotated[
     str | None,

@@ -14,6 +14,7 @@ from typer import Argument, Exit, Option
 from everseg._locations import locate
 from everseg.bulk.formats import Format
 from everseg.cli.options import (
+    ChannelsOption,
     DeviceOption,
     JsonOption,
     MinConfidenceOption,
@@ -25,11 +26,13 @@ from everseg.cli.options import (
     ScaleOption,
     ServedDetailOption,
     ThreadsOption,
+    ValueRangeOption,
 )
 from everseg.cli.output import say, warn
 from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_core.errors import ParameterError
+from everseg_core.media.bands import Channel, other_channels_warning
 from everseg_core.options import Fusion
 
 if TYPE_CHECKING:
@@ -80,8 +83,13 @@ def predict(
         bool, Option("--measure", help="Measure each mask's size, shape and intensity.")
     ] = False,
     pixel_size: Annotated[
-        float | None, Option(help="Measure, in the unit in which this is a pixel's side.")
+        float | None, Option(help="Measure by this side of a pixel, in place of the file's.")
     ] = None,
+    channels: ChannelsOption = None,
+    value_range: ValueRangeOption = None,
+    doubtful: Annotated[
+        bool, Option("--doubtful", help="Also list the objects below the cut, uncounted.")
+    ] = False,
     track: Annotated[
         bool, Option("--track", help="Follow a video's objects, and count each once.")
     ] = False,
@@ -113,6 +121,7 @@ def predict(
     formats = _formats(formats, out, fusion)
     lines = tuple(map(Line.checked, line or ())) if track or line else None
     instances = instances or Format.OBJECTS in formats or (lines, max_objects) != (None, None)
+    instances, doubtful = instances or doubtful, doubtful or lines is not None
     options = (InstanceOptions if instances else SegmentOptions).among(locals())
     if instances and fusion is not Fusion.ARBITER:
         raise ParameterError("--instances takes no --fusion")
@@ -171,6 +180,8 @@ def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool
             guessed = {label: scale for label, scale in scales.items() if scale != 1}
             doubts.update(_GUESSED.format(label) for label in guessed)
             doubts.update(_UNCHECKED.format(label) for label in answer.get("unchecked", ()))
+            for label, own in answer.get("other_channels", {}).items():
+                doubts[other_channels_warning(label, [Channel(**one) for one in own])] += 1
             # The tracker warns of what it lost once, at the video's end.
             untracked = outcome.tracked.totals.untracked if outcome.tracked else {}
             limited = [label for label in answer.get("truncated", ()) if label not in untracked]

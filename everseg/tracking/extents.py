@@ -16,6 +16,15 @@ class Extent(NamedTuple):
     centroid: tuple[float, float]
     """x and y, where the first pixel spans 0 to 1."""
 
+    @property
+    def slack(self) -> float:
+        """How far from the edge the box may end, where the edge cuts the object."""
+        return 1 + 2 * _STRAY_SHARE * max(self.box[2:])
+
+    def touches_edge(self, width: float, height: float) -> bool:
+        x, y, across, down = self.box
+        return min(x, y, width - x - across, height - y - down) <= self.slack
+
     @classmethod
     def of(cls, one: Instance) -> "Extent":
         crop = one.rle.crop()

@@ -8,6 +8,8 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ParameterError
 
 Point = tuple[float, float]
+_Place = tuple[float, float, float]
+"""Seconds, and how far along and below a line."""
 
 _MIN_LENGTH = 2
 """In pixels. A shorter line was given in fractions of the frame."""
@@ -64,8 +66,7 @@ class Watch:
 
     def __init__(self, number: int, line: Line) -> None:
         self._number, self._line = number, line
-        self._last: tuple[float, float, float] | None = None
-        """Seconds, along and below."""
+        self._last: _Place | None = None
         self._is_below = False
         self._was_clear = False
         self._pending: Crossing | None = None
@@ -75,16 +76,8 @@ class Watch:
         if self._last is None:
             self._is_below = below > 0
         elif (below > 0) != (self._last[2] > 0):
-            share = self._last[2] / (self._last[2] - below)
-            when, where = (
-                a + share * (b - a) for a, b in zip(self._last, (seconds, along), strict=False)
-            )
-            self._pending = None
-            if 0 <= where <= 1 and (below > 0) != self._is_below:
-                direction: Literal[1, -1] = 1 if below > 0 else -1
-                self._pending = Crossing(
-                    line=self._number, seconds=round(when, 3), direction=direction
-                )
+            is_back = (below > 0) == self._is_below
+            self._pending = None if is_back else self._between(self._last, (seconds, along, below))
         self._last = (seconds, along, below)
         if abs(below) < margin:
             return None
@@ -92,6 +85,21 @@ class Watch:
         self._is_below, self._was_clear = below > 0, True
         return crossing
 
+    def came_from(self, origin: Point, first: Point, seconds: float) -> Crossing | None:
+        """On the way to its `first` sighting, at `seconds`."""
+        start, end = ((seconds, *self._line.place(point)) for point in (origin, first))
+        return self._between(start, end) if (start[2] > 0) != (end[2] > 0) else None
+
     def finish(self) -> Crossing | None:
         """For an object that came from afar, and was last seen just past the line."""
         return self._pending if self._was_clear else None
+
+    def _between(self, start: _Place, end: _Place) -> Crossing | None:
+        """They lie on either side of the line. None if the way passes beyond its ends."""
+        share = start[2] / (start[2] - end[2])
+        when, where, _ = (a + share * (b - a) for a, b in zip(start, end, strict=True))
+        if not 0 <= where <= 1:
+            return None
+        return Crossing(
+            line=self._number, seconds=round(when, 3), direction=1 if end[2] > 0 else -1
+        )

@@ -14,7 +14,8 @@ from everseg.tracking.association import (
     Sighting,
     Tracklet,
 )
-from everseg.tracking.lines import Crossing, Line, Watch
+from everseg.tracking.lines import Crossing, Line, Point, Watch
+from everseg.tracking.passages import Passage
 from everseg.tracking.tracks import Totals, Track, TrackedFrame
 from everseg_core.answers import Instance, Instances
 
@@ -36,6 +37,9 @@ class _Open:
     first_seconds: float
     last_seconds: float
     watches: list[Watch]
+    passage: Passage
+    entry: Point | None
+    """Its first centroid, until the crossings on the way there have been counted."""
     crossings: list[Crossing] = field(default_factory=list)
 
 
@@ -61,7 +65,9 @@ class Tracker(Generic[T]):
             for line in self._lines:
                 line.check_within(answer.width, answer.height)
             size = (answer.width, answer.height)
-            sightings = self._association.step(answer.instances, seconds, size)
+            sightings = self._association.step(
+                answer.instances, answer.doubtful or (), seconds, size
+            )
             self._waiting.append((item, answer, seconds, sightings))
             if len(self._waiting) > LOOK_AHEAD:
                 yield self._release()
@@ -77,16 +83,22 @@ class Tracker(Generic[T]):
 
     def _release(self) -> tuple[T, TrackedFrame]:
         item, answer, seconds, sightings = self._waiting.popleft()
-        instances = [self._number(one) for one in sightings if one.tracklet.is_object]
+        size = (answer.width, answer.height)
+        instances = [self._number(one, size) for one in sightings if one.tracklet.is_object]
         is_last = not self._waiting
         over = [t for t in self._open if is_last or (t.is_over and t.last_seconds <= seconds)]
-        ended = [self._close(self._open.pop(tracklet)) for tracklet in over]
+        ended = [self._close(self._open.pop(t), is_last and t.missed == 0) for t in over]
         counts = dict(Counter(one.label for one in instances))
         untracked = self._untracked_among(sightings, seconds)
         self._untracked.update(untracked)
         self._released_seconds = seconds
         truncated = list(dict.fromkeys([*answer.truncated, *untracked]))
-        update = {"instances": instances, "counts": counts, "truncated": truncated}
+        update = {
+            "instances": instances,
+            "counts": counts,
+            "truncated": truncated,
+            "doubtful": None,
+        }
         totals = Totals(dict(self._objects), dict(self._crossings), dict(self._untracked))
         return item, TrackedFrame(answer.model_copy(update=update), ended, totals, is_last)
 
@@ -97,14 +109,20 @@ class Tracker(Generic[T]):
             return []
         return [one.instance.label for one in sightings if not one.tracklet.is_object]
 
-    def _number(self, sighting: Sighting) -> Instance:
+    def _number(self, sighting: Sighting, size: tuple[int, int]) -> Instance:
         one, seconds, tracklet = sighting.instance, sighting.seconds, sighting.tracklet
         if (track := self._open.get(tracklet)) is None:
             tracklet.is_named = True
             self._objects[tracklet.last.label] += 1
             watches = [Watch(number, line) for number, line in enumerate(self._lines)]
-            track = _Open(self._objects.total(), tracklet.last, seconds, seconds, watches)
+            passage = Passage(sighting.extent, size, was_there=self._released_seconds == -math.inf)
+            number, entry = self._objects.total(), sighting.extent.centroid
+            track = _Open(number, tracklet.last, seconds, seconds, watches, passage, entry)
             self._open[tracklet] = track
+        else:
+            track.passage.step(sighting.extent)
+        if track.passage.has_entered:
+            self._count_entry(track)
         track.last_seconds = seconds
         box, centroid = sighting.extent
         margin = _CLEAR_OF_A_LINE * min(box[2:])
@@ -117,7 +135,17 @@ class Tracker(Generic[T]):
             track.crossings.append(crossing)
             self._crossings[crossing.line, crossing.direction, track.kind.label] += 1
 
-    def _close(self, track: _Open) -> Track:
+    def _count_entry(self, track: _Open) -> None:
+        first, track.entry = track.entry, None
+        if first and (origin := track.passage.origin()):
+            seconds = track.first_seconds
+            self._count(track, [one.came_from(origin, first, seconds) for one in track.watches])
+
+    def _close(self, track: _Open, is_still_there: bool) -> Track:
+        self._count_entry(track)
+        if end := track.passage.destination(is_still_there=is_still_there):
+            margin = math.inf if is_still_there else 0
+            self._count(track, [one.step(end, track.last_seconds, margin) for one in track.watches])
         self._count(track, [watch.finish() for watch in track.watches])
         return Track(
             file=self._file,

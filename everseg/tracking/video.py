@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from everseg._streams import answers_to
@@ -11,7 +12,6 @@ from everseg.tracking.lines import Line
 from everseg.tracking.tracks import Track
 from everseg_core.answers import Instances
 from everseg_core.errors import Error, ParameterError
-from everseg_core.media.photo import Photo
 
 
 class Tracking(Iterator[Instances]):
@@ -23,7 +23,7 @@ class Tracking(Iterator[Instances]):
         video: str | os.PathLike[str],
         lines: Iterable[Sequence[float] | str],
         stride: int,
-        instances: Callable[[Photo], Instances],
+        instances: Callable[..., Instances],
         threads: int,
     ) -> None:
         if stride < 1:
@@ -33,7 +33,8 @@ class Tracking(Iterator[Instances]):
             raise ParameterError(f"{file}: give one video, not a folder")
         sources = list_videos([file], stride)
         self._ended: list[Track] = []
-        self._frames = self._follow(file, checked, answers_to(sources, instances, threads))
+        answers = answers_to(sources, partial(instances, doubtful=True), threads)
+        self._frames = self._follow(file, checked, answers)
 
     def __next__(self) -> Instances:
         return next(self._frames)

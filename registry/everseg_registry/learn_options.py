@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from everseg_cascade.classes.card import Name
 from everseg_core.errors import ParameterError
-from everseg_core.options import Arguments, Detail
+from everseg_core.options import Detail, Reading
 from everseg_registry.release import MAX_NOTE_LENGTH
 
 Method = Literal["default", "cogcas", "kbk"]
@@ -24,7 +24,7 @@ class KbkPart(StrEnum):
     CGC = "cgc"
 
 
-class LearnOptions(Arguments):
+class LearnOptions(Reading):
     classes: tuple[Name, ...] = ()
     """Learn only these; by default, all. They also name binary masks."""
     split: Name | None = None

@@ -16,6 +16,7 @@ def answer_headers(answer: MaskAnswer, photo: Photo) -> dict[str, str]:
     values = {
         "Everseg-Truncated": _listed(answer.truncated),
         "Everseg-Unchecked": _listed(answer.unchecked),
+        "Everseg-Other-Channels": _listed(list(answer.other_channels)),
         "Everseg-Pages": str(pages) if (pages := photo.pages) > 1 else "",
     }
     return {name: value for name, value in values.items() if value}

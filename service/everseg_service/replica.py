@@ -25,7 +25,8 @@ from everseg_cascade.networks.hardware import Device
 from everseg_cascade.workload import Workload
 from everseg_core.errors import Error, UnavailableError
 from everseg_core.media.photo import Photo
-from everseg_core.options import DEFAULT_PATCHES
+from everseg_core.media.stamps import AS_IT_IS
+from everseg_core.options import DEFAULT_PATCHES, Reading
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.notifications import Notifications
 from everseg_registry.registry import Registry
@@ -78,6 +79,7 @@ class Replica:
         A place in the queue is taken only once the image is here, so slow clients hold none.
         """
         check_key(request, self.settings)
+        reading = _reading_in(request)
         self.scheduler.check_room()
         image = await read_image()
         request.state.allowance.grow_to(len(image))
@@ -92,6 +94,7 @@ class Replica:
 
         def answer() -> T:
             started, photo = time.perf_counter(), Photo.from_bytes(image, self.settings.limits)
+            photo = photo.read_as(reading)
             inference = Inference(photo, None, admit, partial(scheduler.checkpoint, place))
             inference.seconds["queue"] = started - queued
             if photo.size.width * photo.size.height > LARGE_PIXELS:
@@ -174,6 +177,14 @@ class Replica:
             cv2.setNumThreads(1)
             threadpool_limits(1, "blas")
         return replace(engine, heads=self.heads)
+
+
+def _reading_in(request: Request) -> Reading:
+    """Every route that takes a photo takes these, whatever its protocol."""
+    query = request.scope["query_string"]
+    if b"channels" not in query and b"value_range" not in query:
+        return AS_IT_IS
+    return Reading.among({key: request.query_params.getlist(key) for key in Reading.model_fields})
 
 
 async def _hang_up(request: Request) -> None:

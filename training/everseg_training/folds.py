@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from everseg_core.media.stamps import unstamped
 from everseg_registry.blobs import digest_of
 
 FOLDS = 4
@@ -18,7 +19,7 @@ def content_key(path: Path) -> int:
 
 
 def content_digest(path: Path) -> str:
-    """The SHA-256 of the file's bytes."""
+    """The SHA-256 of the file's bytes, without its stamp."""
     status = path.stat()
     return _content_digest(path, status.st_size, status.st_mtime_ns)
 
@@ -56,4 +57,4 @@ def held_out_part(photos: Iterable[Path], enough: int) -> list[Path]:
 
 @lru_cache(2**18)
 def _content_digest(path: Path, size: int, modified: int) -> str:
-    return digest_of(path)
+    return digest_of(unstamped(path.read_bytes())[0])

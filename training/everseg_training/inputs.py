@@ -12,7 +12,9 @@ from everseg_core.media.photo import Photo, naming
 from everseg_core.media.stills import write_stills
 from everseg_core.media.video import is_video
 from everseg_core.names import name_key
+from everseg_core.options import Reading
 from everseg_datasets import Dataset, list_images, list_videos, open_dataset
+from everseg_datasets.readings import copies_read_as
 from everseg_registry.jobs.uploads import ANSWER_ROLES, Role
 from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers
@@ -44,13 +46,14 @@ def open_datasets(
                     names=options.classes,
                     skip_bad=options.skip_bad,
                     confined=confined,
+                    reading=options,
                 )
             )
             for path in paths
         ]
 
 
-def answers_in(given: Path | None, scratch: Path) -> tuple[Path, ...]:
+def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Path, ...]:
     """The photos of a folder, and frames of its videos or of the one given, written in `scratch`.
 
     Checked now, since some may be kept.
@@ -62,18 +65,18 @@ def answers_in(given: Path | None, scratch: Path) -> tuple[Path, ...]:
     else:
         photos, videos = list_images(given), list_videos(given)
     for path in photos:
-        photo = Photo.from_path(path)
+        photo = Photo.from_path(path, reading=reading)
         with naming(path.name):
             photo.verify()
     for video in videos:
         with naming(video.name):
             photos += write_stills(video, Path(mkdtemp(dir=scratch)), _MAX_FRAMES)
-    return tuple(photos)
+    return tuple(copies_read_as(photos, reading, scratch))
 
 
-def answers_of(given: Mapping[Role, Path], scratch: Path) -> Answers:
+def answers_of(given: Mapping[Role, Path], scratch: Path, reading: Reading) -> Answers:
     """Good parts are photos without the class."""
-    photos = {role: answers_in(given.get(role), scratch) for role in ANSWER_ROLES}
+    photos = {role: answers_in(given.get(role), scratch, reading) for role in ANSWER_ROLES}
     return Answers(photos["positives"], photos["negatives"] + photos["good"])
 
 

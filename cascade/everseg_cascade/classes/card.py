@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from everseg_cascade.calibration import Calibration
 from everseg_core.base_model import ImmutableModel
+from everseg_core.media.bands import Channel
 from everseg_core.names import DEFAULT_LAYER, check_name
 
 CLASS_FORMAT = 4
@@ -73,6 +74,8 @@ class Card(ImmutableModel):
     negatives: int = Field(default=0, ge=0)
     pixels: int = Field(default=0, ge=0)
     """Labelled pixels that it was trained on."""
+    channels: tuple[Channel, ...] = Field(default=(), max_length=3, exclude_if=lambda c: not c)
+    """Those that it was learned from. None for ordinary photos, in grey or in colour."""
     settings: dict[str, JsonValue] = {}
     quality: Quality = Quality()
     refinement: Refinement | None = Field(default=None, exclude_if=lambda rule: rule is None)

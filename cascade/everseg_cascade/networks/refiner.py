@@ -119,7 +119,7 @@ class Decoders:
     ) -> None:
         """`checkpoint` is called each time that a decoder is taken, and may raise."""
         self.size, self._checkpoint = photo.size, checkpoint
-        digest, image = cache(lambda: hashlib.sha256(photo.data).digest()), cache(photo.decode)
+        digest, image = cache(lambda: hashlib.sha256(photo.file).digest()), cache(photo.decode)
 
         def in_window(window: Window) -> Decoder:
             return refiner.cached_decoder(

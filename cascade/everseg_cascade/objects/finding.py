@@ -1,5 +1,7 @@
 """Each present class's objects, by the method that suits its head."""
 
+from itertools import chain
+
 from everseg_cascade.classes.loaded import Wanted
 from everseg_cascade.classes.predictions import Layers
 from everseg_cascade.classes.rankers import SharedRanker
@@ -33,3 +35,13 @@ def find_objects(
             if wanted(one.output.member):
                 grouped.append(group(one, mask))
     return proposed + grouped
+
+
+def find_doubtful(layers: Layers, wanted: Wanted, size: Size) -> list[Found]:
+    """The rough objects of the classes that were routed, and then judged absent."""
+    absent = [one for one in chain(*layers) if wanted(one.output.member) and not one.present]
+    masks = fused_masks(absent, size, Fusion.NONE)
+    return [
+        Found(one.output.member, group(one, mask).detections, is_present=False)
+        for one, mask in zip(absent, masks, strict=True)
+    ]

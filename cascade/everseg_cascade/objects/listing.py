@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.objects.measuring import measure
 from everseg_core.answers import Instance, Instances, Measures, Segment
+from everseg_core.arrays import Bools
 from everseg_core.masks.crops import Crop
 from everseg_core.masks.outlines import trace
 from everseg_core.masks.rle import Rle
@@ -40,45 +41,60 @@ class Found:
     """They are listed above this, unless the request or the class's setting says otherwise."""
     checked: bool = True
     """False if the class looks only at another kind of photo."""
+    is_present: bool = True
+    """If its class is not, every detection is doubtful."""
 
-    def listed(self, options: InstanceOptions) -> list[Detection]:
-        """The most confident first."""
+    def listed(self, options: InstanceOptions, *, doubtful: bool = False) -> list[Detection]:
+        """The detections above the cut, or the `doubtful` ones. The most confident come first."""
         cut = options.min_confidence
         cut = self.member.min_instance_confidence if cut is None else cut
 
         def passes(one: Detection) -> bool:
             if cut is None:
-                return one.counts or one.confidence > self.min_confidence
-            return one.confidence > cut
+                return self.is_present and (one.counts or one.confidence > self.min_confidence)
+            return self.is_present and one.confidence > cut
 
         least = max(self.member.least_area(options.min_area), 1)
-        kept = [one for one in self.detections if passes(one) and one.crop.area >= least]
+        kept = [d for d in self.detections if passes(d) != doubtful and d.crop.area >= least]
         return sorted(kept, key=lambda one: -one.confidence)
+
+    def within_data(self, photo: Photo) -> "Found":
+        """Objects are cut to where the photo has data. One that lies mostly outside is none."""
+        if not self.detections or (gaps := photo.no_data) is None:
+            return self
+        pairs = ((one, _without(gaps, one.crop)) for one in self.detections)
+        kept = [one._replace(crop=cut) for one, cut in pairs if 2 * cut.area > one.crop.area]
+        return replace(self, detections=kept)
 
 
 def list_objects(
     classes: Sequence[Found], photo: Photo, options: InstanceOptions, release: int
 ) -> Instances:
-    instances, truncated, measures = [], [], _measurer(photo, options)
+    instances, doubtful, truncated, measures = [], [], [], _measurer(photo, options)
+
+    def described(found: Found, one: Detection, *, is_counted: bool = True) -> Instance:
+        rle = Rle.from_crop(one.crop, photo.size)
+        return Instance(
+            label=found.member.name,
+            id=found.member.id,
+            layer=found.member.layer,
+            confidence=one.confidence,
+            scale=found.scale,
+            area=one.crop.area,
+            bbox=rle.bbox(),
+            measures=measures(one.crop) if is_counted else None,
+            rle=rle,
+            polygons=_polygons(one.crop) if is_counted else [],
+        )
+
     for found in classes:
-        member, kept = found.member, found.listed(options)
+        kept = found.listed(options)
         if found.truncated or len(kept) > options.max_objects:
-            truncated.append(member.name)
-        for crop, confidence, _ in kept[: options.max_objects]:
-            rle = Rle.from_crop(crop, photo.size)
-            instance = Instance(
-                label=member.name,
-                id=member.id,
-                layer=member.layer,
-                confidence=confidence,
-                scale=found.scale,
-                area=crop.area,
-                bbox=rle.bbox(),
-                measures=measures(crop),
-                rle=rle,
-                polygons=_polygons(crop),
-            )
-            instances.append(instance)
+            truncated.append(found.member.name)
+        instances += [described(found, one) for one in kept[: options.max_objects]]
+        if options.doubtful:
+            below = found.listed(options, doubtful=True)[: options.max_objects]
+            doubtful += [described(found, one, is_counted=False) for one in below]
     instances.sort(key=lambda instance: -instance.confidence)
     return Instances(
         release=release,
@@ -89,7 +105,16 @@ def list_objects(
         scales={found.member.name: found.scale for found in classes if found.scale},
         counts=Counter(instance.label for instance in instances),
         instances=instances,
+        doubtful=doubtful if options.doubtful else None,
+        **unit_of(photo, options),
     )
+
+
+def unit_of(photo: Photo | Size, options: MaskOptions) -> dict[str, Any]:
+    """An answer's `pixel_size` and `unit`, where the file's own scale its measures."""
+    is_own = options.measure and options.pixel_size is None
+    own = photo.pixel_size if is_own and isinstance(photo, Photo) else None
+    return {"pixel_size": own.side, "unit": own.unit} if own else {}
 
 
 def list_segments(
@@ -98,13 +123,14 @@ def list_segments(
     photo: Photo | Size,
     options: MaskOptions,
 ) -> list[Segment]:
-    """Without their connected parts below `min_area`, and measured."""
+    """Without no-data and their connected parts below `min_area`, and measured."""
     least_areas = {member.name: member.least_area(options.min_area) for member in routed}
-    if not (options.measures or any(least_areas.values())):
+    gaps = photo.no_data if segments and isinstance(photo, Photo) else None
+    if not (options.measures or any(least_areas.values()) or gaps is not None):
         return segments
     listed, measures = [], _measurer(photo, options)
     for segment in segments:
-        crop = segment.rle.crop()
+        crop = segment.rle.crop() if gaps is None else _without(gaps, segment.rle.crop())
         if (least := least_areas[segment.label]) > 1:
             _, parts, stats, _ = cv2.connectedComponentsWithStats(crop.mask.view(np.uint8))
             is_large = stats[:, cv2.CC_STAT_AREA] >= least
@@ -121,7 +147,12 @@ def _measurer(photo: Photo | Size, options: MaskOptions) -> Callable[[Crop], Mea
         return lambda _: None
     assert isinstance(photo, Photo)
     samples = cache(photo.samples)
-    return lambda crop: measure(crop, samples(), options.pixel_size)
+    side = unit_of(photo, options).get("pixel_size", options.pixel_size)
+    return lambda crop: measure(crop, samples(), side)
+
+
+def _without(gaps: Bools, crop: Crop) -> Crop:
+    return Crop(crop.mask & ~gaps[crop.window], crop.left, crop.top)
 
 
 def _polygons(crop: Crop) -> list[list[float]]:

@@ -19,7 +19,8 @@ from av.video import VideoFrame, VideoStream
 from PIL import Image
 
 from everseg_core.errors import UnreadableError
-from everseg_core.media.photo import Limits, Photo, Size, check_pixels, upright
+from everseg_core.media.limits import Limits, Size, check_pixels
+from everseg_core.media.photo import Photo, upright
 from everseg_core.media.timeline import Timeline
 from everseg_core.media.video import Frame
 
@@ -34,6 +35,7 @@ _ASF_LENGTH = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", re.DOT
 """In its File Properties Object."""
 _PROGRESSIVE = (0, 1)
 """Orders of fields: unknown, and none."""
+_UNSPECIFIED = 2
 _UNKNOWN_LENGTH = 2**32 - 1
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -222,10 +224,14 @@ def _photo(frame: VideoFrame, orientation: int, limits: Limits) -> Photo:
     """As a file that is quick to write, unless a server would refuse its length."""
     check_pixels(Size(frame.width, frame.height), limits)
     is_deep_grey = frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8
-    pixels = frame.to_ndarray(format="gray16le" if is_deep_grey else "rgb24")
+    # Players take untagged HD for BT.709, and FFmpeg for BT.601.
+    is_hd = frame.colorspace == _UNSPECIFIED and (frame.width >= 1280 or frame.height > 576)
+    pixels = frame.to_ndarray(
+        format="gray16le" if is_deep_grey else "rgb24", src_colorspace="itu709" if is_hd else None
+    )
     image, buffer = upright(Image.fromarray(pixels), orientation), io.BytesIO()
     if is_deep_grey or pixels.nbytes + 4 * max(image.size) + 1024 > limits.max_bytes:
         image.save(buffer, "PNG", compress_level=1)
     else:
         image.save(buffer, "BMP")
-    return Photo(buffer.getvalue(), Size(*image.size), 1)
+    return Photo(buffer.getvalue(), Size(*image.size), 1, image.mode)

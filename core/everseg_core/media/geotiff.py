@@ -9,21 +9,18 @@ from tifffile import imwrite
 from everseg_core.media import tiff
 from everseg_core.media.photo import Photo, upright
 
-_REFERENCE_SYSTEM = (34735, 34736, 34737)
 _UNDO = {6: 8, 8: 6}
 """Every other turn is its own inverse."""
 
 
 def georeferenced(labels: Image.Image, photo: Photo) -> bytes | None:
     """`labels` as a GeoTIFF, or None unless `photo` is one."""
-    if not photo.data.startswith(tiff.SIGNATURES):
+    if not (photo.page and photo.page.layout and photo.bands.is_map):
         return None
     with tiff.opened(io.BytesIO(photo.data)) as file:
-        found = map(file.pages.first.tags.get, tiff.PLACE_TAGS + _REFERENCE_SYSTEM)
+        found = map(tiff.directory_at(file, photo.page.layout.directory).tags.get, tiff.MAP_TAGS)
         tags = [tag.astuple() for tag in found if tag is not None]
         order = file.byteorder
-    if not any(tag[0] in tiff.PLACE_TAGS for tag in tags):
-        return None
     # The place is that of the pixels as stored.
     stored = upright(labels, _UNDO.get(photo.orientation, photo.orientation))
     palette, buffer = stored.getpalette(), io.BytesIO()

@@ -27,10 +27,10 @@ def without_metadata(photo: Photo) -> bytes:
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = photo.orientation
     turn = exif.tobytes() if photo.orientation != 1 else b""
-    if photo.data.startswith(_JPEG):
+    if photo.data.startswith(_JPEG) and photo.reading.is_default:
         segment = turn and _JPEG_EXIF + (len(turn) + 2).to_bytes(2) + turn
         return b"".join([_JPEG, segment, *_jpeg_parts(photo.data)])
-    if photo.data.startswith(_PNG):
+    if photo.data.startswith(_PNG) and photo.reading.is_default:
         header, *rest = _png_chunks(photo.data)
         body = b"eXIf" + turn.removeprefix(b"Exif\0\0")
         chunk = turn and (len(body) - 4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)

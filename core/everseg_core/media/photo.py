@@ -4,17 +4,19 @@ import io
 import re
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageStat, UnidentifiedImageError
 
+from everseg_core.arrays import Bools
 from everseg_core.errors import (
     Error,
     NotFoundError,
@@ -22,8 +24,16 @@ from everseg_core.errors import (
     UnreadableError,
     UnsupportedError,
 )
-from everseg_core.media import tiff
-from everseg_core.media.tones import stretch
+from everseg_core.media import stacks, tiff
+from everseg_core.media.bands import Bands, Channel, are_same
+from everseg_core.media.descriptions import PixelSize
+from everseg_core.media.limits import DEFAULT_LIMITS as DEFAULT_LIMITS
+from everseg_core.media.limits import Limits as Limits
+from everseg_core.media.limits import Size as Size
+from everseg_core.media.limits import check_length, check_pixels
+from everseg_core.media.rasters import Raster
+from everseg_core.media.stamps import AS_IT_IS, MAX_STAMP_BYTES, stamped, unstamped
+from everseg_core.options import Reading
 
 # An allow-list, since some of Pillow's other readers run outside programs.
 FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF"]
@@ -57,79 +67,131 @@ with suppress(ImportError):
     FORMATS.append("HEIF")
 
 
-class Size(NamedTuple):
-    """In Pillow's order."""
-
-    width: int
-    height: int
-
-
-@dataclass(frozen=True)
-class Limits:
-    max_bytes: int = 64 * 2**20
-    max_pixels: int = 120_000_000
-    max_side: int = 65_535
-    """JPEG's own. A far longer strip costs much more than its pixels suggest."""
-
-
-DEFAULT_LIMITS = Limits()
-
-
 @dataclass(frozen=True)
 class Photo:
     """An image whose header has been read and checked. Its pixels are decoded on demand."""
 
-    data: bytes
+    data: bytes = field(repr=False)
     size: Size
     """Upright, after the EXIF rotation."""
     orientation: int
     """1 to 8: EXIF's tag, wherever the file keeps its EXIF, or else XMP's."""
+    mode: str = "RGB"
+    """Pillow's, with an `A` for any transparency. A TIFF has its `page` instead."""
+    page: stacks.Page | None = field(default=None, repr=False)
+    pages: int = 1
+    """Of a TIFF stack, of which only the first is decoded."""
+    reading: Reading = AS_IT_IS
+    limits: Limits = field(default=DEFAULT_LIMITS, repr=False)
 
     @classmethod
     def from_bytes(cls, data: bytes, limits: Limits = DEFAULT_LIMITS) -> "Photo":
+        data, reading = unstamped(data)
         check_length(len(data), limits)
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
         _make_room(limits)
         if data.startswith(tiff.SIGNATURES):
-            width, height, orientation = tiff.read_header(data, limits.max_pixels)
-            check_pixels(Size(width, height), limits)
-        else:
-            with _opened(data, limits) as image:
-                width, height = image.size
-                check_pixels(Size(width, height), limits)
-                orientation = _orientation(image, data)
-        return cls(
-            data, Size(height, width) if orientation >= 5 else Size(width, height), orientation
-        )
+            return cls._from_tiff(data, limits).read_as(reading)
+        with _opened(data, limits) as image:
+            check_pixels(size := Size(*image.size), limits)
+            orientation = _orientation(image, data)
+            is_keyed = image.mode in {"P", "L", "RGB"} and image.has_transparency_data
+            mode = image.mode + "A" * is_keyed
+        return cls(data, _turned(size, orientation), orientation, mode).read_as(reading)
 
     @classmethod
-    def from_path(cls, path: Path, limits: Limits = DEFAULT_LIMITS) -> "Photo":
+    def from_page(
+        cls, file: IO[bytes], page: stacks.Page, limits: Limits = DEFAULT_LIMITS
+    ) -> "Photo":
+        """One page of a TIFF of any length. The limit on bytes holds for each of its planes."""
+        data = stacks.page_as_file(file, page, limits)
+        return cls._from_tiff(data, replace(limits, max_bytes=len(data)))
+
+    @classmethod
+    def _from_tiff(cls, data: bytes, limits: Limits) -> "Photo":
+        with stacks.open_stack(io.BytesIO(data), stacks.MAX_PLANES_IN_MEMORY) as stack:
+            page, pages = next(iter(stack)), len(stack)
+        stacks.check_page(io.BytesIO(data), page, limits)
+        assert page.layout is not None
+        size, turn = page.layout.size, page.layout.orientation
+        return cls(data, _turned(size, turn), turn, page=page, pages=pages, limits=limits)
+
+    @classmethod
+    def from_path(
+        cls, path: Path, limits: Limits = DEFAULT_LIMITS, reading: Reading = AS_IT_IS
+    ) -> "Photo":
         with naming(path):
-            return cls.from_bytes(read_file(path, limits), limits)
+            return cls.from_bytes(read_file(path, limits), limits).read_as(reading)
+
+    def read_as(self, reading: Reading) -> "Photo":
+        """With these settings in place of its own. Refuses a channel that it lacks."""
+        if reading.is_default:
+            return self
+        if reading.channels:
+            self.bands.shown(reading.channels)
+        return replace(self, reading=reading.over(self.reading))
 
     @property
-    def pages(self) -> int:
-        """Of a TIFF stack, of which only the first is decoded."""
-        return tiff.count_pages(self.data) if self._is_tiff else 1
+    def file(self) -> bytes:
+        """Its data with its reading, from which `from_bytes` makes this photo again."""
+        return stamped(self.data, self.reading)
+
+    @cached_property
+    def bands(self) -> Bands:
+        return (
+            self.page.layout.bands if self.page and self.page.layout else Bands.of_mode(self.mode)
+        )
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        """Those that the networks see."""
+        every = self.bands.channels
+        return tuple(every[index] for index in self.bands.shown(self.reading.channels))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the networks see all of an ordinary photo, in grey or in colour."""
+        return self.bands.is_plain(self.bands.shown(self.reading.channels))
+
+    def shows_other_than(self, channels: Sequence[Channel]) -> bool:
+        """A grey image with no name for its channel may be any that was split off."""
+        shown = self.channels
+        is_unknown = self.is_plain and len(shown) == 1 and not (shown[0].name and channels[0].name)
+        return not (is_unknown or are_same(shown, channels))
+
+    @property
+    def pixel_size(self) -> PixelSize | None:
+        """Where the file states one, in a unit of length."""
+        return self.page.layout.description.pixel_size if self.page and self.page.layout else None
 
     @property
     def suffix(self) -> str:
         """For a file that holds it."""
-        if self._is_tiff:
+        if self.page:
             return ".tif"
         with _opened(self.data) as image:
             return ".jpg" if image.format in {"JPEG", "MPO"} else f".{image.format}".lower()
 
     def decode(self, at_least: Size | None = None) -> Image.Image:
         """The first frame as upright RGB. A large JPEG may be reduced, but to `at_least` this."""
-        if self._is_tiff:
-            return upright(_to_rgb(tiff.decode(self.data)), self.orientation)
+        if self.page or self.reading.channels or self._is_deep:
+            self.bands.shown(self.reading.channels)  # A refusal waits for no pixels.
+            return upright(_to_rgb(self._raster().picture(self.reading)), self.orientation)
         with _opened(self.data) as image:
             if at_least is not None:
                 image.draft(None, at_least[::-1] if self.orientation >= 5 else at_least)
             image.load()
-            return upright(_to_rgb(_deep_colour(image, self.data) or image), self.orientation)
+            return upright(_to_rgb(image), self.orientation)
+
+    def decode_filled(self) -> Image.Image:
+        """As `decode`, with a map's margins in its median colour, so its edge is no object."""
+        image = self.decode()
+        is_margin = self.bands.is_map or self.bands.no_data is not None
+        if is_margin and (gaps := self.no_data) is not None and not gaps.all():
+            median = ImageStat.Stat(image, Image.fromarray(~gaps)).median
+            image.paste(tuple(median), mask=Image.fromarray(gaps))
+        return image
 
     def decode_plain_jpeg(self, at_least: Size) -> NDArray[np.uint8] | None:
         """The pixels of `decode`, straight into an array. None for a file that needs more: one
@@ -137,7 +199,7 @@ class Photo:
         """
         is_reduced = all(own >= 2 * least for own, least in zip(self.size, at_least, strict=True))
         is_whole_jpeg = self.data.startswith(_SIGNATURES[0]) and self.data.endswith(_JPEG_END)
-        if is_reduced or not (is_whole_jpeg and self.orientation == 1):
+        if is_reduced or self.reading.channels or not (is_whole_jpeg and self.orientation == 1):
             return None
         try:
             return np.asarray(imagecodecs.jpeg8_decode(self.data, outcolorspace="RGB"))
@@ -146,33 +208,60 @@ class Photo:
 
     def decode_raw(self) -> Image.Image:
         """The first frame, upright, in the mode it was stored in: for masks."""
-        if self._is_tiff:
-            return upright(tiff.decode_raw(self.data), self.orientation)
+        if self.page:
+            return upright(self._raster().labels(), self.orientation)
         with _opened(self.data) as image:
             image.load()
             return upright(image, self.orientation)
 
     def samples(self) -> NDArray[Any]:
         """(height, width, channels), upright: the file's own values, with NaN where it has none."""
-        values = tiff.samples(self.data) if self._is_tiff else _samples(self.data)
-        if self.orientation >= 5:
-            values = values.swapaxes(0, 1)
-        down = -1 if self.orientation in {3, 4, 7, 8} else 1
-        across = -1 if self.orientation in {2, 3, 6, 7} else 1
-        return values[::down, ::across]
+        return self._upright(self._raster().samples())
+
+    @cached_property
+    def no_data(self) -> Bools | None:
+        """(height, width), upright: where it is wholly transparent, or has no values."""
+        if not (self.page or self.mode.endswith("A")):
+            return None
+        gaps = self._raster().no_data(self.reading)
+        return self._upright(gaps) if gaps.any() else None
 
     def verify(self) -> None:
         """Raise what `decode` would for a truncated file, at a fraction of its cost."""
-        if self._is_tiff:
-            tiff.decode(self.data)
+        if self.page:
+            self.verify_channels()
         elif self.data[8:12] != b"WEBP":  # Its chunks' lengths were checked with the header.
             with _opened(self.data) as image:
                 image.draft(None, (1, 1))
                 image.load()
 
+    def verify_channels(self) -> tuple[int, ...]:
+        """The indices of those that are shown. Only a TIFF's values tell alpha from a channel."""
+        shown = self.bands.shown(self.reading.channels)
+        return self._raster().shown(self.reading) if self.page else shown
+
     @property
-    def _is_tiff(self) -> bool:
-        return self.data.startswith(tiff.SIGNATURES)
+    def _is_deep(self) -> bool:
+        """Pillow keeps only the high bytes of colour, which leaves 12-bit data all but black."""
+        return self.data.startswith(_SIGNATURES[1]) and self.data[24] == 16
+
+    def _raster(self) -> Raster:
+        if self.page:
+            return stacks.read_page(io.BytesIO(self.data), self.page, self.limits)
+        with _opened(self.data) as image:
+            if self._is_deep:
+                values = np.atleast_3d(imagecodecs.png_decode(self.data))
+                mode = ("L", "LA", "RGB", "RGBA")[values.shape[2] - 1]
+                return Raster(values, replace(Bands.of_mode(mode), bits=16))
+            mode = {"P": "RGB", "PA": "RGBA", "1": "L"}.get(self.mode, self.mode)
+            return Raster(np.atleast_3d(np.asarray(image.convert(mode))), self.bands)
+
+    def _upright(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.orientation >= 5:
+            values = values.swapaxes(0, 1)
+        down = -1 if self.orientation in {3, 4, 7, 8} else 1
+        across = -1 if self.orientation in {2, 3, 6, 7} else 1
+        return values[::down, ::across]
 
 
 def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
@@ -180,7 +269,7 @@ def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
     try:
         if not path.is_file():
             raise NotFoundError("no such file")
-        check_length(path.stat().st_size, limits)
+        check_length(path.stat().st_size - MAX_STAMP_BYTES, limits)
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(str(error.strerror), code="unreadable_image") from error
@@ -198,24 +287,6 @@ def naming(file: Path | str) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(f"{file}: {error}", code=error.code) from error
-
-
-def check_length(length: int, limits: Limits) -> None:
-    if length > limits.max_bytes:
-        raise TooLargeError(f"the image is over the limit of {limits.max_bytes / 2**20:g} MiB")
-
-
-def check_pixels(size: Size, limits: Limits) -> None:
-    if size.width * size.height > limits.max_pixels:
-        raise TooLargeError(
-            f"the image is {size.width}x{size.height}; "
-            f"the limit is {limits.max_pixels / 1e6:g} megapixels"
-        )
-    if max(size) > limits.max_side:
-        raise TooLargeError(
-            f"the image is {size.width}x{size.height}; "
-            f"the limit is {limits.max_side:,} pixels a side"
-        )
 
 
 def _make_room(limits: Limits) -> None:
@@ -258,37 +329,11 @@ def _orientation(image: Image.Image, data: bytes) -> int:
     return int(orientation) if orientation in _TURNS else 1
 
 
-def _samples(data: bytes) -> NDArray[Any]:
-    with _opened(data) as image:
-        if image.format == "PNG" and data[24] == 16:  # Pillow keeps only colour's high bytes.
-            return np.atleast_3d(imagecodecs.png_decode(data))
-        if image.mode in {"P", "PA"}:
-            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-        return np.atleast_3d(np.asarray(image.convert("L") if image.mode == "1" else image))
-
-
-def _deep_colour(image: Image.Image, data: bytes) -> Image.Image | None:
-    """16-bit colour. Pillow keeps only the high bytes, which leaves 12-bit data all but black."""
-    if image.format != "PNG" or data[24] != 16 or image.mode not in {"RGB", "RGBA"}:
-        return None
-    import cv2  # large, and few servers ever see such an image
-
-    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if values is None or values.ndim != 3:
-        return None
-    rgb = Image.fromarray(stretch(values[..., 2::-1]))
-    if values.shape[2] == 4:
-        rgb.putalpha(Image.fromarray(np.asarray(values[..., 3] // 257, np.uint8)))
-    return rgb
+def _turned(size: Size, orientation: int) -> Size:
+    return Size(size.height, size.width) if orientation >= 5 else size
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        levels = stretch(values)
-        if "transparency" in image.info:
-            levels[values == image.info["transparency"]] = 255
-        image = Image.fromarray(levels)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         # Inks mean little without their profile. A broken one leaves the plain conversion.
         with suppress(ImageCms.PyCMSError):

@@ -1,89 +1,311 @@
-"""A TIFF of many pages, as one file a page: limits apply to each, and a server is sent only one."""
+"""A TIFF's pages, by tifffile's series and axes.
 
-import struct
+Channels make one page. Depth, time and every other axis make several. Thumbnails and smaller
+levels are no pages.
+"""
+
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import accumulate
-from typing import IO, NamedTuple
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from math import prod
+from typing import IO, Any
+from xml.etree import ElementTree
 
-from tifffile import TIFF, TiffFile, TiffPage
+import numpy as np
+from tifffile import PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries, TiffWriter
 
+from everseg_core.errors import TooLargeError
 from everseg_core.media import tiff
-from everseg_core.media.photo import DEFAULT_LIMITS, Limits, Photo, check_length
+from everseg_core.media.bands import Bands
+from everseg_core.media.descriptions import Description, describe
+from everseg_core.media.limits import Limits, Size, check_pixels
+from everseg_core.media.ome import Ome
+from everseg_core.media.rasters import Raster
 
-_OFFSETS, _BYTE_COUNTS = (273, 324), (279, 325)
-"""Tags of strips, and of tiles."""
-_OF_THE_WHOLE_FILE = frozenset([270, 330, 34412, 34665, 34853, 50838, 50839])
-"""Descriptions of the stack, and pointers to other directories."""
-_LONG8 = 16
+MAX_PLANES = 1_000_000
+MAX_PLANES_IN_MEMORY = 20_000
+"""Of a file that is read for its first page alone, as a server's upload is."""
+
+_MAX_MIXED_PLANES = 2000
+"""tifffile's time to group planes of no declared series grows with their number squared."""
+_CHANNEL_AXES = "CES"
+_UNDECLARED = ("generic", "uniform")
+_SIDE_PICTURES = frozenset(
+    ["thumbnail", "label", "macro", "overview", "label image", "macro image"]
+)
+_MAX_LAST_AXIS = 64
+"""An undeclared last axis of channels is no longer than this, or a third of the image's sides."""
+_PLAIN_BYTES = 2**24
 
 
-class Page(NamedTuple):
-    number: int
-    """From 0, without thumbnails, overviews and transparency masks."""
+@dataclass(frozen=True)
+class Layout:
+    """What the pages of one series share."""
+
+    axes: str
+    """Of a page's values, as they are stored."""
+    shape: tuple[int, ...]
+    plane_shape: tuple[int, ...]
+    """The last axes of the series, which lie within one directory."""
+    orientation: int
+    bands: Bands
+    description: Description
     directory: int
     """Where its tags are in the file."""
-    shift: int = 0
-    """ImageJ may write one directory for all: this page's pixels lie so far after the first's."""
+
+    @property
+    def size(self) -> Size:
+        return Size(*(self.shape[self.axes.index(axis)] for axis in "XY"))
 
 
-def list_pages(file: IO[bytes]) -> Iterator[Page]:
-    """Nothing for another format. Raises after the last page, if the file is cut short."""
-    if not file.read(4).startswith(tiff.SIGNATURES):
-        return
-    with _opened(file) as stack:
-        pictures = (page for page in stack.pages if tiff.is_picture(page))
-        number, first = 0, stack.pages.first
-        for number, page in enumerate(pictures):
-            yield Page(number, page.offset)
-        if len(stack.pages) == 1 and first.is_contiguous:
-            for number in range(1, int((stack.imagej_metadata or {}).get("images", 1))):
-                if first.dataoffsets[0] + number * first.nbytes >= stack.filehandle.size:
-                    raise ValueError(f"the file is truncated after {number} pages")
-                yield Page(number, first.offset, number * first.nbytes)
-        stack.filehandle.seek(stack.pages.next_page_offset or 0)
-        if any(stack.filehandle.read(stack.tiff.offsetsize)):
-            raise ValueError(f"the file is truncated after {number + 1} pages")
+@dataclass(frozen=True)
+class Page:
+    number: int
+    """From 0."""
+    layout: Layout | None = None
+    """None for a page that is only named, and cannot be read."""
+    planes: tuple[tuple[int, int] | None, ...] = ()
+    """For each: where its directory is, and how many planes after that one's its values lie."""
+    within: tuple[int | slice, ...] = ()
+    """Its part of each plane."""
+    mask: int | None = None
+    """Where the directory of a map's transparency mask is."""
 
 
-def read_page(file: IO[bytes], which: Page, limits: Limits = DEFAULT_LIMITS) -> Photo:
-    """Its tags and its compressed pixels as they are, in a BigTIFF of their own."""
-    with _opened(file) as stack:
-        handle, order = stack.filehandle, stack.byteorder
+class Stack:
+    def __init__(self, file: TiffFile, ome: Ome | None, max_planes: int) -> None:
+        self._file, self._masks = file, list[TiffPage]()
+        self._series: list[_Series] = []
+        self._loose: list[tuple[TiffPageSeries, TiffPage | TiffFrame]] = []
+        """Pages of no declared series, which share nothing."""
+        images = ome.images if ome and len(ome.images) == len(file.series) else None
+        for number, series in enumerate(file.series):
+            is_named = series.kind != "shaped" and series.name.lower() in _SIDE_PICTURES
+            if series.keyframe.is_mask:
+                self._masks.append(series.keyframe)
+            elif series.kind in _UNDECLARED:
+                pages = [page for page in series if page is not None]
+                self._loose += [(series, page) for page in pages if not _is_reduced(page)]
+            elif not (series.keyframe.is_reduced or is_named) or len(file.series) == 1:
+                pixels = images[number] if images else None
+                is_part = bool(ome and ome.is_part)
+                self._series.append(_Series(series, None, pixels, is_part, max_planes))
+        self._loose.sort(key=lambda loose: loose[1].treeindex)
+        if not (self._series or self._loose):
+            self._loose = [(file.series[0], file.pages.first)]
+        if self._loose and (declared := (file.imagej_metadata or {}).get("images", 1)) > len(self):
+            raise ValueError(f"the file is truncated: it lacks some of its {declared} planes")
 
-        def read(offset: int, length: int) -> bytes:
-            handle.seek(offset)
-            if len(data := handle.read(length)) < length:
-                raise ValueError("the file is truncated")
-            return data
+    def __len__(self) -> int:
+        return len(self._loose) + sum(map(len, self._series))
 
-        handle.seek(which.directory)
-        page = TiffPage(stack, which.number)
-        tags = {tag.code: tag for tag in page.tags if tag.code not in _OF_THE_WHOLE_FILE}
-        lengths = page.databytecounts
-        check_length(sum(lengths) + sum(tag.valuebytecount for tag in tags.values()), limits)
-        body = bytearray(16)
-        for offset, length in zip(page.dataoffsets, lengths, strict=True):
-            body += read(offset + which.shift, length)
-        starts = list(accumulate(lengths[:-1], initial=16))
-        entries = []
-        for code, tag in sorted(tags.items()):
-            if code in _OFFSETS + _BYTE_COUNTS:
-                numbers = starts if code in _OFFSETS else lengths
-                kind, value = _LONG8, struct.pack(f"{order}{len(numbers)}Q", *numbers)
-            else:
-                kind, value = tag.dtype, read(tag.valueoffset, tag.valuebytecount)
-            count = len(value) // struct.calcsize(order + TIFF.DATA_FORMATS[kind])
-            field = value if len(value) <= 8 else struct.pack(f"{order}Q", len(body))
-            body += value
-            entries.append(struct.pack(f"{order}HHQ8s", code, kind, count, field))
-        body[:16] = read(0, 2) + struct.pack(f"{order}HHHQ", 43, 8, 0, len(body))
-        body += struct.pack(f"{order}Q", len(entries)) + b"".join(entries) + bytes(8)
-    return Photo.from_bytes(bytes(body), limits)
+    def __iter__(self) -> Iterator[Page]:
+        """Raises after the last page, if the file is cut short."""
+        number = 0
+        for series in self._all_series():
+            for page in series.pages(number):
+                fitting = (m.offset for m in self._masks if m.shape[::-1] == series.layout.size)
+                yield replace(page, mask=next(fitting, None)) if len(self) == 1 else page
+            number += len(series)
+        if self.is_cut_short:
+            raise ValueError(f"the file is truncated after {number} pages")
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the last page points to another. A declared series is whole, or refused."""
+        offset, handle = self._file.pages.next_page_offset or 0, self._file.filehandle
+        handle.seek(offset)
+        return bool(self._loose) and any(handle.read(self._file.tiff.offsetsize))
+
+    @property
+    def page_axes(self) -> str:
+        """Those along which there are several pages. `R` stands for separate images."""
+        axes = "R" * (len(self._series) > 1) + "I" * (len(self._loose) > 1)
+        return axes + "".join(dict.fromkeys(a for one in self._series for a in one.page_axes))
+
+    def _all_series(self) -> Iterator["_Series"]:
+        yield from self._series
+        for series, page in self._loose:
+            yield _Series(series, tiff.directory_at(self._file, page.offset))
+
+
+class _Series:
+    def __init__(
+        self,
+        series: TiffPageSeries,
+        only: TiffPage | None,
+        ome: ElementTree.Element | None = None,
+        is_part: bool = False,
+        max_planes: int = MAX_PLANES,
+    ) -> None:
+        """With `only`, just that directory. With `is_part`, other files hold the absent planes."""
+        key = only or series.keyframe
+        axes, shape = (key.axes, key.shape) if only else _declared_axes(series)
+        _check_planes(prod(shape) // max(key.size, 1), max_planes)
+        split = next((n for n in range(len(shape)) if prod(shape[n:]) == key.size), None)
+        if split is None or axes.count("Y") != 1 or axes.count("X") != 1:
+            count = prod(shape) // key.size
+            axes, shape, split = f"I{key.axes}", (count, *key.shape), 1
+        self._planes = [(key.offset, 0)] if only else _planes(series, prod(shape[:split]))
+        if None in self._planes and not is_part:
+            raise ValueError("the file is truncated: it lacks some of its planes")
+        grid = np.arange(len(self._planes)).reshape(shape[:split])
+        if is_part:  # Keep the channels, times and depths of which this file has any.
+            grid = grid[
+                np.ix_(*_held(np.reshape([p is not None for p in self._planes], grid.shape)))
+            ]
+            shape = (*grid.shape, *shape[split:])
+        self._grid, self._split = grid, split
+        own = [n for n, axis in enumerate(axes) if axis in f"YX{_CHANNEL_AXES}"]
+        self._steps = {n: length for n, length in enumerate(shape) if n not in own}
+        _check_planes(len(self), MAX_PLANES)
+        self.page_axes = "".join(axes[n] for n, length in self._steps.items() if length > 1)
+        self._rank = len(shape)
+        channels = {axes[n]: shape[n] for n in own if axes[n] in _CHANNEL_AXES and shape[n] > 1}
+        count = prod(shape[n] for n in own if axes[n] in _CHANNEL_AXES)
+        said = describe(series, key, ome)
+        names, are_planes = said.names_of(count), bool(channels.keys() - {"S"})
+        self.layout = Layout(
+            axes="".join(axes[n] for n in own),
+            shape=tuple(shape[n] for n in own),
+            plane_shape=tuple(shape[split:]),
+            orientation=tiff.orientation(key),
+            bands=tiff.bands_of(key, names, are_planes=are_planes, is_tinted=said.is_tinted),
+            description=said._replace(names=names),
+            directory=key.offset,
+        )
+
+    def __len__(self) -> int:
+        return prod(self._steps.values())
+
+    def pages(self, first: int) -> Iterator[Page]:
+        for number in range(len(self)):
+            steps = np.unravel_index(number, tuple(self._steps.values()))
+            place = dict(zip(self._steps, map(int, steps), strict=True))
+            index = tuple(place.get(axis, slice(None)) for axis in range(self._rank))
+            planes = tuple(self._planes[n] for n in self._grid[index[: self._split]].flat)
+            yield Page(first + number, self.layout, planes, index[self._split :])
 
 
 @contextmanager
-def _opened(file: IO[bytes]) -> Iterator[TiffFile]:
-    file.seek(0)
-    with tiff.opened(file) as stack:
-        yield stack
+def open_stack(file: IO[bytes], max_planes: int = MAX_PLANES) -> Iterator[Stack]:
+    ome, options = None, dict[str, Any]()
+    with tiff.opened(file) as plain:
+        _check_planes(count := len(plain.pages), max_planes)
+        if count <= _MAX_MIXED_PLANES:  # Or a few pages would stand for all.
+            options["is_uniform"] = False
+        elif not (plain.is_uniform or plain.is_ome or plain.is_imagej or plain.is_shaped):
+            raise TooLargeError(f"the limit is {_MAX_MIXED_PLANES:,} pages, where they differ")
+        else:
+            options["is_uniform"] = True
+        with suppress(ElementTree.ParseError):
+            ome = Ome(plain.ome_metadata, MAX_PLANES) if plain.ome_metadata else None
+    with tiff.opened(file, omexml=ome and ome.xml, **options) as declared:
+        yield Stack(declared, ome, max_planes)
+
+
+def check_page(file: IO[bytes], page: Page, limits: Limits) -> None:
+    assert page.layout is not None
+    check_pixels(page.layout.size, limits)
+    with tiff.opened(file) as opened:
+        tiff.check(tiff.directory_at(opened, page.layout.directory), limits, len(page.planes))
+
+
+def read_page(file: IO[bytes], page: Page, limits: Limits) -> Raster:
+    layout, parts, hidden = page.layout, [], None
+    assert layout is not None
+    check_pixels(layout.size, limits)
+    with tiff.opened(file) as opened:
+        for plane in page.planes:
+            if plane is None:
+                raise ValueError("some of the page's channels are in another file")
+            tiff.check(directory := tiff.directory_at(opened, plane[0]), limits, len(page.planes))
+            parts.append(tiff.read(directory, plane[1]).reshape(layout.plane_shape)[page.within])
+        if page.mask is not None:
+            tiff.check(directory := tiff.directory_at(opened, page.mask), limits, 1)
+            hidden = tiff.read(directory) == 0
+        values = (np.stack(parts) if parts[1:] else parts[0]).reshape(layout.shape)
+    values = np.moveaxis(values, [layout.axes.index("Y"), layout.axes.index("X")], [0, 1])
+    if layout.description.is_offset and values.dtype == np.uint16:
+        values = (values ^ np.uint16(2**15)).view(np.int16)
+    return Raster(values.reshape(*values.shape[:2], -1), layout.bands, hidden)
+
+
+def page_as_file(file: IO[bytes], page: Page, limits: Limits) -> bytes:
+    """A TIFF of that page alone, which reads as the page does. A server is sent only that."""
+    raster, layout = read_page(file, page, limits), page.layout
+    assert layout is not None
+    values, bands, buffer = raster.values, layout.bands, io.BytesIO()
+    if 1 < bands.bits < 8 and not bands.palette:
+        values = values * np.uint8(255 // (2**bands.bits - 1))
+    with tiff.opened(file) as opened, TiffWriter(buffer, byteorder=opened.byteorder) as writer:
+        tags = tiff.directory_at(opened, layout.directory).tags
+        kept = [tag.astuple() for tag in map(tags.get, tiff.MAP_TAGS) if tag is not None]
+        kept.append((274, 3, 1, layout.orientation, True))
+        kept += [(42113, 2, 0, repr(bands.no_data), True)] * (bands.no_data is not None)
+        is_apart = bands.are_planes or values.shape[2] == 1
+        writer.write(
+            np.moveaxis(values, 2, 0) if is_apart else values,
+            **_colour_options(bands, values),
+            planarconfig=None if is_apart else "contig",
+            compression="zstd" if values.nbytes > _PLAIN_BYTES else None,
+            metadata={"axes": "CYX" if is_apart else "YXS", **layout.description.as_metadata()},
+            software="tifffile.py" if bands.is_array else "everseg",
+            iccprofile=bands.profile,
+            extratags=kept,
+        )
+        if raster.hidden is not None:
+            writer.write(~raster.hidden, photometric="mask", subfiletype=4)
+    return buffer.getvalue()
+
+
+def _colour_options(bands: Bands, values: np.ndarray) -> dict[str, Any]:
+    if bands.palette:
+        table = np.zeros((3, 256**values.itemsize), np.uint16)
+        colours = np.frombuffer(bands.palette, np.uint8).reshape(-1, 3).T[:, : table.shape[1]]
+        table[:, : colours.shape[1]] = colours * np.uint16(257)
+        return {"photometric": "palette", "colormap": table}
+    kind = next(kind for kind, space in tiff.SPACES.items() if space == bands.space)
+    alpha = 1 if bands.is_premultiplied else 2
+    extras = range({"L": 1, "CMYK": 4}.get(bands.space, 3), values.shape[2])
+    return {
+        "photometric": PHOTOMETRIC.MINISWHITE if bands.is_inverted else kind,
+        "extrasamples": None if bands.are_planes else [alpha * (n == bands.alpha) for n in extras],
+        "subsampling": (1, 1) if kind == PHOTOMETRIC.YCBCR else None,
+    }
+
+
+def _declared_axes(series: TiffPageSeries) -> tuple[str, tuple[int, ...]]:
+    """tifffile saves (height, width, channels) as a page a row, unless it is told the axes."""
+    axes, shape = series.axes, tuple(series.shape)
+    is_last = axes.endswith("QYX") and shape[-1] <= min(_MAX_LAST_AXIS, min(shape[-3:-1]) / 3)
+    return (f"{axes[:-3]}YXC" if is_last else axes), shape
+
+
+def _planes(series: TiffPageSeries, count: int) -> list[tuple[int, int] | None]:
+    """As `Page.planes`."""
+    key = series.keyframe
+    if count > 1 and (series.is_truncated or _is_one_block(series)):
+        if key.dataoffsets[0] + count * key.nbytes > key.parent.filehandle.size:
+            raise ValueError("the file is truncated: it lacks some of its planes")
+        return [(key.offset, skip) for skip in range(count)]
+    planes = [None if page is None else (page.offset, 0) for page in series]
+    return (planes + [None] * count)[:count]
+
+
+def _is_one_block(series: TiffPageSeries) -> bool:
+    return series.kind in {"shaped", "imagej"} and series.dataoffset is not None
+
+
+def _held(is_here: np.ndarray) -> list[np.ndarray]:
+    return [np.unique(indices) for indices in np.nonzero(is_here)]
+
+
+def _is_reduced(page: TiffPage | TiffFrame) -> bool:
+    return page.keyframe is not None and page.keyframe.is_reduced
+
+
+def _check_planes(count: int, most: int) -> None:
+    if count > most:
+        raise TooLargeError(f"the TIFF has {count:,} planes; the limit is {most:,}")

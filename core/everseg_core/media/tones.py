@@ -1,45 +1,90 @@
-"""Samples of any depth as 8-bit levels."""
+"""Samples of any depth as 8-bit levels.
 
-from typing import Any
+Sensors rarely fill their type, so the band in use is spread from black to white. The band follows
+the scene alone: a camera's offset, hot pixels and specks of dust leave it as it is, and a field
+that holds only noise is not spread at all.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everseg_core.arrays import Bools, Floats
+from everseg_core.arrays import Bools, Bytes, Floats
 
 _STRAY_SHARE, _FEW_STRAYS = 0.001, 16
 """Hot and dead pixels are at most this share of an image or, in a small one, this many."""
 _FENCE = 0.5
 """They lie further than this outside the others' band, in its own widths."""
-_OFFSET_FROM, _OFFSET_TO = 0.25, 0.4
-"""The band's lowest value over its highest. Between these, black moves from 0 to that value."""
 _BORDER_OFFSET = 0.9
 """Beside a band that starts so high, zeros are padding."""
 
+_SPECK_SHARE, _SPECK_PIXELS = 0.002, 150
+"""Specks are at most this share of an image or, in a small one, this many pixels."""
+_SPECK_BRIGHTNESS = 3
+"""They are at least so many times as far above the background as the objects."""
+_SPECK_HALO = 5
+_SPECK_ROUNDS = 3
 
-def stretch(values: NDArray[Any], no_data: float | None = None) -> NDArray[np.uint8]:
-    """Sensors rarely fill their type, so the band in use is spread from black to white.
+_MIN_SIDE = 16
+"""A smaller image has too few pixels to tell its noise."""
+_PEAK = (6.0, 8.0)
+"""From an empty field to one with objects: its highest peak, in deviations of its background."""
+_TEXTURE = (1.0, 1.6)
+"""The same for a crowded field: that deviation, over the noise from pixel to pixel."""
+_EMPTY_SPAN = 12
+"""An empty field's band takes one part in so many of the levels."""
+_MIN_CAMERA_BITS = 12
+_BRIGHT_FIELD = 0.25
+"""An empty field above this share of its camera's range is lit, and is shown as bright."""
+_BRIGHT_LEVEL = 0.8
+_SAMPLES = 256
+"""Along a side, for statistics of the background."""
 
-    A band that starts near 0 keeps 0 as black. Gaps are left out of the band, and are black.
-    """
+
+def is_gap(values: NDArray[Any], no_data: float | None = None) -> Bools:
+    """Rasters mark gaps with a declared value, with NaN, or with the ends of the floats."""
+    is_float = values.dtype.kind == "f"
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = ~(np.abs(values) < np.float64(1e38)) if is_float else np.zeros(values.shape, bool)
+        return np.asarray(gaps if no_data is None else gaps | (values == no_data))
+
+
+def stretch(
+    values: NDArray[Any], gaps: Bools | None = None, value_range: Sequence[float] = ()
+) -> Bytes:
+    """`values` are (height, width), or with colours that share one band. Gaps are black."""
+    gaps = is_gap(values) if gaps is None else gaps
     with np.errstate(over="ignore", invalid="ignore"):
         levels = np.array(values, np.float32, order="C")
-        known = np.abs(levels) < 1e38  # Rasters mark gaps with NaN, or the ends of the floats.
-        if no_data is not None:
-            known &= levels != np.float32(no_data)
+    low, high = value_range or _black_and_white(levels, ~gaps)
+    levels[gaps] = low
+    np.clip(levels, low, high, out=levels)
+    levels -= low
+    levels *= min(255 / (high - low), 1e38) if high > low else 0
+    return np.rint(levels, out=levels).astype(np.uint8)
+
+
+def _black_and_white(levels: Floats, known: Bools) -> tuple[float, float]:
     low, high = _band(levels, known)
     if low == 0 and np.count_nonzero(filled := known & (levels != 0)) > np.count_nonzero(known) / 2:
         inner = _band(levels, filled)
         if _BORDER_OFFSET * inner[1] <= inner[0] < inner[1]:
-            low, high = inner
-    if low > 0:
-        is_flat = low == high
-        low *= 0 if is_flat else float(np.interp(low / high, (_OFFSET_FROM, _OFFSET_TO), (0, 1)))
-    levels[~known] = low
-    np.clip(levels, low, high, out=levels)
-    levels -= low
-    levels *= 255 / (high - low) if high > low else 0
-    return np.rint(levels, out=levels).astype(np.uint8)
+            known, (low, high) = filled, inner
+    if low == high:
+        return min(low, 0), high
+    if min(levels.shape[:2]) < _MIN_SIDE:
+        return low, high
+    known, (low, high) = _without_specks(levels, known, (low, high))
+    if not (emptiness := _Scene.of(levels, known, low, high).emptiness):
+        return low, high
+    camera = 1 if high <= 1 else 2 ** max(math.ceil(math.log2(high)), _MIN_CAMERA_BITS)
+    span = max(min((high - low) * _EMPTY_SPAN**emptiness, camera), high - low)
+    if low > _BRIGHT_FIELD * camera:
+        low -= _BRIGHT_LEVEL * (span - (high - low))
+    return low, low + span
 
 
 def _band(levels: Floats, known: Bools) -> tuple[float, float]:
@@ -63,3 +108,94 @@ def _brightest_patch(levels: Floats) -> float:
     for _ in range(2):
         levels = np.minimum(np.minimum(levels[:-2], levels[1:-1]), levels[2:]).swapaxes(0, 1)
     return float(levels.max(initial=-np.inf))
+
+
+def _without_specks(
+    levels: Floats, known: Bools, band: tuple[float, float]
+) -> tuple[Bools, tuple[float, float]]:
+    """What is left, and its band. A lone bright thing is the object, unless there are others."""
+    import cv2  # large, and a client needs it for nothing else
+
+    def brighter_than(share: float, high: float, among: Bools) -> Bools:
+        bright = among & (levels > ground + share * (high - ground))
+        return np.asarray(np.atleast_3d(bright).any(2))
+
+    ground, rest, (_, high) = _median(levels, known), known, band
+    most = max(_SPECK_SHARE * math.prod(levels.shape[:2]), _SPECK_PIXELS)
+    specks = np.zeros(levels.shape[:2], bool)
+    for _ in range(_SPECK_ROUNDS):  # Specks differ in brightness.
+        specks |= brighter_than(1 / _SPECK_BRIGHTNESS, high, rest)
+        if (area := np.count_nonzero(specks)) > most:
+            break
+        halo = cv2.dilate(specks.view(np.uint8), np.ones((2 * _SPECK_HALO + 1,) * 2)) > 0
+        rest = known & ~(halo if levels.ndim == 2 else halo[..., None])
+        low, high = _band(levels, rest)
+        if low == high or not _Scene.of(levels, rest, low, high).has_objects:
+            break
+        if np.count_nonzero(brighter_than(1 / _SPECK_BRIGHTNESS, high, rest)) > 2 * area:
+            return rest, (low, high)
+    return known, band
+
+
+class _Scene(NamedTuple):
+    """A field less its uneven lighting, in units of its band."""
+
+    noise: float
+    """From pixel to pixel."""
+    deviation: float
+    """Of its background, once smoothed."""
+    peak: float
+    """The farthest that it gets from its background, once smoothed."""
+
+    @classmethod
+    def of(cls, levels: Floats, known: Bools, low: float, high: float) -> "_Scene":
+        import cv2
+
+        shares = np.where(known, levels, np.float32(_median(levels, known))).clip(low, high)
+        shares = (shares - np.float32(low)) / np.float32(high - low)
+        if levels.ndim == 3:
+            shares, known = shares.mean(2), np.asarray(known.all(2))
+        grid = _grid(shares)
+        # Two apart, since demosaicing and resampling make neighbours alike.
+        steps = (shares[:, 2:][grid] - shares[:, :-2][grid])[known[:, 2:][grid]]
+        if not (steps.size and known[grid].any()):
+            return cls(0, 1, 1)
+        smooth = np.asarray(cv2.blur(shares, (3, 3)), np.float32)
+        smooth -= _lighting(smooth, known)
+        deviation = math.sqrt(math.pi / 2) * float(np.abs(smooth[grid][known[grid]]).mean())
+        peak = float(np.abs(smooth).max(initial=0, where=known))
+        return cls(math.sqrt(math.pi) / 2 * float(np.abs(steps).mean()), deviation, peak)
+
+    @property
+    def emptiness(self) -> float:
+        """1 for noise and mottle alone, and 0 for a field with anything in it."""
+        if not (self.noise and self.deviation):
+            return 0
+        by_peak = np.interp(self.peak / self.deviation, _PEAK, (1, 0))
+        return float(min(by_peak, np.interp(self.deviation / self.noise, _TEXTURE, (1, 0))))
+
+    @property
+    def has_objects(self) -> bool:
+        """Haze is none: it is not empty, but it is neither peaked nor far above the noise."""
+        is_peaked = self.peak > _PEAK[1] * self.deviation
+        return self.peak > (_PEAK[1] if is_peaked else 2 * _PEAK[1]) * self.noise
+
+
+def _lighting(values: Floats, known: Bools) -> Floats:
+    """The polynomial surface that fits best: vignetting, and a slope."""
+    rows, columns = (
+        np.vander(np.linspace(-1, 1, length, dtype=np.float32), 3) for length in values.shape
+    )
+    grid = _grid(values)
+    terms = np.einsum("yi,xj->yxij", rows[grid[0]], columns[grid[1]])[known[grid]]
+    weights = np.linalg.lstsq(terms.reshape(-1, 9), values[grid][known[grid]])[0]
+    return np.asarray(rows @ weights.reshape(3, 3) @ columns.T, np.float32)
+
+
+def _median(levels: Floats, known: Bools) -> float:
+    sampled = levels[_grid(levels)][known[_grid(levels)]]
+    return float(np.median(sampled if sampled.size else levels[known]))
+
+
+def _grid(values: NDArray[Any]) -> tuple[slice, ...]:
+    return tuple(slice(None, None, max(length // _SAMPLES, 1)) for length in values.shape[:2])

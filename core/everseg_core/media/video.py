@@ -38,6 +38,8 @@ class Frame:
     """Width over height of one pixel of the upright frame."""
     photo: Photo | None = field(default=None, repr=False)
     """None for a frame that is damaged."""
+    speed: float = 1
+    """How many times as fast as it was taken it is to be played, as a time-lapse is."""
 
 
 def is_video(path: Path) -> bool:

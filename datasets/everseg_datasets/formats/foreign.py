@@ -10,6 +10,7 @@ from everseg_datasets.source import Source
 
 FULL_JSON = "use Label Studio's full JSON export, with the images in its folder"
 _COCO = "export it as COCO"
+_LABEL_IMAGE = "export each photo's ROIs as a label image, to masks/ under the photo's name"
 
 _BRUSH = re.compile(r"task-\d+-annotation-\d+-by-.*\.(png|npy)")
 # The suffixes, patterns that the start of the file must all match, what it is, and what to do.
@@ -33,6 +34,8 @@ _SIGNS = [
     (".tfrecord .record", [], "a TFRecord file", _COCO),
     (".parquet .arrow", [], "an Arrow or Parquet table", "save its images and masks as files"),
     (".xlsx .xls .ods", [], "a workbook", "save it as CSV, in UTF-8"),
+    (".roi", [], "an ImageJ ROI", _LABEL_IMAGE),
+    (".zip", [r"\.roi"], "a set of ImageJ ROIs", _LABEL_IMAGE),
     (".npy .npz .mat .h5 .nii .nrrd", [], "an array", "save each mask as a PNG"),
 ]
 

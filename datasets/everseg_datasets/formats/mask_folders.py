@@ -9,9 +9,10 @@ from everseg_core.names import name_key
 from everseg_datasets.formats.foreign import refuse_foreign
 from everseg_datasets.label_maps import agreed_map, find_configs, is_label_map, read_label_map
 from everseg_datasets.legends import find_label_maps, find_legends, legend_of_class, survey
-from everseg_datasets.mask_files import MaskFile, MaskFiles, size_if_mask
+from everseg_datasets.mask_files import MaskFile, MaskFiles, NoMask, size_if_mask
 from everseg_datasets.mask_layouts import are_numbered, match_by_folder, refuse_rival_folders
 from everseg_datasets.mask_names import (
+    GOOD_FOLDER,
     IMAGE_WORD,
     MASK_WORD,
     PICTURE_WORD,
@@ -23,6 +24,7 @@ from everseg_datasets.mask_names import (
 )
 from everseg_datasets.report import listing
 from everseg_datasets.source import Draft, Entry, Source
+from everseg_datasets.splits import role_of
 from everseg_datasets.tree import spread
 
 _Pairs = dict[Path, list[Path]]
@@ -50,20 +52,33 @@ def read(source: Source) -> Draft | None:
     refuse_foreign(source, masks)
     source.claim(masks)
 
-    pairs = _pair(source, matches, images)
+    pairs = _pair(source, matches)
+    negatives = _without_masks(source, images, matches, pairs)
     is_numbered = by_folder is not None and are_numbered(masks)
+    entries = _entries(source, pairs, matches, top, is_numbered=is_numbered)
+    return Draft("masks", entries and [*entries, *(Entry(i, NoMask(i)) for i in negatives)])
+
+
+def _entries(
+    source: Source,
+    pairs: _Pairs,
+    matches: Mapping[Path, list[Path]],
+    top: int,
+    *,
+    is_numbered: bool,
+) -> list[Entry]:
     if classes := _classes_in_paths(source, matches, top, by_stem=not is_numbered):
-        return Draft("masks", _entries_by_class(source, pairs, classes))
+        return _entries_by_class(source, pairs, classes)
     refuse_rival_folders(source, pairs)
     if _has_a_file_an_object(pairs):
-        return Draft("masks", _entries_by_object(source, pairs))
+        return _entries_by_object(source, pairs)
     for image in [image for image, found in pairs.items() if len(found) > 1]:
         shown = listing(map(source.report.show, pairs.pop(image)))
         source.report.fault(image, f"it has several masks: {shown}")
     if not pairs:
-        return Draft("masks", [])
+        return []
     legends = find_legends(source, [mask for (mask,) in pairs.values()])
-    return Draft("masks", [Entry(i, MaskFile(mask, legends[mask])) for i, (mask,) in pairs.items()])
+    return [Entry(i, MaskFile(mask, legends[mask])) for i, (mask,) in pairs.items()]
 
 
 def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
@@ -94,7 +109,7 @@ def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
     return []
 
 
-def _pair(source: Source, matches: Mapping[Path, list[Path]], images: list[Path]) -> _Pairs:
+def _pair(source: Source, matches: Mapping[Path, list[Path]]) -> _Pairs:
     pairs: _Pairs = defaultdict(list)
     for mask in source.choose(matches, lambda mask: source.split_of([*matches[mask], mask][0])):
         if len(matches[mask]) == 1:
@@ -103,13 +118,29 @@ def _pair(source: Source, matches: Mapping[Path, list[Path]], images: list[Path]
             source.report.fault(mask, f"it fits {listing(map(source.report.show, matches[mask]))}")
         else:
             source.report.fault(mask, "no image has a name that fits this mask")
-    folders = {image.parent for image in pairs}
+    return dict(pairs)
+
+
+def _without_masks(
+    source: Source, images: list[Path], matches: Mapping[Path, list[Path]], pairs: _Pairs
+) -> list[Path]:
+    """The good parts of the splits that are read. Every other image with no mask is named."""
     matched = {image for found in matches.values() for image in found}
     source.claim(matched)
+    roles, negatives = {role_of(source.split_of(image)) for image in pairs}, []
     for image in images:
-        if image.parent in folders and image not in matched:
-            source.report.warn("images with no mask are left out", image)
-    return dict(pairs)
+        if image in matched or source.is_in_another_split(image):
+            continue
+        is_good = any(map(GOOD_FOLDER.fullmatch, source.tree.folders_of(image)))
+        if is_good and role_of(source.split_of(image)) in roles:
+            negatives.append(image)
+        else:
+            advice = "put them in a folder good/ of the same split if they hold no class"
+            source.report.warn(f"images with no mask are left out ({advice})", image)
+    if negatives:
+        folders = sorted({f"{source.report.show(image.parent)}/" for image in negatives})
+        source.report.warn(f"the images with no mask in {listing(folders)} are taken as negatives")
+    return negatives
 
 
 def _classes_in_paths(

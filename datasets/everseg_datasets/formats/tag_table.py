@@ -36,6 +36,16 @@ _BOX_COLUMNS = {
     ("x", "y", "w", "h"): True,
     ("x", "y", "width", "height"): True,
 }
+_POINT_TITLE = (
+    r"(c|cent(er|re|roid)|pos(ition)?|point|coord|location(center)?)?{}"
+    r"(m|c|[uµμ]m|px|pixels?|cent(er|re|roid)|pos(ition)?|coord(inate)?)?"
+)
+_POINT_COLUMNS = [
+    (_POINT_TITLE.format("x"), _POINT_TITLE.format("y")),
+    ("(axis|centroid)1", "(axis|centroid)[02]"),
+    ("col(umn)?", "row"),
+]
+"""The titles of a point's two columns."""
 _NUMBER = re.compile(r"-?\d[\d.]*")
 _NUMBERS = re.compile(rf"[\[(]?{_NUMBER.pattern}([ ,;]+{_NUMBER.pattern}){{3,}}[\])]?$")
 # JSON with a shape's keys, a list of points, well-known text, or a long row of numbers.
@@ -108,6 +118,7 @@ def read(source: Source) -> Draft | None:
     for table in filter(None, tables):
         with source.report.requiring(table.file):
             _refuse_shapes(table)
+            _refuse_points(source, table)
             tags_of = _tag_reader(source, table)
         rows += [(table, tags_of, number, cells) for number, cells in table.rows]
     drawings: dict[Path, Drawing] = {}
@@ -188,7 +199,7 @@ def _read_table(source: Source, file: Path) -> _Table | None:
         numeric = [_NUMBER.fullmatch(cell) is not None for cell in header]
         if numeric == [False, True, True, True, True, False]:  # As RetinaNet has it.
             return _Table(file, ["file", *next(iter(_BOX_COLUMNS)), "label"], rows, column)
-        if sum(numeric) >= 4 and sum(numeric) < len(list(filter(None, header))) - 1:
+        if sum(numeric) >= 2 and sum(numeric) < len(list(filter(None, header))) - 1:
             raise UnreadableError("the table has no header to say what its numbers are")
         return _Table(file, ["label"] * len(header), rows, column)
     return _Table(file, header, [row for row in rows[1:] if row[1] != header], column)
@@ -220,6 +231,25 @@ def _refuse_shapes(table: _Table) -> None:
                     f"the column {title!r} holds shapes, masks or run lengths, and a table is read "
                     f"only for tags; {advice}"
                 )
+
+
+def _refuse_points(source: Source, table: _Table) -> None:
+    """A table of counted cells has a column of classes too. Its points would be lost."""
+    for titles in () if table.box else _POINT_COLUMNS:
+        pair = [c for title in titles for c in table.columns(re.compile(title))[:1]]
+        if len(pair) == 2 and all(
+            any(
+                _NUMBER.match(cells[c]) and _bare(cells[c]) not in _MARKS for _, cells in table.rows
+            )
+            for c in pair
+        ):
+            what = f"the columns {' and '.join(repr(table.header[c]) for c in pair)} hold points"
+            if source.format is None:
+                raise UnreadableError(
+                    f"{what}, which are not read; outline the objects or give boxes, or give "
+                    "--format csv to learn only tags"
+                )
+            source.report.warn(f"{what}, which are passed over", table.file)
 
 
 def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from everseg_cascade.classes.card import Card
 from everseg_core.errors import ConflictError, NotFoundError
 from everseg_core.names import check_name, name_key
+from everseg_core.options import Reading
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DiskFullError
 from everseg_registry.examples.log import Entry, Forgetting, Log
@@ -49,13 +50,22 @@ class ClassExamples:
         with self.store.log(self._folder) as log:
             return self._states(log).of_photo(photo)
 
-    def add(self, photo: bytes, name: str) -> Example:
-        """Unlabelled. A photo that is here already stays as it is."""
-        new = StoredExample(photo=digest_of(photo), name=file_name(name), kind="unlabelled")
-        self._append(
-            lambda log: None if new.photo in log.history else self._by_hand(log, new),
-            {new.photo: photo},
+    def add(
+        self, photo: bytes, name: str, reading: Reading | None = None, *, rereads: bool = False
+    ) -> Example:
+        """Unlabelled. A photo that is here already stays as it is, or `rereads` with its labels."""
+        new = StoredExample(
+            photo=digest_of(photo), name=file_name(name), kind="unlabelled", reading=reading
         )
+
+        def entry_for(log: Log) -> Entry | None:
+            if new.photo not in log.history:
+                return self._by_hand(log, new)
+            if not rereads or (old := self._find(log, new.photo)).reading == reading:
+                return None
+            return self._by_hand(log, old.model_copy(update={"reading": reading}))
+
+        self._append(entry_for, {new.photo: photo})
         return self.find(new.photo)
 
     def collected(self) -> list[StoredExample]:

@@ -9,7 +9,9 @@ from pydantic import ConfigDict, Field
 
 from everseg_core.base_model import ImmutableModel
 from everseg_core.masks.rle import Rle
+from everseg_core.media.info import PhotoInfo
 from everseg_core.names import file_stem, is_windows_device
+from everseg_core.options import Reading
 from everseg_registry.release import Digest
 
 Kind = Literal["mask", "positive", "negative", "unlabelled"]
@@ -51,6 +53,8 @@ class StoredExample(ImmutableModel):
     """The photo is out of use, under its earlier labels too, until it is labelled again."""
     collected: bool = Field(default=False, exclude_if=lambda collected: not collected)
     """A server kept the photo, because the class was in doubt about it."""
+    reading: Reading | None = Field(default=None, exclude_if=lambda reading: reading is None)
+    """Which of the photo's channels the class sees, and in what range."""
     batch: int = 0
     version: int = 0
     """The entry of the log that holds it. A change to it names this number."""
@@ -78,6 +82,7 @@ class LabelledExample(ImmutableModel):
     example: Example
     width: int
     height: int
+    info: PhotoInfo | None = None
     labels: Labels | None
     versions: list[int] = []
     """Of all the labels that the photo has had, oldest first."""

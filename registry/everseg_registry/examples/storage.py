@@ -14,11 +14,13 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from everseg_core.media.stamps import unstamped
 from everseg_core.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
 from everseg_registry.examples.log import Entry, Log, Snapshot, read_entry
 from everseg_registry.examples.model import Labels, StoredExample
+from everseg_registry.examples.readings import as_kept
 from everseg_registry.stores import Store, read
 
 _PHOTOS, _LABELS, _LOGS = "examples/photos", "examples/labels", "examples/sets"
@@ -87,7 +89,7 @@ class ExampleStore:
                 return
 
     def photo(self, example: StoredExample) -> bytes:
-        return self._content(f"{_PHOTOS}/{example.photo}")
+        return as_kept(self._content(f"{_PHOTOS}/{example.photo}"), example)
 
     def labels(self, example: StoredExample) -> Labels | None:
         if example.labels is None:
@@ -192,7 +194,7 @@ class ExampleStore:
             content = contents.get(key.rpartition("/")[2])
             if content is not None and not self._store.exists(key):
                 data = content if isinstance(content, bytes) else content.read_bytes()
-                self._store.create(key, data)
+                self._store.create(key, unstamped(data)[0])
 
         list(map_ahead(put, keys, _AT_ONCE))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
 from everseg_cascade.cascade import Cascade
@@ -16,9 +16,10 @@ from everseg_cascade.inference import Inference
 from everseg_core.answers import PromptedMasks
 from everseg_core.drawing.pictures import thumbnail
 from everseg_core.errors import NotFoundError, ParameterError
+from everseg_core.media.info import PhotoInfo
 from everseg_core.media.photo import Photo, Size
 from everseg_core.names import name_key
-from everseg_core.options import PromptOptions
+from everseg_core.options import PromptOptions, Reading
 from everseg_datasets.run_lengths import checked_rle
 from everseg_registry.examples import forgetting, renaming
 from everseg_registry.examples.model import (
@@ -30,6 +31,7 @@ from everseg_registry.examples.model import (
     LabelledExample,
     Labels,
 )
+from everseg_registry.examples.readings import reading_to_keep
 from everseg_registry.scratch import scratch_folder
 from everseg_service.admission.bodies import read_upload, upload_schema
 from everseg_service.admission.documents import read_json
@@ -82,21 +84,27 @@ def examples(
     return ExampleSets(sets=sorted(sets, key=lambda counts: name_key(counts.name)))
 
 
+class AddQuery(Reading):
+    name: str = Field(alias="class")
+    """It need not have a version yet."""
+    file: str = "photo"
+
+
 @router.post("", status_code=201, openapi_extra=upload_schema("image"))
 async def add(
-    request: Request, replica: ThisReplica, name: ClassName, file: str = "photo"
+    request: Request, replica: ThisReplica, query: Annotated[AddQuery, Query()]
 ) -> Example:
-    """Keep a photo, as yet unlabelled. One that is kept already is answered as it stands."""
-    kept = await run_in_threadpool(replica.registry.examples, name)
+    """Keep a photo, as yet unlabelled. One that is kept already keeps its labels."""
+    kept = await run_in_threadpool(replica.registry.examples, query.name)
 
-    def checked(_: Cascade, inference: Inference) -> bytes:
+    def checked(_: Cascade, inference: Inference) -> Photo:
         inference.photo.verify()
-        return inference.photo.data
+        return inference.photo
 
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
-    return await run_in_threadpool(
-        kept.add, await replica.infer(request, read_image, checked), file
-    )
+    photo = await replica.infer(request, read_image, checked)
+    add = partial(kept.add, photo.data, query.file, reading_to_keep(photo))
+    return await run_in_threadpool(add, rereads=not photo.reading.is_default)
 
 
 @router.delete("")
@@ -157,10 +165,15 @@ def example(
         if version not in history:
             raise NotFoundError(f"{found.name} has no version {version}", code="unknown_example")
         found = history[version]
-    width, height = Photo.from_bytes(kept.store.photo(found)).size
+    info = PhotoInfo.of(Photo.from_bytes(kept.store.photo(found)))
     labels = kept.store.labels(found)
     return LabelledExample(
-        example=found, width=width, height=height, labels=labels, versions=list(history)
+        example=found,
+        width=info.width,
+        height=info.height,
+        info=info,
+        labels=labels,
+        versions=list(history),
     )
 
 

@@ -6,20 +6,21 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.inference import Inference
 from everseg_core.answers import Answer, Instances, MaskAnswer, PromptedMasks, Segmentation, Tags
-from everseg_core.drawing.pictures import png
+from everseg_core.drawing.pictures import png, thumbnail
 from everseg_core.errors import ParameterError
+from everseg_core.media.info import PhotoInfo
 from everseg_core.media.photo import Photo
 from everseg_core.options import (
-    Arguments,
     Detail,
     Fusion,
     InstanceOptions,
     PromptOptions,
+    Reading,
     SegmentOptions,
     TagOptions,
 )
@@ -53,7 +54,7 @@ class InstanceQuery(InstanceOptions):
     """Answer from this release or alias, in place of the live one."""
 
 
-class PromptQuery(Arguments):
+class PromptQuery(Reading):
     box: str | None = None
     """x,y,width,height, in pixels of the upright image."""
     point: tuple[str, ...] = ()
@@ -67,6 +68,19 @@ class PromptQuery(Arguments):
 class TagQuery(TagOptions):
     release: ReleaseRef | None = None
     """Answer from this release or alias, in place of the live one."""
+
+
+class SuggestQuery(Reading):
+    name: str = Field(alias="class")
+    detail: Detail | None = None
+    release: ReleaseRef | None = None
+
+
+class InspectQuery(Reading):
+    format: Literal["json", "jpeg"] = "json"
+    """`jpeg` is the picture that the networks see, upright."""
+    max_side: int = Field(default=2048, ge=16, le=4096)
+    """Of that picture."""
 
 
 @router.post(
@@ -148,20 +162,35 @@ async def tags(
 
 @router.post("/suggest", response_model=AcquisitionScore, openapi_extra=upload_schema("image"))
 async def suggest(
-    request: Request,
-    replica: ThisReplica,
-    name: Annotated[str, Query(alias="class")],
-    detail: Detail | None = None,
-    release: Annotated[ReleaseRef | None, Query()] = None,
+    request: Request, replica: ThisReplica, query: Annotated[SuggestQuery, Query()]
 ) -> Response:
     """How much a class would gain from a label for this image. The highest priority comes first."""
 
     def work(cascade: Cascade, inference: Inference) -> Response:
-        found = cascade.acquisition_score(inference, name, detail)
+        found = cascade.acquisition_score(inference, query.name, query.detail)
         inference.observation = None  # Someone's unlabelled photos are not this server's traffic.
         return _json(found, inference.photo)
 
-    return await _answer(request, replica, work, release)
+    return await _answer(request, replica, work, query.release)
+
+
+@router.post(
+    "/inspect",
+    response_model=PhotoInfo,
+    responses={200: {"content": {"image/jpeg": {}}}},
+    openapi_extra=upload_schema("image"),
+)
+async def inspect(
+    request: Request, replica: ThisReplica, query: Annotated[InspectQuery, Query()]
+) -> Response:
+    """A file's size, pages, channels and pixel size. No network runs."""
+
+    def work(_: Cascade, inference: Inference) -> Response:
+        if query.format == "json":
+            return _json(PhotoInfo.of(inference.photo), inference.photo)
+        return Response(thumbnail(inference.photo, query.max_side), media_type="image/jpeg")
+
+    return await _answer(request, replica, work, None)
 
 
 async def _answer(

@@ -1,6 +1,5 @@
 """Between training sets and kept examples."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,11 +9,13 @@ from pydantic_core import to_json
 
 from everseg_core.errors import ConflictError
 from everseg_core.masks.rle import Rle
+from everseg_core.media.photo import Photo
 from everseg_datasets import Dataset
 from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.areas import labelled_area
 from everseg_registry.examples.model import Kind, Labels, StoredExample, file_name
+from everseg_registry.examples.readings import as_kept, reading_to_keep
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.examples.storage import Contents, ExampleStore
 from everseg_registry.learn_options import LearnOptions
@@ -55,7 +56,11 @@ class Batch:
                 unmasked.append(one.name)
             if old and (one.photo in spared or _says_less(one, old)):
                 one = old
-            is_same = old and (old.kind, old.labels) == (one.kind, one.labels)
+            is_same = old and (old.kind, old.labels, old.reading) == (
+                one.kind,
+                one.labels,
+                one.reading,
+            )
             if self.options.replace or not (old and is_same and old.correction >= one.correction):
                 new.append(one)
         if unmasked and not self.options.force:
@@ -124,7 +129,12 @@ def batch_of(
             contents[digest := digest_of(data)] = data
         correction = are_picked or path in given.corrections
         return StoredExample(
-            photo=photo, name=file_name(path.name), kind=kind, labels=digest, correction=correction
+            photo=photo,
+            name=file_name(path.name),
+            kind=kind,
+            labels=digest,
+            correction=correction,
+            reading=reading_to_keep(Photo.from_path(path)),
         )
 
     waiting = (p for one in exports for p, note in one.notes.items() if note.kind == "unlabelled")
@@ -190,7 +200,7 @@ class ExampleFiles:
             if (path := self._folder / name).exists():
                 path = self._folder / f"{example.photo[:12]}-{name}"
             if isinstance(source := self._at_hand.get(example.photo), Path):
-                shutil.copyfile(source, path)
+                path.write_bytes(as_kept(source.read_bytes(), example))
             else:
                 path.write_bytes(self._store.photo(example))
             self._paths[example.photo] = path

@@ -13,6 +13,7 @@ from everseg_training.feedback.min_confidence import own_min_confidence
 from everseg_training.learners import learner_for
 from everseg_training.learners.refining import for_refiner
 from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.channels import commonest_channels
 from everseg_training.pipeline.keep import Kept
 from everseg_training.progress import track
 from everseg_training.training_set import ASKED, FitResult, Recipe, TrainingSet
@@ -48,7 +49,8 @@ def fit(
     objects = score_objects(learned, examples, engine, confidence)
     quality = scores.quality().model_copy(update=objects._asdict())
     learned = learned.with_settings(scored_on=serving_graph(examples.patches, engine))
-    return Candidate(learned.with_card(quality=quality), scores)
+    channels = commonest_channels([*examples.masked, *examples.unmasked])
+    return Candidate(learned.with_card(quality=quality, channels=channels), scores)
 
 
 def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> FitResult:

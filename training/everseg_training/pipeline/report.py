@@ -23,6 +23,7 @@ from everseg_training.feedback.cost import added_ms
 from everseg_training.feedback.disturbance import estimate_disturbance
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
+from everseg_training.pipeline.channels import warn_of_mixed_channels
 from everseg_training.pipeline.fit import Candidate
 from everseg_training.pipeline.gate import Decision
 from everseg_training.pipeline.keep import Kept
@@ -54,6 +55,7 @@ def report(
             update |= {"advice": [], "min_confidence": None}
         classes.append(learned.model_copy(update=update))
         warnings += [*one.plan.warnings, *_on_replacing(one, candidate, options, networks)]
+        warnings += warn_of_mixed_channels(candidate.learned.card, one.examples.photos)
         if decision.set_aside:
             set_aside[name] = decision.set_aside
     warnings = list(dict.fromkeys(warnings))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
-from everseg_core.media.photo import DEFAULT_LIMITS, Limits, Size, check_pixels
+from everseg_core.media.limits import DEFAULT_LIMITS, Limits, Size, check_pixels
 from everseg_service.protocols.attachments import MAX_JSON_NUMBERS, Document
 from everseg_service.protocols.open_inference.messages import (
     InferenceRequest,
