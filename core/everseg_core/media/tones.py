@@ -1,8 +1,8 @@
 """Samples of any depth as 8-bit levels.
 
 Sensors rarely fill their type, so the band in use is spread from black to white. The band follows
-the scene alone: a camera's offset, hot pixels and specks of dust leave it as it is, and a field
-that holds only noise is not spread at all.
+the scene alone: a camera's offset, hot pixels and specks of dust leave it as it is, haze stays
+dark, and a field that holds only noise is not spread at all.
 """
 
 import math
@@ -32,14 +32,20 @@ _MIN_SIDE = 16
 """A smaller image has too few pixels to tell its noise."""
 _PEAK = (6.0, 8.0)
 """From an empty field to one with objects: its highest peak, in deviations of its background."""
-_TEXTURE = (1.0, 1.6)
+_CROWD = (1.0, 1.6)
 """The same for a crowded field: that deviation, over the noise from pixel to pixel."""
-_EMPTY_SPAN = 12
-"""An empty field's band takes one part in so many of the levels."""
-_MIN_CAMERA_BITS = 12
-_BRIGHT_FIELD = 0.25
-"""An empty field above this share of its camera's range is lit, and is shown as bright."""
-_BRIGHT_LEVEL = 0.8
+_WIDTH, _WHITE = (0.06, 0.12), (0.93, 0.97)
+"""A surface's grain is no noise: it has a wide band, and neighbouring pixels are alike."""
+_BACKGROUND = 8 / 255
+"""An empty field, or the haze of a dark one, takes this share of the levels."""
+_MIN_CAMERA_RANGE = 4096
+_LIT, _LIT_SHARE = 2500, 0.25
+"""No camera's offset is so high, in counts or from 0 to 1. Such an empty field is a bright one."""
+_LIT_LEVEL = 0.8
+_HAZE_DEVIATIONS = 2.5
+_ABOVE_HAZE = (2.0, 3.0)
+"""From a scene with dark parts to objects on haze: how many times as bright as those they are."""
+_NO_HAZE = (0.0, 0.0)
 _SAMPLES = 256
 """Along a side, for statistics of the background."""
 
@@ -59,32 +65,51 @@ def stretch(
     gaps = is_gap(values) if gaps is None else gaps
     with np.errstate(over="ignore", invalid="ignore"):
         levels = np.array(values, np.float32, order="C")
-    low, high = value_range or _black_and_white(levels, ~gaps)
+    low, high, haze = (*value_range, _NO_HAZE) if value_range else _tones(levels, ~gaps)
     levels[gaps] = low
     np.clip(levels, low, high, out=levels)
     levels -= low
     levels *= min(255 / (high - low), 1e38) if high > low else 0
+    if haze != _NO_HAZE:  # Two straight lines, which meet at the haze's top.
+        top, shown = 255 * haze[0], 255 * haze[1]
+        levels = np.maximum(
+            levels * (shown / top), 255 - (255 - levels) * (255 - shown) / (255 - top)
+        )
     return np.rint(levels, out=levels).astype(np.uint8)
 
 
-def _black_and_white(levels: Floats, known: Bools) -> tuple[float, float]:
+def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, float]]:
+    """Black, white, and `_haze`."""
     low, high = _band(levels, known)
     if low == 0 and np.count_nonzero(filled := known & (levels != 0)) > np.count_nonzero(known) / 2:
         inner = _band(levels, filled)
         if _BORDER_OFFSET * inner[1] <= inner[0] < inner[1]:
             known, (low, high) = filled, inner
     if low == high:
-        return min(low, 0), high
+        return min(low, 0), high, _NO_HAZE
     if min(levels.shape[:2]) < _MIN_SIDE:
-        return low, high
+        return low, high, _NO_HAZE
     known, (low, high) = _without_specks(levels, known, (low, high))
-    if not (emptiness := _Scene.of(levels, known, low, high).emptiness):
-        return low, high
-    camera = 1 if high <= 1 else 2 ** max(math.ceil(math.log2(high)), _MIN_CAMERA_BITS)
-    span = max(min((high - low) * _EMPTY_SPAN**emptiness, camera), high - low)
-    if low > _BRIGHT_FIELD * camera:
-        low -= _BRIGHT_LEVEL * (span - (high - low))
-    return low, low + span
+    camera = 1 if high <= 1 else max(2 ** math.ceil(math.log2(high)), _MIN_CAMERA_RANGE)
+    if not (emptiness := _Scene.of(levels, known, low, high).emptiness((high - low) / camera)):
+        return low, high, _haze(levels, known, low, high)
+    span = (high - low) / _BACKGROUND**emptiness
+    if low > (_LIT_SHARE if high <= 1 else _LIT):
+        low -= _LIT_LEVEL * (span - (high - low))
+    return low, low + span, _NO_HAZE
+
+
+def _haze(levels: Floats, known: Bools, low: float, high: float) -> tuple[float, float]:
+    """Where a dark field's background ends, and where it is to end, as shares of the band."""
+    shares = (levels[_grid(levels)][known[_grid(levels)]] - low) / (high - low)
+    if levels.ndim == 3 or not shares.size:  # Colour photos have shadows instead.
+        return _NO_HAZE
+    below, middle = np.quantile(shares, [0.16, 0.5])
+    top = float(middle + _HAZE_DEVIATIONS * (middle - below))
+    if below in (0, middle) or top <= _BACKGROUND or not (objects := shares[shares > top]).size:
+        return _NO_HAZE
+    shown = float(np.interp(np.median(objects) / top, _ABOVE_HAZE, (top, _BACKGROUND)))
+    return (top, shown) if shown < top < 1 else _NO_HAZE
 
 
 def _band(levels: Floats, known: Bools) -> tuple[float, float]:
@@ -146,6 +171,8 @@ class _Scene(NamedTuple):
     """Of its background, once smoothed."""
     peak: float
     """The farthest that it gets from its background, once smoothed."""
+    whiteness: float
+    """The steps between neighbours, over those between pixels two apart. A sensor's noise has 1."""
 
     @classmethod
     def of(cls, levels: Floats, known: Bools, low: float, high: float) -> "_Scene":
@@ -156,23 +183,32 @@ class _Scene(NamedTuple):
         if levels.ndim == 3:
             shares, known = shares.mean(2), np.asarray(known.all(2))
         grid = _grid(shares)
-        # Two apart, since demosaicing and resampling make neighbours alike.
-        steps = (shares[:, 2:][grid] - shares[:, :-2][grid])[known[:, 2:][grid]]
-        if not (steps.size and known[grid].any()):
-            return cls(0, 1, 1)
+        near, far = (
+            np.abs(shares[:, n:][grid] - shares[:, :-n][grid])[known[:, n:][grid]] for n in (1, 2)
+        )
+        if not (near.size and far.any() and known[grid].any()):
+            return cls(0, 1, 1, 1)
         smooth = np.asarray(cv2.blur(shares, (3, 3)), np.float32)
         smooth -= _lighting(smooth, known)
         deviation = math.sqrt(math.pi / 2) * float(np.abs(smooth[grid][known[grid]]).mean())
         peak = float(np.abs(smooth).max(initial=0, where=known))
-        return cls(math.sqrt(math.pi) / 2 * float(np.abs(steps).mean()), deviation, peak)
+        step = float(far.mean())  # Demosaicing and resampling make neighbours alike.
+        return cls(math.sqrt(math.pi) / 2 * step, deviation, peak, float(near.mean()) / step)
 
-    @property
-    def emptiness(self) -> float:
-        """1 for noise and mottle alone, and 0 for a field with anything in it."""
+    def emptiness(self, width: float) -> float:
+        """1 for noise and mottle alone, and 0 for a field with anything in it.
+
+        `width` is the band's share of the camera's range.
+        """
         if not (self.noise and self.deviation):
             return 0
         by_peak = np.interp(self.peak / self.deviation, _PEAK, (1, 0))
-        return float(min(by_peak, np.interp(self.deviation / self.noise, _TEXTURE, (1, 0))))
+        by_crowd = np.interp(self.deviation / self.noise, _CROWD, (1, 0))
+        is_narrow, is_white = (
+            np.interp(width, _WIDTH, (1, 0)),
+            np.interp(self.whiteness, _WHITE, (0, 1)),
+        )
+        return float(min(by_peak, by_crowd, max(is_narrow, is_white)))
 
     @property
     def has_objects(self) -> bool:
