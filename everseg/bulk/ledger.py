@@ -184,7 +184,7 @@ class Ledger:
             fields: list[Any] = json.loads(names) if names else [path, [path], None]
             (file, parts, frame), page = fields[:3], fields[3] if fields[3:] else None
             index = frame[0] if frame else page and page[1]
-            frame, page = frame and Frame(frame[0], frame[1]), page and Page(page[0], 0)
+            frame, page = frame and Frame(frame[0], frame[1]), page and Page(page[0])
             path = path if index is None else path.rpartition("#")[0]
             yield Source(file, path, tuple(parts), version, None, index, frame, page), stem, answer
 

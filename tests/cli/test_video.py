@@ -97,6 +97,19 @@ def test_a_coarse_stride_is_not_taken_for_an_empty_video(starter_template, clip)
     assert "smaller stride" in warning
 
 
+def test_six_people_who_come_one_at_a_time_are_six(model, tmp_path):
+    """Every other one stops short of the line, and is out of sight for seven seconds."""
+    person, frames = Image.open(ASTRONAUT).crop((20, 0, 370, 512)).resize((110, 160)), []
+    for number in range(6):
+        for left in [-20, 40, 100, *[None] * 7 * (number % 2), 110, 170, 230, 290, None, None]:
+            frames.append(Image.new("RGB", (384, 208), "grey"))
+            if left is not None:
+                frames[-1].paste(person, (left, 24))
+    video = write_video(tmp_path / "people.mp4", frames, rate=1)
+    tracks = model.track(video, lines=[(200, 208, 200, 0)], classes="person", detail="low").tracks
+    assert [[one.direction for one in track.crossings] for track in tracks] == [[1]] * 6
+
+
 def test_only_a_video_is_tracked(model):
     with pytest.raises(everseg.Error, match="only a video can be tracked"):
         model.track(CAT)

@@ -6,14 +6,16 @@ from typer.testing import CliRunner
 
 from everseg.cli.inspect import inspect
 from everseg_datasets.drawing import BOXES_ALONE
-from tests.datasets.building import write
+from tests.datasets.building import PHOTO, write
 from tests.datasets.formats.test_yolo import POLYGON, layout
 
 
 def run(tmp_path, *arguments):
     app = Typer()
     app.command()(inspect)
-    folder = write(tmp_path / "set", layout(a=POLYGON, b="1 .5 .5 .2 .2"))
+    folder = write(
+        tmp_path / "set", layout(a=POLYGON, b="1 .5 .5 .2 .2") | {"images/b.jpg": PHOTO + b"b"}
+    )
     result = CliRunner().invoke(app, [str(folder), *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0
     return result

@@ -30,11 +30,20 @@ def thing(x, y, width=40, height=40, label="car"):
     return Instance(**kind, area=rle.area(), bbox=rle.bbox(), rle=rle, polygons=[])
 
 
+def doubted(one):
+    return one.model_copy(update={"confidence": 0.05})
+
+
 def follow(frames, lines=(), rate=10):
-    answers = (
-        (None, Instances(release=1, **SIZE._asdict(), counts={}, instances=found), number / rate)
-        for number, found in enumerate(frames)
-    )
+    """A confidence under 0.1 is below the cut."""
+
+    def answer(found):
+        above, below = (
+            [o for o in found if (o.confidence > 0.1) == side] for side in (True, False)
+        )
+        return Instances(release=1, **SIZE._asdict(), counts={}, instances=above, doubtful=below)
+
+    answers = ((None, answer(found), number / rate) for number, found in enumerate(frames))
     return (frame for _, frame in Tracker("v.mp4", lines).follow(answers))
 
 
@@ -113,6 +122,42 @@ def test_a_small_fast_thing_need_not_overlap_itself():
 def test_the_next_to_come_in_where_one_left_is_another():
     leaving = [[thing(300, y)] for y in range(200, -20, -15)]
     assert len(run([*leaving, [], [], [], *leaving[::-1]])[1]) == 2
+
+
+def test_a_detection_below_the_cut_keeps_a_track_alive_and_starts_none():
+    path = [thing(100 + 2 * n, 100) for n in range(200)]
+    frames = [
+        [one if n < 10 else doubted(one), doubted(thing(300, 400))] for n, one in enumerate(path)
+    ]
+    assert run(frames)[0] == [[1]] * 200
+
+
+@pytest.mark.parametrize(("x", "unseen", "tracks"), [(300, 80, 1), (300, 110, 2), (15, 30, 2)])
+def test_an_object_lost_in_view_is_awaited_longer_than_one_at_the_edge(x, unseen, tracks):
+    frames = [[thing(x + 3 * (10 - n), 200)] for n in range(10)]
+    assert len(run([*frames, *[[]] * unseen, *frames[::-1]])[1]) == tracks
+
+
+def test_one_that_comes_in_is_not_one_that_was_lost_in_view():
+    lost, coming = [[thing(50, 200)]] * 10, [[thing(5 * n, 200)] for n in range(30)]
+    assert len(run([*lost, *[[]] * 40, *coming])[1]) == 2
+
+
+@given(st.integers(4, 40), st.sampled_from([1, -1]), st.integers(1, 45), st.integers(0, 60))
+def test_a_line_near_the_edge_counts(speed, way, gap, hidden):
+    """Nothing is found while more than `hidden` of its 100 pixels are out of view."""
+    path = [[thing(300, y, 100, 100)] for y in range(50 - hidden, 430 + hidden, speed)][::way]
+    lines = [Line(0, gap, 640, gap), Line(0, 480 - gap, 640, 480 - gap), Line(0, gap, 99, gap)]
+    [track] = run([[], *path, []], lines)[1]
+    assert sorted((one.line, one.direction) for one in track.crossings) == [(0, way), (1, way)]
+
+
+def test_a_line_near_the_edge_counts_nothing_that_stays_on_its_inner_side():
+    line, standing = Line(0, 10, 640, 10), [[thing(300, 50, 100, 100)]] * 5
+    along = [[thing(x, 50 + x / 100, 100, 100)] for x in range(100, 500, 10)]
+    leaving = [[thing(300, y, 100, 100)] for y in range(50, 300, 10)]
+    for frames in ([[], *along, []], [[], *standing, []], [*standing, *leaving], leaving[::-1]):
+        assert run(frames, [line])[1][0].crossings == []
 
 
 def test_a_track_has_one_class():

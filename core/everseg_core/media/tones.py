@@ -1,8 +1,8 @@
 """Samples of any depth as 8-bit levels.
 
-Sensors rarely fill their type, so the band in use is spread from black to white. The band follows
-the scene alone: a camera's offset, hot pixels and specks of dust leave it as it is, haze stays
-dark, and a field that holds only noise is not spread at all.
+Sensors rarely fill their type, so the band in use is spread from black to white. Hot pixels and
+specks of dust leave the band as it is. A dark field looks the same at any offset of the camera, and
+its haze stays dark. A field that holds only noise is not spread at all.
 """
 
 import math
@@ -18,6 +18,10 @@ _STRAY_SHARE, _FEW_STRAYS = 0.001, 16
 """Hot and dead pixels are at most this share of an image or, in a small one, this many."""
 _FENCE = 0.5
 """They lie further than this outside the others' band, in its own widths."""
+_DARK_FIELD = (0.3, 0.45)
+"""From a dark field to a lit scene: where in the band its median lies."""
+_FAR_FROM_ZERO = (0.25, 0.4)
+"""A lit scene's lowest value over its highest. Between these, black moves from 0 to that value."""
 _BORDER_OFFSET = 0.9
 """Beside a band that starts so high, zeros are padding."""
 
@@ -88,15 +92,24 @@ def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, flo
     if low == high:
         return min(low, 0), high, _NO_HAZE
     if min(levels.shape[:2]) < _MIN_SIDE:
-        return low, high, _NO_HAZE
+        return _black(levels, known, low, high), high, _NO_HAZE
     known, (low, high) = _without_specks(levels, known, (low, high))
     camera = 1 if high <= 1 else max(2 ** math.ceil(math.log2(high)), _MIN_CAMERA_RANGE)
     if not (emptiness := _Scene.of(levels, known, low, high).emptiness((high - low) / camera)):
-        return low, high, _haze(levels, known, low, high)
+        black = _black(levels, known, low, high)
+        return black, high, _haze(levels, known, black, high)
     span = (high - low) / _BACKGROUND**emptiness
     if low > (_LIT_SHARE if high <= 1 else _LIT):
         low -= _LIT_LEVEL * (span - (high - low))
     return low, low + span, _NO_HAZE
+
+
+def _black(levels: Floats, known: Bools, low: float, high: float) -> float:
+    """A dark field's lowest value is the camera's offset. A lit scene's is a shade of grey."""
+    if low <= 0:
+        return low
+    is_dark = np.interp((_median(levels, known) - low) / (high - low), _DARK_FIELD, (1, 0))
+    return low * float(max(is_dark, np.interp(low / high, _FAR_FROM_ZERO, (0, 1))))
 
 
 def _haze(levels: Floats, known: Bools, low: float, high: float) -> tuple[float, float]:
@@ -105,11 +118,11 @@ def _haze(levels: Floats, known: Bools, low: float, high: float) -> tuple[float,
     if levels.ndim == 3 or not shares.size:  # Colour photos have shadows instead.
         return _NO_HAZE
     below, middle = np.quantile(shares, [0.16, 0.5])
-    top = float(middle + _HAZE_DEVIATIONS * (middle - below))
+    top = round(float(middle + _HAZE_DEVIATIONS * (middle - below)), 2)  # A hot pixel moves none.
     if below in (0, middle) or top <= _BACKGROUND or not (objects := shares[shares > top]).size:
         return _NO_HAZE
     shown = float(np.interp(np.median(objects) / top, _ABOVE_HAZE, (top, _BACKGROUND)))
-    return (top, shown) if shown < top < 1 else _NO_HAZE
+    return (top, round(shown, 2)) if shown < top < 1 else _NO_HAZE
 
 
 def _band(levels: Floats, known: Bools) -> tuple[float, float]:

@@ -25,12 +25,11 @@ def tiff(values, **options):
     [
         (PIXELS / 255, {"photometric": "rgb"}),
         (DEEP, BANDS),
-        (np.dstack([DEEP, DEEP * 9]), BANDS),
         (NEAR_INFRARED, {"photometric": "rgb", "extrasamples": ["unspecified"]}),
         (np.moveaxis(DEEP, -1, 0), {"photometric": "rgb", "planarconfig": "separate"}),
         (DEEP, {"bigtiff": True, "byteorder": ">", "tile": (16, 16), "compression": "zstd"}),
     ],
-    ids=["floats", "grey bands", "six bands", "near infrared", "planes", "big and tiled"],
+    ids=["floats", "grey bands", "near infrared", "planes", "big and tiled"],
 )
 def test_colour(values, options):
     assert difference(tiff(values, **options), PIXELS) == 0

@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -142,3 +143,13 @@ def test_a_video_of_nothing_but_damage_is_refused_at_once(tmp_path):
         damage(path, number)
     with pytest.raises(UnreadableError, match="not a video"):
         next(read_frames(path))
+
+
+@pytest.mark.parametrize(("size", "matrix"), [((1280, 720), "itu709"), ((640, 480), "itu601")])
+def test_untagged_video_has_the_colours_that_players_give_it(tmp_path, size, matrix):
+    green = av.VideoFrame.from_image(Image.new("RGB", size, (20, 200, 40)))
+    planes = green.reformat(format="yuv420p", dst_colorspace=matrix).to_ndarray().tobytes()
+    header = f"YUV4MPEG2 W{size[0]} H{size[1]} F1:1\nFRAME\n".encode()
+    (tmp_path / "a.y4m").write_bytes(header + planes)
+    [frame] = read_frames(tmp_path / "a.y4m")
+    assert frame.photo.decode().getpixel((9, 9)) == pytest.approx((20, 200, 40), abs=3)

@@ -60,7 +60,7 @@ def soft(edge):
 
 
 def with_masks(*masks):
-    files = {f"{number}.jpg": PHOTO for number in range(len(masks))}
+    files = {f"{number}.jpg": PHOTO + bytes(number) for number in range(len(masks))}
     return files | {f"{number}.png": mask for number, mask in enumerate(masks)}
 
 
