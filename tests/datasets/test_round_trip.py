@@ -224,10 +224,11 @@ def as_class_folders(root, images, names):
 
 TAGS = {"csv", "voc-tags", "voc-boxes", "class-folders"}
 SEMANTIC = {"masks", "ade20k"}
+ONE_CLASS = {"images", "mvtec", "visa"}
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("format", [name for name in READERS if name != "images"])
+@pytest.mark.parametrize("format", [name for name in READERS if name not in ONE_CLASS])
 def test_a_random_set_reads_back(tmp_path, format, seed):
     names = list(cityscapes.CLASSES[:5]) if format == "cityscapes" else NAMES
     images = random_set(seed, names)
@@ -253,6 +254,34 @@ def test_a_random_set_reads_back(tmp_path, format, seed):
         else:
             objects = sorted((i.label, i.mask.counts) for i in sample.read_instances())
             assert objects == sorted((t.label, Rle.encode(t.mask).counts) for t in things)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("format", ["mvtec", "visa"])
+def test_a_random_set_of_parts_reads_back_as_one_class(tmp_path, format, seed):
+    images, files = random_set(seed, NAMES), {}
+    for stem, things in images.items():
+        if format == "mvtec":
+            kind = things[0].label if things else "good"
+            image, mask = (
+                f"{'test' if things else 'train'}/{kind}",
+                f"ground_truth/{kind}/{stem}_mask",
+            )
+            values = [255] * len(things)
+        else:  # VisA numbers the kinds of fault.
+            image, mask = f"Images/{'Anomaly' if things else 'Normal'}", f"Masks/Anomaly/{stem}"
+            values = [1 + NAMES.index(thing.label) for thing in things]
+        files[f"{image}/{stem}.jpg"] = PHOTO
+        files |= {f"{mask}.png": indexed(things, values)} if things else {}
+    dataset = load(tmp_path, files, format=format if seed % 2 else None, purpose="inspect")
+    assert (dataset.format, dataset.has_good_parts) == (format, True)
+    assert tags(dataset) == {
+        stem: {"defect"} if things else set() for stem, things in images.items()
+    }
+    for sample in dataset.samples:
+        if things := images[sample.image.stem]:
+            expected = np.any([thing.mask for thing in things], 0)
+            assert np.array_equal(sample.read_masks().by_class["defect"], expected)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -12,6 +12,9 @@ from everseg_datasets.splits import UNSPLIT, is_split, role_of
 
 _DEFAULT_NAME = "defect"
 
+_Masks = dict[tuple[str, str], Path]
+"""By their photo's folder and stem."""
+
 
 def read_mvtec(source: Source) -> Draft | None:
     """`train/good`, `test/good` and `test/FAULT`, with masks in `ground_truth/FAULT`."""
@@ -25,6 +28,7 @@ def read_mvtec(source: Source) -> Draft | None:
         for mask in source.tree.images
         if mask.parent.parent == root / "ground_truth"
     }
+    _claim_masks(source, photos, masks)
     chosen = source.choose(photos, lambda image: image.parent.parent.name)
     return _draft("mvtec", source, chosen, "good", masks)
 
@@ -41,6 +45,7 @@ def read_visa(source: Source) -> Draft | None:
         for mask in source.tree.images
         if mask.parent.parent == root / "Masks"
     }
+    _claim_masks(source, photos, masks)
     source.claim(file for file in source.tree.files if file.name == "image_anno.csv")
     return _draft("visa", source, source.choose(photos, lambda _: UNSPLIT), "normal", masks)
 
@@ -52,18 +57,22 @@ def _only_product(roots: set[Path], source: Source) -> Path:
     return next(iter(roots))
 
 
-def _draft(
-    format: str, source: Source, photos: list[Path], good: str, masks: dict[tuple[str, str], Path]
-) -> Draft:
+def _claim_masks(source: Source, photos: list[Path], masks: _Masks) -> None:
+    """A mask with no photo stays unclaimed, so that the user is told of it."""
+    source.claim(filter(None, (masks.get((photo.parent.name, photo.stem)) for photo in photos)))
+
+
+def _draft(format: str, source: Source, photos: list[Path], good: str, masks: _Masks) -> Draft:
     if len(source.names) > 1:
         raise ParameterError("every fault of these parts is one class: give one --class")
     name = source.declare(source.names[0] if source.names else _DEFAULT_NAME)
-    source.claim(masks.values())
     faulty = {
         p: masks.get((p.parent.name, p.stem)) for p in photos if name_key(p.parent.name) != good
     }
     legend = legend_of_class(name, survey([mask for mask in faulty.values() if mask]))
     entries = [Entry(photo) for photo in photos if photo not in faulty]
     for photo, mask in faulty.items():
+        if masks and not mask:
+            source.report.warn("faulty parts with no mask are left out", photo)
         entries.append(Entry(photo, MaskFile(mask, legend) if mask else None, frozenset([name])))
     return Draft(format, entries, has_good_parts=True)

@@ -116,7 +116,7 @@ def test_imagejs_signed_values_are_signed():
 def test_jpeg_of_12_bits_and_aperios_jpeg_2000():
     twelve = tiff(DEEP[..., 0], compression="jpeg", bitspersample=12, compressionargs={"level": 99})
     assert difference(twelve, PIXELS[..., :1]) < 2
-    assert difference(tiff(PIXELS, compression=33005, **APERIO), PIXELS) < 2
+    assert difference(tiff(PIXELS.astype("u1"), compression=33005, **APERIO), PIXELS) < 2
 
 
 @pytest.mark.parametrize(
