@@ -6,10 +6,8 @@ docs/benchmarks/segmentation-default.md describes the rows. Figures are in perce
 """
 
 import random
-import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from statistics import mean, median
+from statistics import mean
 
 from harness.accuracy import (
     PLAIN,
@@ -22,35 +20,12 @@ from harness.accuracy import (
 
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.classfile import write_class
-from everseg_cascade.engine import Engine
-from everseg_cascade.networks.hardware import Hardware
-from everseg_core.media.photo import Photo
 from everseg_core.parallel import map_ahead
 from everseg_datasets import Sample
-from everseg_training.cascades import member_of
 from everseg_training.training_set import Recipe
 from tools.refit.classes import ANSWERS, pool_of, suggested, with_answers
 
 SEEDS = (0, 1)
-
-
-def curve(name: str, photos: int, bench: Bench) -> Figures:
-    """By seed. `reported` is the card's cross-validated IoU."""
-    runs = []
-    # With all the photos, another seed would draw the same ones.
-    for seed in SEEDS[: 1 if photos >= len(bench.dataset(name, "train").samples) else None]:
-        [data] = bench.classes(name, Recipe(max_images=photos, seed=seed))
-        plain, refined = bench.score(name, bench.cascade([data]), PLAIN, REFINED)
-        card = bench.card(data)
-        runs.append(
-            (
-                plain.miou_without_background,
-                refined.miou_without_background,
-                100 * (card.quality.iou or 0),
-                card.head_kind,
-            )
-        )
-    return dict(zip(("plain", "refined", "reported", "head"), zip(*runs, strict=True), strict=True))
 
 
 def five(bench: Bench) -> Figures:
@@ -123,31 +98,12 @@ def person(bench: Bench) -> Figures:
     return figures
 
 
-def head_cost(bench: Bench) -> Figures:
-    """A trained head's time, in percent of the backbone's, on one core."""
-    [data] = bench.classes("more-polyps", Recipe(max_images=300))
-    head, registry = member_of(data, 1, bench.engine).file.head(), bench.registry
-    engine = Engine.open(registry.backbone(registry.release()), Hardware(threads=1))
-    shares = []
-    for sample in bench.dataset("more-polyps").samples[:20]:
-        photo, start = Photo.from_path(sample.image), time.thread_time()
-        features = engine.encode(photo, PLAIN.patches)
-        head.logits(features)  # what all heads share is computed now
-        middle = time.thread_time()
-        head.logits(features)
-        shares.append(100 * (time.thread_time() - middle) / (middle - start))
-    return {"head": bench.card(data).head_kind, "share": median(shares)}
-
-
 ROWS: dict[str, Callable[[Bench], Figures]] = {
-    **{f"polyps-{n}": partial(curve, "more-polyps", n) for n in (30, 300)},
-    **{f"potholes-{n}": partial(curve, "more-potholes", n) for n in (30, 240)},
     "five": five,
     "alone": alone,
     "answers": answers,
     "random-answers": random_answers,
     "person": person,
-    "head-cost": head_cost,
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The command line in a process of its own, with what it cost."""
 
+import json
 import os
 import resource
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from typing import Any
 
 EVERSEG = [sys.executable, "-m", "everseg"]
 
@@ -17,6 +19,7 @@ class Run:
     stderr: str
     seconds: float
     peak_mb: int
+    cpu_seconds: float
 
 
 def run_everseg(*arguments: str, **environment: str) -> Run:
@@ -35,4 +38,15 @@ def run_everseg(*arguments: str, **environment: str) -> Run:
             raise RuntimeError(f"this process's peak memory hides that of `everseg {arguments[0]}`")
         log.seek(0)
         peak_mb = round(usage.ru_maxrss * 1024 / 1e6)
-        return Run(os.waitstatus_to_exitcode(status), log.read(), seconds, peak_mb)
+        return Run(
+            os.waitstatus_to_exitcode(status),
+            log.read(),
+            seconds,
+            peak_mb,
+            usage.ru_utime + usage.ru_stime,
+        )
+
+
+def everseg_json(*arguments: object) -> Any:
+    """What a command prints with `--json`."""
+    return json.loads(subprocess.check_output([*EVERSEG, *map(str, arguments), "--json"]))

@@ -1,5 +1,7 @@
 """How long a class's head takes on this machine."""
 
+from pathlib import Path
+
 from everseg_cascade.engine import Engine
 from everseg_cascade.inference import Inference
 from everseg_core.media.photo import Photo, naming
@@ -16,9 +18,14 @@ def added_ms(learned: FitResult, examples: TrainingSet, engine: Engine) -> float
         return None
     cascade = served(learned, examples, uncached(engine))(Fold(learned.tensors))
     options = SegmentOptions.checked(detail=asked_detail(examples), threshold=0, fusion="none")
-    with naming(path := photos[len(photos) // 2]):
+
+    def seconds(path: Path) -> float:
         inference = Inference(Photo.from_path(path))
         cascade.route(inference, options, lambda _: False)
         shared = sum(inference.seconds.values())
         cascade.segment(inference, options)
-    return round(1000 * (sum(inference.seconds.values()) - shared), 1)
+        return sum(inference.seconds.values()) - shared
+
+    with naming(path := photos[len(photos) // 2]):
+        # The first run also loads the head and opens its graph.
+        return round(1000 * min(seconds(path), seconds(path)), 1)

@@ -79,7 +79,9 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
             answers[role] = scratch / role
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, task.options, confined=True) as datasets:
-        request = Request(task.options, datasets, answers_of(answers, scratch, task.options), task.started)
+        request = Request(
+            task.options, datasets, answers_of(answers, scratch, task.options), task.started
+        )
         networks = Networks(Registry.open(task.registry), task.hardware)
         trained = train(request, networks, scratch, partial(write_progress, scratch))
     warnings = [_without(scratch, warning) for warning in trained.learning.warnings]

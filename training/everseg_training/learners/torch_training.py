@@ -1,7 +1,7 @@
 """What the learners that train on torch share: the device, the threads and the loss."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
@@ -24,6 +24,11 @@ class TrainingDevice:
     def call(self, work: Callable[[], T]) -> T:
         """On the thread that owns the GPU, if there is one."""
         return self.gpu.call(work) if self.gpu else work()
+
+    def mixed_precision(self) -> AbstractContextManager[object]:
+        """bfloat16 on a CPU that has instructions for it, where it is over twice as fast."""
+        is_fast = not self.gpu and torch.cpu._is_avx512_bf16_supported()
+        return torch.autocast("cpu", torch.bfloat16, enabled=is_fast)
 
 
 @contextmanager

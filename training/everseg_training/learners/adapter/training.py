@@ -91,7 +91,9 @@ class Trainer:
         weights = self._weights
         self._adam.zero_grad()
         with torch.enable_grad():
-            tokens = torch.cat(run_adapted(self._network, pixels, self._folded(weights))[:2], -1)
+            with self._device.mixed_precision():
+                outputs = run_adapted(self._network, pixels, self._folded(weights))
+            tokens = torch.cat(outputs[:2], -1).float()
             cells = (tokens - self._mean) * (kept / self._spread) @ weights["weight"]
             logits = functional.pixel_shuffle((cells + weights["bias"]).permute(0, 3, 1, 2), CELLS)
             logits = functional.interpolate(logits, known.shape[1:], mode="bilinear")[:, 0]
