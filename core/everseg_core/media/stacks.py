@@ -98,15 +98,16 @@ class Stack:
             raise ValueError(f"the file is truncated: it lacks some of its {declared} planes")
 
     def __len__(self) -> int:
-        return len(self._loose) + sum(map(len, self._series))
+        depths = (series.keyframe.imagedepth for series, _ in self._loose)
+        return sum(depths) + sum(map(len, self._series))
 
     def __iter__(self) -> Iterator[Page]:
         """Raises after the last page, if the file is cut short."""
-        number = 0
+        number, is_alone = 0, len(self) == 1
         for series in self._all_series():
             for page in series.pages(number):
                 fitting = (m.offset for m in self._masks if m.shape[::-1] == series.layout.size)
-                yield replace(page, mask=next(fitting, None)) if len(self) == 1 else page
+                yield replace(page, mask=next(fitting, None)) if is_alone else page
             number += len(series)
         if self.is_cut_short:
             raise ValueError(f"the file is truncated after {number} pages")
@@ -122,6 +123,7 @@ class Stack:
     def page_axes(self) -> str:
         """Those along which there are several pages. `R` stands for separate images."""
         axes = "R" * (len(self._series) > 1) + "I" * (len(self._loose) > 1)
+        axes += "Z" * any(series.keyframe.imagedepth > 1 for series, _ in self._loose)
         return axes + "".join(dict.fromkeys(a for one in self._series for a in one.page_axes))
 
     def _all_series(self) -> Iterator["_Series"]:
@@ -165,7 +167,9 @@ class _Series:
         channels = {axes[n]: shape[n] for n in own if axes[n] in _CHANNEL_AXES and shape[n] > 1}
         count = prod(shape[n] for n in own if axes[n] in _CHANNEL_AXES)
         said = describe(series, key, ome)
-        names, are_planes = said.names_of(count), bool(channels.keys() - {"S"})
+        # tifffile tags any three or four planes as colours, even if they are times or depths.
+        are_planes = bool(channels.keys() - {"S"}) or count < key.samplesperpixel
+        names = said.names_of(count)
         self.layout = Layout(
             axes="".join(axes[n] for n in own),
             shape=tuple(shape[n] for n in own),
@@ -278,7 +282,7 @@ def _colour_options(bands: Bands, values: np.ndarray) -> dict[str, Any]:
 
 def _declared_axes(series: TiffPageSeries) -> tuple[str, tuple[int, ...]]:
     """tifffile saves (height, width, channels) as a page a row, unless it is told the axes."""
-    axes, shape = series.axes, tuple(series.shape)
+    axes, shape = series.axes.upper(), tuple(series.shape)
     is_last = axes.endswith("QYX") and shape[-1] <= min(_MAX_LAST_AXIS, min(shape[-3:-1]) / 3)
     return (f"{axes[:-3]}YXC" if is_last else axes), shape
 

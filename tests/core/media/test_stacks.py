@@ -54,6 +54,7 @@ def written(*images, **options):
         {"truncate": True},
         {"metadata": None},
         {"volumetric": True, "tile": (2, 16, 16)},
+        {"volumetric": True, "metadata": None},
     ],
 )
 def test_every_page_is_read_and_the_limit_is_a_page_s(options):
@@ -82,6 +83,15 @@ def test_channels_make_one_page_and_time_and_depth_several(order, make, lengths)
     assert np.array_equal([photo.samples() for photo in photos(data)], expected)
     whole = Photo.from_bytes(data)
     assert whole.pages == len(expected) and whole.decode() == next(photos(data)).decode()
+
+
+@pytest.mark.parametrize("count", [3, 4])
+@pytest.mark.parametrize("axes", ["TYX", "ZYX", "zyx"])
+def test_a_short_stack_that_tifffile_tagged_as_colour_is_a_stack(axes, count):
+    as_by_default = {"photometric": "rgb", "planarconfig": "separate"}
+    data = tiff(STACK[:count], metadata={"axes": axes}, **as_by_default)
+    assert np.array_equal(list(pages(data)), STACK[:count])
+    assert np.array_equal(Photo.from_bytes(data).decode().convert("L"), STACK[0])
 
 
 @pytest.mark.parametrize("shape", [(40, 48, 2), (40, 48, 7), (3, 40, 48, 2)])
