@@ -220,10 +220,15 @@ def _legend_of_values(source: Source, masks: Sequence[Path], may_be_instances: b
 
     if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
         name = source.declare(names[0])
-        if VOID_INDEX in fixed and may_be_instances and values != [1] and _are_deep(masks):
-            # A deep label image has no reason to end at 255.
-            del fixed[VOID_INDEX]
-            values, shown, binary = [*values, VOID_INDEX], [*shown, str(VOID_INDEX)], False
+        if VOID_INDEX in fixed and may_be_instances and _are_deep(masks):
+            if values == [1]:
+                source.report.warn(
+                    "the masks hold only 1 and 255, so 255 is taken as void; "
+                    "if it numbers an object, give that object another number"
+                )
+            else:  # A deep label image has no reason to end at 255.
+                del fixed[VOID_INDEX]
+                values, shown, binary = [*values, VOID_INDEX], [*shown, str(VOID_INDEX)], False
         if not binary and sum(0 in used for used in surveyed) < len(surveyed) / 2:
             raise ParameterError(
                 f"the masks hold {listing(shown)}, and most have no pixel that is 0, so the values "

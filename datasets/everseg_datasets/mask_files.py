@@ -378,7 +378,7 @@ def _values(image: Image.Image) -> Values:
     if image.mode.startswith(("I", "F")):
         numbers = np.asarray(image)
         if not ((numbers >= 0) & (numbers < COLOUR) & (numbers == np.rint(numbers))).all():
-            raise UnreadableError("a mask's values must be whole numbers from 0 up")
+            raise UnreadableError(f"a mask's values must be whole numbers from 0 to {COLOUR - 1:,}")
         return numbers.astype(np.int32)
     rgba = np.asarray(image.convert("RGBA"))
     red, green, blue, alpha = np.moveaxis(rgba, -1, 0)

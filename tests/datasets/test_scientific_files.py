@@ -33,7 +33,8 @@ def test_255_is_an_object_of_a_deep_label_image(tmp_path, dtype):
 
 
 def test_255_stays_void_in_a_deep_mask_of_classes(tmp_path):
-    assert cells(tmp_path, tiff(stripes(1, 255, dtype=np.int32))).pixels == {"cell": 120}
+    dataset = cells(tmp_path, tiff(stripes(1, 255, dtype=np.int32)))
+    assert dataset.pixels == {"cell": 120} and warned(dataset, "255 is taken as void")
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
