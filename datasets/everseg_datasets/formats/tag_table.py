@@ -47,6 +47,8 @@ _POINT_COLUMNS = [
 ]
 """The titles of a point's two columns."""
 _NUMBER = re.compile(r"-?\d[\d.]*")
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")
+"""Before three digits, a comma could group thousands."""
 _NUMBERS = re.compile(rf"[\[(]?{_NUMBER.pattern}([ ,;]+{_NUMBER.pattern}){{3,}}[\])]?$")
 # JSON with a shape's keys, a list of points, well-known text, or a long row of numbers.
 _SHAPE_CELL = re.compile(
@@ -165,7 +167,7 @@ def _box(source: Source, table: _Table, cells: _Cells) -> Polygon | None:
     assert table.box is not None
     columns, sized = table.box
     try:
-        first, second = to_points([cells[column] for column in columns])
+        first, second = to_points([_DECIMAL_COMMA.sub(".", cells[c]) for c in columns])
     except UnreadableError:
         source.report.warn("rows with no readable box count only as tags", table.file)
         return None

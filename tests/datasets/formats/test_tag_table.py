@@ -1,7 +1,7 @@
 import pytest
 
 from everseg_core.errors import Error
-from tests.datasets.building import PHOTO, load, tags
+from tests.datasets.building import PHOTO, load, tags, warned
 
 IMAGES = {f"images/{stem}.jpg": PHOTO for stem in "abc"}
 
@@ -57,3 +57,11 @@ def test_a_comma_is_part_of_a_box_s_label(tmp_path, cell):
     table = f"file,xmin,ymin,xmax,ymax,label\na.jpg,1,1,4,4,{cell}\nb.jpg,1,1,4,4,cup\nc.jpg"
     dataset = load(tmp_path, IMAGES | {"labels.csv": table})
     assert tags(dataset) == {"a": {"bottle, glass"}, "b": {"cup"}, "c": set()}
+
+
+def test_a_box_may_have_decimal_commas(tmp_path):
+    table = "file;label;xmin;ymin;xmax;ymax\na.jpg;cat;1,5;2;20,25;21\nb.jpg;cat;1;2;1,020;21"
+    dataset = load(tmp_path, IMAGES | {"labels.csv": table})
+    [one], unclear = (sample.boxes for sample in dataset.samples[:2])
+    assert (one.x, one.width, unclear) == (1.5, 18.75, ())
+    assert warned(dataset, "no readable box")
