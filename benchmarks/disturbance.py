@@ -25,11 +25,11 @@ from everseg_datasets import Dataset, Masks, Sample, open_dataset
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.creation import create_registry
 from everseg_training.features import cached_engine, encode_as_served
 from everseg_training.feedback.disturbance import MIN_SHARE
 from everseg_training.inputs import Request
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.run import learn
 from everseg_training.training_set import Answers
 
@@ -61,7 +61,7 @@ def run_case(registry: Registry, new: Dataset, validation: Collection[Sample]) -
         before = registry.remove(name).release
     request = Request(LearnOptions(quick=True), [new], Answers(), datetime.now(UTC))
     with tempfile.TemporaryDirectory() as folder:
-        [learned] = learn(request, Networks(registry, HARDWARE), Path(folder)).classes
+        [learned] = learn(request, Snapshot.newest(registry), HARDWARE, Path(folder)).classes
     estimates = {loser.name: loser.share for loser in learned.takes_from}
 
     engine, options = cached_engine(registry.backbone(before), HARDWARE), SegmentOptions()

@@ -7,21 +7,20 @@ from pathlib import Path
 
 from everseg._files import check_writable, writing
 from everseg._locations import Paths, listed_paths, locate
-from everseg_cascade.classes.classfile import SUFFIX
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.errors import ParameterError
-from everseg_core.names import file_stem
 from everseg_registry.jobs.uploads import ANSWER_ROLES
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import ClassReport, Learning
 from everseg_registry.registry import Registry
 from everseg_registry.scratch import scratch_folder
+from everseg_registry.snapshot import Snapshot
 from everseg_registry.stores import open_store
 from everseg_training.creation import create_registry
 from everseg_training.inputs import Request, answers_of, open_datasets
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline import run
 from everseg_training.pipeline.plan import published_names
+from everseg_training.pipeline.publish import class_path
 from everseg_training.progress import heartbeat
 
 
@@ -75,24 +74,25 @@ def learn(
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})
     opened = Registry(open_store(location))
-    newest = opened.release() if opened.exists() else None  # before the reading, which takes time
+    snapshot = Snapshot.newest(opened)  # before the reading, which takes time
     with (
         heartbeat("learning"),
         open_datasets(paths, options) as datasets,
         scratch_folder() as scratch,
     ):
-        names = published_names(datasets, options, newest)
-        files = {name: _class_file(folder, name) for name in names} if folder else {}
+        names = published_names(datasets, options, snapshot.release)
+        files = {name: class_path(folder, name) for name in names} if folder else {}
         for file in files.values():
             check_writable(file)
         answers = answers_of(given, scratch, options)
         if publishes:
             create_registry(location, exist_ok=True)
-        networks = Networks(opened, hardware, newest)
-        learning = run.learn(Request(options, datasets, answers, started), networks, scratch)
+        snapshot = snapshot if snapshot.release else Snapshot.newest(opened)
+        request = Request(options, datasets, answers, started)
+        learning = run.learn(request, snapshot, hardware, scratch)
         for name, file in files.items():
             with writing(file) as draft:
-                draft.write_bytes(_class_file(scratch, name).read_bytes())
+                draft.write_bytes(class_path(scratch, name).read_bytes())
     if dry_run or options.method == "kbk" or (learning.refused and not files):
         return learning
 
@@ -101,7 +101,3 @@ def learn(
         return learned.model_copy(update={"file": file})
 
     return learning.model_copy(update={"classes": list(map(located, learning.classes))})
-
-
-def _class_file(folder: Path, name: str) -> Path:
-    return folder / (file_stem(name) + SUFFIX)

@@ -20,6 +20,7 @@ from everseg_core.options import SegmentOptions
 from everseg_datasets import Dataset, Purpose, open_dataset
 from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.cascades import arbiter_of, member_of
 from everseg_training.creation import create_registry
 from everseg_training.evaluation.scoring import Evaluation, Scorecard, fill
@@ -58,7 +59,7 @@ class Bench:
         hardware: Hardware = Hardware(),
     ) -> None:
         self.data, self.work, self.registry, self._stack = data, work, registry, stack
-        self.networks = Networks(registry, hardware)
+        self.networks = Networks(Snapshot.newest(registry), hardware)
         self.engine = self.networks.engine
         self._datasets: dict[tuple[str, Purpose], Dataset] = {}
 

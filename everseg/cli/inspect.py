@@ -120,9 +120,10 @@ def _inspect_photo(file: Path, reading: Reading, as_json: bool) -> None:
 
 def _with_masks(dataset: "Dataset", names: list[str], location: str | None) -> "Dataset":
     from everseg_registry.registry import Registry
+    from everseg_registry.snapshot import Snapshot
     from everseg_registry.stores import open_store
     from everseg_training.boxes import masks_from_boxes
     from everseg_training.networks.opening import Networks
 
-    networks = Networks(Registry(open_store(locate(location))), Hardware())
+    networks = Networks(Snapshot.newest(Registry(open_store(locate(location)))), Hardware())
     return masks_from_boxes(dataset, dataset.select(names), networks.refiner())

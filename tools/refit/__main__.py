@@ -20,6 +20,7 @@ from everseg_core.parallel import map_ahead
 from everseg_datasets import open_dataset
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.blas import one_blas_thread
 from everseg_training.cascades import arbiter_of, cascade_of
 from everseg_training.creation import create_registry
@@ -61,7 +62,8 @@ def classes(voc2012: Path, voc2007: Path) -> None:
         open_dataset(voc2007, split="trainval") as others,
         TemporaryDirectory() as scratch,
     ):
-        networks = Networks(create_registry(Path(scratch, "registry"), refiner="none"), Hardware())
+        registry = create_registry(Path(scratch, "registry"), refiner="none")
+        networks = Networks(Snapshot.newest(registry), Hardware())
         members, engine = first_drafts(dataset, networks.engine), networks.engine
         live = cascade_of(members, engine, arbiter_of(members, engine))
         picks = suggested(live, pool_of(others, voc2012), dataset.select())

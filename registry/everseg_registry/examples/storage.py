@@ -18,7 +18,7 @@ from everseg_core.media.stamps import unstamped
 from everseg_core.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
-from everseg_registry.examples.log import Entry, Log, Snapshot, read_entry
+from everseg_registry.examples.log import Entry, Log, WholeSet, read_entry
 from everseg_registry.examples.model import Labels, StoredExample
 from everseg_registry.examples.readings import as_kept
 from everseg_registry.stores import Store, read
@@ -172,7 +172,7 @@ class ExampleStore:
             raise DamagedError(f"{_key(folder, emptied)} is corrupt")
         return log
 
-    def _entry(self, key: str) -> Entry | Snapshot | None:
+    def _entry(self, key: str) -> Entry | WholeSet | None:
         try:
             return read_entry(read(self._store, key))
         except FileNotFoundError as error:

@@ -14,10 +14,10 @@ from everseg_datasets import open_dataset
 from everseg_registry.draft import ClassSettings
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.registry import Addition, Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.evaluation.held_out import score
 from everseg_training.evaluation.scores import Score, Scores
 from everseg_training.inputs import Request
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline import publish, verdict
 from everseg_training.pipeline import run as pipeline
 from everseg_training.training_set import Answers, FitResult, Fold, Recipe, training_set_for
@@ -218,7 +218,7 @@ def test_after_a_concurrent_release_the_same_decision_is_taken_again(
     def trained(folder):
         with open_dataset(folder) as dataset:
             request = Request(options, [dataset], Answers(), datetime.now(UTC))
-            pending = pipeline.train(request, Networks(registry, Hardware()), folder)
+            pending = pipeline.train(request, Snapshot.newest(registry), Hardware(), folder)
         return publish.stored(pending, registry, options)
 
     first, second = trained(good), trained(batch(tmp_path / "more", BALLS[6:7]))

@@ -13,8 +13,8 @@ from everseg_registry.jobs.previews import Previews
 from everseg_registry.jobs.queue import JobQueue
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.registry import Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.inputs import Request
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.run import train
 from everseg_training.training_set import Answers
 from tests.conftest import copy_registry
@@ -37,7 +37,7 @@ def previewed_template(taught_template, tmp_path_factory):
     queue, options = JobQueue(registry), LearnOptions(classes=("ball",), dry_run=True, **QUICK)
     job = queue.submit([], options, preview=True)
     request = Request(options, [], Answers(), job.created)
-    trained = train(request, Networks(registry, Hardware()), folder)
+    trained = train(request, Snapshot.newest(registry), Hardware(), folder)
     Previews(registry).hold(job.id, trained)
     step = queue.advance(queue.step(job.id), trained=trained)
     queue.advance(step, state=JobState.DONE, result=trained.learning)

@@ -19,6 +19,7 @@ from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
 from everseg_registry.learn_report import Inspection
 from everseg_registry.registry import Registry
+from everseg_registry.snapshot import Snapshot
 from everseg_training.jobs.messages import (
     DATASET,
     OUTCOME,
@@ -68,7 +69,6 @@ def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:
 def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
     from everseg_datasets.archive import unpack
     from everseg_training.inputs import Request, answers_of, open_datasets
-    from everseg_training.networks.opening import Networks
     from everseg_training.pipeline.run import train
 
     uploads, answers = unbundled(scratch / DATASET, task.uploads), {}
@@ -82,8 +82,11 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
         request = Request(
             task.options, datasets, answers_of(answers, scratch, task.options), task.started
         )
-        networks = Networks(Registry.open(task.registry), task.hardware)
-        trained = train(request, networks, scratch, partial(write_progress, scratch))
+        given = answers_of(answers, scratch, task.options)
+        request = Request(task.options, datasets, given, task.started)
+        snapshot = Snapshot.newest(Registry.open(task.registry))
+        progress = partial(write_progress, scratch)
+        trained = train(request, snapshot, task.hardware, scratch, progress)
     warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
     learning = trained.learning.model_copy(update={"warnings": warnings})
     return TrainingResult(trained=trained.model_copy(update={"learning": learning}))

@@ -11,20 +11,17 @@ from everseg_cascade.networks.refiner import Refiner
 from everseg_core.errors import UnavailableError
 from everseg_core.names import name_key
 from everseg_registry.loader import Loader
-from everseg_registry.registry import Registry
-from everseg_registry.release import Release
+from everseg_registry.snapshot import Snapshot
 from everseg_training.features import cached_engine
 from everseg_training.networks.prepare import prepare_backbone, prepare_refiner
 from everseg_training.starter import RANKER, shipped_confidence
 
 
 class Networks:
-    def __init__(
-        self, registry: Registry, hardware: Hardware, release: Release | None = None
-    ) -> None:
-        """`release` is the newest when the run began, if that was before now."""
-        self.registry = registry
-        self.release = release = release or (registry.release() if registry.exists() else None)
+    """It gives no access to the registry, so a stage that takes only this cannot change one."""
+
+    def __init__(self, snapshot: Snapshot, hardware: Hardware) -> None:
+        self._registry, self._release = registry, release = snapshot.registry, snapshot.release
         self.confidence = release.artifacts.confidence if release else shipped_confidence()
         backbone = prepare_backbone() if release is None else registry.backbone(release)
         self.engine = cached_engine(backbone, hardware)
@@ -33,8 +30,8 @@ class Networks:
 
     @cached_property
     def live(self) -> Cascade | None:
-        loader = Loader(self.registry, lambda _: self.engine)
-        return loader.load(self.release) if self.release else None
+        loader = Loader(self._registry, lambda _: self.engine)
+        return loader.load(self._release) if self._release else None
 
     @property
     def live_members(self) -> list[LoadedClass]:
@@ -42,14 +39,14 @@ class Networks:
 
     def rivals_of(self, card: Card) -> list[LoadedClass]:
         """The live classes that it would compete with for pixels."""
-        own = self.release and self.release.ids.get(name_key(card.name))
+        own = self._release and self._release.ids.get(name_key(card.name))
         return [
             m for m in self.live_members if m.layer == card.layer and m.has_head and m.id != own
         ]
 
     def refiner_if_any(self) -> Refiner | None:
-        if self.release is not None:
-            return self.refiner() if self.release.artifacts.refiner else None
+        if self._release is not None:
+            return self.refiner() if self._release.artifacts.refiner else None
         try:
             return self.refiner()
         except UnavailableError:  # as when a registry is created
@@ -59,10 +56,12 @@ class Networks:
         return self.refiner_if_any(), self.ranker()
 
     def ranker(self) -> SharedRanker:
-        entry = self.release and self.release.artifacts.refiner
-        path = self.registry.blobs.path(entry.ranker) if entry else RANKER
+        entry = self._release and self._release.artifacts.refiner
+        path = self._registry.blobs.path(entry.ranker) if entry else RANKER
         return SharedRanker.from_bytes(path.read_bytes())
 
     def _open_refiner(self) -> Refiner:
-        files = prepare_refiner() if self.release is None else self.registry.refiner(self.release)
+        files = (
+            prepare_refiner() if self._release is None else self._registry.refiner(self._release)
+        )
         return self.engine.open_refiner(files)

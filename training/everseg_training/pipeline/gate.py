@@ -9,12 +9,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from everseg_registry.learn_options import LearnOptions
+from everseg_registry.snapshot import Snapshot
 from everseg_training.evaluation.held_out import score, serving_graph
 from everseg_training.evaluation.scores import Scores
 from everseg_training.folds import content_key
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.examples import ExampleFiles
-from everseg_training.pipeline.fit import fit, learn_by
+from everseg_training.pipeline.fit import Candidate, fit, learn_by
 from everseg_training.pipeline.keep import Kept
 from everseg_training.pipeline.plan import recipe_of
 from everseg_training.pipeline.verdict import Verdict, Version, decide
@@ -29,8 +30,12 @@ _BLAMED_FIT = 0.6
 
 @dataclass(frozen=True)
 class Decision:
-    """All that the gate says of one class."""
+    """One class's candidate, with all that the gate says of it."""
 
+    kept: Kept
+    standard: Kept
+    """The examples that it was scored on."""
+    candidate: Candidate
     verdict: Verdict | None = None
     """None where there is no live version with examples."""
     blame: Sequence[Path] = ()
@@ -43,20 +48,19 @@ class Decision:
         return self.verdict is not None and self.verdict.refuses
 
 
-def held_to(kept: Kept, options: LearnOptions, networks: Networks, scratch: Path) -> Kept:
+def held_to(kept: Kept, options: LearnOptions, snapshot: Snapshot, scratch: Path) -> Kept:
     """The class with its log of examples, which `--replace` alone does not otherwise read."""
     if kept.log or not (options.replace and kept.plan.live):
         return kept
-    registry = networks.registry
-    files = ExampleFiles(registry.example_store, {}, Path(mkdtemp(dir=scratch)))
-    return Kept(kept.plan, registry.examples(kept.plan.name, networks.release).read(), files)
+    files = ExampleFiles(snapshot.registry.example_store, {}, Path(mkdtemp(dir=scratch)))
+    return Kept(kept.plan, snapshot.examples(kept.plan.name), files)
 
 
 def gate(
-    kept: Kept, standard: Kept, new: FitResult, networks: Networks, *, force: bool = False
+    kept: Kept, standard: Kept, candidate: Candidate, networks: Networks, *, force: bool = False
 ) -> Decision:
-    """`new` was learned from `kept`, and is held to the examples of `standard`: see `held_to`."""
-    verdict, blame = None, []
+    """The candidate was learned from `kept`, and is scored on `standard`: see `held_to`."""
+    new, verdict, blame = candidate.learned, None, []
     if (live := kept.plan.live) and standard.log and standard.log.accepted:
         # Score against the live version's labels. Otherwise bad relabelling would pass.
         then = standard.training_set(standard.log.accepted)
@@ -72,15 +76,15 @@ def gate(
             blame = _blame(paths, kept.examples, new, before, networks)
     batches = kept.refused | ({kept.batch} if verdict and verdict.refuses else set())
     entries = kept.log.pending_entries(batches) if kept.log else set()
-    return Decision(verdict, blame, tuple(sorted(entries)))
+    return Decision(kept, standard, candidate, verdict, blame, tuple(sorted(entries)))
 
 
 def screened(kept: Kept, networks: Networks) -> Kept:
     """Without the batches that were waiting before this run, and that fail on their own."""
     for batch in sorted(kept.earlier) if kept.plan.live else ():
         alone = kept.without({kept.batch, *kept.earlier} - {batch})
-        learned = fit(alone.examples, kept.plan.recipe, networks, kept.plan.placement.layer).learned
-        if gate(alone, alone, learned, networks).refuses:
+        candidate = fit(alone.examples, kept.plan.recipe, networks, kept.plan.placement.layer)
+        if gate(alone, alone, candidate, networks).refuses:
             kept = replace(kept.without({batch}), refused=kept.refused | {batch})
     return kept
 

@@ -18,8 +18,8 @@ from everseg_registry.examples.forgetting import finish_forgetting
 from everseg_registry.examples.model import Example, StoredExample
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.release import Selection
+from everseg_registry.snapshot import Snapshot
 from everseg_training.inputs import Request
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.examples import ExampleFiles
 from everseg_training.pipeline.plan import Plan
 from everseg_training.training_set import TrainingSet
@@ -63,12 +63,12 @@ class Kept:
         return replace(self, left_out=self.left_out | self.log.pending_entries(batches))
 
 
-def keep(plan: Plan, request: Request, networks: Networks, scratch: Path) -> Kept:
+def keep(plan: Plan, request: Request, snapshot: Snapshot, scratch: Path) -> Kept:
     """A dry run keeps nothing: its batch is added only in memory."""
     if (batch := plan.batch) is None:
         return Kept(plan)
-    registry, options = networks.registry, request.options
-    examples = registry.examples(plan.name, networks.release) if networks.release else None
+    registry, options = snapshot.registry, request.options
+    examples = registry.examples(plan.name, snapshot.release) if snapshot.release else None
     log = examples.read() if examples else ExampleSet(plan.name)
     forced = _last_refused(log) if options.force and not (batch.examples or log.pending) else []
     if examples is None or options.dry_run:
@@ -97,14 +97,14 @@ def keep(plan: Plan, request: Request, networks: Networks, scratch: Path) -> Kep
 
 
 @contextmanager
-def unless_forgotten(kept: Sequence[Kept], request: Request, networks: Networks) -> Iterator[None]:
+def unless_forgotten(kept: Sequence[Kept], request: Request, snapshot: Snapshot) -> Iterator[None]:
     """Nothing comes of the block if any of these examples is forgotten before it ends."""
 
     def check() -> None:
-        for one in kept if networks.release else ():
-            examples = networks.registry.examples(one.plan.name)
+        for one in kept if snapshot.release else ():
+            examples = snapshot.registry.examples(one.plan.name)
             if one.log and examples.has_forgotten([*one.used, *one.log.accepted], request.started):
-                finish_forgetting(networks.registry)  # This run has cached their features again.
+                finish_forgetting(snapshot.registry)  # This run has cached their features again.
                 raise forgotten_meanwhile(one.plan.name)
 
     try:

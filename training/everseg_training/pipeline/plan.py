@@ -1,12 +1,13 @@
 """The plan: for each class its name, layer, recipe and examples. It only reads the registry."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
 from everseg_cascade.classes.card import Card
 from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.networks.refiner import Refiner
 from everseg_core.errors import ConflictError
 from everseg_core.names import DEFAULT_LAYER, name_key
 from everseg_core.options import PATCHES
@@ -15,10 +16,10 @@ from everseg_registry.draft import Draft
 from everseg_registry.examples.states import ExampleSet
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.release import Release
+from everseg_registry.snapshot import Snapshot
 from everseg_training.boxes import masks_from_boxes
 from everseg_training.feedback.layers import Placement, place_classes
 from everseg_training.inputs import Request, chosen_classes
-from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.examples import Batch, batch_of
 from everseg_training.training_set import ASKED, Recipe, TrainingSet, training_set_for
 
@@ -28,6 +29,8 @@ class Plan:
     """For one class."""
 
     name: str
+    class_id: int
+    """The id that it has or would get. 0 where there is no registry."""
     placement: Placement
     recipe: Recipe
     given: TrainingSet
@@ -35,12 +38,14 @@ class Plan:
     batch: Batch | None
     """The same as examples to keep, under `--add`."""
     live: ClassFile | None
+    live_name: str
+    """It differs from `name` where the class has been renamed."""
     warnings: Sequence[str]
 
 
-def plan(request: Request, networks: Networks) -> list[Plan]:
+def plan(request: Request, snapshot: Snapshot, refiner: Callable[[], Refiner]) -> list[Plan]:
     """Whatever can be refused is refused here, before anything is kept or trained."""
-    options, registry, newest = request.options, networks.registry, networks.release
+    options, registry, newest = request.options, snapshot.registry, snapshot.release
     if newest is not None and not options.dry_run:
         newest.require_newest(options.if_release)
     draft = registry.draft(newest) if newest else None
@@ -50,7 +55,7 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
             draft.check_new(name)
     datasets = request.datasets
     if options.masks_from_boxes:
-        datasets = [masks_from_boxes(d, _spelt(names, d), networks.refiner()) for d in datasets]
+        datasets = [masks_from_boxes(d, _spelt(names, d), refiner()) for d in datasets]
     placements = _placements(datasets, names, options.layer, draft)
     plans = []
     for name in names:
@@ -71,7 +76,7 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
         given, batch = training_set_for(name, datasets, recipe, request.answers), None
         warnings = [warning for dataset in datasets for warning in dataset.warnings]
         if options.add:
-            kept = registry.examples(name, newest).read() if newest else ExampleSet(name)
+            kept = snapshot.examples(name)
             if live and not options.replace:
                 _check_has_examples(kept)
             is_first = options.replace or not kept.accepted
@@ -79,7 +84,19 @@ def plan(request: Request, networks: Networks) -> list[Plan]:
             batch.new_to(kept)
             warnings += [*batch.warnings, *batch.warnings_on(kept)]
             warnings += _changes(name, inherited, recipe) if live else ()
-        plans.append(Plan(name, placements[name], recipe, given, batch, live, warnings))
+        plans.append(
+            Plan(
+                name=name,
+                class_id=draft.reserve(name) if draft else 0,
+                placement=placements[name],
+                recipe=recipe,
+                given=given,
+                batch=batch,
+                live=live,
+                live_name=entry.name if entry else name,
+                warnings=warnings,
+            )
+        )
     return plans
 
 

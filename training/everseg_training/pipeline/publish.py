@@ -1,8 +1,11 @@
 """Publishing what passed, as one release: for the command and for a job alike."""
 
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
-from everseg_cascade.classes.classfile import ClassFile
+from everseg_cascade.classes.classfile import SUFFIX, ClassFile
+from everseg_core.names import file_stem
 from everseg_registry.examples.edits import forgotten_meanwhile
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Learning
@@ -10,7 +13,34 @@ from everseg_registry.pending import PendingRelease
 from everseg_registry.publishing import changed_meanwhile, has_same_version, publish_trained
 from everseg_registry.registry import Registry
 from everseg_registry.release import Release
+from everseg_registry.snapshot import Snapshot
+from everseg_training.pipeline.gate import Decision
 from everseg_training.pipeline.verdict import Version, decide
+
+
+def class_path(folder: Path, name: str) -> Path:
+    return folder / (file_stem(name) + SUFFIX)
+
+
+def pending(
+    decisions: Sequence[Decision],
+    learning: Learning,
+    options: LearnOptions,
+    snapshot: Snapshot,
+    folder: Path,
+) -> PendingRelease:
+    """The release to publish, with its class files written into `folder`."""
+    plans = [one.kept.plan for one in decisions]
+    files = [class_path(folder, plan.name) for plan in plans]
+    for file, one in zip(files, decisions, strict=True):
+        file.write_bytes(one.candidate.file)
+    return PendingRelease(
+        learning=learning,
+        after=snapshot.number,
+        stay=tuple(plan.name for plan in plans if not (options.layer or plan.placement.is_chosen)),
+        set_aside={one.kept.plan.name: one.set_aside for one in decisions if one.set_aside},
+        files=tuple(files),
+    )
 
 
 def stored(trained: PendingRelease, registry: Registry, options: LearnOptions) -> PendingRelease:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from everseg_cascade.classes.card import Quality
+from everseg_cascade.engine import Engine
 from everseg_cascade.taggers.kbk.file import KbkFile
 from everseg_core.errors import ConflictError, ParameterError
 from everseg_core.names import DEFAULT_LAYER, name_key
@@ -14,6 +15,7 @@ from everseg_datasets.report import listing
 from everseg_registry.blobs import digest_of
 from everseg_registry.learn_report import ClassReport, Learning
 from everseg_registry.pending import PendingRelease, TaggerStep
+from everseg_registry.snapshot import Snapshot
 from everseg_training.inputs import Request
 from everseg_training.learners.kbk.network import ROWS
 from everseg_training.learners.kbk.settings import KbkSettings
@@ -26,20 +28,21 @@ from everseg_training.learners.kbk.tokens import (
     labels_of,
     read_tokens,
 )
-from everseg_training.networks.opening import Networks
 from everseg_training.training_set import Answers, Recipe, training_set_for
 
 _KIND = "kbk"
 _ADVICE = "It belongs to the KBK tagger: ask for it with tagger=kbk. Later steps may change it."
 
 
-def train_tagger(request: Request, networks: Networks, folder: Path) -> PendingRelease:
+def train_tagger(
+    request: Request, snapshot: Snapshot, engine: Engine, folder: Path
+) -> PendingRelease:
     [dataset], options, recipe = (
         request.datasets,
         request.options,
         Recipe.asked(request.options, Recipe()),
     )
-    registry, newest, engine = networks.registry, networks.release, networks.engine
+    registry, newest = snapshot.registry, snapshot.release
     if newest is not None and not options.dry_run:
         newest.require_newest(options.if_release)
     settings = KbkSettings.without(options.without, replay=options.replay, seed=recipe.seed)
@@ -72,7 +75,7 @@ def train_tagger(request: Request, networks: Networks, folder: Path) -> PendingR
     change = f"KBK tagger {tagger.card.version} learns {listing(names, 8)}"
     return PendingRelease(
         learning=Learning(release=None, classes=classes, warnings=list(dataset.warnings)),
-        after=0 if newest is None else newest.number,
+        after=snapshot.number,
         tagger=TaggerStep(kind=_KIND, digest=digest, continues=base, change=change),
         files=(file,),
     )
