@@ -1,4 +1,4 @@
-"""Names for releases, such as `production`. Like releases, an alias's moves are created once.
+"""Names for releases, such as `production`.
 
 aliases/<name>/00000003.json    a move; the highest says where the alias is
 """
@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ConflictError, NotFoundError, ParameterError
 from everseg_registry.errors import DamagedError
+from everseg_registry.numbered import NumberedLog, numbers_by_folder
 from everseg_registry.release import Digest, Release
-from everseg_registry.stores import Store, read
+from everseg_registry.stores import Store
 
 _NAME = re.compile(r"[a-z0-9](?:[a-z0-9._-]{0,62}[a-z0-9])?")
 _NUMBER = re.compile(r"[0-9._]+")
-_KEY = re.compile(rf"aliases/({_NAME.pattern})/(\d{{8}})\.json")
 
 
 class Alias(ImmutableModel):
@@ -48,11 +48,11 @@ class Aliases:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._moves: dict[str, int] = {}
-        """The last move seen of each, since a listing costs ten look-ups on S3."""
+        """The last move seen of each alias, which saves a listing."""
 
     def names(self) -> list[str]:
-        matches = filter(None, map(_KEY.fullmatch, self._store.keys("aliases")))
-        return sorted({match[1] for match in matches})
+        folders = numbers_by_folder(self._store, "aliases")
+        return sorted(filter(_NAME.fullmatch, (name.removeprefix("aliases/") for name in folders)))
 
     def get(self, name: str) -> Alias:
         name = alias_name(name)
@@ -84,26 +84,17 @@ class Aliases:
                 time=datetime.now(UTC),
                 note=note,
             )
-            if self._store.create(_key(name, move + 1), alias.model_dump_json().encode()):
+            if self._log(name).create(move + 1, alias.model_dump_json().encode()):
                 return alias
 
+    def _log(self, name: str) -> NumberedLog:
+        return NumberedLog(self._store, f"aliases/{name}")
+
     def _last_move(self, name: str) -> int:
-        move = self._moves.get(name, 0)
-        if not move or not self._store.exists(_key(name, move)):
-            matches = filter(None, map(_KEY.fullmatch, self._store.keys(f"aliases/{name}")))
-            move = max((int(match[2]) for match in matches), default=0)
-        while self._store.exists(_key(name, move + 1)):
-            move += 1
-        if move:
+        log, seen = self._log(name), self._moves.get(name, 0)
+        if move := log.last_from(seen if seen and log.has(seen) else log.last()):
             self._moves[name] = move
         return move
 
     def _read(self, name: str, move: int) -> Alias:
-        try:
-            return Alias.model_validate_json(read(self._store, _key(name, move)))
-        except (FileNotFoundError, ValueError) as error:
-            raise DamagedError(f"{_key(name, move)} is corrupt") from error
-
-
-def _key(name: str, move: int) -> str:
-    return f"aliases/{name}/{move:08}.json"
+        return self._log(name).parse(move, Alias.model_validate_json)

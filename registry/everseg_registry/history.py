@@ -1,7 +1,6 @@
-"""The numbered release files. There is no lock: the next one can be created only once."""
+"""The log of releases."""
 
 import logging
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,12 +10,11 @@ from everseg_core.errors import NotFoundError
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError, StorageError
 from everseg_registry.formats import read_release, write_release
+from everseg_registry.numbered import MAX_NUMBER, NumberedLog
 from everseg_registry.release import Release
-from everseg_registry.stores import Store, read
+from everseg_registry.stores import Store
 
 logger = logging.getLogger(__name__)
-
-_KEY = re.compile(r"releases/(\d{8})\.json")
 
 
 class _Head(NamedTuple):
@@ -29,7 +27,7 @@ class _Head(NamedTuple):
 
 class History:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._log = NumberedLog(store, "releases")
         self._head: _Head | None = None
         self._lock = threading.Lock()
         self.rewinds = 0
@@ -39,22 +37,20 @@ class History:
         """
 
     def numbers(self) -> list[int]:
-        matches = map(_KEY.fullmatch, self._store.keys("releases"))
-        return [int(match[1]) for match in matches if match]
+        return self._log.numbers()
 
     def latest(self) -> int:
         """The newest release's number, or 0. After the first call, this costs two look-ups."""
         head = seen = self._head
-        if head is not None and self._store.version(_key(head.number)) != head.version:
+        if head is not None and self._log.version(head.number) != head.version:
             head = self._look_at(head.number)
         rewound = seen is not None and (head is None or head.digest != seen.digest)
-        number = max(self.numbers(), default=0) if head is None or rewound else head.number
+        number = self._log.last() if head is None or rewound else head.number
         if not number:
             if seen is not None:
-                raise StorageError(f"the registry at {self._store.location} has vanished")
+                raise StorageError(f"the registry at {self._log.store.location} has vanished")
             return 0
-        while self._store.exists(_key(number + 1)):
-            number += 1
+        number = self._log.last_from(number)
         if head is None or head.number != number:
             head = self._look_at(number)
         with self._lock:
@@ -71,12 +67,12 @@ class History:
         return number
 
     def read(self, number: int) -> Release:
-        key = _key(number)
+        key = self._log.key(number)
         missing = NotFoundError(f"there is no release {number}", code="unknown_release")
-        if not _KEY.fullmatch(key):
+        if not 0 < number <= MAX_NUMBER:
             raise missing
         try:
-            release = read_release(read(self._store, key), key)
+            release = read_release(self._log.read(number), key)
         except FileNotFoundError as error:
             raise missing from error
         if release.number != number:
@@ -94,20 +90,15 @@ class History:
 
     def append(self, release: Release) -> Release | None:
         """The release as it is stored, or None if another took its number first."""
-        key, data = _key(release.number), write_release(release)
-        if not self._store.create(key, data):
+        data = write_release(release)
+        if not self._log.create(release.number, data):
             return None
         with suppress(StorageError):  # It is stored, whatever fails now.
             self.latest()
-        return read_release(data, key)
+        return read_release(data, self._log.key(release.number))
 
     def _look_at(self, number: int) -> _Head | None:
-        key = _key(number)
         try:
-            return _Head(number, self._store.version(key), digest_of(read(self._store, key)))
+            return _Head(number, self._log.version(number), digest_of(self._log.read(number)))
         except FileNotFoundError:
             return None
-
-
-def _key(number: int) -> str:
-    return f"releases/{number:08}.json"

@@ -30,19 +30,19 @@ class Entry(ImmutableModel):
     forgotten: Forgetting | None = None
 
 
-class WholeSet(ImmutableModel):
+class Format2Snapshot(ImmutableModel):
     """Format 2 wrote the whole set at each change. Its last one stands for the log up to there."""
 
     name: str
     examples: tuple[Example, ...]
 
 
-def read_entry(data: bytes) -> Entry | WholeSet | None:
+def read_entry(data: bytes) -> Entry | Format2Snapshot | None:
     """None for a snapshot that a later one emptied."""
     if not data:
         return None
     fields = json.loads(data)
-    return (Entry if "format" in fields else WholeSet).model_validate(fields)
+    return (Entry if "format" in fields else Format2Snapshot).model_validate(fields)
 
 
 @dataclass
@@ -65,11 +65,11 @@ class Log:
     """By photo, when it last was."""
     unerased: list[StoredExample] = field(default_factory=list)
     """Forgotten, yet still named in an entry: that forgetting is unfinished."""
-    snapshot: WholeSet | None = None
+    snapshot: Format2Snapshot | None = None
     snapshot_version: int = 0
 
-    def apply(self, version: int, entry: Entry | WholeSet | None) -> None:
-        if isinstance(entry, WholeSet):
+    def apply(self, version: int, entry: Entry | Format2Snapshot | None) -> None:
+        if isinstance(entry, Format2Snapshot):
             self.history.clear()
             self.name, self.snapshot, self.snapshot_version = entry.name, entry, version
             self.refused = {one.version for one in entry.examples if one.state == "refused"}

@@ -1,4 +1,4 @@
-"""Examples in the store. Like releases, a log's entries are numbered and created once.
+"""Examples in the store. Each class has a numbered log.
 
 examples/photos/<digest>              shared by all classes
 examples/labels/<digest>
@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -18,9 +19,10 @@ from everseg_core.media.stamps import unstamped
 from everseg_core.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
-from everseg_registry.examples.log import Entry, Log, WholeSet, read_entry
+from everseg_registry.examples.log import Entry, Log, read_entry
 from everseg_registry.examples.model import Labels, StoredExample
 from everseg_registry.examples.readings import as_kept
+from everseg_registry.numbered import NumberedLog, numbers_by_folder
 from everseg_registry.stores import Store, read
 
 _PHOTOS, _LABELS, _LOGS = "examples/photos", "examples/labels", "examples/sets"
@@ -55,21 +57,22 @@ class ExampleStore:
         self._followed: dict[str, _Followed] = {}
 
     def folders(self) -> list[str]:
-        return list(dict.fromkeys(key.rpartition("/")[0] for key in self._store.keys(_LOGS)))
+        return list(numbers_by_folder(self._store, _LOGS))
 
     @contextmanager
     def log(self, folder: str) -> Iterator[Log]:
         """Up to date, and unchanged by other threads until the block ends."""
         followed = self._followed.setdefault(folder, _Followed())
+        entries = NumberedLog(self._store, folder)
         with followed.lock:
             log, known = followed.log, followed.log.version
-            if not known or self._store.version(_key(folder, known)) != followed.stamp:
+            if not known or entries.version(known) != followed.stamp:
                 log = followed.log = self._replayed(folder)
                 known = 0
-            while self._store.exists(key := _key(folder, log.version + 1)):
-                log.apply(log.version + 1, self._entry(key))
+            while entries.has(version := log.version + 1):
+                log.apply(version, entries.parse(version, read_entry))
             if log.version != known:
-                followed.stamp = self._store.version(_key(folder, log.version))
+                followed.stamp = entries.version(log.version)
             yield log
 
     def append(
@@ -84,7 +87,7 @@ class ExampleStore:
             examples = tuple(one.model_copy(update={"version": version}) for one in entry.examples)
             entry = entry.model_copy(update={"class_name": name, "examples": examples})
             self._put(_keys(examples), contents)
-            if self._store.create(_key(folder, version), to_json(entry)):
+            if NumberedLog(self._store, folder).create(version, to_json(entry)):
                 self._put(_keys(examples), contents)  # A forgetting may have taken them for unused.
                 return
 
@@ -128,17 +131,17 @@ class ExampleStore:
         """Rewrite the entries that name these forgotten examples."""
         with self.log(folder) as log:
             snapshot = log.snapshot_version
-        gone = defaultdict(set)
+        entries, gone = NumberedLog(self._store, folder), defaultdict(set)
         for one in examples:
             gone[max(one.version, snapshot)].add((one.photo, one.version))
         if snapshot in gone:  # The snapshots before it name them too.
-            for key in self._store.keys(folder):
-                if key < _key(folder, snapshot) and read(self._store, key):
-                    self._store.overwrite(key, b"")
+            for version in entries.numbers():
+                if version < snapshot and entries.read(version):
+                    entries.rewrite(version, b"")
         for version, these in gone.items():
-            if entry := self._entry(key := _key(folder, version)):
+            if entry := entries.parse(version, read_entry):
                 left = tuple(one for one in entry.examples if (one.photo, one.version) not in these)
-                self._store.overwrite(key, to_json(entry.model_copy(update={"examples": left})))
+                entries.rewrite(version, to_json(entry.model_copy(update={"examples": left})))
         self._followed.pop(folder, None)
 
     def faults(self) -> tuple[int, list[str]]:
@@ -161,24 +164,14 @@ class ExampleStore:
         return sum(key.startswith(_PHOTOS) for key in owners), faults
 
     def _replayed(self, folder: str) -> Log:
-        names = (key.rpartition("/")[2].removesuffix(".json") for key in self._store.keys(folder))
-        last = max((int(name) for name in names if name.isdecimal()), default=0)
-        log, keys = Log(), [_key(folder, version) for version in range(1, last + 1)]
-        emptied = 0
-        for version, entry in enumerate(map_ahead(self._entry, keys, _AT_ONCE), 1):
+        entries, log, emptied = NumberedLog(self._store, folder), Log(), 0
+        parse, versions = partial(entries.parse, parser=read_entry), range(1, entries.last() + 1)
+        for version, entry in enumerate(map_ahead(parse, versions, _AT_ONCE), 1):
             emptied = emptied if entry else version
             log.apply(version, entry)
         if emptied > log.snapshot_version:
-            raise DamagedError(f"{_key(folder, emptied)} is corrupt")
+            raise DamagedError(f"{entries.key(emptied)} is corrupt")
         return log
-
-    def _entry(self, key: str) -> Entry | WholeSet | None:
-        try:
-            return read_entry(read(self._store, key))
-        except FileNotFoundError as error:
-            raise DamagedError(f"{key} is missing") from error
-        except (ValueError, TypeError) as error:
-            raise DamagedError(f"{key} is corrupt") from error
 
     def _content(self, key: str) -> bytes:
         try:
@@ -212,10 +205,6 @@ class ExampleStore:
                 named = (one for labels in log.history.values() for one in labels)
                 keys |= _keys(one for one in named if one not in going.get(folder, ()))
         return keys
-
-
-def _key(folder: str, version: int) -> str:
-    return f"{folder}/{version:08}.json"
 
 
 def _keys(examples: Iterable[StoredExample]) -> set[str]:

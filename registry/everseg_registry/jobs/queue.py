@@ -1,4 +1,4 @@
-"""Jobs in the store. Like releases, their steps are numbered and created once, so nothing locks.
+"""Jobs in the store. Each has a numbered log of its steps.
 
 uploads/<id>.zip           the dataset, until the job ends: this folder is the queue
 jobs/<id>/00000001.json    a step; the highest is the job's state
@@ -26,6 +26,7 @@ from everseg_registry.jobs.redaction import redactor
 from everseg_registry.jobs.uploads import Role, bundled
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
+from everseg_registry.numbered import NumberedLog, numbers_by_folder
 from everseg_registry.pending import PendingRelease
 from everseg_registry.registry import Registry
 from everseg_registry.stores import read
@@ -33,7 +34,6 @@ from everseg_registry.stores import read
 MAX_WAITING_JOBS = 100
 
 _ID = re.compile("[0-9a-f]{22}")
-_STEP_KEY = re.compile(rf"jobs/({_ID.pattern})/\d{{8}}\.json")
 _UPLOAD_KEY = re.compile(rf"uploads/({_ID.pattern})\.zip")
 _ORPHAN_SECONDS = 24 * 3600
 
@@ -59,7 +59,9 @@ class JobQueue:
         self._history = registry.history
         # By the store's version of it too: a backup may be restored, or the record redacted.
         self._step_at = cached(
-            LRUCache(256), lambda key: (key, self._store.version(key)), threading.Lock()
+            LRUCache(256),
+            lambda job_id, number: (job_id, number, self._log(job_id).version(number)),
+            threading.Lock(),
         )(self._read_step)
 
     def check_room(self) -> None:
@@ -103,12 +105,10 @@ class JobQueue:
 
     def recent(self, count: int) -> list[Job]:
         """Newest first. A damaged record is left out, so that it does not hide the others."""
-        matches = filter(None, map(_STEP_KEY.fullmatch, self._store.keys("jobs")))
-        last_steps = list({match[1]: match[0] for match in matches}.values())
         jobs = []
-        for key in reversed(last_steps[-count:]):
+        for job_id, numbers in reversed(self._steps_by_job()[-count:]):
             with suppress(DamagedError):
-                jobs.append(self._with_progress(self._step_at(key)))
+                jobs.append(self._with_progress(self._step_at(job_id, numbers[-1])))
         return jobs
 
     def cancel(self, job_id: str) -> Job:
@@ -125,18 +125,17 @@ class JobQueue:
         return [match[1] for match in matches if match]
 
     def step(self, job_id: str) -> JobStep:
-        keys = self._store.keys(f"jobs/{job_id}") if _ID.fullmatch(job_id) else []
-        if not (steps := list(filter(_STEP_KEY.fullmatch, keys))):
+        if not _ID.fullmatch(job_id) or not (number := self._log(job_id).last()):
             raise NotFoundError(f"there is no job {job_id[:40]!r}", code="unknown_job")
-        return self._step_at(steps[-1])
+        return self._step_at(job_id, number)
 
     def trained(self, job_id: str) -> PendingRelease | None:
         """What the job made, even after it has ended."""
-        keys = filter(_STEP_KEY.fullmatch, reversed(self._store.keys(f"jobs/{job_id}")))
-        return next(filter(None, (self._step_at(key).trained for key in keys)), None)
+        numbers = reversed(self._log(job_id).numbers())
+        return next(filter(None, (self._step_at(job_id, n).trained for n in numbers)), None)
 
     def is_current(self, step: JobStep) -> bool:
-        return not self._store.exists(_step_key(step.job.id, step.number + 1))
+        return not self._log(step.job.id).has(step.number + 1)
 
     def advance(
         self, step: JobStep, trained: PendingRelease | None = None, **changes: Any
@@ -182,10 +181,12 @@ class JobQueue:
         if not forgotten:
             return
         redact = redactor(forgotten)
-        for key in filter(_STEP_KEY.fullmatch, self._store.keys("jobs")):
-            with suppress(ValueError):  # A damaged record stays as it is.
-                if (redacted := redact(step := from_json(read(self._store, key)))) != step:
-                    self._store.overwrite(key, to_json(redacted))
+        for job_id, numbers in self._steps_by_job():
+            log = self._log(job_id)
+            for number in numbers:
+                with suppress(ValueError):  # A damaged record stays as it is.
+                    if (redacted := redact(step := from_json(log.read(number)))) != step:
+                        log.rewrite(number, to_json(redacted))
 
     def beat(self, step: JobStep, progress: float) -> None:
         heartbeat = Heartbeat(step=step.number, progress=progress, time=datetime.now(UTC))
@@ -213,14 +214,19 @@ class JobQueue:
 
     def _create(self, step: JobStep) -> bool:
         self._check_present()
-        key = _step_key(step.job.id, step.number)
-        return self._store.create(key, step.model_dump_json().encode())
+        return self._log(step.job.id).create(step.number, step.model_dump_json().encode())
 
-    def _read_step(self, key: str) -> JobStep:
-        try:
-            return JobStep.model_validate_json(read(self._store, key))
-        except (FileNotFoundError, ValueError) as error:
-            raise DamagedError(f"{key} is corrupt") from error
+    def _log(self, job_id: str) -> NumberedLog:
+        return NumberedLog(self._store, f"jobs/{job_id}")
+
+    def _steps_by_job(self) -> list[tuple[str, list[int]]]:
+        """Each job's id with the numbers of its steps, oldest job first."""
+        logs = numbers_by_folder(self._store, "jobs").items()
+        ids = ((folder.removeprefix("jobs/"), numbers) for folder, numbers in logs)
+        return [(job_id, numbers) for job_id, numbers in ids if _ID.fullmatch(job_id)]
+
+    def _read_step(self, job_id: str, number: int) -> JobStep:
+        return self._log(job_id).parse(number, JobStep.model_validate_json)
 
 
 def submitted_at(job_id: str) -> float:
@@ -230,10 +236,6 @@ def submitted_at(job_id: str) -> float:
 
 def _upload_key(job_id: str) -> str:
     return f"uploads/{job_id}.zip"
-
-
-def _step_key(job_id: str, number: int) -> str:
-    return f"jobs/{job_id}/{number:08}.json"
 
 
 def _heartbeat_key(job_id: str) -> str:
