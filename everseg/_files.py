@@ -5,14 +5,15 @@ whose digest is missing from it is somebody else's, or was edited. `predict` wri
 for such a list, and keeps their digests in its ledger.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from everseg_core.atomic import atomic_write
 from everseg_core.errors import ConflictError, ParameterError
+from everseg_registry.blobs import digest_of
 
 _WRITTEN = ".everseg-written"
 
@@ -34,21 +35,22 @@ def check_writable(path: Path) -> None:
 def writing(path: Path) -> Iterator[Path]:
     """A draft of the same name. It replaces `path` once it is whole, as a program may read that."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".everseg-", dir=path.parent) as folder:
-        yield (draft := Path(folder, path.name))
+    with (
+        TemporaryDirectory(prefix=".everseg-", dir=path.parent) as folder,
+        atomic_write(path, Path(folder, path.name)) as draft,
+    ):
+        yield draft
         if (digest := digest_at(draft)) != digest_at(path):
             check_writable(path)
         with path.with_name(_WRITTEN).open("a", encoding="ascii") as listed:
             print(digest, file=listed)
-        draft.replace(path)
 
 
 def digest_at(path: Path) -> str | None:
     """None where nothing has that name. A link or a folder has one that no content has."""
     if path.is_symlink() or not path.is_file():
         return "" if os.path.lexists(path) else None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_of(path)
 
 
 def _is_listed(digest: str, folder: Path) -> bool:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from everseg._files import digest_at
 from everseg.bulk.ledger import Ledger
+from everseg_core.atomic import atomic_write
 from everseg_core.errors import ConflictError
 
 _SCHEMA = """
@@ -89,14 +90,15 @@ class OutputFolder:
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.everseg-draft")
-        try:
-            yield draft
+
+        def place(draft: Path, path: Path) -> None:
             if self._make_way(name):
                 self._record(name, stem, digest := digest_at(draft), digest_at(path))
                 draft.replace(path)
                 self._record(name, stem, digest, None)
-        finally:
-            draft.unlink(missing_ok=True)
+
+        with atomic_write(path, draft, place):
+            yield draft
 
     @contextmanager
     def growing(self, name: str) -> Iterator[Callable[[bytes], None]]:

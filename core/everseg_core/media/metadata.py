@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from PIL import ExifTags, Image
 
 from everseg_core.drawing.pictures import png
-from everseg_core.media.photo import Photo
+from everseg_core.media.photo import JPEG_END, Photo
 
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 """Those that start a segment, or end the image."""
-_JPEG_END, _JPEG_EXIF = b"\xff\xd9", b"\xff\xe1"
+_JPEG_EXIF = b"\xff\xe1"
 _JPEG_METADATA = re.compile(rb"\xff[\xe0-\xef\xfe]..(?!JFIF\0|ICC_PROFILE\0|Adobe)", re.DOTALL)
 """Comments and application segments, except the three that say what the colours mean."""
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
@@ -43,7 +43,7 @@ def without_metadata(photo: Photo) -> bytes:
 def _jpeg_parts(data: bytes) -> Iterator[bytes]:
     """Up to the end of the first image. Phones append other images, and videos."""
     position = len(_JPEG)
-    while (marker := _JPEG_MARKER.search(data, position)) and marker[0] != _JPEG_END:
+    while (marker := _JPEG_MARKER.search(data, position)) and marker[0] != JPEG_END:
         yield data[position : marker.start()]
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
         if not _JPEG_METADATA.match(data, marker.start()):

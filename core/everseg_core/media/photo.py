@@ -43,7 +43,7 @@ SUFFIXES = frozenset(
 )
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
-_JPEG_END = b"\xff\xd9"
+JPEG_END = b"\xff\xd9"
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _ENCODED = re.compile(rb'\s*([\[{]\s*["{]|"?data:image/|"?[\w+/-]{40})')
 _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
@@ -198,7 +198,7 @@ class Photo:
         that is turned, cut short, in CMYK, or large enough to be reduced.
         """
         is_reduced = all(own >= 2 * least for own, least in zip(self.size, at_least, strict=True))
-        is_whole_jpeg = self.data.startswith(_SIGNATURES[0]) and self.data.endswith(_JPEG_END)
+        is_whole_jpeg = self.data.startswith(_SIGNATURES[0]) and self.data.endswith(JPEG_END)
         if is_reduced or self.reading.channels or not (is_whole_jpeg and self.orientation == 1):
             return None
         try:

@@ -15,6 +15,7 @@ from typing import IO, Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from everseg_core.atomic import atomic_write
 from everseg_core.errors import Error, TooLargeError, UnreadableError
 from everseg_core.masks.outlines import outlines
 from everseg_core.masks.rle import Rle
@@ -154,14 +155,13 @@ def writer(
             bbox = [box.x, box.y, box.width, box.height]
             annotate(ids[box.label], {"bbox": bbox, "area": box.width * box.height, "iscrowd": 0})
 
-    draft = path.with_name(f".{path.name}.draft")
     with (
         tempfile.TemporaryFile(dir=path.parent) as images,
         tempfile.TemporaryFile(dir=path.parent) as annotations,
     ):
         yield write
         table = [category.model_dump(exclude_none=True) for category in listed.values()]
-        with draft.open("wb") as file:
+        with atomic_write(path) as draft, draft.open("wb") as file:
             file.write(json.dumps({"info": dict(info or {}), "categories": table})[:-1].encode())
             for name, items in {"images": images, "annotations": annotations}.items():
                 file.write(f',\n"{name}": [\n'.encode())
@@ -169,7 +169,6 @@ def writer(
                 shutil.copyfileobj(items, file)
                 file.write(b"\n]")
             file.write(b"}\n")
-    draft.replace(path)
 
 
 def _mask_fields(mask: Rle, *, crowd: bool, tolerance: float | None) -> dict[str, object]:

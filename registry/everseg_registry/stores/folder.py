@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from everseg_core.atomic import atomic_write
 from everseg_registry.errors import DiskFullError, StorageError, is_disk_full
 
 _STALE_SECONDS = 3600
@@ -83,35 +84,24 @@ class FolderStore:
     def _write(
         self, key: str, content: bytes | BinaryIO, place: Callable[[Path, Path], None]
     ) -> None:
-        while True:
-            with self._drafted(key, content) as draft:
-                try:
-                    return place(draft, self.path(key))
-                except FileNotFoundError:
-                    if draft.exists():
-                        raise
-
-    @contextmanager
-    def _drafted(self, key: str, content: bytes | BinaryIO) -> Iterator[Path]:
-        """A synced temporary file, for the caller to put in place."""
-        folder, draft = self.path(key).parent, self._drafts / f"{uuid.uuid4().hex}.draft"
-        with self._writing():
-            root = None if self._is_cache else self._root
-            _make_folder(self._drafts, root)
-            _make_folder(folder, root)
+        def place_unless_swept(draft: Path, path: Path) -> None:
+            nonlocal is_placed
             try:
-                with draft.open("xb") as file:
-                    if isinstance(content, bytes):
-                        file.write(content)
-                    else:
-                        content.seek(0)
-                        shutil.copyfileobj(content, file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                yield draft
-            finally:
-                draft.unlink(missing_ok=True)
-            _sync_folder(folder)
+                place(draft, path)
+                is_placed = True
+            except FileNotFoundError:
+                if draft.exists():
+                    raise
+
+        path, is_placed = self.path(key), False
+        with self._writing():
+            while not is_placed:
+                for folder in (self._drafts, path.parent):
+                    _make_folder(folder, None if self._is_cache else self._root)
+                draft = self._drafts / f"{uuid.uuid4().hex}.draft"
+                with atomic_write(path, draft, place_unless_swept):
+                    _write_synced(draft, content)
+            _sync_folder(path.parent)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -120,6 +110,17 @@ class FolderStore:
         except OSError as error:
             kind = DiskFullError if is_disk_full(error) else StorageError
             raise kind(f"cannot write to {self.location}: {error.strerror}") from error
+
+
+def _write_synced(path: Path, content: bytes | BinaryIO) -> None:
+    with path.open("xb") as file:
+        if isinstance(content, bytes):
+            file.write(content)
+        else:
+            content.seek(0)
+            shutil.copyfileobj(content, file)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _make_folder(folder: Path, inside: Path | None = None) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from everseg_cascade.engine import Engine
+from everseg_core.atomic import atomic_write
 from everseg_datasets import Sample
 from everseg_registry.blobs import digest_of
 from everseg_registry.local_cache import cache_folder
@@ -46,10 +47,8 @@ class Checkpoints:
         path = self.folder / name
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            data = compute()
-            draft = path.with_name(f".{uuid.uuid4().hex}")
-            draft.write_bytes(data)
-            draft.replace(path)
+            with atomic_write(path, path.with_name(f".{uuid.uuid4().hex}")) as draft:
+                draft.write_bytes(compute())
         return path
 
     def remember(self, name: str, compute: Callable[[], bytes]) -> bytes:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from everseg_core.atomic import atomic_write
 from everseg_core.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
 from everseg_registry.jobs.uploads import unbundled
@@ -27,7 +28,6 @@ from everseg_training.jobs.messages import (
     TrainingRequest,
     TrainingResult,
     write_progress,
-    write_whole,
 )
 
 
@@ -48,7 +48,8 @@ def main(scratch: Path, worker: int) -> None:
             outcome = TrainingResult(
                 error="internal error; the worker's log has more", code="internal"
             )
-    write_whole(scratch / OUTCOME, outcome.model_dump_json())
+    with atomic_write(scratch / OUTCOME) as draft:
+        draft.write_text(outcome.model_dump_json(), encoding="utf-8", errors="replace")
 
 
 def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:

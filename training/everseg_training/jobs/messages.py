@@ -36,12 +36,6 @@ class TrainingResult(ImmutableModel):
     code: str | None = None
 
 
-def write_whole(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text, encoding="utf-8", errors="replace")
-    draft.replace(path)
-
-
 def write_progress(scratch: Path, share: float) -> None:
     """Appended, since Windows cannot replace a file that the worker is reading."""
     with (scratch / PROGRESS).open("ab") as file:
