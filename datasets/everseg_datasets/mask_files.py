@@ -103,8 +103,8 @@ class MaskImage:
         for values in (self.values, self.values.T):
             one, other = values[1:], values[:-1]
             inner = (one > 0) & (other > 0) & ((one != 255) | (other != 255))
-            pairs += np.count_nonzero(inner)
-            seams += np.count_nonzero(inner & (one != other))
+            pairs += int(np.count_nonzero(inner))
+            seams += int(np.count_nonzero(inner & (one != other)))
         return seams <= _MAX_SEAMS * pairs
 
     def soft_foreground(self) -> Bools | None:

@@ -27,8 +27,12 @@ _UNITS = {
     for spelling in spellings
 }
 _SECONDS = {"µs": 1e-6, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600, "hour": 3600}
-_MICROMETRES = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000, RESUNIT.MILLIMETER: 1000}
-_MICROMETRES[RESUNIT.MICROMETER] = 1
+_MICROMETRES: dict[int, int] = {
+    RESUNIT.INCH: 25_400,
+    RESUNIT.CENTIMETER: 10_000,
+    RESUNIT.MILLIMETER: 1000,
+    RESUNIT.MICROMETER: 1,
+}
 _FINEST_PRINT = 21
 """In micrometres: 1,200 dots an inch. A coarser resolution is how to print it, and no measure."""
 _MAP_UNITS = {9001: "m", 9002: "ft", 9003: "ft"}
@@ -135,8 +139,10 @@ def _pixel_size_in_tags(file: TiffFile, directory: TiffPage) -> PixelSize | None
             return None
         unit = _MAP_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 9001 if system in _UTM else 0))
         if (matrix := keys.get("ModelTransformation")) is not None:
-            return _square(*(math.hypot(matrix[0][n], matrix[1][n]) for n in (0, 1)), unit)
-        return _square(*keys["ModelPixelScale"][:2], unit)
+            across, down = (math.hypot(matrix[0][n], matrix[1][n]) for n in (0, 1))
+        else:
+            across, down = keys["ModelPixelScale"][:2]
+        return _square(across, down, unit)
     across, down = (_MICROMETRES[directory.resolutionunit] / n for n in directory.resolution)
     return _square(across, down, "µm") if across < _FINEST_PRINT else None
 

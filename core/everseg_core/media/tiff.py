@@ -54,7 +54,7 @@ SPACES = {
     PHOTOMETRIC.CIELAB: "LAB",
 }
 # These makes would have every page read as the file opens, or other files opened.
-_UNUSED_MAKES = dict.fromkeys(
+_UNUSED_MAKES: dict[str, Any] = dict.fromkeys(
     ["is_lsm", "is_ndpi", "is_scanimage", "is_mmstack", "is_ndtiff"], False
 )
 

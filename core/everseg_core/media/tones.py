@@ -69,7 +69,10 @@ def stretch(
     gaps = is_gap(values) if gaps is None else gaps
     with np.errstate(over="ignore", invalid="ignore"):
         levels = np.array(values, np.float32, order="C")
-    low, high, haze = (*value_range, _NO_HAZE) if value_range else _tones(levels, ~gaps)
+    if value_range:
+        (low, high), haze = value_range, _NO_HAZE
+    else:
+        low, high, haze = _tones(levels, ~gaps)
     levels[gaps] = low
     np.clip(levels, low, high, out=levels)
     levels -= low
