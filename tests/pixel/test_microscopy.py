@@ -64,6 +64,21 @@ def test_channels_and_units_are_the_same_in_python_and_through_a_server(model, s
             assert refusal.value.code == "too_many_channels"
 
 
+@pytest.mark.parametrize(("value_range", "count"), [((0, 4080), 4), ((0, 400_000), 0)])
+def test_a_range_is_the_same_by_every_way_in(discs, model, served, tmp_path, value_range, count):
+    (file := tmp_path / "a.tif").write_bytes(tiff(grey(1, 4) * np.uint16(16)))
+    text = "{},{}".format(*value_range)
+    with everseg.Client(served.url) as client:
+        answers = [one.instances(file, value_range=value_range) for one in (model, client)]
+    [printed] = run_json(
+        "predict", file, "--registry", discs.registry, "--instances", "--value-range", text
+    )
+    url = f"{served.url}/v1/instances?value_range={text}"
+    sent = httpx.post(url, content=file.read_bytes(), timeout=60).json()
+    found = [*(one.instances for one in answers), printed["instances"], sent["instances"]]
+    assert [len(one) for one in found] == [count] * 4
+
+
 @pytest.mark.parametrize(
     "route",
     ["/v1/tags?", "/v1/suggest?class=disc&", "/v1/inspect?format=jpeg&", "/hf/image-segmentation?"],
@@ -122,6 +137,23 @@ def test_a_class_knows_its_channels_and_says_when_it_is_asked_about_others(
     (data / "masks/0.png").unlink()
     [*_, warning] = everseg.learn(data, channels=1, dry_run=True, **given).warnings
     assert "1 of its photos show 2 (=GFP)" in warning
+
+
+def test_an_empty_deep_field_is_looked_at_and_counts_0(empty_registry, tmp_path, monkeypatch):
+    def deep(seed, count, offset=200):
+        discs = field(seed, count)[1] > 0
+        return tiff(np.random.default_rng(seed).normal(offset + 900 * discs, 10).astype("u2"))
+
+    files = {f"images/{n}.tif": deep(n, 12) for n in range(3)}
+    files |= {f"masks/{n}.png": field(n, 12)[1] > 0 for n in range(3)}
+    monkeypatch.setattr("everseg_training.learners.pixel.steps_for", lambda _: 100)
+    everseg.learn(
+        write(tmp_path / "data", files), classes="spot", head="pixel-only", registry=empty_registry
+    )
+    model = everseg.open(empty_registry)
+    for count, offset in [(0, 200), (0, 900), (5, 900)]:
+        answer = model.instances(deep(9, count, offset))
+        assert (len(answer.instances), answer.unchecked) == (count, [])
 
 
 def test_the_tables_of_a_hyperstack(discs, tmp_path):
