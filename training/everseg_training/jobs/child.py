@@ -17,7 +17,7 @@ import psutil
 from everseg_core.atomic import atomic_write
 from everseg_core.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
-from everseg_registry.jobs.uploads import unbundled
+from everseg_registry.jobs.uploads import Role, unbundled
 from everseg_registry.learn_report import Inspection
 from everseg_registry.registry import Registry
 from everseg_registry.snapshot import Snapshot
@@ -72,7 +72,7 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
     from everseg_training.inputs import Request, answers_of, open_datasets
     from everseg_training.pipeline.run import train
 
-    uploads, answers = unbundled(scratch / DATASET, task.uploads), {}
+    uploads, answers = unbundled(scratch / DATASET, task.uploads), dict[Role, Path]()
     for role, path in uploads:
         if role != "dataset":
             (scratch / role).mkdir()
@@ -80,9 +80,6 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
             answers[role] = scratch / role
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, task.options, confined=True) as datasets:
-        request = Request(
-            task.options, datasets, answers_of(answers, scratch, task.options), task.started
-        )
         given = answers_of(answers, scratch, task.options)
         request = Request(task.options, datasets, given, task.started)
         snapshot = Snapshot.newest(Registry.open(task.registry))
