@@ -60,6 +60,8 @@ class ClassReport(ImmutableModel):
     images: int
     negatives: int
     tag_only: bool
+    head_kind: str | None = None
+    """As on its card."""
     quality: Quality
     before: Quality | None = Field(default=None, exclude_if=lambda quality: quality is None)
     """Of a class that had a version: from its old examples, or else from that version's card."""
@@ -84,6 +86,8 @@ class Inspection(ImmutableModel):
     splits: list[str]
     images: dict[str, int]
     """By class."""
+    good_parts: dict[str, int] = {}
+    """By class, where the layout says that the photos without it are good parts."""
     tag_only: list[str]
     warnings: list[str]
 

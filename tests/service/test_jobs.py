@@ -10,6 +10,7 @@ import pytest
 from tests.support import eventually
 from tests.support.jobs import reaches, submit, zipped
 from tests.support.processes import Server
+from tests.support.shapes import scene
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +119,23 @@ def test_what_is_not_a_zip_in_a_form_is_refused_at_once(server, dataset):
 @pytest.mark.parametrize("job_id", ["0" * 22, "..%5Creleases", "%00"])
 def test_an_unknown_job_is_not_found(server, job_id):
     assert server.admin.get(f"/v1/admin/jobs/{job_id}").json()["code"] == "unknown_job"
+
+
+def test_a_zip_of_good_parts_gives_an_anomaly_class_that_knows_its_channels(
+    empty_registry, tmp_path
+):
+    (folder := tmp_path / "good").mkdir()
+    for index in range(5):
+        scene(index)[0].save(folder / f"{index}.png")
+    fields = {"classes": "flaw", "channels": "green", "add": True}
+    with Server(empty_registry) as server:
+        sent = server.admin.post("/v1/admin/jobs", files={"good": zipped(folder)}, data=fields)
+        job = reaches(server.admin, sent.json()["id"])
+        assert job["state"] == "done", job
+        [learned], [live] = (
+            job["result"]["classes"],
+            server.http.get("/v1/classes").json()["classes"],
+        )
+        kept = server.admin.get("/v1/admin/examples?class=flaw").json()
+    assert (learned["head_kind"], learned["layer"], kept["negatives"]) == ("anomaly", "flaw", 5)
+    assert live["card"]["channels"] == [{"number": 2, "name": "green"}]

@@ -68,6 +68,21 @@ class ClassExamples:
         self._append(entry_for, {new.photo: photo})
         return self.find(new.photo)
 
+    def reread(self, photos: Collection[str], reading: Reading, seen: int) -> None:
+        """Those of these photos that are in use are read another way, and keep their labels."""
+
+        def entry_for(log: Log) -> Entry | None:
+            self._check_version(log, seen)
+            changed = [
+                one.model_copy(update={"reading": reading.over(one.reading or reading)})
+                for one in self._states(log).of_all(self.name).current
+                if one.photo in photos
+                and (one.reading and one.reading.channels) != reading.channels
+            ]
+            return self._by_hand(log, *changed) if changed else None
+
+        self._append(entry_for)
+
     def collected(self) -> list[StoredExample]:
         """The photos that servers kept, oldest first, each with its newest labels."""
         with self.store.log(self._folder) as log:
@@ -220,11 +235,11 @@ class ClassExamples:
     ) -> None:
         self.store.append(self._folder, self.name, entry_for, contents or {})
 
-    def _by_hand(self, log: Log, example: StoredExample) -> Entry:
+    def _by_hand(self, log: Log, *examples: StoredExample) -> Entry:
         """Changes made one by one are one batch, until it is learned from or refused."""
         last = log.last_batch_version
         is_open = last in log.by_hand and last > max([self._states(log).newest, *log.refused])
-        return Entry(examples=_in_batch([example], log.last_batch + (not is_open)), by_hand=True)
+        return Entry(examples=_in_batch(examples, log.last_batch + (not is_open)), by_hand=True)
 
     def _find(self, log: Log, photo: str, batch: int | None = None) -> Example:
         states = self._states(log)

@@ -22,6 +22,7 @@ from everseg_core.names import name_key
 from everseg_core.options import PromptOptions, Reading
 from everseg_datasets.run_lengths import checked_rle
 from everseg_registry.examples import forgetting, renaming
+from everseg_registry.examples.channels import choose_channels, last_with_reading, read_like
 from everseg_registry.examples.model import (
     Example,
     ExampleCounts,
@@ -94,17 +95,21 @@ class AddQuery(Reading):
 async def add(
     request: Request, replica: ThisReplica, query: Annotated[AddQuery, Query()]
 ) -> Example:
-    """Keep a photo, as yet unlabelled. One that is kept already keeps its labels."""
+    """Keep a photo, as yet unlabelled. One that is kept already keeps its labels.
+
+    Without `channels`, it is read as the class's last photo with the same channels was.
+    """
     kept = await run_in_threadpool(replica.registry.examples, query.name)
+    last = await run_in_threadpool(last_with_reading, kept)
 
     def checked(_: Cascade, inference: Inference) -> Photo:
-        inference.photo.verify()
-        return inference.photo
+        (photo := read_like(inference.photo, last)).verify()
+        return photo
 
     read_image = partial(read_upload, request, "image", replica.settings.limits.max_bytes)
     photo = await replica.infer(request, read_image, checked)
     add = partial(kept.add, photo.data, query.file, reading_to_keep(photo))
-    return await run_in_threadpool(add, rereads=not photo.reading.is_default)
+    return await run_in_threadpool(add, rereads=not query.is_default)
 
 
 @router.delete("")
@@ -192,6 +197,7 @@ async def image(
         str | None,
         Query(pattern=r"^[0-9]{1,5}(,[0-9]{1,5}){3}$", description="x,y,width,height: this part."),
     ] = None,
+    channels: Annotated[str | None, Query(description="Those that the JPEG shows.")] = None,
 ) -> Response:
     """The file as it came or, with `max_side` or `box`, an upright JPEG."""
     read = partial(_read_photo, replica, name, photo)
@@ -212,6 +218,23 @@ async def prompt(
     options = await read_json(request, PromptOptions)
     read = partial(_read_photo, replica, name, photo)
     return await replica.infer(request, read, lambda cascade, one: cascade.prompt(one, options))
+
+
+@router.post("/{photo}/channels")
+def set_channels(
+    replica: ThisReplica,
+    name: ClassName,
+    photo: str,
+    channels: Annotated[str, Query(min_length=1, description="A[,B[,C]], by number or by name.")],
+    if_version: IfVersion,
+) -> ExampleList:
+    """Choose the channels of this photo, and of all in use that have the same ones.
+
+    Their labels stay. `if_version` is the set's.
+    """
+    kept = replica.registry.examples(name)
+    choose_channels(kept, photo, Reading.checked(channels=channels), if_version)
+    return kept.read().listing()
 
 
 @router.put("/{photo}", openapi_extra=body_schema(Labelling))

@@ -56,11 +56,13 @@ def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:
     from everseg_training.inputs import open_datasets
 
     with open_datasets([scratch / DATASET], task.options, confined=True) as [dataset]:
+        good = sum(not sample.present for sample in dataset.samples)
         inspection = Inspection(
             format=dataset.format,
             split=dataset.split,
             splits=list(dataset.splits),
             images=dataset.image_counts(),
+            good_parts=dict.fromkeys(dataset.classes, good) if dataset.has_good_parts else {},
             tag_only=sorted(dataset.tag_only),
             warnings=[_without(scratch, warning) for warning in dataset.warnings],
         )

@@ -63,6 +63,7 @@ def _described(decision: Decision, options: LearnOptions, networks: Networks) ->
         images=card.images,
         negatives=card.negatives,
         tag_only=card.head_kind is None,
+        head_kind=card.head_kind,
         quality=card.quality,
         before=(verdict and verdict.before) or (live and live.card.quality),
         growth=growth,
