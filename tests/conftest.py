@@ -14,7 +14,7 @@ from tests.support import ROOT, need
 from tests.support.processes import Server
 from tests.support.shapes import write_voc
 
-pytest_plugins = ["tests.support.pixel"]
+pytest_plugins = ["tests.support.heads", "tests.support.pixel"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

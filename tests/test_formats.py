@@ -101,9 +101,9 @@ def test_an_old_registry_takes_every_change_in_todays_format(format_1):
     newest = registry.latest()
     then = answers(format_1, newest)
     registry.move_alias("production", 1)
-    assert registry.set("ball", ClassSettings(min_instance_confidence=0.3)).release.format == 3
+    assert registry.set("ball", ClassSettings(min_instance_confidence=0.3)).release.format == 4
     assert answers(format_1, newest + 1) == then
-    assert [one.format for one in list_releases(registry).releases] == [1] * newest + [3]
+    assert [one.format for one in list_releases(registry).releases] == [1] * newest + [4]
     registry.set("ball", ClassSettings(layer="boxes"))
     registry.remove("ball")
     ball = registry.blobs.path(registry.release(2).find("ball").digest).read_bytes()
@@ -134,7 +134,7 @@ def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1
     monkeypatch.setattr(creation, "shipped_confidence", lambda: shifted)
     monkeypatch.setattr(prepare, "_EXPORT_VERSION", 1000)
     new = creation.upgrade_registry(registry, refiner="none").release
-    assert (new.format, new.classes, new.backbone.network.export_version) == (3, old.classes, 1000)
+    assert (new.format, new.classes, new.backbone.network.export_version) == (4, old.classes, 1000)
     assert [entry.classes for entry in new.artifacts.arbiters.values()] == [(1,), (2,)]
     assert not creation.upgrade_registry(registry, refiner="none").changed
     now = answers(format_1, new.number)
@@ -142,5 +142,5 @@ def test_an_upgrade_takes_new_graphs_and_weights_and_a_rollback_the_old(format_1
     assert now["ball confidence"] > then["ball confidence"]
     assert registry.remove("crate").release.artifacts.confidence == shifted
     back = registry.rollback(old.number).release
-    assert (back.format, back.backbone) == (3, old.backbone)
+    assert (back.format, back.backbone) == (4, old.backbone)
     assert answers(format_1, back.number) == answers(format_1, old.number) == then

@@ -45,7 +45,7 @@ def views_of(examples, engine):
 
 
 def test_small_things_get_a_pixel_head_and_the_report_says_why(discs):
-    assert (discs.card.head_kind, discs.card.format) == ("pixel", 3)
+    assert (discs.card.head_kind, discs.card.format) == ("pixel", 4)
     chosen = {name: discs.card.settings[name] for name in ("head", "zoom", "tokens", "objects")}
     assert chosen == {"head": "auto", "zoom": 1.414, "tokens": False, "objects": "centres"}
     assert discs.card.quality.iou > 0.85
@@ -57,7 +57,7 @@ def test_large_things_never_wait_for_one(shapes, engine, monkeypatch):
     monkeypatch.setattr(choice.default, "learn", lambda *_: choice.FitResult(None, {}))
     with open_dataset(shapes, purpose="train") as dataset:
         [why] = choice.learn(training_set_for("ball", dataset, Recipe()), engine).remarks
-    assert why.startswith("It has a patch head: its labels are 1")
+    assert why == "It has a patch head: these objects are large."
 
 
 def test_quick_stays_closed_form_and_points_to_a_pixel_head(examples_of, engine):

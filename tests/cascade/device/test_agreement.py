@@ -22,6 +22,8 @@ from tests.conftest import copy_registry
 from tests.support import ASTRONAUT, CAT, iou
 from tests.support.classes import renamed, starter_parts, starter_path, with_conv_head
 from tests.support.discs import field, photo_of
+from tests.support.parts import part
+from tests.support.shapes import scene
 
 PHOTOS = [
     Photo.from_path(CAT),
@@ -31,8 +33,8 @@ PHOTOS = [
 
 
 @pytest.fixture(scope="module")
-def sides(starter_template, tmp_path_factory, variant, engine):
-    """The starters, and beside them every other kind of router and head, in three layers."""
+def sides(starter_template, tmp_path_factory, variant, engine, adapted, inspected):
+    """The starters, and beside them every other kind of router and head, in several layers."""
     folder = copy_registry(starter_template, tmp_path_factory.mktemp("kinds") / "registry")
     card, tensors = starter_parts("cat")
     template = tensors["router.template"]
@@ -57,6 +59,8 @@ def sides(starter_template, tmp_path_factory, variant, engine):
             Addition(other("aspp", "linear", "aspp", linear | aspp.tensors()), "trained"),
             Addition(other("tag", "tag", None, tagging)),
             Addition(variant(tokens=0)),
+            Addition(adapted.data, "balls"),
+            Addition(inspected.data),
         ]
     )
     device, host = load(folder, on_device), load(folder, on_host)
@@ -111,13 +115,20 @@ def test_every_kind_is_routed_somewhere_and_gives_its_own_mask(sides, inferences
     assert routed >= {"cat", "pet", "conv", "aspp", "tag", "disc", "person"}
 
 
+@pytest.mark.parametrize(("name", "image"), [("ball", scene(12)[0]), ("flaw", part(20, 16)[0])])
+def test_an_adapter_and_an_anomaly_head_agree(sides, name, image):
+    ours, theirs = (one.segment(photo_of(image), SegmentOptions()) for one in sides)
+    assert_agree(ours, theirs)
+    assert name in {segment.label for segment in ours.segments}
+
+
 def test_more_classes_can_be_routed_than_there_are_slots(sides, inferences):
     options = TagOptions(threshold=0, top_k=100, explain=True, scale=1)
     ours, theirs = (
         {tag.label: tag for tag in cascade.tags(inference, options).tags}
         for cascade, inference in zip(sides, inferences[0], strict=True)
     )
-    assert len(ours) == 25 > SLOTS
+    assert len(ours) == 27 > SLOTS
     for name, tag in ours.items():
         other = theirs[name]
         assert (tag.score, tag.confidence) == approx(
@@ -129,7 +140,7 @@ def test_more_classes_can_be_routed_than_there_are_slots(sides, inferences):
 def test_monitoring_gets_the_same_unlikeness(sides, inferences):
     for pair in inferences:
         ours, theirs = (c.runner.run(i, 768).unlikeness() for c, i in zip(sides, pair, strict=True))
-        assert len(ours) == 25 and ours == approx(theirs, abs=0.002)
+        assert len(ours) == 27 and ours == approx(theirs, abs=0.002)
 
 
 def test_other_sizes_run_unpadded_in_batches(sides):

@@ -1,0 +1,22 @@
+"""Exported adapters and anomaly heads answer as the server does."""
+
+import numpy as np
+import pytest
+
+import everseg
+from everseg_registry.registry import Addition, Registry
+from tests.export.test_file import PHOTOS, answerer, assert_alike
+from tests.support.classes import starter_path
+from tests.support.parts import part
+from tests.support.shapes import scene
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_beside_a_patch_head(empty_registry, adapted, inspected, precision):
+    files = [starter_path("cat").read_bytes(), adapted.data, inspected.data]
+    Registry.open(empty_registry).register([Addition(data) for data in files])
+    model = everseg.open(empty_registry, precision=precision)
+    answer, _ = answerer(model.export(format="onnx"))
+    images = [PHOTOS["cat"], scene(12)[0], part(20, stain=16)[0], part(20)[0]]
+    held = [assert_alike(answer, model, np.asarray(image)) for image in images]
+    assert held == [{"cat"}, {"ball"}, {"flaw"}, set()]
