@@ -131,7 +131,7 @@ def test_the_derived_graph_is_the_trained_network(
     pixels = ours.network.geometry.decode(Photo.from_path(CAT), 256)
 
     def cosine(one, other):
-        one, other = one.patches.ravel(), other.patches.ravel()
+        one, other = (output.patches.ravel().astype(float) for output in (one, other))
         return one @ other / np.linalg.norm(one) / np.linalg.norm(other)
 
     found, expected = (engine.runtime.run_adapted(pixels, branches) for engine in (ours, theirs))
@@ -150,13 +150,15 @@ def test_more_photos_go_through_the_gate_and_keep_the_adapter(adapted, tmp_path,
 
 class TestChoice:
     @pytest.fixture(scope="class")
-    def examples(self, tmp_path_factory):
+    @classmethod
+    def examples(cls, tmp_path_factory):
         folder = batch(tmp_path_factory.mktemp("choice") / "balls", BALLS[:15])
         with open_dataset(folder, purpose="train") as dataset:
             yield training_set_for("ball", dataset, Recipe(detail="low"))
 
     @pytest.fixture(scope="class")
-    def patch(self, examples, engine):
+    @classmethod
+    def patch(cls, examples, engine):
         return choice.default.learn(examples, engine)
 
     @pytest.fixture
@@ -182,6 +184,7 @@ class TestChoice:
 
     def test_one_that_wins_is_taken(self, spoilt, examples, engine, monkeypatch):
         monkeypatch.setattr(adapter, "steps_for", lambda _: 4)
+        monkeypatch.setattr(adapting, "RIDGE_SHARE", 0)
         chosen = adapter_choice.with_adapter_if_better(spoilt, examples, engine, "")
         assert chosen.card.head_kind == "adapter" and "held-out IoU" in chosen.remarks[0]
 

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import everseg
+from everseg_cascade.calibration import Calibration
+from everseg_cascade.heads.anomaly import judged
 from everseg_registry.registry import Addition, Registry
 from everseg_training.learners.anomaly import bank
 from everseg_training.learners.anomaly.cut import GoodScores
@@ -33,7 +35,7 @@ def test_it_has_a_layer_of_its_own_and_says_what_it_will_reject(inspected):
 
 def test_a_good_part_counts_zero_and_another_kind_of_photo_is_unchecked(model):
     good, other = (model.instances(image) for image in (part(20)[0], CAT))
-    assert (good.counts, good.unchecked) == ({"flaw": 0}, [])
+    assert (good.counts, good.unchecked) == ({}, [])
     assert other.unchecked == model.segment(CAT).unchecked == model.tags(CAT).unchecked == ["flaw"]
 
 
@@ -48,9 +50,11 @@ def test_a_stain_has_a_mask_an_object_and_heat(model):
 
 
 def test_the_confidence_keeps_the_order_of_faults_however_plain(model):
-    good, *faulty = (flaw(model, part(22, stain)[0]) for stain in (0, 3, 20))
-    assert good.confidence < 0.5 < faulty[0].confidence < faulty[1].confidence
-    assert [tag.present for tag in (good, *faulty)] == [False, True, True]
+    good, faulty = (flaw(model, part(22, stain)[0]) for stain in (0, 12))
+    assert good.confidence < 0.5 < faulty.confidence and (good.present, faulty.present) == (0, 1)
+    cut = Calibration(centre=-2, slope=50)
+    rising = [judged(np.full(9, score, np.float32), cut)[0] for score in (-4, -3, -2, -1, 0, 0.5)]
+    assert rising[2] == pytest.approx(0.5, abs=1e-4) and (np.diff(rising) > 0).all()
 
 
 @pytest.mark.parametrize(

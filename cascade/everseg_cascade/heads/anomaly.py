@@ -11,7 +11,7 @@ import numpy as np
 from everseg_cascade.calibration import Calibration
 from everseg_cascade.features import Features
 from everseg_cascade.networks.backbone import NetworkSpec
-from everseg_cascade.ops import Array, namespace, sigmoid, top_mean, unit
+from everseg_cascade.ops import Array, namespace, top_mean, unit
 from everseg_cascade.tensors import ClassFileError, Tensors, dequantise, quantise, take_within
 
 MAX_BANK = 4096
@@ -71,6 +71,8 @@ def anomaly_score(logits: Array) -> Array:
 
 def judged(logits: Array, cut: Calibration) -> tuple[Array, Array]:
     """The confidence, which is 0.5 at the cut; and (patches,) logits of the mask."""
-    score = anomaly_score(logits)
-    mask = _MASK_SLOPE * (namespace(logits).exp(logits - score) - _MASK_LEVEL)
-    return sigmoid((score - cut.centre) * cut.slope), mask
+    xp, score = namespace(logits), anomaly_score(logits)
+    above = (score - cut.centre) * cut.slope
+    # Like the logistic function near the cut. That one would round every plain fault to 1.
+    confidence = 0.5 + 0.5 * above / xp.sqrt(above * above + 4.0)
+    return confidence, _MASK_SLOPE * (xp.exp(logits - score) - _MASK_LEVEL)

@@ -36,7 +36,7 @@ _MAX_THREADS = 16
 
 
 def steps_for(photos: int) -> int:
-    return round(600 * min(max(math.pow(photos / 30, 0.6), 0.8), 4))
+    return round(600 * min(max(math.pow(photos / 30, 2 / 3), 0.8), 4))
 
 
 def open_network(engine: Engine) -> Network:

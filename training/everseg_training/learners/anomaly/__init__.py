@@ -84,7 +84,7 @@ class _Fit:
                 "merged_graph": self._engine.network.export_version if self._merges else None,
             },
         )
-        odd = [path.name for path, is_odd in zip(good, models[-1].outliers, strict=True) if is_odd]
+        odd = [path.name for path, is_odd in zip(good, models[-1].unusual, strict=True) if is_odd]
         return FitResult(
             card,
             folds[None].tensors,

@@ -18,7 +18,7 @@ _REJECTED, _MOST_REJECTED = 0.025, 0.1
 _SLOPE = 1.5
 """The confidence's log odds rise by this much for each standard deviation of the good scores."""
 _LEAST_SPREAD = 0.03
-_OUTLYING = 3.5
+_UNUSUAL, _OUTLYING = 3.0, 3.5
 """Robust standard deviations (Iglewicz and Hoaglin, 1993)."""
 
 
@@ -31,6 +31,8 @@ class GoodScores:
     count: int
     outliers: Bools
     """Which of the scores lie far above the others. They count for neither mean nor spread."""
+    unusual: Bools
+    """Which of them the user should look at: the outliers, and any that nearly are."""
 
     @classmethod
     def of(cls, scores: Sequence[float]) -> Self:
@@ -40,7 +42,7 @@ class GoodScores:
         limit = max(_OUTLYING, float(stdtrit(len(scores) - 1, 0.999)))
         usual = np.compress(~(outliers := above > limit * robust), scores)
         spread = max(float(usual.std(ddof=1)), _LEAST_SPREAD)
-        return cls(float(usual.mean()), spread, len(usual), outliers)
+        return cls(float(usual.mean()), spread, len(usual), outliers, above > _UNUSUAL * robust)
 
     def cut(self, good: Sequence[float], faulty: Sequence[float]) -> Calibration:
         """Faulty photos move it to where a yes is as likely as a no."""
