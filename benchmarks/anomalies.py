@@ -101,11 +101,12 @@ def thousand(course: Course) -> Figures:
 
 def patchcore(course: Course) -> Figures:
     """AUROC on each set, and a photo's CPU time over ours."""
+    for name in SETS:
+        learn(course, name, "standard")
     from harness.patchcore_peer import PatchCore
 
     figures: Figures = {}
     for name in SETS:
-        learn(course, name, "standard")
         parts, ours = parts_of(course, name), everseg.open(course.registry(f"{name}-standard"))
         peer = PatchCore(parts.taught)
         figures[name] = {

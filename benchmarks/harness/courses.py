@@ -5,6 +5,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -70,10 +71,13 @@ def run_courses(description: str, rows: Mapping[str, Callable[[Course], Figures]
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--work", type=Path, help="keep the registries here, and reuse them")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    # Each row has a process of its own, so that no row's memory hides that of the next `learn`.
+    pool = ProcessPoolExecutor(1, max_tasks_per_child=1)
+    with pool, tempfile.TemporaryDirectory() as scratch:
         (work := given.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for row in given.row or rows:
             for seed in given.seeds:
-                text = json.dumps({row: rows[row](Course(given.data, work, seed)), "seed": seed})
+                figures = pool.submit(rows[row], Course(given.data, work, seed)).result()
+                text = json.dumps({row: figures, "seed": seed})
                 rounded = json.loads(text, parse_float=lambda number: round(float(number), 2))
                 print(json.dumps(rounded), flush=True)
