@@ -7,11 +7,20 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 from everseg._http import Connection
 from everseg._images import ImageLike, as_photo, to_photo
+from everseg._keywords import (
+    InstanceKeywords,
+    LearnKeywords,
+    PromptKeywords,
+    ReadingKeywords,
+    SegmentKeywords,
+    TagKeywords,
+    keywords_of,
+)
 from everseg._locations import Paths, listed_paths
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
@@ -30,7 +39,6 @@ from everseg_core.media.info import PhotoInfo
 from everseg_core.media.photo import Photo
 from everseg_core.names import name_key
 from everseg_core.options import (
-    MAX_OBJECTS,
     Arguments,
     InstanceOptions,
     PromptOptions,
@@ -86,56 +94,32 @@ class Client:
         self._server.close()
 
     @streaming
+    @keywords_of(SegmentOptions)
     def segment(
         self,
         image: ImageLike,
         *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        max_heads: int | None = None,
-        fusion: str = "arbiter",
-        layer: str | None = None,
-        detail: str | None = None,
-        scale: float | None = None,
-        refine: bool = False,
-        min_area: int | None = None,
-        measure: bool = False,
-        pixel_size: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
+        **keywords: Unpack[SegmentKeywords],
     ) -> Segmentation:
         """The masks of the classes in `image`."""
-        options = SegmentOptions.among(locals())
+        options = SegmentOptions.among(keywords)
         photo, query = to_photo(image, options), _query(options, release)
         return self._server.ask(
             Segmentation, "POST", "/v1/segment", query=query, content=photo.file
         ).of(photo)
 
     @streaming
+    @keywords_of(InstanceOptions)
     def instances(
         self,
         image: ImageLike,
         *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        max_heads: int | None = None,
-        layer: str | None = None,
-        detail: str | None = None,
-        scale: float | None = None,
-        max_objects: int = MAX_OBJECTS,
-        doubtful: bool = False,
-        min_area: int | None = None,
-        measure: bool = False,
-        pixel_size: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
+        **keywords: Unpack[InstanceKeywords],
     ) -> Instances:
         """Each object in `image`, with counts."""
-        options = InstanceOptions.among(locals())
+        options = InstanceOptions.among(keywords)
         photo, query = to_photo(image, options), _query(options, release)
         return self._server.ask(
             Instances, "POST", "/v1/instances", query=query, content=photo.file
@@ -155,50 +139,36 @@ class Client:
         """
         return Tracking(video, lines, stride, partial(self.instances, **options), self._concurrency)
 
+    @keywords_of(PromptOptions, Reading)
     def prompt(
         self,
         image: ImageLike,
         *,
-        box: Sequence[float] | None = None,
-        point: Sequence[float] | Sequence[Sequence[float]] = (),
-        not_point: Sequence[float] | Sequence[Sequence[float]] = (),
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
+        **keywords: Unpack[PromptKeywords],
     ) -> PromptedMasks:
         """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
-        options = PromptOptions.among(locals())
+        options = PromptOptions.among(keywords)
         query = {
             "box": options.box and ",".join(map(str, options.box)),
             "point": [f"{x},{y}" for x, y in options.point],
             "not_point": [f"{x},{y}" for x, y in options.not_point],
-            **_query(Reading.among(locals()), release),
+            **_query(Reading.among(keywords), release),
         }
         content = to_photo(image).file
         return self._server.ask(PromptedMasks, "POST", "/v1/prompt", query=query, content=content)
 
     @streaming
+    @keywords_of(TagOptions)
     def tags(
-        self,
-        image: ImageLike,
-        *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        top_k: int | None = None,
-        tagger: str = "default",
-        explain: bool = False,
-        detail: str | None = None,
-        scale: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-        release: int | str | None = None,
+        self, image: ImageLike, *, release: int | str | None = None, **keywords: Unpack[TagKeywords]
     ) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
-        options = TagOptions.among(locals())
+        options = TagOptions.among(keywords)
         query = _query(options, release)
         return self._server.ask(Tags, "POST", "/v1/tags", query=query, content=to_photo(image).file)
 
+    @keywords_of(Reading)
     def suggest(
         self,
         name: str,
@@ -207,13 +177,12 @@ class Client:
         top: int = 20,
         detail: str | None = None,
         out: str | os.PathLike[str] | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
         release: int | str | None = None,
+        **keywords: Unpack[ReadingKeywords],
     ) -> Suggestions:
         """Of these photos, videos and folders, those that the class would gain most from."""
         query, known = {"class": name, "detail": detail, "release": release}, set()
-        reading = Reading.among(locals())
+        reading = Reading.among(keywords)
         with suppress(UnauthorizedError):  # Only an admin can see its examples.
             examples = self.examples(name).examples
             known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
@@ -226,13 +195,10 @@ class Client:
         return suggest_among(paths, appraise, known, top, self._concurrency, out, reading)
 
     def inspect(
-        self,
-        image: ImageLike,
-        *,
-        channels: Sequence[int | str] | int | str = (),
+        self, image: ImageLike, *, channels: Sequence[int | str] | int | str = ()
     ) -> PhotoInfo:
         """A file's size, pages, channels and pixel size."""
-        query, content = _query(Reading.among(locals()), None), as_photo(image).file
+        query, content = _query(Reading.checked(channels=channels), None), as_photo(image).file
         return self._server.ask(PhotoInfo, "POST", "/v1/inspect", query=query, content=content)
 
     def examples(
@@ -359,38 +325,18 @@ class Client:
             repeatable=False,
         )
 
+    @keywords_of(LearnOptions)
     def submit(
         self,
         dataset: Paths = (),
         *,
-        classes: Sequence[str] = (),
-        split: str | None = None,
-        max_images: int | None = None,
-        seed: int | None = None,
-        layer: str | None = None,
-        replace: bool = False,
-        add: bool = False,
-        force: bool = False,
-        quick: bool = False,
-        masks_from_boxes: bool = False,
-        format: str | None = None,
         positives: str | os.PathLike[str] | None = None,
         negatives: str | os.PathLike[str] | None = None,
         good: str | os.PathLike[str] | None = None,
-        method: str | None = None,
-        head: str | None = None,
-        without: Sequence[str] = (),
-        replay: int = 0,
-        detail: str | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-        skip_bad: bool = False,
-        dry_run: bool = False,
-        note: str = "",
-        if_release: int | None = None,
+        **keywords: Unpack[LearnKeywords],
     ) -> Job:
         """Upload labelled folders or zips for the server to learn, with the options of `learn`."""
-        data = LearnOptions.among(locals()).model_dump(mode="json", exclude_defaults=True)
+        data = LearnOptions.among(keywords).model_dump(mode="json", exclude_defaults=True)
         given = [("dataset", Path(path)) for path in listed_paths(dataset)]
         folders = zip(ANSWER_ROLES, (positives, negatives, good), strict=True)
         given += [(role, Path(path)) for role, path in folders if path]
@@ -447,7 +393,7 @@ class Client:
 
 
 def _query(options: Arguments, release: int | str | None) -> dict[str, object]:
-    """Without defaults, which an older server would refuse as unknown parameters."""
+    """Only what differs from the defaults."""
     return options.model_dump(mode="json", exclude_defaults=True) | {"release": release}
 
 

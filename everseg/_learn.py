@@ -1,11 +1,15 @@
 """Learning classes in this process."""
 
 import os
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Unpack
 
 from everseg._files import check_writable, writing
+from everseg._keywords import (
+    LearnKeywords,
+    keywords_of,
+)
 from everseg._locations import Paths, listed_paths, locate
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.errors import ParameterError
@@ -24,46 +28,27 @@ from everseg_training.pipeline.publish import class_path
 from everseg_training.progress import heartbeat
 
 
+@keywords_of(LearnOptions)
 def learn(
     dataset: Paths = (),
     *,
-    classes: Sequence[str] = (),
     registry: str | os.PathLike[str] | None = None,
-    split: str | None = None,
-    max_images: int | None = None,
-    seed: int | None = None,
-    layer: str | None = None,
-    negatives: str | os.PathLike[str] | None = None,
-    replace: bool = False,
-    out: str | os.PathLike[str] | None = None,
-    add: bool = False,
-    force: bool = False,
-    quick: bool = False,
-    masks_from_boxes: bool = False,
-    format: str | None = None,
     positives: str | os.PathLike[str] | None = None,
+    negatives: str | os.PathLike[str] | None = None,
     good: str | os.PathLike[str] | None = None,
-    method: str | None = None,
-    head: str | None = None,
-    without: Sequence[str] = (),
-    replay: int = 0,
-    detail: str | None = None,
-    channels: Sequence[int | str] | int | str = (),
-    value_range: Sequence[float] | str = (),
-    skip_bad: bool = False,
-    dry_run: bool = False,
-    note: str = "",
-    if_release: int | None = None,
+    out: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
+    **keywords: Unpack[LearnKeywords],
 ) -> Learning:
     """Learn `classes` (default: all) from labelled folders, zips or annotation files.
 
     Publishes one release, creating an empty registry first if there is none. With `out`, writes
     class files there instead. The arguments are the options of `everseg learn`.
     """
-    options, started = LearnOptions.among(locals()), datetime.now(UTC)
+    options, started = LearnOptions.among(keywords), datetime.now(UTC)
     hardware, location = Hardware.checked(device, precision), locate(registry)
+    dry_run = options.dry_run
     if options.method == "kbk" and out is not None:
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
     paths = [Path(path) for path in listed_paths(dataset)]

@@ -4,11 +4,19 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from everseg._examples import examples_in
 from everseg._export import exported
 from everseg._images import ImageLike, as_photo, to_photo
+from everseg._keywords import (
+    InstanceKeywords,
+    PromptKeywords,
+    ReadingKeywords,
+    SegmentKeywords,
+    TagKeywords,
+    keywords_of,
+)
 from everseg._locations import Paths, locate
 from everseg._streams import streaming
 from everseg._suggesting import suggest_among
@@ -21,7 +29,6 @@ from everseg_core.errors import UnavailableError
 from everseg_core.media.info import PhotoInfo
 from everseg_core.names import name_key
 from everseg_core.options import (
-    MAX_OBJECTS,
     InstanceOptions,
     PromptOptions,
     Reading,
@@ -66,51 +73,17 @@ class Model:
         return sorted((member.name for member in self._current().members), key=name_key)
 
     @streaming
-    def segment(
-        self,
-        image: ImageLike,
-        *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        max_heads: int | None = None,
-        fusion: str = "arbiter",
-        layer: str | None = None,
-        detail: str | None = None,
-        scale: float | None = None,
-        refine: bool = False,
-        min_area: int | None = None,
-        measure: bool = False,
-        pixel_size: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-    ) -> Segmentation:
+    @keywords_of(SegmentOptions)
+    def segment(self, image: ImageLike, **keywords: Unpack[SegmentKeywords]) -> Segmentation:
         """The masks of the classes in `image`."""
-        options = SegmentOptions.among(locals())
+        options = SegmentOptions.among(keywords)
         return self._current().segment(to_photo(image, options), options)
 
     @streaming
-    def instances(
-        self,
-        image: ImageLike,
-        *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        max_heads: int | None = None,
-        layer: str | None = None,
-        detail: str | None = None,
-        scale: float | None = None,
-        max_objects: int = MAX_OBJECTS,
-        doubtful: bool = False,
-        min_area: int | None = None,
-        measure: bool = False,
-        pixel_size: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-    ) -> Instances:
+    @keywords_of(InstanceOptions)
+    def instances(self, image: ImageLike, **keywords: Unpack[InstanceKeywords]) -> Instances:
         """Each object in `image`, with counts."""
-        options = InstanceOptions.among(locals())
+        options = InstanceOptions.among(keywords)
         return self._current().instances(to_photo(image, options), options)
 
     def track(
@@ -127,40 +100,20 @@ class Model:
         """
         return Tracking(video, lines, stride, partial(self.instances, **options), self._concurrency)
 
-    def prompt(
-        self,
-        image: ImageLike,
-        *,
-        box: Sequence[float] | None = None,
-        point: Sequence[float] | Sequence[Sequence[float]] = (),
-        not_point: Sequence[float] | Sequence[Sequence[float]] = (),
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-    ) -> PromptedMasks:
+    @keywords_of(PromptOptions, Reading)
+    def prompt(self, image: ImageLike, **keywords: Unpack[PromptKeywords]) -> PromptedMasks:
         """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
-        options, reading = PromptOptions.among(locals()), Reading.among(locals())
+        options, reading = PromptOptions.among(keywords), Reading.among(keywords)
         return self._current().prompt(to_photo(image, reading), options)
 
     @streaming
-    def tags(
-        self,
-        image: ImageLike,
-        *,
-        classes: Sequence[str] = (),
-        threshold: float | None = None,
-        min_confidence: float | None = None,
-        top_k: int | None = None,
-        tagger: str = "default",
-        explain: bool = False,
-        detail: str | None = None,
-        scale: float | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
-    ) -> Tags:
+    @keywords_of(TagOptions)
+    def tags(self, image: ImageLike, **keywords: Unpack[TagKeywords]) -> Tags:
         """The classes present in `image`; with `top_k` or `classes`, absent ones too."""
-        options = TagOptions.among(locals())
+        options = TagOptions.among(keywords)
         return self._current().tags(to_photo(image, options), options)
 
+    @keywords_of(Reading)
     def suggest(
         self,
         name: str,
@@ -169,8 +122,7 @@ class Model:
         top: int = 20,
         detail: str | None = None,
         out: str | os.PathLike[str] | None = None,
-        channels: Sequence[int | str] | int | str = (),
-        value_range: Sequence[float] | str = (),
+        **keywords: Unpack[ReadingKeywords],
     ) -> Suggestions:
         """Of these photos, videos and folders, those that the class would gain most from."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
@@ -184,17 +136,14 @@ class Model:
             top,
             self._concurrency,
             out,
-            Reading.among(locals()),
+            Reading.among(keywords),
         )
 
     def inspect(
-        self,
-        image: ImageLike,
-        *,
-        channels: Sequence[int | str] | int | str = (),
+        self, image: ImageLike, *, channels: Sequence[int | str] | int | str = ()
     ) -> PhotoInfo:
         """A file's size, pages, channels and pixel size."""
-        return PhotoInfo.of(as_photo(image).read_as(Reading.among(locals())))
+        return PhotoInfo.of(as_photo(image).read_as(Reading.checked(channels=channels)))
 
     def examples(
         self,

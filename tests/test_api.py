@@ -1,6 +1,7 @@
 """The Python API."""
 
 import inspect
+from typing import get_args, get_type_hints
 
 import numpy as np
 import pytest
@@ -36,6 +37,23 @@ def test_learn_takes_what_the_command_takes():
 def test_a_job_and_a_local_run_take_every_option_with_one_default(function):
     defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
     assert defaults.items() >= dict(LearnOptions()).items()
+
+
+@pytest.mark.parametrize("owner", [everseg.Model, everseg.Client])
+@pytest.mark.parametrize("name", ["segment", "instances", "tags", "prompt", "suggest"])
+def test_a_type_checker_and_help_see_the_same_keywords(owner, name):
+    method = getattr(owner, name)
+    *own, keywords = inspect.signature(inspect.unwrap(method)).parameters.values()
+    typed = get_type_hints(*get_args(keywords.annotation))
+    assert inspect.signature(method).parameters.keys() == {*typed, *(one.name for one in own)}
+    assert all(f"\n{keyword}: " in method.__doc__ for keyword in typed)
+
+
+def test_a_misspelt_keyword_is_refused(model):
+    with pytest.raises(TypeError, match="'min_confidnce'"):
+        model.segment(CAT, min_confidnce=0.5)
+    with pytest.raises(TypeError, match="'dryrun'"):
+        everseg.learn("absent", dryrun=True)
 
 
 def test_a_path_bytes_an_image_and_an_array_give_one_answer(model):

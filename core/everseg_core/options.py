@@ -1,4 +1,4 @@
-"""What a caller may ask of the cascade. The routes take these as their query parameters."""
+"""What a caller may ask of the cascade. Queries, keywords and flags are all made from these."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -56,7 +56,7 @@ class Arguments(ImmutableModel):
 
     @classmethod
     def among(cls, arguments: Mapping[str, object]) -> Self:
-        """From a function's `locals()`, where its keywords are this value's fields."""
+        """From those of the `arguments` that are this value's fields."""
         return cls.checked(**{name: arguments.get(name) for name in cls.model_fields})
 
 
@@ -104,8 +104,9 @@ class Options(Reading):
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     """A routed class is present above this confidence, in place of its stored setting."""
     detail: Detail | None = None
-    """`high` doubles the resolution and `low` halves the patches, for every class. By default a
-    class learned at `high` is served at it, and the others at `standard`."""
+    """`high` doubles the resolution and `low` halves the patches, for routing and patch heads.
+    Other heads always run as they were learned. By default a patch head learned at `high` is
+    served at it, and the rest at `standard`."""
     scale: Scale | None = None
     """For classes with a pixel head: things are so many times as large, in pixels, as in the
     examples. By default 1, unless a far larger photo is clearly a sharper one."""
@@ -117,6 +118,10 @@ class Options(Reading):
 
 
 class MaskOptions(Options):
+    max_heads: int | None = Field(default=None, ge=0)
+    """Run only the heads of this many routed classes, by falling score."""
+    layer: str | None = None
+    """Answer for this layer only."""
     min_area: int | None = Field(default=None, ge=0)
     """Drop objects, or a mask's parts, of fewer pixels, in place of the class's stored setting."""
     measure: bool = False
@@ -131,13 +136,8 @@ class MaskOptions(Options):
 
 
 class SegmentOptions(MaskOptions):
-    max_heads: int | None = Field(default=None, ge=0)
-    """Run only the heads of this many routed classes, by falling score."""
     fusion: Fusion = Fusion.ARBITER
     """Who takes a pixel that several classes claim. `none` gives each class's own mask."""
-    layer: str | None = None
-    """Answer for this layer only."""
-
     refine: bool = False
     """Give masks real edges, with the refiner."""
 
@@ -145,10 +145,6 @@ class SegmentOptions(MaskOptions):
 class InstanceOptions(MaskOptions):
     min_confidence: float | None = Field(default=None, ge=0, le=1)
     """List an object above this confidence, in place of its class's stored setting."""
-    max_heads: int | None = Field(default=None, ge=0)
-    """Run only the heads of this many routed classes, by falling score."""
-    layer: str | None = None
-    """Answer for this layer only."""
     max_objects: int = Field(default=MAX_OBJECTS, ge=1)
     """List at most this many of each class, the most confident. `truncated` says if it had more."""
     doubtful: bool = False
@@ -161,9 +157,9 @@ class PromptOptions(Arguments):
     box: tuple[float, float, PositiveFloat, PositiveFloat] | None = None
     """x, y, width and height."""
     point: tuple[tuple[float, float], ...] = Field(default=(), max_length=MAX_PROMPT_POINTS)
-    """On the object."""
+    """x and y, on the object. One point or several."""
     not_point: tuple[tuple[float, float], ...] = Field(default=(), max_length=MAX_PROMPT_POINTS)
-    """Off it."""
+    """x and y, off the object. One point or several."""
 
     @field_validator("point", "not_point", mode="before")
     @classmethod

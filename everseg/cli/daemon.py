@@ -18,16 +18,6 @@ class LogFormat(StrEnum):
     JSON = "json"
 
 
-RedisOption = Annotated[
-    str | None,
-    Option(envvar="EVERSEG_REDIS", help="A redis:// URL, to hear of changes at once."),
-]
-PollOption = Annotated[
-    float,
-    Option(
-        envvar="EVERSEG_POLL", min=0.01, max=86400, help="Seconds between looks at the registry."
-    ),
-]
 JobSecondsOption = Annotated[
     float, Option(envvar="EVERSEG_JOB_SECONDS", min=0.1, help="A job that takes longer fails.")
 ]

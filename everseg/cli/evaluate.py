@@ -3,35 +3,34 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from everseg._files import check_writable, writing
 from everseg._locations import locate
+from everseg.cli.flags import flags_of
 from everseg.cli.options import (
-    ChannelsOption,
     ClassesOption,
     DatasetArgument,
     DeviceOption,
     FormatOption,
     JsonOption,
-    MinConfidenceOption,
     PrecisionOption,
-    RefineOption,
     RegistryOption,
     ReleaseOption,
-    ScaleOption,
-    ServedDetailOption,
     SkipBadOption,
     SplitOption,
-    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_core.errors import ParameterError
 from everseg_core.names import name_key
-from everseg_core.options import Fusion, Reading, SegmentOptions, TagOptions
+from everseg_core.options import (
+    Reading,
+    SegmentOptions,
+    TagOptions,
+)
 from everseg_registry.registry import Registry
 
 if TYPE_CHECKING:
@@ -39,6 +38,9 @@ if TYPE_CHECKING:
     from everseg_training.evaluation.scoring import Evaluation
 
 
+@flags_of(SegmentOptions, "fusion", "min_confidence", "detail", "scale", "refine")
+@flags_of(TagOptions, "tagger")
+@flags_of(Reading)
 def evaluate(
     dataset: DatasetArgument,
     classes: ClassesOption = None,
@@ -57,12 +59,6 @@ def evaluate(
             "since --against or else the release before.",
         ),
     ] = None,
-    fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
-    min_confidence: MinConfidenceOption = None,
-    tagger: Annotated[str, Option(help="kbk scores the KBK tagger's classes.")] = "default",
-    detail: ServedDetailOption = None,
-    scale: ScaleOption = None,
-    refine: RefineOption = False,
     instances: Annotated[
         bool, Option("--instances", help="Also the AP of masks or boxes, and the count error.")
     ] = False,
@@ -73,12 +69,11 @@ def evaluate(
         ),
     ] = None,
     format: FormatOption = None,
-    channels: ChannelsOption = None,
-    value_range: ValueRangeOption = None,
     skip_bad: SkipBadOption = False,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
+    **flags: Any,
 ) -> None:
     """Score a release on a dataset's validation images, over the classes that both have."""
     from everseg_datasets import open_dataset
@@ -100,10 +95,9 @@ def evaluate(
         releases.append(opened.release(releases[0].parent))
     if report is not None:
         check_writable(report)
-    options = SegmentOptions.checked(
-        fusion=fusion, detail=detail, scale=scale, min_confidence=min_confidence, refine=refine
-    )
-    tagger, names = TagOptions.checked(tagger=tagger).tagger, classes or ()
+    reading = Reading.checked(**{name: flags.pop(name) for name in Reading.model_fields})
+    options = SegmentOptions.among(flags)
+    tagger, names = flags["tagger"], classes or ()
     loader = Loader(opened, partial(cached_engine, hardware=Hardware(device, precision)))
     loaded = [Loaded(one, loader.load(one)) for one in releases]
     with open_dataset(
@@ -113,7 +107,7 @@ def evaluate(
         purpose="evaluate",
         names=names,
         skip_bad=skip_bad,
-        reading=Reading.among(locals()),
+        reading=reading,
     ) as found:
         labelled = renamed(found, matches) if matches else found
         for warning in labelled.warnings:

@@ -1,27 +1,28 @@
 """`everseg examples` and `everseg suggest`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import everseg
 from everseg._locations import locate
+from everseg.cli.flags import flags_of
 from everseg.cli.options import (
-    ChannelsOption,
     DeviceOption,
     IfReleaseOption,
     JsonOption,
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
-    ServedDetailOption,
-    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_core.options import Reading
+from everseg_core.options import (
+    Options,
+    Reading,
+)
 from everseg_registry.registry import Registry
 
 
@@ -67,6 +68,7 @@ def examples(
         say(f"{listed.removed} photos were removed in the console, which can restore them.")
 
 
+@flags_of(Options, "detail", *Reading.model_fields)
 def suggest(
     name: NameArgument,
     paths: Annotated[
@@ -76,17 +78,14 @@ def suggest(
     out: Annotated[Path | None, Option(help="Write the picked photos and frames here.")] = None,
     registry: RegistryOption = None,
     release: ReleaseOption = None,
-    detail: ServedDetailOption = None,
-    channels: ChannelsOption = None,
-    value_range: ValueRangeOption = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
+    **flags: Any,
 ) -> None:
     """Pick the photos that a class would gain most from: doubtful ones, and unlike each other."""
     model = everseg.open(registry, release=release, device=device, precision=precision)
-    reading = Reading.among(locals()).model_dump()
-    picked = model.suggest(name, paths, top=top, detail=detail, out=out, **reading)
+    picked = model.suggest(name, paths, top=top, out=out, **flags)
     if as_json:
         print_json(picked)
     else:

@@ -9,17 +9,20 @@ from typer import Argument, Option
 from everseg._export import exported
 from everseg._files import check_writable, writing
 from everseg._locations import locate
+from everseg.cli.flags import flag
 from everseg.cli.options import (
     JsonOption,
     PrecisionOption,
     RegistryOption,
     ReleaseOption,
-    ScaleOption,
 )
 from everseg.cli.output import print_json, say
 from everseg_cascade.networks.hardware import Precision
 from everseg_core.errors import ParameterError
 from everseg_core.names import file_stem
+from everseg_core.options import (
+    Options,
+)
 from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry
 
@@ -41,7 +44,7 @@ def export(
     without_router: Annotated[
         bool, Option("--without-router", help="For a fixed camera: the heads always run.")
     ] = False,
-    scale: ScaleOption = None,
+    scale: Annotated[float | None, flag(Options, "scale")] = None,
     precision: PrecisionOption = Precision.AUTO,
     release: ReleaseOption = None,
     as_json: JsonOption = False,

@@ -1,14 +1,14 @@
 """`everseg inspect`: what was understood of a dataset, before anything is learned from it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from everseg._files import check_writable, writing
 from everseg._locations import locate
+from everseg.cli.flags import flags_of
 from everseg.cli.options import (
-    ChannelsOption,
     ClassesOption,
     DatasetArgument,
     FormatOption,
@@ -17,11 +17,12 @@ from everseg.cli.options import (
     RegistryOption,
     SkipBadOption,
     SplitOption,
-    ValueRangeOption,
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Hardware
-from everseg_core.options import Reading
+from everseg_core.options import (
+    Reading,
+)
 
 if TYPE_CHECKING:
     from everseg_datasets import Dataset
@@ -31,6 +32,7 @@ PreviewOption = Annotated[
 ]
 
 
+@flags_of(Reading)
 def inspect(
     dataset: DatasetArgument,
     split: SplitOption = None,
@@ -41,15 +43,14 @@ def inspect(
     format: FormatOption = None,
     masks_from_boxes: MasksFromBoxesOption = False,
     registry: RegistryOption = None,
-    channels: ChannelsOption = None,
-    value_range: ValueRangeOption = None,
+    **flags: Any,
 ) -> None:
     """Check a dataset, and say what was understood of it. Of one image, list its channels."""
     from everseg_datasets import open_dataset
     from everseg_datasets.preview import check_preview_name, save_preview
     from everseg_datasets.tree import is_image
 
-    reading = Reading.among(locals())
+    reading = Reading.among(flags)
     if dataset.is_file() and is_image(dataset):
         _inspect_photo(dataset, reading, as_json)
         return

@@ -3,50 +3,31 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import everseg
+from everseg.cli.flags import flags_of
 from everseg.cli.options import (
-    ChannelsOption,
-    ClassesOption,
-    Detail,
     DeviceOption,
-    FormatOption,
-    IfReleaseOption,
     JsonOption,
-    LayerOption,
-    MasksFromBoxesOption,
-    NoteOption,
     PrecisionOption,
     RegistryOption,
-    ReplaceOption,
-    SkipBadOption,
-    SplitOption,
-    ValueRangeOption,
 )
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_registry.learn_options import KbkPart
+from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import ClassReport, Growth
 
 
+@flags_of(LearnOptions)
 def learn(
     dataset: Annotated[
         list[Path] | None, Argument(help="Labelled folders, zips or annotation files.")
     ] = None,
-    classes: ClassesOption = None,
     registry: RegistryOption = None,
-    split: SplitOption = None,
-    max_images: Annotated[
-        int | None, Option(min=1, help="At most this many positives, and as many negatives.")
-    ] = None,
-    seed: Annotated[
-        int | None, Option(help="The same seed and labels give the same class file.")
-    ] = None,
-    layer: LayerOption = None,
     negatives: Annotated[
         Path | None, Option(help="A folder of photos, or a video, known not to hold the classes.")
     ] = None,
@@ -58,50 +39,27 @@ def learn(
         Path | None,
         Option(help="A folder of good parts, or a video. The class is whatever is unlike them."),
     ] = None,
-    add: Annotated[
-        bool, Option("--add", help="Keep the photos with the class's examples, and learn from all.")
-    ] = False,
-    force: Annotated[
-        bool,
-        Option("--force", help="Publish even a worse version; with --add, also unlabel a photo."),
-    ] = False,
-    quick: Annotated[bool, Option("--quick", help="Only the closed-form learner.")] = False,
-    masks_from_boxes: MasksFromBoxesOption = False,
-    format: FormatOption = None,
-    replace: ReplaceOption = False,
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
-    method: Annotated[str | None, Option(help="default, or a paper's: cogcas or kbk.")] = None,
-    head: Annotated[
-        str | None,
-        Option(help="auto, the default; patch; adapter; pixel; pixel-only; or anomaly."),
-    ] = None,
-    without: Annotated[
-        list[KbkPart] | None, Option(help="With kbk: switch off this part; repeatable.")
-    ] = None,
-    replay: Annotated[
-        int, Option(min=0, help="With kbk: keep this many images a class, as features.")
-    ] = 0,
-    detail: Annotated[
-        Detail | None, Option(help="standard, the default; high; or low, for speed.")
-    ] = None,
-    channels: ChannelsOption = None,
-    value_range: ValueRangeOption = None,
-    skip_bad: SkipBadOption = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Learn and report; keep nothing.")] = False,
-    note: NoteOption = "",
-    if_release: IfReleaseOption = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     as_json: JsonOption = False,
+    **flags: Any,
 ) -> None:
     """Learn classes, each from its own labels only, and publish them in one release.
 
-    With --add, the live version's method, head, detail and seed hold unless they are given. It
-    exits 1 and publishes nothing if a class would get worse.
+    It exits 1 and publishes nothing if a class would get worse.
     """
-    dataset = dataset or []
-    given = {name: value for name, value in locals().items() if name != "as_json"}
-    result = everseg.learn(**given)
+    result = everseg.learn(
+        dataset or [],
+        registry=registry,
+        positives=positives,
+        negatives=negatives,
+        good=good,
+        out=out,
+        device=device,
+        precision=precision,
+        **flags,
+    )
     for warning in result.warnings:
         warn(f"Warning: {warning}")
     if as_json:
@@ -117,9 +75,10 @@ def learn(
             else f"Release {result.release} is live."
         )
     if result.refused:
+        is_kept = not flags["dry_run"] and out is None
         for learned in result.classes:
             if learned.growth and learned.growth.worse:
-                warn(_refusal(learned.name, learned.growth, is_kept=not dry_run and out is None))
+                warn(_refusal(learned.name, learned.growth, is_kept=is_kept))
         raise Exit(1)
 
 

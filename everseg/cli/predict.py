@@ -13,27 +13,27 @@ from typer import Argument, Exit, Option
 
 from everseg._locations import locate
 from everseg.bulk.formats import Format
+from everseg.cli.flags import flag, flags_of
 from everseg.cli.options import (
-    ChannelsOption,
     DeviceOption,
     JsonOption,
-    MinConfidenceOption,
     PrecisionOption,
-    RefineOption,
     RegistryOption,
     ReleaseOption,
     RuntimeOption,
-    ScaleOption,
-    ServedDetailOption,
     ThreadsOption,
-    ValueRangeOption,
 )
 from everseg.cli.output import say, warn
 from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_core.errors import ParameterError
 from everseg_core.media.bands import Channel, other_channels_warning
-from everseg_core.options import Fusion
+from everseg_core.options import (
+    MAX_OBJECTS,
+    Fusion,
+    InstanceOptions,
+    SegmentOptions,
+)
 
 if TYPE_CHECKING:
     from everseg.bulk.segmenter import BulkResult, BulkSettings
@@ -50,6 +50,7 @@ _GUESSED = (
 )
 
 
+@flags_of(SegmentOptions, without=("max_heads", "layer"))
 def predict(
     paths: Annotated[list[str], Argument(help="Images, videos, folders, or s3://bucket/prefix.")],
     registry: RegistryOption = None,
@@ -61,35 +62,11 @@ def predict(
     resume: Annotated[
         bool, Option("--resume/--restart", help="Keep the answers that --out holds already.")
     ] = True,
-    classes: Annotated[
-        list[str] | None, Option("--class", help="Answer for this class only; repeatable.")
-    ] = None,
-    threshold: Annotated[
-        float | None, Option(help="Route a class above this score, in place of its own.")
-    ] = None,
-    min_confidence: MinConfidenceOption = None,
-    fusion: Annotated[Fusion, Option(help="Who takes a contested pixel.")] = Fusion.ARBITER,
-    detail: ServedDetailOption = None,
-    scale: ScaleOption = None,
-    refine: RefineOption = False,
     instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
     max_objects: Annotated[
-        int | None, Option(help="List at most so many objects of a class. The default is 10,000.")
+        int | None, flag(InstanceOptions, "max_objects", show_default=str(MAX_OBJECTS))
     ] = None,
-    min_area: Annotated[
-        int | None, Option(help="Drop objects of fewer pixels, in place of a class's setting.")
-    ] = None,
-    measure: Annotated[
-        bool, Option("--measure", help="Measure each mask's size, shape and intensity.")
-    ] = False,
-    pixel_size: Annotated[
-        float | None, Option(help="Measure by this side of a pixel, in place of the file's.")
-    ] = None,
-    channels: ChannelsOption = None,
-    value_range: ValueRangeOption = None,
-    doubtful: Annotated[
-        bool, Option("--doubtful", help="Also list the objects below the cut, uncounted.")
-    ] = False,
+    doubtful: Annotated[bool, flag(InstanceOptions, "doubtful")] = False,
     track: Annotated[
         bool, Option("--track", help="Follow a video's objects, and count each once.")
     ] = False,
@@ -107,6 +84,7 @@ def predict(
     runtime: RuntimeOption = RuntimeKind.AUTO,
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
+    **flags: Any,
 ) -> None:
     """Segment any number of images, without a server. Exits 1 if some could not be read."""
     from everseg.bulk.on_ray import cluster
@@ -115,14 +93,15 @@ def predict(
     from everseg.bulk.sources import list_sources, list_videos
     from everseg.bulk.tracking import tracked
     from everseg_core.media.video import is_video
-    from everseg_core.options import InstanceOptions, SegmentOptions
     from everseg_registry.registry import Registry
 
+    fusion = flags["fusion"]
     formats = _formats(formats, out, fusion)
     lines = tuple(map(Line.checked, line or ())) if track or line else None
     instances = instances or Format.OBJECTS in formats or (lines, max_objects) != (None, None)
     instances, doubtful = instances or doubtful, doubtful or lines is not None
-    options = (InstanceOptions if instances else SegmentOptions).among(locals())
+    flags |= {"max_objects": max_objects, "doubtful": doubtful}
+    options = (InstanceOptions if instances else SegmentOptions).among(flags)
     if instances and fusion is not Fusion.ARBITER:
         raise ParameterError("--instances takes no --fusion")
     if ray and (lines is not None or any(is_video(Path(path)) for path in paths)):

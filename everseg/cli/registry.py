@@ -231,9 +231,11 @@ def upgrade(
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Publish a release with this version's format, graphs, refiner and shared weights.
+    """Publish this version's graphs and shared weights, unless the registry has them already.
 
-    Update every replica and worker first: earlier versions cannot read it.
+    Classes and their files stay as they are. A refiner that you chose stays too, and a registry
+    without one gets the default. Update every replica and worker first: earlier versions cannot
+    read the new release.
     """
     from everseg_training.creation import upgrade_registry
 

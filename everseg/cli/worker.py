@@ -10,10 +10,9 @@ from everseg.cli.daemon import (
     JobSecondsOption,
     LogFormat,
     LogFormatOption,
-    PollOption,
-    RedisOption,
     start_daemon,
 )
+from everseg.cli.flags import flag
 from everseg.cli.options import (
     DeviceOption,
     PrecisionOption,
@@ -22,17 +21,18 @@ from everseg.cli.options import (
     ThreadsOption,
 )
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
+from everseg_service.settings import Settings
 from everseg_training.jobs.limits import DEFAULT_JOB_SECONDS, JobLimits
 
 
 def worker(
     registry: RegistryOption = None,
-    redis: RedisOption = None,
+    redis: Annotated[str | None, flag(Settings, "redis", env=True)] = None,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
     runtime: RuntimeOption = RuntimeKind.AUTO,
     threads: ThreadsOption = None,
-    poll: PollOption = 1,
+    poll: Annotated[float, flag(Settings, "poll", env=True)] = 1,
     lease: Annotated[
         float,
         Option(

@@ -26,7 +26,7 @@ class KbkPart(StrEnum):
 
 class LearnOptions(Reading):
     classes: tuple[Name, ...] = ()
-    """Learn only these; by default, all. They also name binary masks."""
+    """Only these classes; by default, all. They also name binary masks."""
     split: Name | None = None
     """Such as train or val."""
     max_images: int | None = Field(default=None, ge=1)
@@ -48,17 +48,18 @@ class LearnOptions(Reading):
     masks_from_boxes: bool = False
     """Let the refiner turn each box into a mask."""
     format: str | None = Field(default=None, max_length=40)
-    """Read the dataset as this format."""
+    """Read the dataset as this format: coco, yolo, masks, class-folders..."""
     method: Method | None = None
-    """The default, or a paper's."""
+    """`default`, or the method of a paper."""
     head: HeadChoice | None = None
     """`auto`, the default, takes the kind that does best. `pixel-only` uses no tokens."""
     without: tuple[KbkPart, ...] = ()
-    """With kbk: switch off these of its parts."""
+    """With kbk: the parts to switch off."""
     replay: int = 0
     """With kbk: keep this many images a class, as features."""
     detail: Detail | None = None
-    """`high` doubles the resolution, for small and thin things."""
+    """The resolution that the backbone learns at: `high` doubles that of `standard`, the default,
+    and `low` halves its patches. A pixel head reads the photo's own pixels at any detail."""
     skip_bad: bool = False
     """Go on without the faulty files."""
     dry_run: bool = False

@@ -27,7 +27,7 @@ def create_app(replica: Replica, *, on_loopback: bool = False, counts_jobs: bool
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         notified, stop = threading.Event(), threading.Event()
         replica.registry.notifications.listen(Topic.RELEASES, notified, stop)
-        arguments = (replica.settings.poll_seconds, notified, stop)
+        arguments = (replica.settings.poll, notified, stop)
         threading.Thread(target=replica.live.follow, args=arguments, daemon=True).start()
         if counts_jobs:
             threading.Thread(target=jobs_seen.watch, args=(stop,), daemon=True).start()

@@ -36,7 +36,7 @@ class EveryRequest:
         state = request.state
         given = request.headers.get("x-request-id", "")
         state.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
-        state.allowance = Allowance(replica.uploads, replica.settings.deadline_seconds)
+        state.allowance = Allowance(replica.uploads, replica.settings.deadline)
         state.status, state.code, state.release = 0, "", None
         stages = state.stages = Counter[str]()  # Seconds, which each of its photos adds to.
 

@@ -58,7 +58,7 @@ class Replica:
         self.scheduler = Scheduler(
             self.live.current.engine.runtime.concurrency,
             settings.max_queue,
-            settings.deadline_seconds,
+            settings.deadline,
         )
         self._classes = ClassMetrics(lambda: self.live.current)
         self._collector = PhotoCollector(self.registry, settings.collect, settings.limits)

@@ -81,7 +81,7 @@ def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
 
 
 def drain_seconds(settings: Settings) -> int:
-    return math.ceil(settings.deadline_seconds) + 5
+    return math.ceil(settings.deadline) + 5
 
 
 class ReplicaServer(uvicorn.Server):

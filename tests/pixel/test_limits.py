@@ -26,7 +26,9 @@ IMAGE = photo_of(field(100, 12)[0]).data
 
 @pytest.fixture(scope="module")
 def http(discs):
-    settings = Settings(str(discs.registry), "token", Hardware(threads=2), max_queue=4)
+    settings = Settings(
+        registry=str(discs.registry), admin_token="token", hardware=Hardware(threads=2), max_queue=4
+    )
     with TestClient(create_app(Replica(settings))) as client:
         yield client
 

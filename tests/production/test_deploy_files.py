@@ -9,7 +9,9 @@ import tomllib
 import pytest
 import redis
 import yaml
+from typer.main import get_command
 
+from everseg.cli import app
 from tests.production.stack import SECRETS, compose_config, excluded_from_serving
 from tests.support import ROOT, eventually, need
 
@@ -74,9 +76,8 @@ def test_every_kubernetes_resource_is_valid_and_no_pod_gets_service_links():
 
 def test_every_variable_that_a_deployment_sets_is_one_that_is_read():
     variables = re.compile(r"EVERSEG_[A-Z_]+")
-    read = {"EVERSEG_CACHE"}
-    for source in (ROOT / "everseg" / "cli").glob("*.py"):
-        read.update(variables.findall(source.read_text()))
+    commands = get_command(app).commands.values()
+    read = {"EVERSEG_CACHE", *(flag.envvar for command in commands for flag in command.params)}
     files = [ROOT / "Dockerfile", ROOT / "docker-compose.yml", *(ROOT / "deploy").rglob("*.y*ml")]
     assert {name for file in files for name in variables.findall(file.read_text())} <= read
 

@@ -153,7 +153,9 @@ def test_label_studio_is_made_to_send_a_long_list_one_at_a_time(server, label_st
 
 
 def test_a_call_that_runs_out_of_time_keeps_what_it_has_done(server, label_studio, monkeypatch):
-    settings = Settings(str(server.registry), "", label_studio_url=label_studio.url)
+    settings = Settings(
+        registry=str(server.registry), admin_token="", label_studio_url=label_studio.url
+    )
     clock = SimpleNamespace(monotonic=lambda: 40 * len(label_studio.requests))
     monkeypatch.setattr(routes, "time", clock)
     body = {"tasks": [{"data": {"photo": UPLOAD}}] * 4, "label_config": CONFIG}
@@ -186,7 +188,9 @@ def fetch(reference, **settings):
     async def fetched():
         async with httpx.AsyncClient() as http:
             allowance = Allowance(UploadMemory(2**20), 1)
-            return await Fetcher(http, Settings("", "", **settings), allowance).image(reference, 7)
+            return await Fetcher(
+                http, Settings(registry="", admin_token="", **settings), allowance
+            ).image(reference, 7)
 
     return asyncio.run(fetched())
 

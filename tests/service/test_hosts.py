@@ -52,9 +52,9 @@ def test_on_loopback_it_is_the_default_on_every_kind_of_route(empty_template):
             assert answer.status_code == status
 
 
-@pytest.mark.parametrize(("allowed", "status"), [((), 200), (ALLOWED, 421)])
+@pytest.mark.parametrize(("allowed", "status"), [([], 200), (["Seg.example, 10.0.0.5"], 421)])
 def test_elsewhere_naming_a_host_turns_it_on(empty_template, allowed, status):
-    settings = Settings(str(empty_template), "token", allowed_hosts=allowed)
+    settings = Settings(registry=str(empty_template), admin_token="token", allowed_hosts=allowed)
     http = TestClient(create_app(Replica(settings)))
     names = ("other.example", "seg.example")
     assert [http.get(f"http://{name}/healthz").status_code for name in names] == [status, 200]
@@ -68,7 +68,9 @@ def test_what_is_no_name_is_refused_at_the_start(empty_template):
 
 
 def test_elsewhere_a_foreign_page_is_still_refused(empty_template):
-    http = TestClient(create_app(Replica(Settings(str(empty_template), "token"))))
+    http = TestClient(
+        create_app(Replica(Settings(registry=str(empty_template), admin_token="token")))
+    )
 
     def status(origin, site):
         headers = {"Origin": origin, "Sec-Fetch-Site": site}

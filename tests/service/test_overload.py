@@ -17,7 +17,6 @@ from PIL import Image
 
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.errors import UnavailableError
-from everseg_core.media.photo import Limits
 from everseg_service.admission.bodies import read_upload
 from everseg_service.admission.scheduler import Scheduler
 from everseg_service.app import create_app
@@ -32,13 +31,13 @@ IMAGE = CAT.read_bytes()
 @pytest.fixture(scope="module")
 def running(empty_template):
     settings = Settings(
-        str(empty_template),
-        "token",
-        Hardware(threads=2),
-        limits=Limits(max_bytes=8 * MIB),
-        upload_memory_bytes=16 * MIB,
+        registry=str(empty_template),
+        admin_token="token",
+        hardware=Hardware(threads=2),
+        max_image_mb=8,
+        upload_memory_mb=16,
         max_queue=6,
-        deadline_seconds=600,
+        deadline=600,
     )
     replica, gate, started = Replica(settings), threading.Event(), []
     app = create_app(replica)

@@ -29,7 +29,9 @@ def http(starter_template, tmp_path_factory, variant, engine):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Replica, "_open_engine", lambda *_: engine)
-        with TestClient(create_app(Replica(Settings(str(folder), "token")))) as client:
+        with TestClient(
+            create_app(Replica(Settings(registry=str(folder), admin_token="token")))
+        ) as client:
             yield client
 
 

@@ -65,12 +65,18 @@ def test_a_cpu_gets_one_worker_unless_more_are_asked_for(three_gpus):
 
 
 def test_threads_and_memory_are_shared_out():
-    whole = Settings("", "", Hardware(threads=16), head_cache_bytes=80, upload_memory_bytes=40)
+    whole = Settings(
+        registry="",
+        admin_token="",
+        hardware=Hardware(threads=16),
+        head_cache_mb=80,
+        upload_memory_mb=40,
+    )
     share = whole.shared_among(4)
     assert (share.hardware.threads, share.head_cache_bytes, share.upload_memory_bytes) == (
         4,
-        20,
-        10,
+        20 * 2**20,
+        10 * 2**20,
     )
     assert whole.shared_among(20).hardware.threads == 1
 

@@ -44,7 +44,7 @@ def serve(engine, monkeypatch):
     with ExitStack() as stack:
 
         def serve(registry, **settings):
-            replica = Replica(Settings(str(registry), "token", **settings))
+            replica = Replica(Settings(registry=str(registry), admin_token="token", **settings))
             return stack.enter_context(
                 TestClient(create_app(replica), raise_server_exceptions=False)
             )

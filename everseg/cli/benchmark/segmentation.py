@@ -8,8 +8,6 @@ from typer import Option
 from everseg._files import check_writable, writing
 from everseg.cli.options import (
     DatasetArgument,
-    Detail,
-    DetailOption,
     DeviceOption,
     JsonOption,
     PrecisionOption,
@@ -17,7 +15,10 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
-from everseg_core.options import SegmentOptions
+from everseg_core.options import (
+    Detail,
+    SegmentOptions,
+)
 from everseg_training.benchmarks.segmentation.variants import (
     FUSIONS,
     Ablation,
@@ -66,7 +67,7 @@ def segmentation(
         Path | None, Option(help="Keep finished work here, to resume. The default is in the cache.")
     ] = None,
     curve: Annotated[Path | None, Option(help="Draw mIoU by step, as .png, .svg or .pdf.")] = None,
-    detail: DetailOption = Detail.STANDARD,
+    detail: Annotated[Detail, Option(help="The resolution to learn and to score at.")] = "standard",
     skip_bad: SkipBadOption = False,
     device: DeviceOption = Device.AUTO,
     precision: PrecisionOption = Precision.AUTO,
@@ -87,7 +88,7 @@ def segmentation(
         classes=names,
         shuffle=shuffle,
         seed=seed,
-        options=SegmentOptions.checked(detail=detail.value),
+        options=SegmentOptions.checked(detail=detail),
         work=work,
     )
     if curve is not None:

@@ -16,6 +16,7 @@ from everseg_core.errors import ParameterError
 from everseg_core.media.info import PhotoInfo
 from everseg_core.media.photo import Photo
 from everseg_core.options import (
+    Arguments,
     Detail,
     Fusion,
     InstanceOptions,
@@ -40,40 +41,37 @@ router = APIRouter(
 )
 
 
-class SegmentQuery(SegmentOptions):
+class AtRelease(Arguments):
+    release: ReleaseRef | None = None
+    """Answer from this release or alias, in place of the live one."""
+
+
+class SegmentQuery(AtRelease, SegmentOptions):
     format: Literal["json", "png", "overlay"] = "json"
     """`png` is a label map of one layer's class ids; `overlay` is a picture for people."""
-    release: ReleaseRef | None = None
-    """Answer from this release or alias, in place of the live one."""
 
 
-class InstanceQuery(InstanceOptions):
+class InstanceQuery(AtRelease, InstanceOptions):
     format: Literal["json", "overlay"] = "json"
     """`overlay` is a picture for people."""
-    release: ReleaseRef | None = None
-    """Answer from this release or alias, in place of the live one."""
 
 
-class PromptQuery(Reading):
+class PromptQuery(AtRelease, Reading):
     box: str | None = None
     """x,y,width,height, in pixels of the upright image."""
     point: tuple[str, ...] = ()
     """x,y on the object; repeatable."""
     not_point: tuple[str, ...] = ()
     """x,y off the object; repeatable."""
-    release: ReleaseRef | None = None
-    """Answer from this release or alias, in place of the live one."""
 
 
-class TagQuery(TagOptions):
-    release: ReleaseRef | None = None
-    """Answer from this release or alias, in place of the live one."""
+class TagQuery(AtRelease, TagOptions):
+    pass
 
 
-class SuggestQuery(Reading):
+class SuggestQuery(AtRelease, Reading):
     name: str = Field(alias="class")
     detail: Detail | None = None
-    release: ReleaseRef | None = None
 
 
 class InspectQuery(Reading):

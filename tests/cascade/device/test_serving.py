@@ -50,7 +50,9 @@ def serve(monkeypatch):
     """The server's own use of threads is for a process of its own."""
     monkeypatch.setattr(Replica, "_open_engine", lambda _, backbone: on_device(backbone))
     monkeypatch.setattr(runner, "BATCHES", (1, 4))
-    return lambda folder: TestClient(create_app(Replica(Settings(str(folder), "token"))))
+    return lambda folder: TestClient(
+        create_app(Replica(Settings(registry=str(folder), admin_token="token")))
+    )
 
 
 @pytest.fixture
