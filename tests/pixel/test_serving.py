@@ -239,7 +239,7 @@ def test_serving_loads_neither_torch_nor_onnx(discs, tmp_path):
     IMAGE.save(tmp_path / "field.png")
     program = (
         "import sys, everseg; print(everseg.open(sys.argv[1]).instances(sys.argv[2]).counts, "
-        "{'torch', 'onnx'} & {*sys.modules})"
+        "{'torch', 'onnx', 'onnx_ir'} & {*sys.modules})"
     )
     command = [sys.executable, "-c", program, discs.registry, tmp_path / "field.png"]
     assert check_output(command, text=True).strip() == "{'disc': 12} set()"

@@ -3,69 +3,68 @@
 It is derived in a second from whichever graph a release holds, so no registry stores it.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+import onnx_ir as ir
 
 from everseg_cascade.networks.adapter import BLOCKS, EPSILON, adapter_shapes
-from everseg_cascade.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor, array_of, inputs_of, reroute
 from everseg_core.errors import ConflictError
 
 
 def adapter_graph(source: Path) -> onnx.ModelProto:
     """Its inputs are `pixels`, and then those of `adapter_shapes` in their order."""
-    model = onnx.load_from_string(source.read_bytes())
-    graph, nodes = GraphEditor(model.graph), model.graph.node
+    graph = GraphEditor(model := ir.load(source))
     stream = graph.residual_stream()
-    attentions = [node for node in nodes if node.op_type == "MultiHeadAttention"]
-    activations = [node for node in nodes if node.op_type in {"Gelu", "FastGelu"}]
+    attentions = graph.nodes("MultiHeadAttention")
+    activations = graph.nodes("Gelu", "FastGelu")
     if not stream or len(activations) != len(attentions):
         message = "this release's graph cannot take an adapter; `everseg upgrade` exports a new one"
         raise ConflictError(message, code="no_adapter_graph")
-    width = len(graph.value(graph.readers[stream[0]][0].input[1]))
+    width = len(array_of(stream[0].consumers()[0].inputs[1]))
+    shapes = adapter_shapes(width).items()
+    adapter = {name: ir.val(name, ir.DataType.FLOAT, shape) for name, shape in shapes}
+    model.graph.inputs.extend(adapter.values())
     blocks = [*zip(stream[:-1:2], attentions, stream[1::2], activations, strict=True)][-BLOCKS:]
     for row, block in enumerate(blocks, BLOCKS - len(blocks)):
-        _adapt_block(graph, np.array(row), width, *block)
-    model.graph.input.extend(
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in adapter_shapes(width).items()
-    )
+        _adapt_block(graph, adapter, np.array(row), width, *block)
     graph.finish()
-    return model
+    return ir.to_proto(model)
 
 
 def _adapt_block(
     graph: GraphEditor,
+    adapter: Mapping[str, ir.Value],
     row: np.ndarray,
     width: int,
-    first: str,
-    attention: onnx.NodeProto,
-    second: str,
-    activation: onnx.NodeProto,
+    first: ir.Value,
+    attention: ir.Node,
+    second: ir.Value,
+    activation: ir.Node,
 ) -> None:
     """`first` and `second` are the tokens before the block's attention, and before its MLP."""
     add = graph.add
 
-    def product(tokens: str, weights: str, *columns: np.ndarray) -> str:
-        own = add("Gather", weights, row)
+    def product(tokens: ir.Value, weights: str, *columns: np.ndarray) -> ir.Value:
+        own = add("Gather", adapter[weights], row)
         own = add("Slice", own, *columns, np.array([1])) if columns else own
         return add("MatMul", tokens, add("CastLike", own, tokens))
 
-    def normalised(tokens: str) -> str:
+    def normalised(tokens: ir.Value) -> ir.Value:
         gain = add("CastLike", np.ones(width, np.float32), tokens)
         return add("LayerNormalization", tokens, gain, epsilon=EPSILON)
 
-    def branch(name: str, tokens: str, reader: onnx.NodeProto, output: str) -> None:
+    def branch(name: str, tokens: ir.Value, reader: ir.Node, output: ir.Value) -> None:
         change = product(product(tokens, f"{name}.down"), f"{name}.up")
-        graph.feed([reader], {output: add("Add", output, change)})
+        reroute([reader], output, add("Add", output, change))
 
-    low, adapted = product(normalised(first), "qkv.down"), {}
-    for index, output in enumerate(attention.input[:3]):
+    low = product(normalised(first), "qkv.down")
+    for index, output in enumerate(inputs_of(attention)[:3]):
         columns = np.array([[index], [index + 1]]) * width
-        adapted[output] = add("Add", output, product(low, "qkv.up", *columns))
-    graph.feed([attention], adapted)
-    branch("proj", attention.output[0], graph.readers[first][1], first)
-    branch("fc1", normalised(second), activation, activation.input[0])
-    branch("fc2", activation.output[0], graph.readers[second][1], second)
+        reroute([attention], output, add("Add", output, product(low, "qkv.up", *columns)))
+    branch("proj", attention.outputs[0], first.consumers()[1], first)
+    branch("fc1", normalised(second), activation, inputs_of(activation)[0])
+    branch("fc2", activation.outputs[0], second.consumers()[1], second)

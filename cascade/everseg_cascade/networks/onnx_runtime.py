@@ -34,7 +34,8 @@ class _AdaptedGraph:
     def run(self, pixels: Bytes, adapter: Adapter) -> BackboneOutput:
         with self._opening:
             if self._graph is None:
-                from everseg_cascade.networks.adapter_graph import adapter_graph  # imports onnx
+                # Importing onnx-ir takes a second, which only a class with an adapter should pay.
+                from everseg_cascade.networks.adapter_graph import adapter_graph
 
                 data = adapter_graph(self._source).SerializeToString()
                 self._graph = open_graph(data, self._device, self._threads)

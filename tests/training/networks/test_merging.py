@@ -3,7 +3,7 @@
 import shutil
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 
@@ -22,22 +22,22 @@ def backbone():
 
 @pytest.fixture
 def model(backbone):
-    return onnx.load_from_string(backbone.path("graph-int8").read_bytes())
+    return ir.load(backbone.path("graph-int8"))
 
 
 def run(model, picture, *extra):
-    """The patches, the middle patches, the summary, and then the tensors named."""
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, extra))
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    """The patches, the middle patches, the summary, and then the `extra` tensors."""
+    model.graph.outputs.extend(extra)
+    session = onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
     return [output[0] for output in session.run(None, {"pixels": picture[None]})]
 
 
 def test_folding_leaves_fewer_steps_and_the_same_features(backbone, model):
     picture = sample_picture("cat", backbone.network.geometry, patches=96)
-    before = [node.op_type for node in model.graph.node]
+    before = [node.op_type for node in model.graph]
     exact = run(model, picture)[0]
     fold_elementwise(model)
-    after = [node.op_type for node in model.graph.node]
+    after = [node.op_type for node in model.graph]
     assert (after.count("Sub"), after.count("Mul")) == (0, before.count("Mul") - 12)
     assert feature_error(run(model, picture)[0], exact) < 0.08  # int8 rounds afresh
 
@@ -45,7 +45,7 @@ def test_folding_leaves_fewer_steps_and_the_same_features(backbone, model):
 def test_blocks_see_the_scheduled_share_of_the_patches(backbone, model):
     assert merge_patches(model, 14, {1 / 4: 0.25, 2 / 3: 0.5})
     picture = sample_picture("rocket", backbone.network.geometry, patches=96)
-    attended = [n.output[0] for n in model.graph.node if n.op_type == "MultiHeadAttention"]
+    attended = [n.outputs[0] for n in model.graph if n.op_type == "MultiHeadAttention"]
     patches, middle, _, *blocks = run(model, picture, *attended)
     assert [len(tokens) - 1 for tokens in blocks] == [96] * 3 + [72] * 5 + [48] * 4
     assert patches.shape == middle.shape == (8, 12, 384)

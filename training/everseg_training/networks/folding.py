@@ -1,51 +1,50 @@
 """Folding an int8 graph's elementwise steps into the weights beside them."""
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
-from everseg_cascade.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor, array_of, inputs_of, replace
+
+_INT8_PRODUCT = "DynamicQuantizeMatMul"
 
 
-def fold_elementwise(model: onnx.ModelProto) -> None:
+def fold_elementwise(model: ir.Model) -> None:
     """Rewrite `model` in place. It computes the same function, but for rounding."""
-    graph = GraphEditor(model.graph)
-    for node in model.graph.node:
-        if node.op_type == "Conv":
-            _fold_normalisation(graph, node)
-        elif node.op_type == "MultiHeadAttention":
-            _fold_output_scale(graph, node)
+    graph = GraphEditor(model)
+    for convolution in graph.nodes("Conv"):
+        _fold_normalisation(graph, convolution)
+    for attention in graph.nodes("MultiHeadAttention"):
+        _fold_output_scale(graph, attention)
     graph.finish()
 
 
-def _fold_normalisation(graph: GraphEditor, convolution: onnx.NodeProto) -> None:
+def _fold_normalisation(graph: GraphEditor, convolution: ir.Node) -> None:
     """The pixels' mean and scale go into the patch embedding, if that pads nothing."""
     chain = [convolution]
     for kind in ("Transpose", "Mul", "Sub"):
-        maker = graph.makers.get(chain[0].input[0])
-        if maker is None or maker.op_type != kind:
+        producer = inputs_of(chain[0])[0].producer()
+        if producer is None or producer.op_type != kind:
             return
-        chain.insert(0, maker)
+        chain.insert(0, producer)
     shift, scaling, transpose, _ = chain
-    attributes = {a.name: onnx.helper.get_attribute_value(a) for a in convolution.attribute}
-    if any(attributes.get("pads", ())):
+    if any(convolution.attributes.get_ints("pads", ())):
         return
-    mean, scale = (graph.value(node.input[1]).reshape(-1, 1, 1) for node in (shift, scaling))
-    weight, *bias = map(graph.value, convolution.input[1:])
+    mean, scale = (array_of(node.inputs[1]).reshape(-1, 1, 1) for node in (shift, scaling))
+    weight, *bias = map(array_of, convolution.inputs[1:])
     weight = weight * scale
     offset = np.asarray(sum(bias) - (weight * mean).sum((1, 2, 3), np.float64), np.float32)
-    images = graph.add("Transpose", shift.input[0], perm=list(transpose.attribute[0].ints))
-    graph.replace(chain, graph.add("Conv", images, weight, offset, **attributes))
+    images = graph.add("Transpose", shift.inputs[0], **transpose.attributes)
+    replace(convolution, graph.add("Conv", images, weight, offset, **convolution.attributes))
 
 
-def _fold_output_scale(graph: GraphEditor, attention: onnx.NodeProto) -> None:
+def _fold_output_scale(graph: GraphEditor, attention: ir.Node) -> None:
     """Attention is linear in its values, so their layer can scale the channels instead."""
-    values = graph.makers[attention.input[2]]
-    [scaling, *others] = graph.readers[attention.output[0]]
-    if others or (values.op_type, scaling.op_type) != ("DynamicQuantizeMatMul", "Mul"):
+    values, attended = inputs_of(attention)[2].producer(), attention.outputs[0]
+    [scaling, *others] = attended.consumers()
+    if others or not values or (values.op_type, scaling.op_type) != (_INT8_PRODUCT, "Mul"):
         return
-    scale = graph.value(scaling.input[1])
+    scale = array_of(scaling.inputs[1])
     for steps_or_bias in (2, 4):
-        values.input[steps_or_bias] = graph.constant(
-            graph.value(values.input[steps_or_bias]) * scale
-        )
-    graph.replace([scaling], graph.add("Identity", attention.output[0]))
+        scaled = array_of(values.inputs[steps_or_bias]) * scale
+        values.replace_input_with(steps_or_bias, graph.constant(scaled))
+    replace(scaling, attended)

@@ -7,7 +7,7 @@ show. So it is kept or dropped by the masks that it gives.
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
 from everseg_cascade.networks.backbone import MERGED_GRAPH, graph_part
 from everseg_cascade.networks.geometry import Geometry
@@ -36,13 +36,13 @@ def write_merged_graph(folder: Path, geometry: Geometry, schedule: Schedule = SC
     if not source.exists():
         return False
     pictures = [sample_picture(name, geometry) for name in (*FIT_ON, CHECK_ON)]
-    model = onnx.load_from_string(source.read_bytes())
+    model = ir.load(source)
     if not merge_patches(model, geometry.stride, schedule):
         return False
     # The first block's rounding, which the int8 graph avoids, is small beside the merging.
     quantise_linears(model, pictures[:-1])
     fold_elementwise(model)
-    path.write_bytes(model.SerializeToString())
+    ir.save(model, path)
 
     merged, exact = (OnnxCpuRuntime(graph, Precision.INT8) for graph in (path, source))
     agreement = np.mean(

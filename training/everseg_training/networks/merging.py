@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import onnx
-from onnx import TensorProto
+import onnx_ir as ir
 
-from everseg_cascade.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor, reroute
 
 Schedule = Mapping[float, float]
 """From a share of the depth on, this share of all patches is merged: at most a half."""
@@ -25,69 +24,67 @@ _STEPS = (np.array([0, 0, 1, -1]), np.array([1, -1, 0, 0]))
 
 @dataclass(frozen=True)
 class _Board:
-    """Names of tensors, as in `_Merge`. Places count the class and register tokens too."""
+    """Places count the class and register tokens too."""
 
-    places: str
+    places: ir.Value
     """(tokens,): 0, 1, 2 ..."""
-    patches: str
+    patches: ir.Value
     """How many there are, as a float."""
-    black: str
+    black: ir.Value
     """(black,)"""
-    neighbours: str
+    neighbours: ir.Value
     """(black, 4)"""
 
 
 @dataclass(frozen=True)
 class _Merge:
-    whole: str
+    whole: ir.Value
     """(tokens, width): before the merge."""
-    kept: str
+    kept: ir.Value
     """(kept, width)"""
-    neighbours: str
+    neighbours: ir.Value
     """(merged, 4): places among the kept."""
-    weights: str
+    weights: ir.Value
     """(merged, 1, 4)"""
-    order: str
+    order: ir.Value
     """(tokens,): each one's place among the kept, followed by the merged."""
 
 
-def merge_patches(model: onnx.ModelProto, stride: int, schedule: Schedule) -> bool:
+def merge_patches(model: ir.Model, stride: int, schedule: Schedule) -> bool:
     """Rewrite `model` in place, for one image a pass. False unless it is a plain transformer."""
-    graph = GraphEditor(model.graph)
+    graph = GraphEditor(model)
     stream = graph.residual_stream()[::2]
     shares = {round(depth * (len(stream) - 1)): share for depth, share in schedule.items()}
     if not stream or max(shares) >= len(stream) - 1:
         return False
     board, merge = None, None
-    for block, name in enumerate(stream):
-        readers = graph.readers[name]
+    for block, tokens in enumerate(stream):
         # A block reads its input twice, before any output does. The last tensor feeds no block.
-        inner, outputs = (readers[:2], readers[2:]) if name != stream[-1] else ([], readers)
+        readers, inner = tokens.consumers(), 0 if tokens is stream[-1] else 2
+        outputs = readers[inner:]
+        if block not in shares and not (merge and outputs):
+            continue
+        whole = _unmerge(graph, merge, tokens) if merge else graph.add("Squeeze", tokens, _FIRST)
+        reroute(outputs, tokens, graph.add("Unsqueeze", whole, _FIRST))
         if block in shares:
-            whole = _unmerge(graph, merge, name) if merge else graph.add("Squeeze", name, _FIRST)
             board = board or _board(graph, whole, stride)
             merge = _merge(graph, board, whole, shares[block])
-            graph.feed(inner, {name: graph.add("Unsqueeze", merge.kept, _FIRST)})
-            if outputs:
-                graph.feed(outputs, {name: graph.add("Unsqueeze", whole, _FIRST)})
-        elif merge and outputs:
-            whole = _unmerge(graph, merge, name)
-            graph.feed(outputs, {name: graph.add("Unsqueeze", whole, _FIRST)})
+            reroute(readers[:inner], tokens, graph.add("Unsqueeze", merge.kept, _FIRST))
     graph.finish()
     return True
 
 
-def _board(graph: GraphEditor, tokens: str, stride: int) -> _Board:
+def _board(graph: GraphEditor, tokens: ir.Value, stride: int) -> _Board:
     add, zero, one = graph.add, np.array(0), np.array(1)
-    grid = add("Div", add("Shape", "pixels"), np.array(stride))
+    grid = add("Div", add("Shape", graph.graph.inputs[0]), np.array(stride))
     rows, columns = (add("Gather", grid, np.array(axis)) for axis in (1, 2))
     count, patches = add("Gather", add("Shape", tokens), zero), add("Mul", rows, columns)
     prefix = add("Sub", count, patches)
 
-    def square(patch: str) -> tuple[str, str]:
+    def square(patch: ir.Value) -> tuple[ir.Value, ir.Value]:
         return add("Div", patch, columns), add("Mod", patch, columns)
 
-    def stepped(position: str, axis: int) -> str:
+    def stepped(position: ir.Value, axis: int) -> ir.Value:
         """A step off the board goes the other way instead."""
         last = add("Sub", (rows, columns)[axis], one)
         inside = add("Abs", add("Add", position, _STEPS[axis]))
@@ -99,13 +96,13 @@ def _board(graph: GraphEditor, tokens: str, stride: int) -> _Board:
     neighbours = add("Add", add("Mul", stepped(row, 0), columns), stepped(column, 1))
     return _Board(
         places=add("Range", zero, count, one),
-        patches=add("Cast", patches, to=TensorProto.FLOAT),
+        patches=add("Cast", patches, to=ir.DataType.FLOAT),
         black=add("Add", black, prefix),
         neighbours=add("Add", neighbours, prefix),
     )
 
 
-def _merge(graph: GraphEditor, board: _Board, tokens: str, share: float) -> _Merge:
+def _merge(graph: GraphEditor, board: _Board, tokens: ir.Value, share: float) -> _Merge:
     """No sum runs across patches, so no bit depends on how threads divide them."""
     add = graph.add
     inner_products = partial(add, "com.microsoft::FusedMatMul", transB=1)
@@ -118,7 +115,7 @@ def _merge(graph: GraphEditor, board: _Board, tokens: str, share: float) -> _Mer
     weights = add("Softmax", add("Mul", nearness, np.array(-2, "f4")))
     error = add("Reshape", inner_products(add("MatMul", weights, gram), weights), _LAST)
 
-    count = add("Cast", add("Mul", board.patches, np.array([share], "f4")), to=TensorProto.INT64)
+    count = add("Cast", add("Mul", board.patches, np.array([share], "f4")), to=ir.DataType.INT64)
     chosen = add("TopK", error, count, largest=0)
     merged = add("Gather", board.black, chosen)
     marked = add("ScatterElements", board.places, merged, add("Expand", _LAST, count))
@@ -133,7 +130,7 @@ def _merge(graph: GraphEditor, board: _Board, tokens: str, share: float) -> _Mer
     )
 
 
-def _unmerge(graph: GraphEditor, merge: _Merge, tokens: str) -> str:
+def _unmerge(graph: GraphEditor, merge: _Merge, tokens: ir.Value) -> ir.Value:
     """From (1, kept, width), some blocks after the merge, to (tokens, width)."""
     add = graph.add
     change = add("Sub", add("Squeeze", tokens, _FIRST), merge.kept)

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 import safetensors.numpy
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from everseg_cascade.networks.backbone import MAX_ERROR, feature_error, graph_part
-from everseg_cascade.networks.editing import GraphEditor
+from everseg_cascade.networks.editing import GraphEditor, array_of, replace
 from everseg_cascade.networks.geometry import Geometry
 from everseg_cascade.networks.hardware import Precision
 from everseg_cascade.networks.onnx_runtime import OnnxCpuRuntime
@@ -42,35 +43,35 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
         return fault is None
 
     exact, kept = patches(Precision.FP32), []
-    source = (folder / graph_part(Precision.FP32)).read_bytes()
-    halved = convert_float_to_float16(_without_convolution(onnx.load_from_string(source)))
+    source = folder / graph_part(Precision.FP32)
+    halved = convert_float_to_float16(ir.to_proto(_without_convolution(ir.load(source))))
     if agrees(Precision.FP16, halved):
         kept.append(Precision.FP16)
-    model = onnx.load_from_string(source)
+    model = ir.load(source)
     pictures = [sample_picture(name, geometry) for name in FIT_ON]
-    if to_int8(model, pictures) and agrees(Precision.INT8, model):
+    if to_int8(model, pictures) and agrees(Precision.INT8, ir.to_proto(model)):
         kept.append(Precision.INT8)
     return tuple(kept)
 
 
-def _without_convolution(model: onnx.ModelProto) -> onnx.ModelProto:
+def _without_convolution(model: ir.Model) -> ir.Model:
     """A transformer's only one cuts out the patches, and is a product by another name.
 
     cuDNN keeps plans for about eight input shapes, and a GPU is served several times as many.
     """
-    graph = GraphEditor(model.graph)
-    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
-    if len(convolutions) != 1 or len(convolutions[0].input) != 3:
+    graph = GraphEditor(model)
+    convolutions = graph.nodes("Conv")
+    if len(convolutions) != 1 or len(convolutions[0].inputs) != 3:
         return model
     [node] = convolutions
-    pixels, weight, bias = node.input[0], *map(graph.value, node.input[1:])
-    settings = {one.name: list(one.ints) for one in node.attribute}
-    if settings.get("strides") == [side := weight.shape[-1]] * 2 and not any(settings["pads"]):
+    pixels, weight, bias = node.inputs[0], *map(array_of, node.inputs[1:])
+    strides, pads = (list(node.attributes.get_ints(name, ())) for name in ("strides", "pads"))
+    if strides == [side := weight.shape[-1]] * 2 and not any(pads):
         cut = graph.add("SpaceToDepth", pixels, blocksize=side)
         taps = weight.transpose(2, 3, 1, 0).reshape(-1, len(weight))
         product = graph.add("MatMul", graph.add("Transpose", cut, perm=[0, 2, 3, 1]), taps)
         shifted = graph.add("Add", product, bias)
-        graph.replace([node], graph.add("Transpose", shifted, perm=[0, 3, 1, 2]))
+        replace(node, graph.add("Transpose", shifted, perm=[0, 3, 1, 2]))
         graph.finish()
     return model
 

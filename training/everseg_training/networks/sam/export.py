@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
@@ -54,9 +54,9 @@ def export_refiner(name: str, folder: Path, export_version: int) -> RefinerSpec:
         _write_graphs(sam, folder)
         geometry = Geometry(1, INPUT_SIZE)
         expected = _masks_of(sam, sample_picture(CHECK_ON, geometry))
-    model = onnx.load_from_string((folder / ENCODER).read_bytes())
+    model = ir.load(folder / ENCODER)
     to_int8(model, [sample_picture(picture, geometry) for picture in FIT_ON])
-    (folder / INT8_ENCODER).write_bytes(model.SerializeToString())
+    ir.save(model, folder / INT8_ENCODER)
 
     files = RefinerFiles(spec, dict.fromkeys(_MIN_AGREEMENT, ""), folder.joinpath)
     for precision in (Precision.FP32, Precision.INT8):
