@@ -187,12 +187,12 @@ class Client:
             examples = self.examples(name).examples
             known = {o.photo for o in examples if o.kind != "unlabelled" and not o.is_set_aside}
 
-        def appraise(photo: Photo) -> AcquisitionScore:
+        def score(photo: Photo) -> AcquisitionScore:
             return self._server.ask(
                 AcquisitionScore, "POST", "/v1/suggest", query=query, content=photo.file
             )
 
-        return suggest_among(paths, appraise, known, top, self._concurrency, out, reading)
+        return suggest_among(paths, score, known, top, self._concurrency, out, reading)
 
     def inspect(
         self, image: ImageLike, *, channels: Sequence[int | str] | int | str = ()
@@ -283,12 +283,14 @@ class Client:
         if_release: int | None = None,
     ) -> Change:
         """Publish a release with this class's settings changed. None resets a cut."""
-        cuts = {
+        minimums = {
             "min_confidence": min_confidence,
             "min_instance_confidence": min_instance_confidence,
             "min_area": min_area,
         }
-        fields = {"layer": layer, "name": rename} | {k: v for k, v in cuts.items() if v is not ...}
+        fields = {"layer": layer, "name": rename} | {
+            k: v for k, v in minimums.items() if v is not ...
+        }
         body = validated(ClassSettings, fields).model_dump(exclude_unset=True)
         return self._change("PATCH", self._class_path(name, if_release), note, if_release, body)
 

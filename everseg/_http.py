@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from everseg_core.errors import Error, ParameterError, UnavailableError
 from everseg_core.statuses import STATUSES, Failure
 
-Answer = TypeVar("Answer", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 _PATIENCE_SECONDS = 60
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -45,7 +45,7 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def ask(self, answer: type[Answer], method: str, path: str, **request: Any) -> Answer:
+    def ask(self, answer: type[M], method: str, path: str, **request: Any) -> M:
         """`send`, with the body read as an `answer`."""
         response = self.send(method, path, **request)
         try:

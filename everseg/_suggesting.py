@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def suggest_among(
     paths: Paths,
-    appraise: Callable[[Photo], AcquisitionScore],
+    score: Callable[[Photo], AcquisitionScore],
     known: Collection[str],
     top: int,
     threads: int,
@@ -31,10 +31,10 @@ def suggest_among(
 ) -> Suggestions:
     """`known` are the digests of the class's examples. A photo that cannot be read is named."""
 
-    def appraised(source: Source) -> tuple[str, AcquisitionScore] | None:
+    def scored(source: Source) -> tuple[str, AcquisitionScore] | None:
         try:
             is_known = digest_of(_file_of(source, photo := source.photo())) in known
-            return None if is_known else (source.name, appraise(photo.read_as(reading)))
+            return None if is_known else (source.name, score(photo.read_as(reading)))
         except (UnreadableError, UnsupportedError, TooLargeError) as error:
             logger.warning("%s was left out: %s", source.name, error)
             return None
@@ -42,7 +42,7 @@ def suggest_among(
     listed = list_files(listed_paths(paths), images=True, videos=True)
     files = listed if out is None else list(listed)
     sources = chain.from_iterable(_without_repeats(images_of(file)) for file in files)
-    picked = suggest(filter(None, map_ahead(appraised, sources, threads)), top)
+    picked = suggest(filter(None, map_ahead(scored, sources, threads)), top)
     return picked if out is None else _written(picked, files, Path(out))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from everseg_cascade.classes.arbiter import adapted_support
-from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.classes.loaded import LoadedClass, RouterScores
 from everseg_cascade.classes.predictions import HeadOutput, Layers, Prediction
 from everseg_cascade.inference import Inference, Judgements, Observation
 from everseg_cascade.masks.fusion import unarbitrated
@@ -28,18 +28,18 @@ class Routing:
     patch_pass: PatchPass
     scores: Array
     """(members,)"""
-    routed: Scores
+    routed: RouterScores
     """By falling score."""
     left_out: Sequence[LoadedClass]
     """Would have been routed, but for `max_heads` or the limit on adapters."""
     passes: dict[LoadedClass, PatchPass]
     """The classes whose heads the answer depends on, each with the pass that it reads."""
 
-    def rivals(self, layer: str) -> Scores:
+    def rivals(self, layer: str) -> RouterScores:
         return {m: score for m, score in self.routed.items() if m.has_head and m.layer == layer}
 
 
-def prune(routing: Routing) -> Scores:
+def prune(routing: Routing) -> RouterScores:
     """The classes that are absent whatever their heads say, each with its highest confidence.
 
     A pruned class stays a rival, so no other prediction changes. An adapter's logits change its
@@ -98,7 +98,7 @@ def judge(layers: Layers, routing: Routing) -> Judgements:
 
 
 def _arbitrated(
-    outputs: Sequence[HeadOutput], rivals: Scores, routing: Routing
+    outputs: Sequence[HeadOutput], rivals: RouterScores, routing: Routing
 ) -> list[Prediction]:
     """A patch head is judged on its own pass, against all rivals. Other heads judge themselves."""
     by_pass: dict[PatchPass, dict[LoadedClass, Array]] = defaultdict(dict)

@@ -18,7 +18,7 @@ import numpy as np
 
 from everseg_cascade.classes.arbiter import Arbiter, Discriminants, adapted_support
 from everseg_cascade.classes.confidence import ConfidenceWeights
-from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.classes.loaded import LoadedClass, RouterScores
 from everseg_cascade.classes.unlikeness import Unlikeness
 from everseg_cascade.features import Features
 from everseg_cascade.heads import PatchHead
@@ -103,13 +103,15 @@ class PatchPass(ABC):
         """(patches,) each. One head at a time, so that no head's bits depend on the others."""
         return [self.stage.patch_head(member).logits(self.features()) for member in members]
 
-    def support(self, rivals: Scores) -> Floats:
+    def support(self, rivals: RouterScores) -> Floats:
         """(rivals, patches), for classes of one layer."""
         if (key := tuple(rivals)) not in self._support:
             self._support[key] = self._compute_support(key)
         return self._support[key]
 
-    def confidence(self, rivals: Scores, logits: Mapping[LoadedClass, Floats]) -> Scores:
+    def confidence(
+        self, rivals: RouterScores, logits: Mapping[LoadedClass, Floats]
+    ) -> RouterScores:
         """For those of the `rivals` that have `logits`, as every one with an adapter must."""
         support = self.support(rivals)
         if any(member.has_adapter for member in logits):
@@ -122,7 +124,7 @@ class PatchPass(ABC):
         sure = self.stage.confidence.confidence(_array(rivals), stacked, support).tolist()
         return {member: one for member, one in zip(rivals, sure, strict=True) if member in logits}
 
-    def ceilings(self, rivals: Scores) -> Scores:
+    def ceilings(self, rivals: RouterScores) -> RouterScores:
         """The highest confidence that each could get, before its head has run."""
         ceilings = self.stage.confidence.ceilings(_array(rivals), self.support(rivals))
         return dict(zip(rivals, ceilings.tolist(), strict=True))
@@ -186,5 +188,5 @@ class SlotTables:
         return Slots(scores, rows, logits, support, confidence, self.unlikeness(features))
 
 
-def _array(scores: Scores) -> Floats:
+def _array(scores: RouterScores) -> Floats:
     return np.array(list(scores.values()), np.float32)

@@ -21,9 +21,9 @@ from everseg_cascade.inference import Inference
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.networks.tiles import (
     CELL,
+    CellWindow,
     Grid,
     Tile,
-    Window,
     blocks,
     count_tiles,
     crop_window,
@@ -142,7 +142,7 @@ class _Tiler:
 
         # A GPU takes them in batches. On a CPU each pass has all the cores that are free.
         threads = engine.runtime.concurrency if engine.runtime.device == Device.CUDA else 1
-        tiles = token_tiles(Window(0, 0, *self.grid)) if heads else []
+        tiles = token_tiles(CellWindow(0, 0, *self.grid)) if heads else []
         for (seen, kept), embedded in zip(tiles, map_ahead(embed, tiles, threads), strict=True):
             for channels, own in zip(joined.values(), embedded, strict=True):
                 planes = own.T.reshape(len(channels), seen.bottom - seen.top, -1)

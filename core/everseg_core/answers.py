@@ -91,7 +91,7 @@ class Instance(_Masked):
     """As in COCO: one a part, each x, y, x, y ... in pixels. They are simplified a little."""
 
 
-Region = Segment | Instance
+MaskRegion = Segment | Instance
 
 
 class Answer(ImmutableModel):
@@ -147,7 +147,7 @@ class MaskAnswer(Answer):
 
     @property
     @abstractmethod
-    def regions(self) -> Sequence[Region]: ...
+    def regions(self) -> Sequence[MaskRegion]: ...
 
     def of(self, photo: Photo | Size) -> Self:
         """Remember the photo that this answers, for `overlay`."""
@@ -165,10 +165,10 @@ class MaskAnswer(Answer):
 
     def overlay(self) -> Image.Image:
         """The photo with its masks drawn on it, and a legend where they are counted or small."""
-        from everseg_core.drawing.overlay import Shape, overlay
+        from everseg_core.drawing.overlay import OverlayShape, overlay
 
         shapes = [
-            Shape(one.label, one.id, one.rle.crop(), getattr(one, "track", None))
+            OverlayShape(one.label, one.id, one.rle.crop(), getattr(one, "track", None))
             for one in self.regions
         ]
         counted = isinstance(self, Instances)
@@ -207,7 +207,7 @@ class Segmentation(MaskAnswer):
     segments: list[Segment]
 
     @property
-    def regions(self) -> Sequence[Region]:
+    def regions(self) -> Sequence[MaskRegion]:
         return self.segments
 
 
@@ -223,7 +223,7 @@ class Instances(MaskAnswer):
     """With `doubtful`: the objects below the cut, which are not counted."""
 
     @property
-    def regions(self) -> Sequence[Region]:
+    def regions(self) -> Sequence[MaskRegion]:
         return self.instances
 
     def object_map(self) -> NDArray[np.uint16] | NDArray[np.uint32]:

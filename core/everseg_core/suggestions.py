@@ -44,11 +44,11 @@ class Suggestions(ImmutableModel):
     photos: list[Suggestion]
 
 
-def suggest(appraised: Iterable[tuple[str, AcquisitionScore]], top: int) -> Suggestions:
+def suggest(scored: Iterable[tuple[str, AcquisitionScore]], top: int) -> Suggestions:
     """By priority, less for likeness to a photo that is already chosen."""
     if top < 1:
         raise ParameterError("top must be at least 1")
-    pool = heapq.nlargest(10 * top, appraised, key=lambda pair: pair[1].priority)
+    pool = heapq.nlargest(10 * top, scored, key=lambda pair: pair[1].priority)
     descriptors = np.array([one.descriptor for _, one in pool])
     priorities, likeness = np.array([one.priority for _, one in pool]), np.zeros(len(pool))
     photos = []

@@ -27,7 +27,7 @@ _TELLING_KEYS = ("images", "annotations", "categories", "shapes", "data", "resul
 _WINDOW = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 
-Model = TypeVar("Model", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 
 def read_json(file: Path) -> Any:
@@ -93,7 +93,7 @@ def read_yaml(file: Path) -> Any:
         raise UnreadableError(f"the file is not valid YAML: {cause}") from error
 
 
-def parse(model: type[Model], value: object) -> Model:
+def parse(model: type[M], value: object) -> M:
     try:
         return model.model_validate(value)
     except ValidationError as error:

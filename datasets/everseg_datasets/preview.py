@@ -22,7 +22,7 @@ _TILE = Size(400, 300)
 _LINE, _GAP = 20, 6
 _VOID = (255, 255, 255)
 
-Colour = tuple[int, ...]
+Ink = tuple[int, ...]
 
 
 def check_preview_name(file: Path) -> None:
@@ -73,7 +73,7 @@ def _pick(dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
     return list(picked.values())[:TILES]
 
 
-def _tile(sample: Sample, colours: Mapping[str, Colour]) -> Bytes:
+def _tile(sample: Sample, colours: Mapping[str, Ink]) -> Bytes:
     room = _TILE.width - 2 * _GAP, _TILE.height
     image = ImageOps.contain(Photo.from_path(sample.image).decode(_TILE), room)
     pixels = np.array(image)

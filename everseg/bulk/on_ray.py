@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
-from everseg.bulk.output import Answer
+from everseg.bulk.output import Answerer
 from everseg.bulk.segmenter import BulkResult, BulkSettings, BulkTask, Segmenter
 from everseg_cascade.networks.hardware import Device, Precision
 from everseg_core.errors import Error, ParameterError, UnavailableError
@@ -24,7 +24,7 @@ _BLOCK = 256
 
 
 @contextmanager
-def cluster(address: str, job: BulkSettings) -> Iterator[Answer]:
+def cluster(address: str, job: BulkSettings) -> Iterator[Answerer]:
     """`address` is that of a cluster's head, `auto`, or `local` for a cluster of this run's own."""
     if find_spec("ray") is None:
         raise ParameterError("--ray needs the optional extra: everseg[ray]")

@@ -37,7 +37,7 @@ from everseg_core.options import Options
 from everseg_registry.blobs import digest_of
 from everseg_registry.release import Release
 
-Answer = Callable[[Iterable[BulkTask]], Iterator[BulkResult]]
+Answerer = Callable[[Iterable[BulkTask]], Iterator[BulkResult]]
 
 _PICTURE = re.compile(r"\.(overlay|objects|cutout|cutouts/[^/]+|([^./]+-)?labels)\.png$")
 _LISTINGS = {Format.JSONL: "results.jsonl", Format.COCO: "coco.json", Format.CSV: "objects.csv"}
@@ -58,7 +58,7 @@ def pictures_for(formats: Collection[Format], release: Release) -> dict[str, str
 
 def write_run(
     sources: Iterable[Source],
-    answer: Answer,
+    answer: Answerer,
     job: BulkSettings,
     release: Release,
     path: Path,

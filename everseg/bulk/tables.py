@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from everseg.bulk.folder import OutputFolder
 from everseg.bulk.segmenter import BulkResult, BulkSettings
 from everseg.bulk.writers import Writer
-from everseg_core.answers import Instance, Instances, MaskAnswer, Region
+from everseg_core.answers import Instance, Instances, MaskAnswer, MaskRegion
 from everseg_core.names import name_key
 from everseg_registry.release import Release
 
@@ -86,12 +86,12 @@ def _unit_column(job: BulkSettings) -> list[str]:
     return ["unit"] * (job.options.measure and job.options.pixel_size is None)
 
 
-def _is_on_border(region: Region, answer: MaskAnswer) -> bool:
+def _is_on_border(region: MaskRegion, answer: MaskAnswer) -> bool:
     x, y, width, height = region.bbox
     return 0 in (x, y, answer.width - x - width, answer.height - y - height)
 
 
-def _area(region: Region) -> float:
+def _area(region: MaskRegion) -> float:
     """Scaled by the pixel size, if there is one."""
     area = region.area if region.measures is None else region.measures.area
     return int(area) if area == region.area else area

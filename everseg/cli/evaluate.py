@@ -154,7 +154,10 @@ def _print(result: "Evaluation", change: "Comparison | None") -> None:
     def row(name: str, figures: Mapping[str, object], last: str | None = "") -> list[object]:
         return [name, *(figures.get(field, "") for field in columns), last]
 
-    rows = [row(n, dict(s), _cut(s.suggested_min_confidence)) for n, s in result.classes.items()]
+    rows = [
+        row(n, dict(s), _confidence_text(s.suggested_min_confidence))
+        for n, s in result.classes.items()
+    ]
     rows.append(row("mean", dict(result, iou=result.miou_without_background, ap=result.map)))
     lead = ""
     if result.miou_without_background is not None:
@@ -170,5 +173,5 @@ def _print(result: "Evaluation", change: "Comparison | None") -> None:
         print_table(["class", "", "IoU", "AP"], [*changes, mean])
 
 
-def _cut(confidence: float | None) -> str | None:
+def _confidence_text(confidence: float | None) -> str | None:
     return None if confidence is None else f"{confidence:.2f}"

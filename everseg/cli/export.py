@@ -27,7 +27,7 @@ from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     CLASS = "everseg"
     ONNX = "onnx"
 
@@ -39,8 +39,9 @@ def export(
     registry: RegistryOption = None,
     out: Annotated[Path, Option(help="The file's name, or a folder.")] = Path(),
     kind: Annotated[
-        Format, Option("--format", help="A class file, or a model that ONNX Runtime runs alone.")
-    ] = Format.CLASS,
+        ExportFormat,
+        Option("--format", help="A class file, or a model that ONNX Runtime runs alone."),
+    ] = ExportFormat.CLASS,
     without_router: Annotated[
         bool, Option("--without-router", help="For a fixed camera: the heads always run.")
     ] = False,
@@ -54,7 +55,7 @@ def export(
     chosen, names = opened.release(release), names or []
     name = chosen.find(names[0]).name if len(names) == 1 else f"release-{chosen.number}"
     path = _path(out, name, f".{kind}")
-    if kind is Format.ONNX:
+    if kind is ExportFormat.ONNX:
         check_writable(path)
     data = exported(opened, chosen, names, kind, precision, without_router, scale)
     report = {"name": name, "file": path, "digest": digest_of(data), "release": chosen.number}

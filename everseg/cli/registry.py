@@ -179,8 +179,13 @@ def set_class(
     as_json: JsonOption = False,
 ) -> None:
     """Publish a release in which a class has other settings."""
-    cuts = {"min_confidence": min_confidence, "min_instance_confidence": min_instance_confidence}
-    fields: dict[str, object] = {k: _cut(text) for k, text in cuts.items() if text is not None}
+    minimums = {
+        "min_confidence": min_confidence,
+        "min_instance_confidence": min_instance_confidence,
+    }
+    fields: dict[str, object] = {
+        k: _parse_confidence(text) for k, text in minimums.items() if text is not None
+    }
     if min_area is not None:
         fields["min_area"] = _area(min_area)
     if not fields and layer is None and rename is None:
@@ -271,7 +276,7 @@ def _area(text: str) -> int | None:
         raise ParameterError(f"--min-area is a whole number or `default`, not {text!r}") from None
 
 
-def _cut(text: str) -> float | None:
+def _parse_confidence(text: str) -> float | None:
     try:
         return None if text == "default" else float(text)
     except ValueError:

@@ -16,7 +16,7 @@ from pycocotools import mask as coco
 from scipy.optimize import linear_sum_assignment
 
 from everseg.tracking.extents import Extent
-from everseg.tracking.motion import Box, Motion
+from everseg.tracking.motion import Motion, TrackBox
 from everseg_core.answers import Instance
 from everseg_core.arrays import Bools
 
@@ -31,7 +31,7 @@ _MIN_IOU, _MIN_IOU_ACROSS_CLASSES = 0.2, 0.5
 _REACH, _FIRST_REACH = 1.0, 2.5
 """From where it was expected, in its own sizes. With one sighting, its speed is unknown."""
 _MAX_SIZE_RATIO = 2.0
-_MIN_IOU_BELOW_THE_CUT = 0.3
+_MIN_IOU_OF_DOUBTFUL = 0.3
 _PATIENCE_FRAMES = 5
 """An object is given up when it has been missed for so many frames, and one of these times."""
 _PATIENCE_AT_THE_EDGE, _PATIENCE_IN_VIEW = 2.0, 10.0
@@ -42,7 +42,7 @@ _PROOFS = ((2, 1.0), (3, BRIEFEST_SECONDS), (8, 0.0))
 """So many sightings, over at least so many seconds, are an object and not a flicker. A doubtful
 sighting counts for a part of one."""
 
-Scores = NDArray[np.float64]
+Affinities = NDArray[np.float64]
 """(tracklets, detections)"""
 
 
@@ -129,7 +129,12 @@ class Association:
         return sightings
 
     def _match(
-        self, found: Sequence[Instance], above: int, boxes: Box, expected: Box, at_edge: Bools
+        self,
+        found: Sequence[Instance],
+        above: int,
+        boxes: TrackBox,
+        expected: TrackBox,
+        at_edge: Bools,
     ) -> dict[int, int]:
         """Each detection's tracklet, both by position. The first `above` are above the cut."""
         tracklets = self._tracklets
@@ -148,7 +153,7 @@ class Association:
         overlap = overlap * np.where(is_confident, 1, 0.7)
         across = ious * (same_layer & (ious >= _MIN_IOU_ACROSS_CLASSES))
         recent = [one * is_above * ~is_lost for one in (overlap * is_object, overlap, across, near)]
-        second = overlap * (is_object & ~is_above & ~is_lost & (ious >= _MIN_IOU_BELOW_THE_CUT))
+        second = overlap * (is_object & ~is_above & ~is_lost & (ious >= _MIN_IOU_OF_DOUBTFUL))
         # An object that was lost in view has gone on or stayed. What is at the edge is new.
         stayed = same_class * _nearness(tracklets, _boxes(t.extent.box for t in tracklets), boxes)
         again = np.maximum(near * is_lost, stayed) * (is_object & is_above & ~at_edge)
@@ -205,18 +210,18 @@ def _is_lost(tracklet: Tracklet) -> bool:
     return tracklet.unseen > _PATIENCE_AT_THE_EDGE and tracklet.missed > _PATIENCE_FRAMES
 
 
-def _boxes(boxes: Iterable[ArrayLike]) -> Box:
+def _boxes(boxes: Iterable[ArrayLike]) -> TrackBox:
     return np.array(list(boxes), float).reshape(-1, 4)
 
 
-def _overlaps(first: Box, second: Box, *, of_first: bool = False) -> Scores:
+def _overlaps(first: TrackBox, second: TrackBox, *, of_first: bool = False) -> Affinities:
     """IoU, or the share of each of `first` that each of `second` covers."""
     if not len(first) or not len(second):
         return np.zeros((len(first), len(second)))
     return np.asarray(coco.iou(first, second, [of_first] * len(second)))
 
 
-def _nearness(tracklets: Sequence[Tracklet], expected: Box, boxes: Box) -> Scores:
+def _nearness(tracklets: Sequence[Tracklet], expected: TrackBox, boxes: TrackBox) -> Affinities:
     """From 1, at the very place, to 0: out of reach, or of another size."""
     centres, seen = expected[:, :2] + expected[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     sizes, seen_sizes = expected[:, 2:].max(1)[:, None], boxes[:, 2:].max(1)

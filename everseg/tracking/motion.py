@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Box = NDArray[np.float64]
+TrackBox = NDArray[np.float64]
 """x, y, width, height."""
 
 # Standard deviations, in units of the object's own size.
@@ -19,7 +19,7 @@ _GROWTH, _GROWTH_WHEN_HIDDEN = 0.5, 0.05
 class Motion:
     """Each value is a pair, for x and y, which are filtered apart."""
 
-    def __init__(self, box: Box) -> None:
+    def __init__(self, box: TrackBox) -> None:
         self._size, self._centre = box[2:], box[:2] + box[2:] / 2
         self._velocity = np.zeros(2)
         self._variance = np.full(2, (_JITTER * self._scale) ** 2)
@@ -27,7 +27,7 @@ class Motion:
         self._covariance = np.zeros(2)
 
     @property
-    def box(self) -> Box:
+    def box(self) -> TrackBox:
         return np.concatenate([self._centre - self._size / 2, self._size])
 
     def predict(self, seconds: float) -> None:
@@ -38,7 +38,7 @@ class Motion:
         self._covariance += spread + drift * seconds / 2
         self._speed_variance += drift
 
-    def update(self, box: Box, *, is_crowded: bool) -> None:
+    def update(self, box: TrackBox, *, is_crowded: bool) -> None:
         """Next to another object, a box that changes size is part hidden, or holds them both."""
         change = box[2:] - self._size
         shift = box[:2] + box[2:] / 2 - self._centre

@@ -23,7 +23,7 @@ from everseg_registry.release import (
 MAX_CLASS_ID = 65_535
 """What a 16-bit label map holds."""
 
-_Cut = Annotated[float, Field(ge=0, le=1, strict=True)]
+_Confidence = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
 class ClassSettings(ImmutableModel):
@@ -33,9 +33,9 @@ class ClassSettings(ImmutableModel):
 
     name: Name | None = None
     layer: Name | None = None
-    min_confidence: _Cut | None = None
+    min_confidence: _Confidence | None = None
     """The class is present above this confidence. Null brings the default back."""
-    min_instance_confidence: _Cut | None = None
+    min_instance_confidence: _Confidence | None = None
     """The same for each of its instances."""
     min_area: int | None = Field(default=None, ge=0, lt=2**53, strict=True)
     """Its objects, and its mask's parts, of fewer pixels are dropped."""
@@ -130,10 +130,10 @@ class Draft:
             update["layer"] = layer
             self.changes.append(f"move {entry.name} to layer {layer}")
         for field in ("min_confidence", "min_instance_confidence", "min_area"):
-            cut = getattr(settings, field)
-            if field in settings.model_fields_set and cut != getattr(entry, field):
-                update[field] = cut
-                value = "the default" if cut is None else f"{cut:.15g}"
+            setting = getattr(settings, field)
+            if field in settings.model_fields_set and setting != getattr(entry, field):
+                update[field] = setting
+                value = "the default" if setting is None else f"{setting:.15g}"
                 self.changes.append(f"set {field} of {entry.name} to {value}")
         if settings.name and settings.name != entry.name:
             if self.ids.setdefault(name_key(settings.name), class_id) != class_id:

@@ -18,7 +18,7 @@ from everseg_cascade.heads.pixel import PixelHead, cell_masses, evidence
 from everseg_cascade.masks.fusion import rule_of
 from everseg_cascade.masks.upsample import upsample_alone
 from everseg_cascade.networks.geometry import Geometry
-from everseg_cascade.networks.tiles import Window, crop_window, grid_of, token_tiles
+from everseg_cascade.networks.tiles import CellWindow, crop_window, grid_of, token_tiles
 from everseg_cascade.ops import unit
 from everseg_cascade.routers.linear import LinearRouter
 from everseg_cascade.routers.prototype import PrototypeRouter
@@ -146,7 +146,7 @@ ON_ARRAYS = {
         *(partial(backbone_input, Geometry(16, Size(224, 160))), PIXELS),
     ),
     "working pixels": (
-        lambda: crop_window(IMAGE, (9, 40), Window(0, 0, 9, 40))[None],
+        lambda: crop_window(IMAGE, (9, 40), CellWindow(0, 0, 9, 40))[None],
         *(lambda image: resized_graph(image, 144, 640, "cubic"), PIXELS),
     ),
     "grid": (lambda: grid_of(Size(*IMAGE.size), 0.7), lambda one: grid_graph(one, 0.7), PIXELS),
@@ -175,7 +175,7 @@ def test_they_agree(name, parts, engine):
 
 @given(st.integers(2, 700))
 def test_tiles_lie_and_join_alike(cells):
-    tiles = token_tiles(Window(0, 0, cells, 2))
+    tiles = token_tiles(CellWindow(0, 0, cells, 2))
     side = tiles[0].seen.bottom
     kept = [n * side + y - s.top for n, (s, k) in enumerate(tiles) for y in range(k.top, k.bottom)]
 

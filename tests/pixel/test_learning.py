@@ -19,7 +19,7 @@ from everseg_training.learners import choice, pixel
 from everseg_training.learners.pixel.crops import Cropper
 from everseg_training.learners.pixel.network import UNet
 from everseg_training.learners.pixel.split import Split
-from everseg_training.learners.pixel.training import Trainer
+from everseg_training.learners.pixel.training import PixelTrainer
 from everseg_training.learners.pixel.views import Viewer
 from everseg_training.learners.shapes import measure_shapes
 from everseg_training.training_set import Recipe, training_set_for
@@ -164,7 +164,7 @@ def test_the_step_that_a_gpu_captures_trains_as_a_cpus_does(examples_of, engine)
     """Through the accelerator's thread and buffers, here on the CPU."""
     views, weights = views_of(examples_of([field(0, 40)]), engine), []
     for accelerator in (None, open_accelerator(Device.CPU)):
-        trainer = Trainer(views, 4, 0, Device.CPU)
+        trainer = PixelTrainer(views, 4, 0, Device.CPU)
         trainer._gpu, before = accelerator, trainer.average.weights()["fine.weight"]
         assert len(list(trainer.train(views, 1, 0))) == 4
         weights.append(trainer.average.weights()["fine.weight"] - before)

@@ -15,7 +15,7 @@ from everseg_core.names import name_key
 from everseg_core.options import Reading
 from everseg_datasets import Dataset, list_images, list_videos, open_dataset
 from everseg_datasets.readings import copies_read_as
-from everseg_registry.jobs.uploads import ANSWER_ROLES, Role
+from everseg_registry.jobs.uploads import ANSWER_ROLES, UploadRole
 from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers
 
@@ -74,7 +74,7 @@ def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Pat
     return tuple(copies_read_as(photos, reading, scratch))
 
 
-def answers_of(given: Mapping[Role, Path], scratch: Path, reading: Reading) -> Answers:
+def answers_of(given: Mapping[UploadRole, Path], scratch: Path, reading: Reading) -> Answers:
     """Good parts are photos without the class."""
     photos = {role: answers_in(given.get(role), scratch, reading) for role in ANSWER_ROLES}
     return Answers(photos["positives"], photos["negatives"] + photos["good"])

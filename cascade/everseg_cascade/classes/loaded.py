@@ -85,7 +85,7 @@ class LoadedClass:
         return (self.min_area or 0) if asked is None else asked
 
 
-Scores = dict[LoadedClass, float]
+RouterScores = dict[LoadedClass, float]
 """Router scores."""
 Wanted = Callable[[LoadedClass], bool]
 """Whether an answer is to name a class."""

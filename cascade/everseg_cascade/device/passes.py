@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.classes.loaded import LoadedClass, RouterScores
 from everseg_cascade.features import Features, PatchLayout
 from everseg_cascade.heads import PatchHead
 from everseg_cascade.networks.hardware import Precision
@@ -87,7 +87,9 @@ class DevicePass(PatchPass):
             found[member] = self._compute(partial(self._own_logits, self.stage.patch_head(member)))
         return [found[member] for member in members]
 
-    def confidence(self, rivals: Scores, logits: Mapping[LoadedClass, Floats]) -> Scores:
+    def confidence(
+        self, rivals: RouterScores, logits: Mapping[LoadedClass, Floats]
+    ) -> RouterScores:
         """The device's own holds if it had these very rivals, and ran these heads."""
         slots, layer = self._slot_of, next(iter(rivals)).layer
         rows = self.slots.rows

@@ -32,12 +32,12 @@ def unarbitrated(
         return np.full((1, 1) if output.maps else output.logits.shape, level, np.float32)
 
     def stands(output: HeadOutput) -> bool:
-        cut = output.member.confidence_threshold(
+        needed = output.member.confidence_threshold(
             min_confidence, DEFAULT_MIN_CONFIDENCE if output.maps else 0
         )
         # An anomaly head's mask is a photo's most unusual part, which a good one has too.
         is_unjudged = fusion is Fusion.NONE and not output.member.has_anomaly_head
-        return is_unjudged or confidence(output) > cut
+        return is_unjudged or confidence(output) > needed
 
     return [
         Prediction(output, confidence(output), stands(output), output.logits, rank(output))

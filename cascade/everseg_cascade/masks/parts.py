@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everseg_cascade.masks.upsample import on_grid, upsample_alone
-from everseg_cascade.networks.refiner import MASK_GRID, Point
+from everseg_cascade.networks.refiner import MASK_GRID, RelativePoint
 from everseg_cascade.networks.windows import Window
 from everseg_core.arrays import Bools, Field, Floats
 from everseg_core.masks.crops import Crop
@@ -32,13 +32,13 @@ def parts_of(
     return [labels == index + 1 for index in largest if areas[index] >= least]
 
 
-def box_of(mask: Bools) -> tuple[Point, Point]:
+def box_of(mask: Bools) -> tuple[RelativePoint, RelativePoint]:
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     rows, columns = mask.shape
     return (left / columns, top / rows), ((left + width) / columns, (top + height) / rows)
 
 
-def points_in(mask: Bools, most: int, spacing: float) -> list[Point]:
+def points_in(mask: Bools, most: int, spacing: float) -> list[RelativePoint]:
     """Deep inside, and far apart: at least `spacing` cells."""
     depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     (height, width), (rows, columns) = mask.shape, np.nonzero(mask)
@@ -46,7 +46,7 @@ def points_in(mask: Bools, most: int, spacing: float) -> list[Point]:
         return []
     weights, gaps = np.sqrt(depth[rows, columns]).astype(float), np.full(len(rows), 2.0 * height)
     distances, places = _distances(height, width, spacing), rows * 2 * width + columns
-    points: list[Point] = []
+    points: list[RelativePoint] = []
     while len(points) < most and gaps[best := (gaps * weights).argmax()]:
         points.append((float(columns[best] + 0.5) / width, float(rows[best] + 0.5) / height))
         np.minimum(
@@ -84,7 +84,7 @@ def in_pixels(logits: Floats, window: Window) -> Crop:
     return upsample_alone(logits, window.size).crop().moved(window.left, window.top)
 
 
-def is_cut(mask: Bools, window: Window, size: Size) -> bool:
+def is_cropped(mask: Bools, window: Window, size: Size) -> bool:
     """Whether a mask that spans the window reaches a side of it beyond which the photo goes on."""
     sides = (mask[:, 0], mask[0], mask[:, -1], mask[-1])
     inner = np.not_equal(window.box, (0, 0, *size))

@@ -29,16 +29,16 @@ ENCODING_PARTS = ("embedding", "fine", "finest")
 _ENCODING_CACHE_BYTES = 64 * 2**20
 _NO_MASK = np.zeros(MASK_GRID, np.float32)
 
-Point = tuple[float, float]
+RelativePoint = tuple[float, float]
 """x and y, as shares of the photo's sides."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    box: tuple[Point, Point] | None = None
+    box: tuple[RelativePoint, RelativePoint] | None = None
     """Its top left and bottom right corners."""
-    points: Sequence[Point] = ()
-    not_points: Sequence[Point] = ()
+    points: Sequence[RelativePoint] = ()
+    not_points: Sequence[RelativePoint] = ()
     logits: Floats | None = None
     """`MASK_GRID`: a first guess at the mask."""
 

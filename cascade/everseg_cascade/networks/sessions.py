@@ -15,7 +15,7 @@ import onnxruntime
 from everseg_cascade.networks.hardware import Device, available_cpus
 from everseg_core.errors import ParameterError
 
-Source = Path | bytes
+GraphSource = Path | bytes
 """A graph's file, or its contents."""
 
 _CPU = "CPUExecutionProvider"
@@ -64,7 +64,7 @@ class CpuGraph:
     Both ways give the same bits.
     """
 
-    def __init__(self, graph: Source, threads: int | None = None) -> None:
+    def __init__(self, graph: GraphSource, threads: int | None = None) -> None:
         self.threads = threads or available_cpus()
         self._graph = graph
         self._sessions: dict[int, Any] = {}
@@ -88,7 +88,7 @@ class CudaGraph:
     whatever the error, the graph runs on the CPU from then on.
     """
 
-    def __init__(self, graph: Source, threads: int | None) -> None:
+    def __init__(self, graph: GraphSource, threads: int | None) -> None:
         self._graph, self._threads = graph, threads
         self._session: Any = None
         self._fallback: CpuGraph | None = None
@@ -110,11 +110,11 @@ class CudaGraph:
         return self._fallback.run(outputs, inputs)
 
 
-def open_graph(graph: Source, device: Device, threads: int | None) -> CpuGraph | CudaGraph:
+def open_graph(graph: GraphSource, device: Device, threads: int | None) -> CpuGraph | CudaGraph:
     return CudaGraph(graph, threads) if device is Device.CUDA else CpuGraph(graph, threads)
 
 
-def open_cuda(graph: Source, *, tf32: bool = True) -> Any:
+def open_cuda(graph: GraphSource, *, tf32: bool = True) -> Any:
     """Without `tf32`, convolutions stay off the tensor cores, in half precision too."""
     if _CUDA not in onnxruntime.get_available_providers():
         raise ParameterError("this build of ONNX Runtime has no CUDA provider")
@@ -130,7 +130,7 @@ def open_cuda(graph: Source, *, tf32: bool = True) -> Any:
 
 
 def open_session(
-    graph: Source, threads: int, provider: str | tuple[str, dict[str, str]] = _CPU
+    graph: GraphSource, threads: int, provider: str | tuple[str, dict[str, str]] = _CPU
 ) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

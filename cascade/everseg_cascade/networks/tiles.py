@@ -25,7 +25,7 @@ SLACK = 6
 OVERLAP = 4
 
 
-class Window(NamedTuple):
+class CellWindow(NamedTuple):
     """In cells."""
 
     top: int
@@ -37,10 +37,10 @@ class Window(NamedTuple):
         top, left, bottom, right = (per_cell * edge for edge in self)
         return slice(top, bottom), slice(left, right)
 
-    def within(self, outer: "Window") -> "Window":
+    def within(self, outer: "CellWindow") -> "CellWindow":
         """Counted from the corner of `outer`."""
         top, left = outer.top, outer.left
-        return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
+        return CellWindow(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
     def box(self, grid: Grid, size: Size) -> tuple[float, float, float, float]:
         """Left, top, right and bottom, in the pixels of a photo that `grid` spans."""
@@ -50,8 +50,8 @@ class Window(NamedTuple):
 
 
 class Tile(NamedTuple):
-    seen: Window
-    kept: Window
+    seen: CellWindow
+    kept: CellWindow
     """The kept parts of a photo's tiles cover it once. The rest of each is context."""
 
 
@@ -64,7 +64,7 @@ def count_tiles(grid: Grid) -> int:
     return math.prod(map(_count, grid))
 
 
-def token_tiles(area: Window) -> list[Tile]:
+def token_tiles(area: CellWindow) -> list[Tile]:
     """The backbone's: of one size, evenly spread, and overlapping a little."""
 
     def along(start: int, stop: int) -> list[tuple[int, int, int, int]]:
@@ -75,7 +75,7 @@ def token_tiles(area: Window) -> list[Tile]:
         return [(at, at + side, cuts[n], cuts[n + 1]) for n, at in enumerate(starts.tolist())]
 
     return [
-        Tile(Window(y[0], x[0], y[1], x[1]), Window(y[2], x[2], y[3], x[3]))
+        Tile(CellWindow(y[0], x[0], y[1], x[1]), CellWindow(y[2], x[2], y[3], x[3]))
         for y, x in product(along(area.top, area.bottom), along(area.left, area.right))
     ]
 
@@ -84,15 +84,15 @@ def blocks(grid: Grid, side: int, margin: int) -> list[Tile]:
     """Of at most `side` cells each way, and seen with a `margin` wherever the photo goes on."""
     rows, columns = (np.linspace(0, n, math.ceil(n / side) + 1).astype(int).tolist() for n in grid)
     kept = (
-        Window(rows[y], columns[x], rows[y + 1], columns[x + 1])
+        CellWindow(rows[y], columns[x], rows[y + 1], columns[x + 1])
         for y, x in np.ndindex(len(rows) - 1, len(columns) - 1)
     )
     limits = (*grid, *grid)
     margins = (-margin, -margin, margin, margin)
-    return [Tile(Window(*np.add(one, margins).clip(0, limits).tolist()), one) for one in kept]
+    return [Tile(CellWindow(*np.add(one, margins).clip(0, limits).tolist()), one) for one in kept]
 
 
-def crop_window(image: Image.Image, grid: Grid, window: Window, per_cell: int = CELL) -> Bytes:
+def crop_window(image: Image.Image, grid: Grid, window: CellWindow, per_cell: int = CELL) -> Bytes:
     """A window's pixels, as they would be if the whole image were resized to `grid`."""
     size = per_cell * (window.right - window.left), per_cell * (window.bottom - window.top)
     box = window.box(grid, Size(*image.size))

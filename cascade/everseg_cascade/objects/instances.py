@@ -13,7 +13,15 @@ import numpy as np
 
 from everseg_cascade.classes.predictions import Prediction
 from everseg_cascade.classes.rankers import SharedRanker
-from everseg_cascade.masks.parts import MAX_PARTS, box_of, grown, in_pixels, is_cut, only, parts_of
+from everseg_cascade.masks.parts import (
+    MAX_PARTS,
+    box_of,
+    grown,
+    in_pixels,
+    is_cropped,
+    only,
+    parts_of,
+)
 from everseg_cascade.networks.refiner import MASK_GRID, Decoders, Prompt, ask
 from everseg_cascade.networks.windows import Window
 from everseg_cascade.objects.listing import Detection, Found
@@ -63,14 +71,14 @@ def find_instances(
     prediction: Prediction, logits: Floats, decoders: Decoders, ranker: SharedRanker
 ) -> Found:
     """`logits` are the class's, on `MASK_GRID`."""
-    member, cut = prediction.output.member, float(ranker.min_confidence[0])
+    member, min_score = prediction.output.member, float(ranker.min_confidence[0])
     own = member.ranker
 
     def rank(inputs: Floats) -> Floats:
         shared = ranker.scores(inputs)
         return shared if own is None else own.scores(inputs, shared)
 
-    search = _Search(logits, decoders, rank, cut)
+    search = _Search(logits, decoders, rank, min_score)
     search.look(logits, MAX_POINTS)
     search.join_pieces()
     is_done = search.look_again()
@@ -78,16 +86,17 @@ def find_instances(
     found = [
         Detection(one.crop, prediction.confidence * one.score, one.counts) for one in search.kept
     ]
-    return Found(member, found, not is_done, min_confidence=prediction.confidence * cut)
+    return Found(member, found, not is_done, min_confidence=prediction.confidence * min_score)
 
 
 class _Search:
     """For one class's objects in one photo."""
 
     def __init__(
-        self, logits: Floats, decoders: Decoders, rank: Callable[[Floats], Floats], cut: float
+        self, logits: Floats, decoders: Decoders, rank: Callable[[Floats], Floats], min_score: float
     ) -> None:
-        self._logits, self._decoders, self._rank, self._cut = logits, decoders, rank, cut
+        self._logits, self._decoders, self._rank = logits, decoders, rank
+        self._min_score = min_score
         self._whole = Window(0, 0, decoders.size)
         self._parts = parts_of(logits > 0, most=None, least=1)
         self._sure = min(_SURE_LOGIT, float(logits.max()) / 2)
@@ -105,9 +114,9 @@ class _Search:
             return
         scores = self._rank(proposals.inputs)
         for index in suppress_overlaps(scores, proposals.nesting):
-            if not is_cut(proposals.logits[index] > 0, window, size):
+            if not is_cropped(proposals.logits[index] > 0, window, size):
                 score = float(scores[index])
-                counts = score > self._cut + _ALONE / 2 * is_alone
+                counts = score > self._min_score + _ALONE / 2 * is_alone
                 score = max(score - _ALONE, score / 2) if is_alone else score
                 self._keep(self._candidate(counts, score, proposals.logits[index], window))
 
@@ -158,7 +167,7 @@ class _Search:
             if (best := next(fitting, None)) is None:
                 belief = float(sigmoid(self._logits[part]).mean())
                 alone = only(self._logits, part | (self._logits <= 0))
-                best = self._candidate(False, belief * self._cut / 4, alone, self._whole)
+                best = self._candidate(False, belief * self._min_score / 4, alone, self._whole)
             self._keep(replace(best, counts=self._is_sure(part)))
 
     def _fits(self, one: _Candidate, part: Bools) -> bool:

@@ -46,13 +46,14 @@ class Found:
 
     def listed(self, options: InstanceOptions, *, doubtful: bool = False) -> list[Detection]:
         """The detections above the cut, or the `doubtful` ones. The most confident come first."""
-        cut = options.min_confidence
-        cut = self.member.min_instance_confidence if cut is None else cut
+        min_confidence = options.min_confidence
+        if min_confidence is None:
+            min_confidence = self.member.min_instance_confidence
 
         def passes(one: Detection) -> bool:
-            if cut is None:
+            if min_confidence is None:
                 return self.is_present and (one.counts or one.confidence > self.min_confidence)
-            return self.is_present and one.confidence > cut
+            return self.is_present and one.confidence > min_confidence
 
         least = max(self.member.least_area(options.min_area), 1)
         kept = [d for d in self.detections if passes(d) != doubtful and d.crop.area >= least]
@@ -63,7 +64,7 @@ class Found:
         if not self.detections or (gaps := photo.no_data) is None:
             return self
         pairs = ((one, _without(gaps, one.crop)) for one in self.detections)
-        kept = [one._replace(crop=cut) for one, cut in pairs if 2 * cut.area > one.crop.area]
+        kept = [one._replace(crop=crop) for one, crop in pairs if 2 * crop.area > one.crop.area]
         return replace(self, detections=kept)
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everseg_cascade.masks.parts import box_of, in_pixels, is_cut, only, overlap
+from everseg_cascade.masks.parts import box_of, in_pixels, is_cropped, only, overlap
 from everseg_cascade.masks.upsample import upsample_alone
-from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Point, Prompt, ask
+from everseg_cascade.networks.refiner import INPUT_SIZE, Decoders, Prompt, RelativePoint, ask
 from everseg_cascade.networks.windows import Window
 from everseg_core.answers import PromptedMask
 from everseg_core.arrays import Bools, Floats, Points
@@ -105,7 +105,9 @@ def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[MaskCandida
     window = next(small, window_for(clicks, size, INPUT_SIZE.width))
     if 2 * max(window.size) > max(size):
         return whole
-    close = [o for o in _ask(options, window, decoders) if not is_cut(o.logits > 0, window, size)]
+    close = [
+        o for o in _ask(options, window, decoders) if not is_cropped(o.logits > 0, window, size)
+    ]
     return close + [
         candidate for index, candidate in enumerate(whole) if not close or index not in windows
     ]
@@ -146,7 +148,7 @@ def _check(options: PromptOptions, size: Size) -> None:
         raise ParameterError(f"the box is outside {where}")
 
 
-def _corners(box: tuple[float, float, float, float]) -> list[Point]:
+def _corners(box: tuple[float, float, float, float]) -> list[RelativePoint]:
     x, y, width, height = box
     return [(x, y), (x + width, y + height)]
 
@@ -154,11 +156,11 @@ def _corners(box: tuple[float, float, float, float]) -> list[Point]:
 def _in_window(options: PromptOptions, window: Window) -> Prompt:
     """In shares of its sides. A click that lies outside it says nothing."""
 
-    def shares(points: Sequence[Point]) -> Points:
+    def shares(points: Sequence[RelativePoint]) -> Points:
         inside = np.reshape(points, (-1, 2)).astype(float) - window.box[:2]
         return np.asarray(inside / window.size, np.float64)
 
-    def inside(points: Sequence[Point]) -> list[Point]:
+    def inside(points: Sequence[RelativePoint]) -> list[RelativePoint]:
         return [(x, y) for x, y in shares(points).tolist() if 0 <= x <= 1 and 0 <= y <= 1]
 
     box = None
@@ -184,7 +186,7 @@ def _fit(mask: Bools, prompt: Prompt) -> float:
     return float(fit / 2**wrong) if mask.any() else 0
 
 
-def _within(logits: Floats, box: tuple[Point, Point]) -> Floats:
+def _within(logits: Floats, box: tuple[RelativePoint, RelativePoint]) -> Floats:
     (left, top), (right, bottom) = np.array(box) * len(logits) + [[-_BOX_MARGIN], [_BOX_MARGIN]]
     centres = np.arange(len(logits)) + 0.5
     rows, columns = (top < centres) & (centres < bottom), (left < centres) & (centres < right)

@@ -15,8 +15,8 @@ from everseg_cascade.networks.refiner import (
     Candidates,
     Decoder,
     LazyCandidates,
-    Point,
     Prompt,
+    RelativePoint,
 )
 from everseg_cascade.ops import sigmoid
 from everseg_core.arrays import Bools, Floats
@@ -107,7 +107,7 @@ def propose(
 
 
 def _answers(
-    points: Sequence[Point], asked: Sequence[LazyCandidates], boxed: Sequence[Candidates]
+    points: Sequence[RelativePoint], asked: Sequence[LazyCandidates], boxed: Sequence[Candidates]
 ) -> list[Candidates]:
     """One for each point. On an object that earlier prompts agree about, its own is not read.
 

@@ -27,7 +27,7 @@ _NEAR = 24
 """In line widths: objects so near each other should differ, and those that touch must."""
 
 
-class Shape(NamedTuple):
+class OverlayShape(NamedTuple):
     label: str
     class_id: int
     crop: Crop
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
 
 def overlay(
     image: Image.Image,
-    shapes: Sequence[Shape],
+    shapes: Sequence[OverlayShape],
     *,
     counted: bool = False,
     truncated: Collection[str] = (),
@@ -124,7 +124,7 @@ class _Pen:
         self._draw, self._size, self._gap = ImageDraw.Draw(canvas, "RGBA"), size, max(size // 4, 2)
         self._bounds = canvas.size
 
-    def caption(self, shape: Shape, ink: Colour) -> bool:
+    def caption(self, shape: OverlayShape, ink: Colour) -> bool:
         """In its thickest place, if that hides little of it. Returns whether it was written."""
         crop, height = shape.crop, self._size + 2 * self._gap
         if height**2 > _MAX_HIDDEN * crop.area:
@@ -139,7 +139,7 @@ class _Pen:
         self._tag(text, crop.left + (x - 1) * step, crop.top + (y - 1) * step - height / 2, ink)
         return True
 
-    def number(self, shape: Shape, ink: Colour) -> None:
+    def number(self, shape: OverlayShape, ink: Colour) -> None:
         """Its track's, just above it."""
         crop = shape.crop
         top = max(crop.top - self._size - 2 * self._gap, 0)

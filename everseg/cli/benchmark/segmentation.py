@@ -22,7 +22,7 @@ from everseg_core.options import (
 from everseg_training.benchmarks.segmentation.variants import (
     FUSIONS,
     Ablation,
-    Method,
+    SegmentationMethod,
     variants_of,
 )
 
@@ -36,7 +36,8 @@ def segmentation(
     dataset: DatasetArgument,
     protocol: Annotated[str, Option(help="M-N, such as 15-1: M classes first, then N a step.")],
     method: Annotated[
-        list[Method] | None, Option(help="Repeatable, to compare several.  [default: default]")
+        list[SegmentationMethod] | None,
+        Option(help="Repeatable, to compare several.  [default: default]"),
     ] = None,
     fusion: Annotated[
         list[str] | None,
@@ -76,15 +77,15 @@ def segmentation(
     """Learn a dataset's classes in steps, and score the masks after each. It resumes if stopped."""
     from everseg_datasets import open_dataset
     from everseg_training.benchmarks.curve import draw_curves, prepare_curve
-    from everseg_training.benchmarks.segmentation.protocol import Protocol
-    from everseg_training.benchmarks.segmentation.run import Plan, run
+    from everseg_training.benchmarks.segmentation.protocol import SegmentationProtocol
+    from everseg_training.benchmarks.segmentation.run import SegmentationPlan, run
     from everseg_training.features import cached_engine
     from everseg_training.networks.prepare import prepare_backbone
 
     names, hardware = classes or (), Hardware(device, precision)
-    plan = Plan(
-        protocol=Protocol.parse(protocol, disjoint=disjoint),
-        variants=variants_of(method or [Method.DEFAULT], fusion or (), ablation or ()),
+    plan = SegmentationPlan(
+        protocol=SegmentationProtocol.parse(protocol, disjoint=disjoint),
+        variants=variants_of(method or [SegmentationMethod.DEFAULT], fusion or (), ablation or ()),
         classes=names,
         shuffle=shuffle,
         seed=seed,

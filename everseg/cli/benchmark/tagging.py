@@ -16,10 +16,10 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_registry.learn_options import KbkPart
-from everseg_training.benchmarks.tagging.variants import Method, variants_of
+from everseg_training.benchmarks.tagging.variants import TaggingMethod, variants_of
 
 if TYPE_CHECKING:
-    from everseg_training.benchmarks.tagging.results import Benchmark, StepFigures
+    from everseg_training.benchmarks.tagging.results import TaggingBenchmark, TaggingStepFigures
 
 _COLUMNS = ["mAP", "CF1", "OF1", "forgetting", "calibration error"]
 
@@ -30,7 +30,8 @@ def tagging(
         str, Option(help="Bi-Cj, such as B10-C2: i classes first (B0: j), then j a step.")
     ],
     method: Annotated[
-        list[Method] | None, Option(help="Repeatable, to compare several.  [default: default]")
+        list[TaggingMethod] | None,
+        Option(help="Repeatable, to compare several.  [default: default]"),
     ] = None,
     without: Annotated[
         list[KbkPart] | None, Option(help="Switch off this part of KBK; repeatable.")
@@ -66,15 +67,15 @@ def tagging(
     """Learn a dataset's classes in steps, and score the tags after each. It resumes if stopped."""
     from everseg_datasets import open_dataset
     from everseg_training.benchmarks.curve import draw_curves, prepare_curve
-    from everseg_training.benchmarks.tagging.protocol import Protocol
-    from everseg_training.benchmarks.tagging.run import Plan, run
+    from everseg_training.benchmarks.tagging.protocol import TaggingProtocol
+    from everseg_training.benchmarks.tagging.run import TaggingPlan, run
     from everseg_training.features import cached_engine
     from everseg_training.networks.prepare import prepare_backbone
 
     names, hardware = classes or (), Hardware(device, precision)
-    plan = Plan(
-        protocol=Protocol.parse(protocol, disjoint=disjoint),
-        variants=variants_of(method or [Method.DEFAULT], without or (), ablation=ablation),
+    plan = TaggingPlan(
+        protocol=TaggingProtocol.parse(protocol, disjoint=disjoint),
+        variants=variants_of(method or [TaggingMethod.DEFAULT], without or (), ablation=ablation),
         patches=patches,
         classes=names,
         replay=replay,
@@ -111,7 +112,7 @@ def tagging(
             draw_curves(draft, curves, title=title, measure="mAP")
 
 
-def _print(title: str, result: "Benchmark") -> None:
+def _print(title: str, result: "TaggingBenchmark") -> None:
     say(f"{title}; {result.steps[-1].test_images} test images.")
     say(f"\nBy step, for {result.label}:")
     rows = [[step.step, len(step.aps), *_cells(step)] for step in result.steps]
@@ -121,6 +122,6 @@ def _print(title: str, result: "Benchmark") -> None:
     print_table(["method", "average mAP", *_COLUMNS], rows)
 
 
-def _cells(step: "StepFigures") -> list[object]:
+def _cells(step: "TaggingStepFigures") -> list[object]:
     error = None if step.calibration_error is None else f"{step.calibration_error:.3f}"
     return [step.map, step.cf1, step.of1, step.forgetting, error]

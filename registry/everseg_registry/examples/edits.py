@@ -12,7 +12,7 @@ from everseg_core.names import check_name, name_key
 from everseg_core.options import Reading
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DiskFullError
-from everseg_registry.examples.log import Entry, Forgetting, Log
+from everseg_registry.examples.log import Forgetting, Log, LogEntry
 from everseg_registry.examples.model import Example, Kind, Labels, StoredExample, file_name
 from everseg_registry.examples.states import ExampleSet, States, listed
 from everseg_registry.examples.storage import Contents, ExampleStore, log_folder
@@ -58,7 +58,7 @@ class ClassExamples:
             photo=digest_of(photo), name=file_name(name), kind="unlabelled", reading=reading
         )
 
-        def entry_for(log: Log) -> Entry | None:
+        def entry_for(log: Log) -> LogEntry | None:
             if new.photo not in log.history:
                 return self._by_hand(log, new)
             if not rereads or (old := self._find(log, new.photo)).reading == reading:
@@ -71,7 +71,7 @@ class ClassExamples:
     def reread(self, photos: Collection[str], reading: Reading, seen: int) -> None:
         """Those of these photos that are in use are read another way, and keep their labels."""
 
-        def entry_for(log: Log) -> Entry | None:
+        def entry_for(log: Log) -> LogEntry | None:
             self._check_version(log, seen)
             changed = [
                 one.model_copy(update={"reading": reading.over(one.reading or reading)})
@@ -97,9 +97,9 @@ class ClassExamples:
         digests = {new.photo, digest_of(sent or photo)}
         if digests & self.store.ever_forgotten():
             return False
-        entry: Entry | None = None
+        entry: LogEntry | None = None
 
-        def entry_for(log: Log) -> Entry | None:
+        def entry_for(log: Log) -> LogEntry | None:
             nonlocal entry
             is_new = not any(one in log.history or one in log.forgotten for one in digests)
             has_room = sum(one.is_waiting for one in _collected(log)) < most
@@ -124,11 +124,11 @@ class ClassExamples:
         update = {"kind": kind, "labels": data and digest_of(data), "correction": correction}
         written: list[int] = []
 
-        def entry_for(log: Log) -> Entry:
+        def entry_for(log: Log) -> LogEntry:
             new = self._as_seen(log, photo, seen).model_copy(update={**update, "removed": removed})
             written.append(log.version + 1)
             if removed:  # It stays with its batch, so that forgetting the batch takes it too.
-                return Entry(examples=_in_batch([new], new.batch), by_hand=True)
+                return LogEntry(examples=_in_batch([new], new.batch), by_hand=True)
             return self._by_hand(log, new)
 
         self._append(entry_for, {digest_of(data): data} if data else {})
@@ -144,11 +144,11 @@ class ClassExamples:
     ) -> None:
         """What `choose` makes of the set as it stands, for a run that began at `since`."""
 
-        def entry_for(log: Log) -> Entry | None:
+        def entry_for(log: Log) -> LogEntry | None:
             chosen = choose(self._states(log).of_all(self.name))
             if self.has_forgotten(chosen, since):
                 raise forgotten_meanwhile(self.name)
-            return Entry(examples=_in_batch(chosen, log.last_batch + 1)) if chosen else None
+            return LogEntry(examples=_in_batch(chosen, log.last_batch + 1)) if chosen else None
 
         self._append(entry_for, contents)
 
@@ -159,12 +159,12 @@ class ClassExamples:
             raise NotFoundError(f"{other.name!r} has no examples", code="no_examples")
         written: list[int] = []
 
-        def entry_for(log: Log, by_hand: bool) -> Entry | None:
+        def entry_for(log: Log, by_hand: bool) -> LogEntry | None:
             if log.history and not by_hand:
                 raise ConflictError(f"{self.name!r} has examples already", code="name_taken")
             written.append(log.version + 1)
             examples = (one for one in newest if (one.version in other.by_hand) == by_hand)
-            return Entry(examples=tuple(examples), by_hand=by_hand)
+            return LogEntry(examples=tuple(examples), by_hand=by_hand)
 
         for by_hand in (False, True):
             self._append(partial(entry_for, by_hand=by_hand))
@@ -172,24 +172,24 @@ class ClassExamples:
 
     def respell(self) -> None:
         """Record the name with the letter case that it was given here."""
-        self._append(lambda log: Entry() if log.history else None)
+        self._append(lambda log: LogEntry() if log.history else None)
 
     def set_aside(self, entries: Collection[int]) -> None:
         """For the gate."""
         refused = tuple(sorted(entries))
-        self._append(lambda log: None if log.refused >= {*refused} else Entry(refused=refused))
+        self._append(lambda log: None if log.refused >= {*refused} else LogEntry(refused=refused))
 
     def restore(self, batch: int, if_version: int | None = None) -> None:
         """Take a batch that was set aside back, for the next version."""
 
-        def entry_for(log: Log) -> Entry:
+        def entry_for(log: Log) -> LogEntry:
             self._check_version(log, if_version)
             kept = self._states(log).of_all(self.name)
             aside = [one for one in kept.listed if one.batch == batch and one.is_passed_over]
             if not aside:
                 message = f"{self.name!r} has no batch {batch} that is set aside"
                 raise NotFoundError(message, code="unknown_batch")
-            return Entry(examples=_in_batch(aside, batch))
+            return LogEntry(examples=_in_batch(aside, batch))
 
         self._append(entry_for)
 
@@ -203,11 +203,11 @@ class ClassExamples:
         """
         gone: list[StoredExample] = []
 
-        def record(_: Log) -> Entry | None:
+        def record(_: Log) -> LogEntry | None:
             photos = tuple(dict.fromkeys(one.photo for one in gone))
-            return Entry(forgotten=Forgetting(photos=photos, batch=batch)) if gone else None
+            return LogEntry(forgotten=Forgetting(photos=photos, batch=batch)) if gone else None
 
-        def entry_for(log: Log) -> Entry | None:
+        def entry_for(log: Log) -> LogEntry | None:
             if photo is None:
                 self._check_version(log, if_version)
             else:
@@ -231,15 +231,15 @@ class ClassExamples:
             return any(log.forgotten.get(one.photo, since) > since for one in examples)
 
     def _append(
-        self, entry_for: Callable[[Log], Entry | None], contents: Contents | None = None
+        self, entry_for: Callable[[Log], LogEntry | None], contents: Contents | None = None
     ) -> None:
         self.store.append(self._folder, self.name, entry_for, contents or {})
 
-    def _by_hand(self, log: Log, *examples: StoredExample) -> Entry:
+    def _by_hand(self, log: Log, *examples: StoredExample) -> LogEntry:
         """Changes made one by one are one batch, until it is learned from or refused."""
         last = log.last_batch_version
         is_open = last in log.by_hand and last > max([self._states(log).newest, *log.refused])
-        return Entry(examples=_in_batch(examples, log.last_batch + (not is_open)), by_hand=True)
+        return LogEntry(examples=_in_batch(examples, log.last_batch + (not is_open)), by_hand=True)
 
     def _find(self, log: Log, photo: str, batch: int | None = None) -> Example:
         states = self._states(log)

@@ -18,7 +18,7 @@ class Forgetting(ImmutableModel):
     """Only their labels in this batch go, and with those a photo that has no others."""
 
 
-class Entry(ImmutableModel):
+class LogEntry(ImmutableModel):
     format: Literal[3, 4] = 4
     class_name: str = ""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -37,12 +37,12 @@ class Format2Snapshot(ImmutableModel):
     examples: tuple[Example, ...]
 
 
-def read_entry(data: bytes) -> Entry | Format2Snapshot | None:
+def read_entry(data: bytes) -> LogEntry | Format2Snapshot | None:
     """None for a snapshot that a later one emptied."""
     if not data:
         return None
     fields = json.loads(data)
-    return (Entry if "format" in fields else Format2Snapshot).model_validate(fields)
+    return (LogEntry if "format" in fields else Format2Snapshot).model_validate(fields)
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Log:
     snapshot: Format2Snapshot | None = None
     snapshot_version: int = 0
 
-    def apply(self, version: int, entry: Entry | Format2Snapshot | None) -> None:
+    def apply(self, version: int, entry: LogEntry | Format2Snapshot | None) -> None:
         if isinstance(entry, Format2Snapshot):
             self.history.clear()
             self.name, self.snapshot, self.snapshot_version = entry.name, entry, version

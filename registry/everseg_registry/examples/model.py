@@ -16,7 +16,7 @@ from everseg_registry.release import Digest
 
 Kind = Literal["mask", "positive", "negative", "unlabelled"]
 """`positive` holds the class, nobody has said where. `unlabelled` waits for its labels."""
-State = Literal["pending", "accepted", "refused", "replaced", "removed"]
+ExampleState = Literal["pending", "accepted", "refused", "replaced", "removed"]
 """New or changed; in the live version; or set aside: by the gate, by a rollback or a fresh start,
 or by hand."""
 MAX_OBJECTS = 100_000
@@ -66,7 +66,7 @@ class StoredExample(ImmutableModel):
 
 
 class Example(StoredExample):
-    state: State
+    state: ExampleState
 
     @property
     def is_set_aside(self) -> bool:

@@ -13,7 +13,13 @@ from everseg_cascade.classes.card import Card
 from everseg_core.base_model import ImmutableModel
 from everseg_registry.blobs import digest_of
 from everseg_registry.examples.log import Log
-from everseg_registry.examples.model import Example, ExampleList, State, StoredExample, in_use
+from everseg_registry.examples.model import (
+    Example,
+    ExampleList,
+    ExampleState,
+    StoredExample,
+    in_use,
+)
 from everseg_registry.release import ExamplesLearned, Selection
 
 
@@ -41,7 +47,7 @@ class States:
         by_hand = frozenset(self._log.by_hand)
         return ExampleSet(name, self._log.version, history, self.live, self.newest, by_hand)
 
-    def _state(self, example: StoredExample, is_live_photo: bool) -> State:
+    def _state(self, example: StoredExample, is_live_photo: bool) -> ExampleState:
         version = example.version
         if example.removed:
             return "removed"

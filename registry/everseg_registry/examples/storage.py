@@ -19,7 +19,7 @@ from everseg_core.media.stamps import unstamped
 from everseg_core.parallel import map_ahead
 from everseg_registry.blobs import digest_of
 from everseg_registry.errors import DamagedError
-from everseg_registry.examples.log import Entry, Log, read_entry
+from everseg_registry.examples.log import Log, LogEntry, read_entry
 from everseg_registry.examples.model import Labels, StoredExample
 from everseg_registry.examples.readings import as_kept
 from everseg_registry.numbered import NumberedLog, numbers_by_folder
@@ -76,7 +76,11 @@ class ExampleStore:
             yield log
 
     def append(
-        self, folder: str, name: str, entry_for: Callable[[Log], Entry | None], contents: Contents
+        self,
+        folder: str,
+        name: str,
+        entry_for: Callable[[Log], LogEntry | None],
+        contents: Contents,
     ) -> None:
         """On losing a race, `entry_for` is asked again, about the winner's log."""
         while True:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pydantic import ConfigDict
 
 from everseg_core.base_model import ImmutableModel
-from everseg_registry.jobs.uploads import LONE_DATASET, Role
+from everseg_registry.jobs.uploads import LONE_DATASET, UploadRole
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Inspection, Learning
 
@@ -33,7 +33,7 @@ class Job(ImmutableModel):
     """The stable name of `error`."""
     result: Learning | None = None
     options: LearnOptions
-    uploads: tuple[Role, ...] = LONE_DATASET
+    uploads: tuple[UploadRole, ...] = LONE_DATASET
     """What each zip that came with it holds."""
     inspect: bool = False
     """It only reads its dataset, and says what that holds."""

@@ -23,7 +23,7 @@ from everseg_registry.errors import DamagedError, DiskFullError, StorageError
 from everseg_registry.examples.model import StoredExample
 from everseg_registry.jobs.job import Job, JobState
 from everseg_registry.jobs.redaction import redactor
-from everseg_registry.jobs.uploads import Role, bundled
+from everseg_registry.jobs.uploads import UploadRole, bundled
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.notifications import Topic
 from everseg_registry.numbered import NumberedLog, numbers_by_folder
@@ -71,7 +71,7 @@ class JobQueue:
 
     def submit(
         self,
-        uploads: Sequence[tuple[Role, BinaryIO]],
+        uploads: Sequence[tuple[UploadRole, BinaryIO]],
         options: LearnOptions,
         *,
         inspect: bool = False,

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-Role = Literal["dataset", "positives", "negatives", "good"]
-ANSWER_ROLES: tuple[Role, ...] = ("positives", "negatives", "good")
+UploadRole = Literal["dataset", "positives", "negatives", "good"]
+ANSWER_ROLES: tuple[UploadRole, ...] = ("positives", "negatives", "good")
 """Photos without labels."""
-ROLES: tuple[Role, ...] = ("dataset", *ANSWER_ROLES)
-LONE_DATASET: tuple[Role, ...] = ("dataset",)
+ROLES: tuple[UploadRole, ...] = ("dataset", *ANSWER_ROLES)
+LONE_DATASET: tuple[UploadRole, ...] = ("dataset",)
 
 
 @contextmanager
-def bundled(uploads: Sequence[tuple[Role, BinaryIO]]) -> Iterator[BinaryIO]:
+def bundled(uploads: Sequence[tuple[UploadRole, BinaryIO]]) -> Iterator[BinaryIO]:
     if tuple(role for role, _ in uploads) == LONE_DATASET:
         yield uploads[0][1]
         return
@@ -29,7 +29,7 @@ def bundled(uploads: Sequence[tuple[Role, BinaryIO]]) -> Iterator[BinaryIO]:
         yield bundle
 
 
-def unbundled(bundle: Path, roles: Sequence[Role]) -> list[tuple[Role, Path]]:
+def unbundled(bundle: Path, roles: Sequence[UploadRole]) -> list[tuple[UploadRole, Path]]:
     """Beside `bundle`."""
     if tuple(roles) == LONE_DATASET:
         return [("dataset", bundle)]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.bodies import read_all
 
-Model = TypeVar("Model", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 MAX_JSON_BYTES = 4 * 2**20
 MAX_JSON_VALUES = 2**15
@@ -20,7 +20,7 @@ _QUOTES_A_VALUE = 8
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-async def read_json(request: Request, model: type[Model]) -> Model:
+async def read_json(request: Request, model: type[M]) -> M:
     """The body of one of our own routes.
 
     Routes declare no body, since FastAPI would read one of any size before it checks the token.
@@ -33,8 +33,8 @@ async def read_json(request: Request, model: type[Model]) -> Model:
 
 
 def parse_json(
-    model: type[Model], text: bytes, max_values: int = MAX_JSON_VALUES, *, strict: bool = True
-) -> Model:
+    model: type[M], text: bytes, max_values: int = MAX_JSON_VALUES, *, strict: bool = True
+) -> M:
     check_strings(text, max_values)
     too_long = len(text) > MAX_JSON_BYTES
     structure = text if too_long else _STRING.sub(b"", text)

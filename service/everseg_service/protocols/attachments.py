@@ -12,7 +12,7 @@ from everseg_core.errors import ParameterError, TooLargeError, UnreadableError
 from everseg_service.admission.documents import (
     MAX_JSON_BYTES,
     MAX_JSON_VALUES,
-    Model,
+    M,
     check_strings,
     parse_json,
 )
@@ -29,7 +29,7 @@ _UNBRACKETED = bytes.maketrans(b"[]", b"  ")
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u....|\\[^u])*+")
 
 
-class Document(Generic[Model]):
+class Document(Generic[M]):
     """`fields` is the JSON, with a short string in place of each long one in base64.
 
     So too for each array of whole numbers under the key `numbers`, which becomes `[string]`.
@@ -37,7 +37,7 @@ class Document(Generic[Model]):
 
     def __init__(
         self,
-        model: type[Model],
+        model: type[M],
         text: bytes,
         *,
         numbers: bytes | None = None,

@@ -17,7 +17,7 @@ from everseg_service.admission.uploads import Allowance
 from everseg_service.replica import Replica
 
 Asked = TypeVar("Asked")
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 
 _ENVELOPE_BYTES = 2**20
 _STEP = 4 * 2**20
@@ -28,9 +28,9 @@ async def infer_from_body(
     request: Request,
     replica: Replica,
     unpack: Callable[[bytes], tuple[bytes, Asked]],
-    work: Callable[[Cascade, Inference, Asked], Answer],
+    work: Callable[[Cascade, Inference, Asked], T],
     release: ReleaseRef | None,
-) -> Answer:
+) -> T:
     """`Replica.infer`, where `unpack` splits the body into an image and what is asked of it."""
     asked: list[Asked] = []
 

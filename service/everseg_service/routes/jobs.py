@@ -11,7 +11,7 @@ from everseg_core.base_model import validated
 from everseg_core.errors import ParameterError, UnreadableError
 from everseg_registry.jobs.job import Job, JobList
 from everseg_registry.jobs.previews import Previews
-from everseg_registry.jobs.uploads import ROLES, Role
+from everseg_registry.jobs.uploads import ROLES, UploadRole
 from everseg_registry.learn_options import LearnOptions
 from everseg_service.admission.bodies import FORM_OVERHEAD, is_form, limited
 from everseg_service.auth import require_admin
@@ -139,7 +139,7 @@ def _options(request: Request, form: FormData) -> LearnOptions:
     return validated(LearnOptions, fields)
 
 
-def _uploads(form: FormData) -> list[tuple[Role, BinaryIO]]:
+def _uploads(form: FormData) -> list[tuple[UploadRole, BinaryIO]]:
     uploads = []
     for role in ROLES:
         files = [file for file in form.getlist(role) if file != ""]
@@ -154,7 +154,7 @@ def _uploads(form: FormData) -> list[tuple[Role, BinaryIO]]:
 
 def _submit(
     replica: Replica,
-    uploads: list[tuple[Role, BinaryIO]],
+    uploads: list[tuple[UploadRole, BinaryIO]],
     options: LearnOptions,
     inspect: bool,
     preview: bool,

@@ -13,9 +13,14 @@ from everseg_registry.follower import Loaded
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Addition, Registry
 from everseg_training.benchmarks.segmentation import cascades, shared_head, tally
-from everseg_training.benchmarks.segmentation.protocol import Protocol
-from everseg_training.benchmarks.segmentation.run import Plan, run
-from everseg_training.benchmarks.segmentation.variants import FUSIONS, Ablation, Method, variants_of
+from everseg_training.benchmarks.segmentation.protocol import SegmentationProtocol
+from everseg_training.benchmarks.segmentation.run import SegmentationPlan, run
+from everseg_training.benchmarks.segmentation.variants import (
+    FUSIONS,
+    Ablation,
+    SegmentationMethod,
+    variants_of,
+)
 from everseg_training.evaluation.scoring import score_releases
 
 ROUTERS = [Ablation.NO_ROUTER, Ablation.TRUE_ROUTER]
@@ -47,9 +52,15 @@ def splits(shapes):
 
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
-    variants = variants_of([Method.COGCAS, Method.FINETUNE, Method.JOINT], (), ROUTERS)
-    variants += variants_of([Method.COGCAS], [f for f in FUSIONS if f != "distributed"])
-    return Plan(Protocol(2, 1), variants, work=tmp_path_factory.mktemp("work"))
+    variants = variants_of(
+        [SegmentationMethod.COGCAS, SegmentationMethod.FINETUNE, SegmentationMethod.JOINT],
+        (),
+        ROUTERS,
+    )
+    variants += variants_of([SegmentationMethod.COGCAS], [f for f in FUSIONS if f != "distributed"])
+    return SegmentationPlan(
+        SegmentationProtocol(2, 1), variants, work=tmp_path_factory.mktemp("work")
+    )
 
 
 @pytest.fixture(scope="module")

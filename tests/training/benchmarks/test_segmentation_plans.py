@@ -4,8 +4,12 @@ import pytest
 
 from everseg_core.errors import ParameterError
 from everseg_datasets import Dataset, Sample
-from everseg_training.benchmarks.segmentation.protocol import Protocol
-from everseg_training.benchmarks.segmentation.variants import Ablation, Method, variants_of
+from everseg_training.benchmarks.segmentation.protocol import SegmentationProtocol
+from everseg_training.benchmarks.segmentation.variants import (
+    Ablation,
+    SegmentationMethod,
+    variants_of,
+)
 
 
 def steps(protocol, *images, order="abcde", disjoint=False):
@@ -14,7 +18,7 @@ def steps(protocol, *images, order="abcde", disjoint=False):
     dataset = Dataset("made-up", None, tuple(order), samples)
     return {
         "".join(step.new): [sample.image.name for sample in step.images.samples]
-        for step in Protocol.parse(protocol, disjoint=disjoint).steps(dataset, order)
+        for step in SegmentationProtocol.parse(protocol, disjoint=disjoint).steps(dataset, order)
     }
 
 
@@ -49,7 +53,7 @@ def test_overlap_sees_later_classes_and_disjoint_does_not():
 @pytest.mark.parametrize("text", ["", "15", "0-1", "1-0", "B10-C2", "15-1-1", "1.5-1", "15-1\n"])
 def test_a_malformed_protocol_is_refused(text):
     with pytest.raises(ParameterError, match="is not M-N"):
-        Protocol.parse(text)
+        SegmentationProtocol.parse(text)
 
 
 def test_a_protocol_that_the_data_cannot_fill_is_refused():
@@ -61,7 +65,12 @@ def test_a_protocol_that_the_data_cannot_fill_is_refused():
 
 def test_ablations_go_with_the_first_fusion_of_the_methods_that_have_them():
     variants = variants_of(
-        [Method.COGCAS, Method.JOINT, Method.DEFAULT, Method.JOINT],
+        [
+            SegmentationMethod.COGCAS,
+            SegmentationMethod.JOINT,
+            SegmentationMethod.DEFAULT,
+            SegmentationMethod.JOINT,
+        ],
         ["distributed", "loose"],
         [Ablation.NO_NEAR_OOD],
     )
@@ -73,16 +82,21 @@ def test_ablations_go_with_the_first_fusion_of_the_methods_that_have_them():
         "default, distributed",
         "default, loose",
     ]
-    assert [v.fusion for v in variants_of(list(Method))] == ["arbiter", "distributed", None, None]
+    assert [v.fusion for v in variants_of(list(SegmentationMethod))] == [
+        "arbiter",
+        "distributed",
+        None,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
     ("method", "fusions", "ablations"),
     [
-        (Method.COGCAS, ["none"], []),
-        (Method.JOINT, ["strict"], []),
-        (Method.FINETUNE, [], [Ablation.NO_ROUTER]),
-        (Method.DEFAULT, [], [Ablation.NO_NEAR_OOD]),
+        (SegmentationMethod.COGCAS, ["none"], []),
+        (SegmentationMethod.JOINT, ["strict"], []),
+        (SegmentationMethod.FINETUNE, [], [Ablation.NO_ROUTER]),
+        (SegmentationMethod.DEFAULT, [], [Ablation.NO_NEAR_OOD]),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(method, fusions, ablations):

@@ -13,11 +13,11 @@ from everseg_core.errors import ParameterError
 from everseg_datasets import Sample, open_dataset
 from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.tagging import frozen, shared
-from everseg_training.benchmarks.tagging.course import Answers
-from everseg_training.benchmarks.tagging.protocol import Protocol, TaggingStep
+from everseg_training.benchmarks.tagging.course import StepPredictions
+from everseg_training.benchmarks.tagging.protocol import TaggingProtocol, TaggingStep
 from everseg_training.benchmarks.tagging.results import calibration_error, step_figures
-from everseg_training.benchmarks.tagging.run import Plan, run
-from everseg_training.benchmarks.tagging.variants import Method, variants_of
+from everseg_training.benchmarks.tagging.run import TaggingPlan, run
+from everseg_training.benchmarks.tagging.variants import TaggingMethod, variants_of
 from tests.support.tagged import write_tagged
 
 
@@ -30,20 +30,20 @@ def samples(*tags):
     [("B0-C2", ["ab", "cd", "e"]), ("b3-c1", ["abc", "d", "e"]), ("B5-C1", ["abcde"])],
 )
 def test_classes_come_in_groups(text, groups):
-    steps = Protocol.parse(text).steps(samples("abcde"), "abcde", seed=0)
+    steps = TaggingProtocol.parse(text).steps(samples("abcde"), "abcde", seed=0)
     assert ["".join(step.new) for step in steps] == groups
 
 
 @pytest.mark.parametrize("text", ["10-2", "B10", "B4-C0", "B-1-C2", "B6-C1", ""])
 def test_a_bad_protocol_is_refused(text):
     with pytest.raises(ParameterError, match=r"not a protocol|begins with 6"):
-        Protocol.parse(text).steps(samples("abcde"), "abcde", seed=0)
+        TaggingProtocol.parse(text).steps(samples("abcde"), "abcde", seed=0)
 
 
 @given(st.lists(st.sets(st.sampled_from("abcz")), max_size=20), st.integers(0, 9))
 def test_a_shares_images_between_steps_and_b_does_not(tags, seed):
     data = samples("a", "b", "c", *tags)
-    overlap, disjoint = (Protocol(2, 1, b).steps(data, "abc", seed) for b in (False, True))
+    overlap, disjoint = (TaggingProtocol(2, 1, b).steps(data, "abc", seed) for b in (False, True))
     for a, b in zip(overlap, disjoint, strict=True):
         assert list(a.images) == [i for i, s in enumerate(data) if s.present & set(a.new)]
         assert set(b.images) <= set(a.images)
@@ -53,11 +53,11 @@ def test_a_shares_images_between_steps_and_b_does_not(tags, seed):
 
 def test_b_names_a_class_that_it_leaves_no_image():
     with pytest.raises(ParameterError, match=r"leaves '[ab]' no image"):
-        Protocol(1, 1, disjoint=True).steps(samples("ab"), "ab", seed=0)
+        TaggingProtocol(1, 1, disjoint=True).steps(samples("ab"), "ab", seed=0)
 
 
 def test_the_ablation_is_the_papers():
-    assert [variant.label for variant in variants_of([Method.KBK], ablation=True)] == [
+    assert [variant.label for variant in variants_of([TaggingMethod.KBK], ablation=True)] == [
         "kbk",
         "kbk without cgc",
         "kbk without spu, cgc",
@@ -65,7 +65,7 @@ def test_the_ablation_is_the_papers():
         "finetune",
     ]
     with pytest.raises(ParameterError, match="for --method kbk"):
-        variants_of([Method.DEFAULT], [KbkPart.URE])
+        variants_of([TaggingMethod.DEFAULT], [KbkPart.URE])
 
 
 def test_figures_of_a_case_worked_by_hand():
@@ -73,7 +73,7 @@ def test_figures_of_a_case_worked_by_hand():
     labels = np.array([[1, 0], [1, 1], [0, 1], [0, 0], [-1, 1]], np.int8)
     first = np.array([[0.9], [0.8], [0.1], [0.2], [1]], np.float32)
     second = np.array([[0.9, 0.1], [0.3, 0.9], [0.6, 0.8], [0.7, 0.99], [1, 0.4]], np.float32)
-    answers = [Answers(confidence, confidence > 0.5) for confidence in (first, second)]
+    answers = [StepPredictions(confidence, confidence > 0.5) for confidence in (first, second)]
     one, two = step_figures(answers, [TaggingStep(("a",), ()), TaggingStep(("b",), ())], labels)
     assert (one.test_images, one.map, one.forgetting) == (2, 100, None)
     assert two.test_images == 4
@@ -98,9 +98,15 @@ def splits(tmp_path_factory):
 
 
 def test_every_method_runs_and_resumes(splits, engine, tmp_path, monkeypatch):
-    plan = Plan(Protocol(1, 1), variants_of(list(Method)), patches=192, replay=3, work=tmp_path)
+    plan = TaggingPlan(
+        TaggingProtocol(1, 1),
+        variants_of(list(TaggingMethod)),
+        patches=192,
+        replay=3,
+        work=tmp_path,
+    )
     result = run(plan, *splits, engine)
-    assert [variant.label for variant in (result, *result.compared)] == list(Method)
+    assert [variant.label for variant in (result, *result.compared)] == list(TaggingMethod)
     assert [(step.new, step.test_images) for step in result.steps] == [
         (["ball"], 2),
         (["crate"], 3),
@@ -116,7 +122,9 @@ def test_every_method_runs_and_resumes(splits, engine, tmp_path, monkeypatch):
 def test_a_step_sees_no_label_of_another(splits, engine, tmp_path, monkeypatch):
     training_sets, learn = [], frozen.tagger.learn
     monkeypatch.setattr(frozen.tagger, "learn", lambda x, e: training_sets.append(x) or learn(x, e))
-    plan = Plan(Protocol(1, 1), variants_of([Method.DEFAULT]), patches=192, work=tmp_path)
+    plan = TaggingPlan(
+        TaggingProtocol(1, 1), variants_of([TaggingMethod.DEFAULT]), patches=192, work=tmp_path
+    )
     run(plan, *splits, engine)
     assert [(len(x.positives), len(x.negatives)) for x in training_sets] == [(6, 0), (6, 0)]
     run(replace(plan, replay=6), *splits, engine)
@@ -124,6 +132,8 @@ def test_a_step_sees_no_label_of_another(splits, engine, tmp_path, monkeypatch):
 
 
 def test_training_images_are_never_scored(splits, engine, tmp_path):
-    plan = Plan(Protocol(1, 1), variants_of([Method.DEFAULT]), patches=192, work=tmp_path)
+    plan = TaggingPlan(
+        TaggingProtocol(1, 1), variants_of([TaggingMethod.DEFAULT]), patches=192, work=tmp_path
+    )
     with pytest.raises(ParameterError, match="no labelled image is left to score"):
         run(plan, splits[0], splits[0], engine)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everseg_core.answers import Region
+from everseg_core.answers import MaskRegion
 from everseg_core.arrays import Bools
 from everseg_core.masks.rle import Rle
 from everseg_datasets import Instance
@@ -39,7 +39,7 @@ class Counts:
         self,
         photo: str,
         true: Sequence[Instance],
-        found: Iterable[tuple[str, Region]],
+        found: Iterable[tuple[str, MaskRegion]],
         void: Bools | None,
     ) -> None:
         """A crowd has no true count, and what lies mostly in the void was not labelled."""

@@ -16,7 +16,7 @@ from everseg_cascade.classes.confidence import ConfidenceWeights
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.cache import HeadCache
-from everseg_core.answers import Region
+from everseg_core.answers import MaskRegion
 from everseg_core.media.photo import Photo
 from everseg_core.options import Detail, InstanceOptions, SegmentOptions, TagOptions
 from everseg_datasets import Instance
@@ -95,7 +95,7 @@ def score_objects(
     cascade_of = served(learned, examples, engine, confidence=confidence, refining=refining)
     options = InstanceOptions.checked(detail=asked_detail(examples))
 
-    def find(pair: tuple[Positive, Fold]) -> list[tuple[str, Region]]:
+    def find(pair: tuple[Positive, Fold]) -> list[tuple[str, MaskRegion]]:
         with derived_from(path := pair[0].image):
             answer = cascade_of(pair[1]).instances(Photo.from_path(path), options)
         return [(name, one) for one in answer.instances]

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from everseg_core.answers import Region
+from everseg_core.answers import MaskRegion
 from everseg_core.arrays import Bools
 from everseg_core.masks.crops import Crop
 from everseg_core.masks.rle import Rle
@@ -27,7 +27,7 @@ class MaskAp:
         self._outcomes: dict[str, list[list[int]]] = {name: [] for name in classes}
 
     def add(
-        self, true: Iterable[Instance], found: Iterable[tuple[str, Region]], void: Bools | None
+        self, true: Iterable[Instance], found: Iterable[tuple[str, MaskRegion]], void: Bools | None
     ) -> None:
         labelled: dict[str, _Truth] = defaultdict(_Truth)
         for one in true:

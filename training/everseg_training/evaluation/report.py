@@ -13,7 +13,7 @@ from PIL import Image
 
 from everseg_cascade.inference import Inference
 from everseg_core.arrays import Bools
-from everseg_core.drawing.overlay import Shape, overlay
+from everseg_core.drawing.overlay import OverlayShape, overlay
 from everseg_core.masks.crops import Crop
 from everseg_datasets import Sample
 from everseg_training.cache import derived_from
@@ -104,7 +104,9 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
 
     def drawn(names: list[str], masks: dict[str, Bools]) -> _Comparand:
         small = [
-            Shape(name, ids[name], Crop(np.asarray(Image.fromarray(mask).resize(image.size))))
+            OverlayShape(
+                name, ids[name], Crop(np.asarray(Image.fromarray(mask).resize(image.size)))
+            )
             for name, mask in masks.items()
             if name in ids
         ]

@@ -99,7 +99,7 @@ class TagResult:
 
 
 @dataclass(frozen=True)
-class Answers:
+class ImagePredictions:
     """All that is asked of a cascade about one image."""
 
     size: Size
@@ -168,7 +168,7 @@ class Scorecard:
         self.image_scores: list[tuple[float, Sample]] = []
         """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
 
-    def ask(self, inference: Inference) -> Answers:
+    def ask(self, inference: Inference) -> ImagePredictions:
         """Threads may call this at once."""
         cascade, segments, instances, counted = self.cascade, [], [], []
         photo, truncated, unchecked = inference.photo, set[str](), set[str]()
@@ -188,9 +188,11 @@ class Scorecard:
             plain = list_objects(found, photo, self._counting, cascade.release)
             counted, truncated = plain.instances, truncated.union(plain.truncated)
             unchecked.update(plain.unchecked)
-        return Answers(photo.size, tags, routed, segments, instances, counted, truncated, unchecked)
+        return ImagePredictions(
+            photo.size, tags, routed, segments, instances, counted, truncated, unchecked
+        )
 
-    def add(self, sample: Sample, answers: Answers) -> None:
+    def add(self, sample: Sample, answers: ImagePredictions) -> None:
         errors = [self._add_tag(sample, tag, answers) for tag in answers.tags]
         score = 1 - max(errors, default=0)
         names = {own: name for own, name in self.names.items() if name not in sample.unknown}
@@ -266,7 +268,7 @@ class Scorecard:
         self,
         sample: Sample,
         true: Sequence[LabelledObject],
-        answers: Answers,
+        answers: ImagePredictions,
         names: Mapping[str, str],
         void: Bools | None,
     ) -> None:
@@ -280,7 +282,7 @@ class Scorecard:
         self._listed.add(true, counted, void)
         self.counts.add(sample.image.name, true, counted, void)
 
-    def _add_tag(self, sample: Sample, tag: Tag, answers: Answers) -> float:
+    def _add_tag(self, sample: Sample, tag: Tag, answers: ImagePredictions) -> float:
         """Returns how far off the confidence was."""
         name = self.names[tag.label]
         if name in sample.unknown:
@@ -292,7 +294,7 @@ class Scorecard:
         return abs((name in sample.present) - tag.confidence)
 
 
-def _as_boxes(answers: Answers) -> Answers:
+def _as_boxes(answers: ImagePredictions) -> ImagePredictions:
     """With each object's box in place of its mask."""
 
     def filled(one: Instance) -> Instance:
@@ -335,7 +337,7 @@ def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
     """The cards share one engine and one resolution, and so one backbone pass an image."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
 
-    def ask(sample: Sample) -> list[Answers]:
+    def ask(sample: Sample) -> list[ImagePredictions]:
         inference = Inference(*encode_as_served(engine, sample.image, patches))
         with derived_from(sample.image):
             return [card.ask(inference) for card in cards]

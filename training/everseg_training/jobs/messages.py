@@ -5,7 +5,7 @@ from pathlib import Path
 
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.base_model import ImmutableModel
-from everseg_registry.jobs.uploads import Role
+from everseg_registry.jobs.uploads import UploadRole
 from everseg_registry.learn_options import LearnOptions
 from everseg_registry.learn_report import Inspection
 from everseg_registry.pending import PendingRelease
@@ -21,7 +21,7 @@ class TrainingRequest(ImmutableModel):
     options: LearnOptions
     hardware: Hardware
 
-    uploads: tuple[Role, ...]
+    uploads: tuple[UploadRole, ...]
 
     inspect: bool
     started: datetime

@@ -45,7 +45,7 @@ _SKETCH_PATCHES = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Routing:
+class FittedRouter:
     router: PrototypeRouter
     calibration: Calibration
 
@@ -70,13 +70,13 @@ class WholeImageFeatures:
         leads = self._leads([*self._features], lambda r, path: r.likeness(self._features[path]))
         return bool(np.quantile(leads, 0.25) >= _KIND_LEAD) if leads else None
 
-    def routings(self, held_out: Sequence[Path]) -> tuple[Routing, Routing]:
+    def routings(self, held_out: Sequence[Path]) -> tuple[FittedRouter, FittedRouter]:
         """Without those photos, and with all."""
         seen = [path for path in self._features if path not in held_out] or [*self._features]
         wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
         return self._routing(seen, wider), self._routing([*self._features], wider)
 
-    def routing(self) -> Routing:
+    def routing(self) -> FittedRouter:
         """For photos at the examples' own scale alone."""
         return self._routing([*self._features], None)
 
@@ -99,7 +99,7 @@ class WholeImageFeatures:
             outside.append(features.tokens[order[:quota]])
         return Sketch(np.concatenate(inside), np.concatenate(outside))
 
-    def _routing(self, photos: Sequence[Path], wider: Floats | None) -> Routing:
+    def _routing(self, photos: Sequence[Path], wider: Floats | None) -> FittedRouter:
         own = self._prototypes([self._features[path] for path in photos])
         router = PrototypeRouter(own, own[:1] if wider is None else wider)
         if leads := self._leads(photos, self._output):
@@ -108,7 +108,7 @@ class WholeImageFeatures:
             lead = _UNSEEN_SHARE * (self._output(router, photos[0]) - self._strangers(router))
         lead = max(lead, _MIN_LEAD)
         centre = self._strangers(router) + _BETWEEN * lead
-        return Routing(router, Calibration(centre=centre, slope=8 / lead))
+        return FittedRouter(router, Calibration(centre=centre, slope=8 / lead))
 
     def _output(self, router: PrototypeRouter, photo: Path) -> float:
         """As a request gets it: from the graph that serves, and from the patches that it reads."""

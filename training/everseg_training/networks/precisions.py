@@ -67,9 +67,9 @@ def _without_convolution(model: ir.Model) -> ir.Model:
     pixels, weight, bias = node.inputs[0], *map(array_of, node.inputs[1:])
     strides, pads = (list(node.attributes.get_ints(name, ())) for name in ("strides", "pads"))
     if strides == [side := weight.shape[-1]] * 2 and not any(pads):
-        cut = graph.add("SpaceToDepth", pixels, blocksize=side)
+        patches = graph.add("SpaceToDepth", pixels, blocksize=side)
         taps = weight.transpose(2, 3, 1, 0).reshape(-1, len(weight))
-        product = graph.add("MatMul", graph.add("Transpose", cut, perm=[0, 2, 3, 1]), taps)
+        product = graph.add("MatMul", graph.add("Transpose", patches, perm=[0, 2, 3, 1]), taps)
         shifted = graph.add("Add", product, bias)
         replace(node, graph.add("Transpose", shifted, perm=[0, 3, 1, 2]))
         graph.finish()

@@ -31,7 +31,7 @@ _SMALL_BATCH = 20
 
 
 @dataclass(frozen=True)
-class Batch:
+class ExampleBatch:
     examples: Sequence[StoredExample]
     contents: Contents
     noes: frozenset[str]
@@ -115,7 +115,7 @@ def batch_of(
     store: ExampleStore,
     *,
     is_first: bool,
-) -> Batch:
+) -> ExampleBatch:
     exports = [dataset for dataset in datasets if dataset.notes and dataset.spelling(given.name)]
     others = [path for path in given.negatives if path not in given.corrections]
     kept_others = others if exports else others[:MAX_NEGATIVES]
@@ -146,7 +146,7 @@ def batch_of(
         *(example(path, "negative") for path in given.negatives if path in given.corrections),
     ]
     warning = f"{len(kept_others):,} of the {len(others):,} photos without {given.name!r} are kept"
-    return Batch(
+    return ExampleBatch(
         list({one.photo: one for one in examples}.values()),
         contents,
         frozenset(map(content_digest, request.answers.negatives)),

@@ -20,7 +20,7 @@ from everseg_registry.snapshot import Snapshot
 from everseg_training.boxes import masks_from_boxes
 from everseg_training.feedback.layers import Placement, place_classes
 from everseg_training.inputs import Request, chosen_classes
-from everseg_training.pipeline.examples import Batch, batch_of
+from everseg_training.pipeline.examples import ExampleBatch, batch_of
 from everseg_training.training_set import ASKED, Recipe, TrainingSet, training_set_for
 
 
@@ -35,7 +35,7 @@ class Plan:
     recipe: Recipe
     given: TrainingSet
     """What this run's datasets and answers say of it."""
-    batch: Batch | None
+    batch: ExampleBatch | None
     """The same as examples to keep, under `--add`."""
     live: ClassFile | None
     live_name: str

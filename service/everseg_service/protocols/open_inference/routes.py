@@ -64,11 +64,11 @@ async def _pinned(request: Request) -> ReleaseRef | None:
     return getattr(request.state, "version", None)
 
 
-Version = Annotated[ReleaseRef | None, Depends(_pinned)]
+PinnedRelease = Annotated[ReleaseRef | None, Depends(_pinned)]
 
 
 @_model.get("")
-def model_metadata(request: Request, replica: ThisReplica, release: Version) -> ModelMetadata:
+def model_metadata(request: Request, replica: ThisReplica, release: PinnedRelease) -> ModelMetadata:
     """The model's tensors."""
     request.state.release = replica.live.cascade(release).release
     outputs = [
@@ -85,7 +85,7 @@ def model_metadata(request: Request, replica: ThisReplica, release: Version) -> 
 
 
 @_model.get("/ready")
-def model_ready(request: Request, replica: ThisReplica, release: Version) -> ModelReady:
+def model_ready(request: Request, replica: ThisReplica, release: PinnedRelease) -> ModelReady:
     """This release can be served."""
     request.state.release = replica.live.cascade(release).release
     return ModelReady(name=served.NAME, ready=True)
@@ -100,7 +100,7 @@ def model_ready(request: Request, replica: ThisReplica, release: Version) -> Mod
 async def infer(
     request: Request,
     replica: ThisReplica,
-    release: Version,
+    release: PinnedRelease,
     json_length: Annotated[int | None, Header(alias=JSON_LENGTH_HEADER, ge=0)] = None,
 ) -> Response:
     """Segment one image. With binary tensors, the header gives the length of the JSON."""

@@ -10,7 +10,7 @@ from pytest import approx
 from everseg_cascade.taggers.kbk.file import KbkCard, KbkClass, KbkFile
 from everseg_cascade.taggers.kbk.network import KbkNetwork
 from everseg_training.learners.kbk.losses import asymmetric_loss, compensation, synthesise_unknown
-from everseg_training.learners.kbk.network import Shared, Tagger
+from everseg_training.learners.kbk.network import Shared, TrainableTagger
 from everseg_training.learners.kbk.recall import entropy, measured, recall, refreshed
 
 
@@ -133,7 +133,7 @@ def by_hand(w, tokens, blocks):
 @pytest.mark.parametrize("blocks", [0, 1, 3])
 def test_training_and_serving_both_compute_hfp(blocks):
     rng = np.random.default_rng(blocks)
-    tagger = Tagger(Shared(8, 6, blocks), {}, 3)
+    tagger = TrainableTagger(Shared(8, 6, blocks), {}, 3)
     for parameter in tagger.parameters():
         parameter.data = torch.tensor(floats(rng.normal(0, 0.2, parameter.shape)))
     tokens = floats(rng.normal(0, 0.3, (2, 5, 14)))

@@ -11,14 +11,14 @@ from pydantic_core import to_json
 from everseg_cascade.cascade import Cascade
 from everseg_cascade.classes.arbiter import Arbiter, row_order
 from everseg_cascade.classes.classfile import SUFFIX, write_class
-from everseg_cascade.classes.loaded import LoadedClass, Scores
+from everseg_cascade.classes.loaded import LoadedClass, RouterScores
 from everseg_cascade.engine import Engine
 from everseg_cascade.inference import Inference
 from everseg_core.masks.rle import Rle
 from everseg_core.names import file_stem
 from everseg_core.options import Fusion, SegmentOptions
 from everseg_registry.blobs import digest_of
-from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
+from everseg_training.benchmarks.segmentation.cases import Case, CaseResult, encode
 from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.benchmarks.segmentation.variants import LOOSE, Ablation, Variant
@@ -43,7 +43,7 @@ class CascadeModel:
     def digest(self) -> str:
         return digest_of(to_json([self.variant, [member.digest for member in self.members]]))
 
-    def answer(self, case: Case) -> Answer:
+    def answer(self, case: Case) -> CaseResult:
         scores = self._scores(case)
         routed = self._routed(case, scores)
         if self.variant.fusion == LOOSE:
@@ -51,7 +51,7 @@ class CascadeModel:
         else:
             masks = self._masks(case, scores, Fusion(str(self.variant.fusion)))
         named = {member.name: score for member, score in scores.items()}
-        return Answer(masks, named, frozenset(member.name for member in routed))
+        return CaseResult(masks, named, frozenset(member.name for member in routed))
 
     def own_mask(self, name: str, case: Case) -> tuple[float, Rle] | None:
         served, afresh = (
@@ -67,7 +67,7 @@ class CascadeModel:
         arbiter = self.arbiter() if self.variant.fusion == Fusion.ARBITER else None
         return cascade_of(self.members, self.engine, arbiter)
 
-    def _scores(self, case: Case) -> Scores:
+    def _scores(self, case: Case) -> RouterScores:
         """Each router is asked about an image once. That is exact, as a class never changes."""
         members = self._cascade.members
         if self.variant.ablation is Ablation.NO_ROUTER:
@@ -76,7 +76,7 @@ class CascadeModel:
             return {member: float(member.name in case.sample.present) for member in members}
 
         @cache
-        def fresh() -> Scores:
+        def fresh() -> RouterScores:
             scores = self._cascade.runner.run(case.inference, self.options.patches).scores()
             return dict(zip(members, scores.tolist(), strict=True))
 
@@ -85,13 +85,13 @@ class CascadeModel:
 
         return {member: score_of(member) for member in members}
 
-    def _routed(self, case: Case, scores: Scores) -> Scores:
+    def _routed(self, case: Case, scores: RouterScores) -> RouterScores:
         given = np.array([*scores.values()])
         return self._cascade.route(
             case.inference, self.options, lambda _: False, scores=given
         ).routed
 
-    def _masks(self, case: Case, scores: Scores, fusion: Fusion) -> Mapping[str, Rle]:
+    def _masks(self, case: Case, scores: RouterScores, fusion: Fusion) -> Mapping[str, Rle]:
         def segment() -> dict[str, Rle]:
             options = self.options.model_copy(update={"fusion": fusion})
             answer = self._cascade.segment(case.inference, options, np.array([*scores.values()]))
@@ -103,7 +103,7 @@ class CascadeModel:
         routed = self._routed(case, scores)
         return case.recall((fusion, *((m.digest, score) for m, score in routed.items())), segment)
 
-    def _loose(self, case: Case, scores: Scores) -> Mapping[str, Rle]:
+    def _loose(self, case: Case, scores: RouterScores) -> Mapping[str, Rle]:
         own, fused = (self._masks(case, scores, f) for f in (Fusion.NONE, Fusion.DISTRIBUTED))
         if own == fused:
             return fused

@@ -47,7 +47,7 @@ def cases_of(samples: Sequence[Sample], engine: Engine, patches: int) -> list[Ca
 
 
 @dataclass(frozen=True)
-class Answer:
+class CaseResult:
     masks: Mapping[str, Rle]
     scores: Mapping[str, float]
     """The router's, for every known class. Empty for a method without a router."""
@@ -65,7 +65,7 @@ class StepModel(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def answer(self, case: Case) -> Answer: ...
+    def answer(self, case: Case) -> CaseResult: ...
 
     def own_mask(self, name: str, case: Case) -> tuple[float, Rle] | None:
         """A class's score and its mask before fusion, computed afresh. None without a mask."""

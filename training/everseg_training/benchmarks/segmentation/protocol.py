@@ -18,14 +18,14 @@ class SegmentationStep:
 
 
 @dataclass(frozen=True)
-class Protocol:
+class SegmentationProtocol:
     first: int
     later: int
     disjoint: bool = False
     """A step does not see images that hold a class of a later step."""
 
     @classmethod
-    def parse(cls, text: str, *, disjoint: bool = False) -> "Protocol":
+    def parse(cls, text: str, *, disjoint: bool = False) -> "SegmentationProtocol":
         match = re.fullmatch(r"([1-9][0-9]{0,5})-([1-9][0-9]{0,5})", text)
         if match is None:
             raise ParameterError(

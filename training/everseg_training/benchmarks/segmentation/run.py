@@ -15,7 +15,7 @@ from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints, code_digest
 from everseg_training.benchmarks.segmentation.cascades import cascade_models
 from everseg_training.benchmarks.segmentation.cases import StepModel, cases_of
-from everseg_training.benchmarks.segmentation.protocol import Protocol
+from everseg_training.benchmarks.segmentation.protocol import SegmentationProtocol
 from everseg_training.benchmarks.segmentation.results import (
     Benchmark,
     VariantFigures,
@@ -25,7 +25,7 @@ from everseg_training.benchmarks.segmentation.results import (
 from everseg_training.benchmarks.segmentation.shared_head import finetuned_models, joint_models
 from everseg_training.benchmarks.segmentation.tally import tally
 from everseg_training.benchmarks.segmentation.training import Training
-from everseg_training.benchmarks.segmentation.variants import Method, Variant
+from everseg_training.benchmarks.segmentation.variants import SegmentationMethod, Variant
 from everseg_training.progress import say
 from everseg_training.training_set import Recipe
 
@@ -40,8 +40,8 @@ _SCORING_CODE = ("everseg_training.benchmarks.segmentation", "everseg_training.e
 
 
 @dataclass(frozen=True)
-class Plan:
-    protocol: Protocol
+class SegmentationPlan:
+    protocol: SegmentationProtocol
     variants: Sequence[Variant]
     classes: Sequence[str] = ()
     """In the order to learn them. Empty for all that have masks, in label order."""
@@ -52,7 +52,7 @@ class Plan:
     work: Path | None = None
 
 
-def run(plan: Plan, train: Dataset, validation: Dataset, engine: Engine) -> Benchmark:
+def run(plan: SegmentationPlan, train: Dataset, validation: Dataset, engine: Engine) -> Benchmark:
     steps = plan.protocol.steps(train, _order(plan, train))
     samples = _unseen(validation, train)
     recipe = Recipe(seed=plan.seed, patches=plan.options.patches)
@@ -84,15 +84,15 @@ def run(plan: Plan, train: Dataset, validation: Dataset, engine: Engine) -> Benc
 
 def _models(variant: Variant, training: Training) -> Sequence[StepModel]:
     match variant.method:
-        case Method.JOINT:
+        case SegmentationMethod.JOINT:
             return joint_models(training)
-        case Method.FINETUNE:
+        case SegmentationMethod.FINETUNE:
             return finetuned_models(training)
         case _:
             return cascade_models(variant, training)
 
 
-def _order(plan: Plan, train: Dataset) -> list[str]:
+def _order(plan: SegmentationPlan, train: Dataset) -> list[str]:
     chosen = train.select(plan.classes)
     order = [name for name in chosen if name not in train.tag_only]
     if not order or (plan.classes and len(order) < len(chosen)):

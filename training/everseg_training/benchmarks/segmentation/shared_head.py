@@ -21,7 +21,7 @@ from everseg_core.masks.rle import Rle
 from everseg_datasets import Dataset
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
-from everseg_training.benchmarks.segmentation.cases import Answer, Case, encode
+from everseg_training.benchmarks.segmentation.cases import Case, CaseResult, encode
 from everseg_training.benchmarks.segmentation.training import Training
 from everseg_training.features import encode_files
 from everseg_training.learners.cogcas.head import descend
@@ -81,9 +81,11 @@ class SharedModel:
     def digest(self) -> str:
         return digest_of(to_json([self.weights, self.trained, self.known]))
 
-    def answer(self, case: Case) -> Answer:
+    def answer(self, case: Case) -> CaseResult:
         masks = case.recall(self.weights, partial(self._masks, case))
-        return Answer({n: mask for n, mask in masks.items() if n in self.known}, {}, frozenset())
+        return CaseResult(
+            {n: mask for n, mask in masks.items() if n in self.known}, {}, frozenset()
+        )
 
     def own_mask(self, name: str, case: Case) -> tuple[float, Rle] | None:
         mask = self._masks(case).get(name)

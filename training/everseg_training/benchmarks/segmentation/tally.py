@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from everseg_core.arrays import Bools, Ints
 from everseg_datasets import Sample
 from everseg_training.benchmarks.checkpoints import Checkpoints, data_digest
-from everseg_training.benchmarks.segmentation.cases import Answer, Case, StepModel
+from everseg_training.benchmarks.segmentation.cases import Case, CaseResult, StepModel
 from everseg_training.benchmarks.segmentation.protocol import SegmentationStep
 from everseg_training.evaluation.metrics import PixelCounts
 from everseg_training.progress import track
@@ -80,7 +80,7 @@ def _count(
     return safetensors.numpy.save(vars(counted))
 
 
-def _pixels(case: Case, answer: Answer, known: Sequence[str], order: Sequence[str]) -> Ints:
+def _pixels(case: Case, answer: CaseResult, known: Sequence[str], order: Sequence[str]) -> Ints:
     """(3, 1 + classes). The pixels of classes that are not yet known are background."""
     counts = PixelCounts(known)
     # Run lengths decode column by column, and planes that differ in order are slow to compare.

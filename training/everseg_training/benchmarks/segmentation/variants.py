@@ -13,7 +13,7 @@ LOOSE = "loose"
 FUSIONS = (*(fusion.value for fusion in Fusion if fusion is not Fusion.NONE), LOOSE)
 
 
-class Method(StrEnum):
+class SegmentationMethod(StrEnum):
     DEFAULT = "default"
     COGCAS = "cogcas"
     FINETUNE = "finetune"
@@ -26,11 +26,14 @@ class Ablation(StrEnum):
     NO_NEAR_OOD = "no-near-ood"
 
 
-_USUAL_FUSION = {Method.DEFAULT: Fusion.ARBITER.value, Method.COGCAS: Fusion.DISTRIBUTED.value}
+_USUAL_FUSION = {
+    SegmentationMethod.DEFAULT: Fusion.ARBITER.value,
+    SegmentationMethod.COGCAS: Fusion.DISTRIBUTED.value,
+}
 
 
 class Variant(ImmutableModel):
-    method: Method
+    method: SegmentationMethod
     fusion: str | None = None
     """None for the methods with one shared head."""
     ablation: Ablation | None = None
@@ -42,7 +45,9 @@ class Variant(ImmutableModel):
 
 
 def variants_of(
-    methods: Sequence[Method], fusions: Sequence[str] = (), ablations: Sequence[Ablation] = ()
+    methods: Sequence[SegmentationMethod],
+    fusions: Sequence[str] = (),
+    ablations: Sequence[Ablation] = (),
 ) -> list[Variant]:
     """Each method with each fusion, then with the first fusion and each ablation that it has."""
     for fusion in fusions:
@@ -50,7 +55,7 @@ def variants_of(
             raise ParameterError(f"unknown fusion {fusion!r}: use {', '.join(FUSIONS)}")
     if (fusions or ablations) and _USUAL_FUSION.keys().isdisjoint(methods):
         raise ParameterError("only the methods default and cogcas have fusions and ablations")
-    if Ablation.NO_NEAR_OOD in ablations and Method.COGCAS not in methods:
+    if Ablation.NO_NEAR_OOD in ablations and SegmentationMethod.COGCAS not in methods:
         raise ParameterError(f"only the method cogcas has the ablation {Ablation.NO_NEAR_OOD}")
     variants = []
     for method in methods:
@@ -62,6 +67,6 @@ def variants_of(
         variants += [
             Variant(method=method, fusion=chosen[0], ablation=ablation)
             for ablation in ablations
-            if method is Method.COGCAS or ablation is not Ablation.NO_NEAR_OOD
+            if method is SegmentationMethod.COGCAS or ablation is not Ablation.NO_NEAR_OOD
         ]
     return list(dict.fromkeys(variants))

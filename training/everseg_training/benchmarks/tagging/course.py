@@ -20,7 +20,7 @@ _CHUNK = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class StepPredictions:
     """One step's, each (test images, classes known after it)."""
 
     confidence: Floats

@@ -16,7 +16,7 @@ from everseg_core.arrays import Floats
 from everseg_core.options import TagOptions
 from everseg_datasets import Dataset, Sample
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
-from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
+from everseg_training.benchmarks.tagging.course import Course, StepPredictions, in_chunks
 from everseg_training.cascades import cascade_of, member_of
 from everseg_training.features import encode_file
 from everseg_training.learners import tagger
@@ -32,7 +32,7 @@ _CODE = (
 )
 
 
-def frozen_answers(course: Course) -> list[Answers]:
+def frozen_answers(course: Course) -> list[StepPredictions]:
     """No class's answer depends on another's, so one pass over the test split serves all steps."""
     engine, checkpoints = course.engine, course.checkpoints.under(code_digest(*_CODE))
     recipe = Recipe(seed=course.seed, patches=course.patches)
@@ -46,7 +46,7 @@ def frozen_answers(course: Course) -> list[Answers]:
     tag = partial(_tag, cascade_of(members, engine), course)
     rows = in_chunks(checkpoints.under([member.digest for member in members]), course.test, tag)
     known = np.cumsum([len(step.new) for step in course.steps])
-    return [Answers(rows[:, :count, 0], rows[:, :count, 1] > 0) for count in known]
+    return [StepPredictions(rows[:, :count, 0], rows[:, :count, 1] > 0) for count in known]
 
 
 def _datasets(course: Course) -> Iterator[Dataset]:

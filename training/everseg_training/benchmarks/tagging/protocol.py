@@ -19,7 +19,7 @@ class TaggingStep:
 
 
 @dataclass(frozen=True)
-class Protocol:
+class TaggingProtocol:
     first: int
     later: int
     disjoint: bool = False

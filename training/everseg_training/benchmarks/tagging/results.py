@@ -6,15 +6,15 @@ import numpy as np
 
 from everseg_core.arrays import Bools, Floats
 from everseg_core.base_model import ImmutableModel
-from everseg_training.benchmarks.tagging.course import Answers
+from everseg_training.benchmarks.tagging.course import StepPredictions
 from everseg_training.benchmarks.tagging.protocol import TaggingStep
 from everseg_training.evaluation.metrics import average_precision, mean_of, percent
-from everseg_training.learners.kbk.tokens import PRESENT, UNLABELLED, Labels
+from everseg_training.learners.kbk.tokens import PRESENT, UNLABELLED, TagMatrix
 
 _BINS = 15
 
 
-class StepFigures(ImmutableModel):
+class TaggingStepFigures(ImmutableModel):
     """On the test images that hold a class known by then."""
 
     step: int
@@ -34,15 +34,15 @@ class StepFigures(ImmutableModel):
     aps: dict[str, float | None]
 
 
-class VariantFigures(ImmutableModel):
+class TaggingVariantFigures(ImmutableModel):
     method: str
     label: str
     avg_map: float | None
     last_map: float | None
-    steps: list[StepFigures]
+    steps: list[TaggingStepFigures]
 
 
-class Benchmark(VariantFigures):
+class TaggingBenchmark(TaggingVariantFigures):
     """The first method's figures, with the others' in `compared`."""
 
     protocol: str
@@ -52,14 +52,14 @@ class Benchmark(VariantFigures):
     precision: str
     patches: int
     seed: int
-    compared: list[VariantFigures]
+    compared: list[TaggingVariantFigures]
 
 
 def step_figures(
-    answers: Sequence[Answers], steps: Sequence[TaggingStep], labels: Labels
-) -> list[StepFigures]:
+    answers: Sequence[StepPredictions], steps: Sequence[TaggingStep], labels: TagMatrix
+) -> list[TaggingStepFigures]:
     """`labels` is (test images, classes), in the order of learning."""
-    figures: list[StepFigures] = []
+    figures: list[TaggingStepFigures] = []
     names: list[str] = []
     best: dict[int, float] = {}
     for number, (answer, step) in enumerate(zip(answers, steps, strict=True), 1):
@@ -71,7 +71,7 @@ def step_figures(
         steady = _aps(truth, confidence, labelled)
         now = {column: ap for column, ap in enumerate(steady) if ap is not None}
         figures.append(
-            StepFigures(
+            TaggingStepFigures(
                 step=number,
                 new=list(step.new),
                 training_images=len(step.images),

@@ -11,20 +11,24 @@ from everseg_core.names import name_key
 from everseg_datasets import Dataset, Sample
 from everseg_registry.blobs import digest_of
 from everseg_training.benchmarks.checkpoints import Checkpoints
-from everseg_training.benchmarks.tagging.course import Answers, Course
+from everseg_training.benchmarks.tagging.course import Course, StepPredictions
 from everseg_training.benchmarks.tagging.frozen import frozen_answers
-from everseg_training.benchmarks.tagging.protocol import Protocol
-from everseg_training.benchmarks.tagging.results import Benchmark, VariantFigures, step_figures
-from everseg_training.benchmarks.tagging.variants import Method, Variant
+from everseg_training.benchmarks.tagging.protocol import TaggingProtocol
+from everseg_training.benchmarks.tagging.results import (
+    TaggingBenchmark,
+    TaggingVariantFigures,
+    step_figures,
+)
+from everseg_training.benchmarks.tagging.variants import TaggingMethod, TaggingVariant
 from everseg_training.evaluation.metrics import mean_of
 from everseg_training.learners.kbk.tokens import labels_of
 from everseg_training.progress import say
 
 
 @dataclass(frozen=True)
-class Plan:
-    protocol: Protocol
-    variants: Sequence[Variant]
+class TaggingPlan:
+    protocol: TaggingProtocol
+    variants: Sequence[TaggingVariant]
     patches: int
     classes: Sequence[str] = ()
     """In the order to learn them. Empty for all, in alphabetical order."""
@@ -33,7 +37,7 @@ class Plan:
     work: Path | None = None
 
 
-def run(plan: Plan, train: Dataset, test: Dataset, engine: Engine) -> Benchmark:
+def run(plan: TaggingPlan, train: Dataset, test: Dataset, engine: Engine) -> TaggingBenchmark:
     order = train.select(plan.classes) if plan.classes else sorted(train.select(), key=name_key)
     course = Course(
         engine=engine,
@@ -47,17 +51,19 @@ def run(plan: Plan, train: Dataset, test: Dataset, engine: Engine) -> Benchmark:
     )
 
     @cache
-    def shared() -> Callable[[Variant], list[Answers]]:
+    def shared() -> Callable[[TaggingVariant], list[StepPredictions]]:
         from everseg_training.benchmarks.tagging.shared import SharedMethods  # imports torch
 
         return SharedMethods(course).answers
 
     labels, figures = labels_of(course.test, order), []
     for variant in plan.variants:
-        answers = frozen_answers(course) if variant.method is Method.DEFAULT else shared()(variant)
+        answers = (
+            frozen_answers(course) if variant.method is TaggingMethod.DEFAULT else shared()(variant)
+        )
         steps = step_figures(answers, course.steps, labels)
         figures.append(
-            VariantFigures(
+            TaggingVariantFigures(
                 method=variant.method,
                 label=variant.label,
                 avg_map=mean_of([step.map for step in steps]),
@@ -65,7 +71,7 @@ def run(plan: Plan, train: Dataset, test: Dataset, engine: Engine) -> Benchmark:
                 steps=steps,
             )
         )
-    return Benchmark(
+    return TaggingBenchmark(
         **dict(figures[0]),
         protocol=str(plan.protocol),
         setting="B" if plan.protocol.disjoint else "A",

@@ -12,9 +12,9 @@ from everseg_core.arrays import Floats, Halves
 from everseg_datasets import Sample
 from everseg_registry.learn_options import KbkPart
 from everseg_training.benchmarks.checkpoints import code_digest, data_digest
-from everseg_training.benchmarks.tagging.course import Answers, Course, in_chunks
+from everseg_training.benchmarks.tagging.course import Course, StepPredictions, in_chunks
 from everseg_training.benchmarks.tagging.protocol import TaggingStep
-from everseg_training.benchmarks.tagging.variants import Method, Variant
+from everseg_training.benchmarks.tagging.variants import TaggingMethod, TaggingVariant
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.step import learn_step
 from everseg_training.learners.kbk.tokens import TaggedTokens, labels_of, read_tokens
@@ -39,10 +39,10 @@ class SharedMethods:
         self._test = self._pooled(course.test).astype(np.float32)
         self._test_digest = data_digest(course.test)
 
-    def answers(self, variant: Variant) -> list[Answers]:
+    def answers(self, variant: TaggingVariant) -> list[StepPredictions]:
         course = self._course
-        without = tuple(KbkPart) if variant.method is Method.FINETUNE else variant.without
-        if variant.method is Method.JOINT:
+        without = tuple(KbkPart) if variant.method is TaggingMethod.FINETUNE else variant.without
+        if variant.method is TaggingMethod.JOINT:
             images = sorted({position for step in course.steps for position in step.images})
             everything = TaggingStep(tuple(course.order), tuple(images))
             [last] = self._run([everything], KbkSettings(seed=course.seed))
@@ -51,7 +51,9 @@ class SharedMethods:
         else:
             settings = KbkSettings.without(without, replay=course.replay, seed=course.seed)
             by_step = list(self._run(course.steps, settings))
-        return [Answers(probabilities, probabilities > THRESHOLD) for probabilities in by_step]
+        return [
+            StepPredictions(probabilities, probabilities > THRESHOLD) for probabilities in by_step
+        ]
 
     def _run(self, steps: Sequence[TaggingStep], settings: KbkSettings) -> Iterator[Floats]:
         """The test split's probabilities after each step."""

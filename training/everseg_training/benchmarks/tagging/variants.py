@@ -8,7 +8,7 @@ from everseg_core.errors import ParameterError
 from everseg_registry.learn_options import KbkPart
 
 
-class Method(StrEnum):
+class TaggingMethod(StrEnum):
     DEFAULT = "default"
     KBK = "kbk"
     FINETUNE = "finetune"
@@ -18,8 +18,8 @@ class Method(StrEnum):
 
 
 @dataclass(frozen=True)
-class Variant:
-    method: Method
+class TaggingVariant:
+    method: TaggingMethod
     without: tuple[KbkPart, ...] = ()
 
     @property
@@ -28,15 +28,19 @@ class Variant:
 
 
 def variants_of(
-    methods: Sequence[Method], without: Sequence[KbkPart] = (), *, ablation: bool = False
-) -> list[Variant]:
+    methods: Sequence[TaggingMethod], without: Sequence[KbkPart] = (), *, ablation: bool = False
+) -> list[TaggingVariant]:
     """An `ablation` adds the paper's: KBK with ever fewer parts, down to fine-tuning."""
-    if (without or ablation) and Method.KBK not in methods:
+    if (without or ablation) and TaggingMethod.KBK not in methods:
         raise ParameterError("--without and --ablation are for --method kbk")
     parts = tuple(KbkPart)
     off = tuple(part for part in parts if part in without)
-    variants = [Variant(method, off if method is Method.KBK else ()) for method in methods]
+    variants = [
+        TaggingVariant(method, off if method is TaggingMethod.KBK else ()) for method in methods
+    ]
     if ablation:
-        variants += [Variant(Method.KBK, parts[kept:]) for kept in range(len(parts), 0, -1)]
-        variants.append(Variant(Method.FINETUNE))
+        variants += [
+            TaggingVariant(TaggingMethod.KBK, parts[kept:]) for kept in range(len(parts), 0, -1)
+        ]
+        variants.append(TaggingVariant(TaggingMethod.FINETUNE))
     return list(dict.fromkeys(variants))

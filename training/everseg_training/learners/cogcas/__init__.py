@@ -17,7 +17,7 @@ from everseg_training.folds import Folds
 from everseg_training.learners.cogcas.head import CHANNELS, PATCH_STEPS, PICTURE_STEPS, train_head
 from everseg_training.learners.cogcas.near_ood import near_ood
 from everseg_training.learners.cogcas.router import train_router
-from everseg_training.learners.cogcas.samples import TrainingSample
+from everseg_training.learners.cogcas.samples import CogcasSample
 from everseg_training.training_set import FitResult, Fold, Positive, TrainingSet
 
 # Their features are held in memory.
@@ -64,7 +64,7 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
     photos, pixels = _photos(examples, training_set, engine)
     paths = training_set.negatives[: max(_MOST_NEGATIVES, len(photos))]
     others = [
-        TrainingSample.of(features)
+        CogcasSample.of(features)
         for features in encode_files(engine, paths, training_set.patches, training_set.name)
     ]
 
@@ -75,7 +75,7 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
             for picture in near_ood(example, geometry, patches, rng, control=source % 2 == 0):
                 features = encode_image(engine, picture.image, patches)
                 kind = negatives if picture.target is None else positives
-                kind.append(TrainingSample.of(features, picture.target, source))
+                kind.append(CogcasSample.of(features, picture.target, source))
 
     head_negatives = negatives[: len(positives)] if with_near_ood else []
     tensors = {
@@ -108,7 +108,7 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
 
 def _photos(
     examples: Sequence[Positive], training_set: TrainingSet, engine: Engine
-) -> tuple[list[TrainingSample], int]:
+) -> tuple[list[CogcasSample], int]:
     """The positives, and the number of the class's pixels in them."""
     encoded = encode_files(
         engine, [e.image for e in examples], training_set.patches, training_set.name
@@ -117,12 +117,12 @@ def _photos(
     for source, (example, features) in enumerate(zip(examples, encoded, strict=True)):
         assert example.read_target is not None
         target = example.read_target()
-        samples.append(TrainingSample.of(features, target, source))
+        samples.append(CogcasSample.of(features, target, source))
         pixels += int(np.count_nonzero(target.mask))
     return samples, pixels
 
 
-def _sketch(photos: Sequence[TrainingSample], rng: np.random.Generator) -> Sketch:
+def _sketch(photos: Sequence[CogcasSample], rng: np.random.Generator) -> Sketch:
     tokens = torch.cat([sample.tokens for sample in photos]).numpy()
     share = torch.cat([sample.share for sample in photos]).numpy()
     labelled = torch.cat([sample.labelled for sample in photos]).numpy() > 0

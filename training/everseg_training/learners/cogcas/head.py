@@ -10,7 +10,7 @@ from torch.nn import functional
 from everseg_cascade.heads.aspp import RATES
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.tensors import Tensors
-from everseg_training.learners.cogcas.samples import TrainingSample
+from everseg_training.learners.cogcas.samples import CogcasSample
 
 CHANNELS = 32
 PATCH_STEPS = 300
@@ -87,7 +87,7 @@ def focal_and_dice(logits: Tensor, share: Tensor, labelled: Tensor) -> Tensor:
     return focal / labelled.sum().clamp(min=1e-6) + 1 - dice
 
 
-def train_head(samples: Sequence[TrainingSample], reference: Reference, seed: int) -> Tensors:
+def train_head(samples: Sequence[CogcasSample], reference: Reference, seed: int) -> Tensors:
     """First on single patches, and only then on whole pictures with their context.
 
     Trained on a few dozen pictures from the start, the wide branches learn those pictures.

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from everseg_cascade.routers.linear import POOLED_PATCHES
 from everseg_cascade.tensors import Tensors
-from everseg_training.learners.cogcas.samples import TrainingSample
+from everseg_training.learners.cogcas.samples import CogcasSample
 
 _ROUNDS = 2
 _DECAY = 1e-3
@@ -20,15 +20,13 @@ _PRIOR_AGAINST_PHOTOS = 0.3
 _PRIOR_AGAINST_MADE = 0.1
 
 
-def train_router(
-    positives: Sequence[TrainingSample], negatives: Sequence[TrainingSample]
-) -> Tensors:
+def train_router(positives: Sequence[CogcasSample], negatives: Sequence[CogcasSample]) -> Tensors:
     weight, bias = _train(positives, negatives)
     return {"router.weight": weight.numpy(), "router.bias": bias.numpy()}
 
 
 def _train(
-    positives: Sequence[TrainingSample], negatives: Sequence[TrainingSample]
+    positives: Sequence[CogcasSample], negatives: Sequence[CogcasSample]
 ) -> tuple[Tensor, Tensor]:
     """Which patches are best depends on the weights, so choosing and fitting take turns."""
     priors = [_PRIOR_AGAINST_PHOTOS if s.source is None else _PRIOR_AGAINST_MADE for s in negatives]
@@ -44,7 +42,7 @@ def _train(
     return weight, bias
 
 
-def _pooled(sample: TrainingSample, weight: Tensor) -> Tensor:
+def _pooled(sample: CogcasSample, weight: Tensor) -> Tensor:
     patches = sample.whitened.float()
     return patches[(patches @ weight).topk(min(POOLED_PATCHES, len(patches))).indices].mean(0)
 

@@ -12,7 +12,7 @@ from everseg_training.training_set import Target
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSample:
+class CogcasSample:
     """Features are kept in half precision, since a training set has hundreds of these."""
 
     grid: tuple[int, int]

@@ -33,7 +33,7 @@ _CELLS = 40
 _CROP_DETAIL = 3
 """A crop gets this many times fewer patches than a photo, and costs that much less."""
 
-Box = tuple[float, float, float, float]
+CropBox = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the photo's sides."""
 
 
@@ -157,7 +157,7 @@ class Augmenter:
         box = empty_box(target.mask, self._rng(turn))
         return box and self._crop(turn, target, box, self._training_set.patches // _CROP_DETAIL)
 
-    def _crop(self, turn: int, target: Target, box: Box, patches: int) -> TrainingSample:
+    def _crop(self, turn: int, target: Target, box: CropBox, patches: int) -> TrainingSample:
         """The mirror image of a part of a photo."""
         path = self._examples[turn % len(self._examples)]
         photo = Photo.from_path(path)
@@ -182,7 +182,7 @@ class Augmenter:
         return np.random.default_rng([content_key(self._examples[index]), lap])
 
 
-def empty_box(mask: Bools, rng: np.random.Generator) -> Box | None:
+def empty_box(mask: Bools, rng: np.random.Generator) -> CropBox | None:
     """One of the largest boxes that miss the mask, from 60% of the photo's sides down to 30%."""
     taken = _coarse(mask)
     for side in (_CELLS * tenths // 10 for tenths in (6, 5, 4, 3)):
@@ -193,7 +193,7 @@ def empty_box(mask: Bools, rng: np.random.Generator) -> Box | None:
     return None
 
 
-def pixel_box(box: Box, size: Size) -> tuple[int, int, int, int]:
+def pixel_box(box: CropBox, size: Size) -> tuple[int, int, int, int]:
     """Never empty, however small the photo."""
     left, top, right, bottom = (int(s * side) for s, side in zip(box, size * 2, strict=True))
     return left, top, max(right, left + 1), max(bottom, top + 1)

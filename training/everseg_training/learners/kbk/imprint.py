@@ -9,7 +9,7 @@ import torch
 from everseg_cascade.networks.reference import Reference
 from everseg_cascade.ops import unit
 from everseg_core.arrays import Floats
-from everseg_training.learners.kbk.network import QUERY_GAIN, Tagger
+from everseg_training.learners.kbk.network import QUERY_GAIN, TrainableTagger
 from everseg_training.learners.kbk.tokens import ABSENT, PRESENT, TaggedTokens
 from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.fitting import discount_of, locate
@@ -24,7 +24,7 @@ _CENTRE = 0.6
 
 @torch.no_grad()
 def imprint(
-    tagger: Tagger, new: TaggedTokens, reference: Reference, rng: np.random.Generator
+    tagger: TrainableTagger, new: TaggedTokens, reference: Reference, rng: np.random.Generator
 ) -> None:
     """Set the new classes' embeddings, classifiers and biases from `new`, labelled for them."""
     width, discount = tagger.shared.width, discount_of(reference)

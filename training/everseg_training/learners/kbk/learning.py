@@ -23,8 +23,8 @@ from everseg_training.learners.kbk.step import check_continues, learn_step
 from everseg_training.learners.kbk.tokens import (
     ABSENT,
     PRESENT,
-    Labels,
     TaggedTokens,
+    TagMatrix,
     labels_of,
     read_tokens,
 )
@@ -83,7 +83,7 @@ def train_tagger(
 
 def _labelled(
     dataset: Dataset, names: Sequence[str], recipe: Recipe, answers: Answers
-) -> tuple[list[Path], Labels]:
+) -> tuple[list[Path], TagMatrix]:
     """The images of all the classes' training sets, each labelled for all the classes."""
     chosen: set[Path] = set()
     for name in names:

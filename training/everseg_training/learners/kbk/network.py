@@ -79,7 +79,7 @@ class Shared(nn.Module):
         return features
 
 
-class Tagger(nn.Module):
+class TrainableTagger(nn.Module):
     """Old rows are tensors of their own: weight decay would move rows that are only masked."""
 
     def __init__(self, shared: Shared, old: Tensors, count: int) -> None:

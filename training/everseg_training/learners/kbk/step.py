@@ -18,7 +18,7 @@ from everseg_training.learners.kbk.losses import (
     compensation,
     synthesise_unknown,
 )
-from everseg_training.learners.kbk.network import ROWS, Shared, Tagger
+from everseg_training.learners.kbk.network import ROWS, Shared, TrainableTagger
 from everseg_training.learners.kbk.recall import measured, recall, refreshed
 from everseg_training.learners.kbk.settings import KbkSettings
 from everseg_training.learners.kbk.tokens import (
@@ -77,20 +77,22 @@ def _targets(examples: TaggedTokens, recaller: KbkFile | None) -> Bools:
     return truth
 
 
-def _build(previous: KbkFile | None, count: int, settings: KbkSettings, engine: Engine) -> Tagger:
+def _build(
+    previous: KbkFile | None, count: int, settings: KbkSettings, engine: Engine
+) -> TrainableTagger:
     widths = engine.network.width, engine.network.middle_width
     if previous is None:
         if settings.hfp and widths[0] % HEADS:
             raise ParameterError(f"KBK needs a backbone whose width is a multiple of {HEADS}")
-        return Tagger(Shared(*widths, settings.blocks if settings.hfp else 0), {}, count)
+        return TrainableTagger(Shared(*widths, settings.blocks if settings.hfp else 0), {}, count)
     check_continues(previous, settings)
     shared = Shared(*widths, previous.card.blocks)
     shared.load_state_dict({k: torch.tensor(previous.tensors[k]) for k in shared.state_dict()})
-    return Tagger(shared, previous.tensors, count)
+    return TrainableTagger(shared, previous.tensors, count)
 
 
 def _train(
-    tagger: Tagger,
+    tagger: TrainableTagger,
     examples: TaggedTokens,
     truth: Bools,
     old_steps: Sequence[int],

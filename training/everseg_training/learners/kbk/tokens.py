@@ -16,7 +16,7 @@ from everseg_training.features import encode_files
 
 ABSENT, PRESENT, UNLABELLED = 0, 1, -1
 
-Labels = NDArray[np.int8]
+TagMatrix = NDArray[np.int8]
 """(images, classes), of the three values above."""
 
 
@@ -24,7 +24,7 @@ Labels = NDArray[np.int8]
 class TaggedTokens:
     tokens: Floats
     """(images, tokens, width + middle width)"""
-    labels: Labels
+    labels: TagMatrix
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -38,7 +38,7 @@ class TaggedTokens:
         return {"replay.tokens": self.tokens.astype(np.float16), "replay.labels": self.labels}
 
 
-def labels_of(samples: Sequence[Sample], names: Sequence[str]) -> Labels:
+def labels_of(samples: Sequence[Sample], names: Sequence[str]) -> TagMatrix:
     def label(sample: Sample, name: str) -> int:
         if name in sample.present:
             return PRESENT

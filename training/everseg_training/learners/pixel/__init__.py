@@ -20,10 +20,10 @@ from everseg_cascade.engine import Engine
 from everseg_cascade.heads.pixel import MAX_EXAMPLES, PixelHead, cell_masses, evidence
 from everseg_cascade.networks.hardware import Device
 from everseg_cascade.tensors import Tensors
-from everseg_training.learners.kind_routing import THRESHOLD, Routing, WholeImageFeatures
+from everseg_training.learners.kind_routing import THRESHOLD, FittedRouter, WholeImageFeatures
 from everseg_training.learners.pixel.crops import BATCH
 from everseg_training.learners.pixel.split import Split
-from everseg_training.learners.pixel.training import Trainer
+from everseg_training.learners.pixel.training import PixelTrainer
 from everseg_training.learners.pixel.views import View, Viewer
 from everseg_training.learners.shapes import Shapes
 from everseg_training.learners.torch_training import torch_threads
@@ -75,7 +75,7 @@ class PixelFit:
         split, is_open = self._split, self._tokens and self._set.head == "auto"
         with torch_threads(1):
             device = Device(self._engine.runtime.device)
-            self._trainer = Trainer(self._views, self._steps, self._set.seed, device)
+            self._trainer = PixelTrainer(self._views, self._steps, self._set.seed, device)
         parts = (view.only(~view.unseen) for view in self._views if not view.unseen.all())
         seen = [view for view in parts if view.cells()[1].any()]
         with_tokens = _WITH_TOKENS if is_open else BATCH * self._tokens
@@ -125,7 +125,7 @@ class PixelFit:
                 with_class |= {view.photo} if truth.any() else set()
         return _Trial(both / max(either, 1), found, frozenset(with_class))
 
-    def _tensors(self, routing: Routing) -> Tensors:
+    def _tensors(self, routing: FittedRouter) -> Tensors:
         shapes, weights = self._shapes, self._trainer.average.weights()
         spectra = {view.photo: view.spectrum for view in self._views}
         examples = list(spectra)[:MAX_EXAMPLES]

@@ -40,7 +40,7 @@ _GPU_CROPPERS = 3
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
-class Trainer:
+class PixelTrainer:
     """On a GPU a step is a thousand small kernels, so it is captured and replayed as one graph."""
 
     def __init__(self, views: Sequence[View], steps: int, seed: int, device: Device) -> None:

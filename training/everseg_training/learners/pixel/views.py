@@ -13,7 +13,7 @@ from PIL import Image
 from everseg_cascade.engine import Engine
 from everseg_cascade.heads.conv import scaled_tokens
 from everseg_cascade.heads.spectrum import spectrum
-from everseg_cascade.networks.tiles import CELL, Grid, Window, crop_window, grid_of, token_tiles
+from everseg_cascade.networks.tiles import CELL, CellWindow, Grid, crop_window, grid_of, token_tiles
 from everseg_core.arrays import Bools, Bytes, Floats, Halves
 from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Photo, Size
@@ -92,7 +92,7 @@ class Viewer:
             objects = _Objects(positive.objects(), size) if positive and self.with_flows else None
             unseen, octaves = self.split.unseen(path), spectrum(image)
 
-            def view(window: Window) -> View:
+            def view(window: CellWindow) -> View:
                 def cells(mask: Bools) -> Bools:
                     return in_cells(mask[np.ix_(*_nearest(window, grid, size))])
 
@@ -110,16 +110,16 @@ class Viewer:
 
             return [view(window) for window in self._windows(path, target, known, grid)]
 
-    def _tokens(self, image: Image.Image, grid: Grid, window: Window) -> Halves:
+    def _tokens(self, image: Image.Image, grid: Grid, window: CellWindow) -> Halves:
         pixels = crop_window(image, grid, window, self.engine.network.stride)
         features = self.engine.features_of(pixels, self.engine.runtime)
         return np.asarray(scaled_tokens(features).reshape(*features.grid, -1), np.float16)
 
-    def _windows(self, path: Path, target: Target, known: Bools, grid: Grid) -> list[Window]:
+    def _windows(self, path: Path, target: Target, known: Bools, grid: Grid) -> list[CellWindow]:
         """Tiles of the labelled part: corrections first, and then mostly those with the class."""
         size = Size(*known.shape[::-1])
 
-        def holds(mask: Bools | None, window: Window) -> bool:
+        def holds(mask: Bools | None, window: CellWindow) -> bool:
             left, top, right, bottom = window.box(grid, size)
             part = np.s_[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
             return mask is not None and bool(mask[part].any())
@@ -135,16 +135,16 @@ class Viewer:
         ]
 
 
-def _around(mask: Bools, grid: Grid) -> Window:
+def _around(mask: Bools, grid: Grid) -> CellWindow:
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     down, across = (cells / pixels for cells, pixels in zip(grid, mask.shape, strict=True))
     rows, columns = grid
     y, x = min(int(top * down), rows - 2), min(int(left * across), columns - 2)
     bottom, right = math.ceil((top + height) * down), math.ceil((left + width) * across)
-    return Window(y, x, min(max(bottom, y + 2), rows), min(max(right, x + 2), columns))
+    return CellWindow(y, x, min(max(bottom, y + 2), rows), min(max(right, x + 2), columns))
 
 
-def _nearest(window: Window, grid: Grid, size: Size) -> list[np.ndarray]:
+def _nearest(window: CellWindow, grid: Grid, size: Size) -> list[np.ndarray]:
     """For each row and each column of a window's working pixels, that of the photo."""
     return [
         ((np.arange(span.start, span.stop) + 0.5) * length / (CELL * cells)).astype(np.intp)
@@ -163,7 +163,7 @@ class _Objects:
             found.append((y.mean() + crop.top + 0.5, x.mean() + crop.left + 0.5, radius))
         self._discs = np.array(found, np.float32)
 
-    def flows(self, window: Window, grid: Grid) -> Floats:
+    def flows(self, window: CellWindow, grid: Grid) -> Floats:
         numbers = self._numbers[np.ix_(*_nearest(window, grid, self._size))]
         inner = numbers > 0
         inner[1:] &= (level := numbers[1:] == numbers[:-1])
