@@ -26,7 +26,7 @@ def flag(model: type[Arguments], name: str, *, env: bool = False, **overrides: A
         next((getattr(rule, bound) for rule in field.metadata if hasattr(rule, bound)), None)
         for bound in ("ge", "le")
     )
-    settings = {
+    settings: dict[str, Any] = {
         "help": f"{text} Repeatable." if is_repeatable else text,
         "envvar": f"EVERSEG_{word.upper()}" if env else None,
         "metavar": _COMMA_SEPARATED.get(name),

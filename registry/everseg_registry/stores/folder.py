@@ -84,6 +84,8 @@ class FolderStore:
     def _write(
         self, key: str, content: bytes | BinaryIO, place: Callable[[Path, Path], None]
     ) -> None:
+        path, is_placed = self.path(key), False
+
         def place_unless_swept(draft: Path, path: Path) -> None:
             nonlocal is_placed
             try:
@@ -93,7 +95,6 @@ class FolderStore:
                 if draft.exists():
                     raise
 
-        path, is_placed = self.path(key), False
         with self._writing():
             while not is_placed:
                 for folder in (self._drafts, path.parent):

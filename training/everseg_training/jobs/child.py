@@ -17,7 +17,7 @@ import psutil
 from everseg_core.atomic import atomic_write
 from everseg_core.errors import Error
 from everseg_registry.errors import StorageError, is_disk_full
-from everseg_registry.jobs.uploads import Role, unbundled
+from everseg_registry.jobs.uploads import UploadRole, unbundled
 from everseg_registry.learn_report import Inspection
 from everseg_registry.registry import Registry
 from everseg_registry.snapshot import Snapshot
@@ -74,7 +74,8 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
     from everseg_training.inputs import Request, answers_of, open_datasets
     from everseg_training.pipeline.run import train
 
-    uploads, answers = unbundled(scratch / DATASET, task.uploads), dict[Role, Path]()
+    uploads = unbundled(scratch / DATASET, task.uploads)
+    answers: dict[UploadRole, Path] = {}
     for role, path in uploads:
         if role != "dataset":
             (scratch / role).mkdir()
