@@ -109,7 +109,7 @@ def test_max_drop_fails_on_a_lost_class_and_the_report_shows_it(learned, shapes,
     [
         ("learn {shapes}", "'ball' exists"),
         ("learn {shapes} --class yeti", "yeti"),
-        ("learn {shapes} --replace --method magic", "method: Input should be"),
+        ("learn {shapes} --replace --method magic", "'magic' is not one of"),
         ("learn {tmp}/absent", "absent"),
         ("init", "already is a registry"),
         ("init --registry {tmp}/new --backbone yolo", "unknown backbone 'yolo'"),
