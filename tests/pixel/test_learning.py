@@ -169,3 +169,18 @@ def test_the_step_that_a_gpu_captures_trains_as_a_cpus_does(examples_of, engine)
         assert len(list(trainer.train(views, 1, 0))) == 4
         weights.append(trainer.average.weights()["fine.weight"] - before)
     assert np.abs(weights[0] - weights[1]).max() < 0.05 * np.abs(weights[0]).max() > 0
+
+
+def test_the_report_gives_the_count_error(discs):
+    assert discs.card.quality.count_error < 0.1 and discs.card.quality.counted == 3
+
+
+@pytest.mark.parametrize(("pitch", "reason"), [(56, "many of its objects touch"), (120, None)])
+def test_large_things_are_tried_with_a_pixel_head_if_many_touch(examples_of, pitch, reason):
+    y, x = np.mgrid[:300, :400]
+    numbers = np.zeros_like(y)
+    for number, (row, column) in enumerate(np.ndindex(2, 3), 1):
+        numbers[np.hypot(y - 60 - pitch * row, x - 60 - pitch * column) < 29] = number
+    image = Image.fromarray((numbers > 0).astype(np.uint8) * 200).convert("RGB")
+    shapes = measure_shapes(examples_of([(image, numbers)]))
+    assert choice.reason_for_pixels(shapes) == reason

@@ -8,10 +8,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+import everseg
 from everseg_core.masks.crops import Crop
 from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Size
-from everseg_datasets import Instance
+from everseg_datasets import Box, Instance
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record
 from everseg_training.evaluation.counting import Counts
@@ -107,3 +108,16 @@ def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, t
     assert '<circle cx="100.0" cy="90.0"' in page and "1 counted of 10: &lt;b&gt;.jpg" in page
     assert "object precision 0.0, object recall 0.0" in page
     assert "<bdi>cat</bdi>: 1 counted of 10" in page.partition("Worst images")[2]
+
+
+def test_evaluate_scores_boxes_where_the_labels_are_boxes(starter_template, tmp_path):
+    [cat] = everseg.open(starter_template).instances(CAT).instances
+    shutil.copy(CAT, tmp_path / "cat.jpg")
+    with writer(tmp_path / "cats.json", [Category(id=1, name="cat")]) as write:
+        boxes = [Box("cat", *cat.rle.bbox()), Box("cat", 0, 0, 9, 9)]
+        write(Record("cat.jpg", Size(451, 300), boxes=boxes))
+    asked = ("--instances", "--registry", starter_template)
+    scores = run_json("evaluate", tmp_path / "cats.json", *asked)
+    assert scores["box_ap50"] == pytest.approx(50, abs=1) and scores["mask_ap50"] is None
+    assert (scores["object_precision"], scores["object_recall"]) == (100, 50)
+    assert scores["count_error"] == pytest.approx(20)

@@ -62,7 +62,7 @@ def own_min_confidence(
 
 def min_confidence_for(confidences: Sequence[float], truth: Sequence[bool]) -> float:
     """By the likeliest shift in log odds. Photos picked for their confidence do not bias that."""
-    shifts = np.linspace(-3, 3, 121, dtype=np.float32)
+    shifts = np.linspace(-5, 5, 201, dtype=np.float32)
     odds = (logit(np.array(confidences, np.float32)) + shifts[:, None]) * np.where(truth, 1, -1)
     loss = np.logaddexp(0, -odds).sum(1) + shifts**2 / (2 * _PRIOR_SPREAD**2)
-    return round(float(sigmoid(-shifts[loss.argmin()])), 2)
+    return round(float(sigmoid(-shifts[loss.argmin()])), 3)
