@@ -1,9 +1,11 @@
 """From the Teach page to a live class."""
 
+import re
 import shutil
 
 from playwright.sync_api import expect
 
+from everseg_registry.learn_report import ClassReport, Learning
 from tests.console.actions import (
     box_around,
     broken_words,
@@ -67,6 +69,7 @@ def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, ser
     page.reload()  # which signs in again
     expect(job).to_contain_text("3 photos with it, 1 without · layer toys")
     assert len(jobs(server)) == earlier + 1
+    expect(job).to_contain_text(re.compile(r"It adds (about \d+|under 1) ms to a photo"))
 
     go(page, "Try")
     image, labels = scene(9)
@@ -230,3 +233,42 @@ def test_a_preview_is_made_again_for_its_own_class_and_the_layer_asked_for(page,
     assert jobs(server)[1]["id"] == second["id"]
     for one in jobs(server)[:2]:
         assert (one["options"]["classes"], one["options"]["layer"]) == ([taught], "spheres")
+
+
+def test_progress_rises_while_an_adapter_trains(page, taught):
+    page.route(
+        "**/v1/admin/jobs?preview=true",
+        lambda route: route.continue_(url=f"{route.request.url}&head=adapter&detail=low"),
+    )
+    job = page.get_by_role("region", name="Training job")
+    open_class(page, taught)
+    button(page, "Preview the next version").click()
+    share = job.get_by_text(re.compile(r"^\d+%$"))
+    expect(share).to_be_visible()
+    expect(share).not_to_have_text(share.text_content())
+    assert 0 < job.get_by_label("Progress").evaluate("bar => bar.value") < 0.5
+    button(job, "Cancel").click()
+    expect(job).to_contain_text("Cancelled")
+
+
+def test_a_report_and_a_card_name_the_head_and_give_the_count_error(page, server):
+    """Both are a starter's, with what an adapter's would say."""
+    listing = server.admin.get("/v1/classes").json()
+    entry = next(one for one in listing["classes"] if one["name"] == "cat")
+    entry["card"]["head_kind"] = "adapter"
+    entry["card"]["quality"] |= {"count_error": 0.12, "counted": 7, "images": 9, "negatives": 2}
+    card = {key: entry["card"][key] for key in ClassReport.model_fields if key in entry["card"]}
+    report = ClassReport(**card, file=None, digest="", tag_only=False, added_ms=41.3)
+    result = Learning(release=None, classes=[report], warnings=[]).model_dump(mode="json")
+    record = {"id": "a", "state": "done", "options": {}, "result": result}
+    page.route("**/v1/classes?*", lambda route: route.fulfill(json=listing))
+    page.route("**/v1/admin/jobs/a?*", lambda route: route.fulfill(json=record))
+    page.evaluate("sessionStorage.setItem('everseg-job', 'a')")
+    page.reload()
+    job = page.get_by_role("region", name="Training job")
+    on_card = page.get_by_role("listitem").filter(has=button(page, "Improve cat"))
+    for name, panel in {"Classes": on_card, "Teach": job}.items():
+        go(page, name)
+        for text in ("· adapter", "Count error12%", "The count error is from 7 photos."):
+            expect(panel).to_contain_text(text)
+    expect(job).to_contain_text("It adds about 41 ms to a photo that it is routed on")

@@ -13,9 +13,14 @@ export const sayYes = (name, file, photo) => answer(name, file, { kind: "positiv
 
 export const sayNo = (name, file, photo) => answer(name, file, { kind: "negative" }, photo);
 
+export const addGoodPart = (name, file) => keep(name, file, { type: "answer", labels: { kind: "negative" }, isAddition: true });
+
+/** `regions` become its labels, unless it has been painted already. */
+export const outline = (name, file, regions, separate, photo) => answer(name, file, { objects: regions.map(({ mask }) => fromRle(mask)), separate }, photo);
+
 /** Open it under Teach. It starts from `regions`, the model's masks, unless it has been painted already. */
 export async function mend(name, file, regions, separate, photo) {
-  const receipt = answer(name, file, { objects: regions.map(({ mask }) => fromRle(mask)), separate }, photo);
+  const receipt = outline(name, file, regions, separate, photo);
   await receipt.saved;
   if (isInOutbox(receipt.edit)) notify(`${file.name} is not saved yet. It waits in this browser, and will appear under Teach.`);
   else if (!receipt.edit.upload) {

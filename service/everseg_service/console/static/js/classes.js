@@ -1,9 +1,11 @@
 // The Classes page: a card for each class, by layer.
 
 import { confirmChange, told, tracked } from "./changes.js";
+import { channelName } from "./channels.js";
 import { byId, download, h, redraw } from "./dom.js";
 import { sideEffects } from "./forecast.js";
 import { colour, count, listed, nameKey, named, percent } from "./format.js";
+import { headName, learnedFrom, photosIn } from "./heads.js";
 import { onPick } from "./intake.js";
 import { qualityMeters } from "./meters.js";
 import { complainOf, settle } from "./notices.js";
@@ -59,9 +61,9 @@ async function replace(file, refusal) {
   const moves = () => ![nameKey(current().layer), "default"].includes(nameKey(own.layer));
   const question = async () => {
     const notes = await sideEffects(api.forecastReplacement(file));
-    const { name, version, layer, card: { images } } = current();
+    const { name, version, layer, card: live } = current();
     return ["Replace the class?", "Replace",
-      h("p", {}, named(file.name), ` would replace version ${version} of `, named(name), `, learned from ${count(images, "photo")}.`),
+      h("p", {}, named(file.name), ` would replace version ${version} of `, named(name), `, learned from ${count(photosIn(live), "photo")}.`),
       notes,
       moves() && [
         h("p", { class: "note" }, "It would move from layer ", h("strong", {}, named(layer)), " to layer ", h("strong", {}, named(own.layer)), ", which the file names."),
@@ -78,7 +80,7 @@ async function cardOf(file) {
 }
 
 function card(entry) {
-  const { images, negatives, quality, head_kind: head } = entry.card;
+  const { channels, settings: { expected_false_alarms: rejected } } = entry.card;
   const action = (label, onclick, style = "") =>
     h("button", { class: `quiet ${style}`, "aria-label": `${label} ${entry.name}`, "data-key": label + entry.id, onclick }, label);
   return h("li", { class: "panel card", "--colour": colour(entry.id) },
@@ -87,9 +89,11 @@ function card(entry) {
       h("h3", {}, named(entry.name)),
       h("span", { class: "chip end" }, `version ${entry.version}`)),
     h("p", { class: "faint" },
-      `Id ${entry.id} · ${count(images, "photo")} with it, ${negatives} without`, head === null && " · tags only",
+      `Id ${entry.id} · ${learnedFrom(entry.card)} · ${headName(entry.card)}`,
+      channels && [" · sees ", listed(channels.map(channelName))],
+      typeof rejected === "number" && ` · expected to reject ${(100 * rejected).toFixed(1)}% of good parts`,
       entry.min_confidence !== null && ` · present above ${percent(entry.min_confidence)}`),
-    qualityMeters(quality, colour(entry.id)),
+    qualityMeters(entry.card, colour(entry.id)),
     h("div", { class: "row" },
       action("Improve", () => improve(entry)),
       action("Edit", () => edit(entry.name)),

@@ -14,7 +14,7 @@ const TROUBLES = { opening: "", lost: "No connection", refused: "Signed out" };
 
 const isSignedIn = () => store.hasToken || store.hasKey;
 
-const isUpload = ({ change }) => change.type === "keep";
+const isUpload = ({ change }) => change.type === "keep" || Boolean(change.isAddition);
 
 const counted = (edits) => [...Map.groupBy(edits, isUpload)].map(([are, { length }]) => count(length, are ? "photo" : "edit")).join(" and ");
 

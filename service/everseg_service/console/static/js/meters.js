@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, percent } from "./format.js";
+import { isAnomaly } from "./heads.js";
 
 export const meter = (label, share, properties = {}) =>
   h("li", properties,
@@ -9,20 +10,29 @@ export const meter = (label, share, properties = {}) =>
     h("span", { class: "meter", "--share": share }),
     h("span", { class: "figure" }, percent(share)));
 
-const MEASURES = [
-  ["iou", "Mask overlap", "Intersection over union, on examples held out from training"],
-  ["recall", "Found", "Held-out examples in which the class was noticed"],
-  ["false_alarms", "False alarms", "Photos without the class in which it was noticed"],
+/** Each is `[key, label, help, isGood]`, for a class's card or report. */
+export const measuresOf = (card) => [
+  ["iou", "Mask overlap", "Intersection over union, on examples held out from training", true],
+  ["recall", "Found", "Held-out examples in which the class was noticed", true],
+  isAnomaly(card)
+    ? ["false_alarms", "Good parts rejected", "Of its own good parts, each held out"]
+    : ["false_alarms", "False alarms", "Photos without the class in which it was noticed"],
+  ["count_error", "Count error", "The mean error of a held-out photo's count, as a share of that count"],
 ];
 
-/** A class's cross-validated quality. */
-export function qualityMeters(quality, colour) {
-  const rows = MEASURES.filter(([key]) => quality[key] != null).map(([key, label, title]) =>
-    meter(h("span", { title }, label), quality[key], key === "false_alarms" ? {} : { "--colour": colour }));
+/** The cross-validated quality on a class's card or report. */
+export function qualityMeters(card, colour) {
+  const { quality } = card;
+  const rows = measuresOf(card).filter(([key]) => quality[key] != null).map(([key, label, title, isGood]) =>
+    meter(h("span", { title }, label), quality[key], isGood ? { "--colour": colour } : {}));
   if (!rows.length) return h("p", { class: "faint" }, "Quality was not measured.");
   const margin = quality.iou_margin == null ? "" : ` The overlap may be off by ${Math.round(100 * quality.iou_margin)} points.`;
+  const counted = quality.counted ? ` The count error is from ${count(quality.counted, "photo")}.` : "";
+  const basis = () => (isAnomaly(card)
+    ? `${count(quality.negatives, "held-out good part")}, and ${quality.images} faulty`
+    : `${count(quality.images, "held-out photo")} with it, and ${quality.negatives} without`);
   return [
     h("ul", { class: "meters" }, rows),
-    quality.images != null && h("p", { class: "faint" }, `From ${count(quality.images, "held-out photo")} with it, and ${quality.negatives} without.${margin}`),
+    quality.images != null && h("p", { class: "faint" }, `From ${basis()}.${margin}${counted}`),
   ];
 }

@@ -8,13 +8,13 @@ import { preview } from "../teach/learning.js";
 
 const primary = (text, onclick, disabled) => h("button", { class: "primary", "data-key": "outcome", disabled, onclick }, text);
 
-export function nextVersion(name, answers) {
+export function nextVersion(name, answers, findsFaults) {
   const onclick = async () => {
     await openClass(name);
     location.hash = "#teach";
     await preview();
   };
-  return [h("p", { class: "faint" }, "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
+  return [h("p", { class: "faint" }, findsFaults && "A No adds a good part, and a Yes helps to place the cut. ", "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
     primary("Preview the next version", onclick, !answers)];
 }
 

@@ -1,11 +1,13 @@
 // The Review page: unlabelled photos, the doubtful ones first, each answered by one key.
 
 import { mend, sayNo, sayYes } from "../answers.js";
+import { factsOf } from "../channels.js";
 import { byId, fill, h, redraw, say, showOnly } from "../dom.js";
 import { count, named, percent } from "../format.js";
+import { isAnomaly } from "../heads.js";
 import { onPick } from "../intake.js";
 import { complainOf } from "../notices.js";
-import { eachFile, openPhoto } from "../photos.js";
+import { eachFile, openPhoto, prepared } from "../photos.js";
 import { insist } from "../problem.js";
 import * as api from "../server/api.js";
 import { hasAccepted, listingOf, refreshListing } from "../state/examples.js";
@@ -14,15 +16,16 @@ import { findClass, newest, onSignOut, store, update } from "../state/store.js";
 import { segmentOverlay } from "../try/overlay.js";
 import { collectedFor } from "./collected.js";
 import { cutFor } from "./cut.js";
+import { askForDefect, keepDefect } from "./defects.js";
 import { interrupted, nextVersion, tuning } from "./outcome.js";
 import { tally } from "./tally.js";
 
-const KEYS = { y: "yes", n: "no", f: "fix", s: "skip", u: "back" };
+const KEYS = { y: "yes", d: "defect", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
 /**
  * Of the class that is open: what `newRound` gives. Its entries are `{file, ...appraisal}`, with the `digest` of a
- * collected photo, and then the `answer`, and its `receipt` if it went to the outbox.
+ * collected photo, and then the `answer`, and its `receipt` if it went to the outbox. `defect` is the receipt of a named defect.
  */
 let round = null;
 let isFixing = false;
@@ -33,6 +36,7 @@ const newRound = () => ({ keeps: canKeep(), waiting: [], answered: [], earlier: 
 /** As the class is called now. */
 const className = () => listingOf(store.reviewName).name || store.reviewName;
 const canKeep = () => hasAccepted(listingOf(store.reviewName));
+const findsFaults = () => isAnomaly(findClass(className())?.card);
 const entries = () => (round ? [...round.answered, round.current, ...round.waiting].filter(Boolean) : []);
 
 /** Why an answer would no longer do what the user was told, if so. */
@@ -80,7 +84,10 @@ export async function take(files, digest = null) {
   await refreshListing(reviewName);
   if (reviewName !== store.reviewName) return;
   const mine = (round ??= newRound());
-  const appraise = async (file) => mine === round && mine.waiting.push({ file, digest, ...(await api.appraise(file, className(), newest().release)) });
+  async function appraise(chosen) {
+    const file = mine === round && (await prepared(chosen, digest ? [] : findClass(className())?.card.channels));
+    if (file) mine.waiting.push({ file, digest, ...(await api.appraise(file, className(), newest().release)) });
+  }
   mine.appraising += files.length;
   render();
   let done = 0;
@@ -102,24 +109,29 @@ export function render() {
       named(set.name), `: ${count(set.waiting, "collected photo")}`)));
   showOnly({ "review-empty": !round, "review-work": round });
   say(byId("review-name"), round?.current?.file.name ?? "");
+  say(byId("review-facts"), factsOf(round?.current?.file ?? {}));
   if (!round) return;
   const { keeps, waiting, answered, appraising, current } = round;
   const { given, unsaved } = tally(name, round);
   const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer === "yes" })));
-  redraw(byId("review-question"), [current, appraising > 0, name], () =>
-    (current ? ["Is there a ", named(name), " in this photo?"] : appraising ? "Looking for the doubtful ones…" : "That was the last."));
+  redraw(byId("review-question"), [current, appraising > 0, name, findsFaults()], () => {
+    if (!current) return appraising ? "Looking for the doubtful ones…" : "That was the last.";
+    return findsFaults() ? "Is this part faulty?" : ["Is there a ", named(name), " in this photo?"];
+  });
+  showOnly({ "review-defect": findsFaults(), "review-unchecked": current?.isUnchecked });
+  say(byId("review-unchecked"), `Not checked: this photo is unlike the class's examples.${findsFaults() ? " Answer No only for a good part of the same kind." : ""}`);
   say(byId("review-tally"), [
     `${given.length} answered`, unsaved && `${unsaved} not saved yet`, `${waiting.length + Boolean(current)} to go`,
-    appraising && `${appraising} being looked at`, current && `confidence ${percent(current.confidence)}`,
+    appraising && `${appraising} being looked at`, current && !current.isUnchecked && `confidence ${percent(current.confidence)}`,
   ].filter(Boolean).join(" · "));
   for (const answer of Object.values(KEYS)) byId(`review-${answer}`).disabled = answer === "back" ? !answered.length : !current;
   const skipped = answered.filter(isSkipped).length;
   showOnly({ "review-skipped": skipped });
   say(byId("review-skipped"), `Bring back ${count(skipped, "skipped photo")}`);
   const [kept, reason] = [listingOf(name).examples.length, obstacle()];
-  redraw(byId("review-outcome"), [name, keeps, given.length, cut, kept, reason], () => {
+  redraw(byId("review-outcome"), [name, keeps, given.length, cut, kept, reason, findsFaults()], () => {
     if (reason) return interrupted(reason, findClass(name) && (() => open(name)));
-    return keeps ? nextVersion(name, given.length) : tuning(name, cut, kept);
+    return keeps ? nextVersion(name, given.length, findsFaults()) : tuning(name, cut, kept);
   });
 }
 
@@ -134,29 +146,38 @@ async function next() {
     const photo = (current.photo ??= await openPhoto(current.file));
     const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height }, h("img", { src: photo.url, alt: photo.name }));
     show(frame);
-    for (const segment of await segmentsOf(current)) frame.append(...segmentOverlay({ ...segment, label: null }, photo));
+    const { segments, unchecked } = await segmentationOf(current);
+    current.isUnchecked = unchecked.length > 0;
+    for (const segment of segments) frame.append(...segmentOverlay({ ...segment, label: null }, photo));
+    render();
   } catch (error) {
     complainOf(current.file, error);
   }
 }
 
-function segmentsOf(entry) {
+function segmentationOf(entry) {
   const query = { classes: className(), release: newest().release, min_confidence: 0, refine: Boolean(newest().refiner) };
-  entry.segments ??= api.segment(entry.file, query).then(({ segments }) => segments);
-  entry.segments.catch(() => delete entry.segments);
-  return entry.segments;
+  entry.segmentation ??= api.segment(entry.file, query);
+  entry.segmentation.catch(() => delete entry.segmentation);
+  return entry.segmentation;
 }
 
 /** A second key press waits for no photo: it is dropped, since the user has not seen the next one. */
 async function answer(given) {
   const isUnseen = !byId("review-stage").firstChild && !["back", "skip"].includes(given);
-  if (isFixing || isUnseen || byId(`review-${given}`).disabled) return;
+  const { disabled, hidden } = byId(`review-${given}`);
+  if (isFixing || isUnseen || disabled || hidden) return;
   const mine = round;
   const { current, waiting, answered } = mine;
   if (given === "back") {
     const last = answered.pop();
     if (last.receipt && !isSkipped(last)) takeBack(last.receipt);
-    waiting.push(...[current ?? []].flat(), { ...last, answer: null, priority: Infinity });
+    if (last.defect) takeBack(last.defect);
+    waiting.push(...[current ?? []].flat(), { ...last, answer: null, defect: null, priority: Infinity });
+  } else if (given === "defect") {
+    const defect = await nameDefect(current);
+    if (!defect) return;
+    answered.push({ ...current, answer: "yes", priority: 0, defect, receipt: send("yes", current) || current.receipt });
   } else {
     const receipt = given === "fix" ? await fix(current) : given !== "skip" && send(given, current);
     answered.push({ ...current, answer: given, priority: 0, receipt: receipt || current.receipt });
@@ -176,7 +197,15 @@ async function fix(entry) {
   insistOnClass();
   const name = className();
   isFixing = true;
-  return segmentsOf(entry).then((segments) => mend(name, entry.file, segments, false, entry.digest)).finally(() => (isFixing = false));
+  return segmentationOf(entry).then(({ segments }) => mend(name, entry.file, segments, false, entry.digest)).finally(() => (isFixing = false));
+}
+
+async function nameDefect(entry) {
+  insistOnClass();
+  isFixing = true;
+  const [{ segments }, name] = await segmentationOf(entry).then(async (found) => [found, await askForDefect()]).finally(() => (isFixing = false));
+  insistOnClass();
+  return name && keepDefect(name, entry.file, segments);
 }
 
 const isSkipped = ({ answer }) => answer === "skip";

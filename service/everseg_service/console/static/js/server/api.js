@@ -35,12 +35,16 @@ export const classes = (release, quiet) => json("GET", "v1/classes", { query: { 
 export const releases = (last, quiet) => json("GET", "v1/releases", { query: { last }, quiet });
 export const aliases = (quiet) => json("GET", "v1/aliases", { quiet });
 
-export const tags = (body, query) => json("POST", "v1/tags", { body, query });
-export const appraise = (body, name, release) => json("POST", "v1/suggest", { body, query: { class: name, release } });
-export const segment = (body, query, quiet) => timed("v1/segment", body, query, quiet);
-export const instances = (body, query, quiet) => timed("v1/instances", body, query, quiet);
-/** The photo as the server decodes it: an overlay for which no head ran. */
-export const decoded = (body) => blob("POST", "v1/segment", { body, query: { format: "overlay", max_heads: 0, detail: "low" } });
+/** A request about a file, which is read for its own `channels`. */
+const about = (file, query) => ({ body: file, query: { ...query, channels: file.channels } });
+
+export const tags = (file, query) => json("POST", "v1/tags", about(file, query));
+export const appraise = (file, name, release) => json("POST", "v1/suggest", about(file, { class: name, release }));
+export const segment = (file, query, quiet) => timed("v1/segment", file, query, quiet);
+export const instances = (file, query, quiet) => timed("v1/instances", file, query, quiet);
+export const inspect = (body) => json("POST", "v1/inspect", { body });
+/** The photo as the networks see it. */
+export const picture = (body, side, channels) => blob("POST", "v1/inspect", { body, query: { format: "jpeg", max_side: side, channels } });
 
 // Each change takes the release that the user saw.
 export const register = (body, query, seen) => json("POST", "v1/admin/classes", { body, query: { ...query, if_release: seen } });
@@ -63,7 +67,8 @@ export const exportExamples = (name) => blob("GET", `${EXAMPLES}/export`, { quer
 export const forget = (name, seen, batch) => json("DELETE", EXAMPLES, { query: { class: name, batch, if_version: seen } });
 export const restore = (name, seen, batch) => json("POST", `${EXAMPLES}/restore`, { query: { class: name, batch, if_version: seen } });
 export const rename = (name, seen, to) => json("POST", `${EXAMPLES}/rename`, { query: { class: name, to, if_version: seen } });
-export const keep = (name, file, quiet) => json("POST", EXAMPLES, { body: file, query: { class: name, file: file.name }, quiet });
+export const keep = (name, file, channels, quiet) => json("POST", EXAMPLES, { body: file, query: { class: name, file: file.name, channels }, quiet });
+export const setChannels = (name, seen, photo, channels) => json("POST", `${EXAMPLES}/${photo}/channels`, { query: { class: name, channels, if_version: seen } });
 
 export const example = (name, photo, version, quiet) => json("GET", `${EXAMPLES}/${photo}`, { query: { class: name, version }, quiet });
 export const label = (name, { photo, version }, labelling, quiet) =>
@@ -71,8 +76,8 @@ export const label = (name, { photo, version }, labelling, quiet) =>
 export const forgetPhoto = (name, { photo, version }) => json("DELETE", `${EXAMPLES}/${photo}`, { query: { class: name, if_version: version } });
 export const exampleFile = (name, photo, quiet) => blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name }, quiet });
 /** An upright JPEG, of the whole photo or of `box`: `[x, y, width, height]`. */
-export const examplePicture = (name, photo, side, box) =>
-  blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name, max_side: side, box }, quiet: true });
+export const examplePicture = (name, photo, side, { box, channels } = {}) =>
+  blob("GET", `${EXAMPLES}/${photo}/image`, { query: { class: name, max_side: side, box, channels }, quiet: true });
 
 /** `clicks` are `{x, y, on}`. */
 export function prompt(name, photo, { box, clicks }, quiet) {
@@ -81,9 +86,9 @@ export function prompt(name, photo, { box, clicks }, quiet) {
 }
 
 /** With `stages`: the milliseconds that the server spent on each, as `[name, milliseconds]`. */
-async function timed(path, body, query, quiet) {
+async function timed(path, file, query, quiet) {
   const start = performance.now();
-  const response = await send("POST", path, { body, query, quiet });
+  const response = await send("POST", path, { ...about(file, query), quiet });
   const timings = response.headers.get("Server-Timing") ?? "";
   const stages = [...timings.matchAll(/(\w+);dur=([\d.]+)/g)].map(([, name, time]) => [name, Number(time)]);
   return { ...(await response.json().catch(cutOff)), stages, milliseconds: performance.now() - start };

@@ -2,6 +2,7 @@
 
 const CONTROLS = {
   "--add --replace": "“Keep the photos” and “Replace”",
+  "--channels": "“Channels”",
   "--class": "“Unnamed masks show”",
   "--format": "“Format”",
   "--layer": "“Layer”",
@@ -14,6 +15,8 @@ const CONTROLS = {
 
 const REWORDED = [
   [/^class file: |, or replace=true/g, ""],
+  [/`channels` \(--channels\)/g, "--channels"],
+  [/`learn --class NAME --good DIR`/g, "“Good parts”, given the photos themselves,"],
   [new RegExp(Object.keys(CONTROLS).join("|"), "g"), (flag) => CONTROLS[flag]],
   // What follows these is a library's own message.
   [/(the (?:image|zip) is damaged|not a class file, or truncated or corrupt): .*/g, "$1"],

@@ -19,7 +19,7 @@ export const relabel = (target, fields) => edit(target, { type: "relabel", field
 
 /** Keep a file as an example, and then make `change`. With `photo`, its digest, the server has it already. */
 export function keep(name, file, change = { type: "keep" }, photo = null) {
-  const place = photo ? { photo } : { photo: `${file.size} ${file.name}`, upload: file };
+  const place = photo ? { photo } : { photo: `${file.size} ${file.name}`, upload: file, channels: file.channels };
   return submit({ name, ...place, file: file.name, change });
 }
 

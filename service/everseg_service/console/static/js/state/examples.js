@@ -96,8 +96,8 @@ export async function loadPhoto(target, quiet = false) {
   const before = store.photos.get(key);
   const answer = await api.example(target.name, target.photo, null, quiet);
   if (store.photos.get(key) !== before || (before && !differs(answer.example, before.example))) return;
-  const { example, width, height, versions } = answer;
-  const stored = { example, size: { width, height }, labels: fromServer(answer) };
+  const { example, width, height, info, versions } = answer;
+  const stored = { example, info, size: { width, height }, labels: fromServer(answer) };
   stored.isOwn = landedEdits(stored, editsOf(key)).length > 0;
   stored.trail = before && stored.isOwn ? before.trail : trailOf(stored, versions, editsOf(key));
   update({ photos: withEntry(store.photos, key, stored) });

@@ -2,6 +2,7 @@
 //
 // An edit is `{id, name, photo, file, change}`, and a photo's edits are made in their order. It may also have:
 //   upload   the photo's file, until the server keeps it. `photo` is a stand-in for its digest until then.
+//   channels those of that file that the user saw, if they were chosen.
 //   waits    true while `change` is still an action, which `turns.js` works out when its turn comes.
 //   seen     the version of the photo that the user saw.
 //   sent     `{over, labels}`: it was the last edit of a save, whose answer may never have come.

@@ -27,6 +27,8 @@ export async function refreshRegistry(quiet = false) {
   });
 }
 
+export const classesOf = async (release) => (release === newest().release ? store : await api.classes(release, true)).classes;
+
 export const hasOlder = () => store.releases.at(-1)?.parent != null;
 
 export function showOlder() {

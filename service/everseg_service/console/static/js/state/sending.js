@@ -1,5 +1,6 @@
 // Emptying the outbox. An edit is made on top of whatever the server holds by then, unless it would replace someone else's work.
 
+import { askAboutFile, unchosen } from "../channels.js";
 import { count } from "../format.js";
 import { complainOf, notify } from "../notices.js";
 import { isPassing } from "../problem.js";
@@ -15,6 +16,8 @@ import { advance, takeTurn } from "./turns.js";
 const BAD_FILE = ["unreadable_image", "unsupported_image", "unreadable_file", "too_large"];
 /** The same for a click or an answer, which must not hold up what follows it. */
 const BAD_ACTION = ["unknown_example", "unknown_class", "unknown_release", "no_refiner", "bad_parameter", "too_many_tiles"];
+/** Only the user can mend these, and is asked once. */
+const needsUser = (trouble) => ["unauthorized", "too_many_channels"].includes(trouble?.code);
 
 let passes = 0;
 let sending = adopted;
@@ -26,8 +29,8 @@ export function submit(fields, receipt = {}) {
   const stored = store.photos.get(photoKey(fields));
   enqueue({ ...fields, seen: stored?.example.version, waits: true }, receipt);
   if (stored) advance(photoKey(fields));
-  // Whoever has declined to sign in is not asked again at each stroke.
-  const hasDeclined = [...store.troubles.values()].some(({ code }) => code === "unauthorized");
+  // Whoever has declined is not asked again at each stroke.
+  const hasDeclined = [...store.troubles.values()].some(needsUser);
   receipt.saved = Promise.race([flush({ quiet: hasDeclined }), receipt.left]).then(() => receipt.isKept);
   return receipt;
 }
@@ -62,7 +65,7 @@ async function sendAll({ quiet, again }) {
   const failed = new Set([...store.troubles].filter(([, trouble]) => again && !isPassing(trouble)).map(([key]) => key));
   for (let edit; (edit = nextEdit(failed)); ) {
     const trouble = await (edit.upload ? upload(edit, quiet) : send(edit, quiet)).then(() => undefined, (error) => error);
-    quiet ||= trouble?.code === "unauthorized";
+    quiet ||= needsUser(trouble);
     // The other uploads would fail alike, each after sending its whole file.
     const stopsUploads = trouble && (trouble.code === "unauthorized" || store.connection !== "ok");
     const keys = store.edits.filter((one) => photoKey(one) === photoKey(edit) || (stopsUploads && one.upload)).map(photoKey);
@@ -85,15 +88,25 @@ async function upload(edit, quiet) {
   if (!isInOutbox(edit)) return;
   if (quiet && !store.hasToken) throw missing("token"); // Or each poll would send the file in vain.
   try {
-    const { photo } = await api.keep(edit.name, await fileOf(edit), quiet);
+    const { photo } = await api.keep(edit.name, await fileOf(edit), edit.channels, quiet);
     const kept = { ...edit, photo, upload: null };
     if (edit.change.type !== "keep") return await revise([kept]);
     confirm([kept]);
     await revise([kept], [kept]);
   } catch (error) {
+    if (error.code === "too_many_channels") return askFor(edit, quiet);
     if (!BAD_FILE.includes(error.code)) throw error;
     await giveUp(edit, error);
   }
+}
+
+/** The server reads the class's later files as it reads this one. */
+async function askFor(edit, quiet) {
+  const file = await fileOf(edit);
+  const info = await api.inspect(file);
+  const channels = !quiet && (await askAboutFile(file, info));
+  if (!channels) throw unchosen(info);
+  await revise([{ ...edit, channels }]);
 }
 
 function giveUp(edit, error) {

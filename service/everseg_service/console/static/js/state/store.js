@@ -32,7 +32,7 @@ export const store = {
   reviewName: "",
   /** By name key, a class's examples as the server lists them. */
   listings: new Map(),
-  /** By `photoKey`, what the server holds: `{example, size, labels, trail}`, and `isOwn` if this tab saved it. */
+  /** By `photoKey`, what the server holds: `{example, info, size, labels, trail}`, and `isOwn` if this tab saved it. */
   photos: new Map(),
 
   /** The outbox: the edits that the server has not confirmed, oldest first. */

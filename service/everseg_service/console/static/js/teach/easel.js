@@ -1,8 +1,10 @@
 // Which example is in the painter, and the controls around it.
 
+import { askForChannels, factsOf } from "../channels.js";
 import { ask } from "../dialog.js";
 import { byId, h, redraw, say, showOnly } from "../dom.js";
 import { count, nameKey, named } from "../format.js";
+import { findsOwnObjects } from "../heads.js";
 import { minus } from "../masks/algebra.js";
 import { EMPTY } from "../masks/rle.js";
 import { notify } from "../notices.js";
@@ -15,6 +17,8 @@ import { discard } from "../state/outbox.js";
 import { takeBack } from "../state/sending.js";
 import { findClass, newest, onSignOut, releaseInfo, store, update, withEntry } from "../state/store.js";
 import { tellWhatStays } from "./deletion.js";
+import { takesGoodParts } from "./good-parts.js";
+import { allSaved } from "./learning.js";
 import * as painter from "./painter.js";
 import { WHOLE_SIDE, clearPhoto, frame, showLabels, showPhoto } from "./viewport.js";
 
@@ -24,16 +28,16 @@ const WHY_ASIDE = {
   replaced: "These labels were set aside, by a rollback or a fresh start.",
 };
 
-/** `{name, photo, key}`, and then `url` and `size` once it can be painted, or `error` and the poll at which that came. */
+/** `{name, photo, reading, key}`, and then `url` and `size` once it can be painted, or `error` and the poll at which that came. */
 let open = null;
 let isFollowing = false;
 
 export function renderEasel() {
   const example = selectedExample();
-  const target = example && { name: store.className, photo: example.photo };
+  const target = example && { name: store.className, photo: example.photo, reading: JSON.stringify(example.reading) };
   const mayPassNow = open?.error && isPassing(open.error) && open.failedAt < store.polls;
   const wasDropped = open?.size && !store.photos.has(open.key);
-  if (open?.key !== (target && photoKey(target)) || mayPassNow || wasDropped) start(target, mayPassNow && open.error);
+  if (open?.key !== (target && photoKey(target)) || open?.reading !== target?.reading || mayPassNow || wasDropped) start(target, mayPassNow && open.error);
   const labels = open?.size && shownLabels(open.key);
   if (labels) follow(example);
   drawControls(labels, example);
@@ -78,6 +82,8 @@ function drawControls(labels, example) {
   frame.classList.toggle("empty", !labels);
   frame.ariaBusy = String(!labels || isLooking());
   say(byId("paint-name"), example?.name ?? "");
+  const { info } = (labels && store.photos.get(open.key)) || {};
+  say(byId("paint-facts"), factsOf({ info }));
   say(byId("save-state"), labels ? saveState() : "");
   byId("save-state").classList.toggle("bad", classEdits().some(isStuck));
   redraw(byId("paint-notes"), [labels, example?.state], () => labels && notes(labels, example));
@@ -85,7 +91,14 @@ function drawControls(labels, example) {
   showLabels(labels, entry?.id ?? 1 + Math.max(0, ...store.classes.map(({ id }) => id)));
   painter.showWaiting(editsOf(open.key));
   painter.allowPrompts(releaseInfo(store.live)?.refiner !== null);
+  const ofGoodParts = takesGoodParts(store.className);
+  const isGoodPart = ofGoodParts && labels.kind === "negative" && !labels.void.length;
+  painter.lock(isGoodPart);
   showOnly({
+    tool: !isGoodPart,
+    "paint-options": !isGoodPart,
+    "paint-keys": !isGoodPart,
+    "paint-channels": info.channels.length > 1 && !labels.removed,
     "separate-field": labels.kind === "mask",
     "whole-photo": labels.void.length,
     "take-objects": entry?.card.head_kind,
@@ -95,7 +108,8 @@ function drawControls(labels, example) {
   byId("undo").disabled = !canTravel(open, "past") && !painter.hasOutline();
   byId("redo").disabled = !canTravel(open, "future");
   byId("absent").checked = labels.kind === "negative";
-  say(byId("absent-scope"), labels.void.length ? "’s labelled area" : "");
+  const part = labels.void.length ? "this photo’s labelled area" : "this photo";
+  say(byId("absent-text"), ofGoodParts ? `A good part, with no fault in ${part}` : `The class is not in ${part}`);
   byId("separate").checked = labels.separate;
 }
 
@@ -143,8 +157,18 @@ async function deletePhoto() {
 }
 
 function takeObjects() {
-  const [{ name, card }, { release, refiner }] = [findClass(open.name), newest()];
-  edit(open, { type: "take", query: { classes: name, release }, separate: Boolean(refiner) || card.head_kind === "pixel" });
+  const [entry, { release, refiner }] = [findClass(open.name), newest()];
+  edit(open, { type: "take", query: { classes: entry.name, release }, separate: Boolean(refiner) || findsOwnObjects(entry) });
+}
+
+function chooseChannels() {
+  const [{ name, photo }, { example, info }] = [open, store.photos.get(open.key)];
+  const pictureOf = (side, channels) => api.examplePicture(name, photo, side, { channels });
+  return askForChannels(example.name, info, pictureOf, "The class's other photos with these channels follow, and so do later ones. Labels stay.", async (channels) => {
+    await allSaved(name);
+    await api.setChannels(name, (await refreshListing(name)).version, photo, channels);
+    await refreshListing(name);
+  });
 }
 
 const NO_MASKS = { objects: [], rejected: EMPTY };
@@ -158,6 +182,7 @@ onClick("separate", ({ checked }) => edit(open, { type: "set", fields: { separat
 // A tick that was about the area is not one about the whole photo.
 onClick("whole-photo", () => edit(open, { type: "set", fields: { void: EMPTY, ...(byId("absent").checked && { kind: "unlabelled" }) } }));
 onClick("take-objects", takeObjects);
+onClick("paint-channels", chooseChannels);
 onClick("remove-example", remove);
 onSignOut(renderEasel);
 frame.addEventListener("outline", () => queueMicrotask(renderEasel));

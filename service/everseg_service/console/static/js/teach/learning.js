@@ -7,6 +7,7 @@ import { startJob } from "../state/jobs.js";
 import { refreshRegistry } from "../state/registry.js";
 import { flush } from "../state/sending.js";
 import { findClass, store } from "../state/store.js";
+import { takesGoodParts } from "./good-parts.js";
 import { typedLayer } from "./layers.js";
 import * as painter from "./painter.js";
 
@@ -29,9 +30,11 @@ function start(isPreview, earlierLayer) {
     insist(() => store.className, "Give the class a name first.");
     await allSaved(className);
     const [listing] = await Promise.all([refreshListing(className), refreshRegistry()]);
-    insist(() => listingOf(store.className).images > 0, "Label the class in at least one photo first.");
+    const isGood = takesGoodParts(listing.name);
+    if (isGood) insist(() => listingOf(store.className).negatives > 0, "Add photos of good parts first.");
+    else insist(() => listingOf(store.className).images > 0, "Label the class in at least one photo first. With no faulty part to label, choose “Good parts”.");
     const isLive = Boolean(findClass(listing.name));
-    return { classes: listing.name, layer, add: true, replace: isLive && !hasAccepted(listing), preview: isPreview || isLive };
+    return { classes: listing.name, layer, head: isGood && "anomaly", add: true, replace: isLive && !hasAccepted(listing), preview: isPreview || isLive };
   });
 }
 

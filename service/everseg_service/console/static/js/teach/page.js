@@ -1,17 +1,20 @@
 // The Teach page: the examples, the class's name and layer, and the button that learns.
 
-import { askUntilDone } from "../dialog.js";
+import { addGoodPart } from "../answers.js";
 import { byId, download, h, redraw, say, showOnly } from "../dom.js";
 import { count, nameKey, named } from "../format.js";
+import { goodAndFaulty, photosIn } from "../heads.js";
 import { onPick } from "../intake.js";
+import { askForName, unlessPassing } from "../naming.js";
 import { complainOf, settle } from "../notices.js";
-import { Problem, isPassing } from "../problem.js";
+import { Problem } from "../problem.js";
 import * as api from "../server/api.js";
 import { keep } from "../state/editing.js";
 import { hasAccepted, listingOf, openClass, photosOf, refreshListing, select } from "../state/examples.js";
 import { dismissJob, isBusy } from "../state/jobs.js";
 import { findClass, store } from "../state/store.js";
 import { renderEasel } from "./easel.js";
+import { liveClassOf, setGoodParts, takesGoodParts } from "./good-parts.js";
 import { renderJob } from "./job.js";
 import { typeLayer, typedLayer } from "./layers.js";
 import { allSaved, learn, preview } from "./learning.js";
@@ -27,34 +30,55 @@ const [nameField, layerField] = [byId("class-name"), byId("class-layer")];
 let formFor = store.className;
 
 const sourceInput = (value) => byId("teach-source").querySelector(`[value="${value}"]`);
-const isPainting = () => sourceInput("paint").checked;
+/** From the class's kept examples, whether they are labelled or good parts. */
+const isPainting = () => !sourceInput("export").checked;
 /** No class's name holds a control character. */
 const layerOwner = () => (isPainting() ? store.className : "\0zip");
-const liveClass = () => isPainting() && findClass(listingOf(store.className).name || store.className);
+const liveClass = () => isPainting() && liveClassOf(store.className);
 
-/** A zip is an export, a video gives frames, and anything else is a photo to label. */
+/** A zip is an export, a video gives frames, and anything else is a photo to label, or a good part. */
 export async function take(files) {
   const isZip = files.some((file) => /\.zip$/i.test(file.name));
   if (isZip && files.length > 1) throw new Problem("Give one zip at a time, with everything in it.", "incomplete");
   sourceInput(isZip ? "export" : "paint").checked = true;
   render();
   if (isZip) return upload.choose(files[0]);
-  const name = nameField.value.trim() || (await askForName());
+  const isGood = takesGoodParts(store.className);
+  const check = (given) => {
+    if (liveClassOf(given) && takesGoodParts(given) !== isGood) throw new Problem(`“${given}” is learned from ${isGood ? "labelled photos" : "good parts"}. Give another name.`);
+  };
+  const name = nameField.value.trim() || (await askForName(isGood ? "What shall a fault in these parts be called?" : "What do these photos show?", check));
   if (!name) return;
+  check(name);
   settle((code) => code === "file");
   const { true: videos = [], false: photos = [] } = Object.groupBy(files, isVideo);
+  setGoodParts(name, isGood);
   const opening = openClass(name).catch(unlessPassing);
   add(name, photos);
   for (const video of videos) add(name, await pickFrames(video).catch((error) => (complainOf(video, error), [])));
   await opening;
 }
 
-/** Photos can be chosen while the server is away. They wait in the outbox. */
-const unlessPassing = (error) => isPassing(error) || Promise.reject(error);
+/** A class that is only being named is taught in the way that is chosen now. */
+function openNamed(name) {
+  const isKept = store.sets.some((set) => nameKey(set.name) === nameKey(name));
+  if (!isKept) setGoodParts(name, takesGoodParts(store.className));
+  return openClass(name);
+}
+
+/** A live class keeps its kind, so the other kind starts a new class. */
+function chooseSource({ target: { value } }) {
+  if (value !== "export") {
+    const isOtherKind = liveClassOf(store.className) && takesGoodParts(store.className) !== (value === "good");
+    if (isOtherKind) openClass("");
+    setGoodParts(store.className, value === "good");
+  }
+  render();
+}
 
 /** The first photo opens as soon as the server has it, unless the user has opened another since. */
 async function add(name, files) {
-  const [receipts, { selected }] = [files.map((file) => keep(name, file)), store];
+  const [receipts, { selected }] = [files.map((file) => (takesGoodParts(name) ? addGoodPart : keep)(name, file)), store];
   for (const receipt of receipts) {
     await receipt.left;
     if (!receipt.isKept) continue;
@@ -65,18 +89,16 @@ async function add(name, files) {
   }
 }
 
-async function askForName() {
-  const input = h("input", { required: true, maxlength: 200, dir: "auto", list: "class-names" });
-  const check = () => refreshListing(input.value).catch(unlessPassing);
-  return (await askUntilDone("What do these photos show?", "Continue", h("label", {}, "Name", input), check)) && input.value.trim();
-}
-
 export function render() {
   if (formFor !== store.className) followClass();
   const { className, sets, hasToken } = store;
   const [painting, listing] = [isPainting(), listingOf(className)];
-  const hasExamples = photosOf(listing).length > 0;
+  const [hasExamples, isGood] = [photosOf(listing).length > 0, painting && takesGoodParts(className)];
+  if (painting) sourceInput(isGood ? "good" : "paint").checked = true;
+  nameField.placeholder = isGood ? "Such as “defect”" : "What is it called?";
   showOnly({
+    "paint-intro": !isGood,
+    "good-intro": isGood,
     "paint-source": painting,
     "paint-empty": !hasExamples,
     "paint-work": hasExamples,
@@ -96,7 +118,7 @@ export function render() {
   renderStrips();
   renderEasel();
   upload.renderUpload();
-  renderForm(listing);
+  renderForm(listing, isGood);
   renderJob();
 }
 
@@ -119,19 +141,19 @@ function followClass() {
 /** Typing the class's own layer again must still outdate a preview that would move it. */
 const isPreviewedElsewhere = ({ layer }) => store.job?.preview && !store.job.release && (store.job.options.layer ?? layer) !== layer;
 
-function renderForm(listing) {
+function renderForm(listing, isGood) {
   const [known, { images, negatives, unlabelled }] = [liveClass(), listing];
   // Once it is the class's own, it is no longer a wish that could undo someone's later move.
   if (known && typedLayer(layerOwner()) === known.layer && !isPreviewedElsewhere(known)) typeLayer(layerOwner(), undefined);
   if (document.activeElement !== layerField) layerField.value = typedLayer(layerOwner()) ?? (known ? known.layer : "");
-  layerField.placeholder = known ? known.layer : "default";
-  redraw(byId("tally"), [listing], () => [
-    h("strong", {}, `${images} with it`), `, ${negatives} without`,
+  layerField.placeholder = known ? known.layer : isGood ? "One of its own" : "default";
+  redraw(byId("tally"), [listing, isGood], () => [
+    isGood ? h("strong", {}, goodAndFaulty(listing)) : [h("strong", {}, `${images} with it`), `, ${negatives} without`],
     unlabelled > 0 && h("span", { class: "faint" }, ` · ${unlabelled} unlabelled will be left out`),
   ]);
   redraw(byId("cautions"), [known, listing], () => known && listing.name && !hasAccepted(listing) && h("p", { class: "note" },
-    named(known.name), ` was learned from ${count(known.card.images, "photo")} that the server does not have. `,
-    `Its next version would be learned only from the ${images} here, so it may well be worse.`));
+    named(known.name), ` was learned from ${count(photosIn(known.card), "photo")} that the server does not have. `,
+    `Its next version would be learned only from the ${images + (isGood ? negatives : 0)} here, so it may well be worse.`));
   say(byId("learn"), known ? "Preview the next version" : "Learn");
   byId("learn").disabled = isBusy();
 }
@@ -141,14 +163,14 @@ async function saveExamples() {
   download(await api.exportExamples(store.className), `${store.className} examples.zip`);
 }
 
-nameField.addEventListener("change", () => openClass(nameField.value.trim()));
+nameField.addEventListener("change", () => openNamed(nameField.value.trim()));
 // Enter there ends the typing. It must not also learn the class that it has just opened.
 nameField.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), nameField.blur()));
 layerField.addEventListener("input", () => {
   typeLayer(layerOwner(), layerField.value.trim());
   renderJob();
 });
-byId("teach-source").addEventListener("change", render);
+byId("teach-source").addEventListener("change", chooseSource);
 byId("teach-form").addEventListener("submit", (event) => {
   event.preventDefault();
   if (!isPainting()) upload.learnZip(layerField.value.trim());
@@ -156,7 +178,7 @@ byId("teach-form").addEventListener("submit", (event) => {
   else learn();
 });
 byId("set").addEventListener("change", ({ target }) => openClass(target.value));
-byId("new-class").addEventListener("click", () => openClass("").then(() => nameField.focus()));
+byId("new-class").addEventListener("click", () => openNamed("").then(() => nameField.focus()));
 byId("save-examples").addEventListener("click", saveExamples);
 byId("rename-class").addEventListener("click", rename);
 byId("forget-examples").addEventListener("click", () => forget());

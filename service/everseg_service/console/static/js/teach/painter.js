@@ -22,11 +22,13 @@ let corners = [];
 let track = null;
 /** Only the clicks of one run add up to an object. */
 let run = null;
+/** A good part has nothing to label, and can only be looked at. */
+let isLocked = false;
 
 const startRun = () => (run = Math.random());
 
 const toolInput = (name) => byId("tool").querySelector(`[value="${name}"]`);
-const tool = () => byId("tool").querySelector(":checked").value;
+const tool = () => (isLocked ? "move" : byId("tool").querySelector(":checked").value);
 const isPen = () => ["brush", "eraser"].includes(tool());
 const longestSide = () => Math.max(target.size.width, target.size.height);
 const diameter = () => Math.max(THINNEST, ((byId("brush-size").value / 100) * longestSide()) / zoomFactor());
@@ -46,6 +48,12 @@ export function use(next) {
   corners = JSON.parse(sessionStorage.getItem(outlineKey()) ?? "[]");
   if (corners.length) useTool("polygon");
   drawGuide();
+}
+
+export function lock(isOn) {
+  if (isLocked === isOn) return;
+  isLocked = isOn;
+  if (target) drawGuide();
 }
 
 export function allowPrompts(isAllowed) {

@@ -7,6 +7,7 @@ import * as api from "../server/api.js";
 import { edit } from "../settings.js";
 import { forgetPhotosOf, openClass, refreshListing, refreshSets } from "../state/examples.js";
 import { findClass, store } from "../state/store.js";
+import { setGoodParts, takesGoodParts } from "./good-parts.js";
 import { typeLayer, typedLayer } from "./layers.js";
 import { allSaved } from "./learning.js";
 
@@ -23,6 +24,7 @@ export async function rename() {
   const [to, layer] = [input.value.trim(), typedLayer(name)];
   typeLayer(name, undefined);
   typeLayer(to, layer);
+  setGoodParts(to, takesGoodParts(name));
   forgetPhotosOf(name);
   await Promise.all([openClass(to, selected), refreshSets()]);
 }

@@ -2,12 +2,14 @@
 
 import { heldBack, isHeldBack, pointAlias } from "../changes.js";
 import { h } from "../dom.js";
-import { colour, count, listed, nameKey, named, percent } from "../format.js";
-import { qualityMeters } from "../meters.js";
+import { colour, listed, nameKey, named, percent } from "../format.js";
+import { headName, learnedFrom } from "../heads.js";
+import { measuresOf, qualityMeters } from "../meters.js";
 import { examplePicture } from "../server/api.js";
 import { sentence } from "../server/wording.js";
+import { listingOf, photosOf, select } from "../state/examples.js";
 import { dismissJob, publishPreview } from "../state/jobs.js";
-import { findClass } from "../state/store.js";
+import { findClass, store } from "../state/store.js";
 import { segmentOverlay } from "../try/overlay.js";
 import * as tryOut from "../try/page.js";
 import { typedLayer } from "./layers.js";
@@ -43,8 +45,9 @@ export function report(job, inWords) {
 
 export const previews = ({ classes }) => classes.map(({ name, growth }) => growth?.previews.map((one) => sideBySide(name, one)));
 
-function comparison(before, { after, blame, worse, reason }) {
-  const rows = [["iou", "Mask overlap"], ["recall", "Found"], ["false_alarms", "False alarms"]].filter(([key]) => after?.[key] != null);
+function comparison(one) {
+  const { before, growth: { after, blame, worse, reason } } = one;
+  const rows = measuresOf(one).filter(([key]) => before?.[key] != null && after?.[key] != null);
   return [
     rows.length > 0 && h("table", { class: "comparison", "aria-label": "On its earlier photos" },
       h("tr", {}, h("th", {}, "On its earlier photos"), h("th", {}, "Before"), h("th", {}, "After")),
@@ -66,19 +69,28 @@ function sideBySide(name, { photo, name: file, live, next }) {
   return h("div", { class: "preview" }, h("strong", {}, "Live"), h("strong", {}, "Next"), frames);
 }
 
-function learned({ name, layer, images, negatives, tag_only: tagOnly, quality, takes_from: takes, loses_to: loses, advice, before, growth }) {
+/** The open class's photos that a line names can be opened from it. */
+function remark(name, line) {
+  const isNamed = (one) => [",", ".", " and "].some((next) => line.includes(` ${one.name}${next}`));
+  const photos = nameKey(name) === nameKey(store.className) ? photosOf(listingOf(name)).filter(isNamed) : [];
+  return h("p", { class: "note row" }, h("span", {}, sentence(line)),
+    photos.map((one) => h("button", { class: "quiet", onclick: () => select(one.photo) }, "Open ", named(one.name))));
+}
+
+function learned(own) {
+  const { name, layer, takes_from: takes, loses_to: loses, advice, growth, added_ms: added } = own;
   const shade = colour(findClass(name)?.id ?? 0);
   const taken = takes.map((one, index) => [index > 0 && ", ", `${percent(one.share)} of `, h("strong", {}, named(one.name))]);
   return h("div", { class: "report", "--colour": shade },
     h("div", { class: "title" }, h("span", { class: "swatch" }), h("h3", {}, named(name))),
-    h("p", { class: "faint" },
-      `${count(images, "photo")} with it, ${negatives} without · layer `, named(layer), tagOnly && " · tags only"),
+    h("p", { class: "faint" }, `${learnedFrom(own)} · layer `, named(layer), ` · ${headName(own)}`),
     growth?.after && h("h4", { class: "caption" }, "On its held-out photos"),
-    qualityMeters(quality, shade),
-    growth && comparison(before, growth),
+    qualityMeters(own, shade),
+    growth && comparison(own),
+    added != null && h("p", { class: "faint" }, `It adds ${added < 1 ? "under 1" : `about ${Math.round(added)}`} ms to a photo that it is routed on, on the machine that learned it.`),
     takes.length
       ? h("p", { class: "note" }, "Expected to take pixels from other classes: ", taken, ".")
       : h("p", { class: "faint" }, "It is not expected to take pixels from any other class."),
     loses.map((one) => h("p", { class: "note" }, `Expected to lose ${percent(one.share)} of its pixels to `, h("strong", {}, named(one.name)), ".")),
-    advice.map((line) => h("p", { class: "note" }, sentence(line))));
+    advice.map((line) => remark(name, line)));
 }

@@ -8,11 +8,13 @@ import { listingOf, photoKey, photosOf, refreshListing, select } from "../state/
 import { isSetAside } from "../state/labels.js";
 import { onSignOut, store } from "../state/store.js";
 import { tellWhatStays } from "./deletion.js";
+import { takesGoodParts } from "./good-parts.js";
 
 const SIDE = 168;
 const KINDS = { mask: "labelled", positive: "yes", negative: "absent", unlabelled: "to label" };
+const KINDS_OF_PARTS = { ...KINDS, mask: "faulty", positive: "faulty", negative: "good" };
 
-/** By digest. */
+/** By digest and reading. */
 const pictures = new Map();
 /** The pictures that could not be fetched, until the next poll. */
 const missing = new Set();
@@ -23,15 +25,15 @@ const watcher = new IntersectionObserver((entries) => {
 
 export function renderStrips() {
   const { className: name, selected, troubles } = store;
-  const listing = listingOf(name);
+  const [listing, kinds] = [listingOf(name), takesGoodParts(name) ? KINDS_OF_PARTS : KINDS];
   const { false: inUse = [], true: aside = [] } = Object.groupBy(photosOf(listing), isSetAside);
-  const thumbnail = ({ photo, name: file, kind, state }, index) => {
+  const thumbnail = ({ photo, name: file, kind, state, reading }, index) => {
     const isStuck = troubles.has(photoKey({ name, photo }));
-    const [style, text] = isStuck ? ["unsaved", "not saved"] : isSetAside({ state }) ? ["", state] : [kind, `${index + 1} · ${KINDS[kind]}`];
+    const [style, text] = isStuck ? ["unsaved", "not saved"] : isSetAside({ state }) ? ["", state] : [kinds[kind].replace(" ", "-"), `${index + 1} · ${kinds[kind]}`];
     return h("button", { "aria-pressed": String(photo === selected), "data-key": photo, title: file, onclick: () => select(photo) },
-      picture(photo), h("span", { class: `state ${style}` }, text));
+      picture(photo, reading), h("span", { class: `state ${style}` }, text));
   };
-  redraw(byId("teach-strip"), [listing, selected, troubles], () => inUse.map(thumbnail));
+  redraw(byId("teach-strip"), [listing, selected, troubles, kinds], () => inUse.map(thumbnail));
   redraw(byId("aside-strip"), [listing, selected, troubles], () => aside.map(thumbnail));
   redraw(byId("aside-batches"), [listing], () => Object.entries(listing.set_aside).map(([batch, photos]) => batchRow(listing, batch, photos)));
   byId("set-aside").hidden = !aside.length;
@@ -56,9 +58,10 @@ export async function forget(batch) {
   if (await ask("Delete these examples?", "Delete", body)) await api.forget(name, version, batch).then(tellWhatStays).finally(() => refreshListing(name));
 }
 
-function picture(photo) {
-  if (!pictures.has(photo)) watcher.observe(pictures.set(photo, h("img", { alt: "", draggable: "false", "data-photo": photo })).get(photo));
-  return pictures.get(photo);
+function picture(photo, reading) {
+  const key = JSON.stringify([photo, reading]);
+  if (!pictures.has(key)) watcher.observe(pictures.set(key, h("img", { alt: "", draggable: "false", "data-photo": photo })).get(key));
+  return pictures.get(key);
 }
 
 onSignOut(() => {

@@ -3,6 +3,7 @@
 import { confirmChange } from "../changes.js";
 import { byId, h, redraw, say } from "../dom.js";
 import { count, named } from "../format.js";
+import { goodAndFaulty } from "../heads.js";
 import { checkReadable, insist } from "../problem.js";
 import { refreshListing } from "../state/examples.js";
 import { isBusy, startJob } from "../state/jobs.js";
@@ -20,6 +21,7 @@ const reading = () => ({
   dataset,
   split: byId("export-split").value,
   format: byId("export-format").value.trim(),
+  channels: byId("export-channels").value.trim(),
   skip_bad: byId("skip-bad").checked,
 });
 
@@ -44,16 +46,17 @@ export const zipName = () => dataset?.name;
 export function renderUpload() {
   if (dataset && !inspection && store.job?.inspection && store.job.id !== earlierJob) {
     inspection = store.job.inspection;
-    ticks = new Map(Object.keys(inspection.images).map((name) => [name, !findClass(name)]));
+    ticks = new Map(Object.keys({ ...inspection.images, ...inspection.good_parts }).map((name) => [name, !findClass(name)]));
     const { split, splits } = inspection;
     redraw(byId("export-split"), [inspection], () => splits.length > 1 && splits.map((name) => h("option", { value: name, selected: name === split }, name)));
   }
-  redraw(byId("export-classes"), [inspection, store.classes], () => Object.entries(inspection?.images ?? {}).map(([name, photos]) => {
+  redraw(byId("export-classes"), [inspection, store.classes], () => inspection && [...ticks.keys()].map((name) => {
     const known = findClass(name);
+    const [images, negatives] = [inspection.images, inspection.good_parts].map((counts) => (Object.hasOwn(counts, name) ? counts[name] : 0));
     return h("li", {}, h("label", { class: "inline" },
       h("input", { type: "checkbox", checked: ticks.get(name), "data-key": name, onchange: ({ target }) => ticks.set(name, target.checked) }),
       named(name),
-      h("span", { class: "faint" }, count(photos, "photo"), inspection.tag_only.includes(name) && ", no masks"),
+      h("span", { class: "faint" }, negatives ? goodAndFaulty({ images, negatives }) : count(images, "photo"), inspection.tag_only.includes(name) && ", no masks"),
       known && h("span", { class: "chip end" }, `has version ${known.version}`)));
   }));
 }
@@ -87,5 +90,5 @@ async function consequences(classes, add) {
   return lines.filter(Boolean);
 }
 
-for (const id of ["export-split", "export-format", "export-class", "skip-bad"]) byId(id).addEventListener("change", inspect);
+for (const id of ["export-split", "export-format", "export-class", "export-channels", "skip-bad"]) byId(id).addEventListener("change", inspect);
 byId("export-again").addEventListener("click", inspect);

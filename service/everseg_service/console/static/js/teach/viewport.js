@@ -110,7 +110,7 @@ async function fetchDetail() {
   if (longest <= WHOLE_SIDE || longest * sharpness <= WHOLE_SIDE || !stage.clientWidth) return;
   const box = [view.left, view.top, view.right - view.left, view.bottom - view.top];
   const side = Math.max(16, Math.min(Math.ceil(Math.max(box[2], box[3]) * sharpness), DETAIL_SIDE));
-  const blob = await api.examplePicture(name, photo, side, box).catch(() => null);
+  const blob = await api.examplePicture(name, photo, side, { box }).catch(() => null);
   if (!blob) return void (mine === fetching && (fetching = setTimeout(fetchDetail, 3000)));
   const bitmap = await createImageBitmap(blob);
   if (mine !== fetching) return;

@@ -10,12 +10,15 @@ const masksOf = (regions) => regions.map(({ mask }) => mask.counts).sort().join(
 export function difference(one, other) {
   const [ours, theirs] = [one, other].map(({ regions }) => Map.groupBy(regions, ({ id }) => id));
   const only = (side, rival) => [...side].filter(([id]) => !rival.has(id)).map(([, [{ label }]]) => label);
+  const passedOver = (side, rival) => side.unchecked.filter((name) => !rival.unchecked.includes(name));
   const pairs = [...ours].filter(([id]) => theirs.has(id)).map(([id, regions]) => [regions, theirs.get(id)]);
   const { true: alike = [], false: recounted = [] } = Object.groupBy(pairs, ([a, b]) => a.length === b.length);
   const lines = [
     ...[
       [`Only in ${one.name}: `, only(ours, theirs)],
       [`Only in ${other.name}: `, only(theirs, ours)],
+      [`Not checked in ${one.name}: `, passedOver(one, other)],
+      [`Not checked in ${other.name}: `, passedOver(other, one)],
       ["Different masks: ", alike.filter(([a, b]) => masksOf(a) !== masksOf(b)).map(([[{ label }]]) => label)],
     ].filter(([, labels]) => labels.length).map(([title, labels]) => [title, h("strong", {}, listed(labels)), ". "]),
     ...recounted.map(([a, b]) => [h("strong", {}, named(a[0].label)), `: ${a.length} in ${one.name}, ${b.length} in ${other.name}. `]),

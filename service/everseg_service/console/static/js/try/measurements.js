@@ -16,26 +16,29 @@ const SHAPE = { area: "Area", perimeter: "Perimeter", axis_major_length: "Long a
  * Each is `{field, title, value(row)}`, with `text(value)` unless it is a plain figure. A row is a region, with its `number`.
  * The fields are named as in the `objects.csv` that `predict` writes.
  */
-function columnsFor([{ measures }]) {
+function columnsFor([{ measures }], unit, info) {
+  const inUnit = (title, field) => (unit ? `${title} (${unit}${field === "area" ? "²" : ""})` : title);
+  const nameOf = (channel) => (info && !info.is_plain && info.channels[channel]?.name) || channel + 1;
   return [
     { field: "object", title: "#", value: (row) => row.number },
     { field: "label", title: "Class", value: (row) => row.label, text: named },
     { field: "confidence", title: "Confidence", value: (row) => row.confidence, text: percent },
-    ...Object.entries(SHAPE).map(([field, title]) => ({ field, title, value: (row) => row.measures[field] })),
-    { field: "centroid-1", title: "x", value: (row) => row.measures.centroid[1] },
-    { field: "centroid-0", title: "y", value: (row) => row.measures.centroid[0] },
+    ...Object.entries(SHAPE).map(([field, title]) => ({ field, title: inUnit(title, field), value: (row) => row.measures[field] })),
+    { field: "centroid-1", title: inUnit("x"), value: (row) => row.measures.centroid[1] },
+    { field: "centroid-0", title: inUnit("y"), value: (row) => row.measures.centroid[0] },
     ...measures.intensity_mean.map((_, channel, { length }) => ({
       field: length > 1 ? `intensity_mean-${channel}` : "intensity_mean",
-      title: length > 1 ? `Mean ${channel + 1}` : "Mean",
+      title: length > 1 ? `Mean ${nameOf(channel)}` : "Mean",
       value: (row) => row.measures.intensity_mean[channel],
     })),
   ];
 }
 
 /** Add the table to `panel`. Pointing at a row marks its region in `frame`, and a click there finds the row. `view` keeps the sort and the scroll. */
-export function measurements(panel, answer, frame, fileName, pixelSize, view) {
+export function measurements(panel, answer, frame, file, typedSize, view) {
   const rows = answer.regions.map((region, index) => ({ ...region, number: index + 1 }));
-  const columns = columnsFor(rows);
+  const [{ unit }, pixelSize] = [answer, typedSize ?? answer.pixel_size];
+  const columns = columnsFor(rows, unit, file.info);
   const [body, marker] = [h("tbody"), h("span", { class: "marker", hidden: true })];
   const heads = columns.map((column) => h("th", { scope: "col" },
     h("button", { title: column.field, "data-key": `${view.side} ${column.field}`, "data-repeats": true, onclick: () => sortBy(column) }, column.title)));
@@ -106,12 +109,12 @@ export function measurements(panel, answer, frame, fileName, pixelSize, view) {
     if (smallest) scroller.scrollTop = (rows.indexOf(smallest) - 2) * ROW_PIXELS;
     choose(smallest);
   });
-  const settings = [{ field: "pixel_size", value: () => pixelSize ?? 1 }, { field: "scale", value: (row) => row.scale }];
-  const save = () => download(csv([...columns, ...settings], rows), `${fileName.replace(/\.\w+$/, "")}.csv`);
+  const settings = [{ field: "pixel_size", value: () => pixelSize ?? 1 }, { field: "scale", value: (row) => row.scale }, { field: "unit", value: () => unit }];
+  const save = () => download(csv([...columns, ...settings], rows), `${file.name.replace(/\.\w+$/, "")}.csv`);
   panel.append(h("section", { class: "measurements" },
     h("div", { class: "row" },
       h("h3", { class: "caption" }, "Measurements"),
-      h("span", { class: "faint" }, `${count(rows.length, answer.counts ? "object" : "mask")} · `, pixelSize ? `a pixel's side is ${pixelSize}` : "in pixels"),
+      h("span", { class: "faint" }, `${count(rows.length, answer.counts ? "object" : "mask")} · `, unit ? `a pixel's side is ${Number(pixelSize.toPrecision(4))} ${unit}, as the file says` : pixelSize ? `a pixel's side is ${pixelSize}` : "in pixels"),
       h("button", { class: "small end", "data-key": `${view.side} csv`, onclick: save }, "Download CSV")),
     scroller));
   const { scroll = 0 } = view;

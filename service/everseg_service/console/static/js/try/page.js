@@ -1,9 +1,10 @@
 // The Try page: which photo is shown, and which releases answer for it.
 
 import { byId, fill, focusKeeper, h, redraw, showOnly } from "../dom.js";
+import { findsOwnObjects } from "../heads.js";
 import { onPick } from "../intake.js";
 import { complain } from "../notices.js";
-import { eachFile } from "../photos.js";
+import { eachFile, layoutOf, withOtherChannels } from "../photos.js";
 import { Problem, isPassing } from "../problem.js";
 import { identity, newest, onSignOut, releaseInfo, store } from "../state/store.js";
 import { difference } from "./difference.js";
@@ -44,6 +45,20 @@ export async function take(files) {
   }, take);
 }
 
+/** Shots with the same channels follow, unless those are an ordinary photo's. */
+async function rechannel(shot, learned) {
+  const file = await withOtherChannels(shot.file, learned);
+  if (!file) return;
+  const followers = shots.filter((one) => one !== shot && !file.info.is_plain && layoutOf(one.file) === layoutOf(file));
+  for (const old of [shot, ...followers]) {
+    const next = Object.assign(await (old === shot ? Shot.of(file) : Shot.open(old.file)), { place: old.place, views: old.views });
+    URL.revokeObjectURL((shots.includes(old) ? old : next).photo.url);
+    shots = shots.map((one) => (one === old ? next : one));
+    if (current === old) current = next;
+    render();
+  }
+}
+
 /** Show `release`, or else the live one, beside `other` if that is given. */
 export function compare(other = null, release = null) {
   Object.assign(chosen, { release, other });
@@ -55,7 +70,7 @@ export function render() {
   for (const name of Object.keys(chosen)) if (chosen[name] > newest()?.release) chosen[name] = null;
   const canRefine = [chosen.release ?? live, chosen.other].filter(Boolean).every((number) => releaseInfo(number)?.refiner !== null);
   const hasScale = classes.some(({ card }) => card.head_kind === "pixel");
-  const views = { plain: true, refined: canRefine, objects: canRefine || hasScale };
+  const views = { plain: true, refined: canRefine, objects: canRefine || classes.some(findsOwnObjects) };
   for (const option of byId("try-view").options) option.disabled = !views[option.value];
   byId("try-view").title = canRefine ? "" : "Real edges and objects need a release with a refiner: run everseg upgrade.";
   if (!views[byId("try-view").value]) byId("try-view").value = "plain";
@@ -117,7 +132,8 @@ async function showResults(asked) {
   if (before.shot === shot && before.asked === mine.asked) await answering;
   if (shown !== mine) return;
   const results = byId("try-results");
-  const [refocus, panels] = [focusKeeper(results), queries.map((query, side) => resultPanel(shot, query, shot.views[side], { failed, retry, ready: () => refocus() }))];
+  const handlers = { failed, retry, ready: focusKeeper(results), rechannel: (learned) => rechannel(shot, learned) };
+  const panels = queries.map((query, side) => resultPanel(shot, query, shot.views[side], handlers));
   results.classList.toggle("pair", queries.length === 2);
   fill(results, panels);
   byId("try-difference").hidden = true;

@@ -1,14 +1,17 @@
 // One release's answer for one photo: masks, legend, tags, routing, and ways to correct it.
 
 import { mend, sayNo } from "../answers.js";
+import { channelName, factsOf } from "../channels.js";
 import { fill, h } from "../dom.js";
 import { colour, listed, named, percent } from "../format.js";
+import { isAnomaly } from "../heads.js";
 import { meter } from "../meters.js";
 import { notify } from "../notices.js";
 import { insist, plainWords } from "../problem.js";
 import { storeCut } from "../settings.js";
 import { openClass } from "../state/examples.js";
 import { isInOutbox } from "../state/outbox.js";
+import { classesOf } from "../state/registry.js";
 import { takeBack } from "../state/sending.js";
 import { findClass, store } from "../state/store.js";
 import { changedBy } from "./difference.js";
@@ -21,13 +24,16 @@ const SCALE_HELP = "Things were taken to be so many times as large as in its exa
 /** A side of a comparison, by all that sets it apart. */
 export const sideName = ({ release, min_confidence: cut }) => `Release ${release}${cut === null ? "" : ` at ${percent(cut)}`}`;
 
-/** `view` is one of the shot's. `ready()` is called once the panel is filled, `failed(error)` is told of a failure, and `retry` is offered for it. */
-export function resultPanel(shot, query, view, { failed, retry, ready }) {
+/**
+ * `view` is one of the shot's. `ready()` is called once the panel is filled, `failed(error)` is told of a failure, and `retry` is offered for it.
+ * `rechannel(learned)` shows a class's channels of the file, or asks which.
+ */
+export function resultPanel(shot, query, view, { failed, retry, ready, rechannel }) {
   const { photo } = shot;
   const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height },
     h("img", { src: photo.url, alt: photo.name, draggable: "false" }));
   const time = h("span", { class: "faint figure", role: "status" }, "Looking…");
-  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, sideName(query)), time, h("bdi", { class: "faint file-name" }, photo.name)));
+  const findings = h("div", { class: "findings" }, h("header", {}, h("h2", {}, sideName(query)), time, aboutFile(shot.file, view, rechannel)));
   const panel = h("article", { class: "panel result waiting", "aria-label": sideName(query) },
     h("div", { class: "stage" }, frame), findings);
 
@@ -42,23 +48,29 @@ export function resultPanel(shot, query, view, { failed, retry, ready }) {
     const rows = classes.map((regions) => legendRow(regions, answer, shot, view, drawn.get(regions)));
     const title = query.objects ? "Objects" : "Masks";
     const tags = h("ul", { class: "meters", "aria-label": "Tags" }, h("li", { class: "off" }, "Looking…"));
+    const verdicts = h("div", { class: "verdicts" });
     const setting = query.min_confidence !== null && h("section", { class: "missed" });
     findings.append(...[
+      answer.unchecked?.length > 0 && uncheckedNotice(answer),
+      verdicts,
       section(title, rows.length ? h("ul", { class: "legend", "aria-label": title }, rows) : h("p", {}, "Nothing that this release knows.")),
       answer.truncated.length > 0 && limitNotice(answer),
-      answer.unchecked?.length > 0 && uncheckedNotice(answer),
+      answer.other_channels && channelNotices(answer, view, rechannel),
       setting,
       section("Tags", tags),
       answer.routed && section("Routed", routing(answer)),
       h("footer", {}, missed(shot, view)),
     ].filter(Boolean));
-    if (answer.regions[0]?.measures) measurements(panel, answer, frame, photo.name, query.pixel_size, view);
+    if (answer.regions[0]?.measures) measurements(panel, answer, frame, shot.file, query.pixel_size, view);
     ready();
     if (setting && panel.isConnected) {
       fill(setting, storing(answer, await shot.masks({ ...query, min_confidence: null }), query, view));
       ready();
     }
-    if (panel.isConnected) fill(tags, tagRows(await shot.tags(query)));
+    if (!panel.isConnected) return;
+    const tagged = await shot.tags(query);
+    fill(tags, tagRows(tagged));
+    fill(verdicts, passes(answer, tagged, await classesOf(query.release)));
   }
 
   complete().catch((error) => {
@@ -80,7 +92,27 @@ const limitNotice = ({ truncated, counts }) =>
     counts ? ". The count may be low, and some edges rough." : ". Some edges are rough."));
 
 const uncheckedNotice = ({ unchecked }) =>
-  h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". Such a class looks only at photos like its examples."));
+  h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". Such a class looks only at photos like its examples, so it says nothing about this one."));
+
+/** Only a class that looked at the photo, and is absent, calls it good. No mask alone may be the work of a filter. */
+function passes({ regions, unchecked = [] }, tagged, classes) {
+  const others = new Set([...regions.map(({ label }) => label), ...unchecked, ...tagged.unchecked]);
+  const names = tagged.tags.filter(({ label, present }) => !present && !others.has(label)).map(({ label }) => label);
+  return classes.filter(({ name, card }) => isAnomaly(card) && names.includes(name))
+    .map(({ name }) => h("p", {}, h("span", { class: "chip good" }, "Good"), " Checked for ", named(name), ": it is like the good parts."));
+}
+
+function aboutFile(file, view, rechannel) {
+  const hasChoice = !file.info || file.info.channels.length > 1;
+  return h("p", { class: "row faint about-file" },
+    h("bdi", { class: "file-name" }, file.name),
+    h("bdi", {}, factsOf(file)),
+    hasChoice && h("button", { class: "quiet end", "data-key": `${view.side} channels`, onclick: () => rechannel() }, "Channels"));
+}
+
+const channelNotices = ({ other_channels: others }, view, rechannel) => h("div", {}, Object.entries(others).map(([name, learned]) =>
+  h("p", { class: "note" }, named(name), " was learned from other channels: ", listed(learned.map(channelName)), ". ",
+    h("button", { class: "quiet", "data-key": `${view.side} channels of ${name}`, onclick: () => rechannel(learned) }, "Show those"))));
 
 function legendRow(regions, answer, shot, view, elements) {
   const [segment] = regions;
@@ -106,8 +138,9 @@ function legendRow(regions, answer, shot, view, elements) {
       action("False alarm", () => falseAlarm(segment.label, shot))));
 }
 
-function tagRows({ tags }) {
-  return tags.filter((tag, rank) => tag.present || rank < FEWEST_TAGS).map(({ label, confidence, present }) => {
+/** A class that did not look is neither present nor absent. */
+function tagRows({ tags, unchecked }) {
+  return tags.filter(({ label }) => !unchecked.includes(label)).filter((tag, rank) => tag.present || rank < FEWEST_TAGS).map(({ label, confidence, present }) => {
     const id = present && findClass(label)?.id;
     const name = [named(label), h("span", { class: "unseen" }, present ? " (present)" : " (absent)")];
     return meter(name, confidence, { class: !present && "off", ...(id && { "--colour": colour(id) }) });
@@ -155,6 +188,6 @@ async function falseAlarm(name, { file }) {
   const receipt = sayNo(name, file);
   const [isSaved, undo] = [await receipt.saved, { label: "Undo", run: () => takeBack(receipt) }];
   await openClass(name).catch(() => {}); // So that Teach shows it.
-  if (isSaved) notify(["Kept as a photo without ", named(name), ", for its next version."], undo);
+  if (isSaved) notify([isAnomaly(findClass(name)?.card) ? "Kept as a good part of " : "Kept as a photo without ", named(name), ", for its next version."], undo);
   else if (isInOutbox(receipt.edit)) notify("That is not saved yet. It waits in this browser.", undo);
 }

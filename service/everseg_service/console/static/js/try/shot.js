@@ -1,6 +1,6 @@
 // A photo being tried, with the answers it has had. A release's answer never changes.
 
-import { openPhoto } from "../photos.js";
+import { openPhoto, prepared } from "../photos.js";
 import * as api from "../server/api.js";
 import { identity, releaseInfo } from "../state/store.js";
 
@@ -19,8 +19,9 @@ export class Shot {
   }
 
   /** It holds a copy, so that the file on disk is free to move. */
-  static async open(chosen) {
-    const file = new File([await chosen.arrayBuffer()], chosen.name);
+  static open = async (chosen) => Shot.of(await prepared(new File([await chosen.arrayBuffer()], chosen.name)));
+
+  static async of(file) {
     return new Shot(file, await openPhoto(file));
   }
 

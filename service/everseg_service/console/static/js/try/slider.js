@@ -2,8 +2,7 @@
 
 import { byId, say, showOnly } from "../dom.js";
 import { percent } from "../format.js";
-import * as api from "../server/api.js";
-import { newest, store } from "../state/store.js";
+import { classesOf } from "../state/registry.js";
 
 const SETTLE_MILLISECONDS = 300;
 const DEFAULT_CUT = 0.5;
@@ -27,7 +26,7 @@ export function renderSlider() {
 /** `answer` is the photo's, under the stored settings. */
 export async function showStored({ release, regions, routed = [], counts }) {
   const mine = ++turn;
-  const { classes } = release === newest().release ? store : await api.classes(release, true);
+  const classes = await classesOf(release);
   if (mine !== turn) return;
   const settingOf = (name) => classes.find((entry) => entry.name === name)?.[counts ? "min_instance_confidence" : "min_confidence"];
   stored = [...regions.map(({ label }) => label), ...routed].map((name) => ({ name, value: settingOf(name) })).find(({ value }) => value != null);

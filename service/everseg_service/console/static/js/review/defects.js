@@ -1,0 +1,36 @@
+// From a fault that an anomaly class found to a class of that defect.
+
+import { outline } from "../answers.js";
+import { named } from "../format.js";
+import { isAnomaly } from "../heads.js";
+import { askForName } from "../naming.js";
+import { notify } from "../notices.js";
+import { Problem } from "../problem.js";
+import { openClass } from "../state/examples.js";
+import { liveClassOf, setGoodParts } from "../teach/good-parts.js";
+
+const HELP = "The photo and its mask become an example of that class, which may be new. Mend them and learn it under Teach.";
+
+/** One defect often comes several times in a row. */
+let lastName = "";
+
+export async function askForDefect() {
+  const check = (name) => {
+    if (isAnomaly(liveClassOf(name)?.card)) throw new Problem(`“${name}” finds faults of any kind. Give this defect a name of its own.`);
+  };
+  const name = await askForName("What is this defect called?", check, HELP, lastName);
+  lastName = name || lastName;
+  return name;
+}
+
+/** Gives the receipt. */
+export function keepDefect(name, file, segments) {
+  setGoodParts(name, false);
+  const receipt = outline(name, file, segments, false);
+  const run = async () => {
+    await openClass(name, receipt.edit.photo);
+    location.hash = "#teach";
+  };
+  receipt.saved.then((isKept) => isKept && notify([named(file.name), " is an example of ", named(name), "."], { label: "Open under Teach", run }));
+  return receipt;
+}

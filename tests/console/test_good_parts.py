@@ -1,0 +1,217 @@
+"""From good parts alone to an anomaly class, and on to a named defect."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import everseg
+from tests.conftest import copy_registry
+from tests.console.actions import (
+    broken_words,
+    button,
+    choose,
+    counts,
+    drag,
+    go,
+    is_saved,
+    mask_of,
+    open_class,
+    review,
+    saved,
+    served,
+    stored,
+)
+from tests.console.network import UPLOADS, Network
+from tests.support import CAT, eventually
+from tests.support.jobs import zipped
+from tests.support.processes import Server
+
+SIDE = 224
+FAULT = (160, 112)
+"""The x and y of its middle."""
+
+
+def washer(seed, *, is_faulty=False):
+    rng, (y, x) = np.random.default_rng(seed), np.ogrid[:SIDE, :SIDE]
+    radius = np.hypot(*(axis - SIDE / 2 - rng.uniform(-5, 5) for axis in (x, y)))
+    grey = np.where((radius > 25) & (radius < 90), 170 + 15 * np.sin(radius / 3), 45)
+    pixels = np.repeat((grey + rng.normal(0, 4, grey.shape))[..., None], 3, 2)
+    if is_faulty:
+        is_inside = np.hypot(x - FAULT[0], y - FAULT[1]) < 16
+        pixels[is_inside] = rng.uniform(0, (255, 90, 30), (is_inside.sum(), 3))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def part(seed, name=None, **kind):
+    return saved(washer(seed, **kind), name or f"{seed}.png")
+
+
+@pytest.fixture(scope="module")
+def line(browser, starter_template, tmp_path_factory):
+    """A server that collects, with the anomaly class "flaw", learned from ten kept washers."""
+    folder = tmp_path_factory.mktemp("line")
+    registry = copy_registry(starter_template, folder / "registry")
+    (folder / "good").mkdir()
+    for seed in range(10):
+        washer(seed).save(folder / f"good/{seed}.png")
+    everseg.learn(classes="flaw", good=folder / "good", add=True, registry=registry)
+    with Server(registry, "--collect", 5) as running:
+        yield running
+
+
+def waiting(server):
+    listed = server.admin.get("/v1/admin/examples?class=flaw").json()["examples"]
+    return [one for one in listed if one["kind"] == "unlabelled"]
+
+
+def forget_collected(server):
+    for one in waiting(server):
+        query = {"class": "flaw", "if_version": one["version"]}
+        server.admin.delete(f"/v1/admin/examples/{one['photo']}", params=query).raise_for_status()
+
+
+def test_good_parts_are_taught_with_no_painting(tab, line):
+    page, name = tab(line.url), "blemish"
+    network, job = Network(page), page.get_by_role("region", name="Training job")
+    open_class(page, "cat")
+    page.get_by_label("Good parts", exact=True).check()
+    expect(page.get_by_label("Class name")).to_have_value("")
+    network.hold(UPLOADS, after=1)
+    choose(page, "Choose photos", *map(part, range(20, 24)))
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Name").fill("dog")
+    button(dialog, "Continue").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("is learned from labelled photos")
+    dialog.get_by_label("Name").fill(name)
+    button(dialog, "Continue").click()
+    expect(page.get_by_text("1 of 4 photos uploaded")).to_be_visible()
+    network.wait_until_held()
+    page.reload()
+    network.mend()
+    expect(page.get_by_text("4 good parts, 0 faulty")).to_be_visible()
+    expect(page.get_by_label("Good parts", exact=True)).to_be_checked()
+    expect(page.get_by_label("Brush")).to_be_hidden()
+    drag(page, [(60, 60), (160, 160)], SIDE)
+    is_saved(page)
+    assert counts(line, name) == (0, 4)
+
+    button(page, "Learn").click()
+    expect(job.get_by_role("alert")).to_contain_text(
+        "4 different photos of good parts, and needs 5"
+    )
+    choose(page, "Add photos", *map(part, range(24, 31)), part(31, "odd.png", is_faulty=True))
+    button(page, "Learn").click()
+    expect(job).to_contain_text(f"12 good parts, 0 faulty · layer {name} · anomaly head")
+    expect(job).to_contain_text("Good parts rejected")
+    expect(job).to_contain_text("These good parts are unlike the others: odd.png")
+    card = served(line, name)["card"]
+    share = card["settings"]["expected_false_alarms"]
+    expect(job).to_contain_text(f"Expect it to reject about {share:.1%} of good parts")
+    assert broken_words(job) == []
+
+    button(job, "Open odd.png").click()
+    expect(page.locator("#paint-name")).to_have_text("odd.png")
+    is_saved(page)
+    button(page, "Remove photo").click()
+    button(page, "Preview the next version").click()
+    expect(job).to_contain_text("11 good parts, 0 faulty")
+    job.get_by_role("button", name="Publish").click()
+    expect(button(job, "Try it")).to_be_visible()
+    go(page, "Classes")
+    listed = page.get_by_role("listitem").filter(has=button(page, f"Improve {name}"))
+    expect(listed).to_contain_text("11 good parts, 0 faulty · anomaly head · expected to reject")
+    line.admin.delete(f"/v1/admin/classes/{served(line, name)['id']}").raise_for_status()
+
+
+def test_a_photo_of_another_kind_is_unchecked_and_never_good(tab, line):
+    page = tab(line.url)
+    result, verdict = page.get_by_role("article"), page.get_by_text("it is like the good parts")
+    choose(page, "Choose photos", part(0))
+    expect(verdict).to_contain_text("Good Checked for flaw")
+    choose(page, "Add photos", CAT)
+    expect(result.get_by_role("list", name="Tags")).to_contain_text("cat")
+    expect(result).to_contain_text("This photo was not checked for flaw.")
+    expect(result.get_by_role("list", name="Tags")).not_to_contain_text("flaw")
+    expect(verdict).to_have_count(0)
+
+    choose(page, "Add photos", part(40, is_faulty=True))
+    expect(result.get_by_role("list", name="Masks")).to_contain_text("flaw")
+    page.get_by_label("Least area").fill("9999999")
+    page.keyboard.press("Enter")
+    expect(result).to_contain_text("Nothing that this release knows")
+    expect(result.get_by_role("list", name="Tags")).to_contain_text("flaw (present)")
+    expect(verdict).to_have_count(0)
+
+    eventually(lambda: waiting(line))
+    forget_collected(line)
+    review(page, "flaw", CAT)
+    expect(page.get_by_text("Not checked: this photo is unlike")).to_be_visible()
+    expect(page.locator("#review-tally")).not_to_contain_text("confidence")
+
+
+def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, line):
+    forget_collected(line)
+    line.admin.post("/v1/segment", content=part(41, is_faulty=True)["buffer"]).raise_for_status()
+    eventually(lambda: waiting(line))
+    page = tab(line.url)
+    dialog = page.get_by_role("dialog")
+    go(page, "Review")
+    button(page, "flaw: 1 collected photo").click()
+    expect(page.get_by_text("Is this part faulty?")).to_be_visible()
+    expect(page.locator("#review-stage canvas.mask")).to_be_visible()
+    file = page.locator("#review-name").text_content()
+    page.keyboard.press("d")
+    dialog.get_by_label("Name").fill("flaw")
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("alert")).to_contain_text("a name of its own")
+    dialog.get_by_label("Name").fill("rust")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("1 answered · 0 to go")).to_be_visible()
+    expect(page.get_by_text(f"{file} is an example of rust.")).to_be_visible()
+    mask = mask_of(line, "rust", file)
+    assert mask[FAULT[::-1]] and mask.mean() < 0.1
+    assert stored(line, "flaw")[file][0] == "positive"
+
+    button(page, "Back").click()
+    eventually(lambda: (counts(line, "rust"), counts(line, "flaw")) == ((0, 0), (0, 10)))
+    page.locator("#review-stage img").wait_for()
+    button(page, "Yes, and name the defect").click()
+    expect(dialog.get_by_label("Name")).to_have_value("rust")
+    button(dialog, "Continue").click()
+    expect(page.get_by_text("1 answered · 0 to go")).to_be_visible()
+
+    choose(page, "Add photos", part(42))
+    page.get_by_alt_text("42.png").wait_for()
+    page.keyboard.press("n")
+    expect(page.get_by_text("2 answered")).to_be_visible()
+    button(page, "Preview the next version").click()
+    job = page.get_by_role("region", name="Training job")
+    expect(job).to_contain_text("11 good parts, 1 faulty · layer flaw · anomaly head")
+
+    open_class(page, "rust")
+    expect(page.get_by_label("Label photos")).to_be_checked()
+    expect(page.get_by_text("1 with it, 0 without")).to_be_visible()
+
+
+def test_a_zip_of_good_parts_is_learned_in_mvtecs_layout_and_is_otherwise_sent_on(
+    tab, line, tmp_path
+):
+    page = tab(line.url)
+    job = page.get_by_role("region", name="Training job")
+    (good := tmp_path / "plate/train/good").mkdir(parents=True)
+    (faulty := tmp_path / "plate/test/stain").mkdir(parents=True)
+    for seed in range(6):
+        washer(seed).save(good / f"{seed}.png")
+    washer(9, is_faulty=True).save(faulty / "9.png")
+    go(page, "Teach")
+    page.get_by_label("Upload an export").check()
+    choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": zipped(good)})
+    expect(job.get_by_role("alert")).to_contain_text("“Good parts”")
+    layout = zipped(tmp_path / "plate")
+    choose(page, "Choose a zip", {"name": "b.zip", "mimeType": "", "buffer": layout})
+    listed = page.get_by_role("list", name="Classes in the zip")
+    expect(listed).to_have_text("defect6 good parts, 0 faulty")
+    button(page, "Learn").click()
+    expect(job).to_contain_text("6 good parts, 0 faulty")
+    line.admin.delete(f"/v1/admin/classes/{served(line, 'defect')['id']}").raise_for_status()
