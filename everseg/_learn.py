@@ -6,10 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from everseg._files import check_writable, writing
-from everseg._keywords import (
-    LearnKeywords,
-    keywords_of,
-)
+from everseg._keywords import LearnKeywords, keywords_of
 from everseg._locations import Paths, listed_paths, locate
 from everseg_cascade.networks.hardware import Hardware
 from everseg_core.errors import ParameterError

@@ -28,13 +28,7 @@ from everseg_core.answers import Instances, PromptedMasks, Segmentation, Tags
 from everseg_core.errors import UnavailableError
 from everseg_core.media.info import PhotoInfo
 from everseg_core.names import name_key
-from everseg_core.options import (
-    InstanceOptions,
-    PromptOptions,
-    Reading,
-    SegmentOptions,
-    TagOptions,
-)
+from everseg_core.options import InstanceOptions, PromptOptions, Reading, SegmentOptions, TagOptions
 from everseg_core.suggestions import Suggestions
 from everseg_registry.examples.model import ExampleList
 from everseg_registry.follower import Follower

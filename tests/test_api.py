@@ -39,10 +39,16 @@ def test_a_job_and_a_local_run_take_every_option_with_one_default(function):
     assert defaults.items() >= dict(LearnOptions()).items()
 
 
-@pytest.mark.parametrize("owner", [everseg.Model, everseg.Client])
-@pytest.mark.parametrize("name", ["segment", "instances", "tags", "prompt", "suggest"])
-def test_a_type_checker_and_help_see_the_same_keywords(owner, name):
-    method = getattr(owner, name)
+@pytest.mark.parametrize(
+    "method",
+    [everseg.learn, everseg.Client.submit]
+    + [
+        getattr(owner, name)
+        for owner in (everseg.Model, everseg.Client)
+        for name in ("segment", "instances", "tags", "prompt", "suggest")
+    ],
+)
+def test_a_type_checker_and_help_see_the_same_keywords(method):
     *own, keywords = inspect.signature(inspect.unwrap(method)).parameters.values()
     typed = get_type_hints(*get_args(keywords.annotation))
     assert inspect.signature(method).parameters.keys() == {*typed, *(one.name for one in own)}

@@ -26,11 +26,7 @@ from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
 from everseg_core.errors import ParameterError
 from everseg_core.names import name_key
-from everseg_core.options import (
-    Reading,
-    SegmentOptions,
-    TagOptions,
-)
+from everseg_core.options import Reading, SegmentOptions, TagOptions
 from everseg_registry.registry import Registry
 
 if TYPE_CHECKING:

@@ -19,10 +19,7 @@ from everseg.cli.options import (
 from everseg.cli.output import print_json, print_table, say
 from everseg.cli.registry import NameArgument
 from everseg_cascade.networks.hardware import Device, Precision
-from everseg_core.options import (
-    Options,
-    Reading,
-)
+from everseg_core.options import Options, Reading
 from everseg_registry.registry import Registry
 
 

@@ -10,19 +10,12 @@ from everseg._export import exported
 from everseg._files import check_writable, writing
 from everseg._locations import locate
 from everseg.cli.flags import flag
-from everseg.cli.options import (
-    JsonOption,
-    PrecisionOption,
-    RegistryOption,
-    ReleaseOption,
-)
+from everseg.cli.options import JsonOption, PrecisionOption, RegistryOption, ReleaseOption
 from everseg.cli.output import print_json, say
 from everseg_cascade.networks.hardware import Precision
 from everseg_core.errors import ParameterError
 from everseg_core.names import file_stem
-from everseg_core.options import (
-    Options,
-)
+from everseg_core.options import Options
 from everseg_registry.blobs import digest_of
 from everseg_registry.registry import Registry
 

@@ -20,9 +20,7 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Hardware
-from everseg_core.options import (
-    Reading,
-)
+from everseg_core.options import Reading
 
 if TYPE_CHECKING:
     from everseg_datasets import Dataset

@@ -9,12 +9,7 @@ from typer import Argument, Exit, Option
 
 import everseg
 from everseg.cli.flags import flags_of
-from everseg.cli.options import (
-    DeviceOption,
-    JsonOption,
-    PrecisionOption,
-    RegistryOption,
-)
+from everseg.cli.options import DeviceOption, JsonOption, PrecisionOption, RegistryOption
 from everseg.cli.output import print_json, say, warn
 from everseg_cascade.classes.card import Quality
 from everseg_cascade.networks.hardware import Device, Precision

@@ -28,12 +28,7 @@ from everseg.tracking.lines import Line
 from everseg_cascade.networks.hardware import Device, Hardware, Precision, RuntimeKind
 from everseg_core.errors import ParameterError
 from everseg_core.media.bands import Channel, other_channels_warning
-from everseg_core.options import (
-    MAX_OBJECTS,
-    Fusion,
-    InstanceOptions,
-    SegmentOptions,
-)
+from everseg_core.options import MAX_OBJECTS, Fusion, InstanceOptions, SegmentOptions
 
 if TYPE_CHECKING:
     from everseg.bulk.segmenter import BulkResult, BulkSettings

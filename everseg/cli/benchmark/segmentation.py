@@ -15,10 +15,7 @@ from everseg.cli.options import (
 )
 from everseg.cli.output import print_json, print_table, say, warn
 from everseg_cascade.networks.hardware import Device, Hardware, Precision
-from everseg_core.options import (
-    Detail,
-    SegmentOptions,
-)
+from everseg_core.options import Detail, SegmentOptions
 from everseg_training.benchmarks.segmentation.variants import (
     FUSIONS,
     Ablation,
