@@ -205,7 +205,7 @@ async function nameDefect(entry) {
   isFixing = true;
   const [{ segments }, name] = await segmentationOf(entry).then(async (found) => [found, await askForDefect()]).finally(() => (isFixing = false));
   insistOnClass();
-  return name && keepDefect(name, entry.file, segments);
+  return name && entry === round?.current && keepDefect(name, entry.file, segments);
 }
 
 const isSkipped = ({ answer }) => answer === "skip";
