@@ -1,8 +1,6 @@
 """From good parts alone to an anomaly class, and on to a named defect."""
 
-import numpy as np
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 import everseg
@@ -25,37 +23,23 @@ from tests.console.actions import (
 from tests.console.network import UPLOADS, Network
 from tests.support import CAT, eventually
 from tests.support.jobs import zipped
+from tests.support.parts import SIDE, part, write_parts
 from tests.support.processes import Server
 
-SIDE = 224
-FAULT = (160, 112)
-"""The x and y of its middle."""
+STAIN = 16
 
 
-def washer(seed, *, is_faulty=False):
-    rng, (y, x) = np.random.default_rng(seed), np.ogrid[:SIDE, :SIDE]
-    radius = np.hypot(*(axis - SIDE / 2 - rng.uniform(-5, 5) for axis in (x, y)))
-    grey = np.where((radius > 25) & (radius < 90), 170 + 15 * np.sin(radius / 3), 45)
-    pixels = np.repeat((grey + rng.normal(0, 4, grey.shape))[..., None], 3, 2)
-    if is_faulty:
-        is_inside = np.hypot(x - FAULT[0], y - FAULT[1]) < 16
-        pixels[is_inside] = rng.uniform(0, (255, 90, 30), (is_inside.sum(), 3))
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-
-
-def part(seed, name=None, **kind):
-    return saved(washer(seed, **kind), name or f"{seed}.png")
+def photo(seed, stain=0, name=None):
+    return saved(part(seed, stain)[0], name or f"{seed}.png")
 
 
 @pytest.fixture(scope="module")
 def line(browser, starter_template, tmp_path_factory):
-    """A server that collects, with the anomaly class "flaw", learned from ten kept washers."""
+    """A server that collects, with the anomaly class "flaw", learned from ten kept plates."""
     folder = tmp_path_factory.mktemp("line")
     registry = copy_registry(starter_template, folder / "registry")
-    (folder / "good").mkdir()
-    for seed in range(10):
-        washer(seed).save(folder / f"good/{seed}.png")
-    everseg.learn(classes="flaw", good=folder / "good", add=True, registry=registry)
+    good = write_parts(folder / "good", range(10))
+    everseg.learn(classes="flaw", good=good, add=True, registry=registry)
     with Server(registry, "--collect", 5) as running:
         yield running
 
@@ -78,7 +62,7 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
     page.get_by_label("Good parts", exact=True).check()
     expect(page.get_by_label("Class name")).to_have_value("")
     network.hold(UPLOADS, after=1)
-    choose(page, "Choose photos", *map(part, range(20, 24)))
+    choose(page, "Choose photos", *map(photo, range(20, 24)))
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Name").fill("dog")
     button(dialog, "Continue").click()
@@ -100,7 +84,7 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
     expect(job.get_by_role("alert")).to_contain_text(
         "4 different photos of good parts, and needs 5"
     )
-    choose(page, "Add photos", *map(part, range(24, 31)), part(31, "odd.png", is_faulty=True))
+    choose(page, "Add photos", *map(photo, range(24, 31)), photo(31, STAIN, "odd.png"))
     button(page, "Learn").click()
     expect(job).to_contain_text(f"12 good parts, 0 faulty · layer {name} · anomaly head")
     expect(job).to_contain_text("Good parts rejected")
@@ -127,7 +111,7 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
 def test_a_photo_of_another_kind_is_unchecked_and_never_good(tab, line):
     page = tab(line.url)
     result, verdict = page.get_by_role("article"), page.get_by_text("it is like the good parts")
-    choose(page, "Choose photos", part(0))
+    choose(page, "Choose photos", photo(0))
     expect(verdict).to_contain_text("Good Checked for flaw")
     choose(page, "Add photos", CAT)
     expect(result.get_by_role("list", name="Tags")).to_contain_text("cat")
@@ -135,7 +119,7 @@ def test_a_photo_of_another_kind_is_unchecked_and_never_good(tab, line):
     expect(result.get_by_role("list", name="Tags")).not_to_contain_text("flaw")
     expect(verdict).to_have_count(0)
 
-    choose(page, "Add photos", part(40, is_faulty=True))
+    choose(page, "Add photos", photo(40, STAIN))
     expect(result.get_by_role("list", name="Masks")).to_contain_text("flaw")
     page.get_by_label("Least area").fill("9999999")
     page.keyboard.press("Enter")
@@ -152,7 +136,7 @@ def test_a_photo_of_another_kind_is_unchecked_and_never_good(tab, line):
 
 def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, line):
     forget_collected(line)
-    line.admin.post("/v1/segment", content=part(41, is_faulty=True)["buffer"]).raise_for_status()
+    line.admin.post("/v1/segment", content=photo(41, STAIN)["buffer"]).raise_for_status()
     eventually(lambda: waiting(line))
     page = tab(line.url)
     dialog = page.get_by_role("dialog")
@@ -170,7 +154,7 @@ def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, li
     expect(page.get_by_text("1 answered · 0 to go")).to_be_visible()
     expect(page.get_by_text(f"{file} is an example of rust.")).to_be_visible()
     mask = mask_of(line, "rust", file)
-    assert mask[FAULT[::-1]] and mask.mean() < 0.1
+    assert mask[part(41, STAIN)[1]].mean() > 0.8 and mask.mean() < 0.1
     assert stored(line, "flaw")[file][0] == "positive"
 
     button(page, "Back").click()
@@ -181,7 +165,7 @@ def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, li
     button(dialog, "Continue").click()
     expect(page.get_by_text("1 answered · 0 to go")).to_be_visible()
 
-    choose(page, "Add photos", part(42))
+    choose(page, "Add photos", photo(42))
     page.get_by_alt_text("42.png").wait_for()
     page.keyboard.press("n")
     expect(page.get_by_text("2 answered")).to_be_visible()
@@ -199,11 +183,8 @@ def test_a_zip_of_good_parts_is_learned_in_mvtecs_layout_and_is_otherwise_sent_o
 ):
     page = tab(line.url)
     job = page.get_by_role("region", name="Training job")
-    (good := tmp_path / "plate/train/good").mkdir(parents=True)
-    (faulty := tmp_path / "plate/test/stain").mkdir(parents=True)
-    for seed in range(6):
-        washer(seed).save(good / f"{seed}.png")
-    washer(9, is_faulty=True).save(faulty / "9.png")
+    good = write_parts(tmp_path / "plate/train/good", range(6))
+    write_parts(tmp_path / "plate/test/stain", [9], STAIN)
     go(page, "Teach")
     page.get_by_label("Upload an export").check()
     choose(page, "Choose a zip", {"name": "a.zip", "mimeType": "", "buffer": zipped(good)})
