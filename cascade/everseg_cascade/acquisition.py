@@ -12,12 +12,12 @@ from everseg_core.suggestions import AcquisitionScore
 
 _TOP_PATCHES = 8
 _DOUBT_WIDTH = 1.2
-"""In log odds, around the class's cut."""
+"""Width of the doubt curve around the class's `min_confidence`, in log odds."""
 _UNLIKE_WEIGHT = 0.3
 
 
 def doubt_of(confidence: float, threshold: float) -> float:
-    """From 0 to 1: how near a confidence is to its threshold."""
+    """How near a confidence is to its threshold: 1 at the threshold, and 0 far from it."""
     own, bar = (min(max(one, 1e-6), 1 - 1e-6) for one in (confidence, threshold))
     return math.exp(-((math.log(own * (1 - bar) / (bar * (1 - own))) / _DOUBT_WIDTH) ** 2) / 2)
 
@@ -37,7 +37,7 @@ def acquisition_score(
         confidence=tag.confidence,
         doubt=doubt,
         unlike=unlike,
-        # The score orders the photos in which the class is not even routed.
+        # The router's score breaks ties among photos in which the class is not routed.
         priority=doubt + _UNLIKE_WEIGHT * unlike * min(2 * tag.confidence, 1) + 0.01 * tag.score,
         descriptor=descriptor.astype(float).round(4).tolist(),
     )

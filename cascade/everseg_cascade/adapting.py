@@ -15,12 +15,12 @@ from everseg_cascade.runner import Runner
 from everseg_core.arrays import Floats
 
 MAX_ADAPTERS = 8
-"""In one answer."""
+"""The most adapters that run for one answer."""
 MAX_LOGIT = 100.0
 
 
 def excess_adapters(members: Sequence[LoadedClass], wanted: Wanted) -> list[LoadedClass]:
-    """Those past the limit, of members by falling score. Wanted classes go before their rivals."""
+    """The classes over `MAX_ADAPTERS`. `members` come by falling score; wanted ones run first."""
     adapters = sorted((m for m in members if m.has_adapter), key=lambda m: not wanted(m))
     return adapters[MAX_ADAPTERS:]
 
@@ -28,7 +28,7 @@ def excess_adapters(members: Sequence[LoadedClass], wanted: Wanted) -> list[Load
 def run_adapters(
     outputs: Sequence[HeadOutput], inference: Inference, runner: Runner
 ) -> list[HeadOutput]:
-    """The same outputs, but a class with an adapter now has finer logits, mostly the adapter's."""
+    """Replace each adapter class's logits by the adapter's finer ones plus a share of its own."""
 
     def adapted(output: HeadOutput) -> HeadOutput:
         member, known = output.member, inference.adapted
@@ -47,6 +47,6 @@ def _adapter_logits(member: LoadedClass, inference: Inference, runner: Runner) -
     pixels = runner.pixels(inference, member.own_patches)
     raw = runner.engine.runtime.run_adapted(pixels, head.adapter)
     tokens = np.concatenate([raw.patches, raw.middle], 2, dtype=np.float32)
-    with np.errstate(all="ignore"):  # A class file's weights may overflow. NaN claims nothing.
+    with np.errstate(all="ignore"):  # A class file's weights may overflow. NaN turns negative.
         logits = head.adapted_logits(tokens.reshape(-1, tokens.shape[2]), *tokens.shape[:2])
     return np.asarray(np.fmin(np.fmax(logits, -MAX_LOGIT), MAX_LOGIT), np.float32)

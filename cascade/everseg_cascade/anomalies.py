@@ -1,4 +1,4 @@
-"""Running anomaly heads, each on the graph and at the detail that its cut was measured on."""
+"""Running anomaly heads, each on the graph and at the detail that it was calibrated on."""
 
 from typing import cast
 
@@ -14,7 +14,7 @@ from everseg_cascade.runner import Runner
 
 
 def reads_merged_graph(member: LoadedClass, head: AnomalyHead, engine: Engine) -> bool:
-    """Only if it has a cut for this very way of merging. Otherwise it takes an exact pass."""
+    """Whether the head is calibrated for the served merged graph. If not, it runs unmerged."""
     is_known = member.file.card.settings.get("merged_graph") == engine.network.export_version
     return is_known and len(head.cuts) == 2 and engine.serving(member.own_patches) is engine.merged
 
@@ -22,7 +22,7 @@ def reads_merged_graph(member: LoadedClass, head: AnomalyHead, engine: Engine) -
 def run_anomaly_head(
     member: LoadedClass, inference: Inference, shared: PatchPass, asked: int, runner: Runner
 ) -> PixelMaps:
-    """`shared` is the request's own pass, of `asked` patches."""
+    """`shared` is the request's own backbone pass, and `asked` is its number of patches."""
     if (key := (member.digest, None)) not in inference.maps:
         engine, patches = runner.engine, member.own_patches
         head = cast(AnomalyHead, runner.stage.patch_head(member))

@@ -20,18 +20,18 @@ _PRUNE_FROM = 24
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """What the routers made of a photo, and what follows from that for one answer."""
+    """The routers' results for a photo, and the heads that must run for one answer."""
 
     inference: Inference
     options: Options
     fusion: Fusion
     patch_pass: PatchPass
     scores: Array
-    """(members,)"""
+    """(members,): every router's score, from 0 to 1."""
     routed: RouterScores
-    """By falling score."""
+    """The routed classes, by falling score."""
     left_out: Sequence[LoadedClass]
-    """Would have been routed, but for `max_heads` or the limit on adapters."""
+    """Classes that were routed, then dropped by `max_heads` or the limit on adapters."""
     passes: dict[LoadedClass, PatchPass]
     """The classes whose heads the answer depends on, each with the pass that it reads."""
 
@@ -40,10 +40,10 @@ class Routing:
 
 
 def prune(routing: Routing) -> RouterScores:
-    """The classes that are absent whatever their heads say, each with its highest confidence.
+    """The classes that are absent whatever their heads say, each with its confidence ceiling.
 
-    A pruned class stays a rival, so no other prediction changes. An adapter's logits change its
-    support, so nothing is known beforehand in a layer where one runs.
+    A pruned class stays a rival, so no other prediction changes. Layers that run an adapter are not
+    pruned, because an adapter's logits change its support.
     """
     if (
         routing.fusion is not Fusion.ARBITER
@@ -70,7 +70,7 @@ def prune(routing: Routing) -> RouterScores:
 
 
 def arbitrate(outputs: Sequence[HeadOutput], routing: Routing) -> Layers:
-    """One prediction for each output, by layer. The inference's `observation` is set too."""
+    """One prediction for each output, by layer. Also sets `routing.inference.observation`."""
     by_layer, asked = defaultdict(list), routing.options.min_confidence
     for output in outputs:
         by_layer[output.member.layer].append(output)
@@ -87,7 +87,7 @@ def arbitrate(outputs: Sequence[HeadOutput], routing: Routing) -> Layers:
 
 
 def judge(layers: Layers, routing: Routing) -> Judgements:
-    """A class that only tags is judged by its router alone."""
+    """Each class's confidence and presence. A class without a head uses its router's score."""
     asked = routing.options.min_confidence
     tagging = {
         member: (score, score > member.confidence_threshold(asked, default=0))
@@ -100,7 +100,7 @@ def judge(layers: Layers, routing: Routing) -> Judgements:
 def _arbitrated(
     outputs: Sequence[HeadOutput], rivals: RouterScores, routing: Routing
 ) -> list[Prediction]:
-    """A patch head is judged on its own pass, against all rivals. Other heads judge themselves."""
+    """Score each patch head against its rivals. Pixel and anomaly heads keep their confidence."""
     by_pass: dict[PatchPass, dict[LoadedClass, Array]] = defaultdict(dict)
     for output in outputs:
         if output.maps is None:

@@ -17,6 +17,6 @@ class Calibration(ImmutableModel):
 
 
 def calibrated(outputs: Array, centre: Array, slope: Array) -> Array:
-    """In double precision no score is 0, so a threshold of 0 routes every class."""
+    """Scores from 0 to 1. In float64 none is exactly 0, so a threshold of 0 routes every class."""
     logits = (outputs - centre) * slope
     return sigmoid(namespace(logits).clip(logits, -700.0, None))

@@ -59,7 +59,7 @@ from everseg_core.suggestions import AcquisitionScore
 
 
 class Cascade:
-    """Each answer takes a photo, or an `Inference` that several answers about it can share."""
+    """Each method takes a photo, or an `Inference` to share work among answers about one photo."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Cascade:
         self.confidence = confidence
         self.taggers = taggers or {}
         self.refiner, self.ranker = refiner, ranker
-        # So that no answer depends on the order in which classes were registered, or on a rename.
+        # Sorted, so that no answer depends on the order of registration or on a rename.
         self.members = sorted(members, key=lambda member: sort_key(member.file))
         self._by_key = {name_key(member.name): member for member in self.members}
         self._names = {key: member.name for key, member in self._by_key.items()}
@@ -93,7 +93,7 @@ class Cascade:
     def segment(
         self, photo: Photo | Inference, options: SegmentOptions, scores: Array | None = None
     ) -> Segmentation:
-        """`scores`, one a member, stand in for the routers'."""
+        """`scores`, (members,), replace the routers' scores if given."""
         inference, wanted = Inference.of(photo), self.check(options)
         routing = self.route(inference, options, wanted, options.fusion, options.max_heads, scores)
         outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
@@ -127,8 +127,8 @@ class Cascade:
         return answer.of(inference.photo)
 
     def find_objects(self, inference: Inference, options: InstanceOptions) -> list[Found]:
-        """Each class's objects, however doubtful. Evaluation lists them at two thresholds."""
-        # `min_confidence` is about objects here, and not about classes.
+        """Each class's objects, before any confidence threshold. Evaluation applies two to them."""
+        # Here `min_confidence` filters objects, not classes.
         wanted, asked = self.check(options), options.model_copy(update={"min_confidence": None})
         routing = self.route(inference, asked, wanted, max_heads=options.max_heads)
         outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
@@ -158,7 +158,7 @@ class Cascade:
         while True:
             outputs = self.run_patch_heads(routing, pruned) + self.run_kind_heads(routing)
             judgements = dict(judge(arbitrate(outputs, routing), routing))
-            # A pruned class ranks by its ceiling. If that gets it listed, its head must run.
+            # A pruned class ranks by its ceiling. If it would be listed, run its head after all.
             judgements |= {member: (ceiling, False) for member, ceiling in pruned.items()}
             scores = dict(zip(self.members, routing.scores.tolist(), strict=True))
             tags = listed(tags_of(scores, judgements, named, top_k), named, top_k)
@@ -253,7 +253,7 @@ class Cascade:
         return run_adapters(outputs, routing.inference, self.runner)
 
     def run_kind_heads(self, routing: Routing) -> list[HeadOutput]:
-        """Pixel heads and anomaly heads."""
+        """Run the pixel and anomaly heads, which are routed by the kind of photo."""
         inference, shared, options = routing.inference, routing.patch_pass, routing.options
         members = [member for member in routing.passes if member.has_pixel_head]
         found = run_pixel_heads(members, inference, shared, options, self.runner)
@@ -274,7 +274,7 @@ class Cascade:
         return wanted
 
     def layers_to_draw(self, options: SegmentOptions) -> list[str]:
-        """The layers that an answer is about. Unless classes are named, the default one leads."""
+        """The layers that an answer covers. Unless classes are named, the default one wins."""
         if options.layer is not None:
             return [options.layer]
         wanted = self._wanted(options.classes)
@@ -291,7 +291,7 @@ class Cascade:
         return layers[0]
 
     def label_image(self, answer: MaskAnswer, layer: str) -> Image.Image:
-        """One layer's label map. Its depth follows the layer's ids, not what this photo holds."""
+        """One layer's label map. Its bit depth depends on the layer's highest id, not the photo."""
         highest_id = max((member.id for member in self._layer_members(layer)), default=0)
         return label_image(answer.label_map(layer), highest_id)
 
@@ -313,7 +313,7 @@ class Cascade:
             return tagger.tags(features, named, options)
 
     def _unchecked(self, routing: Routing, outputs: Sequence[HeadOutput]) -> list[LoadedClass]:
-        """The classes that look only at one kind of photo, and did not look at this one."""
+        """The pixel and anomaly classes that were not routed, so never checked this photo."""
         considered = {*(output.member for output in outputs), *routing.left_out}
         return [member for member in self._of_one_kind if member not in considered]
 
@@ -346,7 +346,7 @@ class Cascade:
         return [member for member in self.members if name_key(member.layer) == name_key(layer)]
 
     def _wanted(self, classes: Sequence[str], layer: str | None = None) -> Wanted:
-        """Check the names that an answer is to be filtered by."""
+        """A filter for these classes and this layer. Raises `ParameterError` on unknown names."""
         named = self._named(classes)
         in_layer = set() if layer is None else set(self._layer_members(layer))
         if layer is not None and not in_layer:

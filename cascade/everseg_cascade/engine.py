@@ -26,14 +26,14 @@ class Engine:
     files: BackboneFiles
     reference: Reference
     runtime: Runtime
-    """Of the exact graph, which classes learn from."""
+    """Runs the exact graph, which classes learn from."""
     merged: Runtime | None = None
-    """Of the merged graph, where the backbone has one for this hardware."""
+    """Runs the token-merging graph, if the backbone has one for this hardware."""
     threads: int | None = None
     refiner_kind: type[Refiner] = Refiner
     heads: HeadCache = field(default_factory=HeadCache)
     on_device: bool = False
-    """Whether the patch stage runs where torch runs the backbone."""
+    """Whether the patch stage runs on the GPU, beside the torch backbone."""
 
     @classmethod
     def open(cls, backbone: BackboneFiles, hardware: Hardware) -> "Engine":
@@ -57,7 +57,7 @@ class Engine:
         return self.files.identity
 
     def open_refiner(self, files: RefinerFiles) -> Refiner:
-        """On the device, and at the precision, that the backbone got."""
+        """Open the refiner on the backbone's device and at its precision."""
         device, precision = Device(self.runtime.device), Precision(self.runtime.precision)
         hardware = Hardware(device, precision, threads=self.threads)
         if self.on_device or (self.runtime.name, device) == (RuntimeKind.TORCH, Device.CUDA):
@@ -67,16 +67,16 @@ class Engine:
         return self.refiner_kind(files, hardware)
 
     def serving(self, patches: int = DEFAULT_PATCHES) -> Runtime:
-        """What answers at this resolution. Whoever asks for more detail gets every patch."""
+        """The runtime for this many patches. Above the default, patches are never merged."""
         return self.merged if self.merged and patches <= DEFAULT_PATCHES else self.runtime
 
     def encode(self, photo: Photo, patches: int, *, exact: bool = False) -> Features:
-        """The features that answers are made from, or the `exact` ones."""
+        """A photo's features as they are served, or from the unmerged graph if `exact`."""
         runtime = self.runtime if exact else self.serving(patches)
         return self.features_of(self.network.geometry.decode(photo, patches), runtime)
 
     def encode_image(self, patches: int, image: Image.Image) -> Features:
-        """As `encode`, for a crop."""
+        """`encode` for a decoded image, such as a crop."""
         return self.features_of(self.network.geometry.resize(image, patches), self.serving(patches))
 
     def features_of(self, pixels: Bytes, runtime: Runtime) -> Features:

@@ -1,6 +1,6 @@
 """The backbone's features in the forms that routers, heads and arbiters share.
 
-Shapes that start with `...` have no such axis for one photo, and one for a batch of photos.
+A leading `...` in a shape is the batch axis, which a single photo does not have.
 """
 
 from collections.abc import Callable
@@ -16,24 +16,25 @@ from everseg_cascade.networks.reference import Reference, Whitening
 from everseg_cascade.ops import Array, exp_in_place, namespace, softmax, unit, window_products
 
 WINDOW_STEPS = np.arange(-2, 3)
-"""From a patch to the rows, or the columns, of its window."""
+"""Row or column offsets from a patch to the others in its window."""
 DISTANCE_COSTS = 0.15 * np.add.outer(WINDOW_STEPS**2, WINDOW_STEPS**2).astype(np.float32).ravel()
 LATTICE_SCALE = 4000.0
-"""Unit vectors that are scaled by this and rounded have dot products under 2**24, which float32
-sums exactly in any order. So a score's bits do not depend on how many routers share a product."""
+"""Unit vectors, scaled by this and rounded, have integer dot products under 2**24. float32 sums
+those exactly in any order, so a score does not depend on how many routers share a product.
+"""
 
+# Indices of the centre's four neighbours in a flattened 5 by 5 window.
 _ABOVE, _LEFT, _RIGHT, _BELOW = 7, 11, 13, 17
-"""Places in a window."""
 _AFFINITY_SHARPNESS = 10.0
 _NEIGHBOUR_SHARPNESS = 3.0
-_NEVER = -1e30
+_PADDING_VALUE = -1e30
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class PatchLayout:
-    """Where the patches lie. A batch pads them to one length, so that any aspects can share it."""
+    """The patch grid of a photo, or of a batch whose photos are padded to one length."""
 
     grid: tuple[int, int]
     """Rows and columns. A padded batch is one row."""
@@ -44,7 +45,7 @@ class PatchLayout:
     count: Array
     """(..., 1, 1): the number of patches that are not padding."""
     distance_costs: Array
-    """(25,)"""
+    """(25,): the penalty for each place in a window, by its distance from the centre."""
     first_patch: Array | None = None
     """(batch, 1, 1), for a padded batch: where each photo starts among all the batch's patches."""
 
@@ -62,11 +63,13 @@ class PatchLayout:
         return values if self.first_patch is None else values * self.valid
 
     def lowest(self, values: Array) -> Array:
-        """(..., any, patches), with a value on the padding that no maximum takes."""
-        return values if self.first_patch is None else values + (_NEVER * (1 - self.valid)).mT
+        """(..., any, patches), with the padding set so low that it is never a maximum."""
+        return (
+            values if self.first_patch is None else values + (_PADDING_VALUE * (1 - self.valid)).mT
+        )
 
     def take(self, values: Array, indices: Array) -> Array:
-        """(..., patches, width) at (..., count, more) indices, as (..., count, more, width)."""
+        """Gather (..., patches, width) at (..., count, k) indices: (..., count, k, width)."""
         if self.first_patch is None:
             return values[indices]
         rows = namespace(values).reshape(values, (-1, values.shape[-1]))
@@ -74,7 +77,7 @@ class PatchLayout:
 
 
 class _once(Generic[T]):
-    """Like `cached_property`, which in Python 3.11 makes all images wait for one lock."""
+    """`cached_property` without its lock, which in Python 3.11 all instances share."""
 
     def __init__(self, compute: Callable[["Features"], T]) -> None:
         self._compute = compute
@@ -110,7 +113,7 @@ class Features:
 
     @property
     def raw(self) -> BackboneOutput:
-        """For one photo, on the host."""
+        """The features in the backbone's layout. Only for one photo on the host."""
         patches, middle = (one.reshape(*self.grid, -1) for one in (self.patches, self.middle))
         return BackboneOutput(patches, middle, self.summary[0])
 
@@ -131,19 +134,19 @@ class Features:
 
     @_once
     def lattice(self) -> Array:
-        """`whitened`, on the lattice."""
+        """`whitened`, scaled by `LATTICE_SCALE` and rounded."""
         return on_lattice(self.whitened)
 
     @_once
     def texture(self) -> Array:
-        """(..., patches, middle width), each of length one: how a patch stands out in its image."""
+        """(..., patches, middle width): middle tokens, standardised in each image, length one."""
         xp, layout, middle = namespace(self.middle), self.layout, _as_floats(self.middle)
         middle = layout.zeroed(middle - layout.valid.mT @ middle / layout.count)
         return unit(middle / (xp.sqrt(xp.sum(middle * middle, axis=-2, keepdims=True)) + 1e-6))
 
     @_once
     def affinity(self) -> tuple[Array, Array]:
-        """(..., patches, patches): how alike two patches look. And the sum of each row."""
+        """The similarity of each pair of patches, (..., patches, patches), and its row sums."""
         scaled = _AFFINITY_SHARPNESS**0.5 * self.whitened
         weights = exp_in_place(scaled @ scaled.mT)  # Cosines are too small to overflow.
         return weights, weights @ self.layout.valid
@@ -160,7 +163,7 @@ class Features:
         return weights @ self.layout.zeroed(values) / totals
 
     def smooth(self, values: Array) -> Array:
-        """(..., patches, any), averaged over nearby patches of like texture, so edges stay put."""
+        """(..., patches, any), averaged over nearby patches of similar texture, to keep edges."""
         return (self.neighbour_weights @ self.layout.take(values, self.layout.window))[..., 0, :]
 
     def blur(self, values: Array) -> Array:

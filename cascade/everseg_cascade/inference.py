@@ -18,7 +18,7 @@ Judgements = Mapping[LoadedClass, tuple[float, bool]]
 
 @dataclass
 class Observation:
-    """What the cascade made of a photo, for monitoring."""
+    """The cascade's results for a photo, for monitoring."""
 
     patch_pass: PatchPass
     routed: list[LoadedClass]
@@ -30,32 +30,32 @@ class Observation:
 
 @dataclass(eq=False)
 class Inference:
-    """A photo on its way through the cascade. Answers that share one share its passes and heads."""
+    """One photo's state in the cascade. Answers that share it reuse its passes and head outputs."""
 
     source: Photo | Size
-    """A size will do where `given` features are neither refined nor measured."""
+    """The photo. Its size is enough with `given` features, if nothing is refined or measured."""
     given: Features | None = None
-    """Stands in for the backbone's pass, at whatever detail is asked for."""
+    """Precomputed features, which replace the backbone's pass at any requested detail."""
     admit: Callable[[Workload], None] = lambda _: None
-    """Is shown the tiles before any is run. It may wait, or raise."""
+    """Called with the tiles' cost before any tile runs. It may wait, or raise to refuse."""
     checkpoint: Callable[[], None] = lambda: None
-    """Is called between tiles and between prompts. It raises if nobody waits for the answer."""
+    """Called between tiles and between prompts. It raises to cancel an abandoned request."""
 
     seconds: dict[str, float] = field(default_factory=dict)
-    """Spent in each stage."""
+    """The time spent in each stage."""
     observation: Observation | None = None
-    """Of the last answer, if that asked the classes."""
+    """Set by the last answer that ran the classes."""
 
     pixels: dict[int, Bytes] = field(default_factory=dict)
     """The backbone's inputs, by the number of patches."""
     passes: dict[int | None, PatchPass] = field(default_factory=dict)
-    """By the number of patches. None is the pass of the `given` features."""
+    """Passes by their number of patches. The key None is for the `given` features."""
     logits: dict[tuple[str, tuple[int, int]], Floats] = field(default_factory=dict)
-    """By class file digest and grid. A class never changes, so these hold for any release."""
+    """Patch heads' logits, by class file digest and grid. They are valid in any release."""
     adapted: dict[str, Floats] = field(default_factory=dict)
     """Adapters' own logits, by digest."""
     maps: dict[tuple[str, float | None], PixelMaps] = field(default_factory=dict)
-    """The same for pixel heads, by digest and by the `scale` that was asked for."""
+    """Pixel and anomaly heads' outputs, by digest and requested `scale`."""
 
     @classmethod
     def of(cls, photo: "Photo | Inference") -> "Inference":

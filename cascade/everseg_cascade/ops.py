@@ -17,7 +17,7 @@ Array = Any
 A = TypeVar("A")
 
 _FEW = 4
-"""Taking the maximum up to this many times is faster than a partition."""
+"""Up to this many values, repeating `argmax` is faster than a partition."""
 
 
 @singledispatch
@@ -34,13 +34,13 @@ def sigmoid(logits: Array) -> Array:
 
 @singledispatch
 def exp_in_place(values: Array) -> Array:
-    """For a large array that nothing else holds."""
+    """`exp` that overwrites `values`, to save memory on a large array."""
     return np.exp(values, out=values)
 
 
 @singledispatch
 def softmax(logits: Array) -> Array:
-    """Over the last axis."""
+    """The softmax over the last axis."""
     weights = np.exp(logits - logits.max(-1, keepdims=True))
     weights /= weights.sum(-1, keepdims=True)
     return weights

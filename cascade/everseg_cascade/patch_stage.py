@@ -32,7 +32,7 @@ from everseg_core.arrays import Floats
 from everseg_core.parallel import map_ahead
 
 MAX_WATCHED = 64
-"""Monitoring follows this many classes: the latest to be added."""
+"""The most classes that monitoring follows. The newest are chosen."""
 _MANY_ROUTERS = 512
 """More than this are split between two threads."""
 
@@ -89,10 +89,10 @@ class PatchPass(ABC):
 
     @abstractmethod
     def features(self) -> Features:
-        """On the host."""
+        """The photo's features, as NumPy arrays."""
 
     def scores(self) -> Array:
-        """(members,). Answers that share the pass share these."""
+        """(members,): the routers' scores, from 0 to 1, computed once a pass."""
         if self._scores is None:
             routers = self.stage.routers
             each = partial(map_ahead, threads=2) if len(routers.order) > _MANY_ROUTERS else map
@@ -100,7 +100,7 @@ class PatchPass(ABC):
         return self._scores
 
     def logits(self, members: Sequence[LoadedClass]) -> list[Floats]:
-        """(patches,) each. One head at a time, so that no head's bits depend on the others."""
+        """(patches,) for each class. Heads run one at a time, so that none affects another."""
         return [self.stage.patch_head(member).logits(self.features()) for member in members]
 
     def support(self, rivals: RouterScores) -> Floats:
@@ -112,7 +112,7 @@ class PatchPass(ABC):
     def confidence(
         self, rivals: RouterScores, logits: Mapping[LoadedClass, Floats]
     ) -> RouterScores:
-        """For those of the `rivals` that have `logits`, as every one with an adapter must."""
+        """The confidence of each rival that is in `logits`. Every adapter class must be in it."""
         support = self.support(rivals)
         if any(member.has_adapter for member in logits):
             rows = zip(rivals, support, strict=True)
@@ -130,7 +130,7 @@ class PatchPass(ABC):
         return dict(zip(rivals, ceilings.tolist(), strict=True))
 
     def unlikeness(self) -> Array:
-        """(watched,)"""
+        """(watched,): how unlike each watched class's examples the photo is, from 0 to 1."""
         return self.stage.unlikeness(self.features())
 
     def _compute_support(self, rivals: Sequence[LoadedClass]) -> Floats:
@@ -147,14 +147,14 @@ class HostPass(PatchPass):
 
 
 class Slots(NamedTuple):
-    """A batch's results. Each photo's slots hold the classes that are most clearly routed."""
+    """A batch's results. Each photo's slots hold the classes furthest above their thresholds."""
 
     scores: Array
     """(batch, members)"""
     rows: Array
     """(batch, slots): each slot's member."""
     logits: Array
-    """(batch, slots, patches). They mean nothing unless the class has a ridge head."""
+    """(batch, slots, patches). Valid only for a class with a ridge head."""
     support: Array
     confidence: Array
     """(batch, slots), against the routed classes in the other slots."""
@@ -168,7 +168,7 @@ class SlotTables:
 
     routers: RouterBank
     thresholds: Array
-    """A class without a head has 2, so that it takes a slot last and is nobody's rival."""
+    """Routing thresholds. A class without a head gets 2: slotted last, and never a rival."""
     layers: Array
     ridges: RidgeHead
     discriminants: Discriminants

@@ -16,12 +16,12 @@ class Runner:
         self.engine, self.stage = engine, stage
 
     def run(self, inference: Inference, patches: int) -> PatchPass:
-        """The pass that classes are routed on."""
-        return self._remembered(inference, None if inference.given else patches)
+        """The pass that classes are routed on: from the `given` features, if there are any."""
+        return self._cached_pass(inference, None if inference.given else patches)
 
     def run_at(self, inference: Inference, patches: int) -> PatchPass:
         """The pass for a class that was learned at another detail than the request's."""
-        return self._remembered(inference, patches)
+        return self._cached_pass(inference, patches)
 
     def pixels(self, inference: Inference, patches: int) -> Bytes:
         """The photo as the backbone's input."""
@@ -31,15 +31,18 @@ class Runner:
         return inference.pixels[patches]
 
     def embed_tile(self, pixels: Bytes, heads: Sequence[PixelHead]) -> list[Floats]:
-        """(patches, channels) for each head. Merged patches would hide small things."""
+        """(patches, channels) for each head, from the exact graph: merging hides small objects."""
         tokens = scaled_tokens(self.engine.features_of(pixels, self.engine.runtime))
         return [head.embed(tokens) for head in heads]
 
     def warm_up(self) -> None:
         """Pay this release's costs of a first request before one comes."""
 
-    def _remembered(self, inference: Inference, patches: int | None) -> PatchPass:
-        """Another release's pass lends its features. `patches` is None for the given ones."""
+    def _cached_pass(self, inference: Inference, patches: int | None) -> PatchPass:
+        """The cached pass, or a new one. Features from another release's pass are reused.
+
+        `patches` is None for the `given` features.
+        """
         known = inference.passes.get(patches)
         if known is None and patches is not None:
             inference.passes[patches] = self._compute(inference, patches)

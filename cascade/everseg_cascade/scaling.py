@@ -1,7 +1,7 @@
-"""Is a photo far larger than a class's examples a wider view, or a sharper one?
+"""Deciding whether a photo far larger than a class's examples is a wider or a sharper view.
 
-If it is wider, it is like the examples pixel for pixel. If sharper, it is like them once shrunk.
-Two probes vote: the photo's spectrum, and the backbone's view of it and of some crops.
+A wider view matches the examples pixel for pixel. A sharper view matches them once it is shrunk.
+Two probes vote: the photo's spectrum, and the backbone's features of the photo and of two crops.
 """
 
 import math
@@ -17,20 +17,20 @@ from everseg_cascade.heads.spectrum import spectrum
 from everseg_cascade.routers.prototype import PrototypeRouter
 from everseg_core.media.photo import Size
 
-_FAR_LARGER = 1.75
-"""Along a side."""
-_SAME = 0.03
-"""The logarithms of two sizes, or of two aspects, that differ by less are the same."""
+_MIN_SHARPER_RATIO = 1.75
+"""The smallest ratio of sides at which a photo may be a sharper view."""
+_LOG_TOLERANCE = 0.03
+"""Two sizes, or two aspects, count as equal if their logarithms differ by less than this."""
 _MARGIN = 0.06
-"""By how much the votes together must favour a sharper view."""
-_DECISIVE = 0.25
-"""The backbone's vote is hardly ever larger, so it is not asked."""
-_PLACES = (1 / 3, 2 / 3)
-"""The middles of the crops, along the diagonal."""
+"""The summed votes must favour a sharper view by more than this."""
+_DECISIVE_VOTE = 0.25
+"""A spectrum vote this large decides alone, since the backbone's is hardly ever larger."""
+_CROP_CENTRES = (1 / 3, 2 / 3)
+"""The centres of the crops, as shares of the diagonal."""
 
 
 class ScaleProbe:
-    """For one photo. Classes that would look at the same crops share them."""
+    """Estimates one photo's scale for each class. Classes share the crops that they both need."""
 
     def __init__(
         self,
@@ -43,15 +43,15 @@ class ScaleProbe:
         self._crops: dict[tuple[float, float], Features] = {}
 
     def scale(self, head: PixelHead, router: PrototypeRouter) -> float:
-        """1, unless the photo is clearly a sharper view."""
+        """The photo's scale relative to the examples: 1, unless it is clearly a sharper view."""
         if (scale := sharper_by(self._size, head.sizes)) == 1:
             return 1
         as_it_is, shrunk = (
             np.linalg.norm(head.spectra - spectrum(self._image(), by), axis=2).min(0).mean()
             for by in (1, scale)
         )
-        if abs(votes := float(as_it_is - shrunk)) < _DECISIVE:
-            crops = [router.likeness(self._crop(scale, place)) for place in _PLACES]
+        if abs(votes := float(as_it_is - shrunk)) < _DECISIVE_VOTE:
+            crops = [router.likeness(self._crop(scale, place)) for place in _CROP_CENTRES]
             votes += router.likeness(self._whole()) - statistics.mean(crops)
         return scale if votes > _MARGIN else 1
 
@@ -65,7 +65,7 @@ class ScaleProbe:
 
 
 def sharper_by(size: Size, examples: Sequence[Size]) -> float:
-    """The scale that a photo would have as a sharper example. 1 if it is not far larger."""
+    """The photo's scale if it were a sharper view of the examples. 1 if it is not far larger."""
 
     def ratio(example: Size) -> float:
         return math.sqrt(math.prod(size) / math.prod(example))
@@ -73,9 +73,9 @@ def sharper_by(size: Size, examples: Sequence[Size]) -> float:
     def misfit(example: Size) -> float:
         return abs(math.log(max(size) / min(size) * min(example) / max(example)))
 
-    # Examples of its shape are likely to be from its camera.
-    alike = [one for one in examples if misfit(one) < _SAME]
-    if any(abs(math.log(ratio(one))) < _SAME for one in alike):
+    # Examples with the same aspect probably come from the same camera.
+    alike = [one for one in examples if misfit(one) < _LOG_TOLERANCE]
+    if any(abs(math.log(ratio(one))) < _LOG_TOLERANCE for one in alike):
         return 1
     scale = statistics.median_high(map(ratio, alike or examples))
-    return round(scale, 2) if scale >= _FAR_LARGER else 1
+    return round(scale, 2) if scale >= _MIN_SHARPER_RATIO else 1

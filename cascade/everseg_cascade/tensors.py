@@ -41,7 +41,7 @@ def take_within(tensors: Tensors, name: str, low: float, high: float, *shape: in
 
 
 def quantise(name: str, rows: Floats) -> Tensors:
-    """(count, width) as int8 with a scale a row, under `name` and `name.scale`."""
+    """Store (count, width) rows as int8 under `name`, and each row's scale under `name.scale`."""
     scale = np.maximum(np.abs(rows).max(-1), 1e-12).astype(np.float32) / 127
     return {name: np.rint(rows / scale[:, None]).astype(np.int8), f"{name}.scale": scale}
 

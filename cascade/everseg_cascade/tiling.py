@@ -1,7 +1,7 @@
 """Pixel heads over a whole photo, a tile at a time.
 
-Tiles are joined as tokens and as logits, before anything is thresholded, so no seam shows. Their
-places depend on the grid alone, so no class's bits depend on who shares them.
+Tiles are joined as tokens and as logits, before any threshold, so no seam shows. Their positions
+depend only on the grid, so a class's result does not depend on which classes share its tiles.
 """
 
 from collections import defaultdict
@@ -43,7 +43,7 @@ from everseg_core.options import Options
 from everseg_core.parallel import map_ahead
 
 _BLOCK = 64
-"""Cells along a side of what the U-Net takes at once."""
+"""The side of the block that the U-Net takes at once, in cells."""
 _MAX_THREADS = {Device.CPU: 4, Device.CUDA: 12}
 """On a GPU the threads only resize, and hold no activations."""
 _HEAD_PASSES = 1 / 6
@@ -58,8 +58,7 @@ def run_pixel_heads(
     options: Options,
     runner: Runner,
 ) -> dict[LoadedClass, PixelMaps]:
-    """Each head runs once for an inference. Features that have no photo give nothing, and nor
-    does a photo of one colour."""
+    """Run each head once an inference. Empty without a photo, or for a photo of one colour."""
     if not inference.has_photo:
         return {}
     known, heads = inference.maps, runner.engine.heads
@@ -96,11 +95,11 @@ def _run(
     by_grid: dict[Grid, dict[LoadedClass, PixelHead]] = defaultdict(dict)
     for member, head in heads.items():
         by_grid[grid_of(inference.size, head.zoom / scales[member])][member] = head
-    # Before the photo is decoded, so that a request that must wait holds no pixels.
+    # Admit before decoding, so that a waiting request holds no pixels.
     inference.admit(workload := _workload(by_grid))
     workload.check(MAX_TILES)
     image = inference.photo.decode_filled()
-    if image.getcolors(1):  # A router may take a dead camera's frame for an empty field.
+    if image.getcolors(1):  # A router may mistake a dead camera's frame for an empty field.
         return {}
     found: dict[LoadedClass, PixelMaps] = {}
     for grid, sharing in by_grid.items():
@@ -123,7 +122,7 @@ def _workload(by_grid: Mapping[Grid, Mapping[LoadedClass, PixelHead]]) -> Worklo
 
 @dataclass(frozen=True)
 class _Tiler:
-    """One photo at one zoom."""
+    """Runs the tiles of one photo at one zoom."""
 
     image: Image.Image
     grid: Grid
@@ -131,7 +130,7 @@ class _Tiler:
     checkpoint: Callable[[], None]
 
     def tokens(self, heads: Sequence[PixelHead]) -> dict[PixelHead, Floats]:
-        """Each head's few channels are kept, and the tile's own features are not."""
+        """Each head's token channels, (channels, rows, columns). Tiles' features are not kept."""
         engine = self.runner.engine
         joined = {head: np.empty((WIDTHS[-1], *self.grid), np.float32) for head in heads}
 
@@ -140,7 +139,7 @@ class _Tiler:
             pixels = crop_window(self.image, self.grid, tile.seen, engine.network.stride)
             return self.runner.embed_tile(pixels, heads)
 
-        # A GPU takes them in batches. On a CPU each pass has all the cores that are free.
+        # A GPU batches the tiles. On a CPU each pass already uses all the free cores.
         threads = engine.runtime.concurrency if engine.runtime.device == Device.CUDA else 1
         tiles = token_tiles(CellWindow(0, 0, *self.grid)) if heads else []
         for (seen, kept), embedded in zip(tiles, map_ahead(embed, tiles, threads), strict=True):
@@ -179,5 +178,5 @@ class _Tiler:
 
 
 def _bounded(values: Floats) -> Floats:
-    """Whatever a class file's weights are. NaN becomes the least."""
+    """Clip to ±`_MAX_LOGIT`, since a class file's weights may overflow. NaN becomes the minimum."""
     return np.asarray(np.fmin(np.fmax(values, -_MAX_LOGIT), _MAX_LOGIT), np.float32)

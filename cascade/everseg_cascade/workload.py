@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from everseg_core.errors import TooLargeError
 
 MAX_TILES = 16_000
-"""Anywhere. A class's logits for so many take several gigabytes."""
+"""The hard limit, in or outside a server. This many tiles' logits take several gigabytes."""
 
 
 @dataclass(frozen=True)
 class Workload:
     classes: tuple[str, ...]
     tiles: int
-    """Classes at one zoom share theirs."""
+    """The number of tiles. Classes at the same zoom share theirs."""
     passes: float
-    """The time that they take, in passes of the backbone."""
+    """The tiles' total time, in passes of the backbone."""
 
     def check(self, limit: int, advice: str = "") -> None:
         if self.tiles > limit:

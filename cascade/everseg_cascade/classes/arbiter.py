@@ -16,19 +16,20 @@ from everseg_core.arrays import Floats
 from everseg_core.names import name_key
 
 _POOL = 12_288
-"""The patches kept from inside all the sketches together, and as many from outside."""
+"""Patches sampled from inside all the sketches together. As many are sampled from outside."""
 _REFERENCE_PATCHES = 1024
-"""How many patches of background the reference photos count for."""
+"""The weight of the reference photos, in background patches."""
 _RIDGE = 0.15
 _LARGE_LAYER = 32
 _BETWEEN = 2
-"""In a larger layer a look-alike is so small a part of all else that it would hardly be told
-apart, so the scatter between the classes gets up to so many times its weight added."""
+"""In a large layer, the between-class scatter is added with up to this weight. Otherwise a
+look-alike would be too small a part of the negatives to be told apart.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Discriminants:
-    """Some of an arbiter's rows."""
+    """The weights and biases of some of an arbiter's classes."""
 
     weight: Array
     """(..., classes, width)"""
@@ -39,20 +40,20 @@ class Discriminants:
         return Discriminants(self.weight[rows], self.bias[rows])
 
     def support(self, features: Features) -> Array:
-        """(..., classes, patches): about 1 on a class, and 0 on all else."""
+        """(..., classes, patches): about 1 on the class's patches, and about 0 elsewhere."""
         support = features.tokens @ self.weight.mT + self.bias.mT
         return ((support + features.propagate(support)) / 2.0).mT
 
 
 def adapted_support(support: Array, logits: Array) -> Array:
-    """An adapter sees differences that the frozen features hide, so its belief counts for half."""
+    """Average the support with the adapter's probability, which sees what frozen features hide."""
     return (support + sigmoid(logits)) / 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Arbiter:
     ids: tuple[int, ...]
-    """The class of each row."""
+    """The class id of each row."""
     weight: Floats
     """(classes, width)"""
     bias: Floats
@@ -62,7 +63,7 @@ class Arbiter:
         return cls(ids, **safetensors.numpy.load(data))
 
     def to_bytes(self) -> bytes:
-        """Without `ids`, which the release holds."""
+        """Serialise the weights and biases. The release stores `ids`."""
         return safetensors.numpy.save(
             {"weight": np.ascontiguousarray(self.weight), "bias": self.bias}
         )
@@ -77,12 +78,12 @@ class Arbiter:
 
 
 def sort_key(file: ClassFile) -> str:
-    """An order of classes that neither their ids nor a rename can change."""
+    """A sort key that depends on neither the class's id nor a later rename."""
     return name_key(file.card.name)
 
 
 def row_order(files: Mapping[int, ClassFile]) -> tuple[int, ...]:
-    """The ids of those of a layer's classes that have a head, as its arbiter orders them."""
+    """The ids of a layer's classes that have a head, in the order of the arbiter's rows."""
     with_head = (class_id for class_id, file in files.items() if file.card.head_kind is not None)
     return tuple(sorted(with_head, key=lambda class_id: sort_key(files[class_id])))
 
@@ -94,7 +95,7 @@ def fit_arbiter(files: Mapping[int, ClassFile], reference: Reference) -> Arbiter
 
 
 def fit_sketches(sketches: Iterable[Sketch], ids: tuple[int, ...], reference: Reference) -> Arbiter:
-    """Holds one class's sketch at a time, and a bounded sample of the rest."""
+    """Fit an arbiter, with one sketch and a bounded sample of the others in memory at a time."""
     quota = max(_POOL // len(ids), 1)
     centres, insides, outsides = [], [], []
     for sketch in sketches:

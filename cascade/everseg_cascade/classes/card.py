@@ -15,12 +15,12 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 PromptKind = Literal["box", "points", "logits"]
-"""What the refiner is told of a part: its box; also points in it; also the head's logits."""
+"""A part's prompt for the refiner: its box; box and points; or box, points and head logits."""
 PROMPT_KINDS: tuple[PromptKind, ...] = ("box", "points", "logits")
 
 
 class Quality(ImmutableModel):
-    """On the class's own images, each held out. None where there was nothing to measure on."""
+    """Metrics on the class's own images, each held out. None where nothing could be measured."""
 
     iou: Share | None = None
     iou_error: Share | None = Field(default=None, exclude_if=lambda error: error is None)
@@ -30,36 +30,36 @@ class Quality(ImmutableModel):
     recall: Share | None = None
     false_alarms: Share | None = None
     images: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
-    """The held-out photos with the class, which `recall` rests on. Older cards do not say."""
+    """The number of held-out photos with the class, behind `recall`. None in older cards."""
     masks: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
-    """How many of those have a mask, which `iou` rests on."""
+    """The number of held-out photos with a mask, behind `iou`."""
     negatives: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
-    """The held-out photos without the class, which `false_alarms` rests on."""
+    """The number of held-out photos without the class, behind `false_alarms`."""
     count_error: float | None = Field(default=None, ge=0, exclude_if=lambda error: error is None)
-    """The mean error of a photo's count, as a share of it, where labels tell objects apart."""
+    """The mean relative error of a photo's object count. Needs instance labels."""
     object_precision: Share | None = Field(default=None, exclude_if=lambda share: share is None)
     object_recall: Share | None = Field(default=None, exclude_if=lambda share: share is None)
-    """Of the objects that are listed, and of the labelled ones, those that match the other."""
+    """Precision and recall of the listed objects, matched against the labelled ones."""
     counted: int | None = Field(default=None, ge=0, exclude_if=lambda count: count is None)
-    """The held-out photos that those three rest on."""
+    """The number of held-out photos behind `count_error` and the two object metrics."""
 
 
 class Refinement(ImmutableModel):
     """How a class's masks are refined: its logits, plus the refiner's for each of its parts."""
 
     prompts: tuple[PromptKind, ...] = Field(default=PROMPT_KINDS, min_length=1, max_length=3)
-    """The refiner's answers to these are averaged."""
+    """The refiner's logits for these prompts are averaged."""
     weight: float = Field(default=9, ge=0, le=100)
-    """Of that average. At 0 the refiner is not asked."""
+    """The weight of the refiner's averaged logits. At 0 the refiner does not run."""
     offset: float = Field(default=0.3, ge=-4, le=4)
-    """Added to it, since some people draw wider outlines than others."""
+    """Added to the refiner's logits, since some people draw wider outlines than others."""
 
 
 class Card(ImmutableModel):
     format: int = CLASS_FORMAT
     name: Name
     layer: Name = DEFAULT_LAYER
-    """A suggestion: the release decides."""
+    """The suggested layer. The release may put the class in another."""
     router_kind: str
     head_kind: str | None
     """None for a class that only tags."""
@@ -70,21 +70,21 @@ class Card(ImmutableModel):
     threshold: Share
     """The class is routed where its score is above this."""
     images: int = Field(ge=0)
-    """With the class. An anomaly head needs none: its good parts are its `negatives`."""
+    """Training images with the class. An anomaly head needs none: good parts are `negatives`."""
     negatives: int = Field(default=0, ge=0)
     pixels: int = Field(default=0, ge=0)
-    """Labelled pixels that it was trained on."""
+    """The number of labelled pixels that the class was trained on."""
     channels: tuple[Channel, ...] = Field(default=(), max_length=3, exclude_if=lambda c: not c)
-    """Those that it was learned from. None for ordinary photos, in grey or in colour."""
+    """The channels that the class was learned from. Empty for ordinary grey or colour photos."""
     settings: dict[str, JsonValue] = {}
     quality: Quality = Quality()
     refinement: Refinement | None = Field(default=None, exclude_if=lambda rule: rule is None)
-    """Where cross-validation found a better one than the default."""
+    """Set only if cross-validation found a better rule than the default."""
     checksum: str = ""
     """SHA-256 of the tensors, set when the file is written."""
 
     @property
     def min_confidence(self) -> float | None:
-        """Its own cut, from its held-out photos. It becomes the class's setting when registered."""
+        """The threshold fitted on held-out photos. Registering makes it the class's setting."""
         value = self.settings.get("min_confidence") if self.format >= 3 else None
         return float(value) if isinstance(value, float | int) and 0 <= value <= 1 else None

@@ -39,11 +39,11 @@ class ClassFile:
     card: Card
     network: NetworkSpec
     read: Callable[[str], Tensors]
-    """Gives at least the tensors whose names start with a prefix."""
+    """Reads the tensors whose names start with a prefix. It may return others too."""
 
     @classmethod
     def from_bytes(cls, data: bytes, network: NetworkSpec, identity: str) -> "ClassFile":
-        """Check every part of a file from outside, against the backbone that it is to run on."""
+        """Load an untrusted file, checking every part against the backbone that it will run on."""
         if len(data) > MAX_CLASS_FILE_BYTES:
             raise TooLargeError(f"a class file may have at most {MAX_CLASS_FILE_BYTES >> 20} MiB")
         try:
@@ -65,7 +65,7 @@ class ClassFile:
 
     @classmethod
     def open(cls, locate: Callable[[], Path], network: NetworkSpec, identity: str) -> "ClassFile":
-        """A file that was checked when it was stored. Each part is read only when asked for."""
+        """Open a file that was checked when it was stored. Each part is read on demand."""
 
         def read(prefix: str) -> Tensors:
             with safe_open(locate(), "numpy") as file:

@@ -6,20 +6,20 @@ from everseg_cascade.ops import Array, logit, namespace, relu, sigmoid, top_mean
 from everseg_core.base_model import ImmutableModel
 
 _ROUNDING = 1e-3
-"""In log odds: far more than rounding can lift a confidence above its ceiling."""
+"""A margin on each ceiling, in log odds, far larger than any rounding error."""
 _MAX_EXPONENT = 70.0
-"""Thousands of such powers still sum within float32."""
+"""Keeps a sum of thousands of exponentials within float32."""
 
 
 class ConfidenceWeights(ImmutableModel):
-    """A logistic model of whether a routed class is in an image. One serves all of a release.
+    """A logistic model of whether a routed class is in an image. A release's classes share one.
 
     `scores` are (..., classes), and `logits` and `support` are (..., classes, patches). `rivals`
     is (..., classes or 1, classes), with 1 where two compete. Without it, all compete.
     """
 
     weights: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-    """One for each of `inputs`. None is negative, or `ceilings` would not hold."""
+    """One weight for each of `inputs`. `ceilings` is an upper bound only if none is negative."""
     bias: float
     sharpness: float
     """Turns a difference in support into log odds."""
@@ -33,11 +33,11 @@ class ConfidenceWeights(ImmutableModel):
             namespace(logits),
             sigmoid(self._log_odds(self.inputs(scores, logits, support, rivals))),
         )
-        # A class that claims no patch gets half at most, whatever else speaks for it.
+        # Halve the confidence of a class that has no positive logit.
         return xp.where(xp.max(logits, axis=-1) > 0.0, sure, sure / 2.0)
 
     def ceilings(self, scores: Array, support: Array) -> Array:
-        """(..., classes): what no head's logits can lift `confidence` above."""
+        """(..., classes): an upper bound on `confidence`, whatever the heads' logits are."""
         peaks = [namespace(support).max(shares, axis=-1) for shares in self._shares(support, None)]
         best = [_clipped_logit(scores), top_mean(relu(support), 4), *peaks]
         return sigmoid(self._log_odds(best) + _ROUNDING)
@@ -45,7 +45,7 @@ class ConfidenceWeights(ImmutableModel):
     def inputs(
         self, scores: Array, logits: Array, support: Array, rivals: Array | None = None
     ) -> list[Array]:
-        """Four of (..., classes): what the router, the head and the arbiter make of each."""
+        """The model's four inputs, each (..., classes), from the router, head and arbiter."""
         xp, belief = namespace(logits), sigmoid(logits)
         region = belief * belief + 1e-9
         region = region / xp.sum(region, axis=-1, keepdims=True)

@@ -15,7 +15,7 @@ DEFAULT_MIN_CONFIDENCE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class LoadedClass:
-    """Its router is in memory, and its head stays on disk until it is needed."""
+    """A class whose router is in memory. Its head stays on disk until it is needed."""
 
     name: str
     id: int
@@ -45,12 +45,12 @@ class LoadedClass:
 
     @property
     def looks_at_one_kind(self) -> bool:
-        """It is routed by the kind of photo, and its head alone says whether it is there."""
+        """Whether it is routed by the kind of photo, so that its head alone decides presence."""
         return self.file.card.router_kind == "kind"
 
     @property
     def wants_high_detail(self) -> bool:
-        """Cards older than format 3 are served as they always were, at the request's detail."""
+        """Whether it needs a high-detail pass. Cards before format 3 use the request's detail."""
         card = self.file.card
         return (
             card.format >= 3
@@ -60,7 +60,7 @@ class LoadedClass:
 
     @property
     def own_patches(self) -> int:
-        """Those that it was learned at. An adapter or an anomaly head reads no other number."""
+        """The number of patches it was learned at. Adapters and anomaly heads always use it."""
         detail = self.file.card.settings.get("detail")
         return next((count for name, count in PATCHES.items() if name == detail), DEFAULT_PATCHES)
 
@@ -70,22 +70,22 @@ class LoadedClass:
 
     @cached_property
     def ridge_head(self) -> RidgeHead:
-        """For a GPU's tables. It stays in memory, so the next release need not read it again."""
+        """The ridge head, for a GPU's tables. It is cached so that the next release reuses it."""
         return RidgeHead.load(self.file.read("head."), self.file.network)
 
     def confidence_threshold(
         self, asked: float | None, default: float = DEFAULT_MIN_CONFIDENCE
     ) -> float:
-        """It is present above this confidence: the request's, else its own, else the default."""
+        """The confidence needed to be present: the request's, else the class's, else `default`."""
         own = default if self.min_confidence is None else self.min_confidence
         return own if asked is None else asked
 
     def least_area(self, asked: int | None) -> int:
-        """Its objects have at least so many pixels: the request's, else its own, else any."""
+        """The smallest object to list, in pixels: the request's, else the class's, else 0."""
         return (self.min_area or 0) if asked is None else asked
 
 
 RouterScores = dict[LoadedClass, float]
-"""Router scores."""
+"""A router score or a confidence for each class, from 0 to 1."""
 Wanted = Callable[[LoadedClass], bool]
-"""Whether an answer is to name a class."""
+"""Whether the request asked for a class."""

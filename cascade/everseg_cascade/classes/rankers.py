@@ -10,13 +10,14 @@ from everseg_cascade.tensors import Tensors, take
 from everseg_core.arrays import Floats, Ints
 
 INPUT_COUNT = 25
-"""What `propose` measures of each. Part of the stored format: rankers are fitted to them."""
+"""The number of inputs that `propose` measures for a proposal. Stored rankers depend on them."""
 
 
 @dataclass(frozen=True, eq=False)
 class SharedRanker:
-    """Regression trees, whose leaves sum to the squared IoU. Arrays have one entry a node, and a
-    leaf is its own child.
+    """Regression trees whose leaves sum to the squared IoU.
+
+    The node arrays have one entry a node, and a leaf is its own child.
     """
 
     roots: Ints
@@ -36,10 +37,10 @@ class SharedRanker:
         return safetensors.numpy.save(vars(self))
 
     def scores(self, inputs: Floats) -> Floats:
-        """(proposals,), from 0 to 1."""
+        """The predicted IoU of each of (proposals, INPUT_COUNT) inputs, from 0 to 1."""
         nodes = np.tile(self.roots, (len(inputs), 1))
         starts = np.arange(0, inputs.size, inputs.shape[1])[:, None]
-        while True:  # `take` reads each array as flat, which is far faster than an index of two.
+        while True:  # Flat `take` is far faster than indexing two axes.
             above = inputs.take(starts + self.feature.take(nodes)) > self.threshold.take(nodes)
             if np.array_equal(following := self.children.take(2 * nodes + above), nodes):
                 return np.asarray(np.sqrt(self.value[nodes].sum(1).clip(0, 1)), np.float32)
@@ -51,7 +52,7 @@ class OwnRanker:
     """A class's linear correction to the shared ranker. Few classes have one."""
 
     weight: Floats
-    """(INPUT_COUNT + 2,): on the inputs, the shared score, and 1."""
+    """(INPUT_COUNT + 2,): weights for the inputs and the shared score, then a bias."""
 
     @classmethod
     def load(cls, tensors: Tensors) -> Self | None:

@@ -11,7 +11,7 @@ class Sketch:
     inside: Floats
     """(count, width): patch tokens on the class."""
     outside: Floats
-    """(count, width): patch tokens off it, from the same images."""
+    """(count, width): background patch tokens from the same images."""
 
     @classmethod
     def load(cls, tensors: Tensors, width: int) -> "Sketch":

@@ -1,6 +1,6 @@
 """How unlike each class's examples a photo is as a whole, whether or not the class is routed.
 
-A few patches are compared with a few of each sketch, so it means something only over many photos.
+Only a sample of patches is compared with each sketch, so the value is noisy for a single photo.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,11 @@ from everseg_cascade.ops import Array, namespace
 from everseg_core.arrays import Floats
 
 _PATCHES = 31
-"""Sampled from a photo. A prime, so that they do not line up in a column."""
-_INSIDE, _OUTSIDE = 32, 64
-"""Patches sampled from a class's sketch."""
+"""Patches sampled from a photo. The count is prime, so that they do not line up in a column."""
+_INSIDE = 32
+"""Foreground patches sampled from a class's sketch."""
+_OUTSIDE = 64
+"""Background patches sampled from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Unlikeness:
         return cls(taught.reshape(-1, taught.shape[-1]), places)
 
     def __call__(self, features: Features) -> Array:
-        """(..., classes), from 0 to 1."""
+        """(..., classes): the photo's mean cosine distance from each sketch, from 0 to 1."""
         xp, layout = namespace(features.patches), features.layout
         indices = xp.astype(self.places * (layout.count - 1), xp.int64)
         cosines = layout.take(features.whitened, indices)[..., 0, :] @ self.taught.mT

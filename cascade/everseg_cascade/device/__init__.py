@@ -1,4 +1,4 @@
-"""The patch stage on a GPU, through torch. Importing this teaches `ops` torch's functions."""
+"""The patch stage on a GPU, through torch. Importing this registers torch with `ops`."""
 
 from typing import Any
 

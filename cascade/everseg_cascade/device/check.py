@@ -1,4 +1,4 @@
-"""Comparing what the device made of a photo with what the host makes of the same features."""
+"""Checking the device's patch stage against the host's, on the same features."""
 
 import numpy as np
 
@@ -7,11 +7,11 @@ from everseg_cascade.patch_stage import HostPass
 
 MAX_SCORE_GAP = 0.01
 MIN_SAME_PIXELS = 0.99
-"""With the above, how closely a GPU agrees with a CPU."""
+"""The share of patches on which the device's and the host's masks must agree."""
 
 
 def difference_from_host(device: DevicePass) -> str | None:
-    """Every score, and the head, support and confidence of every class in a slot."""
+    """Describe how the device's scores, masks, support or confidence differ, or return None."""
     stage, host = device.stage, HostPass(device.stage, device.features())
     gaps, scores = [device.scores() - host.scores()], device.scores()
     slotted = {stage.members[row]: row for row in device.slots.rows if stage.members[row].has_head}

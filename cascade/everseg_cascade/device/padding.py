@@ -1,4 +1,4 @@
-"""A ViT on photos of any common aspect at once: their patches are padded to one length.
+"""A ViT on a batch of photos with different aspects, whose patches are padded to one length.
 
 Attention masks the padding out, so it changes no token.
 """
@@ -24,7 +24,7 @@ _MASKED = -1e4
 
 
 def can_pad(network: Network) -> bool:
-    """Without a class token, a photo's summary would be a mean that takes in the padding."""
+    """Padding needs a class token. Otherwise the summary is a mean that would include it."""
     return is_plain_vit(network.model) and network.model.cls_token is not None
 
 
@@ -34,7 +34,7 @@ def common_sizes(geometry: Geometry) -> set[Size]:
 
 
 class PaddedBackbone:
-    """Each input size has a row in its tables, so a new aspect needs no new graph."""
+    """A ViT on padded batches. Input sizes are rows of tables, so a new one needs no new graph."""
 
     def __init__(self, network: Network, stride: int, sizes: Iterable[Size]) -> None:
         self._network, self._stride = network, stride
@@ -44,7 +44,7 @@ class PaddedBackbone:
         self._length = _aligned(max(map(math.prod, grids)) + prefix) - prefix
         self._row = _aligned(3 * stride**2 + 1)  # A spare byte carries the grid's number.
 
-        def spared(values: Tensor) -> Tensor:
+        def pad_row(values: Tensor) -> Tensor:
             return functional.pad(values, (0, self._row - values.shape[-1]))
 
         def padded(rows: Iterable[Tensor]) -> Tensor:
@@ -52,9 +52,9 @@ class PaddedBackbone:
             return torch.stack(stacked).to(network.mean.device)
 
         self._mean, self._scale = (
-            spared(one.repeat(stride**2)) for one in (network.mean, network.scale)
+            pad_row(one.repeat(stride**2)) for one in (network.mean, network.scale)
         )
-        self._weight = spared(projection.weight.permute(0, 2, 3, 1).flatten(1))
+        self._weight = pad_row(projection.weight.permute(0, 2, 3, 1).flatten(1))
         self._positions = padded(network.positions(*grid).flatten(0, 1) for grid in grids)
         layouts = [PatchLayout.of(*grid) for grid in grids]
         self._window = padded(torch.tensor(layout.window) for layout in layouts)
@@ -64,7 +64,7 @@ class PaddedBackbone:
         self._mask = mask.to(network.mean.dtype)[:, None, None]
 
     def pack(self, pixels: Bytes) -> Bytes | None:
-        """One input as a row of bytes a patch. None for a size that the tables do not have."""
+        """Pack (height, width, 3) pixels into a row of bytes a patch. None for an unknown size."""
         stride = self._stride
         rows, columns = pixels.shape[0] // stride, pixels.shape[1] // stride
         if (number := self._numbers.get((rows, columns))) is None:

@@ -33,13 +33,13 @@ class DeviceStage:
     """The row of each class whose head is in the tables."""
 
     def features(self, outputs: Sequence[Tensor], layout: PatchLayout) -> Features:
-        """From the backbone's three outputs, each with its patches on one axis."""
+        """Wrap the backbone's three outputs. `patches` and `middle` are (..., patches, width)."""
         patches, middle, summary = outputs
         return Features(patches, middle, summary[..., None, :], layout, self.whiten)
 
 
 class DevicePass(PatchPass):
-    """Answers from its slots. Anything else is computed, uncaptured, from tokens that stayed."""
+    """Answers from the batch's slots, and computes the rest from tokens kept on the device."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class DevicePass(PatchPass):
     def confidence(
         self, rivals: RouterScores, logits: Mapping[LoadedClass, Floats]
     ) -> RouterScores:
-        """The device's own holds if it had these very rivals, and ran these heads."""
+        """Reuse the device's confidence if it had exactly these rivals and ran these heads."""
         slots, layer = self._slot_of, next(iter(rivals)).layer
         rows = self.slots.rows
         is_routed = (self.slots.scores[rows] > self.stage.thresholds[rows]).tolist()
@@ -104,7 +104,7 @@ class DevicePass(PatchPass):
         return {member: sure[slots[member]] for member in logits}
 
     def unlikeness(self) -> Array:
-        """The host is asked only to raise whatever kept the sketches from the tables."""
+        """If a sketch could not be read for the tables, let the host raise that error."""
         return self.slots.unlikeness if len(self.slots.unlikeness) else super().unlikeness()
 
     def _compute_support(self, rivals: Sequence[LoadedClass]) -> Floats:

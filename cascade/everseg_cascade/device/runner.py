@@ -42,7 +42,7 @@ _padded: WeakKeyDictionary[TorchRuntime, PaddedBackbone] = WeakKeyDictionary()
 
 
 def open_device_runner(engine: Engine, stage: PatchStage) -> Runner:
-    """Falls back to the host's stage unless the device gives the host's answers for the probe."""
+    """A `DeviceRunner`, or the host's `Runner` if the two disagree on the probe image."""
     try:
         fault = (runner := DeviceRunner(engine, stage)).check()
     except RuntimeError as error:  # torch's errors, such as running out of memory
@@ -68,13 +68,13 @@ class DeviceRunner(Runner):
         rows = {member: row for row, member in enumerate(stage.members) if member in tabled}
         self._stage = DeviceStage(stage, accelerator, runtime.precision, whiten, tables, rows)
         self._backbone = accelerator.call(self._padded_backbone)
-        # Not a method: in a cycle, an old release's memory would wait for the garbage collector.
+        # Bind no method here: the reference cycle would delay freeing an old release's memory.
         self._captured = CapturedFunction(
             accelerator, partial(run_padded, self._stage, self._backbone), BATCHES
         )
 
     def check(self) -> str | None:
-        """What is wrong, if the probe's features or any of its slots differ from the host's."""
+        """Describe how the probe's features or slots differ from the host's, or return None."""
         self._submit(self._probe.pixels)
         ours = self._submit(self._probe.pixels)  # The second batch of a shape is captured.
         if self._captured.fault is not None:
@@ -106,9 +106,8 @@ class DeviceRunner(Runner):
             grid = pixels.shape[0] // stride, pixels.shape[1] // stride
             return submit(self._run_padded, (packed, grid), BATCHES[-1]).result()
         patches = math.prod(pixels.shape[:2]) // stride**2
-        most = min(
-            max(GPU_BATCH * DEFAULT_PATCHES**2 // patches**2, 1), GPU_BATCH
-        )  # Affinity is square.
+        # The affinity matrix grows with the square of the patches.
+        most = min(max(GPU_BATCH * DEFAULT_PATCHES**2 // patches**2, 1), GPU_BATCH)
         return submit(self._run_unpadded, pixels, most, pixels.shape).result()
 
     def _run_padded(self, items: list[tuple[Bytes, tuple[int, int]]]) -> list[DevicePass]:
@@ -134,7 +133,7 @@ class DeviceRunner(Runner):
         return [[channels[index] for channels in embedded] for index in range(len(items))]
 
     def _run_backbone(self, images: list[Bytes]) -> tuple[list[Tensor], PatchLayout]:
-        """For images of one size. The layout is that of one of them."""
+        """Run images of one size. Returns the three outputs, and one image's layout."""
         patches, middle, summary = self._runtime.network(
             self._accelerator.upload(stack_padded(images))
         )
@@ -158,7 +157,7 @@ class DeviceRunner(Runner):
 
 
 def run_padded(stage: DeviceStage, backbone: PaddedBackbone | None, packed: Tensor) -> Results:
-    """All that is captured: from a batch's bytes to its slots, and the tokens that stay."""
+    """The captured function: packed bytes in; slots, and tokens that stay on the device, out."""
     assert backbone is not None
     return run_slots(stage, *backbone(packed))
 

@@ -14,7 +14,7 @@ from everseg_core.errors import Error
 
 
 def slot_tables(stage: PatchStage, network: NetworkSpec) -> tuple[SlotTables, set[LoadedClass]]:
-    """On the host. Also gives the classes whose heads are in them.
+    """Build the tables on the host. Also returns the classes whose heads are in them.
 
     A class file that cannot be read is left out, so that it fails only the requests that need it.
     """

@@ -1,4 +1,4 @@
-"""Heads say where a class is. One module a kind."""
+"""Heads say where a class is. Each kind has its own module."""
 
 from typing import Protocol, Self
 
@@ -17,7 +17,7 @@ from everseg_cascade.tensors import Tensors
 class PatchHead(Protocol):
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
-        """From a class file's `head.*` tensors, refusing any that do not fit."""
+        """Load a class file's `head.*` tensors. Raises `ClassFileError` if any does not fit."""
         ...
 
     @property

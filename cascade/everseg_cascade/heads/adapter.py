@@ -1,4 +1,4 @@
-"""The adapter head: a class's own view of the photo, for what the frozen features confuse."""
+"""The adapter head: a class's own LoRA pass, for classes that the frozen features confuse."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ from everseg_cascade.tensors import ClassFileError, Tensors, take_within
 CELLS = 4
 """Logits along a side of each adapted patch."""
 RIDGE_SHARE = 0.3
-"""Of the ridge head's logits, which are added to the adapter's."""
+"""The weight with which the ridge head's logits are added to the adapter's."""
 _MAX_WEIGHT = 1e3
 
 
@@ -57,7 +57,7 @@ class AdapterHead:
         return sum(array.nbytes for array in self._arrays().values())
 
     def logits(self, features: Features) -> Array:
-        """The ridge head's, on the shared pass. Features that have no photo get these alone."""
+        """The ridge head's logits, on the shared pass. Without a photo the adapter cannot run."""
         return self.ridge.logits(features)
 
     def adapted_logits(self, tokens: Array, rows: Array, columns: Array) -> Array:

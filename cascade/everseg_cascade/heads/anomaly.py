@@ -1,4 +1,4 @@
-"""The anomaly head: how far each patch lies from the nearest patch of a good part.
+"""The anomaly head: each patch's distance from the nearest patch of a defect-free part.
 
 After PatchCore (Roth et al., 2022) and AnomalyDINO (Damm et al., 2025).
 """
@@ -17,9 +17,9 @@ from everseg_cascade.tensors import ClassFileError, Tensors, dequantise, quantis
 MAX_BANK = 4096
 _TOP_PATCHES = 4
 _MASK_LEVEL = 0.6
-"""The mask holds the patches that lie at least this share as far as the farthest do."""
+"""The mask holds the patches whose distance is at least this share of the top patches' mean."""
 _MASK_SLOPE = 12.0
-_LEAST_DISTANCE = 1e-3
+_MIN_DISTANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class AnomalyHead:
     bank: Array
     """(count, width): whitened unit vectors from good parts."""
     cuts: tuple[Calibration, ...]
-    """From `anomaly_score` to the confidence: on the exact graph, and perhaps on the merged one.
+    """Calibrations of `anomaly_score`: for the exact graph, then optionally for the merged one.
 
     Merging moves distances by far more than a defect does, so each graph has its own.
     """
@@ -57,22 +57,22 @@ class AnomalyHead:
         return int(self.bank.nbytes)
 
     def logits(self, features: Features) -> Array:
-        """(patches,): the logarithm of each one's cosine distance. `judged` takes the cut off."""
+        """(patches,): the log cosine distance to the bank. `judged` turns it into mask logits."""
         xp = namespace(features.patches)
         nearest = xp.max(features.whitened @ self.bank.mT, axis=-1)
-        return xp.log(xp.clip(1.0 - nearest, _LEAST_DISTANCE, None))
+        return xp.log(xp.clip(1.0 - nearest, _MIN_DISTANCE, None))
 
 
 def anomaly_score(logits: Array) -> Array:
-    """A photo's, from `AnomalyHead.logits`."""
+    """A photo's score from `AnomalyHead.logits`: the log of its top patches' mean distance."""
     xp = namespace(logits)
     return xp.log(top_mean(xp.exp(logits), _TOP_PATCHES))
 
 
 def judged(logits: Array, cut: Calibration) -> tuple[Array, Array]:
-    """The confidence, which is 0.5 at the cut; and (patches,) logits of the mask."""
+    """The confidence, which is 0.5 at `cut.centre`, and the mask's logits, (patches,)."""
     xp, score = namespace(logits), anomaly_score(logits)
     above = (score - cut.centre) * cut.slope
-    # Like the logistic function near the cut. That one would round every plain fault to 1.
+    # A sigmoid with slower tails: the logistic function would round every clear defect to 1.
     confidence = 0.5 + 0.5 * above / xp.sqrt(above * above + 4.0)
     return confidence, _MASK_SLOPE * (xp.exp(logits - score) - _MASK_LEVEL)

@@ -1,4 +1,4 @@
-"""Heads load on first use, and the least recently used leave when memory runs short."""
+"""Heads load on first use. The least recently used are evicted when the cache is full."""
 
 import threading
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class HeadCache:
         return int(self._heads.currsize)
 
     def count_hits(self, count: int) -> None:
-        """For heads that a GPU holds in its own tables."""
+        """Count uses of heads that a GPU holds in its own tables, outside this cache."""
         with self._lock:
             self.hits += count
 

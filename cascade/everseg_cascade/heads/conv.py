@@ -12,7 +12,7 @@ from everseg_cascade.tensors import Tensors, take
 CHANNELS = 48
 DILATIONS = (1, 2, 4)
 INPUT_SCALE = 10.0
-"""For tokens, which have length one."""
+"""Scales the input tokens, which have length one."""
 LOGIT_SCALE = 4.0
 
 
@@ -20,13 +20,13 @@ LOGIT_SCALE = 4.0
 class ConvHead:
     ridge: RidgeHead
     embed: Array
-    """(width + middle width + 1, CHANNELS): on what `conv_inputs` gives."""
+    """(width + middle width + 1, CHANNELS): projects `conv_inputs`."""
     kernels: Array
     """(layers, 9 * CHANNELS, CHANNELS): the taps of a 3 by 3 window, row by row."""
     biases: Array
     """(1 + layers, CHANNELS)"""
     out: Array
-    """(CHANNELS + 2,): on the channels, on the ridge head's logits, and a bias."""
+    """(CHANNELS + 2,): weights for the channels and the ridge head's logits, then a bias."""
 
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
@@ -57,13 +57,13 @@ class ConvHead:
 
 
 def scaled_tokens(features: Features) -> Array:
-    """(..., patches, width + middle width): what small networks read of the backbone."""
+    """(..., patches, width + middle width): the backbone's input to conv and pixel heads."""
     forms = [features.whitened, features.texture]
     return INPUT_SCALE * namespace(features.patches).concat(forms, axis=-1)
 
 
 def conv_inputs(logits: Array, features: Features) -> Array:
-    """(patches, width + middle width + 1)"""
+    """(patches, width + middle width + 1): the scaled tokens, and the bounded ridge logits."""
     xp = namespace(logits)
     bounded = LOGIT_SCALE * xp.tanh(logits / LOGIT_SCALE)
     return xp.concat([scaled_tokens(features), bounded[..., None]], axis=-1)

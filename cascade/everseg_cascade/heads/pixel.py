@@ -1,4 +1,4 @@
-"""The pixel head: a small U-Net on the photo's own pixels, for small and thin things."""
+"""The pixel head: a small U-Net on the photo's own pixels, for small and thin objects."""
 
 import math
 from collections.abc import Mapping
@@ -25,19 +25,19 @@ _MAX_WEIGHT = 1e4
 @dataclass(frozen=True, eq=False)
 class PixelHead:
     weights: Mapping[str, Floats]
-    """The graph's and, if it reads tokens, `tokens.weight` and `tokens.bias`."""
+    """The U-Net's weights, plus `tokens.weight` and `tokens.bias` if the head reads tokens."""
     zoom: float
-    """Working pixels a pixel of the examples."""
+    """The factor that resizes an example to working pixels, which the U-Net sees."""
     sizes: tuple[Size, ...]
-    """Of the examples, one each."""
+    """The size of each example."""
     spectra: Floats
-    """(examples, 2, 3): what `spectrum` gives for each."""
+    """(examples, 2, 3): each example's `spectrum`."""
     area: float
-    """Of a typical object or part, in working pixels."""
+    """The area of a typical object or connected part, in working pixels."""
     has_flows: bool
     """Whether it predicts flows: each pixel's direction to its object's centre."""
     presence: Calibration
-    """From `evidence` to the class's confidence."""
+    """Maps `evidence` to the class's confidence."""
 
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
@@ -94,7 +94,7 @@ class PixelHead:
         return "tokens.weight" in self.weights
 
     def embed(self, tokens: Array) -> Array:
-        """From `scaled_tokens` to the few channels that the U-Net takes, patch by patch."""
+        """Project `scaled_tokens` to the U-Net's token channels: (..., patches, channels)."""
         weight, bias = self.weights["tokens.weight"][..., 0, 0], self.weights["tokens.bias"]
         return relu(tokens @ weight.T + bias)
 
@@ -106,7 +106,7 @@ def cell_masses(logits: Floats) -> Floats:
 
 
 def evidence(masses: Floats) -> float:
-    """How strongly a photo's best place speaks for the class, however large the photo is."""
+    """The log of the highest sum over 3 by 3 `cell_masses`, so the photo's size does not count."""
     padded = np.pad(masses, 1)
     rows = padded[:-2] + padded[1:-1] + padded[2:]
     return math.log1p((rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]).max())

@@ -1,4 +1,4 @@
-"""The default head: a linear guess at each patch, which the image's own structure then smooths."""
+"""The default head: a linear estimate at each patch, smoothed by the image's own structure."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,10 +21,10 @@ _CENTRE = 0.45
 
 @dataclass(frozen=True, eq=False)
 class RidgeHead:
-    """One class's head. With axes (..., classes) in front of each array, it is several."""
+    """One class's head, or several if each array has leading (..., classes) axes."""
 
     weight: Array
-    """(2, width): on a patch's whitened token, and on those around it."""
+    """(2, width): weights for a patch's whitened token, and for the blur of its neighbours'."""
     texture: Array
     """(middle width,)"""
     bias: Array
@@ -56,13 +56,13 @@ class RidgeHead:
         return features.layout.lowest(smooth_logits(self.guess(features), features).mT)
 
     def guess(self, features: Features) -> Array:
-        """(..., patches, classes): the share of each patch that a class covers, give or take."""
+        """(..., patches, classes): an unclipped estimate of the share of each patch covered."""
         own, around = (features.whitened @ self.weight[..., row, :].mT for row in (0, 1))
         return own + features.blur(around) + features.texture @ self.texture.mT + self.bias.mT
 
 
 def smooth_logits(guess: Array, features: Features) -> Array:
-    """(..., patches, classes) shares to logits. Alike or touching patches come to agree."""
+    """Turn (..., patches, classes) shares into logits, so that similar or near patches agree."""
     fixed, logits = start(guess, features)
     for weights in _ROUNDS:
         first, *rest = (
@@ -73,8 +73,8 @@ def smooth_logits(guess: Array, features: Features) -> Array:
 
 
 def start(guess: Array, features: Features) -> tuple[list[Array], Array]:
-    """The terms that no round changes, and the logits before the first."""
-    # An unfamiliar object gets a low guess all over, so the peak lowers the bar.
+    """The terms that are the same in every round, and the initial logits."""
+    # An unfamiliar object gets a low estimate everywhere, so a low peak lowers the threshold.
     peak = top_mean(features.layout.lowest(guess.mT), _PEAK_PATCHES)[..., None, :] - _FULL_PEAK
     centred = guess - _CENTRE
     logits = 8.0 * centred - 4.0 * namespace(peak).clip(peak, None, 0.0)

@@ -12,15 +12,15 @@ from everseg_core.arrays import Floats
 OCTAVES = 4
 _WINDOW = 384
 _WINDOWS = 3
-"""At most so many along each side are looked at, so the cost is bounded."""
+"""The most windows sampled along each side, which bounds the cost."""
 _FLOORS = (0.02, 0.03)
 """In grey levels, so that a blank photo has a spectrum too."""
 
 
 def spectrum(image: Image.Image, scale: float = 1) -> Floats:
-    """(2, OCTAVES - 1), of the image shrunk by `scale`: each octave's contrast over the last's.
+    """(2, OCTAVES - 1): log contrast ratios of successive octaves, after shrinking by `scale`.
 
-    They are logarithms: of the mean contrast, which follows grain, and of its root mean square,
+    Row 0 uses the mean absolute contrast, which follows grain. Row 1 uses the root mean square,
     which follows edges.
     """
     sums = np.zeros((2, OCTAVES))

@@ -1,4 +1,4 @@
-"""Fusion: who takes a pixel that several classes of one layer claim."""
+"""Fusion: which class gets a pixel that several classes of one layer claim."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,14 +11,14 @@ from everseg_core.arrays import Bools, Field, Floats
 from everseg_core.options import Fusion
 
 Rule = Callable[[Floats, Floats], Bools]
-"""Logits and ranks, each (classes, pixels), to who holds each pixel, (classes, pixels)."""
+"""Maps logits and ranks, each (classes, pixels), to each class's mask, (classes, pixels)."""
 BELOW_ANY_LOGIT = 1024
 
 
 def unarbitrated(
     outputs: Sequence[HeadOutput], fusion: Fusion, min_confidence: float | None
 ) -> list[Prediction]:
-    """As a fusion without an arbiter ranks the claims. A patch head's confidence is its score."""
+    """Predictions for a fusion without an arbiter. A patch head's confidence is its score."""
     rarity = sorted(outputs, key=lambda output: -output.member.file.card.pixels)
 
     def confidence(output: HeadOutput) -> float:
@@ -31,22 +31,25 @@ def unarbitrated(
         level = rarity.index(output) if fusion is Fusion.DISTRIBUTED else confidence(output)
         return np.full((1, 1) if output.maps else output.logits.shape, level, np.float32)
 
-    def stands(output: HeadOutput) -> bool:
+    def is_present(output: HeadOutput) -> bool:
         needed = output.member.confidence_threshold(
             min_confidence, DEFAULT_MIN_CONFIDENCE if output.maps else 0
         )
-        # An anomaly head's mask is a photo's most unusual part, which a good one has too.
+        # An anomaly head marks the most unusual region even of a good part, so always judge it.
         is_unjudged = fusion is Fusion.NONE and not output.member.has_anomaly_head
         return is_unjudged or confidence(output) > needed
 
     return [
-        Prediction(output, confidence(output), stands(output), output.logits, rank(output))
+        Prediction(output, confidence(output), is_present(output), output.logits, rank(output))
         for output in outputs
     ]
 
 
 def ranks_of(predictions: Sequence[Prediction], fusion: Fusion) -> list[Field]:
-    """For the arbiter a pixel head outranks patch heads, which cannot see a crack in a wall."""
+    """Each prediction's ranks. Under the arbiter, pixel and anomaly heads outrank patch heads.
+
+    Otherwise a wall would take the pixels of a crack in it, which its patch head cannot see.
+    """
     if fusion is not Fusion.ARBITER or not any(
         prediction.output.maps for prediction in predictions
     ):
@@ -55,7 +58,7 @@ def ranks_of(predictions: Sequence[Prediction], fusion: Fusion) -> list[Field]:
 
 
 def rule_of(fusion: Fusion) -> Rule:
-    """A fresh rule for one image."""
+    """The fusion's rule. Make a new one for each image, since the random rule has state."""
     match fusion:
         case Fusion.NONE:
             return lambda logits, _: logits > 0

@@ -14,7 +14,7 @@ from everseg_core.masks.crops import Crop
 from everseg_core.media.photo import Size
 
 MAX_PARTS = 6
-"""Of one class in one photo, the largest are prompted. It bounds a crowded photo's cost."""
+"""The most parts prompted for one class in one photo, largest first. It bounds the cost."""
 _MIN_PART_CELLS = 6
 
 
@@ -25,7 +25,7 @@ def on_mask_grid(field: Field) -> Floats:
 def parts_of(
     mask: Bools, most: int | None = MAX_PARTS, least: float = _MIN_PART_CELLS
 ) -> list[Bools]:
-    """The largest first."""
+    """Up to `most` connected parts of at least `least` cells each, largest first."""
     labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)[1]
     areas = np.bincount(labels[mask])[1:]
     largest = np.argsort(-areas, kind="stable")[:most]
@@ -39,7 +39,7 @@ def box_of(mask: Bools) -> tuple[RelativePoint, RelativePoint]:
 
 
 def points_in(mask: Bools, most: int, spacing: float) -> list[RelativePoint]:
-    """Deep inside, and far apart: at least `spacing` cells."""
+    """Up to `most` points deep inside the mask, at least `spacing` cells apart."""
     depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     (height, width), (rows, columns) = mask.shape, np.nonzero(mask)
     if not len(rows):
@@ -57,7 +57,7 @@ def points_in(mask: Bools, most: int, spacing: float) -> list[RelativePoint]:
 
 @cache
 def _distances(height: int, width: int, least: float) -> NDArray[np.float64]:
-    """From the middle of a grid twice that size, row by row. Those under `least` are zero."""
+    """Distances from the centre of a (2 * height, 2 * width) grid, flat; 0 if under `least`."""
     distances = np.hypot(*np.mgrid[-height:height, -width:width]).ravel()
     return np.where(distances >= least, distances, 0)
 
@@ -75,17 +75,17 @@ def overlap(masks: Bools, other: Bools) -> Floats:
 
 
 def only(logits: Floats, region: Bools) -> Floats:
-    """The same logits, but claiming nothing outside `region`."""
+    """The logits, made negative outside `region`."""
     return np.where(region, logits, -np.abs(logits))
 
 
 def in_pixels(logits: Floats, window: Window) -> Crop:
-    """From a grid that spans the window, to the photo's own pixels."""
+    """The mask of logits that span the window, in the photo's own pixels."""
     return upsample_alone(logits, window.size).crop().moved(window.left, window.top)
 
 
 def is_cropped(mask: Bools, window: Window, size: Size) -> bool:
-    """Whether a mask that spans the window reaches a side of it beyond which the photo goes on."""
+    """Whether a window's mask touches a side of the window that is not an edge of the photo."""
     sides = (mask[:, 0], mask[0], mask[:, -1], mask[-1])
     inner = np.not_equal(window.box, (0, 0, *size))
     return any(side.any() for side, is_inner in zip(sides, inner, strict=True) if is_inner)

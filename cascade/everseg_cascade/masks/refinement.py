@@ -25,16 +25,16 @@ from everseg_core.options import Fusion
 
 _POINTS = 4
 _POINT_SPACING = 6
-_PROMPT_LOGIT = 6
+_MAX_PROMPT_LOGIT = 6
 
 
-_MAX_OPINION = 4
+_MAX_REFINER_LOGIT = 4
 _MIN_AGREEMENT = 0.4
-"""An answer whose IoU with its part is lower is about something else, and is not heard."""
+"""The refiner's mask is ignored if its IoU with the prompted part is lower than this."""
 
 
 def refine(layers: Layers, fusion: Fusion, decoders: Decoders, inference: Inference) -> Layers:
-    """Patch heads' predictions come back on `MASK_GRID`. A pixel head has real edges already."""
+    """Refine patch heads' predictions onto `MASK_GRID`. Other heads' predictions are unchanged."""
     with inference.timed("refine"):
         return [
             _refined([one for one in layer if not one.output.maps], fusion, decoders)
@@ -59,7 +59,7 @@ def _refined(
 
 
 def held_logits(predictions: Sequence[Prediction], fusion: Fusion) -> list[Floats]:
-    """Each class's logits on `MASK_GRID`, claiming nothing that a rival takes from it."""
+    """Each class's logits on `MASK_GRID`, made negative where a rival wins the cell."""
     if not predictions:
         return []
     logits = np.stack([on_mask_grid(prediction.logits) for prediction in predictions])
@@ -73,7 +73,7 @@ def opinions(
 ) -> dict[PromptKind, Floats]:
     """For each kind of prompt, the refiner's logits for the class's parts together.
 
-    They are NaN where it has nothing to say. `decoder` is called only if there is a part.
+    They are NaN where no mask was accepted. `decoder` is called only if there is a part.
     """
     parts = parts_of(logits > 0)
     boxes = [box_of(part) for part in parts]
@@ -82,33 +82,37 @@ def opinions(
     def prompt(kind: PromptKind, index: int) -> Prompt:
         guess = None
         if kind == "logits":
-            guess = only(logits, parts[index]).clip(-_PROMPT_LOGIT, _PROMPT_LOGIT)
+            guess = only(logits, parts[index]).clip(-_MAX_PROMPT_LOGIT, _MAX_PROMPT_LOGIT)
         return Prompt(boxes[index], () if kind == "box" else points[index], logits=guess)
 
     prompts = [prompt(kind, index) for kind in kinds for index in range(len(parts))]
     answers = iter(decoder()(prompts) if prompts else ())
     return {
-        kind: _opinion(logits, kind, [(part, next(answers)()) for part in parts]) for kind in kinds
+        kind: _merged_logits(logits, kind, [(part, next(answers)()) for part in parts])
+        for kind in kinds
     }
 
 
-def _opinion(
+def _merged_logits(
     logits: Floats, kind: PromptKind, answers: Sequence[tuple[Bools, Candidates]]
 ) -> Floats:
-    unheard, heard = logits > 0, []
+    unrefined, accepted = logits > 0, []
     for part, candidates in answers:
         agreement = overlap(candidates.logits > 0, part)
-        # A bare box may mean several things.
+        # A box alone is ambiguous, so choose among the refiner's candidates.
         best = int((agreement * candidates.quality).argmax()) if kind == "box" else 0
         if agreement[best] >= _MIN_AGREEMENT:
-            heard.append(candidates.logits[best])
-            unheard = unheard & ~part
-    if not heard:
+            accepted.append(candidates.logits[best])
+            unrefined = unrefined & ~part
+    if not accepted:
         return np.full_like(logits, np.nan)
-    together = np.max(heard, 0)
-    return np.where(grown(unheard, 1) & (together < 0), np.float32(np.nan), together)
+    together = np.max(accepted, 0)
+    return np.where(grown(unrefined, 1) & (together < 0), np.float32(np.nan), together)
 
 
 def blend(logits: Floats, opinions: Mapping[PromptKind, Floats], rule: Refinement) -> Floats:
-    votes = [(opinions[k] + rule.offset).clip(-_MAX_OPINION, _MAX_OPINION) for k in rule.prompts]
+    votes = [
+        (opinions[k] + rule.offset).clip(-_MAX_REFINER_LOGIT, _MAX_REFINER_LOGIT)
+        for k in rule.prompts
+    ]
     return np.asarray(logits + rule.weight / len(votes) * np.nansum(votes, 0), np.float32)

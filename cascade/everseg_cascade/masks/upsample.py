@@ -1,10 +1,10 @@
 """From logits to run-length masks at the photo's size.
 
-A photo of ordinary size is interpolated whole, by OpenCV. A large one never gets a full-size array.
-Each column of its pixels is cut into spans at the rows of patch centres. Logits are linear along a
-span, so a lone claimant that holds both ends holds it all. Only spans on a boundary, or with
-several claimants, are computed pixel by pixel: the cost follows outlines, not the photo's area.
-Classes whose grids differ meet at the photo's own pixels, a strip at a time.
+A photo of ordinary size is interpolated whole, by OpenCV. A large one never gets a full-size array:
+each column of pixels is split into spans at the rows of patch centres. Logits are linear along a
+span, so a lone class that claims both ends claims all of it. Only spans on a boundary, or claimed
+by several classes, are computed pixel by pixel, so the cost follows the outlines and not the area.
+Classes on different grids are compared at the photo's own pixels, a strip at a time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,20 @@ from everseg_core.media.photo import Size
 from everseg_core.options import Fusion
 
 _CHUNK = 2**16
-"""Spans, or pixels, at a time. It bounds memory, and keeps the work in the CPU's cache."""
+"""Spans or pixels processed at a time. It bounds memory, and keeps the work in the CPU's cache."""
 _STRIP = 2**18
-_MAX_WHOLE, _MAX_WHOLE_IF_SPARSE = 2**23, 2**21
-"""Values that are interpolated at once, over all classes. Where spans will do, they win sooner."""
+_MAX_WHOLE = 2**23
+"""The most values, over all classes, to interpolate as whole arrays."""
+_MAX_WHOLE_IF_SPARSE = 2**21
+"""The same limit for a coarse grid, where spans become faster sooner."""
 _MAX_SPARSE_CELLS = 256 * 256
-"""The refiner's grid. On a finer one, spans are too short to save anything."""
+"""The finest grid that is upsampled by spans. On a finer one they are too short to save time."""
 
 
 def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule) -> list[Rle]:
     """One mask a class: logits and ranks are interpolated bilinearly, then `rule` decides.
 
-    Each is (rows, columns), and spans the photo.
+    Each field is (rows, columns), and spans the photo.
     """
     if not logits:
         return []
@@ -45,19 +47,19 @@ def upsample(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: 
 
 
 def on_grid(field: Field, grid: tuple[int, ...]) -> Floats:
-    """From one (rows, columns) that spans the photo to another, as `upsample` interpolates."""
+    """Resize a (rows, columns) field to `grid`, bilinearly as `upsample` does."""
     return np.asarray(cv2.resize(field, grid[::-1], interpolation=cv2.INTER_LINEAR), np.float32)
 
 
 def upsample_alone(logits: Field, size: Size) -> Rle:
-    """From (rows, columns). Its bits depend on no other class."""
+    """One class's mask from its (rows, columns) logits, independent of any other class."""
     return upsample([logits], [logits], size, rule_of(Fusion.NONE))[0]
 
 
 def _whole(
     logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule, is_sparse: bool
 ) -> list[Rle]:
-    """Run lengths go column by column, so the smaller is transposed: the field or the mask."""
+    """Interpolate whole arrays. Runs go by column, so transpose the smaller: field or mask."""
     shape = size if is_sparse else size[::-1]
 
     def enlarged(fields: Sequence[Field]) -> Floats:
@@ -77,7 +79,7 @@ def _whole(
 def _by_pixels(
     logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule: Rule
 ) -> list[Rle]:
-    """For grids that differ, or are nearly as fine as the photo. The arithmetic is the same."""
+    """Interpolate strip by strip, for grids that differ or are nearly as fine as the photo."""
     edges: list[list[Ints]] = [[] for _ in logits]
     step = max(_STRIP // size.height, 1)
     for left in range(0, size.width, step):
@@ -136,7 +138,7 @@ def _by_spans(logits: Sequence[Field], ranks: Sequence[Field], size: Size, rule:
 
 
 def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints, Ints]]:
-    """`strip` is (2, classes, columns, rows + 2). Yields classes, and where their runs turn."""
+    """Yield class indices and their runs' edges. `strip` is (2, classes, columns, rows + 2)."""
     _, classes, _, ends = strip.shape
     rows = ends - 2
     # The first pixel of each span, and the height.
@@ -151,7 +153,7 @@ def _strip_edges(strip: Floats, height: int, rule: Rule) -> Iterator[tuple[Ints,
     yield owner, column * height + tops[span]
 
     longest = int(np.diff(tops).max())
-    # Spans with as many claimants go together, so that each carries only its own.
+    # Batch spans by their number of claimants, so that each computes only its own classes.
     for count in (np.flatnonzero(np.bincount(claimants.ravel())[1:]) + 1).tolist():
         columns, spans = np.nonzero(claimants == count)
         step = max(_CHUNK // longest // count, 1)

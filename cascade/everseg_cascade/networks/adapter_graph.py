@@ -1,6 +1,6 @@
 """The backbone's ONNX graph with side branches, which takes any class's adapter as inputs.
 
-It is derived in a second from whichever graph a release holds, so no registry stores it.
+It is derived in about a second from the release's graph, so no registry stores it.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from everseg_core.errors import ConflictError
 
 
 def adapter_graph(source: Path) -> onnx.ModelProto:
-    """Its inputs are `pixels`, and then those of `adapter_shapes` in their order."""
+    """The graph's inputs are `pixels`, then the arrays of `adapter_shapes` in order."""
     graph = GraphEditor(model := ir.load(source))
     stream = graph.residual_stream()
     attentions = graph.nodes("MultiHeadAttention")

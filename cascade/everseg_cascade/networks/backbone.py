@@ -18,9 +18,9 @@ from everseg_core.arrays import Bytes, Halves
 from everseg_core.media.photo import Size
 
 MAX_ERROR = 0.1
-"""As `feature_error` measures it. dinov2-small has about 0.06 in int8."""
+"""The highest `feature_error` accepted. dinov2-small has about 0.06 in int8."""
 MERGED_GRAPH = "graph-merged"
-"""The part that is the int8 graph with like patches merged: faster, and not exact."""
+"""The part that holds the int8 graph with token merging: faster, but not exact."""
 
 
 class NetworkSpec(BaseModel):
@@ -30,7 +30,7 @@ class NetworkSpec(BaseModel):
 
     name: str
     digest: str
-    """Of the weights and the input normalisation."""
+    """A hash of the weights and the input normalisation."""
     architecture: str
     options: dict[str, Any]
     mean: tuple[float, ...]
@@ -40,11 +40,11 @@ class NetworkSpec(BaseModel):
     width: int
     middle_width: int
     faster_graphs: tuple[Precision, ...] = ()
-    """The precisions, besides fp32, that agreed with it when the backbone was exported."""
+    """The precisions whose graphs agreed with fp32 when the backbone was exported."""
     has_merged_graph: bool = Field(default=False, exclude_if=lambda has: not has)
-    """Unwritten where false, as it is in every release of format 1."""
+    """Omitted from the JSON when false, as in every release of format 1."""
     has_probe: bool = Field(default=False, exclude_if=lambda has: not has)
-    """Whether it has the part `probe`: a picture, and its features in fp32 on a CPU."""
+    """Whether the part `probe` exists: a test image, and its fp32 features from a CPU."""
     export_version: int = 1
 
     @property
@@ -59,7 +59,7 @@ class BackboneFiles:
     network: NetworkSpec
     identity: str
     path: Callable[[str], Path]
-    """Finds one of the parts, so that none is fetched or checked unless it is used."""
+    """Returns a part's path on demand, so that unused parts are never fetched or checked."""
     digest: Callable[[str], str]
     """The SHA-256 of one of the parts."""
 
@@ -71,7 +71,7 @@ class BackboneFiles:
         return (*graphs, *merged, *probe, "weights", "reference")
 
     def merged(self) -> "BackboneFiles":
-        """With the merged graph in place of the int8 graph, the only one that it stands in for."""
+        """These files, with the merged graph in place of the int8 graph."""
 
         def swapped(part: str) -> str:
             return MERGED_GRAPH if part == graph_part(Precision.INT8) else part
@@ -94,11 +94,11 @@ class BackboneFiles:
 
 @dataclass(frozen=True)
 class Probe:
-    """A picture to check a device with."""
+    """A test image for checking a device."""
 
     pixels: Bytes
     patches: Halves | None = None
-    """From a CPU, in fp32. An old backbone has none, and then a device's must only be finite."""
+    """The expected features, from a CPU in fp32. If None, a device's need only be finite."""
 
     def fault_in(self, patches: Halves) -> str | None:
         if not np.isfinite(patches).all():
@@ -113,7 +113,7 @@ def graph_part(precision: Precision) -> str:
 
 
 def identity_of(network: NetworkSpec, reference: Reference) -> str:
-    """What a class must fit. Neither the ONNX bytes, the resolution nor the precision count."""
+    """The hash that a class file must match. It ignores ONNX bytes, resolution and precision."""
     digest = hashlib.sha256(network.digest.encode())
     digest.update(reference.mean.tobytes())
     digest.update(reference.covariance.tobytes())
@@ -146,7 +146,7 @@ class Runtime(Protocol):
 
     @property
     def concurrency(self) -> int:
-        """How many callers at once keep it busy."""
+        """The number of concurrent callers needed to keep the runtime busy."""
         ...
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:

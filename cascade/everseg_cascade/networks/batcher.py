@@ -27,7 +27,7 @@ class _Entry(NamedTuple):
 
 
 class Batcher:
-    """One thread does all the work. A batch is whatever queued up during the pass before."""
+    """Runs all work on one thread. A batch is whatever was queued during the previous one."""
 
     def __init__(self) -> None:
         self._waiting: list[_Entry] = []
@@ -52,7 +52,7 @@ class Batcher:
         return entry.future
 
     def call(self, work: Callable[[], R]) -> R:
-        """Between two batches."""
+        """Run `work` on the batcher's thread, between two batches, and return its result."""
         return self.submit(lambda _: [work()], None, 1).result()
 
     def _work(self) -> None:
@@ -67,7 +67,7 @@ class Batcher:
                     entry.future.set_result(result)
 
     def _next_batch(self) -> list[_Entry]:
-        """The oldest item and those like it, so that a rare kind is never starved."""
+        """The oldest item and others of its kind, so that a rare kind is never starved."""
         batch: list[_Entry] = []
         with self._lock:
             queue, self._waiting = self._waiting, []
@@ -103,5 +103,5 @@ class BatchedBackbone:
 
 
 def stack_padded(images: list[Bytes]) -> Bytes:
-    """Repeats the last up to a power of two, since a GPU picks its kernels anew for each size."""
+    """Stack, repeating the last image up to a power of two: a GPU tunes kernels for each size."""
     return np.stack(images + images[-1:] * (2 ** (len(images) - 1).bit_length() - len(images)))

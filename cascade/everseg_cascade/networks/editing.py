@@ -22,7 +22,7 @@ class GraphEditor:
     def residual_stream(self) -> list[ir.Value]:
         """The tokens before each attention and each MLP, and after the last block.
 
-        The first two consumers of each are a norm and a sum. Empty unless every block is like that.
+        Each one feeds a LayerNormalization and an Add. The list is empty if any block differs.
         """
         attentions = self.nodes("MultiHeadAttention")
         node = attentions[0] if attentions else None
@@ -65,7 +65,7 @@ class GraphEditor:
 
 
 def inputs_of(node: ir.Node) -> list[ir.Value]:
-    """Without the optional inputs that are left out."""
+    """The node's inputs, without the omitted optional ones."""
     return [value for value in node.inputs if value is not None]
 
 
@@ -75,7 +75,7 @@ def array_of(constant: ir.Value | None) -> NDArray[Any]:
 
 
 def reroute(consumers: Collection[ir.Node], old: ir.Value, new: ir.Value) -> None:
-    """Only these `consumers` read `new` in place of `old`."""
+    """Make these `consumers`, and no other node, read `new` in place of `old`."""
     for node, index in old.uses():
         if node in consumers:
             node.replace_input_with(index, new)

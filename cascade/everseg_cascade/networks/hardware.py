@@ -47,7 +47,7 @@ class Hardware:
 
 
 def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """What this process may use, given its affinity and its container's CPU quota."""
+    """The number of CPUs that this process may use, given its affinity and its cgroup's quota."""
     count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError):

@@ -24,7 +24,7 @@ _OUTPUTS = ("patches", "middle", "summary")
 
 
 class _AdaptedGraph:
-    """It is made at its first use, so a release without adapters pays nothing for it."""
+    """The adapter graph, built at first use so that a release without adapters pays nothing."""
 
     def __init__(self, source: Path, device: Device, threads: int | None) -> None:
         self._source, self._device, self._threads = source, device, threads
@@ -44,9 +44,7 @@ class _AdaptedGraph:
 
 
 class OnnxCpuRuntime:
-    """Images never share a pass: int8 takes its scale from the whole input, so a result would
-    depend on its neighbours.
-    """
+    """Runs one image at a time. In a batch, int8's shared scale would make results interact."""
 
     name = "onnx"
     device = Device.CPU
@@ -67,7 +65,7 @@ class OnnxCpuRuntime:
 
 
 class OnnxBatchedRuntime:
-    """For CUDA. It runs on the CPU too, which is how it is tested without a GPU."""
+    """The batched runtime for CUDA. It also runs on the CPU, for tests without a GPU."""
 
     name = "onnx"
     concurrency = 2 * GPU_BATCH
@@ -81,7 +79,7 @@ class OnnxBatchedRuntime:
         self.run_adapted = _AdaptedGraph(graph, device, 1).run
 
     def _forward(self, pixels: Bytes) -> list[BackboneOutput]:
-        """Only bytes go to the device, and only halves come back."""
+        """Copy only uint8 pixels to the device, and only float16 features back."""
         binding = self._session.io_binding()
         binding.bind_cpu_input("pixels", pixels)
         for name in _OUTPUTS:

@@ -20,7 +20,7 @@ class Whitening:
     matrix: Array
 
     def __call__(self, tokens: Array) -> Array:
-        """(..., width) to decorrelated vectors of length one."""
+        """Whiten (..., width) tokens, and scale each to length one."""
         return unit((tokens - self.mean) @ self.matrix)
 
 
@@ -31,7 +31,7 @@ class Reference:
     covariance: Floats
     """(width, width)"""
     bank: Floats
-    """(photos, PATCHES_A_PHOTO, width): samples, to learn how a router scores on other photos."""
+    """(photos, PATCHES_A_PHOTO, width): sampled patches, as negatives for calibrating routers."""
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Reference":
@@ -55,7 +55,7 @@ class Reference:
 
     @cached_property
     def whitened_covariance(self) -> Floats:
-        """(width, width): of what `whiten` gives for ordinary photos, whose mean is near zero."""
+        """(width, width): the covariance of ordinary photos' whitened patches, with trace one."""
         covariance = self.whiten.matrix @ self.covariance @ self.whiten.matrix
         return np.asarray(covariance / np.trace(covariance), np.float32)
 

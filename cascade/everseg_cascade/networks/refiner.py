@@ -21,7 +21,7 @@ from everseg_core.arrays import Bytes, Floats
 from everseg_core.media.photo import Photo, Size
 
 INPUT_SIZE = Size(512, 512)
-"""Photos are stretched to it, not padded, as in the network's training."""
+"""Photos are stretched to this size, not padded, as in the network's training."""
 MASK_GRID = (128, 128)
 ENCODER, DECODER = "encoder", "decoder"
 INT8_ENCODER = "encoder-int8"
@@ -44,7 +44,7 @@ class Prompt:
 
 
 class Candidates(NamedTuple):
-    """First the one mask for a clear prompt, then three for an ambiguous one: parts and wholes."""
+    """Four masks: one for an unambiguous prompt, then three from part to whole."""
 
     logits: Floats
     """(4, *MASK_GRID)"""
@@ -53,15 +53,15 @@ class Candidates(NamedTuple):
 
 
 Encoding = dict[str, Array]
-"""A photo through the encoder, in half precision, on whichever side the decoder runs."""
+"""The encoder's outputs for a photo, in float16, on the device that runs the decoder."""
 LazyCandidates = Callable[[], Candidates]
-"""The answer to one prompt. A CPU computes it at the call, so one that is not read is free."""
+"""The masks for one prompt. A CPU computes them at the call, so unread ones cost nothing."""
 Decoder = Callable[[Sequence[Prompt]], Sequence[LazyCandidates]]
-"""Answers prompts about one photo. None depends on another, so a GPU runs them together."""
+"""Answers prompts about one photo. Prompts are independent, so a GPU batches them."""
 
 
 class Refiner:
-    """On ONNX Runtime. Nothing is read or loaded before the first photo. Threads may share it."""
+    """The refiner on ONNX Runtime. It loads at the first photo, and is thread-safe."""
 
     def __init__(self, files: RefinerFiles, hardware: Hardware) -> None:
         self.files, self.hardware = files, hardware
@@ -77,7 +77,7 @@ class Refiner:
         return Decoders(self, photo)()
 
     def cached_decoder(self, key: object, pixels: Callable[[], Bytes]) -> Decoder:
-        """`key` names the pixels, which are asked for only if they have not been encoded lately."""
+        """A decoder for the image that `key` names. `pixels` is called only on a cache miss."""
         with self._caching:
             encoding = self._encodings.get(key)
         if encoding is None:
@@ -95,7 +95,7 @@ class Refiner:
         return dict(zip(ENCODING_PARTS, outputs, strict=True))
 
     def decoder_of(self, encoding: Encoding) -> Decoder:
-        """Each prompt gets a pass of its own, so that no answer's bits depend on another prompt."""
+        """A decoder that runs each prompt alone, so that no result depends on another prompt."""
         inputs = {name: array.astype(np.float32) for name, array in encoding.items()}
 
         def answer(prompt: Prompt) -> Candidates:
@@ -112,12 +112,12 @@ class Refiner:
 
 
 class Decoders:
-    """For one photo and windows of it, in one request. Each is encoded at its first use."""
+    """One request's decoders for a photo and its windows. Each is encoded at first use."""
 
     def __init__(
         self, refiner: Refiner, photo: Photo, checkpoint: Callable[[], None] = lambda: None
     ) -> None:
-        """`checkpoint` is called each time that a decoder is taken, and may raise."""
+        """`checkpoint` is called before each decoder is returned, and may raise to cancel."""
         self.size, self._checkpoint = photo.size, checkpoint
         digest, image = cache(lambda: hashlib.sha256(photo.file).digest()), cache(photo.decode)
 

@@ -1,4 +1,4 @@
-"""What a refiner is, and where its files are. Unlike running one, this needs no runtime."""
+"""The refiner's description and files. Importing this needs no runtime."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from everseg_core.errors import ParameterError
 class RefinerSpec(ImmutableModel):
     name: str
     digest: str
-    """Of the weights."""
+    """A hash of the weights."""
     export_version: int
 
 
@@ -21,9 +21,9 @@ class RefinerFiles:
     digests: Mapping[str, str]
     """The SHA-256 of each graph."""
     path: Callable[[str], Path]
-    """Finds one of the graphs, so that none is fetched unless it is used."""
+    """Returns a graph's path on demand, so that unused graphs are never fetched."""
 
 
 def no_refiner(release: int) -> ParameterError:
-    message = f"release {release} has no refiner; `everseg upgrade` publishes one that has"
+    message = f"release {release} has no refiner; `everseg upgrade` adds one"
     return ParameterError(message, code="no_refiner")

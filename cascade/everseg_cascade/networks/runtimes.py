@@ -1,4 +1,4 @@
-"""Opening the runtime that fits the hardware. Nothing is timed, so every start chooses alike."""
+"""Choosing a runtime for the hardware. Nothing is timed, so the choice is deterministic."""
 
 import ctypes
 import logging
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_runtime(files: BackboneFiles, hardware: Hardware) -> Runtime:
-    """`auto` takes CUDA where it works. Asking for CUDA where it does not is an error."""
+    """`auto` uses CUDA if it works, and else the CPU. An explicit `cuda` that fails raises."""
     if hardware.device is Device.CUDA:
         return _on_cuda(files, hardware)
     may_use_cuda = hardware.device is Device.AUTO and hardware.precision is not Precision.INT8
@@ -50,7 +50,7 @@ def _on_cpu(files: BackboneFiles, hardware: Hardware) -> Runtime:
 
 
 def _on_cuda(files: BackboneFiles, hardware: Hardware) -> Runtime:
-    """The first runtime and precision, of those allowed, that gets through a pass."""
+    """The first allowed runtime and precision that passes the probe."""
     if hardware.precision is Precision.INT8:
         raise ParameterError("int8 is for the CPU; on CUDA, use fp16 or fp32")
     kinds, precisions = [hardware.runtime], [hardware.precision]
@@ -62,7 +62,7 @@ def _on_cuda(files: BackboneFiles, hardware: Hardware) -> Runtime:
     for precision in precisions:
         for kind in kinds:
             try:
-                runtime = _tried(files, kind, precision, hardware.threads)
+                runtime = _open_checked(files, kind, precision, hardware.threads)
             except Exception as error:  # The libraries' errors share no base class.
                 if isinstance(error, Error) and not isinstance(error, ParameterError):
                     raise  # The registry is at fault, not the GPU.
@@ -74,10 +74,10 @@ def _on_cuda(files: BackboneFiles, hardware: Hardware) -> Runtime:
     raise ParameterError(f"cannot use CUDA ({'; '.join(faults.values())})", code="no_cuda")
 
 
-def _tried(
+def _open_checked(
     files: BackboneFiles, kind: RuntimeKind, precision: Precision, threads: int | None
 ) -> Runtime:
-    """A missing kernel or library shows only in the first pass, and so does an overflow."""
+    """Open a runtime and run the probe, since missing kernels and overflows show only in a pass."""
     if kind is RuntimeKind.TORCH:
         runtime = _torch(files, precision, Device.CUDA, threads)
     elif has_nvidia_driver():
@@ -108,7 +108,7 @@ def _torch(
 def _graph(files: BackboneFiles, precision: Precision) -> Path:
     if graph_part(precision) not in files.parts:
         raise ParameterError(
-            f"{files.network.name} has no {precision} graph: one is kept only where it is "
-            "both faster and true to fp32"
+            f"{files.network.name} has no {precision} graph: one is kept only if it is "
+            "faster than fp32 and agrees with it"
         )
     return files.path(graph_part(precision))

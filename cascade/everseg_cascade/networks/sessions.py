@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class _Load:
-    """The passes that are running in this process, of whichever graph."""
+    """Counts the passes running in this process, over all graphs."""
 
     def __init__(self) -> None:
         self._counting = threading.Lock()
@@ -36,7 +36,7 @@ class _Load:
 
     @contextmanager
     def share(self, threads: int) -> Iterator[int]:
-        """How many of `threads` the pass within may use."""
+        """Count a pass while it runs, and yield how many of `threads` it may use."""
         with self._counting:
             self._running += 1
         crowded = self._is_crowded(threads)
@@ -48,7 +48,7 @@ class _Load:
                 self._running -= 1
 
     def _is_crowded(self, threads: int) -> bool:
-        """It stays so for a moment, since a busy server's passes do not always overlap."""
+        """Crowding lasts a moment, since a busy server's passes do not always overlap."""
         now = time.monotonic()
         if self._running > max(threads // 4, 1):
             self._crowded_until = now + _CROWDED_SECONDS
@@ -59,9 +59,9 @@ _LOAD = _Load()
 
 
 class CpuGraph:
-    """A lone pass gets all the cores. In a crowd each gets one, which wastes none on waiting.
+    """A graph on the CPU. A lone pass uses all the cores; under load each pass uses one.
 
-    Both ways give the same bits.
+    The results are bit-identical either way.
     """
 
     def __init__(self, graph: GraphSource, threads: int | None = None) -> None:
@@ -82,27 +82,27 @@ class CpuGraph:
 
 
 class CudaGraph:
-    """One pass at a time, since each takes its own memory.
+    """A graph on CUDA. It runs one pass at a time, since each allocates its own memory.
 
-    A GPU that this build has no kernels for fails only in a pass. So if the first one fails,
-    whatever the error, the graph runs on the CPU from then on.
+    Missing kernels show only in a pass. So if the first pass fails, with any error, the graph runs
+    on the CPU from then on.
     """
 
     def __init__(self, graph: GraphSource, threads: int | None) -> None:
         self._graph, self._threads = graph, threads
         self._session: Any = None
         self._fallback: CpuGraph | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def run(self, outputs: Sequence[str] | None, inputs: Mapping[str, Any]) -> list[Any]:
-        with self._turn:
+        with self._lock:
             if self._session is not None:
                 return list(self._session.run(outputs, inputs))
             if self._fallback is None:
                 try:
                     results = (session := open_cuda(self._graph)).run(outputs, inputs)
                 except Exception as error:  # ONNX Runtime's errors share no base class.
-                    logger.warning("a graph beside the backbone runs on the CPU: %s", error)
+                    logger.warning("an auxiliary graph falls back to the CPU: %s", error)
                     self._fallback = CpuGraph(self._graph, self._threads)
                 else:
                     self._session = session
@@ -118,7 +118,7 @@ def open_cuda(graph: GraphSource, *, tf32: bool = True) -> Any:
     """Without `tf32`, convolutions stay off the tensor cores, in half precision too."""
     if _CUDA not in onnxruntime.get_available_providers():
         raise ParameterError("this build of ONNX Runtime has no CUDA provider")
-    with redirect_stdout(sys.stderr):  # It prints what it misses, and stdout may carry JSON.
+    with redirect_stdout(sys.stderr):  # It prints warnings, and stdout may carry JSON.
         onnxruntime.preload_dlls()
     # An exhaustive search would run again for every new input size.
     options = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": str(int(tf32))}
@@ -135,7 +135,7 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
-    # It would plan, and keep, a block of memory for every input size.
+    # Memory patterns would keep a block of memory for every input size.
     options.enable_mem_pattern = False
     # Threads that keep spinning after a run would take the cores from the later stages.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -145,6 +145,6 @@ def open_session(
             options,
             providers=[provider],
             enable_fallback=0,
-            # On the CPU that kernel is several times slower than the two that it replaces.
+            # On the CPU the fused kernel is several times slower than the two that it replaces.
             disabled_optimizers=["SkipLayerNormFusion"] if provider == _CPU else [],
         )

@@ -1,4 +1,4 @@
-"""How a photo is cut up for pixel heads.
+"""How a photo is split into tiles for pixel heads.
 
 At a class's zoom the photo is a grid of cells. A cell is `CELL` working pixels along a side, and
 one token of the backbone.
@@ -21,12 +21,12 @@ Grid = tuple[int, int]
 TILE = 28
 """Cells along a side: about as many patches as the backbone sees of a whole photo."""
 SLACK = 6
-"""A side this much longer still makes one tile."""
+"""A side up to this many cells longer than `TILE` still makes one tile."""
 OVERLAP = 4
 
 
 class CellWindow(NamedTuple):
-    """In cells."""
+    """A rectangle, in cells."""
 
     top: int
     left: int
@@ -38,7 +38,7 @@ class CellWindow(NamedTuple):
         return slice(top, bottom), slice(left, right)
 
     def within(self, outer: "CellWindow") -> "CellWindow":
-        """Counted from the corner of `outer`."""
+        """This window, relative to the top left corner of `outer`."""
         top, left = outer.top, outer.left
         return CellWindow(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
@@ -52,11 +52,11 @@ class CellWindow(NamedTuple):
 class Tile(NamedTuple):
     seen: CellWindow
     kept: CellWindow
-    """The kept parts of a photo's tiles cover it once. The rest of each is context."""
+    """The tile's share of the output. These cover the photo once; the rest of `seen` is context."""
 
 
 def grid_of(size: Size, zoom: float) -> Grid:
-    """`zoom` is in working pixels a pixel of the photo."""
+    """The rows and columns of cells in a photo that is resized by `zoom`."""
     return max(round(size.height * zoom / CELL), 2), max(round(size.width * zoom / CELL), 2)
 
 
@@ -65,7 +65,7 @@ def count_tiles(grid: Grid) -> int:
 
 
 def token_tiles(area: CellWindow) -> list[Tile]:
-    """The backbone's: of one size, evenly spread, and overlapping a little."""
+    """The tiles for the backbone: equal in size, evenly spread, and slightly overlapping."""
 
     def along(start: int, stop: int) -> list[tuple[int, int, int, int]]:
         count = _count(stop - start)
@@ -81,7 +81,7 @@ def token_tiles(area: CellWindow) -> list[Tile]:
 
 
 def blocks(grid: Grid, side: int, margin: int) -> list[Tile]:
-    """Of at most `side` cells each way, and seen with a `margin` wherever the photo goes on."""
+    """Tiles that keep up to `side` by `side` cells, and see a `margin` within the photo."""
     rows, columns = (np.linspace(0, n, math.ceil(n / side) + 1).astype(int).tolist() for n in grid)
     kept = (
         CellWindow(rows[y], columns[x], rows[y + 1], columns[x + 1])

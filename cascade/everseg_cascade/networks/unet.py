@@ -22,8 +22,8 @@ class UNetWeights:
 UNet = Callable[[UNetWeights, Bytes, Floats], tuple[Floats, Floats]]
 """Takes weights, pixels (height, width, 3) in whole cells, and tokens (channels, rows, columns).
 
-Gives the logits, (height, width), and at half that size (3, ...): the logit of a pixel's depth
-within its object, and its flow to the object's centre, down and to the right.
+Returns logits, (height, width), and flows, (3, height / 2, width / 2): the logit of a pixel's depth
+within its object, then the direction to the object's centre, down and to the right.
 """
 
 GRAPH = Path(__file__).with_name("unet.onnx")
@@ -35,11 +35,11 @@ LOG_OFFSET = 2.0
 DILATIONS = (1, 2)
 LEVELS = range(len(WIDTHS) - 1)
 REACH = 6
-"""In cells. What lies farther from a pixel has next to no say in its logit."""
+"""The effective receptive radius, in cells. Farther pixels hardly affect a logit."""
 
 
 def _kernels() -> dict[str, tuple[int, int, int, int]]:
-    """Outputs, inputs, height and width."""
+    """Each kernel's shape: outputs, inputs, height and width."""
     *widths, bottom = WIDTHS
     shapes = {"bottom": (bottom, widths[-1], 3, 3), "coarse": (1, bottom, 1, 1)}
     for level, width in enumerate(widths):

@@ -14,7 +14,7 @@ def open_unet(runtime: str, device: Device) -> UNet:
         from everseg_cascade.networks.torch_runtime.unet import run_unet
 
         return partial(run_unet, device)
-    # Its low bits change with the number of threads, so each pass has one. Tiles run side by side.
+    # Rounding depends on the number of threads, so each pass gets one. Tiles run in parallel.
     graph = open_graph(GRAPH, device, threads=1)
 
     def run(weights: UNetWeights, pixels: Bytes, tokens: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Rectangles of a photo, for looking closely at a small thing."""
+"""Rectangles of a photo, for zooming in on a small object."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from everseg_core.media.photo import Size
 
 
 class Window(NamedTuple):
-    """In whole pixels, within the photo."""
+    """A rectangle within the photo, in whole pixels."""
 
     left: int
     top: int
@@ -14,7 +14,7 @@ class Window(NamedTuple):
 
     @classmethod
     def around(cls, x: float, y: float, side: float, photo: Size) -> "Window":
-        """A square about a point, moved into the photo, and cut where the photo is narrower."""
+        """A square centred on a point, then shifted and clipped to lie within the photo."""
         width, height = (min(max(round(side), 1), length) for length in photo)
         left = min(max(round(x - width / 2), 0), photo.width - width)
         top = min(max(round(y - height / 2), 0), photo.height - height)

@@ -38,7 +38,7 @@ def find_objects(
 
 
 def find_doubtful(layers: Layers, wanted: Wanted, size: Size) -> list[Found]:
-    """The rough objects of the classes that were routed, and then judged absent."""
+    """Rough objects of the classes that were routed but judged absent."""
     absent = [one for one in chain(*layers) if wanted(one.output.member) and not one.present]
     masks = fused_masks(absent, size, Fusion.NONE)
     return [

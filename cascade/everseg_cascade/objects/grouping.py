@@ -1,7 +1,7 @@
-"""A pixel head's mask as separate objects, at a cost of the pixels plus the objects' own areas.
+"""Splitting a pixel head's mask into objects, in time linear in the photo's and objects' areas.
 
 Each pixel follows the flows to its centre, as in Cellpose (Stringer et al., 2021), and pixels that
-meet are one object. Where a head predicts no flows, the mask's connected parts are the objects.
+converge are one object. If a head predicts no flows, the mask's connected parts are the objects.
 """
 
 import math
@@ -19,36 +19,36 @@ from everseg_core.masks.crops import crops_of
 from everseg_core.masks.rle import Rle
 from everseg_core.parallel import map_ahead
 
-Numbers = NDArray[np.int32]
+Labels = NDArray[np.int32]
 
 _NO_MAP = np.empty(0, np.float32)
 _STEPS = 40
 _BLOCK = 1024
 _THREADS = 4
-_POINTS = 2**14
-"""At a time: OpenCV's `remap` takes under 2**15."""
+_POINTS_AT_ONCE = 2**14
+"""Points followed at a time. OpenCV's `remap` takes fewer than 2**15."""
 _MIN_QUALITY = 0.25
 """By default an object is listed above this share of its class's confidence."""
 _FULL_SIZE = 0.12
-"""An object smaller than this share of a typical one is doubted in proportion."""
+"""An object smaller than this share of a typical one loses confidence in proportion."""
 
 
 def group(prediction: Prediction, mask: Rle) -> Found:
-    """`mask` is what the class holds of the photo, after fusion."""
+    """Split the class's fused `mask` into objects."""
     member, maps, held = prediction.output.member, prediction.output.maps, mask.crop()
     if not held.area:
         return Found(member, [])
     if maps is None:  # A patch head with no refiner: objects that touch stay merged.
-        parts = crops_of(_parts(held.mask)).values()
+        parts = crops_of(_label_parts(held.mask)).values()
         moved = (Detection(one.moved(held.left, held.top), prediction.confidence) for one in parts)
         return Found(member, list(moved), truncated=True)
-    # For each row and column of the photo's pixels, that of the working pixels.
+    # Map each row and column of the mask's box to a row and column of working pixels.
     rows, columns = (
         ((np.arange(span.start, span.stop) + 0.5) * working / length).astype(np.int64)
         for span, working, length in zip(held.window, maps.logits.shape, mask.size, strict=True)
     )
     if maps.flows is None:
-        numbers = _parts(held.mask)
+        numbers = _label_parts(held.mask)
     else:
         numbers = follow_flows(maps, maps.flows).take(rows // 2, 0).take(columns // 2, 1)
         numbers *= held.mask
@@ -68,9 +68,9 @@ def group(prediction: Prediction, mask: Rle) -> Found:
 
 
 def _quality(
-    maps: PixelMaps, owners: Numbers, areas: Ints, rows: Ints, columns: Ints
+    maps: PixelMaps, owners: Labels, areas: Ints, rows: Ints, columns: Ints
 ) -> NDArray[np.float64]:
-    """By object: the head's belief in its pixels, less if it sees no middle among them."""
+    """Each object's mean foreground probability, lowered if the head finds no centre in it."""
 
     def mean_belief(logits: Halves) -> NDArray[np.float64]:
         sums = np.bincount(owners, sigmoid(logits.astype(np.float32)))
@@ -82,46 +82,48 @@ def _quality(
     return np.asarray(belief * np.tanh(3.5 * mean_belief(maps.flows[0, rows // 2, columns // 2])))
 
 
-def _parts(mask: Bools) -> Numbers:
+def _label_parts(mask: Bools) -> Labels:
     return np.asarray(cv2.connectedComponents(mask.view(np.uint8))[1], np.int32)
 
 
-def follow_flows(maps: PixelMaps, flows: Halves) -> Numbers:
-    """On the grid of `flows`: a number for each place in or beside the mask."""
-    claimed = maps.logits.view(np.int16) > 0  # The same sign, and NumPy compares halves slowly.
+def follow_flows(maps: PixelMaps, flows: Halves) -> Labels:
+    """An instance label map on the grid of `flows`, reaching one pixel beyond the mask."""
+    claimed = maps.logits.view(np.int16) > 0  # The sign is the same, and float16 compares slowly.
     claimed = claimed[::2] | claimed[1::2]
     inside = claimed[:, ::2] | claimed[:, 1::2]
     stride = max(math.sqrt(maps.area / math.pi) / 24, 0.5)
 
-    def journey(block: Tile) -> tuple[Ints, Ints]:
+    def follow_block(block: Tile) -> tuple[Ints, Ints]:
         seen, kept = block
         starts = np.argwhere(inside[kept.slices()]) + kept[:2]
         if not len(starts):
             return starts, starts
-        ways = cv2.merge([plane.astype(np.float32) for plane in flows[:0:-1, *seen.slices()]])
-        ends = _followed(starts - seen[:2], np.asarray(ways * np.float32(stride))) + seen[:2]
+        steps = cv2.merge([plane.astype(np.float32) for plane in flows[:0:-1, *seen.slices()]])
+        ends = _end_points(starts - seen[:2], np.asarray(steps * np.float32(stride))) + seen[:2]
         return starts.astype(np.int32), ends.astype(np.int32)
 
     every = blocks(inside.shape, _BLOCK, math.ceil(_STEPS * stride))
-    journeys = list(map_ahead(journey, every, _THREADS) if every[1:] else map(journey, every))
-    met = np.zeros(inside.shape, np.bool_)
-    for _, ends in journeys:
-        met[*ends.T] = True
-    meeting_places, numbers = _parts(met), np.zeros(inside.shape, np.float32)
-    for starts, ends in journeys:
-        numbers[*starts.T] = meeting_places[*ends.T]
+    paths = list(
+        map_ahead(follow_block, every, _THREADS) if every[1:] else map(follow_block, every)
+    )
+    is_end = np.zeros(inside.shape, np.bool_)
+    for _, ends in paths:
+        is_end[*ends.T] = True
+    centres, numbers = _label_parts(is_end), np.zeros(inside.shape, np.float32)
+    for starts, ends in paths:
+        numbers[*starts.T] = centres[*ends.T]
     # Interpolated to the photo's size, the mask may reach a little farther.
     np.copyto(numbers, cv2.dilate(numbers, np.ones((3, 3), np.uint8)), where=~inside)
     return numbers.astype(np.int32)
 
 
-def _followed(starts: Ints, ways: Floats) -> Ints:
-    """`starts` are rows and columns, (count, 2). `ways` is (height, width, 2): right, and down."""
+def _end_points(starts: Ints, steps: Floats) -> Ints:
+    """Follow `steps`, (height, width, 2) as x and y, from `starts`, (count, 2) as y and x."""
     ends = []
-    for first in range(0, len(starts), _POINTS):
-        at = np.ascontiguousarray(starts[None, first : first + _POINTS, ::-1], np.float32)
+    for first in range(0, len(starts), _POINTS_AT_ONCE):
+        at = np.ascontiguousarray(starts[None, first : first + _POINTS_AT_ONCE, ::-1], np.float32)
         for _ in range(_STEPS):
-            at += cv2.remap(ways, at, _NO_MAP, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            at += cv2.remap(steps, at, _NO_MAP, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         ends.append(at[0, :, ::-1])
-    last = np.array(ways.shape[:2]) - 1
+    last = np.array(steps.shape[:2]) - 1
     return np.asarray(np.concatenate(ends).round().clip(0, last), np.int64)

@@ -1,6 +1,6 @@
-"""A patch head's mask as separate objects: propose, rank, and look again at what is unexplained.
+"""Splitting a patch head's mask into objects: propose, rank, and retry the uncovered regions.
 
-The refiner's budget limits how finely parts are split and edged, never whether they count.
+The refiner's budget limits how finely parts are split and outlined, never whether they are counted.
 """
 
 import math
@@ -32,24 +32,33 @@ from everseg_core.masks.crops import Crop
 from everseg_core.media.photo import Size
 
 BUDGET = 160
-"""Prompts for one class in one photo, after those of the first look."""
+"""The most prompts for one class in one photo, after the first round of proposals."""
 _WINDOW_COST = 20
-"""Encoding a window takes about as long as so many prompts."""
+"""Encoding a window takes about as long as this many prompts."""
 _WINDOW_SIDE = 0.4
-_SMALL = 0.08
-"""A part is looked at in a window if it spans less than this share of each of the photo's sides."""
-_CELLS_A_POINT, _MIN_POINTS = 60, 4
+_MAX_WINDOWED_SPAN = 0.08
+"""A part is prompted in a window if it spans less than this share of each of the photo's sides."""
+_CELLS_A_POINT = 60
+_MIN_POINTS = 4
 _SURE_LOGIT = 2.5
-"""A part whose logit stays below this, and below half the class's highest, is a doubtful speck,
-unless it has `_MIN_REST` of the others' median area."""
-_EXPLAINED = 0.3
+"""A part is doubtful if its logits stay below both this and half the class's highest, unless its
+area is at least `_MIN_REST` of the confident parts' median.
+"""
+_MIN_COVER = 0.3
 """A part is explained once listed objects cover this share of it."""
 _MIN_REST = 0.5
-"""What they leave of a part may be another object if it has this share of their median area."""
-_ALONE = 0.2
-"""How much higher a proposal ranks when its part is shown without the class's others. Half of that
-is added to the cut."""
-_DOUBTFUL, _MAX_GAP, _MAX_JOINS, _WHOLE, _HELD = 0.8, 0.6, 4, 0.9, 0.8
+"""The uncovered rest of a part may be another object if it has this share of the median area."""
+_ALONE_BIAS = 0.2
+"""How much higher a proposal scores when its part is shown alone. This is taken off its score, and
+half of it is added to the threshold for listing it.
+"""
+_MERGE_BELOW_SCORE = 0.8
+"""Two parts may be merged only if each one's best object scores below this."""
+_MAX_MERGE_GAP = 0.6
+_MAX_MERGES = 4
+_MIN_MERGED_QUALITY = 0.9
+_MIN_MERGED_COVER = 0.8
+"""The share of each of the two parts that the merged mask must cover."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +72,7 @@ class _Candidate:
     crop: Crop
 
     @property
-    def standing(self) -> tuple[bool, float]:
+    def priority(self) -> tuple[bool, float]:
         return self.counts, self.score
 
 
@@ -79,9 +88,9 @@ def find_instances(
         return shared if own is None else own.scores(inputs, shared)
 
     search = _Search(logits, decoders, rank, min_score)
-    search.look(logits, MAX_POINTS)
-    search.join_pieces()
-    is_done = search.look_again()
+    search.propose_in(logits, MAX_POINTS)
+    search.merge_parts()
+    is_done = search.retry_uncovered()
     search.keep_every_part()
     found = [
         Detection(one.crop, prediction.confidence * one.score, one.counts) for one in search.kept
@@ -90,7 +99,7 @@ def find_instances(
 
 
 class _Search:
-    """For one class's objects in one photo."""
+    """The search for one class's objects in one photo."""
 
     def __init__(
         self, logits: Floats, decoders: Decoders, rank: Callable[[Floats], Floats], min_score: float
@@ -103,10 +112,10 @@ class _Search:
         areas = [int(p.sum()) for p in self._parts if logits[p].max() >= self._sure]
         self._usual_area = float(np.median(areas or [0]))
         self.kept: list[_Candidate] = []
-        """Best first. None overlaps another by half of the smaller."""
+        """The candidates, best first. No two overlap by half of the smaller or more."""
 
-    def look(self, logits: Floats, points: int, window: Window | None = None) -> None:
-        """Propose objects within what `logits` claim: first all, then a region in a window."""
+    def propose_in(self, logits: Floats, points: int, window: Window | None = None) -> None:
+        """Propose objects where `logits` are positive, in the whole photo or in a `window`."""
         is_alone, size = window is not None, self._decoders.size
         window = window or self._whole
         near, aspect = _zoomed(logits, window, size), window.size.width / window.size.height
@@ -116,29 +125,35 @@ class _Search:
         for index in suppress_overlaps(scores, proposals.nesting):
             if not is_cropped(proposals.logits[index] > 0, window, size):
                 score = float(scores[index])
-                counts = score > self._min_score + _ALONE / 2 * is_alone
-                score = max(score - _ALONE, score / 2) if is_alone else score
+                counts = score > self._min_score + _ALONE_BIAS / 2 * is_alone
+                score = max(score - _ALONE_BIAS, score / 2) if is_alone else score
                 self._keep(self._candidate(counts, score, proposals.logits[index], window))
 
-    def join_pieces(self) -> None:
-        """A head that misses a collar or a strap shows two parts. Where two lie close and their
-        objects are doubtful, the refiner is asked whether the box round both holds one thing.
+    def merge_parts(self) -> None:
+        """Merge nearby low-scoring parts if the refiner finds one object in the box around both.
+
+        A head that misses a collar or a strap splits an object into two parts.
         """
 
         def best_in(region: Bools) -> float:
             return max((one.score for one in self._touching(region) if one.counts), default=0)
 
-        doubtful = [part for part in self._parts[:MAX_PARTS] if 0 < best_in(part) < _DOUBTFUL]
-        pairs = sorted(combinations(doubtful, 2), key=lambda pair: _gap(*pair))[:_MAX_JOINS]
-        for one, other in (pair for pair in pairs if _gap(*pair) <= _MAX_GAP):
+        doubtful = [
+            part for part in self._parts[:MAX_PARTS] if 0 < best_in(part) < _MERGE_BELOW_SCORE
+        ]
+        pairs = sorted(combinations(doubtful, 2), key=lambda pair: _gap(*pair))[:_MAX_MERGES]
+        for one, other in (pair for pair in pairs if _gap(*pair) <= _MAX_MERGE_GAP):
             answer = ask(self._decoders(), Prompt(box_of(one | other)))
             [body] = parts_of(mask := answer.logits[0] > 0, most=1) or [mask]
-            if answer.quality[0] > _WHOLE and min(body[one].mean(), body[other].mean()) > _HELD:
+            if (
+                answer.quality[0] > _MIN_MERGED_QUALITY
+                and min(body[one].mean(), body[other].mean()) > _MIN_MERGED_COVER
+            ):
                 score = math.nextafter(best_in(one | other), 1)
                 self._keep(self._candidate(True, score, answer.logits[0], self._whole))
 
-    def look_again(self) -> bool:
-        """At each unexplained region on its own. Returns whether the budget sufficed."""
+    def retry_uncovered(self) -> bool:
+        """Propose objects in each unexplained region alone. Returns whether the budget sufficed."""
         budget, seen, windows = BUDGET, np.zeros(MASK_GRID, np.bool_), {self._whole}
         while regions := [r for r in self._unexplained() if not seen[r].all()]:
             region, before = max(regions, key=lambda r: self._logits[r].sum()), self._covered()
@@ -148,8 +163,8 @@ class _Search:
             if budget < 0:
                 return False
             windows.add(window)
-            self.look(only(self._logits, grown(region, 1)), points, window)
-            # What is left of a crowd gets another look, so long as each look finds something.
+            self.propose_in(only(self._logits, grown(region, 1)), points, window)
+            # Retry the rest of a crowd for as long as each round finds something.
             if not (self._covered() & ~before)[region].mean() > 0.1 or points == _MIN_POINTS:
                 seen |= region
         return True
@@ -161,7 +176,7 @@ class _Search:
         """
         covered = self._covered()
         for part in self._parts:
-            if covered[part].mean() >= _EXPLAINED:
+            if covered[part].mean() >= _MIN_COVER:
                 continue
             fitting = (one for one in self._touching(part) if self._fits(one, part))
             if (best := next(fitting, None)) is None:
@@ -171,9 +186,9 @@ class _Search:
             self._keep(replace(best, counts=self._is_sure(part)))
 
     def _fits(self, one: _Candidate, part: Bools) -> bool:
-        """Whether it is about this part, and about no other."""
+        """Whether the candidate covers this part, and hardly touches any other."""
         own, others = (np.count_nonzero(one.cells & m) for m in (part, (self._logits > 0) & ~part))
-        return bool(own >= _EXPLAINED * np.count_nonzero(part) and others <= 0.2 * own)
+        return bool(own >= _MIN_COVER * np.count_nonzero(part) and others <= 0.2 * own)
 
     def _unexplained(self) -> list[Bools]:
         covered, regions = self._covered(), []
@@ -203,15 +218,15 @@ class _Search:
 
     def _candidate(self, counts: bool, score: float, logits: Floats, window: Window) -> _Candidate:
         field = _zoomed(logits, window, self._decoders.size, back=True)
-        cells = (field > 0) | (field == field.max())  # One seen in a window may be under a cell.
+        cells = (field > 0) | (field == field.max())  # An object in a window may be under one cell.
         return _Candidate(counts, score, cells, in_pixels(logits, window))
 
     def _keep(self, new: _Candidate) -> None:
-        """In place of those that it overlaps, if it is better than them all."""
+        """Keep the candidate if it beats all that it overlaps, and drop those."""
         rivals = [one for one in self._touching(new.cells) if _is_nested(one.cells, new.cells)]
-        if new.crop.area and all(one.standing < new.standing for one in rivals):
+        if new.crop.area and all(one.priority < new.priority for one in rivals):
             others = [one for one in self.kept if one not in rivals]
-            self.kept = sorted([*others, new], key=lambda one: one.standing, reverse=True)
+            self.kept = sorted([*others, new], key=lambda one: one.priority, reverse=True)
 
 
 def _is_nested(one: Bools, other: Bools) -> bool:
@@ -220,15 +235,15 @@ def _is_nested(one: Bools, other: Bools) -> bool:
 
 
 def _gap(one: Bools, other: Bools) -> float:
-    """Between two masks, over the size of the smaller."""
+    """The distance between two masks, over the square root of the smaller one's area."""
     distances = cv2.distanceTransform((~one).view(np.uint8), cv2.DIST_L2, 3)
     return float(distances[other].min()) / math.sqrt(min(one.sum(), other.sum()))
 
 
 def _window_for(region: Bools, size: Size) -> Window:
-    """The whole photo or, for a small region, the nearest of three by three that overlap."""
+    """The whole photo or, for a small region, the nearest of 3 by 3 overlapping windows."""
     corners = np.array(box_of(region))
-    if np.ptp(corners, axis=0).max() >= _SMALL:
+    if np.ptp(corners, axis=0).max() >= _MAX_WINDOWED_SPAN:
         return Window(0, 0, size)
     places = np.array([0, 0.5, 1]) * (1 - _WINDOW_SIDE)
     nearest = np.abs(places + _WINDOW_SIDE / 2 - corners.mean(0)[:, None]).argmin(1)
@@ -238,7 +253,7 @@ def _window_for(region: Bools, size: Size) -> Window:
 
 
 def _zoomed(logits: Floats, window: Window, size: Size, *, back: bool = False) -> Floats:
-    """From `MASK_GRID` across the photo to the same across the window, or `back`."""
+    """Resample `MASK_GRID` logits from spanning the photo to spanning the window, or `back`."""
     if window.size == size:
         return logits
     scale = np.divide(window.size, size)

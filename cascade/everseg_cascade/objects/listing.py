@@ -1,4 +1,4 @@
-"""From what any kind of head found to the answer: the cuts, `max_objects` and `measure`."""
+"""From detections to the answer: applies confidence thresholds, `max_objects` and `measure`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -25,27 +25,27 @@ class Detection(NamedTuple):
     """In the photo's own pixels."""
     confidence: float
     counts: bool = False
-    """It passes the default cut whatever its confidence: a separate part of a mask, say."""
+    """Whether it is listed by default at any confidence, as a separate part of a mask is."""
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """One class's objects in one photo, in any order, however doubtful."""
+    """One class's objects in one photo, unsorted and before any confidence threshold."""
 
     member: LoadedClass
     detections: Sequence[Detection]
     truncated: bool = False
-    """Whether the search for them met a limit of its own."""
+    """Whether the search for objects reached its own limit."""
     scale: float | None = None
     min_confidence: float = 0
-    """They are listed above this, unless the request or the class's setting says otherwise."""
+    """The threshold for listing a detection, unless the request or the class gives one."""
     checked: bool = True
-    """False if the class looks only at another kind of photo."""
+    """False if the class was skipped, because it handles only another kind of photo."""
     is_present: bool = True
-    """If its class is not, every detection is doubtful."""
+    """Whether the class is present. If it is not, every detection is doubtful."""
 
     def listed(self, options: InstanceOptions, *, doubtful: bool = False) -> list[Detection]:
-        """The detections above the cut, or the `doubtful` ones. The most confident come first."""
+        """The detections above the threshold, or below it if `doubtful`, by falling confidence."""
         min_confidence = options.min_confidence
         if min_confidence is None:
             min_confidence = self.member.min_instance_confidence
@@ -60,7 +60,7 @@ class Found:
         return sorted(kept, key=lambda one: -one.confidence)
 
     def within_data(self, photo: Photo) -> "Found":
-        """Objects are cut to where the photo has data. One that lies mostly outside is none."""
+        """Clip objects to where the photo has data, and drop those that lie mostly outside."""
         if not self.detections or (gaps := photo.no_data) is None:
             return self
         pairs = ((one, _without(gaps, one.crop)) for one in self.detections)
@@ -112,7 +112,7 @@ def list_objects(
 
 
 def unit_of(photo: Photo | Size, options: MaskOptions) -> dict[str, Any]:
-    """An answer's `pixel_size` and `unit`, where the file's own scale its measures."""
+    """An answer's `pixel_size` and `unit`, if its measures use the file's own pixel size."""
     is_own = options.measure and options.pixel_size is None
     own = photo.pixel_size if is_own and isinstance(photo, Photo) else None
     return {"pixel_size": own.side, "unit": own.unit} if own else {}
@@ -124,7 +124,7 @@ def list_segments(
     photo: Photo | Size,
     options: MaskOptions,
 ) -> list[Segment]:
-    """Without no-data and their connected parts below `min_area`, and measured."""
+    """Remove no-data pixels and connected parts below `min_area`, and measure what is left."""
     least_areas = {member.name: member.least_area(options.min_area) for member in routed}
     gaps = photo.no_data if segments and isinstance(photo, Photo) else None
     if not (options.measures or any(least_areas.values()) or gaps is not None):
@@ -157,7 +157,7 @@ def _without(gaps: Bools, crop: Crop) -> Crop:
 
 
 def _polygons(crop: Crop) -> list[list[float]]:
-    """They stray by under a pixel, or 1% of a thick object's depth. Thin ones stay exact."""
+    """Outlines within 0.8 pixels, or 1% of a thick object's thickness. Thin ones stay exact."""
     rows, columns = crop.mask[1:] != crop.mask[:-1], crop.mask[:, 1:] != crop.mask[:, :-1]
     outline = np.count_nonzero(rows) + np.count_nonzero(columns) + sum(crop.mask.shape)
     depth = 2 * crop.area / outline

@@ -1,4 +1,4 @@
-"""The size, shape and brightness of a mask, at the cost of its own box."""
+"""The size, shape and brightness of a mask, in time proportional to its box."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ from everseg_core.masks.crops import Crop
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _NEIGHBOURS = np.array([[10, 2, 10], [2, 1, 2], [10, 2, 10]], np.float32)
 _STEPS = np.zeros(50)
-"""By an edge pixel's neighbours on the edge: its share of the outline (Benkrid and Crookes)."""
+"""An edge pixel's share of the perimeter, by the code of its neighbours (Benkrid and Crookes)."""
 _STEPS[[5, 7, 15, 17, 25, 27]] = 1
 _STEPS[[21, 33]] = math.sqrt(2)
 _STEPS[[13, 23]] = (1 + math.sqrt(2)) / 2
@@ -48,7 +48,7 @@ def _perimeter(canvas: Bytes) -> float:
 
 
 def _max_width(canvas: Bytes) -> float:
-    """The widest disc lies about a pixel's centre if its width is odd, and else about a corner."""
+    """The diameter of the widest inscribed disc, centred on a pixel (odd) or a corner (even)."""
     corners = canvas[:-1, :-1] & canvas[:-1, 1:] & canvas[1:, :-1] & canvas[1:, 1:]
     odd, even = (
         float(cv2.distanceTransform(points, cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max())
@@ -62,6 +62,6 @@ def _means(samples: NDArray[Any], crop: Crop) -> list[float | None]:
     for channel in np.moveaxis(samples, 2, 0):
         values = channel[crop.mask]
         if values.dtype.kind == "f":
-            values = values[np.abs(values) < 1e38]  # Gaps are NaN, or the ends of the floats.
+            values = values[np.abs(values) < 1e38]  # No-data is NaN, or float32's extremes.
         means.append(float(values.mean(dtype=np.float64)) if len(values) else None)
     return means

@@ -1,4 +1,4 @@
-"""Masks from a box or from clicks, with no class. A small thing is looked at in a window."""
+"""Masks from a box or from clicks, with no class. A small object is segmented in a window."""
 
 import math
 from collections.abc import Sequence
@@ -19,15 +19,17 @@ from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Size
 from everseg_core.options import PromptOptions
 
-_ANSWERS = 3
+_MAX_MASKS = 3
 _BOX_MARGIN = 1
 """In cells of `MASK_GRID`: how far a mask may reach past its box."""
-_CLEAR, _MIN_AGREEMENT = 0.8, 0.3
+_CLEAR_QUALITY = 0.8
+"""If no mask for the clicks reaches this quality, each is prompted again with its own box."""
+_MIN_AGREEMENT = 0.3
 _CONTEXT = 3
-"""A window's side is at least so many times that of the thing in it."""
+"""A window's side is at least this many times that of the object in it."""
 _MIN_SIDE = 128
 _MAX_SHARE = 0.8
-"""Of the photo's longer side. A larger window shows little more than the whole photo does."""
+"""The largest window, as a share of the photo's longer side. Beyond it, use the whole photo."""
 
 
 class MaskCandidate(NamedTuple):
@@ -42,13 +44,13 @@ class MaskCandidate(NamedTuple):
         return in_pixels(self.logits, self.window)
 
     def corners(self) -> Points:
-        """Of its box, in the photo's pixels."""
+        """The top left and bottom right corners of the mask's box, in the photo's pixels."""
         shares = np.array(box_of(self.logits > 0))
         return np.asarray(shares * self.window.size + self.window.box[:2], np.float64)
 
 
 def answer_prompt(options: PromptOptions, decoders: Decoders) -> list[PromptedMask]:
-    """Best first."""
+    """The masks for a prompt, best first."""
     size = decoders.size
 
     def rle(candidate: MaskCandidate) -> Rle:
@@ -67,17 +69,18 @@ def mask_candidates(options: PromptOptions, decoders: Decoders) -> list[MaskCand
     _check(options, size)
     if options.box is None:
         found = _from_clicks(options, decoders)
-        if max(candidate.quality for candidate in found) < _CLEAR:
-            found = [_boxed(candidate, options, decoders) for candidate in found]
+        if max(candidate.quality for candidate in found) < _CLEAR_QUALITY:
+            found = [_retry_with_box(candidate, options, decoders) for candidate in found]
     else:
         corners = np.array([*_corners(options.box), *options.point]).clip(0, size)
         found = _ask(options, window_for(corners, size), decoders)
-    return sorted(found, key=lambda candidate: -candidate.quality)[:_ANSWERS]
+    return sorted(found, key=lambda candidate: -candidate.quality)[:_MAX_MASKS]
 
 
 def window_for(points: Points, size: Size, least: int = _MIN_SIDE) -> Window:
-    """Around these points, or the whole photo. Windows lie on a lattice, so that the next click
-    on a thing, or the box beside it, finds one already encoded.
+    """A window around these points, or the whole photo.
+
+    Windows snap to a grid, so that the next click or a nearby box reuses the cached encoding.
     """
     low, high = points.min(0), points.max(0)
     side = 2 ** math.ceil(math.log2(max(_CONTEXT * (high - low).max(), least)))
@@ -88,7 +91,7 @@ def window_for(points: Points, size: Size, least: int = _MIN_SIDE) -> Window:
 
 
 def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[MaskCandidate]:
-    """Clicks do not say how large a thing is, so the whole photo is asked first."""
+    """Clicks do not give an object's size, so prompt the whole photo first, then a window."""
     size, clicks = decoders.size, np.array(options.point)
     whole = _ask(options, Window(0, 0, size), decoders)
     windows = {
@@ -98,7 +101,7 @@ def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[MaskCandida
         and (window := window_for(np.vstack([clicks, candidate.corners()]), size)).size != size
     }
     ranked = sorted(range(len(whole)), key=lambda index: -whole[index].quality)
-    # Shrinking a large photo may hide the thing, so there a window is tried whatever was found.
+    # Shrinking a large photo may hide the object, so for such a photo always try a window.
     if ranked[0] not in windows and max(size) <= 2 * INPUT_SIZE.width:
         return whole
     small = (windows[index] for index in ranked if index in windows)
@@ -113,15 +116,17 @@ def _from_clicks(options: PromptOptions, decoders: Decoders) -> list[MaskCandida
     ]
 
 
-def _boxed(candidate: MaskCandidate, options: PromptOptions, decoders: Decoders) -> MaskCandidate:
-    """A doubtful answer to a click is often ragged, but spans the thing. Its box gets it whole."""
+def _retry_with_box(
+    candidate: MaskCandidate, options: PromptOptions, decoders: Decoders
+) -> MaskCandidate:
+    """Prompt again with the candidate's box: a poor mask is ragged, but often spans the object."""
     if not (mask := candidate.logits > 0).any():
         return candidate
     prompt = replace(_in_window(options, candidate.window), box=box_of(mask))
     answer = ask(decoders(candidate.window), prompt)
     if (agreement := float(overlap(answer.logits[:1] > 0, mask)[0])) < _MIN_AGREEMENT:
         return candidate
-    quality = float(answer.quality[0]) * agreement * _fit(answer.logits[0] > 0, prompt)
+    quality = float(answer.quality[0]) * agreement * _prompt_fit(answer.logits[0] > 0, prompt)
     return MaskCandidate(candidate.window, answer.logits[0], quality)
 
 
@@ -132,14 +137,14 @@ def _ask(options: PromptOptions, window: Window, decoders: Decoders) -> list[Mas
     found = []
     for kind in range(is_one_click, len(candidates.logits)):
         logits = candidates.logits[kind]
-        quality = float(candidates.quality[kind]) * _fit(logits > 0, prompt)
+        quality = float(candidates.quality[kind]) * _prompt_fit(logits > 0, prompt)
         logits = logits if prompt.box is None else _within(logits, prompt.box)
         found.append(MaskCandidate(window, logits, quality))
     return found
 
 
 def _check(options: PromptOptions, size: Size) -> None:
-    """A box may overhang, as a drag does."""
+    """Refuse points outside the photo. A box may overhang, as a dragged one often does."""
     where = f"the image, which is {size.width}x{size.height}"
     for x, y in (*options.point, *options.not_point):
         if not (0 <= x <= size.width and 0 <= y <= size.height):
@@ -154,7 +159,7 @@ def _corners(box: tuple[float, float, float, float]) -> list[RelativePoint]:
 
 
 def _in_window(options: PromptOptions, window: Window) -> Prompt:
-    """In shares of its sides. A click that lies outside it says nothing."""
+    """The prompt in shares of the window's sides. Clicks outside the window are dropped."""
 
     def shares(points: Sequence[RelativePoint]) -> Points:
         inside = np.reshape(points, (-1, 2)).astype(float) - window.box[:2]
@@ -170,8 +175,8 @@ def _in_window(options: PromptOptions, window: Window) -> Prompt:
     return Prompt(box, inside(options.point), inside(options.not_point))
 
 
-def _fit(mask: Bools, prompt: Prompt) -> float:
-    """From 0 to 1. Each click on the wrong side halves it, and the mask should fill its box."""
+def _prompt_fit(mask: Bools, prompt: Prompt) -> float:
+    """The IoU of the mask's box with the prompt's (or 1), halved for each violated click."""
     last = len(mask) - 1
 
     def holds(x: float, y: float) -> bool:

@@ -1,4 +1,4 @@
-"""Proposals for the objects within one class's mask, and what a ranker is told about each."""
+"""Proposals for the objects within one class's mask, and the ranker's inputs for each."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,10 +22,12 @@ from everseg_cascade.ops import sigmoid
 from everseg_core.arrays import Bools, Floats
 
 MAX_POINTS = 14
-"""Prompts by a point, in one look. Up to `MAX_PARTS` boxes come on top."""
+"""The most point prompts in one round. Up to `MAX_PARTS` box prompts are added."""
 _POINT_SPACING = 5
-_VOTES, _GOOD, _SAME = 2, 0.7, 0.8
-"""So many prompts agree about an object if each gives a mask of this quality, with this IoU."""
+_SETTLED_VOTES = 2
+"""An object is settled once this many prompts have given its mask."""
+_MIN_VOTE_QUALITY = 0.7
+_MIN_VOTE_IOU = 0.8
 _CORE_LOGIT = 3
 _MIN_CELLS = 4
 _RING = 2
@@ -49,7 +51,7 @@ class _Proposal(NamedTuple):
     bits: NDArray[np.uint64]
     """Its mask, packed."""
     own: tuple[float, ...]
-    """What is measured of it alone."""
+    """The ranker's inputs that do not depend on other proposals."""
 
 
 @dataclass(eq=False)
@@ -57,7 +59,7 @@ class _Object:
     mask: Bools
     boxes: int
     points: list[int] = field(default_factory=list)
-    """The indices of those that gave it."""
+    """The indices of the points whose prompts gave this mask."""
 
     @property
     def votes(self) -> int:
@@ -77,13 +79,20 @@ def propose(
     belief, answers = sigmoid(logits), _answers(places, asked[len(parts) :], boxed)
 
     def proposal(kind: int, quality: float, field: Floats) -> list[_Proposal]:
-        """Nothing, unless enough of it lies within the class's mask."""
+        """One proposal, or none if too little of it lies within the class's mask."""
         mask = field > 0
         area, inside = np.count_nonzero(mask), np.count_nonzero(mask & claimed)
         if inside < max(_MIN_CELLS, _MIN_SHARE_CLAIMED * area):
             return []
         stability = np.count_nonzero(field > 1) / np.count_nonzero(field > -1)
-        own: tuple[Any, ...] = kind, quality, stability, area, inside, *_shape(mask, belief, aspect)
+        own: tuple[Any, ...] = (
+            kind,
+            quality,
+            stability,
+            area,
+            inside,
+            *_shape_inputs(mask, belief, aspect),
+        )
         return [_Proposal(field, np.packbits(mask).view(np.uint64), own)]
 
     by_answer = {
@@ -103,27 +112,29 @@ def propose(
         )
     if len(cores := parts_of(logits > _CORE_LOGIT)) > len(parts):
         found += [one for core in cores for one in proposal(_CORE, 0, only(logits, grown(core, 2)))]
-    return _described(found, claimed, parts or [claimed]) if found else None
+    return _with_ranker_inputs(found, claimed, parts or [claimed]) if found else None
 
 
 def _answers(
     points: Sequence[RelativePoint], asked: Sequence[LazyCandidates], boxed: Sequence[Candidates]
 ) -> list[Candidates]:
-    """One for each point. On an object that earlier prompts agree about, its own is not read.
+    """The refiner's candidates for each point. A point on a settled object is not decoded.
 
-    It gets the nearest answer that was read, since rankers count the proposals that agree.
+    It reuses the nearest decoded point's candidates, since rankers count the proposals that agree.
     """
     answers: list[Candidates] = []
     objects = [_Object(answer.logits[0] > 0, 1) for answer in boxed]
     for point, own_answer in zip(points, asked, strict=True):
         cell = int(point[1] * MASK_GRID[0]), int(point[0] * MASK_GRID[1])
-        settled = (one for one in objects if one.mask[cell] and one.votes >= _VOTES)
+        settled = (one for one in objects if one.mask[cell] and one.votes >= _SETTLED_VOTES)
         if earlier := [index for one in settled for index in one.points]:
             answers.append(answers[min(earlier, key=lambda at: math.dist(points[at], point))])
             continue
         answer = own_answer()
-        if len(good := answer.logits[1:][answer.quality[1:] > _GOOD] > 0):
-            if not (same := [one for one in objects if overlap(good, one.mask).max() > _SAME]):
+        if len(good := answer.logits[1:][answer.quality[1:] > _MIN_VOTE_QUALITY] > 0):
+            if not (
+                same := [one for one in objects if overlap(good, one.mask).max() > _MIN_VOTE_IOU]
+            ):
                 objects += (same := [_Object(max(good, key=np.count_nonzero), 0)])
             for one in same:
                 one.points.append(len(answers))
@@ -131,7 +142,9 @@ def _answers(
     return answers
 
 
-def _described(found: Sequence[_Proposal], claimed: Bools, parts: Sequence[Bools]) -> Proposals:
+def _with_ranker_inputs(
+    found: Sequence[_Proposal], claimed: Bools, parts: Sequence[Bools]
+) -> Proposals:
     kinds, quality, stability, areas, inside_cells, inside, *shape = np.array(
         [one.own for one in found]
     ).T
@@ -145,7 +158,7 @@ def _described(found: Sequence[_Proposal], claimed: Bools, parts: Sequence[Bools
     part_areas = _shared_cells(wholes, wholes).diagonal()
     part_ious = in_parts / (areas[:, None] + part_areas - in_parts)
 
-    # How good each looks alone. A container or content that looks better speaks against another.
+    # Each proposal's merit alone. A better one around it or inside it counts against it.
     merit = np.where(kinds < _PART, quality * stability * inside, 0)
     differs = ious < 0.8
     containers = differs & (shared > 0.85 * areas[:, None])
@@ -181,13 +194,13 @@ def _described(found: Sequence[_Proposal], claimed: Bools, parts: Sequence[Bools
 
 
 def _shared_cells(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> Floats:
-    """(len(one), len(other)), for masks as bits."""
+    """(len(one), len(other)): the intersection of each pair of bit-packed masks, in cells."""
     counts = np.bitwise_count(one[:, None] & other).sum(2, dtype=np.uint16)
     return np.asarray(counts, np.float32)
 
 
-def _shape(mask: Bools, belief: Floats, aspect: float) -> tuple[float, ...]:
-    """The mean belief in it and around it, and its aspect, fill, raggedness and pieces."""
+def _shape_inputs(mask: Bools, belief: Floats, aspect: float) -> tuple[float, ...]:
+    """The mean probability in and around the mask; its aspect, fill, raggedness and pieces."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     near = np.s_[
         max(top - _RING, 0) : top + height + _RING, max(left - _RING, 0) : left + width + _RING
@@ -209,7 +222,7 @@ def _shape(mask: Bools, belief: Floats, aspect: float) -> tuple[float, ...]:
 
 
 def suppress_overlaps(scores: Floats, nesting: Floats) -> list[int]:
-    """Best first, without any that overlaps a better one by half of the smaller."""
+    """Non-maximum suppression: indices, best first. Overlap is measured on the smaller mask."""
     kept: list[int] = []
     suppressed = np.zeros(len(scores), np.bool_)
     for index in np.argsort(-scores, kind="stable").tolist():

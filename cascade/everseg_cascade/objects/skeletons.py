@@ -9,7 +9,7 @@ from everseg_core.masks.crops import Crop
 
 
 def _deletable() -> Bools:
-    """(2, 256): by the half of a round, and a pixel's neighbours as bits, east first."""
+    """(2, 256): whether to delete a pixel, by sub-iteration and neighbour bits, east first."""
     x = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(bool)
     sides, corners, next_sides = x[::2], x[1::2], np.roll(x[::2], -1, 0)
     is_simple = (~sides & (corners | next_sides)).sum(0) == 1
@@ -22,9 +22,9 @@ _DELETABLE = _deletable()
 
 
 def skeleton(crop: Crop) -> Bytes:
-    """With a margin of one pixel. It equals scikit-image's `thin`.
+    """The crop's skeleton, padded by one pixel. It equals scikit-image's `thin`.
 
-    Only pixels beside a change are looked at again, so the cost is the area, however thick.
+    Only pixels beside a change are revisited, so the cost is linear in the area, however thick.
     """
     canvas = crop.padded()
     pixels, row = canvas.ravel(), canvas.shape[1]
@@ -44,7 +44,7 @@ def skeleton(crop: Crop) -> Bytes:
 
 
 def skeleton_length(crop: Crop) -> float:
-    """In pixels: 1 for each step to the side, and the root of 2 for one across a corner."""
+    """The length in pixels: 1 for each straight step, and the root of 2 for each diagonal one."""
     line = skeleton(crop) > 0
     a, b, c, d = line[:-1, :-1], line[:-1, 1:], line[1:, :-1], line[1:, 1:]
     straight = np.count_nonzero(a & b) + np.count_nonzero(a & c)

@@ -1,4 +1,4 @@
-"""Routers say whether a class is in an image. One module a kind."""
+"""Routers say whether a class is in an image. Each kind has its own module."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -24,20 +24,20 @@ RouterTable = Callable[[Features], Array]
 
 class Router(Protocol):
     TABLE_ROWS: ClassVar[int]
-    """At most this many share a table, which bounds its products' memory."""
+    """The most routers in one table, which bounds the memory of its products."""
     IS_EXACT: ClassVar[bool]
-    """Whether an output's bits are the same whatever else is in the table."""
+    """Whether a router's output is bit-identical whatever else is in the table."""
 
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
-        """From a class file's `router.*` tensors, refusing any that do not fit."""
+        """Load a class file's `router.*` tensors. Raises `ClassFileError` if any does not fit."""
         ...
 
     @classmethod
     def table(cls, routers: Sequence[Self]) -> RouterTable: ...
 
     def evidence(self, features: Features) -> Floats:
-        """(patches,): how much each patch speaks for the class, on the scale of the output."""
+        """(patches,): each patch's evidence for the class, on the scale of the router's output."""
         ...
 
 
@@ -55,7 +55,7 @@ class RouterBank:
 
     tables: tuple[RouterTable, ...]
     order: Array
-    """Where each router's output is among those of the tables."""
+    """The index of each router's output in the tables' joined outputs."""
     centre: Array
     slope: Array
 
@@ -63,7 +63,7 @@ class RouterBank:
     def of(
         cls, routers: Sequence[Router], calibrations: Sequence[Calibration], *, exact: bool
     ) -> Self:
-        """If `exact`, no bit of a score depends on the other routers."""
+        """Group the routers into tables. If `exact`, no score depends on the other routers."""
         by_kind = defaultdict(list)
         for index, router in enumerate(routers):
             by_kind[type(router)].append(index)
@@ -79,7 +79,7 @@ class RouterBank:
         return cls(tuple(tables), order, np.array(centre), np.array(slope))
 
     def scores(self, features: Features, each: Callable[..., Iterable[Any]] = map) -> Array:
-        """(..., routers). `each` maps a function over the tables."""
+        """(..., routers): scores from 0 to 1. `each` maps a function over the tables."""
         if not self.tables:
             return self.centre
         outputs = list(each(lambda table: table(features), self.tables))

@@ -1,6 +1,6 @@
-"""A pixel head's router: whether this is the class's kind of photo.
+"""The router of pixel and anomaly heads: whether this is the class's kind of photo.
 
-A speck or a hairline does not show in the whole photo's patches, so the head says if it is there.
+A speck or a hairline does not show in the whole photo's patches, so the head decides presence.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from everseg_core.arrays import Floats
 
 MAX_PROTOTYPES = 96
 STRIDE = 5
-"""The output is a mean over patches, for which every fifth will do."""
+"""The output is a mean over patches, so every fifth patch is enough."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class PrototypeRouter:
     own: Floats
     """(count, width): whitened unit vectors that stand for the examples' patches."""
     wider: Floats
-    """The same, for the examples seen from farther away."""
+    """(count, width): prototypes of the examples seen from farther away."""
 
     @classmethod
     def load(cls, tensors: Tensors, network: NetworkSpec) -> Self:
@@ -70,5 +70,5 @@ class PrototypeRouter:
         return np.asarray(np.maximum(own, wider), np.float32)
 
     def likeness(self, features: Features) -> float:
-        """To an example as a whole, at its own scale."""
+        """How like the examples a photo is at their own scale: its patches' mean best cosine."""
         return float((features.whitened @ self.own.T).max(1).mean())

@@ -16,7 +16,7 @@ _PATCHES_A_VOTE = 32
 
 
 def top_count(patches: int) -> int:
-    """How many patches speak for an image. A share of them, so that any resolution will do."""
+    """The number of top patches to pool. It is a share of them, so any resolution works."""
     return int(_votes(np.float32(patches)))
 
 
@@ -30,13 +30,13 @@ class TagTable:
     patches: Array
     """(routers, width), on the lattice."""
     summaries: Array
-    """The same, for the class token."""
+    """(routers, width), on the lattice: for the class token."""
     summary_weights: Array
 
     def __call__(self, features: Features) -> Array:
         xp, layout = namespace(features.patches), features.layout
         products = layout.lowest(self.patches @ features.lattice.mT)
-        # The photos of a batch differ in their votes, so each takes its share of the longest list.
+        # Photos in a batch pool different counts, so each takes a prefix of the longest list.
         best, votes = (
             top_k(products, products.shape[-1] // _PATCHES_A_VOTE + 1),
             _votes(layout.count),

@@ -14,7 +14,7 @@ class Tagger(Protocol):
 
     @classmethod
     def load(cls, data: bytes, identity: str) -> Self:
-        """From its stored file, refusing one that does not fit the backbone of this identity."""
+        """Load a stored tagger, refusing one that was learned on another backbone `identity`."""
         ...
 
     @property

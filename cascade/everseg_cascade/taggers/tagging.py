@@ -1,4 +1,4 @@
-"""From what a tagger concluded to the tags that were asked for."""
+"""From scores and confidences to the tags that a request asked for."""
 
 import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,12 +18,12 @@ from everseg_core.options import TagOptions
 
 HEATMAP_SIDE = 16
 
-# No head vouches for an unrouted class, so it ranks below those that were heard.
+# An unrouted class's head has not run, so its score is scaled down to rank below routed classes.
 UNROUTED_WEIGHT = 0.01
 
 
 def spellings(asked: Sequence[str], known: Mapping[str, str], owner: str) -> set[str]:
-    """The names `asked` as their `owner` spells them. `known` has those spellings by name key."""
+    """Resolve the names `asked` to their stored spellings. `known` maps name keys to those."""
     for name in asked:
         if name_key(name) not in known:
             raise ParameterError(f"{owner} has no class {name!r}", code="unknown_class")
@@ -36,7 +36,7 @@ def tags_of(
     named: set[str],
     top_k: int | None,
 ) -> list[Tag]:
-    """Of the classes that may be `listed`, since among thousands the others would take a while."""
+    """Tags for only the classes that could be `listed`, since building thousands is slow."""
 
     def judgement(member: LoadedClass) -> tuple[float, bool]:
         weight = UNROUTED_WEIGHT if member.has_head else 1
@@ -55,7 +55,7 @@ def tags_of(
 
 
 def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]:
-    """By falling confidence: the present ones, unless the caller `named` some or gave `top_k`."""
+    """The present tags, or else the `named` or `top_k` ones, by falling confidence."""
     chosen = (t for t in tags if (t.label in named if named else t.present or top_k is not None))
     return sorted(chosen, key=lambda tag: -tag.confidence)[:top_k]
 
@@ -63,21 +63,21 @@ def listed(tags: Iterable[Tag], named: set[str], top_k: int | None) -> list[Tag]
 def explained(
     tags: list[Tag], heat_of: Callable[[str], Floats], grid: tuple[int, int], options: TagOptions
 ) -> list[Tag]:
-    """With heat maps, if they were asked for. `heat_of` a label is (patches,), from 0 to 1."""
+    """Add heat maps if `options.explain`. `heat_of(label)` is (patches,), from 0 to 1."""
     if not options.explain:
         return tags
     return [t.model_copy(update={"heatmap": _heatmap(heat_of(t.label), grid)}) for t in tags]
 
 
 def router_heat(member: LoadedClass, features: Features) -> Floats:
-    """For each patch, the class's score if the image held nothing better."""
+    """(patches,): each patch's evidence, calibrated as a router score from 0 to 1."""
     calibration = member.file.card.calibration
     heat = calibrated(member.router.evidence(features), calibration.centre, calibration.slope)
     return np.asarray(heat)
 
 
 def peak_heat(logits: Field, grid: tuple[int, int]) -> Floats:
-    """For each patch, a pixel head's highest belief in it."""
+    """(patches,): the highest probability that the logits give within each patch."""
     for axis, count in enumerate(grid):
         logits = np.maximum.reduceat(logits, np.arange(count) * logits.shape[axis] // count, axis)
     return np.asarray(sigmoid(logits.astype(np.float32).ravel()))

@@ -1,4 +1,4 @@
-"""The one thread that owns the GPU, and every copy, wait and capture that it makes."""
+"""The one thread that owns the GPU, and does every copy, wait and graph capture."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -21,13 +21,13 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Results = tuple[Sequence[Tensor], Sequence[Tensor]]
-"""Those that go to the host, and those that stay on the device. Each has a row an item."""
+"""Tensors to copy to the host, and tensors to keep on the device. Each has one row an item."""
 
 _MAX_SHAPES = 48
 
 
 class Accelerator(Batcher):
-    """Its own methods are for the work that runs on its thread.
+    """The GPU's thread. Call the methods below only from work that runs on it.
 
     On a CPU it does the same work without graphs, which is how it is tested.
     """
@@ -39,8 +39,9 @@ class Accelerator(Batcher):
         self._first_graph: torch.cuda.CUDAGraph | None = None
         """Keeps alive the memory that all graphs share."""
         self.retired: list[object] = []
-        """Graphs and pinned buffers that are no longer used. Freeing one calls into CUDA, which
-        would spoil a capture that is under way, so this thread frees them between batches."""
+        """Unused graphs and pinned buffers. Freeing one calls into CUDA, which would break a
+        running capture, so this thread frees them between batches.
+        """
         self.call(self._prepare_thread)
 
     def pinned(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -63,14 +64,14 @@ class Accelerator(Batcher):
             self._done.synchronize()
 
     def resident(self, value: T) -> T:
-        """A dataclass with its arrays on the device, where they stay for as long as it lives."""
+        """A cached copy of a dataclass with its arrays on the device, freed with the original."""
         if value not in self._residents:
             self._residents[value] = map_arrays(self.upload, value)
         found: T = self._residents[value]
         return found
 
     def capture(self, work: Callable[[], T]) -> Callable[[], T]:
-        """The same work as one launch. Its results hold only until the next launch of any graph."""
+        """Capture `work` as a CUDA graph. Its results are valid until any graph's next replay."""
         if not self._is_cuda:
             return work
         graph, pool = (
@@ -100,7 +101,7 @@ def open_accelerator(device: Device) -> Accelerator:
 
 
 class CapturedFunction:
-    """A function of a batch, with its copies in and out. It runs on the accelerator's thread.
+    """A batch function, with its copies to and from the device, run on the accelerator's thread.
 
     A shape's first batch runs uncaptured, which lets the libraries pick their kernels. Its second
     is captured, and from then on a batch costs one launch and one wait.
@@ -113,7 +114,7 @@ class CapturedFunction:
         self._accelerator, self._function, self.sizes = accelerator, function, sizes
         self._shapes: LRUCache[object, _Shape] = LRUCache(_MAX_SHAPES)
         self.fault: Exception | None = None
-        """Why a capture failed. After one has, the function runs uncaptured."""
+        """The error of a failed capture. After one, no further shape is captured."""
         finalize(self, accelerator.retired.append, self._shapes)
 
     def __call__(
@@ -141,7 +142,7 @@ class CapturedFunction:
 
 
 class _Shape:
-    """The buffers of one shape of batch, whose addresses a graph holds."""
+    """The buffers for one batch shape. A captured graph holds their addresses."""
 
     def __init__(
         self,
@@ -173,7 +174,7 @@ class _Shape:
 
 @contextmanager
 def tensor_cores(precision: Precision) -> Iterator[None]:
-    """Unless fp32 was asked for, float32 products use TF32. The program's setting comes back."""
+    """Use TF32 for float32 products within the block, unless `precision` is fp32."""
     matmul = torch.backends.cuda.matmul
     before = matmul.fp32_precision
     matmul.fp32_precision = before if precision is Precision.FP32 else "tf32"

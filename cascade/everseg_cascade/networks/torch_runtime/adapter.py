@@ -31,7 +31,7 @@ def takes_adapters(network: Network) -> bool:
 
 
 def run_adapted(network: Network, pixels: Tensor, arrays: Mapping[str, Tensor]) -> Outputs:
-    """As `network(pixels)`, but in the network's own precision."""
+    """`network(pixels)` with an adapter's `arrays`. Outputs keep the network's precision."""
     rows = {name: array.to(network.mean.dtype).unbind() for name, array in arrays.items()}
     blocks = [*network.model.blocks]
     for back in range(1, min(len(blocks), BLOCKS) + 1):

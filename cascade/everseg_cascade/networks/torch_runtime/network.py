@@ -21,7 +21,7 @@ def create_model(architecture: str, options: dict[str, Any], *, pretrained: bool
 
 
 def is_plain_vit(model: Any) -> bool:
-    """Square patches and a learned position table, which can be resized to any grid."""
+    """Whether the model is a ViT with a learned position table, resizable to any grid."""
     return (
         type(model) is VisionTransformer
         and type(model.patch_embed) is PatchEmbed
@@ -37,7 +37,7 @@ class Network(nn.Module):
         self.scale = nn.Buffer(1 / (255 * torch.tensor(std)))
 
     def forward(self, pixels: Tensor) -> Outputs:
-        """uint8 (B, H, W, 3) to float16 (B, rows, columns, D), the same for M, and (B, D)."""
+        """uint8 (B, H, W, 3) to float16 patches and middle, (B, rows, columns, D), and (B, D)."""
         images = self.normalised(pixels)
         patches, middle, summary = (self.vit if is_plain_vit(self.model) else self._stages)(images)
         return patches.half(), middle.half(), summary.half()
@@ -47,7 +47,7 @@ class Network(nn.Module):
         return ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
 
     def vit(self, images: Tensor, blocks: Sequence[Any] = ()) -> Outputs:
-        """`blocks` stand in for the model's own."""
+        """Run a plain ViT. `blocks` replace the model's own, if given."""
         model = self.model
         grid = model.patch_embed.proj(images).permute(0, 2, 3, 1)
         batch, rows, columns, width = grid.shape

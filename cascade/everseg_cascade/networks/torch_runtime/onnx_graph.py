@@ -85,11 +85,11 @@ _DEFAULTS = {
     "noop_with_empty_axes": 0,
     "transA": 0,
 }
-"""The only values of these attributes that are supported. Another one raises a `TypeError`."""
+"""The only supported values of these attributes. Any other raises a `TypeError`."""
 
 
 class OnnxGraph:
-    """Computes in one floating-point type, whatever the graph casts to."""
+    """An ONNX graph on torch. It computes in `dtype`, whatever the graph casts to."""
 
     def __init__(self, file: Path, dtype: torch.dtype) -> None:
         graph = onnx.load_from_string(file.read_bytes()).graph

@@ -75,7 +75,7 @@ class TorchRefiner(Refiner):
             blank = networks.encode(np.zeros((*INPUT_SIZE, 3), np.uint8))
             [answer] = networks.answer(blank, [Prompt(points=[(0.5, 0.5)])])
             if not np.isfinite(answer().logits).all():
-                raise OverflowError("it overflows")
+                raise OverflowError("its logits are not finite")
         except (KeyError, TypeError, OverflowError, RuntimeError) as error:
             logger.warning("the refiner runs on ONNX Runtime, since torch cannot run it: %r", error)
             return None
@@ -99,7 +99,7 @@ class _Networks:
         return dict(zip(ENCODING_PARTS, kept, strict=True))
 
     def answer(self, encoding: Encoding, prompts: Sequence[Prompt]) -> list[LazyCandidates]:
-        """Prompts with as many points share a pass."""
+        """Answer the prompts, batching those with the same number of points."""
         items = [list(prompt_inputs(prompt).values()) for prompt in prompts]
         by_points, most = defaultdict(list), _PROMPT_BATCHES[-1]
         for index, (points, *_) in enumerate(items):
@@ -125,7 +125,7 @@ def run_encoder(encoder: OnnxGraph, pixels: Tensor) -> Results:
 
 
 def run_decoder(decoder: OnnxGraph, precision: Precision, *inputs: Tensor) -> Results:
-    """Takes a batch of each part of a prompt, and then the photo's encoding."""
+    """`inputs` are a batch of each of `_PROMPT_PARTS`, then the photo's `ENCODING_PARTS`."""
     prompts, encoding = inputs[: len(_PROMPT_PARTS)], inputs[len(_PROMPT_PARTS) :]
     image = dict(zip(ENCODING_PARTS, (part[0].float() for part in encoding), strict=True))
 

@@ -1,4 +1,4 @@
-"""A photo as a network's input, beside a GPU, where the host's time sets the rate."""
+"""Fast decoding and resizing for GPU serving, where the host is the bottleneck."""
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from everseg_core.media.photo import Photo, Size
 
 
 def decode(photo: Photo, size: Size) -> Bytes:
-    """`Geometry.decode` to within one level, in under half its time."""
+    """Matches `Geometry.decode` to within one grey level, in under half the time."""
     if (pixels := photo.decode_plain_jpeg(at_least=size)) is None:
         image = photo.decode(at_least=size)
         if max(image.width / size.width, image.height / size.height) >= REDUCE_FROM:

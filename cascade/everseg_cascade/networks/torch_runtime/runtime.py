@@ -34,7 +34,7 @@ def load_network(files: BackboneFiles) -> Network:
 
 
 class TorchRuntime:
-    """timm's attention is torch's fused kernel already."""
+    """The backbone on torch. timm already uses torch's fused attention kernel."""
 
     name = "torch"
 
@@ -45,12 +45,12 @@ class TorchRuntime:
         if on_gpu and not torch.cuda.is_available():
             raise ParameterError("torch sees no GPU")
         self.files, self.precision, self.device = files, precision, device
-        # Beside a GPU, torch's work on the host is resizing, which each request does for itself.
+        # With a GPU, torch only resizes on the host, and each request has its own thread for that.
         torch.set_num_threads(1 if on_gpu else threads or available_cpus())
         dtype = torch.float16 if precision is Precision.FP16 else torch.float32
         self.accelerator, network = open_accelerator(device), load_network(files).to(dtype)
         self.network = self.accelerator.call(lambda: network.to(device.value))
-        # A batch gains nothing on the CPU, and would cost bit-identical answers.
+        # On the CPU a batch gains nothing, and results would no longer be bit-identical.
         batch = GPU_BATCH if on_gpu else 1
         self.concurrency = 2 * batch
         self.run = BatchedBackbone(self.accelerator, self._forward, batch).run
@@ -77,6 +77,6 @@ class TorchRuntime:
 
 
 def adapted_pass(network: Network, pixels: Tensor, *arrays: Tensor) -> Results:
-    """All that is captured. `arrays` are in the order of `adapter_shapes`."""
+    """The captured function. `arrays` are in the order of `adapter_shapes`."""
     named = dict(zip(adapter_shapes(network.model.embed_dim), arrays, strict=True))
     return [output.half() for output in run_adapted(network, pixels, named)], []

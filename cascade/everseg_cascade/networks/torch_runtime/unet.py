@@ -13,16 +13,16 @@ from everseg_cascade.networks.unet import DILATIONS, KERNELS, LEVELS, LOG_OFFSET
 from everseg_core.arrays import Bytes, Floats
 
 Layer = Callable[[str, Tensor, int, int], Tensor]
-"""One of `KERNELS` at a stride and a dilation, with its ReLU if it has one."""
+"""Applies the named one of `KERNELS` at a stride and a dilation, with its ReLU if it has one."""
 
 
 def channels(colour: Tensor) -> Tensor:
-    """(batch, 3, height, width), from 0 to 255, to the network's four."""
+    """RGB (batch, 3, height, width), from 0 to 255, with log grey added as a fourth channel."""
     return torch.cat([colour, (colour.mean(1, keepdim=True) + LOG_OFFSET).log()], 1)
 
 
 def forward(layer: Layer, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
-    """`unet_graph`, for a batch of normalised `channels`."""
+    """The U-Net's logits and flows for a batch of normalised `channels`. Mirrors `unet_graph`."""
     skips = []
     for level in LEVELS:
         state = layer(f"skip{level}", layer(f"down{level}", state, 2, 1), 1, 1)
@@ -42,7 +42,7 @@ def forward(layer: Layer, state: Tensor, tokens: Tensor | None) -> tuple[Tensor,
 def run_unet(
     device: Device, weights: UNetWeights, pixels: Bytes, tokens: Floats
 ) -> tuple[Floats, Floats]:
-    """A `UNet`, once it has its device."""
+    """Run the U-Net on torch. With `device` bound, this is a `UNet`."""
     accelerator = open_accelerator(device)
 
     def run() -> list[Floats]:

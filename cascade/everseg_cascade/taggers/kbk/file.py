@@ -21,20 +21,20 @@ _CARD_KEY = "everseg-kbk"
 class KbkClass(ImmutableModel):
     name: Name
     step: int
-    """The version that brought it."""
+    """The tagger version that added the class."""
     recall_confidence: Share
     recall_entropy: float
-    """With the above, what a later step asks of this tagger to take the class as present."""
+    """Later steps pseudo-label the class by this entropy and `recall_confidence`."""
 
 
 class KbkCard(ImmutableModel):
     format: int = KBK_FORMAT
     version: int = Field(ge=1)
-    """How many steps it has learned."""
+    """The number of incremental steps that the tagger has learned."""
     backbone: str
     """The identity of the one backbone that it fits."""
     blocks: int = Field(ge=0)
-    """Of attention. A tagger learned without HFP has none."""
+    """The number of attention blocks. A tagger learned without HFP has none."""
     classes: tuple[KbkClass, ...]
     """In the order of the tensors' rows."""
 

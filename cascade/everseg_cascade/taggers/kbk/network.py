@@ -1,4 +1,4 @@
-"""KBK's forward pass. Training has a twin of it in torch, and a test holds the two together."""
+"""KBK's forward pass in NumPy. Training has a torch copy, and a test checks that they agree."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class KbkOutput:
     probabilities: Floats
     """(images, classes)"""
     attention: Floats
-    """(images, classes, tokens): where each class looked in the last block."""
+    """(images, classes, tokens): each class's attention in the last block."""
 
 
 class KbkNetwork:
@@ -58,9 +58,9 @@ class KbkNetwork:
         return features, attention.mean(1)[..., : image.shape[1]]
 
     def _attend(
-        self, block: int, askers: Floats, image: Floats, classes: Floats
+        self, block: int, queries: Floats, image: Floats, classes: Floats
     ) -> tuple[Floats, Floats]:
-        """The next form of `askers`, and their (images, heads, askers, all rows) attention."""
+        """The updated `queries`, and their attention, (images, heads, queries, all rows)."""
         width = image.shape[-1]
 
         def heads(layer: str, rows: Floats) -> Floats:
@@ -72,9 +72,9 @@ class KbkNetwork:
             np.concatenate([heads(layer, image), heads(layer, classes)], 2)
             for layer in ("key", "value")
         )
-        attention = softmax(heads("query", askers) @ key.swapaxes(2, 3) * (HEADS / width) ** 0.5)
+        attention = softmax(heads("query", queries) @ key.swapaxes(2, 3) * (HEADS / width) ** 0.5)
         mixed = (attention @ value).swapaxes(1, 2).reshape(len(image), -1, width)
-        return askers + self._linear(f"blocks.{block}.out", mixed), attention
+        return queries + self._linear(f"blocks.{block}.out", mixed), attention
 
     def _mlp(self, name: str, inputs: Floats) -> Floats:
         return self._linear(f"{name}.2", np.maximum(self._linear(f"{name}.0", inputs), 0))

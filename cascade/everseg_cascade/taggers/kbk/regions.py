@@ -1,4 +1,4 @@
-"""The few tokens that KBK attends over: an image's patches, pooled with those they resemble."""
+"""The few tokens that KBK attends over: an image's patches, pooled by similarity."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class Regions:
 
 
 def pool_regions(features: Features) -> Regions:
-    """Soft k-means from horizontal bands. Unlike a coarse grid's cells, it keeps small things."""
+    """Soft k-means, started from horizontal bands. Unlike a coarse grid, it keeps small objects."""
     patches = features.whitened
     bands = np.arange(len(patches)) * REGIONS // len(patches)
     membership = np.eye(REGIONS, dtype=np.float32)[bands]

@@ -12,7 +12,7 @@ from everseg_core.arrays import Floats
 from everseg_core.options import TagOptions
 
 THRESHOLD = 0.8
-"""The paper's."""
+"""The probability above which a class is present, from the paper."""
 
 
 class KbkTagger:
@@ -30,7 +30,7 @@ class KbkTagger:
         regions = pool_regions(features)
         prediction = self._network.predict(regions.tokens[None])
         [probabilities], [attention] = prediction.probabilities, prediction.attention
-        asked = [cut for cut in (options.threshold, options.min_confidence) if cut is not None]
+        asked = [one for one in (options.threshold, options.min_confidence) if one is not None]
         level = max(asked, default=THRESHOLD)
         tags = [
             Tag(label=name, score=p, confidence=p, present=p > level)
@@ -38,7 +38,7 @@ class KbkTagger:
         ]
 
         def heat_of(name: str) -> Floats:
-            """Where the class looked, scaled so that the peak is its probability."""
+            """(patches,): the class's attention, scaled so that its peak is the probability."""
             row = self._rows[name]
             looked = regions.membership @ attention[row, :REGIONS]
             heat: Floats = looked / max(looked.max(), 1e-30) * probabilities[row]
