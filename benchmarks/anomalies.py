@@ -2,7 +2,7 @@
 
     python benchmarks/anomalies.py DATA [--row ROW]... [--seeds 0 1 2] [--work DIR]
 
-docs/defects.md describes the rows. Rates are in percent. `patchcore` needs anomalib.
+docs/benchmarks/anomalies.md describes the rows. Rates are in percent. `patchcore` needs anomalib.
 """
 
 from collections.abc import Sequence

@@ -47,7 +47,9 @@ def as_photo(image: ImageLike) -> Photo:
 
 
 def _array_as_file(values: NDArray[Any]) -> bytes:
-    if values.ndim not in {2, 3} or values.dtype.kind not in "buif" or values.size == 0:
+    is_channels_first = values.ndim == 3 and values.shape[0] <= 4 < values.shape[2]
+    is_image = values.ndim in {2, 3} and values.dtype.kind in "buif" and values.size
+    if is_channels_first or not is_image:
         raise ParameterError(
             "an image array holds numbers, as (height, width) or (height, width, channels); "
             f"this one is {values.dtype} {values.shape}"

@@ -24,6 +24,7 @@ def test_the_public_names_are_these():
     answers = {"Segment", "Segmentation", "Tag", "Tags", "Instance", "Instances", "Measures"}
     answers |= {"PromptedMask", "PromptedMasks", "Suggestions", "ExampleList", "Track", "Tracking"}
     records = {"Alias", "Change", "ClassInfo", "ClassReport", "Job", "Learning", "ReleaseInfo"}
+    records |= {"PhotoInfo"}
     names = {getattr(everseg, name).__name__ for name in dir(everseg)}
     assert names == functions | entries | answers | records
 

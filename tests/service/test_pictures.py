@@ -96,5 +96,5 @@ def test_other_protocols_say_so_too(http):
     [(list("abcdefghijkl"), "a,b,c,d,e,f,g,h,i,j,+2"), (["a", "😀" * 200, "b"], "a,+2")],
 )
 def test_a_count_stands_for_names_that_do_not_fit(names, value):
-    answer = SimpleNamespace(truncated=names, unchecked=[])
+    answer = SimpleNamespace(truncated=names, unchecked=[], other_channels={})
     assert answer_headers(answer, SimpleNamespace(pages=1)) == {"Everseg-Truncated": value}

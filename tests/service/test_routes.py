@@ -75,6 +75,8 @@ def test_tags_agree_with_segments(server, answer):
     assert server.http.post("/v1/tags?release=1", content=PHOTO).json() == {
         "release": 1,
         "tags": [expected],
+        "truncated": [],
+        "unchecked": [],
     }
 
 

@@ -17,7 +17,12 @@ def holders(fusion, **classes):
     claims = [
         HeadOutput(
             LoadedClass(
-                "", 0, "", "", SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"])), None
+                "",
+                0,
+                "",
+                "",
+                SimpleNamespace(card=SimpleNamespace(pixels=c["pixels"], head_kind="ridge")),
+                None,
             ),
             c["score"],
             np.array(c["logits"], np.float32),

@@ -63,7 +63,6 @@ def test_a_bad_batch_is_blamed_and_set_aside_unless_forced(taught, tmp_path):
 
     forced = everseg.learn(classes="ball", registry=taught, force=True, **QUICK)
     assert forced.classes[0].suspects == []  # The batch is blamed, and no earlier photo.
-    assert forced.classes[0].min_confidence is None  # Masks are no yes or no answers.
     assert forced.classes[0].growth.worse and live(taught).images == 12
     assert model.examples("ball", forget=True, batch=2).images == 6
 

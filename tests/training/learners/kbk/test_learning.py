@@ -58,7 +58,8 @@ def test_it_is_served_without_torch_and_rolled_back_exactly(data, registry):
 
         before = ask(BOTH, release=2, top_k=9).json()["tags"]
         assert server.admin.post("/v1/admin/rollback", json={"release": 2}).is_success
-        assert ask(BOTH, top_k=9).json() == {"release": 4, "tags": before}
+        after = ask(BOTH, top_k=9).json()
+        assert (after["release"], after["tags"]) == (4, before)
         assert [tag["label"] for tag in before] == ["ball"]
         imported = {line.rpartition("|")[2].strip() for line in server.log.splitlines()}
     assert "everseg_cascade.taggers.kbk.network" in imported and "torch" not in imported
