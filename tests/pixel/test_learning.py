@@ -49,7 +49,7 @@ def test_small_things_get_a_pixel_head_and_the_report_says_why(discs):
     chosen = {name: discs.card.settings[name] for name in ("head", "zoom", "tokens", "objects")}
     assert chosen == {"head": "auto", "zoom": 1.414, "tokens": False, "objects": "centres"}
     assert discs.card.quality.iou > 0.85
-    assert "It has a pixel head at zoom 1.41: its labels are" in discs.report.model_dump_json()
+    assert "It has a pixel head at zoom 1.41: its objects" in discs.report.model_dump_json()
 
 
 def test_large_things_never_wait_for_one(shapes, engine, monkeypatch):
@@ -63,7 +63,7 @@ def test_large_things_never_wait_for_one(shapes, engine, monkeypatch):
 def test_quick_stays_closed_form_and_points_to_a_pixel_head(examples_of, engine):
     learned = choice.learn(examples_of([field(0, 5)], quick=True, detail="low"), engine)
     assert learned.card.head_kind == "ridge"
-    assert "A pixel head would be likely to do better" in learned.remarks[0]
+    assert "A pixel head would probably do better" in learned.remarks[0]
 
 
 def test_quick_cannot_go_with_a_pixel_head(tmp_path, empty_registry):

@@ -47,7 +47,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__d
 
 @app.command()
 def references(photos: Path, backbone: list[str] | None = None) -> None:
-    """The reference statistics, from a folder of unlabelled photos."""
+    """Refit the reference statistics on a folder of unlabelled photos."""
     for name in backbone or [DEFAULT_BACKBONE, "dinov2-base"]:
         files = prepare_backbone(name, photos)
         reference_path(files.network).parent.mkdir(exist_ok=True)
@@ -56,7 +56,7 @@ def references(photos: Path, backbone: list[str] | None = None) -> None:
 
 @app.command()
 def classes(voc2012: Path, voc2007: Path) -> None:
-    """The starter classes, from VOC2012's train split and answers on VOC2007's trainval."""
+    """Learn the starter classes from VOC2012's train split and answers on VOC2007's trainval."""
     with (
         open_dataset(voc2012, split="train") as dataset,
         open_dataset(voc2007, split="trainval") as others,
@@ -75,7 +75,7 @@ def classes(voc2012: Path, voc2007: Path) -> None:
 
 @app.command()
 def ranker(datasets: list[Path]) -> None:
-    """The shared ranker, from the training splits of datasets that tell objects apart."""
+    """Refit the shared ranker on the training splits of datasets with instance labels."""
     proposals: list[list[LabelledProposals]] = []
     for path in datasets:
         with open_dataset(path) as dataset:
@@ -85,7 +85,7 @@ def ranker(datasets: list[Path]) -> None:
 
 @app.command()
 def confidence(voc2012: Path, voc2007: Path) -> None:
-    """The weights behind `confidence`, from VOC2007's trainval without VOC2012's photos."""
+    """Refit the confidence weights on VOC2007's trainval, without VOC2012's photos."""
     engine = _networks()[0]
     with (
         open_dataset(voc2012, split="train") as dataset,
@@ -97,7 +97,7 @@ def confidence(voc2012: Path, voc2007: Path) -> None:
 
 @app.command()
 def rounds(dataset: Path) -> None:
-    """Print the ridge head's rounds. They are part of that kind, so new ones need a new kind."""
+    """Print the ridge head's smoothing weights. Changing them needs a new kind of head."""
     with open_dataset(dataset) as labelled:
         print(fit_rounds(labelled, _networks()[0]).round(1))
 
@@ -118,12 +118,19 @@ def refinement(dataset: Path) -> None:
 
 @app.command()
 def search(registry: Path, dataset: Path) -> None:
-    """Print mask AP50 and the count error on training photos, for other constants of the search."""
+    """Print mask AP50 and the count error on training photos, varying each search constant."""
     opened = Registry.open(registry)
     cascade = Loader(opened, partial(cached_engine, hardware=Hardware())).load(opened.release())
-    trials = {"_ALONE": (0.1, 0.15, 0.2), "_SURE_LOGIT": (2.5, 3.5), "MAX_POINTS": (10, 14, 20)}
-    trials |= {"_VOTES": (2, 3, 99), "_GOOD": (0.5, 0.7), "_SAME": (0.7, 0.8)}
-    trials |= {"_DOUBTFUL": (0.7, 0.8, 0.85), "_HELD": (0.8, 0.9)}
+    trials = {
+        "_ALONE_BIAS": (0.1, 0.15, 0.2),
+        "_SURE_LOGIT": (2.5, 3.5),
+        "MAX_POINTS": (10, 14, 20),
+        "_SETTLED_VOTES": (2, 3, 99),
+        "_MIN_VOTE_QUALITY": (0.5, 0.7),
+        "_MIN_VOTE_IOU": (0.7, 0.8),
+        "_MERGE_BELOW_SCORE": (0.7, 0.8, 0.85),
+        "_MIN_MERGED_COVER": (0.8, 0.9),
+    }
     with open_dataset(dataset) as labelled:
         for name, value in ((name, value) for name, values in trials.items() for value in values):
             card = Scorecard(cascade, labelled, labelled.classes, SegmentOptions(), instances=True)

@@ -29,14 +29,14 @@ POOL = 1000
 
 
 def pool_of(voc2007: Dataset, voc2012: Path) -> list[Sample]:
-    """A random part of it, without VOC2012's photos: there, `2007_N.jpg` is VOC2007's photo N."""
+    """A random sample of VOC2007, without the photos that VOC2012 has as `2007_N.jpg`."""
     shared = {path.stem.removeprefix("2007_") for path in (voc2012 / "JPEGImages").iterdir()}
     samples = (sample for sample in voc2007.samples if sample.image.stem not in shared)
     return sorted(samples, key=lambda sample: shuffle_key(sample.image, 0))[:POOL]
 
 
 def first_drafts(dataset: Dataset, engine: Engine) -> list[LoadedClass]:
-    """From the masks alone."""
+    """Learn each class from its masks alone."""
     sets = (training_set_for(name, dataset, Recipe(quick=True)) for name in dataset.select())
     learned = map_ahead(partial(learn, engine=engine), sets, 2)
     return [
@@ -47,7 +47,7 @@ def first_drafts(dataset: Dataset, engine: Engine) -> list[LoadedClass]:
 def suggested(
     live: Cascade, pool: Sequence[Sample], names: Sequence[str]
 ) -> dict[str, list[Sample]]:
-    """A photo whose label is left open cannot be answered."""
+    """For each class, the photos that active learning picks among those with a known label."""
 
     def appraise(sample: Sample) -> dict[str, AcquisitionScore]:
         inference = Inference(*encode_as_served(live.engine, sample.image, DEFAULT_PATCHES))
@@ -66,7 +66,7 @@ def suggested(
 def with_answers(
     name: str, dataset: Dataset, picks: Sequence[Sample], live: Cascade, networks: Networks
 ) -> FitResult:
-    """Each pick's label is its answer. The cut that they give is in the card's settings."""
+    """Learn a class again with the picks as yes and no answers, and fit its `min_confidence`."""
     yes, no = (
         tuple(s.image for s in picks if (name in s.present) == side) for side in (True, False)
     )
@@ -74,5 +74,5 @@ def with_answers(
     own = training_set_for(name, dataset, recipe, Answers(yes, no))
     learned = fit(own, recipe, networks).learned
     rivals = [one for one in live.members if one.name != name]
-    cut = own_min_confidence(replace(learned, held_out=()), own, rivals, networks)
-    return learned.with_settings(min_confidence=cut)
+    min_confidence = own_min_confidence(replace(learned, held_out=()), own, rivals, networks)
+    return learned.with_settings(min_confidence=min_confidence)

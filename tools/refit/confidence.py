@@ -19,13 +19,13 @@ from everseg_training.progress import track_map
 from everseg_training.starter import shipped_confidence
 
 _ALONE_WEIGHT = 0.25
-"""Each claim is also seen without its rivals, as it would be in a layer of its own."""
+"""The weight of each output's second sample, taken without rivals as in a layer of its own."""
 
 
 def fit_confidence(
     members: Sequence[LoadedClass], samples: Sequence[Sample], engine: Engine
 ) -> ConfidenceWeights:
-    """Only the logistic model's weights and bias. The constants of its inputs stay."""
+    """Refit the logistic model's weights and bias. The constants of its inputs are kept."""
     cascade, arbiter = cascade_of(members, engine), arbiter_of(members, engine)
     alone = {member: arbiter_of([member], engine) for member in members}
     current = shipped_confidence()

@@ -20,7 +20,7 @@ _MIN_PHOTOS = 10
 
 
 def gather(dataset: Dataset, engine: Engine, refiner: Refiner) -> Iterator[list[LabelledProposals]]:
-    """For each class that has enough photos."""
+    """Labelled proposals for each class that has enough photos."""
     for name, count in dataset.image_counts().items():
         if count >= _MIN_PHOTOS and name not in dataset.tag_only:
             training_set = training_set_for(name, dataset, Recipe(quick=True))
@@ -29,7 +29,7 @@ def gather(dataset: Dataset, engine: Engine, refiner: Refiner) -> Iterator[list[
 
 
 def fit_ranker(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:
-    """Its cut is the one with the best F1 on photos that were held out."""
+    """Fit the ranker, with the `min_confidence` that has the best F1 on held-out photos."""
     classes = [photos for photos in classes if photos]
     found = []
     for fold in range(FOLDS):
@@ -38,12 +38,12 @@ def fit_ranker(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:
         )
         for photo in (photo for photos in classes for photo in photos[fold::FOLDS]):
             found += photo.detections(ranker.scores(photo.inputs))
-    cut = best_cut([is_hit for _, is_hit in found], [score for score, _ in found])
-    return replace(_fit(classes), min_confidence=np.array([cut], np.float32))
+    threshold = best_cut([is_hit for _, is_hit in found], [score for score, _ in found])
+    return replace(_fit(classes), min_confidence=np.array([threshold], np.float32))
 
 
 def _fit(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:
-    """On the square of the IoU, since only differences among good proposals matter."""
+    """Regress on the squared IoU, since only differences among good proposals matter."""
     photos = [photo for photos in classes for photo in photos]
     # A common class counts for more than a rare one, but not in proportion.
     weights = [np.full(len(p.inputs), len(photos) ** -0.5) for photos in classes for p in photos]
@@ -77,5 +77,5 @@ def _fit(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:
         np.abs(ranker.scores(inputs[::50]) ** 2 - model.predict(inputs[::50]).clip(0, 1)).mean()
         > 1e-3
     ):
-        raise RuntimeError("this scikit-learn lays out its trees otherwise")
+        raise RuntimeError("this version of scikit-learn stores its trees in another layout")
     return ranker

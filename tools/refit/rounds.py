@@ -15,7 +15,7 @@ _PHOTOS_A_CLASS = 20
 
 
 def fit_rounds(dataset: Dataset, engine: Engine, rounds: int = 2) -> Floats:
-    """(rounds, terms), from the guesses of heads that did not see those photos."""
+    """(rounds, terms): smoothing weights, fitted on held-out estimates of ridge heads."""
     features, guesses, labels = [], [], []
     for name in dataset.select():
         training_set = training_set_for(name, dataset, Recipe(quick=True))

@@ -1,4 +1,4 @@
-"""One BLAS thread for whatever computes a file, so that every caller gets the same bytes.
+"""One BLAS thread for all code that computes a file, so that every caller gets the same bytes.
 
 On some processors a product rounds differently when it is split among threads.
 """
@@ -16,7 +16,7 @@ _limit = ExitStack()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the last to leave restores the program's own."""
+    """Limit BLAS to one thread in the whole process, until the last caller leaves the block."""
     global _holders
     with _counting:
         if not _holders:

@@ -20,7 +20,7 @@ from everseg_training.cache import derived_from
 from everseg_training.progress import track_map
 
 _MIN_FILL = 0.1
-"""A mask that covers less of its box has missed the object, and the box itself is nearer."""
+"""If a mask covers less of its box than this, it missed the object, and the box is used instead."""
 
 
 def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner) -> Dataset:
@@ -36,9 +36,9 @@ def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner)
         photo = Photo.from_path(sample.image)
         with derived_from(sample.image):
             made = _masks(boxes, Decoders(refiner, photo))
-        # A photo that is only tagged with such a class does not say where it is.
+        # A photo that is only tagged with a boxed class gives no location, so mark it unknown.
         unplaced = (sample.present & boxed & dataset.tag_only) - {one.label for one in made}
-        return _with(sample, made, boxes, unplaced), made
+        return _with_instances(sample, made, boxes, unplaced), made
 
     samples = []
     for sample, made in track_map(convert, dataset.samples, "Masks from boxes"):
@@ -55,7 +55,7 @@ def masks_from_boxes(dataset: Dataset, names: Collection[str], refiner: Refiner)
 
 
 def _masks(boxes: Sequence[Box], decoders: Decoders) -> list[Instance]:
-    """Boxes that share a window are asked in turn, so that it is encoded once."""
+    """A mask for each box. Boxes are sorted by window, so that each window is encoded once."""
 
     def window(box: Box) -> Window:
         corners = np.array([(box.x, box.y), (box.x + box.width, box.y + box.height)])
@@ -92,7 +92,7 @@ def _span(box: Box, margin: int = 0) -> tuple[slice, slice]:
     return rows, columns
 
 
-def _with(
+def _with_instances(
     sample: Sample, made: list[Instance], boxes: list[Box], unplaced: frozenset[str]
 ) -> Sample:
     def read_masks() -> Masks:

@@ -20,13 +20,13 @@ _PART_OF = "part-of-"
 
 
 def part_folder(photo: str) -> str:
-    """The name of a folder whose files were cut from the photo with this digest."""
+    """The name of a folder for crops of the photo with this digest."""
     return _PART_OF + photo
 
 
 @contextmanager
 def derived_from(photo: Path) -> Iterator[None]:
-    """What this thread caches within the block goes when that photo is forgotten."""
+    """Tag this thread's cache entries with the photo, so that forgetting it evicts them."""
     whole = photo.parent.name.partition(_PART_OF)[2]
     token = _source.set(whole if len(whole) == 64 else content_digest(photo))
     try:
@@ -37,13 +37,13 @@ def derived_from(photo: Path) -> Iterator[None]:
 
 
 class CachedRuntime:
-    """A runtime that remembers. Keyed by the very pixels, so crops and flips are cached too."""
+    """A runtime with a disk cache, keyed by input pixels so that crops are cached too."""
 
     def __init__(self, runtime: Runtime, backbone: BackboneFiles) -> None:
         self.uncached = runtime
         self.name, self.device, self.precision = runtime.name, runtime.device, runtime.precision
         self.concurrency, self.run_adapted = runtime.concurrency, runtime.run_adapted
-        # By the very graph, since another export of the same weights may round otherwise.
+        # Key by the graph's digest, since another export of the same weights may round differently.
         part = graph_part(Precision(self.precision)) if self.name == "onnx" else "weights"
         self._prefix = f"{backbone.digest(part)}/{self.name}/{self.device}/{self.precision}"
         self._cache = FeatureCache()

@@ -1,4 +1,4 @@
-"""Cascades of classes that no release holds: to measure them, or to see what they would do."""
+"""Cascades of unpublished classes, for measuring and previewing them."""
 
 from collections.abc import Sequence
 
@@ -26,6 +26,6 @@ def arbiter_of(members: Sequence[LoadedClass], engine: Engine) -> Arbiter:
 def cascade_of(
     members: Sequence[LoadedClass], engine: Engine, arbiter: Arbiter | None = None
 ) -> Cascade:
-    """Of one layer, as a new registry would serve it. Without `arbiter`, it cannot arbitrate."""
+    """A cascade of one layer, as a new registry would serve it. Arbitration needs `arbiter`."""
     arbiters = {} if arbiter is None else {members[0].layer: arbiter}
     return Cascade(engine, 0, members, arbiters, shipped_confidence())

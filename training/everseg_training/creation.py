@@ -1,4 +1,4 @@
-"""Creating a registry, and upgrading one: the two ways in for what this version ships."""
+"""Creating and upgrading a registry, with the graphs and weights that this version ships."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def create_registry(
         registry.check_absent()
         classes = [Addition(path.read_bytes()) for path in starter_files()] if starter else []
         files = prepare_backbone(backbone, reference, hardware)
-        # Whoever brings a backbone in a folder may have no network, or want none used.
+        # A user with a local backbone may be offline, so download no refiner unless asked.
         graphs = _refiner(refiner or (NO_REFINER if Path(backbone).is_dir() else None))
         registry.store.prepare()
         registry.create(files, _shared_artifacts(registry, graphs), classes)
@@ -53,9 +53,9 @@ def create_registry(
 def upgrade_registry(
     registry: Registry, note: str = "", if_release: int | None = None, refiner: str | None = None
 ) -> Published:
-    """Publish a release of this version's format, graphs and shared weights. Classes stay."""
+    """Publish the same classes with this version's format, graphs and shared weights."""
     newest = registry.release()
-    newest.require_newest(if_release)  # before an export is spent on it
+    newest.require_newest(if_release)  # Check before spending time on an export.
     backbone = upgraded_backbone(registry.backbone(newest))
     stored = registry.refiner(newest) if newest.artifacts.refiner else None
     if refiner is None and stored is not None and stored.spec.name != DEFAULT_REFINER:
@@ -68,13 +68,13 @@ def upgrade_registry(
 
 
 def _refiner(name: str | None) -> RefinerFiles | None:
-    """Without a name, the default one if it can be fetched."""
+    """The named refiner or, without a name, the default one if it can be downloaded."""
     if name is not None:
         return None if name == NO_REFINER else prepare_refiner(name)
     try:
         return prepare_refiner()
     except UnavailableError as error:
-        say(f"Warning: {error}. Going on without it; `everseg upgrade` can add it later.")
+        say(f"Warning: {error}. Continuing without a refiner; `everseg upgrade` can add it later.")
         return None
 
 

@@ -1,6 +1,6 @@
 """Images through the backbone, for training and evaluation: cached, and with progress.
 
-Classes learn from the exact graph. What scores a release's answers takes them as served.
+Classes learn from the exact graph. Evaluation uses the graph that serves.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +30,7 @@ def cached_engine(backbone: BackboneFiles, hardware: Hardware) -> Engine:
 
 
 def uncached(engine: Engine) -> Engine:
-    """For a picture made of several photos: the cache forgets by photo."""
+    """The engine without its cache, for a mosaic: cache entries must belong to one photo each."""
     if isinstance(engine.runtime, CachedRuntime):
         return replace(engine, runtime=engine.runtime.uncached)
     return engine
@@ -49,7 +49,7 @@ def encode_as_served(engine: Engine, path: Path, patches: int) -> tuple[Photo, F
 
 
 def decoder_for(refiner: Refiner, path: Path) -> tuple[Size, Callable[[], Decoder]]:
-    """The photo's size, and its decoder. It is encoded at the first call."""
+    """The photo's size, and a function that gives its decoder, encoding it at the first call."""
     photo = Photo.from_path(path)
 
     @cache
@@ -63,11 +63,11 @@ def decoder_for(refiner: Refiner, path: Path) -> tuple[Size, Callable[[], Decode
 def encode_files(
     engine: Engine, paths: Sequence[Path], patches: int, description: str
 ) -> Iterable[Features]:
-    """As many at once as keep the runtime busy: one a core, or enough to fill a GPU's batches."""
+    """Each file's exact features, in order, on enough threads to keep the runtime busy."""
     threads = engine.runtime.concurrency
     return track_map(lambda p: encode_file(engine, p, patches)[1], paths, description, threads)
 
 
 def encode_image(engine: Engine, image: Image.Image, patches: int) -> Features:
-    """For crops, flips and other pictures that no file holds."""
+    """The exact features of a decoded image, such as a crop or a flip."""
     return engine.features_of(engine.network.geometry.resize(image, patches), engine.runtime)

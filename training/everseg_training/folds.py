@@ -30,14 +30,14 @@ def shuffle_key(path: Path, seed: int) -> bytes:
 
 
 class Folds:
-    """A photo's fold is its digest modulo FOLDS. Where there are few, each has its own."""
+    """Cross-validation folds by digest modulo `FOLDS`, or one fold a photo if there are few."""
 
     def __init__(self, positives: Iterable[Path]) -> None:
         keys = sorted({content_key(path) for path in positives})
         few = len(keys) < _FEW or len({key % FOLDS for key in keys}) == 1
         self._own = {key: rank % _FEW for rank, key in enumerate(keys)} if few else {}
         self.count = min(len(keys), _FEW) if few else FOLDS
-        """Where it is 1, nothing can be held out."""
+        """The number of folds. If it is 1, nothing can be held out."""
 
     def of(self, path: Path) -> int:
         key = content_key(path)
@@ -45,9 +45,9 @@ class Folds:
 
 
 def held_out_part(photos: Iterable[Path], enough: int) -> list[Path]:
-    """For a head that is trained once. By digest, so that a class's versions hold out the same.
+    """The photos to hold out from a head that trains once. Digests pick them, so versions agree.
 
-    It takes a fifth to a third of the photos, or up to half where that would not be `enough`.
+    That is a fifth to a third of the photos, or up to half if that would not be `enough`.
     """
     ranked = sorted(photos, key=lambda path: (content_key(path) % FOLDS, content_key(path)))
     count = sum(content_key(path) % FOLDS == 0 for path in ranked)

@@ -20,7 +20,7 @@ from everseg_registry.learn_options import LearnOptions
 from everseg_training.training_set import Answers
 
 _MAX_FRAMES = 100
-"""Of one video, which would otherwise outweigh all the photos."""
+"""The most frames taken from one video, which would otherwise outweigh all the photos."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Request:
     datasets: Sequence[Dataset]
     answers: Answers
     started: datetime
-    """What is forgotten after this, the run must not bring back."""
+    """When the run began. It must not bring back examples that are forgotten after this."""
 
 
 @contextmanager
@@ -54,9 +54,9 @@ def open_datasets(
 
 
 def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Path, ...]:
-    """The photos of a folder, and frames of its videos or of the one given, written in `scratch`.
+    """The photos in a folder, plus frames of its videos or of a single video, saved in `scratch`.
 
-    Checked now, since some may be kept.
+    Photos are verified now, since some may be kept as examples.
     """
     if given is None:
         return ()
@@ -75,16 +75,16 @@ def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Pat
 
 
 def answers_of(given: Mapping[UploadRole, Path], scratch: Path, reading: Reading) -> Answers:
-    """Good parts are photos without the class."""
+    """The yes and no answers. Good parts count as photos without the class."""
     photos = {role: answers_in(given.get(role), scratch, reading) for role in ANSWER_ROLES}
     return Answers(photos["positives"], photos["negatives"] + photos["good"])
 
 
 def chosen_classes(datasets: Sequence[Dataset], options: LearnOptions) -> list[str]:
-    """As the first dataset that has each spells it. With none asked for, all that have examples."""
+    """The classes to learn, as the first dataset spells each. By default, all with examples."""
     if parts := [dataset for dataset in datasets if dataset.has_good_parts]:
         return list(parts[0].classes)
-    if options.head == "anomaly" and options.classes:  # It needs no photo with the class.
+    if options.head == "anomaly" and options.classes:  # Anomaly heads need no positive photo.
         return [next(filter(None, (d.spelling(n) for d in datasets)), n) for n in options.classes]
     usable = {name_key(n): n for dataset in reversed(datasets) for n in dataset.image_counts()}
     if len(datasets) == 1 and not (

@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 _HEARTBEAT_SECONDS = 15.0
 _under_way: dict[object, str] = {}
-"""How far each tracked loop is, the outermost first."""
+"""The progress of each tracked loop, the outermost first."""
 
 
 def say(message: str) -> None:
@@ -36,7 +36,7 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 @contextmanager
 def heartbeat(doing: str) -> Iterator[None]:
-    """A pipe or a log shows no bars, so it gets a line every so often instead."""
+    """Print a progress line every so often if stderr is not a terminal, where bars are hidden."""
 
     def beat() -> None:
         while not ended.wait(_HEARTBEAT_SECONDS):
@@ -55,7 +55,7 @@ def heartbeat(doing: str) -> Iterator[None]:
 def count_steps(
     steps: Iterable[None], description: str, done: int, total: int, tell: Callable[[float], None]
 ) -> None:
-    """Run a stretch of training steps. `tell` is told the share of the class that is learned."""
+    """Run a stretch of training steps with a progress bar. `tell` gets the share done."""
     with tqdm(steps, description, total, leave=False, disable=None, initial=done) as bar:
         for step, _ in enumerate(bar, done + 1):
             if bar.disable and step % 100 == 0:  # A log gets lines, not a bar.

@@ -41,7 +41,7 @@ class Recipe(ImmutableModel):
     quick: bool = False
     max_images: int | None = None
     patches: int = Field(default_factory=lambda given: PATCHES[given.get("detail", "standard")])
-    """An image. Benchmarks set it apart from `detail`."""
+    """Patches an image. Benchmarks set it independently of `detail`."""
 
     @classmethod
     def asked(cls, options: LearnOptions, inherited: "Recipe") -> "Recipe":
@@ -51,7 +51,7 @@ class Recipe(ImmutableModel):
 
 @dataclass(frozen=True)
 class Answers:
-    """Yes and no: photos from outside the datasets, without masks."""
+    """The user's yes and no answers: photos from outside the datasets, without masks."""
 
     positives: Sequence[Path] = ()
     negatives: Sequence[Path] = ()
@@ -59,12 +59,12 @@ class Answers:
 
 @dataclass(frozen=True)
 class Target:
-    """Where one class is in one image, each (height, width)."""
+    """One class's labels in one image. Each array is (height, width)."""
 
     mask: Bools
     void: Bools
     rejected: Bools | None = None
-    """Regions marked as not the class: corrections. Beside them the mask may be empty."""
+    """Regions that the user marked as not the class. If there are any, the mask may be empty."""
 
     @classmethod
     def of(cls, mask: Bools, void: Bools | None, rejected: Bools | None) -> "Target":
@@ -88,7 +88,7 @@ class Positive:
     """None in a training set from image-level labels."""
 
     objects: Callable[[], Sequence[Rle]] = tuple
-    """Gives none where the labels do not tell them apart."""
+    """Returns the instance masks, or none if the labels do not tell objects apart."""
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,14 @@ class TrainingSet:
     """The user's seed mixed with the name."""
     patches: int
     unmasked_positives: Sequence[Path] = ()
-    """Yes answers: photos that hold the class, nobody has said where."""
+    """"Yes" answers: photos that hold the class, without a mask."""
     corrections: frozenset[Path] = frozenset()
-    """Those of its photos that the user gave as corrections. No cap drops them."""
+    """The photos that the user gave as corrections. No cap drops them."""
     quick: bool = False
-    """Only the closed-form learner runs."""
+    """Whether to run only the closed-form learner."""
     head: HeadChoice = "auto"
     progress: Callable[[float], None] = field(default=lambda _: None, compare=False, repr=False)
-    """A long learner tells it the share that is done."""
+    """A slow learner calls this with the share done, from 0 to 1."""
     refining: Callable[[], Refining] = field(
         default=lambda: (None, None), compare=False, repr=False
     )
@@ -116,7 +116,7 @@ class TrainingSet:
 
     @property
     def detail(self) -> Detail:
-        """The least that has its patches."""
+        """The lowest detail that has at least `patches`."""
         return next((name for name, most in PATCHES.items() if self.patches <= most), "high")
 
     @property
@@ -150,23 +150,23 @@ class Fold:
 
     tensors: Tensors
     unseen: Bools | None = None
-    """(height, width): where it saw all of a photo but this part."""
+    """(height, width): the held-out part of a photo whose other pixels were trained on."""
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """What a learner gives. Its figures are `evaluation.held_out`'s to find."""
+    """A learner's result. `evaluation.held_out` measures it."""
 
     card: Card
     tensors: Tensors
     held_out: Sequence[Path] = ()
-    """The photos that its figures are to come from."""
+    """The photos to measure the class on."""
     without: Callable[[Path], Fold | None] = lambda _: None
-    """For any photo: a fold that did not see it, if there is one. Equal folds are one object."""
+    """Returns a fold that did not see a photo, or None. Equal folds are the same object."""
     remarks: Sequence[str] = ()
     """Sentences for the report."""
     scores: dict[Key, Score] = field(default_factory=dict)
-    """Those found so far."""
+    """A cache of the scores computed so far."""
 
     def saying(self, sentence: str) -> "FitResult":
         return replace(self, remarks=[sentence, *self.remarks])
@@ -185,7 +185,7 @@ def seed_for(name: str, seed: int) -> int:
 def training_set_for(
     name: str, datasets: Dataset | Sequence[Dataset], recipe: Recipe, answers: Answers | None = None
 ) -> TrainingSet:
-    """A dataset that does not know the class says nothing of it. Of two, the later one is right."""
+    """One class's training set. Datasets without the class are skipped; later ones override."""
     seed = seed_for(name, recipe.seed)
     order, answers = partial(shuffle_key, seed=seed), answers or Answers()
     noes = set(map(content_key, answers.negatives))

@@ -1,7 +1,7 @@
-"""A benchmark's work folder: finished pieces, each filed under all that it depends on.
+"""A benchmark's work folder: finished results, each stored under a hash of its inputs.
 
-A run that is stopped goes on where it was, runs share the pieces that they have in common, and a
-change of settings, data or code can never bring back a stale result.
+An interrupted run resumes, runs share their common results, and a change of settings, data or code
+never reuses a stale one.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ class Checkpoints:
 
     @classmethod
     def open(cls, folder: Path | None, engine: Engine) -> "Checkpoints":
-        """The work done on this engine's features, in `folder` or else in the user's cache."""
+        """The checkpoints for this engine's features, in `folder` or else in the user's cache."""
         runtime = engine.runtime
         root = cls(folder or cache_folder() / "benchmarks")
         return root.under(
@@ -39,11 +39,11 @@ class Checkpoints:
         )
 
     def under(self, *settings: object) -> "Checkpoints":
-        """The part that also depends on `settings`: JSON values, dataclasses or models. No sets."""
+        """The subfolder for results that also depend on `settings`, which must not hold sets."""
         return Checkpoints(self.folder / digest_of(to_json(settings))[:20])
 
     def file(self, name: str, compute: Callable[[], bytes]) -> Path:
-        """The piece `name`, computed only if no run has finished it before."""
+        """The path of the result `name`, computed only if no run has finished it before."""
         path = self.folder / name
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ class Checkpoints:
 
 
 def data_digest(samples: Iterable[Sample]) -> str:
-    """Of the images and their labels, in order, wherever the files lie."""
+    """A hash of the images and their labels, in order. File paths do not count."""
     digest = hashlib.sha256()
     for sample in samples:
         labels = [digest_of(sample.image), sorted(sample.present), sorted(sample.unknown)]
@@ -69,7 +69,7 @@ def data_digest(samples: Iterable[Sample]) -> str:
 
 
 def code_digest(*modules: str) -> str:
-    """Of the source of these modules or packages, which are not imported."""
+    """A hash of the source of these modules or packages, without importing them."""
     files = []
     for module in modules:
         spec = importlib.util.find_spec(module)

@@ -1,4 +1,4 @@
-"""Drawing how a figure moves as classes are added."""
+"""Plotting a metric against the number of classes learned."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
@@ -14,7 +14,9 @@ from everseg_core.errors import ParameterError
 Curve = Mapping[int, float | None]
 """From the number of classes known after a step to a percentage."""
 
-_WIDTH, _HEIGHT, _LEFT, _TOP, _RIGHT, _BOTTOM, _TEXT = 960, 460, 50, 50, 660, 400, 14
+_WIDTH, _HEIGHT = 960, 460
+_LEFT, _TOP, _RIGHT, _BOTTOM = 50, 50, 660, 400
+_FONT_SIZE = 14
 
 
 class _Mark(NamedTuple):
@@ -26,7 +28,7 @@ class _Mark(NamedTuple):
 
 
 def prepare_curve(file: Path) -> None:
-    """Refuse a file that could not be drawn, before a long run and not after it."""
+    """Check the file's suffix and make its folder, so that a long run cannot fail at the end."""
     if file.suffix.lower() not in {".svg", ".png", ".pdf", ".jpg", ".jpeg", ".webp"}:
         raise ParameterError(f"{file}: a curve's name must end in .png, .svg, .pdf, .jpg or .webp")
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -44,12 +46,14 @@ def draw_curves(file: Path, curves: Mapping[str, Curve], *, title: str, measure:
             for points, text, shade in marks
         )
         root = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}"'
-        file.write_text(f'<svg {root} style="font:{_TEXT}px sans-serif">{parts}</svg>', "utf-8")
+        file.write_text(
+            f'<svg {root} style="font:{_FONT_SIZE}px sans-serif">{parts}</svg>', "utf-8"
+        )
         return
     pen = ImageDraw.Draw(image := Image.new("RGB", (_WIDTH, _HEIGHT), "white"))
     for points, text, shade in marks:
         pen.line(points, shade, 2)
-        pen.text(points[-1], printable(text), "black", font_for(text, _TEXT), "lm")
+        pen.text(points[-1], printable(text), "black", font_for(text, _FONT_SIZE), "lm")
     image.save(file)
 
 

@@ -8,7 +8,7 @@ from everseg_training.evaluation.scoring import ClassScore, Evaluation
 
 
 class ClassChange(ImmutableModel):
-    """In points. What can no longer be answered has fallen to zero."""
+    """A class's change, in percentage points. A score that is now missing counts as zero."""
 
     status: Literal["kept", "added", "removed"]
     iou: float | None
@@ -17,7 +17,7 @@ class ClassChange(ImmutableModel):
 
 class Comparison(ImmutableModel):
     release: int
-    """The earlier one."""
+    """The number of the earlier release."""
     miou_without_background: float | None
     miou: float | None
     map: float | None
@@ -28,7 +28,7 @@ class Comparison(ImmutableModel):
 
 
 def compare(before: Evaluation, after: Evaluation) -> Comparison:
-    """Means are over the earlier release's classes, so dropping a weak one gains nothing."""
+    """Compare on the earlier release's classes, so that dropping a weak class gains nothing."""
     changes = {
         name: _change(before.classes.get(name), after.classes.get(name))
         for name in after.classes | before.classes

@@ -13,7 +13,7 @@ from everseg_datasets import Instance
 from everseg_training.evaluation.metrics import mean_of
 
 FEWEST = 5
-"""A count's error is a share of the true count, or of this if that is more."""
+"""A count's error is relative to the true count, or to this number if that is larger."""
 
 
 class Count(NamedTuple):
@@ -30,7 +30,7 @@ def is_labelled(mask: Rle, void: Bools | None) -> bool:
 
 
 class Counts:
-    """By class, for the photos in which the labels or the answer have it."""
+    """True and predicted counts by class, for each photo whose labels or answer have the class."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self.by_class: dict[str, list[Count]] = {name: [] for name in classes}
@@ -42,7 +42,7 @@ class Counts:
         found: Iterable[tuple[str, MaskRegion]],
         void: Bools | None,
     ) -> None:
-        """A crowd has no true count, and what lies mostly in the void was not labelled."""
+        """Count one photo, skipping classes with a crowd and objects mostly in the void."""
         expected = Counter(one.label for one in true)
         counted = Counter(label for label, region in found if is_labelled(region.rle, void))
         crowds = {one.label for one in true if one.crowd}

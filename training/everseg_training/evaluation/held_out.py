@@ -1,4 +1,4 @@
-"""Scoring a class on photos that it did not see, by the serving code and at their own pixels."""
+"""Scoring a class on held-out photos, through the serving code and at full resolution."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
@@ -31,7 +31,7 @@ from everseg_training.starter import shipped_confidence
 from everseg_training.training_set import FitResult, Fold, Positive, Refining, Target, TrainingSet
 
 _MAX_COUNTED = 10
-"""Photos. Finding a patch head's objects takes the refiner up to seconds each."""
+"""The most photos whose objects are counted. The refiner can take seconds for each."""
 
 
 def score(
@@ -41,7 +41,7 @@ def score(
     photos: Iterable[Path] | None = None,
     confidence: ConfidenceWeights | None = None,
 ) -> Scores:
-    """By the labels in `examples`, on the learner's own held-out photos unless others are given."""
+    """Score `photos`, by default the learner's held-out ones, against the labels in `examples`."""
     cascade_of = served(learned, examples, engine, confidence=confidence)
     masked, negatives, detail = examples.masked, set(examples.negatives), asked_detail(examples)
 
@@ -63,7 +63,7 @@ def score(
 
 
 class ObjectScores(NamedTuple):
-    """Each is None where there was nothing to measure on. The fields are those of `Quality`."""
+    """The object metrics of `Quality`. Each is None if nothing could be measured."""
 
     count_error: float | None = None
     object_precision: float | None = None
@@ -82,7 +82,7 @@ def score_objects(
     engine: Engine,
     confidence: ConfidenceWeights | None = None,
 ) -> ObjectScores:
-    """Plain requests for instances, on a few held-out photos whose labels tell objects apart."""
+    """Score default instance requests on a few held-out photos that have instance labels."""
     name, held_out = learned.card.name, set(learned.held_out)
     unseen = (one for one in examples.positives if one.image in held_out and one.objects())
     pairs = ((one, fold) for one in unseen if (fold := learned.without(one.image)))
@@ -111,7 +111,7 @@ def score_objects(
 
 
 def on_the_same_photos(one: FitResult, other: FitResult) -> tuple[FitResult, FitResult]:
-    """Both, to be scored on just the pixels that `one` held out, and that `other` did too."""
+    """Restrict both results to the pixels that both held out, so that their scores compare."""
     folds = {}
     for photo in one.held_out:
         if (own := one.without(photo)) and (fold := other.without(photo)):
@@ -132,15 +132,18 @@ def served(
     confidence: ConfidenceWeights | None = None,
     refining: Refining = (None, None),
 ) -> Callable[[Fold], Cascade]:
-    """Each fold's class as a release would serve it on this machine."""
+    """A function from a fold to a cascade that serves it as a release would on this machine."""
     settings = {"detail": examples.detail} | learned.card.settings
     card = learned.card.model_copy(update={"settings": settings})
 
     @cache
     def cascade_of(fold: Fold) -> Cascade:
         file = ClassFile(card, engine.network, lambda _: fold.tensors)
-        router, cut = file.router(), card.min_confidence
-        members = [*rivals, LoadedClass(card.name, 0, card.layer, "held out", file, router, cut)]
+        router, threshold = file.router(), card.min_confidence
+        members = [
+            *rivals,
+            LoadedClass(card.name, 0, card.layer, "held out", file, router, threshold),
+        ]
         arbiters = {card.layer: arbiter_of(members, engine)} if card.head_kind else {}
         own = replace(engine, heads=HeadCache())  # The folds share one digest.
         return Cascade(
@@ -151,17 +154,17 @@ def served(
 
 
 def serving_graph(patches: int, engine: Engine) -> str:
-    """The graph that a class's scores come from. Scores from two graphs do not compare."""
+    """The graph that scores a class. Scores from different graphs are not comparable."""
     return "exact" if engine.serving(patches) is engine.runtime else "merged"
 
 
 def asked_detail(examples: TrainingSet) -> Detail | None:
-    """Whoever learns at low detail asks at it. High detail comes unasked."""
+    """The `detail` to request: only "low" must be asked for, since "high" is automatic."""
     return "low" if examples.detail == "low" else None
 
 
 def _unseen(target: Target, fold: Fold) -> Target:
-    """With whatever the fold saw of the photo as void."""
+    """The target, with the pixels that the fold trained on marked as void."""
     unseen = fold.unseen
     return target if unseen is None else Target(target.mask & unseen, target.void | ~unseen)
 

@@ -1,4 +1,4 @@
-"""How far a figure from a few photos may be from the figure on all photos of their kind."""
+"""Confidence intervals for a metric that was measured on a few photos."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 COVERAGE = 0.95
 
 _PRIOR_PHOTOS = 4
-"""The usual spread counts for as much as this many photos."""
+"""The weight of the prior spread, in photos."""
 
 
 def margin(error: float, weights: ArrayLike, usual_spread: float) -> float:

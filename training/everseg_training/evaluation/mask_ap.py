@@ -1,4 +1,4 @@
-"""COCO's mask AP, over every object of a photo. Only objects that lie together are compared."""
+"""COCO's mask AP, with no limit on objects a photo. Only nearby objects are compared."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ _MISS, _HIT, _IGNORED = range(3)
 
 
 class MaskAp:
-    """Gathers objects image by image. Void pixels count for neither side."""
+    """Accumulates mask AP image by image. Void pixels are ignored on both sides."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._true = Counter[str]()
@@ -51,14 +51,14 @@ class MaskAp:
         return found
 
     def precision_recall(self, name: str) -> tuple[float | None, float | None]:
-        """At an IoU of 0.5. None without a found object, and without a true one."""
+        """Precision and recall at an IoU of 0.5, each None if its denominator is zero."""
         outcomes = Counter(at[0] for at in self._outcomes.get(name, ()))
         hits, found, true = outcomes[_HIT], outcomes[_HIT] + outcomes[_MISS], self._true[name]
         return hits / found if found else None, hits / true if true else None
 
 
 class _Truth:
-    """One class's objects in one image, by the cells of a grid that their boxes touch."""
+    """One class's true objects in one image, indexed by the grid cells that their boxes touch."""
 
     def __init__(self) -> None:
         self._objects: list[tuple[Crop, int, bool]] = []
@@ -71,7 +71,7 @@ class _Truth:
         self._objects.append((crop, crop.area, is_crowd))
 
     def match(self, crop: Crop) -> list[int]:
-        """Its outcome at each IoU. It takes the best object that no earlier one took."""
+        """Match a detection to the best unmatched object. Returns its outcome at each IoU."""
         area, in_crowd, ious = crop.area, 0.0, []
         for index in {index for cell in _cells(crop) for index in self._by_cell.get(cell, ())}:
             other, other_area, is_crowd = self._objects[index]

@@ -64,7 +64,7 @@ class PixelCounts:
         return [float(h / u) if u else None for h, u in zip(hits, unions, strict=True)]
 
     def boundary_ious(self) -> list[float | None]:
-        """By class. A missed image and a false alarm count against it, as they do for the IoU."""
+        """Each class's boundary IoU. Missed images and false alarms count against it."""
         return [float(both / either) if either else None for both, either in self._boundaries[1:]]
 
     def _planes(self, masks: Mapping[str, Bools], counted: Bools) -> dict[int, Bools]:
@@ -80,7 +80,7 @@ class PixelCounts:
 def precision_recall(
     truth: ArrayLike, scores: ArrayLike
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """At each distinct score, from the highest. `truth` needs at least one positive."""
+    """Precision and recall at each distinct score, highest first. Needs at least one positive."""
     ranked = np.asarray(scores, float)
     order = np.argsort(-ranked)
     ends = np.flatnonzero(np.diff(ranked[order], append=-np.inf))
@@ -89,7 +89,7 @@ def precision_recall(
 
 
 def average_precision(truth: ArrayLike, scores: ArrayLike) -> float | None:
-    """Not interpolated, with tied scores taken together. None without a positive."""
+    """Average precision, uninterpolated, with tied scores grouped. None without a positive."""
     if not np.any(truth):
         return None
     precision, recall = precision_recall(truth, scores)
@@ -97,21 +97,21 @@ def average_precision(truth: ArrayLike, scores: ArrayLike) -> float | None:
 
 
 def best_cut(truth: ArrayLike, scores: ArrayLike) -> float | None:
-    """Of the hundredths, the one above which `scores` find `truth` with the best F1.
+    """The threshold on `scores`, in steps of 0.01, with the best F1. Ties take the middle one.
 
-    Of several as good, the middle one, which leaves most room. None without both kinds of image.
+    None unless `truth` has both positives and negatives.
     """
-    positive, cuts = np.asarray(truth, bool), np.arange(1, 100) / 100
+    positive, thresholds = np.asarray(truth, bool), np.arange(1, 100) / 100
     if positive.all() or not positive.any():
         return None
-    found = np.asarray(scores, float) > cuts[:, None]
+    found = np.asarray(scores, float) > thresholds[:, None]
     f1 = 2 * (found & positive).sum(1) / (found.sum(1) + positive.sum())
-    best = cuts[f1 == f1.max()]
+    best = thresholds[f1 == f1.max()]
     return float(best[len(best) // 2]) if f1.max() else None
 
 
 def soft_overlap(logits: Floats, share: Floats, labelled: Floats) -> Floats:
-    """Intersection and union, in patches. Upsampling puts an edge within a doubtful one."""
+    """Soft intersection and union, in patches. An uncertain patch counts as partly covered."""
     sides = np.stack([sigmoid(2 * logits), share])
     return np.asarray(np.stack([sides.min(0), sides.max(0)]) @ labelled, np.float32)
 
@@ -130,7 +130,7 @@ def pooled_gain(before: ArrayLike, after: ArrayLike) -> tuple[float, float]:
 
 
 def boundary(mask: Bools) -> Bools:
-    """Its pixels within 2% of the image's diagonal of its edge (Cheng et al., 2021)."""
+    """The mask's pixels within 2% of the image's diagonal of its edge (Cheng et al., 2021)."""
     depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
     return np.asarray(mask & (depth <= max(round(0.02 * math.hypot(*mask.shape)), 1)))
 

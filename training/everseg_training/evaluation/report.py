@@ -38,12 +38,12 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass(frozen=True)
-class _Comparand:
+class _Panel:
     """One image's labels, or the release's answer for it."""
 
     names: list[str]
     jpeg: str
-    """Base64."""
+    """The overlay, as a base64 JPEG."""
 
 
 def write_report(
@@ -86,7 +86,7 @@ def _curve(seen: list[TagResult]) -> str:
 
 
 def _scatter(counts: list[Count]) -> tuple[int, list[tuple[float, float, list[Count]]]]:
-    """The axes' end, and points in a box of 100 by 100, each with the photos that lie on it."""
+    """The axes' maximum, and points in a box of 100 by 100, each with the photos at that point."""
     end = max(max(one.true, one.counted) for one in counts)
     places = defaultdict(list)
     for one in counts:
@@ -94,7 +94,7 @@ def _scatter(counts: list[Count]) -> tuple[int, list[tuple[float, float, list[Co
     return end, [(x, y, photos) for (x, y), photos in places.items()]
 
 
-def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Comparand]:
+def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Panel, _Panel]:
     cascade = card.cascade
     inference = Inference(*encode_as_served(cascade.engine, sample.image, card.options.patches))
     image = inference.photo.decode()
@@ -102,7 +102,7 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
     own_ids = {member.name: member.id for member in cascade.members}
     ids = {name: own_ids.get(own, 0) for own, name in card.names.items()}
 
-    def drawn(names: list[str], masks: dict[str, Bools]) -> _Comparand:
+    def drawn(names: list[str], masks: dict[str, Bools]) -> _Panel:
         small = [
             OverlayShape(
                 name, ids[name], Crop(np.asarray(Image.fromarray(mask).resize(image.size)))
@@ -112,7 +112,7 @@ def _side_by_side(card: Scorecard, sample: Sample) -> tuple[_Comparand, _Compara
         ]
         buffer = io.BytesIO()
         overlay(image, small).save(buffer, "JPEG", quality=80)
-        return _Comparand(
+        return _Panel(
             sorted(n for n in names if n in ids), base64.b64encode(buffer.getvalue()).decode()
         )
 

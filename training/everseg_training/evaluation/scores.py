@@ -1,4 +1,4 @@
-"""A class's score on each of its examples. Its file holds them, for the next version's gate."""
+"""A class's score on each example. The class file stores them, for the next version's gate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ _IOU_SPREAD = 0.25
 
 
 class Key(NamedTuple):
-    """The first 64 bits of two digests."""
+    """Identifies an example: the first 64 bits of the digests of its photo and its labels."""
 
     photo: int
     labels: int
 
 
 class Score(NamedTuple):
-    """How the class, alone in a layer, answers one photo."""
+    """The class's result on one photo, when it is alone in its layer."""
 
     truth: bool
     present: bool
@@ -32,7 +32,7 @@ class Score(NamedTuple):
     union: int = 0
     """In the photo's pixels. Both are 0 where there is no mask to compare."""
     own_iou: float = 0
-    """Of the head's mask, whether or not the class was found present."""
+    """The IoU of the head's mask, whether or not the class was judged present."""
 
     @property
     def has_mask(self) -> bool:
@@ -52,7 +52,7 @@ class Scores:
 
     @classmethod
     def load(cls, tensors: Tensors) -> "Scores":
-        """None where the file has none, or none that can be read: no answer depends on them."""
+        """The stored scores. Empty if they are missing or malformed, since no answer needs them."""
         keys, values = (tensors.get(f"scores.{part}", np.zeros(0)) for part in ("keys", "values"))
         shapes = (len(keys), len(Key._fields)), (len(keys), len(Score._fields))
         if (keys.shape, values.shape) != shapes or not np.isfinite(values).all():
@@ -66,7 +66,7 @@ class Scores:
         return {"scores.keys": np.array(keys, np.uint64), "scores.values": values} if keys else {}
 
     def on(self, other: "Scores") -> "Scores":
-        """Those of the examples that both have, with the same labels."""
+        """The scores of only those examples that `other` has too, with the same labels."""
         shared = sorted(self.by_example.keys() & other.by_example.keys())
         return Scores({key: self.by_example[key] for key in shared})
 
@@ -75,7 +75,7 @@ class Scores:
         return [(one.intersection, one.union) for _, one in sorted(self.by_example.items())]
 
     def quality(self) -> Quality:
-        """The IoU is pooled over the photos, as `evaluate` counts it."""
+        """The card's summary. The IoU is pooled over the photos, as in `evaluate`."""
         scores = list(self.by_example.values())
         if not scores:
             return Quality()

@@ -1,4 +1,4 @@
-"""Running a cascade over a dataset, and what came of it."""
+"""Running a cascade over a dataset, and summarising the results."""
 
 import sys
 from collections import Counter
@@ -36,31 +36,31 @@ from everseg_training.progress import track_map
 
 
 class ClassScore(ImmutableModel):
-    """In percent. None where there was nothing to measure on."""
+    """One class's metrics, in percent. None where nothing could be measured."""
 
     iou: float | None
     ap: float | None
     recall: float | None
-    """Of the images with the class, those in which it is `present`."""
+    """The share of images with the class in which it is `present`."""
     false_alarms: float | None
-    """Of the images without it, those in which it is `present`."""
+    """The share of images without the class in which it is `present`."""
     images: int
     suggested_min_confidence: float | None = None
-    """From 0 to 1, for `everseg set`: the cut with the best F1 on these images."""
+    """The threshold with the best F1 on these images, from 0 to 1, for `everseg set`."""
 
     boundary_iou: float | None = None
     mask_ap: float | None = None
     mask_ap50: float | None = None
     box_ap50: float | None = None
-    """Where the labels are boxes. The three below then compare boxes too."""
+    """Set if the labels are boxes. The three metrics below then compare boxes too."""
     count_error: float | None = None
-    """The mean error of a photo's count, by default requests."""
+    """The mean relative error of a photo's object count, with default options."""
     object_precision: float | None = None
-    """Of the objects that default requests list, those that match a true one at an IoU of 0.5."""
+    """The share of objects listed by default that match a true one at an IoU of 0.5."""
     object_recall: float | None = None
-    """Of the true objects, those that are matched."""
+    """The share of true objects that are matched."""
     unchecked: int = 0
-    """The images that it did not look at, as not of its kind. They count as nothing found."""
+    """The images skipped as not the class's kind of photo. They count as nothing found."""
 
 
 class Evaluation(ImmutableModel):
@@ -68,7 +68,7 @@ class Evaluation(ImmutableModel):
     images: int
     miou_without_background: float | None
     miou: float | None
-    """The background counts as a class."""
+    """The mean IoU with the background counted as a class."""
     map: float | None
     background_iou: float | None
     classes: dict[str, ClassScore]
@@ -83,7 +83,7 @@ class Evaluation(ImmutableModel):
     skipped: list[str] = []
     """The dataset's classes that the release lacks."""
     truncated: dict[str, int] = {}
-    """By class, the images in whose answers it met a limit."""
+    """By class, the number of images whose answers were truncated by a limit."""
 
 
 @dataclass(frozen=True)
@@ -94,22 +94,22 @@ class TagResult:
     confidence: float
     present: bool
     routed: bool
-    """If not, no `min_confidence` makes it present."""
+    """Whether the router passed it. If not, no `min_confidence` makes it present."""
     unchecked: bool
 
 
 @dataclass(frozen=True)
 class ImagePredictions:
-    """All that is asked of a cascade about one image."""
+    """A cascade's predictions for one image."""
 
     size: Size
     tags: list[Tag]
     routed: set[str]
     segments: list[Segment]
     instances: list[Instance]
-    """Every one, however doubtful, since AP ranks them."""
+    """All detections at any confidence, since AP ranks them."""
     counted: list[Instance]
-    """Those that a plain request lists."""
+    """The detections that a request with default options lists."""
     truncated: set[str]
     unchecked: set[str]
 
@@ -127,7 +127,7 @@ class Scorecard:
         ids: Mapping[str, int] | None = None,
         instances: bool = False,
     ) -> None:
-        """`ids` are by name key, so that a dataset's name finds a class that was renamed."""
+        """`ids` maps name keys to class ids, so that a dataset's name finds a renamed class."""
         self.cascade, self.options = cascade, options
         if tagger == "default":
             names = {member.id: member.name for member in cascade.members}
@@ -138,7 +138,7 @@ class Scorecard:
             known = {name_key(name): name for name in cascade.tagger(tagger).classes}
             with_masks = set()
         self.names = {known[name_key(n)]: n for n in classes if name_key(n) in known}
-        """From the release's spelling to the dataset's."""
+        """Maps the release's class names to the dataset's."""
         self.tag_options = TagOptions.among(dict(options, classes=(*self.names,), tagger=tagger))
         self.masked = [
             name
@@ -166,10 +166,10 @@ class Scorecard:
         ]
         self.outcomes: dict[str, list[TagResult]] = {name: [] for name in self.names.values()}
         self.image_scores: list[tuple[float, Sample]] = []
-        """From 0 to 1: an image's mean IoU or, without masks, one less its worst tag's error."""
+        """From 0 to 1: each image's mean IoU or, without masks, 1 minus its worst tag's error."""
 
     def ask(self, inference: Inference) -> ImagePredictions:
-        """Threads may call this at once."""
+        """Predict one image. This is thread-safe."""
         cascade, segments, instances, counted = self.cascade, [], [], []
         photo, truncated, unchecked = inference.photo, set[str](), set[str]()
         tags = cascade.tags(inference, self.tag_options).tags if self.names else []
@@ -183,8 +183,8 @@ class Scorecard:
             segments, truncated, unchecked = masks.segments, {*masks.truncated}, {*masks.unchecked}
         if self._counting.classes and self._objects is not None:
             found = cascade.find_objects(inference, self._counting)
-            uncut = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
-            instances = list_objects(found, photo, uncut, cascade.release).instances
+            unfiltered = InstanceOptions(min_confidence=0, max_objects=sys.maxsize)
+            instances = list_objects(found, photo, unfiltered, cascade.release).instances
             plain = list_objects(found, photo, self._counting, cascade.release)
             counted, truncated = plain.instances, truncated.union(plain.truncated)
             unchecked.update(plain.unchecked)
@@ -283,7 +283,7 @@ class Scorecard:
         self.counts.add(sample.image.name, true, counted, void)
 
     def _add_tag(self, sample: Sample, tag: Tag, answers: ImagePredictions) -> float:
-        """Returns how far off the confidence was."""
+        """Record a tag's outcome, and return the absolute error of its confidence."""
         name = self.names[tag.label]
         if name in sample.unknown:
             return 0
@@ -312,7 +312,7 @@ def score_releases(
     tagger: str = "default",
     instances: bool = False,
 ) -> list[Scorecard]:
-    """One scorecard a release. No `classes` means all that are shared."""
+    """One scorecard a release. Empty `classes` means all that it shares with the dataset."""
     if instances and not any(sample.read_instances or sample.boxes for sample in dataset.samples):
         raise ParameterError("--instances needs labels that tell objects apart, and these do not")
     chosen = dataset.select(classes) if classes else dataset.classes
@@ -334,7 +334,7 @@ def score_releases(
 
 
 def fill(cards: Sequence[Scorecard], samples: Sequence[Sample]) -> None:
-    """The cards share one engine and one resolution, and so one backbone pass an image."""
+    """Score the samples. The cards must share an engine and a detail, and so share each pass."""
     engine, patches = cards[0].cascade.engine, cards[0].options.patches
 
     def ask(sample: Sample) -> list[ImagePredictions]:
@@ -357,18 +357,20 @@ def caveats(dataset: Dataset, result: Evaluation) -> list[str]:
             "--as NAME=CLASS matches one with a class of another name"
         )
     if dataset.split is None or role_of(dataset.split) in {"train", "trainval"}:
-        found.append("this is no validation split; if a class learned from it, its figures flatter")
+        found.append(
+            "this is no validation split; a class that learned from it will score too high"
+        )
     if result.truncated:
         met = [f"{name} in {count}" for name, count in result.truncated.items()]
         found.append(
-            f"answers met a limit in some images ({', '.join(met)}), and count as they are"
+            f"answers met a limit in some images ({', '.join(met)}), and were scored as truncated"
         )
     for name, score in result.classes.items():
         if score.unchecked:
             found.append(
                 f"{name} did not look at {score.unchecked} of the {result.images} images, which "
-                "are not its kind of photo. They count as nothing found: as missed where they "
-                "have it, and as no false alarm where they do not"
+                "are not its kind of photo. They count as nothing found: a miss if they have "
+                "the class, and no false alarm if they do not"
             )
     if always := [name for name, score in result.classes.items() if score.false_alarms is None]:
         found.append(f"no image lacks {', '.join(always)}, so an AP of 100 says nothing")

@@ -15,12 +15,12 @@ FEW_IMAGES = 10
 _WEAK_IOU = 0.5
 _MANY_FALSE_ALARMS = 0.1
 _SUSPECT_FIT = 0.3
-"""Of the median image's fit."""
-_MOST_NAMED = 5
+"""An image is suspect if its fit is below this share of the median image's."""
+_MAX_NAMED = 5
 
 
 def suspects(scores: Scores, photos: Sequence[Path]) -> list[Path]:
-    """The images that the others explain far worse than they explain each other, worst first."""
+    """The images whose held-out fit is far below the median, worst first: likely mislabelled."""
     paths, positives = {content_key(p): p for p in photos}, scores.by_example.items()
     has_masks = any(one.has_mask for _, one in positives)
     fits = {
@@ -84,5 +84,5 @@ def warn_of_disturbance(
 
 
 def _some(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_NAMED
-    return ", ".join(items[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    more = len(items) - _MAX_NAMED
+    return ", ".join(items[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -24,11 +24,11 @@ from everseg_training.progress import track
 
 _MAX_PHOTOS = 8
 _MAX_PIXELS = 8_000_000
-"""No further photo is taken once they have this many together."""
+"""No further photo is added once the sample has this many pixels in all."""
 
 
 class Contested(NamedTuple):
-    """Each list has the worst first."""
+    """The live classes that a new one takes pixels from or loses pixels to, worst first."""
 
     takes_from: list[Disturbance]
     loses_to: list[Disturbance]
@@ -46,7 +46,7 @@ def measure_contested(
     joined = together(live, kept, [new])
     options = SegmentOptions.checked(detail=detail, layer=new.layer)
     areas, taken, lost = Counter[str](), Counter[str](), Counter[str]()
-    for path, photo in track(list(_some(photos)), f"{new.name}: beside the live classes"):
+    for path, photo in track(list(_sample_photos(photos)), f"{new.name}: beside the live classes"):
         inference = Inference(photo)  # Shared, so that each head runs once.
         with derived_from(path):
             before, own, after = (
@@ -55,17 +55,17 @@ def measure_contested(
             )
         for name in rivals & before.keys():
             areas[name] += before[name].area
-            taken[name] += _shared(before[name], after.get(new.name))
+            taken[name] += _shared_pixels(before[name], after.get(new.name))
         if mask := own.get(new.name):
             areas[new.name] += mask.area
-            lost.update({name: _shared(mask, after[name]) for name in rivals & after.keys()})
+            lost.update({name: _shared_pixels(mask, after[name]) for name in rivals & after.keys()})
     return Contested(
         _worst({name: pixels / areas[name] for name, pixels in taken.items()}),
         _worst({name: pixels / areas[new.name] for name, pixels in lost.items()}),
     )
 
 
-def _some(paths: Iterable[Path]) -> Iterator[tuple[Path, Photo]]:
+def _sample_photos(paths: Iterable[Path]) -> Iterator[tuple[Path, Photo]]:
     pixels = 0
     for count, path in enumerate(paths):
         if count == _MAX_PHOTOS or pixels >= _MAX_PIXELS:
@@ -74,7 +74,7 @@ def _some(paths: Iterable[Path]) -> Iterator[tuple[Path, Photo]]:
         pixels += math.prod(photo.size)
 
 
-def _shared(one: Segment, other: Segment | None) -> int:
+def _shared_pixels(one: Segment, other: Segment | None) -> int:
     return one.rle.crop().overlap(other.rle.crop()) if other else 0
 
 

@@ -12,7 +12,7 @@ from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 
 def added_ms(learned: FitResult, examples: TrainingSet, engine: Engine) -> float | None:
-    """What it adds to a photo that it is routed on, timed on its example of median file size."""
+    """The milliseconds that the class adds when routed, on its example of median file size."""
     photos = sorted(examples.masked or examples.photos, key=lambda path: path.stat().st_size)
     if learned.card.head_kind is None:
         return None

@@ -29,19 +29,22 @@ MIN_SHARE = 0.05
 _SCENES = 6
 _SIDE = 10
 _OBJECT_ROWS = 5
-_TIE = 1e-3
+_TIE_BREAK = 1e-3
 
 
 def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str, list[Disturbance]]:
-    """By new class, worst first. A new member replaces the live one of its id."""
+    """For each new class, the live ones that lose pixels to it, worst first.
+
+    A new class replaces the live one of its id.
+    """
     replaced = {member.id for member in new}
     taken: dict[str, list[Disturbance]] = {member.name: [] for member in new}
     for layer in {member.layer for member in new if member.has_head}:
-        comers = [m for m in new if m.layer == layer and m.has_head]
+        newcomers = [m for m in new if m.layer == layer and m.has_head]
         old = [m for m in live.members if m.layer == layer and m.has_head]
         if not (kept := [member for member in old if member.id not in replaced]):
             continue
-        alone, after = cascade_of(comers, live.engine), together(live, kept, comers)
+        alone, after = cascade_of(newcomers, live.engine), together(live, kept, newcomers)
         for member in track(kept, "Checking existing classes"):
             for name, share in _losses(member, live, after, alone).items():
                 if share >= MIN_SHARE:
@@ -49,11 +52,15 @@ def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str,
     return {name: sorted(losers, key=lambda d: -d.share) for name, losers in taken.items()}
 
 
-def together(live: Cascade, kept: Sequence[LoadedClass], comers: Sequence[LoadedClass]) -> Cascade:
-    """A newcomer wins ties here: which of two equal classes keeps a pixel is down to its name."""
-    members = [*kept, *comers]
+def together(
+    live: Cascade, kept: Sequence[LoadedClass], newcomers: Sequence[LoadedClass]
+) -> Cascade:
+    """A cascade of both groups. Newcomers win ties, which the classes' names would otherwise
+    decide.
+    """
+    members = [*kept, *newcomers]
     arbiter = arbiter_of(members, live.engine)
-    edge = np.isin(arbiter.ids, [member.id for member in comers]) * np.float32(_TIE)
+    edge = np.isin(arbiter.ids, [member.id for member in newcomers]) * np.float32(_TIE_BREAK)
     arbiters = {kept[0].layer: replace(arbiter, bias=arbiter.bias + edge)}
     return Cascade(live.engine, 0, members, arbiters, live.confidence)
 
@@ -61,7 +68,7 @@ def together(live: Cascade, kept: Sequence[LoadedClass], comers: Sequence[Loaded
 def _losses(
     member: LoadedClass, before: Cascade, after: Cascade, alone: Cascade
 ) -> dict[str, float]:
-    """The share of the patches that `member` holds today, by the new class that costs it them."""
+    """For each new class, the share of `member`'s current patches that it takes."""
     scenes = [(v, _masks(alone, v, Fusion.NONE)) for v in _scenes(member, before.engine)]
     if not any(claims for _, claims in scenes):
         return {}
@@ -77,7 +84,7 @@ def _losses(
 
 
 def _scenes(member: LoadedClass, engine: Engine) -> Iterator[Features]:
-    """The class's patches above, and the patches that were around it below."""
+    """Synthetic scenes from the sketch: the class's patches on top, and its background below."""
     rng, sketch = np.random.default_rng(0), member.file.sketch()
     for _ in range(_SCENES):
         inside = rng.choice(sketch.inside, (_OBJECT_ROWS, _SIDE))
@@ -88,6 +95,6 @@ def _scenes(member: LoadedClass, engine: Engine) -> Iterator[Features]:
 
 
 def _masks(cascade: Cascade, scene: Features, fusion: Fusion) -> dict[str, Bools]:
-    """Over the rows that the object fills, at one pixel a patch."""
+    """Each class's mask over the scene's object rows, at one pixel a patch."""
     answer = cascade.segment(Inference(Size(_SIDE, _SIDE), scene), SegmentOptions(fusion=fusion))
     return {segment.label: segment.mask[:_OBJECT_ROWS] for segment in answer.segments}

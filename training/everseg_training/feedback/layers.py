@@ -12,7 +12,7 @@ from everseg_datasets import Dataset
 from everseg_training.progress import track
 
 MIN_OVERLAP = 0.2
-"""Of the smaller class's pixels. Less is taken for outlines drawn loosely."""
+"""The overlap, as a share of the smaller class, above which it is more than loose outlines."""
 
 _MAX_IMAGES = 200
 
@@ -21,9 +21,9 @@ _MAX_IMAGES = 200
 class Placement:
     layer: str
     apart_from: tuple[str, ...] = ()
-    """The classes that kept it out of the layers before this one."""
+    """The overlapping classes that kept it out of the earlier layers."""
     is_own: bool = False
-    """The layer was made for it alone."""
+    """Whether the layer was made for this class alone."""
 
     @property
     def is_chosen(self) -> bool:
@@ -33,9 +33,9 @@ class Placement:
 def place_classes(
     dataset: Dataset, wanted: Mapping[str, str], registered: Mapping[str, str]
 ) -> dict[str, Placement]:
-    """Give each class in `wanted` that layer or, where it is taken, `LAYER-2` and so on.
+    """Give each class its `wanted` layer or, if its labels overlap there, `LAYER-2` and so on.
 
-    `registered` has the layers of those of the dataset's classes that exist. They stay put.
+    `registered` has the layers of the dataset's existing classes, which never move.
     """
     layers = {name: layer for name, layer in registered.items() if name not in wanted}
     overlaps = _overlaps(dataset, [*wanted, *layers])

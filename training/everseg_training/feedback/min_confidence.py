@@ -1,4 +1,4 @@
-"""A class's own cut in confidence, from photos that it is judged on without having seen them."""
+"""Fitting a class's own `min_confidence`, on held-out photos."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,20 +19,20 @@ from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _MIN_PHOTOS = 6
 _MAX_PHOTOS = 120
-"""Besides the user's yes and no answers."""
+"""The most labelled photos used, besides the user's yes and no answers."""
 _PRIOR_SPREAD = 1.0
-"""In log odds: how far a class's confidence is expected to be off, before any photo."""
-_NEAR = 0.1
-"""Labelled photos alone leave the shared cut in place unless they move it by more than this."""
+"""The prior's standard deviation for the error in a class's confidence, in log odds."""
+_MIN_SHIFT = 0.1
+"""Without answers, the default threshold is kept unless the fit differs by more than this."""
 
 
 def own_min_confidence(
     learned: FitResult, examples: TrainingSet, rivals: Sequence[LoadedClass], networks: Networks
 ) -> float | None:
-    """Where a yes is as likely as a no, among its `rivals`. None leaves the shared cut.
+    """The confidence at which presence is as likely as not, among `rivals`. None keeps the default.
 
-    A pixel head has fitted its confidence to its held-out photos already, so only answers move it.
-    An anomaly head takes answers into its own cut.
+    A pixel head's confidence is already calibrated on its held-out photos, so only answers count
+    for it. An anomaly head uses answers in its own calibration instead.
     """
     card, masked, noes = learned.card, examples.masked, set(examples.negatives)
     answers = examples.corrections.difference(masked)
@@ -49,19 +49,24 @@ def own_min_confidence(
             tags = cascade_of(pair[1]).tags(Photo.from_path(pair[0]), options).tags
         return next(tag for tag in tags if tag.label == card.name)
 
-    tags = track_map(ask, unseen, f"{card.name}: its cut")
-    # No setting brings back a class that is not routed.
+    tags = track_map(ask, unseen, f"{card.name}: its threshold")
+    # Skip photos where the class is not routed: no `min_confidence` can change those.
     routed = {p: t for (p, _), t in zip(unseen, tags, strict=True) if t.score > card.threshold}
     if len(routed) < _MIN_PHOTOS:
         return None
     truth = [path not in noes for path in routed]
-    cut = min_confidence_for([tag.confidence for tag in routed.values()], truth)
+    threshold = min_confidence_for([tag.confidence for tag in routed.values()], truth)
     is_answered = len(answers & routed.keys()) >= _MIN_PHOTOS
-    return cut if is_answered or abs(cut - DEFAULT_MIN_CONFIDENCE) > _NEAR else None
+    return (
+        threshold if is_answered or abs(threshold - DEFAULT_MIN_CONFIDENCE) > _MIN_SHIFT else None
+    )
 
 
 def min_confidence_for(confidences: Sequence[float], truth: Sequence[bool]) -> float:
-    """By the likeliest shift in log odds. Photos picked for their confidence do not bias that."""
+    """The threshold given by the most likely shift of the confidences, in log odds.
+
+    Choosing the photos by their confidence, as active learning does, does not bias it.
+    """
     shifts = np.linspace(-5, 5, 201, dtype=np.float32)
     odds = (logit(np.array(confidences, np.float32)) + shifts[:, None]) * np.where(truth, 1, -1)
     loss = np.logaddexp(0, -odds).sum(1) + shifts**2 / (2 * _PRIOR_SPREAD**2)

@@ -50,7 +50,7 @@ class Attempt:
         limits: JobLimits,
         stop: threading.Event,
     ) -> None:
-        """`step` is the one by which this worker took the job."""
+        """`step` is the log entry with which this worker claimed the job."""
         self._registry, self._queue = registry, JobQueue(registry)
         self._step, self._hardware, self._stop = step, hardware, stop
         self._job, self._limits = step.job, limits
@@ -64,7 +64,7 @@ class Attempt:
         try:
             if trained := self._step.trained or self._train():
                 job = self._job
-                result = self._patiently(
+                result = self._retrying(
                     lambda: publish(trained, self._registry, job.options, job.id)
                 )
                 self._advance(
@@ -82,11 +82,11 @@ class Attempt:
             heartbeat.join()
 
     def _train(self) -> PendingRelease | None:
-        """None where the job only inspects, was cancelled or taken over, or will run again."""
+        """Train. None if the job only inspects, was cancelled or taken over, or will rerun."""
         with scratch_folder() as folder:
             outcome = self._run_child(folder)
             if outcome is None:
-                # An orderly stop is not held against the job.
+                # An orderly stop does not count as an attempt.
                 attempts = self._job.attempts - self._stop.is_set()
                 self._advance(state=JobState.QUEUED, progress=0, attempts=attempts)
                 return None
@@ -96,8 +96,8 @@ class Attempt:
             if (made := outcome.trained) is None:
                 raise Error(str(outcome.error), code=outcome.code)
             if self._job.preview:
-                self._patiently(lambda: Previews(self._registry).hold(self._job.id, made))
-            trained = self._patiently(lambda: stored(made, self._registry, self._job.options))
+                self._retrying(lambda: Previews(self._registry).hold(self._job.id, made))
+            trained = self._retrying(lambda: stored(made, self._registry, self._job.options))
         return trained if self._advance(trained=trained, progress=_TRAINING_SHARE) else None
 
     def _run_child(self, scratch: Path) -> TrainingResult | None:
@@ -142,7 +142,7 @@ class Attempt:
         return outcome
 
     def _watch(self, child: subprocess.Popen[bytes], scratch: Path) -> bool:
-        """Until it ends. False where its work is no longer wanted."""
+        """Wait for the child to end. Returns False if the worker stops or loses the job first."""
         started = time.monotonic()
         while child.poll() is None:
             if self._stop.wait(0.05) or self._superseded is self._step:
@@ -152,8 +152,8 @@ class Attempt:
         return True
 
     def _advance(self, **changes: Any) -> bool:
-        """False where the job is no longer this worker's."""
-        step = self._patiently(lambda: self._queue.advance(self._step, **changes))
+        """Update the job. Returns False if it no longer belongs to this worker."""
+        step = self._retrying(lambda: self._queue.advance(self._step, **changes))
         if step is not None:
             self._step, self._progress = step, step.job.progress
             if step.job.state is not JobState.RUNNING:
@@ -161,8 +161,8 @@ class Attempt:
                 logger.info("job is %s", step.job.state, extra={"job": self._job.id, **fields})
         return step is not None
 
-    def _patiently(self, call: Callable[[], T]) -> T:
-        """Wait for the store to come back, rather than throw the training away."""
+    def _retrying(self, call: Callable[[], T]) -> T:
+        """Retry `call` until the store is back, so that an outage does not waste the training."""
         while True:
             try:
                 return call()
@@ -184,7 +184,7 @@ class Attempt:
 
 
 def disk_full(error: Exception) -> dict[str, Any]:
-    """The changes that end a job for it."""
+    """The changes that fail a job because the disk is full."""
     cause = error.strerror if isinstance(error, OSError) else error
     return {
         "state": JobState.FAILED,

@@ -42,7 +42,7 @@ def main(scratch: Path, worker: int) -> None:
         if isinstance(error, StorageError | MemoryError):
             raise  # no outcome, so the job is tried again
         if isinstance(error, Error):
-            outcome = TrainingResult(error=_without(scratch, str(error)), code=error.code)
+            outcome = TrainingResult(error=_relative_to(scratch, str(error)), code=error.code)
         else:
             traceback.print_exc()
             outcome = TrainingResult(
@@ -64,7 +64,7 @@ def _inspect(task: TrainingRequest, scratch: Path) -> TrainingResult:
             images=dataset.image_counts(),
             good_parts=dict.fromkeys(dataset.classes, good) if dataset.has_good_parts else {},
             tag_only=sorted(dataset.tag_only),
-            warnings=[_without(scratch, warning) for warning in dataset.warnings],
+            warnings=[_relative_to(scratch, warning) for warning in dataset.warnings],
         )
     return TrainingResult(inspection=inspection)
 
@@ -88,19 +88,19 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
         snapshot = Snapshot.newest(Registry.open(task.registry))
         progress = partial(write_progress, scratch)
         trained = train(request, snapshot, task.hardware, scratch, progress)
-    warnings = [_without(scratch, warning) for warning in trained.learning.warnings]
+    warnings = [_relative_to(scratch, warning) for warning in trained.learning.warnings]
     learning = trained.learning.model_copy(update={"warnings": warnings})
     return TrainingResult(trained=trained.model_copy(update={"learning": learning}))
 
 
-def _without(scratch: Path, message: str) -> str:
-    """Paths as they are inside the zip, in text that JSON can hold."""
+def _relative_to(scratch: Path, message: str) -> str:
+    """Strip the scratch folder from a message's paths, and replace what UTF-8 cannot encode."""
     unpacked = re.escape(str(scratch)) + r"([/\\]everseg-\w+[/\\]files([/\\]unpacked)?)?[/\\]?"
     return re.sub(unpacked, "", message).encode(errors="replace").decode()
 
 
 def _die_with(worker: int, scratch: Path) -> None:
-    """By polling: on Windows, a thread that blocks on a pipe can hang the loading of a DLL."""
+    """Exit when the worker does. It polls: on Windows, a blocked pipe can hang DLL loading."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(worker)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:

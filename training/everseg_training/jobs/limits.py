@@ -1,4 +1,4 @@
-"""What one job may use, so that one that runs away fails by name and frees the queue."""
+"""A job's limits on time and memory, so that a runaway job fails clearly and frees the queue."""
 
 import time
 from contextlib import suppress
@@ -19,17 +19,17 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 class JobLimits:
     seconds: float = DEFAULT_JOB_SECONDS
     memory_mb: int | None = None
-    """By default, most of what this machine or container has, less what the worker holds."""
+    """By default, 80% of the machine's or container's memory that the worker is not using."""
 
     def check(self, process: int, started: float) -> None:
-        """`started` is by `time.monotonic`."""
+        """Raise if the process is over a limit. `started` is a `time.monotonic` value."""
         if time.monotonic() - started > self.seconds:
-            message = f"the job passed the worker's limit of {self.seconds:g} s (--job-seconds)"
+            message = f"the job exceeded the worker's limit of {self.seconds:g} s (--job-seconds)"
             raise TooLargeError(message, code="job_too_long")
         limit = self.memory_mb or _default_memory_mb()
         with suppress(psutil.NoSuchProcess):
             if psutil.Process(process).memory_info().rss >> 20 > limit:
-                message = f"the job passed the worker's limit of {limit} MiB (--job-memory-mb)"
+                message = f"the job exceeded the worker's limit of {limit} MiB (--job-memory-mb)"
                 raise TooLargeError(message, code="job_too_large")
 
 

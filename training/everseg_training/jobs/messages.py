@@ -28,7 +28,7 @@ class TrainingRequest(ImmutableModel):
 
 
 class TrainingResult(ImmutableModel):
-    """One of: `trained`, whose files are in the scratch folder; `inspection`; and an error."""
+    """A job's outcome: `trained`, with files in the scratch folder; `inspection`; or an error."""
 
     trained: PendingRelease | None = None
     inspection: Inspection | None = None
@@ -37,7 +37,7 @@ class TrainingResult(ImmutableModel):
 
 
 def write_progress(scratch: Path, share: float) -> None:
-    """Appended, since Windows cannot replace a file that the worker is reading."""
+    """Append the percentage as a byte, since Windows cannot replace a file that is being read."""
     with (scratch / PROGRESS).open("ab") as file:
         file.write(bytes([round(100 * share)]))
 

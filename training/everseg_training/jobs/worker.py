@@ -1,6 +1,6 @@
 """Running training jobs, oldest first. Any number of workers may share a registry.
 
-This module is light: all that training imports lives and dies with each job's own process.
+This module imports no training code. Each job loads that in its own process.
 """
 
 import logging
@@ -27,7 +27,7 @@ MAX_ATTEMPTS = 3
 
 
 _IDLE_SECONDS_ON_S3 = 30
-"""Listings cost money there, so an idle worker that would be notified polls this seldom."""
+"""The poll interval of an idle worker that gets notifications, since S3 listings cost money."""
 _FORGET_SECONDS = 600
 
 
@@ -79,7 +79,7 @@ class Worker:
                 self._clear_forgotten()
             except Exception as error:
                 if isinstance(error, StorageError):
-                    self._watched.clear()  # no worker could show a heartbeat meanwhile
+                    self._watched.clear()  # No worker could write a heartbeat during the outage.
                 if str(error) != reported:
                     trace = not isinstance(error, Error)
                     logger.error("cannot run jobs: %s", error, exc_info=trace)
@@ -125,9 +125,11 @@ class Worker:
 
     def _claim(self, step: JobStep) -> JobStep | None:
         attempts = step.job.attempts
-        # A job that is trained may have published already, so it is never given up on.
+        # A trained job may have published already, so it is retried however many attempts it took.
         if attempts >= MAX_ATTEMPTS and step.trained is None:
-            error = f"training was cut off {attempts} times; the worker may have too little memory"
+            error = (
+                f"training was interrupted {attempts} times; the worker may have too little memory"
+            )
             self._queue.advance(step, state=JobState.FAILED, error=error, code="worker_died")
             return None
         try:

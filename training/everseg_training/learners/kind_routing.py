@@ -1,4 +1,4 @@
-"""A router by the kind of photo, and a sketch, from the backbone's view of each whole example."""
+"""Fitting a prototype router and a sketch, from the backbone's features of each whole example."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,19 +27,21 @@ THRESHOLD = 0.5
 
 _MAX_PHOTOS = 48
 _MOSAICS = (3, 7)
-"""Examples along a side of the wider views."""
+"""The mosaics that simulate wider views, by the number of examples along a side."""
 _PATCHES = 3072
-"""That prototypes are fitted to."""
+"""The number of patches that prototypes are fitted to."""
 _ROUNDS = 6
-_STRANGERS = 0.995
+_ORDINARY_QUANTILE = 0.995
 """The share of ordinary photos that must not be routed."""
 _KIND_LEAD = 0.2
-"""Micrographs and aerial photos lead by 0.3 or more; photos of boats or aeroplanes by about 0.1."""
-_LEAST_TYPICAL = 0.1
-_BETWEEN = 0.45
-"""Where the cut lies, from ordinary photos to that quantile of the class's own."""
+"""The lead over ordinary photos that marks one kind of photo. Micrographs and aerial photos lead by
+0.3 or more; photos of boats or aeroplanes by about 0.1.
+"""
+_LEAD_QUANTILE = 0.1
+_THRESHOLD_SHARE = 0.45
+"""Where the threshold lies, from ordinary photos (0) to the class's `_LEAD_QUANTILE` (1)."""
 _UNSEEN_SHARE = 0.6
-"""Of a lone example's lead, what another photo of its kind may be expected to have."""
+"""The share of a lone example's lead that another photo of its kind is expected to have."""
 _MIN_LEAD = 0.05
 _SKETCH_PATCHES = 128
 
@@ -51,7 +53,7 @@ class FittedRouter:
 
 
 class WholeImageFeatures:
-    """Examples of the kind, each in one pass. By default, those that hold the class."""
+    """Features of whole example photos, by default those with the class, for fitting a router."""
 
     def __init__(
         self, training_set: TrainingSet, engine: Engine, photos: Sequence[Path] = ()
@@ -66,18 +68,20 @@ class WholeImageFeatures:
         self._ordinary = engine.reference.whiten(engine.reference.bank)
 
     def are_of_one_kind(self) -> bool | None:
-        """Whether most are far more like each other than ordinary photos are. None for just one."""
+        """Whether most examples match each other far better than ordinary photos. None for just
+        one.
+        """
         leads = self._leads([*self._features], lambda r, path: r.likeness(self._features[path]))
         return bool(np.quantile(leads, 0.25) >= _KIND_LEAD) if leads else None
 
     def routings(self, held_out: Sequence[Path]) -> tuple[FittedRouter, FittedRouter]:
-        """Without those photos, and with all."""
+        """Two routers: one fitted without the `held_out` photos, and one on all."""
         seen = [path for path in self._features if path not in held_out] or [*self._features]
         wider = self._prototypes([self._mosaic(seen, n) for n in _MOSAICS], MAX_PROTOTYPES // 3)
         return self._routing(seen, wider), self._routing([*self._features], wider)
 
     def routing(self) -> FittedRouter:
-        """For photos at the examples' own scale alone."""
+        """A router for photos at the examples' own scale only, without wider views."""
         return self._routing([*self._features], None)
 
     def sketch(self) -> Sketch:
@@ -103,35 +107,35 @@ class WholeImageFeatures:
         own = self._prototypes([self._features[path] for path in photos])
         router = PrototypeRouter(own, own[:1] if wider is None else wider)
         if leads := self._leads(photos, self._output):
-            lead = float(np.quantile(leads, _LEAST_TYPICAL))
+            lead = float(np.quantile(leads, _LEAD_QUANTILE))
         else:
-            lead = _UNSEEN_SHARE * (self._output(router, photos[0]) - self._strangers(router))
+            lead = _UNSEEN_SHARE * (self._output(router, photos[0]) - self._ordinary_output(router))
         lead = max(lead, _MIN_LEAD)
-        centre = self._strangers(router) + _BETWEEN * lead
+        centre = self._ordinary_output(router) + _THRESHOLD_SHARE * lead
         return FittedRouter(router, Calibration(centre=centre, slope=8 / lead))
 
     def _output(self, router: PrototypeRouter, photo: Path) -> float:
-        """As a request gets it: from the graph that serves, and from the patches that it reads."""
+        """The router's output as a request would get it, from the graph that serves."""
         return float(PrototypeRouter.table([router])(self._as_served(photo))[0])
 
     def _leads(
         self, photos: Sequence[Path], output: Callable[[PrototypeRouter, Path], float]
     ) -> list[float]:
-        """How far each scores above ordinary photos, by a router that has not seen it."""
+        """How far each photo scores above ordinary photos, with a router that held it out."""
         folds, leads = min(len(photos), FOLDS), []
         for fold in range(folds if folds > 1 else 0):
             seen = [self._features[path] for n, path in enumerate(photos) if n % folds != fold]
             rows = self._prototypes(seen)
             router = PrototypeRouter(rows, rows[:1])
-            bar = self._strangers(router)
+            bar = self._ordinary_output(router)
             leads += [output(router, path) - bar for path in photos[fold::folds]]
         return leads
 
-    def _strangers(self, router: PrototypeRouter) -> float:
-        return float(np.quantile(router.nearest(self._ordinary).mean(1), _STRANGERS))
+    def _ordinary_output(self, router: PrototypeRouter) -> float:
+        return float(np.quantile(router.nearest(self._ordinary).mean(1), _ORDINARY_QUANTILE))
 
     def _prototypes(self, photos: Sequence[Features], count: int = MAX_PROTOTYPES) -> Floats:
-        """By spherical k-means."""
+        """(count, width): cluster the photos' whitened patches by spherical k-means."""
         rng, each = np.random.default_rng(self._set.seed), _PATCHES // len(photos)
         patches = np.concatenate([rng.permutation(one.whitened)[:each] for one in photos])
         centres = rng.choice(patches, count)

@@ -1,4 +1,4 @@
-"""How a class is best refined and ranked, chosen on photos that its head did not see."""
+"""Choosing a class's own refinement and ranker, on held-out photos."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ CANDIDATES = [
         )
     ),
 ]
-"""The default, no refining, and the rest."""
+"""The default comes first, and no refinement second."""
 _REFINED_HEADS = ("ridge", "adapter")
 _MAX_PHOTOS = 24
 _MIN_OBJECTS = 30
@@ -48,7 +48,7 @@ _RIDGE = 30
 
 @dataclass(frozen=True, eq=False)
 class LabelledProposals:
-    """Of one class in one photo."""
+    """The proposals for one class in one photo, with their IoUs against the true objects."""
 
     inputs: Floats
     nesting: Floats
@@ -60,7 +60,7 @@ class LabelledProposals:
         return np.asarray(self.ious.max(1, initial=0), np.float32)
 
     def detections(self, scores: Floats) -> list[tuple[float, bool]]:
-        """The scores of those that are kept, and whether each finds an object at an IoU of 0.5."""
+        """After suppression: each proposal's score, and whether it matches an object at IoU 0.5."""
         free, found = np.ones(self.ious.shape[1]), []
         for index in suppress_overlaps(scores, self.nesting):
             ious = self.ious[index] * free
@@ -74,7 +74,7 @@ class LabelledProposals:
 class HeldOutMask:
     photo: Positive
     logits: Floats
-    """On `MASK_GRID`, from a head that did not see it."""
+    """Logits on `MASK_GRID`, from a head that did not see the photo."""
 
 
 def for_refiner(learned: FitResult, training_set: TrainingSet, networks: Networks) -> FitResult:
@@ -117,9 +117,9 @@ def refined_overlaps(masks: Sequence[HeldOutMask], refiner: Refiner) -> Floats:
         positive, logits = mask.photo, mask.logits
         assert positive.read_target is not None
         _, decoder = decoder_for(refiner, positive.image)
-        heard = opinions(logits, PROMPT_KINDS, decoder)
+        refiner_logits = opinions(logits, PROMPT_KINDS, decoder)
         share, labelled = positive.read_target().on_grid(MASK_GRID)
-        refined = np.stack([blend(logits, heard, rule).ravel() > 0 for rule in CANDIDATES])
+        refined = np.stack([blend(logits, refiner_logits, rule).ravel() > 0 for rule in CANDIDATES])
         both = refined @ (share * labelled)
         return np.stack([both, refined @ labelled + share @ labelled - both], 1)
 
@@ -152,7 +152,7 @@ def mask_ap50(photos: Sequence[LabelledProposals], scores: Iterable[Floats]) -> 
 
 
 def _best_refinement(overlaps: Floats) -> Refinement | None:
-    """Among so many one wins by chance, so it must win by more than the noise."""
+    """The best rule, if it beats the default by a standard error or the default does harm."""
     both, either = overlaps.sum(0).T
     ious = both / np.maximum(either, 1e-6)
     best = int(ious.argmax())

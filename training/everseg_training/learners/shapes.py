@@ -15,10 +15,11 @@ from everseg_core.options import DEFAULT_PATCHES
 from everseg_training.training_set import Positive, Target, TrainingSet, pooled
 
 _PHOTOS = 24
-_BEST_THICKNESS, _LEAST_THICKNESS = 26, 8
-"""In working pixels."""
+# In working pixels.
+_BEST_THICKNESS = 26
+_MIN_THICKNESS = 8
 _MAX_LENGTH = 160
-"""In working pixels: a head cannot see the centre of a longer object from its ends."""
+"""The longest object with flows, in working pixels. A longer one's ends cannot see its centre."""
 _MAX_ELONGATION = 2.2
 
 
@@ -40,39 +41,39 @@ class Shapes:
     thickness: float
     """4 x area / perimeter: a disc's diameter, or twice a line's width."""
     in_patches: float
-    """The same, in patches at standard detail."""
+    """The thickness in patches, at standard detail."""
     labelled: float
     """The pixels of a photo that are not void."""
     area: float
-    """Of an object, or of a connected part where the labels do not tell objects apart."""
+    """The area of an object, or of a connected part if there are no instance labels."""
     length: float
-    """The diagonal of its box."""
+    """The diagonal of an object's box."""
     count: float
-    """Of objects or parts in a photo."""
+    """The number of objects or parts in a photo."""
     has_objects: bool
     touching: float
     """The share of its objects that join another, once gaps of about a patch are closed."""
 
     @property
     def zoom(self) -> float:
-        """Working pixels a photo pixel. A power of the root of two, so that classes share tiles."""
+        """The factor from photo to working pixels: a power of √2, so that classes share tiles."""
         one_pass = CELL * math.sqrt(DEFAULT_PATCHES / self.labelled)
-        # Up to four tiles a photo are spent on the best thickness, and any number on the least.
+        # Spend up to four tiles a photo on the best thickness, and any number on the minimum.
         zoom = max(
-            min(_BEST_THICKNESS / self.thickness, 2 * one_pass), _LEAST_THICKNESS / self.thickness
+            min(_BEST_THICKNESS / self.thickness, 2 * one_pass), _MIN_THICKNESS / self.thickness
         )
         return min(max(2 ** (round(2 * math.log2(zoom)) / 2), MIN_ZOOM), MAX_ZOOM)
 
     @property
     def have_flows(self) -> bool:
-        """Whether a head can learn the way to each object's centre."""
+        """Whether objects are compact and small enough for a head to learn their flows."""
         elongation = 2 * math.sqrt(self.area / math.pi) / self.thickness
         is_compact = elongation <= _MAX_ELONGATION and self.length * self.zoom <= _MAX_LENGTH
         return self.has_objects and is_compact
 
 
 def measure_shapes(training_set: TrainingSet) -> Shapes:
-    """Of a set that has masks."""
+    """Measure the labels of a training set, which must have masks."""
     photos: list[_Photo] = []
     for positive in training_set.positives:
         if positive.read_target and (target := positive.read_target()).mask.any():
@@ -95,8 +96,8 @@ def _measured(positive: Positive, target: Target) -> _Photo:
     else:
         sizes = cv2.connectedComponentsWithStats(target.mask.view(np.uint8))[2][1:, 2:]
     area = float(sizes[:, 2].sum())
-    # An outline that runs in all directions is 4 / pi times as long in steps across pixels.
-    perimeter = math.pi / 4 * sum(map(_steps, objects or [Crop(target.mask)]))
+    # Counting pixel steps overstates an outline by 4 / pi, averaged over all directions.
+    perimeter = math.pi / 4 * sum(map(_outline_steps, objects or [Crop(target.mask)]))
     return _Photo(
         4 * area / perimeter,
         target.mask.size,
@@ -110,13 +111,13 @@ def _measured(positive: Positive, target: Target) -> _Photo:
 
 
 def _clusters(mask: Bools) -> int:
-    """Its connected parts, on a grid that is twice as fine as the patches."""
+    """The number of connected parts, on a grid twice as fine as the patches."""
     scale = 2 * math.sqrt(DEFAULT_PATCHES / mask.size)
     grid = max(round(mask.shape[0] * scale), 1), max(round(mask.shape[1] * scale), 1)
     return cv2.connectedComponents((pooled(mask, grid).reshape(grid) > 0).view(np.uint8))[0] - 1
 
 
-def _steps(crop: Crop) -> int:
+def _outline_steps(crop: Crop) -> int:
     mask = crop.padded()
     return int(
         np.count_nonzero(mask[1:] != mask[:-1]) + np.count_nonzero(mask[:, 1:] != mask[:, :-1])

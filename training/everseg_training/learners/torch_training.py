@@ -33,7 +33,7 @@ class TrainingDevice:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """With one thread, a class file does not depend on how many cores there are."""
+    """Set torch's thread count within the block. With 1, results do not depend on the cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

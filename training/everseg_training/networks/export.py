@@ -87,7 +87,7 @@ def _takes_any_size(network: Network, stride: int) -> bool:
 
 
 def _write_checked_graph(name: str, network: Network, geometry: Geometry, graph: Path) -> None:
-    """The check is at another size than the export, to catch a size that was baked in."""
+    """Export, then check at another input size, to catch a size that was baked in."""
     picture = sample_picture("cat", geometry, patches=54)[None]
     with torch.no_grad():
         expected = network(torch.tensor(picture))[0][0].numpy()
@@ -103,7 +103,9 @@ def _write_checked_graph(name: str, network: Network, geometry: Geometry, graph:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ParameterError(f"{name} cannot be exported to ONNX: {cause}") from error
     if not is_faithful:
-        raise ParameterError(f"{name} cannot be exported to ONNX: its graph gives other features")
+        raise ParameterError(
+            f"{name} cannot be exported to ONNX: its graph's features differ from torch's"
+        )
 
 
 def _write_graph(network: Network, geometry: Geometry, graph: Path) -> None:

@@ -9,7 +9,7 @@ _INT8_PRODUCT = "DynamicQuantizeMatMul"
 
 
 def fold_elementwise(model: ir.Model) -> None:
-    """Rewrite `model` in place. It computes the same function, but for rounding."""
+    """Rewrite `model` in place. It computes the same function, except for rounding."""
     graph = GraphEditor(model)
     for convolution in graph.nodes("Conv"):
         _fold_normalisation(graph, convolution)
@@ -38,7 +38,7 @@ def _fold_normalisation(graph: GraphEditor, convolution: ir.Node) -> None:
 
 
 def _fold_output_scale(graph: GraphEditor, attention: ir.Node) -> None:
-    """Attention is linear in its values, so their layer can scale the channels instead."""
+    """Fold the channel scale after an attention into the layer that computes its values."""
     values, attended = inputs_of(attention)[2].producer(), attention.outputs[0]
     [scaling, *others] = attended.consumers()
     if others or not values or (values.op_type, scaling.op_type) != (_INT8_PRODUCT, "Mul"):

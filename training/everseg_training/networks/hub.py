@@ -8,7 +8,7 @@ from everseg_core.errors import UnavailableError
 
 FILES = ["config.json", "model.safetensors"]
 
-# The starter classes and the ranker fit these very weights, so newer ones must not be fetched.
+# The starter classes and the ranker were fitted to these revisions, so never fetch newer ones.
 _REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
@@ -17,9 +17,9 @@ _REVISIONS = {
 
 
 def download(repository: str) -> Path:
-    """The folder that holds its `FILES`."""
+    """Download a repository's `FILES`, and return their folder."""
     revision = _REVISIONS.get(repository)
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=FILES))
-    except Exception as error:  # It lets the errors of its HTTP library through, whichever that is.
+    except Exception as error:  # It passes on its HTTP library's errors, whichever that is.
         raise UnavailableError(f"cannot download {repository}: {error}") from error

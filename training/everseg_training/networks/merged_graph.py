@@ -1,7 +1,7 @@
-"""The graph that a CPU serves: int8 throughout, with like patches merged.
+"""The graph that a CPU serves: int8 throughout, with similar patches merged.
 
-Its features are far from the exact ones, by about 0.3 in `feature_error`, in ways that few masks
-show. So it is kept or dropped by the masks that it gives.
+Its features differ from the exact ones by about 0.3 in `feature_error`, yet few masks change. So it
+is accepted or rejected by its masks, not by its features.
 """
 
 from pathlib import Path
@@ -25,13 +25,13 @@ SCHEDULE: Schedule = {1 / 3: 0.3}
 """Chosen on training photos, where `benchmarks/backbone.py --row schedules` compares it."""
 
 MIN_AGREEMENT = 0.9
-"""As `mask_agreement` measures it."""
+"""The lowest `mask_agreement` at which the merged graph is kept."""
 
 _REGIONS = 4
 
 
 def write_merged_graph(folder: Path, geometry: Geometry, schedule: Schedule = SCHEDULE) -> bool:
-    """Beside the int8 graph in `folder`, if there is one. Returns whether it was kept."""
+    """Write the merged graph from the int8 one in `folder`. Returns whether it was kept."""
     source, path = folder / graph_part(Precision.INT8), folder / MERGED_GRAPH
     if not source.exists():
         return False

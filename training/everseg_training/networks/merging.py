@@ -1,8 +1,8 @@
 """Token merging for dense features, after Bolya et al., 2023: later blocks see fewer patches.
 
-A patch on a chequerboard's black squares is nearly a blend of its four white neighbours wherever
-the image is even. Those that a blend explains best skip the blocks that follow. At each output,
-such a patch is its own token from before the merge, plus that blend of its neighbours' change.
+The patches form a chequerboard. Where the image is uniform, a black patch is nearly a blend of its
+four white neighbours, and those that a blend predicts best skip the later blocks. At each output, a
+merged patch is its own token from before the merge, plus that blend of its neighbours' change.
 """
 
 from collections.abc import Mapping
@@ -15,21 +15,21 @@ import onnx_ir as ir
 from everseg_cascade.networks.editing import GraphEditor, reroute
 
 Schedule = Mapping[float, float]
-"""From a share of the depth on, this share of all patches is merged: at most a half."""
+"""Maps a share of the depth to the share of patches merged from there on, at most a half."""
 
 _FIRST, _SECOND, _LAST = np.array([0]), np.array([1]), np.array([-1])
 _STEPS = (np.array([0, 0, 1, -1]), np.array([1, -1, 0, 0]))
-"""To a patch's neighbours: down, and across."""
+"""The row and column offsets of a patch's four neighbours."""
 
 
 @dataclass(frozen=True)
 class _Board:
-    """Places count the class and register tokens too."""
+    """The chequerboard, as indices into all tokens, including the class and register tokens."""
 
     places: ir.Value
     """(tokens,): 0, 1, 2 ..."""
     patches: ir.Value
-    """How many there are, as a float."""
+    """The number of patches, as a float."""
     black: ir.Value
     """(black,)"""
     neighbours: ir.Value
@@ -47,7 +47,7 @@ class _Merge:
     weights: ir.Value
     """(merged, 1, 4)"""
     order: ir.Value
-    """(tokens,): each one's place among the kept, followed by the merged."""
+    """(tokens,): each token's index in the kept tokens followed by the merged ones."""
 
 
 def merge_patches(model: ir.Model, stride: int, schedule: Schedule) -> bool:
@@ -85,7 +85,7 @@ def _board(graph: GraphEditor, tokens: ir.Value, stride: int) -> _Board:
         return add("Div", patch, columns), add("Mod", patch, columns)
 
     def stepped(position: ir.Value, axis: int) -> ir.Value:
-        """A step off the board goes the other way instead."""
+        """Each neighbour's position along an axis, reflected at the board's edges."""
         last = add("Sub", (rows, columns)[axis], one)
         inside = add("Abs", add("Add", position, _STEPS[axis]))
         return add("Sub", last, add("Abs", add("Sub", last, inside)))
@@ -103,7 +103,7 @@ def _board(graph: GraphEditor, tokens: ir.Value, stride: int) -> _Board:
 
 
 def _merge(graph: GraphEditor, board: _Board, tokens: ir.Value, share: float) -> _Merge:
-    """No sum runs across patches, so no bit depends on how threads divide them."""
+    """Drop the best-predicted patches. No sum spans patches, so threads change no result."""
     add = graph.add
     inner_products = partial(add, "com.microsoft::FusedMatMul", transB=1)
     own = add("Gather", tokens, add("Unsqueeze", board.black, _SECOND))

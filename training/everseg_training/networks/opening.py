@@ -18,7 +18,7 @@ from everseg_training.starter import RANKER, shipped_confidence
 
 
 class Networks:
-    """It gives no access to the registry, so a stage that takes only this cannot change one."""
+    """The networks for a run. It hides the registry, so a stage that takes this cannot write."""
 
     def __init__(self, snapshot: Snapshot, hardware: Hardware) -> None:
         self._registry, self._release = registry, release = snapshot.registry, snapshot.release
@@ -26,7 +26,7 @@ class Networks:
         backbone = prepare_backbone() if release is None else registry.backbone(release)
         self.engine = cached_engine(backbone, hardware)
         self.refiner = cache(self._open_refiner)
-        """Refuses where the release has none."""
+        """Opens the refiner. Raises if the release has none."""
 
     @cached_property
     def live(self) -> Cascade | None:
@@ -38,7 +38,7 @@ class Networks:
         return list(self.live.members) if self.live else []
 
     def rivals_of(self, card: Card) -> list[LoadedClass]:
-        """The live classes that it would compete with for pixels."""
+        """The live classes that this card's class would compete with for pixels."""
         own = self._release and self._release.ids.get(name_key(card.name))
         return [
             m for m in self.live_members if m.layer == card.layer and m.has_head and m.id != own

@@ -23,7 +23,7 @@ CHECK_ON = "coffee"
 
 
 def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ...]:
-    """Beside the fp32 graph in `folder`. Returns the precisions that were kept."""
+    """Write fp16 and int8 graphs beside the fp32 one in `folder`. Returns the precisions kept."""
 
     def patches(precision: Precision) -> Halves:
         runtime = OnnxCpuRuntime(folder / graph_part(precision), precision)
@@ -55,9 +55,9 @@ def write_faster_graphs(folder: Path, geometry: Geometry) -> tuple[Precision, ..
 
 
 def _without_convolution(model: ir.Model) -> ir.Model:
-    """A transformer's only one cuts out the patches, and is a product by another name.
+    """Rewrite a transformer's only convolution, the patch embedding, as a matrix product.
 
-    cuDNN keeps plans for about eight input shapes, and a GPU is served several times as many.
+    cuDNN keeps plans for about eight input shapes, and a server sees several times as many.
     """
     graph = GraphEditor(model)
     convolutions = graph.nodes("Conv")
@@ -85,7 +85,7 @@ def sample_photo(name: str) -> Photo:
 
 
 def write_probe(folder: Path, geometry: Geometry) -> None:
-    """A CPU computes an fp16 graph in fp32, so each GPU must check itself against this."""
+    """Save a test image and its fp32 features, so that each GPU can check its fp16 graph."""
     pixels = sample_picture(CHECK_ON, geometry, patches=192)
     [exact] = OnnxCpuRuntime(folder / graph_part(Precision.FP32), Precision.FP32).run(pixels[None])
     safetensors.numpy.save_file({"pixels": pixels, "patches": exact.patches}, folder / "probe")

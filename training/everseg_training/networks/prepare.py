@@ -30,13 +30,13 @@ DEFAULT_BACKBONE = "dinov2-small"
 DEFAULT_REFINER = "facebook/sam2.1-hiera-tiny"
 REFINER_EXPORT_VERSION = 1
 _EXPORT_VERSION = 4
-"""Raise one when an exported graph changes, so that no older export is reused."""
+"""Increase an export version when its graph changes, so that no older export is reused."""
 
 
 def prepare_backbone(
     name: str = DEFAULT_BACKBONE, photos: Path | None = None, hardware: Hardware = Hardware()
 ) -> BackboneFiles:
-    """With the shipped reference statistics, or those of the folder `photos`."""
+    """Export a backbone, with the shipped reference statistics or those measured on `photos`."""
     reference_photos = None if photos is None else list_images(photos)
     needs_photos = ParameterError(
         f"no reference statistics ship for {name}: give --reference DIR, "
@@ -67,7 +67,7 @@ def prepare_backbone(
 
 
 def upgraded_backbone(stored: BackboneFiles) -> BackboneFiles:
-    """With this version's graphs, made from the stored weights. Its identity stays."""
+    """The backbone with this version's graphs, exported from its weights. Its identity is kept."""
     if stored.network.export_version >= _EXPORT_VERSION:
         return stored
     folder = _exported_before(stored.network) or _export(stored.network.digest, stored)
@@ -116,7 +116,7 @@ def _key(name: str) -> str:
 
 
 def _exported_before(network: NetworkSpec) -> Path | None:
-    """This version's export of the same weights, if this machine made one by their name."""
+    """This version's export of the same weights, if this machine has one under their name."""
     folder = _export_folder(network.name)
     return folder if folder.exists() and _network_in(folder).digest == network.digest else None
 
@@ -139,7 +139,7 @@ def _export(key: str, source: str | BackboneFiles) -> Path:
 
 
 def _made_once(folder: Path, export: Callable[[Path], BaseModel]) -> Path:
-    """A process that finds another at it waits, and takes that one's export."""
+    """Export into `folder` unless it exists. Concurrent processes wait, and reuse the result."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with (

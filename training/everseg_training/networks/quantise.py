@@ -37,7 +37,7 @@ class _Linear:
 
 @dataclass
 class _Statistics:
-    """Of one tensor's channels, over all tokens."""
+    """Running statistics of one tensor's channels, over all tokens."""
 
     count: int = 0
     total: Any = 0
@@ -55,7 +55,7 @@ class _Statistics:
 
 
 def to_int8(model: ir.Model, pictures: Sequence[Bytes]) -> bool:
-    """Rewrite `model` in place, fitted on `pictures`. False where it is mostly convolutions."""
+    """Quantise `model` in place, calibrated on `pictures`. False if it is mostly convolutions."""
     linears = _linears(model)
     size = sum(linear.weight.size for group in linears.values() for linear in group)
     total = sum(array_of(constant).size for constant in model.graph.initializers.values())
@@ -71,7 +71,7 @@ def to_int8(model: ir.Model, pictures: Sequence[Bytes]) -> bool:
 
 
 def quantise_linears(model: ir.Model, pictures: Sequence[Bytes], skip: int = 0) -> None:
-    """All that are still in float, but for those that read the first `skip` tensors."""
+    """Quantise the float linear layers, except those that read the first `skip` tensors."""
     graph, linears = GraphEditor(model), _linears(model)
     tensors = list(linears)[skip:]
     for tensor, seen in zip(tensors, _observe(model, tensors, pictures), strict=True):
@@ -80,7 +80,7 @@ def quantise_linears(model: ir.Model, pictures: Sequence[Bytes], skip: int = 0) 
 
 
 def _linears(model: ir.Model) -> dict[ir.Value, list[_Linear]]:
-    """By the tensor that they read, in the graph's order."""
+    """The linear layers, grouped by the tensor that they read, in the graph's order."""
     found = defaultdict(list)
     for node in GraphEditor(model).nodes("MatMul"):
         tensor, constant = inputs_of(node)
@@ -129,7 +129,7 @@ def _quantise(graph: GraphEditor, linears: list[_Linear], seen: _Statistics) -> 
     shift, scale = np.zeros_like(mean), np.ones_like(mean)
     inputs, peak = tensor, None
     if source.op_type in {"Gelu", "FastGelu"}:
-        # Here it is tokens, not channels, that stand out. So each is divided by its own peak.
+        # After a GELU the outliers are tokens, not channels, so divide each token by its own peak.
         highest = graph.add("ReduceMax", tensor, np.array([-1]))
         peak = graph.add("Max", highest, np.array(0.5, np.float32))
         inputs = graph.add("Div", tensor, peak)
@@ -145,7 +145,7 @@ def _quantise(graph: GraphEditor, linears: list[_Linear], seen: _Statistics) -> 
     covariance = (seen.products / seen.count - np.outer(mean, mean)) / np.outer(scale, scale)
     for linear in linears:
         weight, steps = round_weights(linear.weight * scale[:, None], covariance)
-        # Whatever the rounding does to the mean token is put right by the bias.
+        # The bias corrects the error that rounding makes on the mean token.
         bias = linear.bias + mean @ linear.weight - (mean - shift) / scale @ (weight * steps)
         if peak is None:
             result = graph.add(_PRODUCT, inputs, weight, steps, None, bias)
@@ -161,9 +161,9 @@ def _is_affine_norm(node: ir.Node) -> bool:
 
 
 def _balance(reach: Floats, linears: list[_Linear]) -> Floats:
-    """Divisors for the channels that share their spread evenly with the weights (SmoothQuant)."""
+    """Channel divisors that split the range evenly between inputs and weights (SmoothQuant)."""
     weight = np.hstack([linear.weight for linear in linears])
     use = np.sqrt(np.mean((weight / np.abs(weight).max(0).clip(1e-20)) ** 2, 1))
-    # The floors stand in for what a few pictures did not show.
+    # The floors allow for values that the few calibration pictures did not show.
     scale = np.sqrt((reach + 0.1 * np.median(reach) + 1e-12) / (use + 0.01 * use.mean() + 1e-12))
     return np.asarray(scale / np.median(scale), np.float32)

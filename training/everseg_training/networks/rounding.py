@@ -17,15 +17,15 @@ _BLOCK = 64
 
 
 def round_weights(weights: Floats, covariance: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """(inputs, outputs) as integers and one scale an output.
+    """Quantise (inputs, outputs) weights to int8, with one scale for each output.
 
-    Each row's rounding error is made up for in the rows still to come, as far as the inputs'
-    `covariance` allows (GPTQ: Frantar et al., 2022).
+    Later rows compensate for each row's rounding error, as far as the inputs' `covariance` allows
+    (GPTQ: Frantar et al., 2022).
     """
     pairs = np.abs(weights[:-1:2] + weights[1::2]).max(0, initial=0)
     scale = np.maximum(np.abs(weights).max(0) / 127, pairs / PAIR_LIMIT).clip(1e-20)
     left = weights / scale
-    spread = _spread(covariance)
+    spread = _error_shares(covariance)
     rounded = np.zeros_like(left)
     for start in range(0, len(left), _BLOCK):
         end = min(start + _BLOCK, len(left))
@@ -42,8 +42,8 @@ def round_weights(weights: Floats, covariance: Floats) -> tuple[NDArray[np.int8]
     return rounded.astype(np.int8), scale
 
 
-def _spread(covariance: Floats) -> Floats:
-    """The unit upper triangle U of `covariance = U D U.T`: what row j takes of row i's error."""
+def _error_shares(covariance: Floats) -> Floats:
+    """The unit upper triangle U of `covariance = U D U.T`: row j's share of row i's error."""
     ridge = _DAMPING * max(float(covariance.diagonal().mean()), 1e-20)
     damped = covariance.astype(np.float64) + ridge * np.eye(len(covariance))
     upper = np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]

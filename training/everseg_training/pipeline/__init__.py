@@ -1,1 +1,1 @@
-"""`learn`, a file a stage: plan, keep, fit, gate, publish. `run.py` puts them together."""
+"""`learn`, with one module a stage: plan, keep, fit, gate, publish. `run.py` joins them."""

@@ -10,7 +10,7 @@ from everseg_core.media.photo import Photo
 
 
 def channels_of(photos: Iterable[Path]) -> Counter[tuple[Channel, ...]]:
-    """How many show each choice. Ordinary photos, in grey or in colour, are left out."""
+    """Count the photos by their channels. Ordinary grey and colour photos are left out."""
     return Counter(one.channels for one in map(Photo.from_path, photos) if not one.is_plain)
 
 
@@ -29,7 +29,7 @@ def warn_of_mixed_channels(card: Card, photos: Iterable[Path]) -> Iterator[str]:
 
 
 def warn_of_other_channels(cards: Mapping[str, Card], photos: Iterable[Path]) -> Iterator[str]:
-    """`cards` are those of the classes that are scored on `photos`, by name."""
+    """Warn of photos with other channels than a class learned. `cards` is by class name."""
     learned = {name: card.channels for name, card in cards.items() if card.channels}
     counts = Counter(
         name

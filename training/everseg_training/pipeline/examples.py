@@ -1,4 +1,4 @@
-"""Between training sets and kept examples."""
+"""Converting between training sets and the examples that a registry keeps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,9 +25,9 @@ from everseg_training.inputs import Request
 from everseg_training.training_set import Positive, Target, TrainingSet
 
 MAX_NEGATIVES = 1000
-"""Kept from one batch's datasets: more than any learner takes. Explicit ones are all kept."""
+"""The most negatives kept from one batch's datasets. Explicit negatives are all kept."""
 _SMALL_BATCH = 20
-"""So few photos for a class that exists were picked because it got them wrong."""
+"""A batch this small, for an existing class, is taken to be corrections of its mistakes."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,17 @@ class ExampleBatch:
             raise ConflictError(
                 f"these photos have a kept mask of {kept.name!r}, and no label in the dataset: "
                 f"{listing(sorted(unmasked), 30)}. Label them or leave them out; or --force makes "
-                "them photos without it",
+                "them negatives",
                 code="masks_would_be_lost",
             )
         return new
 
     def warnings_on(self, kept: ExampleSet) -> Iterator[str]:
         if names := sorted(self._contradicted(kept).values()):
-            outcome = "Those were kept; --force takes the dataset's"
+            outcome = "replaced" if self._overrides else "kept; --force takes the dataset's"
             yield (
                 f"the dataset's labels of {kept.name!r} differ from those made by hand in "
-                f"{listing(names, 30)}. {'Those were replaced' if self._overrides else outcome}"
+                f"{listing(names, 30)}. The hand-made labels were {outcome}"
             )
 
     @property
@@ -85,7 +85,7 @@ class ExampleBatch:
         return self.options.force or self.options.replace
 
     def _contradicted(self, kept: ExampleSet) -> dict[str, str]:
-        """The names of the photos, by digest, whose hand-made labels a dataset would change."""
+        """The names, by digest, of the photos whose hand-made labels a dataset would change."""
 
         def is_hand_made(old: StoredExample) -> bool:
             if old.photo in kept.labelled_by_hand:
@@ -183,7 +183,7 @@ class ExampleFiles:
         self._paths: dict[str, Path] = {}
 
     def path(self, example: StoredExample) -> Path:
-        """The file to learn from: the photo or, of a negative, its labelled area."""
+        """The file to learn from: the photo or, for a negative with void, its labelled area."""
         labels = self._store.labels(example) if example.kind == "negative" else None
         if labels is None or labels.void is None:
             return self.whole(example)
@@ -194,7 +194,7 @@ class ExampleFiles:
         return path
 
     def whole(self, example: StoredExample) -> Path:
-        """It has the photo's own name, for messages, unless another photo took that."""
+        """The whole photo's file. It keeps its own name, for messages, unless that is taken."""
         if example.photo not in self._paths:
             name = file_name(example.name)
             if (path := self._folder / name).exists():

@@ -23,7 +23,7 @@ from everseg_training.training_set import ASKED, FitResult, Recipe, TrainingSet
 class Candidate:
     learned: FitResult
     scores: Scores
-    """On its own examples, each held out."""
+    """The scores on the class's own examples, each held out."""
 
     @cached_property
     def file(self) -> bytes:
@@ -43,8 +43,10 @@ def fit(
     learned = learn_by(recipe, examples, engine).with_card(layer=layer)
     if is_default and not recipe.quick:
         learned = for_refiner(learned, examples, networks)
-    if cut := own_min_confidence(learned, examples, networks.rivals_of(learned.card), networks):
-        learned = replace(learned.with_settings(min_confidence=cut), scores={})
+    if threshold := own_min_confidence(
+        learned, examples, networks.rivals_of(learned.card), networks
+    ):
+        learned = replace(learned.with_settings(min_confidence=threshold), scores={})
     scores = score(learned, examples, engine, confidence=confidence)
     objects = score_objects(learned, examples, engine, confidence)
     quality = scores.quality().model_copy(update=objects._asdict())
@@ -61,8 +63,8 @@ def learn_by(recipe: Recipe, examples: TrainingSet, engine: Engine) -> FitResult
 def fit_each(
     kept: Sequence[Kept], networks: Networks, progress: Callable[[float], None]
 ) -> list[Candidate]:
-    """A version from kept examples also names them."""
-    for one in kept:  # A class that its method cannot learn is refused before any is trained.
+    """Fit each class. A version learned from kept examples records which ones in its card."""
+    for one in kept:  # Refuse an unsuitable method before any class is trained.
         learner_for(one.plan.recipe.method, one.examples)
     candidates: list[Candidate] = []
     for one in track(kept, "Classes"):

@@ -21,27 +21,27 @@ from everseg_training.pipeline.plan import recipe_of
 from everseg_training.pipeline.verdict import Verdict, Version, decide
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
-_MOST_SCORED = 200
-"""Of each kind of example, by a live version that was not learned from them."""
-_MOST_BLAMED = 20
+_MAX_SCORED = 200
+"""The most examples of each kind scored for a live version that has no stored scores on them."""
+_MAX_BLAMED = 20
 _BLAMED_FIT = 0.6
-"""Of the live version's usual fit."""
+"""A new photo is blamed if its fit is below this share of the live version's mean fit."""
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One class's candidate, with all that the gate says of it."""
+    """One class's candidate, with the gate's findings on it."""
 
     kept: Kept
     standard: Kept
     """The examples that it was scored on."""
     candidate: Candidate
     verdict: Verdict | None = None
-    """None where there is no live version with examples."""
+    """None if there is no live version with examples to compare with."""
     blame: Sequence[Path] = ()
-    """New photos, those that fit the rest worst first."""
+    """The new photos that most likely caused a loss, worst first."""
     set_aside: tuple[int, ...] = ()
-    """The entries of the log that it refuses."""
+    """The log entries that the gate refuses."""
 
     @property
     def refuses(self) -> bool:
@@ -49,7 +49,7 @@ class Decision:
 
 
 def held_to(kept: Kept, options: LearnOptions, snapshot: Snapshot, scratch: Path) -> Kept:
-    """The class with its log of examples, which `--replace` alone does not otherwise read."""
+    """The examples to score on: `kept`, or the class's log if `--replace` came without `--add`."""
     if kept.log or not (options.replace and kept.plan.live):
         return kept
     files = ExampleFiles(snapshot.registry.example_store, {}, Path(mkdtemp(dir=scratch)))
@@ -80,7 +80,7 @@ def gate(
 
 
 def screened(kept: Kept, networks: Networks) -> Kept:
-    """Without the batches that were waiting before this run, and that fail on their own."""
+    """Leave out each batch that was pending before this run and fails the gate on its own."""
     for batch in sorted(kept.earlier) if kept.plan.live else ():
         alone = kept.without({kept.batch, *kept.earlier} - {batch})
         candidate = fit(alone.examples, kept.plan.recipe, networks, kept.plan.placement.layer)
@@ -90,7 +90,7 @@ def screened(kept: Kept, networks: Networks) -> Kept:
 
 
 def _by_content(new: FitResult, examples: TrainingSet) -> FitResult:
-    """It knows its own photos under any path, and answers all others as the whole class."""
+    """Look up folds by content, not path. A photo that it never saw gets the full class."""
     own, whole = {content_key(path): path for path in examples.photos}, Fold(new.tensors)
 
     def without(photo: Path) -> Fold | None:
@@ -100,13 +100,13 @@ def _by_content(new: FitResult, examples: TrainingSet) -> FitResult:
 
 
 def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Scores:
-    """Those in its file. Else it is scored now: learned again without each fold, or as it is."""
+    """The live version's stored scores if usable. Else refit it by folds, or score it as is."""
     live, engine = kept.plan.live, networks.engine
     assert live is not None
     card, photos = live.card, set(map(content_key, examples.photos))
     stored = Scores.load(live.read("scores.")).by_example
     is_its_own, recipe = "examples" in card.settings, recipe_of(card)
-    # The other heads score much the same whichever graph routes them.
+    # Pixel, adapter and anomaly heads score much the same on either graph.
     is_of_another_graph = card.head_kind not in {"pixel", "adapter", "anomaly"} and (
         card.settings.get("scored_on", "exact") != serving_graph(recipe.patches, engine)
     )
@@ -117,7 +117,7 @@ def _live_scores(kept: Kept, examples: TrainingSet, networks: Networks) -> Score
     if is_its_own or any(key.photo in photos and one.truth for key, one in stored.items()):
         return Scores(stored)
     kinds = (examples.masked, examples.unmasked, examples.negatives)
-    some = [path for kind in kinds for path in examples.take(kind, _MOST_SCORED)]
+    some = [path for kind in kinds for path in examples.take(kind, _MAX_SCORED)]
     whole = Fold(live.read(""))
     as_it_is = FitResult(card, whole.tensors, some, lambda _: whole)
     return score(as_it_is, examples, engine, None, networks.confidence)
@@ -135,4 +135,4 @@ def _blame(
         for key, one in scores.by_example.items()
     }
     worst = sorted(fits, key=lambda path: (fits[path], path.name))
-    return ([path for path in worst if fits[path] < _BLAMED_FIT] or worst[:3])[:_MOST_BLAMED]
+    return ([path for path in worst if fits[path] < _BLAMED_FIT] or worst[:3])[:_MAX_BLAMED]

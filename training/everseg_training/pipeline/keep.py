@@ -1,7 +1,7 @@
-"""Keeping a class's new examples, before any training, so that a run that is cut off loses none.
+"""Saving a class's new examples before any training, so that an interrupted run loses none.
 
-The class is learned from all that is kept by then. So of two people who add at once, the later
-one's version holds both batches.
+The class is learned from everything kept by then. If two people add examples at once, the later
+version holds both batches.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -31,16 +31,16 @@ class Kept:
 
     plan: Plan
     log: ExampleSet | None = None
-    """None without `--add`."""
+    """The class's log of examples. None without `--add`."""
     files: ExampleFiles | None = None
     batch: int | None = None
-    """This run's own, or else the last that waits."""
+    """This run's batch, or else the last pending one."""
     earlier: frozenset[int] = frozenset()
-    """Other batches that wait, and that the gate is to judge apart."""
+    """Other pending batches, which the gate judges separately."""
     left_out: frozenset[int] = frozenset()
-    """Entries of the log."""
+    """The log entries that this version does not learn from."""
     refused: frozenset[int] = frozenset()
-    """Those of `earlier` that the gate refused."""
+    """The batches of `earlier` that the gate refused."""
 
     @cached_property
     def selection(self) -> Selection | None:
@@ -64,7 +64,7 @@ class Kept:
 
 
 def keep(plan: Plan, request: Request, snapshot: Snapshot, scratch: Path) -> Kept:
-    """A dry run keeps nothing: its batch is added only in memory."""
+    """Add the plan's batch to the class's log. A dry run adds it only in memory."""
     if (batch := plan.batch) is None:
         return Kept(plan)
     registry, options = snapshot.registry, request.options
@@ -98,7 +98,7 @@ def keep(plan: Plan, request: Request, snapshot: Snapshot, scratch: Path) -> Kep
 
 @contextmanager
 def unless_forgotten(kept: Sequence[Kept], request: Request, snapshot: Snapshot) -> Iterator[None]:
-    """Nothing comes of the block if any of these examples is forgotten before it ends."""
+    """Raise, and so discard the block's work, if any of these examples is forgotten meanwhile."""
 
     def check() -> None:
         for one in kept if snapshot.release else ():

@@ -26,25 +26,25 @@ from everseg_training.training_set import ASKED, Recipe, TrainingSet, training_s
 
 @dataclass(frozen=True)
 class Plan:
-    """For one class."""
+    """What this run will do for one class."""
 
     name: str
     class_id: int
-    """The id that it has or would get. 0 where there is no registry."""
+    """The class's existing or reserved id. 0 if there is no registry."""
     placement: Placement
     recipe: Recipe
     given: TrainingSet
-    """What this run's datasets and answers say of it."""
+    """The class's labels in this run's datasets and answers."""
     batch: ExampleBatch | None
-    """The same as examples to keep, under `--add`."""
+    """`given` as examples to keep. None without `--add`."""
     live: ClassFile | None
     live_name: str
-    """It differs from `name` where the class has been renamed."""
+    """The live class's name, which differs from `name` after a rename."""
     warnings: Sequence[str]
 
 
 def plan(request: Request, snapshot: Snapshot, refiner: Callable[[], Refiner]) -> list[Plan]:
-    """Whatever can be refused is refused here, before anything is kept or trained."""
+    """Plan each class. Invalid requests are refused here, before anything is kept or trained."""
     options, registry, newest = request.options, snapshot.registry, snapshot.release
     if newest is not None and not options.dry_run:
         newest.require_newest(options.if_release)
@@ -55,7 +55,7 @@ def plan(request: Request, snapshot: Snapshot, refiner: Callable[[], Refiner]) -
             draft.check_new(name)
     datasets = request.datasets
     if options.masks_from_boxes:
-        datasets = [masks_from_boxes(d, _spelt(names, d), refiner()) for d in datasets]
+        datasets = [masks_from_boxes(d, _spellings(names, d), refiner()) for d in datasets]
     placements = _placements(datasets, names, options.layer, draft)
     plans = []
     for name in names:
@@ -101,7 +101,7 @@ def plan(request: Request, snapshot: Snapshot, refiner: Callable[[], Refiner]) -
 
 
 def recipe_of(card: Card) -> Recipe:
-    """What its maker asked for. Before format 3, a card had no seed, and patches for detail."""
+    """The recipe that made a card. Before format 3, cards had no seed, and `patches` for detail."""
     settings = card.settings
     detail = next((name for name, n in PATCHES.items() if n == settings.get("patches")), "standard")
     asked = {key: settings[key] for key in ASKED if key in settings}
@@ -145,7 +145,7 @@ def _changes(name: str, inherited: Recipe, recipe: Recipe) -> Iterator[str]:
             yield f"{name!r} is learned with {key} {now}, where its live version had {before}"
 
 
-def _spelt(names: Sequence[str], dataset: Dataset) -> list[str]:
+def _spellings(names: Sequence[str], dataset: Dataset) -> list[str]:
     return [
         own for name in names if (own := dataset.spelling(name)) in dataset.image_counts() and own
     ]

@@ -19,7 +19,7 @@ _PREVIEWS, _PREVIEW_SIDE = 8, 320
 
 
 def previews(kept: Kept, candidate: Candidate, networks: Networks) -> Iterator[Preview]:
-    """The newest examples, as the live version and the next one answer them."""
+    """Small masks of the newest examples, from the live version and from the candidate."""
     assert kept.files is not None
     engine, card = networks.engine, candidate.learned.card
     live = [m for m in networks.live_members if m.file is kept.plan.live]

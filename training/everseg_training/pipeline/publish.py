@@ -1,4 +1,4 @@
-"""Publishing what passed, as one release: for the command and for a job alike."""
+"""Publishing the classes that passed the gate as one release, for the command and for jobs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -44,7 +44,7 @@ def pending(
 
 
 def stored(trained: PendingRelease, registry: Registry, options: LearnOptions) -> PendingRelease:
-    """The same, with all that it needs in the registry, so that anyone can publish it."""
+    """Copy the release's files into the registry, so that any worker can publish it."""
     for file in () if options.dry_run or trained.learning.refused else trained.files:
         registry.blobs.put(file)
     return trained.model_copy(update={"files": ()})
@@ -53,7 +53,7 @@ def stored(trained: PendingRelease, registry: Registry, options: LearnOptions) -
 def publish(
     trained: PendingRelease, registry: Registry, options: LearnOptions, job: str | None = None
 ) -> Learning:
-    """If an earlier try at the `job` made the release, it is found, and not repeated."""
+    """Publish the release. If an earlier attempt at `job` already did, that release is reused."""
     learning = trained.learning
     for name, entries in {} if options.dry_run else trained.set_aside.items():
         registry.examples(name).set_aside(entries)
@@ -74,11 +74,11 @@ def _is_overtaken(
 ) -> bool:
     """Whether a run that began later has published these examples and more.
 
-    It refuses what would undo someone's work, or would go live without having met the gate.
+    Raises if publishing would undo someone's work, or would bypass the gate.
     """
     name = new.card.name
     kept, before = (registry.examples(name, release).read() for release in (now, then))
-    if not options.add:  # Its file has no scores on the examples, to judge it by again.
+    if not options.add:  # The file has no scores on the examples, so it cannot be gated again.
         if kept.accepted and not options.force and not has_same_version(registry, name, then, now):
             raise changed_meanwhile(name, "got another version")
         return False

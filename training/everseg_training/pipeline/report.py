@@ -1,4 +1,4 @@
-"""What `learn` says of each class."""
+"""The report that `learn` gives for each class."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ def report(
 def _described(decision: Decision, options: LearnOptions, networks: Networks) -> ClassReport:
     kept, candidate = decision.kept, decision.candidate
     card, live, verdict = candidate.learned.card, kept.plan.live, decision.verdict
-    # Relative to what the images share, since an unpacked zip's folder means nothing to the user.
+    # Name photos relative to their common folder, since a scratch path means nothing to the user.
     photos = [path.absolute() for path in candidate.learned.held_out]
     positives = set(photos).difference(path.absolute() for path in kept.examples.negatives)
     root = os.path.commonpath([path.parent for path in positives] or [Path("/")])
@@ -77,11 +77,11 @@ def _described(decision: Decision, options: LearnOptions, networks: Networks) ->
 def _warnings(decision: Decision, options: LearnOptions) -> Iterator[str]:
     kept, card = decision.kept, decision.candidate.learned.card
     yield from kept.plan.warnings
-    yield from _on_replacing(decision, options)
+    yield from _replacement_warnings(decision, options)
     yield from warn_of_mixed_channels(card, kept.examples.photos)
 
 
-def _on_replacing(decision: Decision, options: LearnOptions) -> Iterator[str]:
+def _replacement_warnings(decision: Decision, options: LearnOptions) -> Iterator[str]:
     """Warn of what the live version has, and its replacement lacks."""
     kept, log = decision.kept, decision.standard.log
     if kept.plan.live is None:
@@ -90,12 +90,12 @@ def _on_replacing(decision: Decision, options: LearnOptions) -> Iterator[str]:
     for batch in sorted(kept.refused):
         yield (
             f"batch {batch} of {name!r} was waiting from before, and would make it worse on its "
-            "own, so this version is without it"
+            "own, so it was left out of this version"
         )
     if options.add and not options.replace and "examples" not in live.settings:
         yield (
             f"the live version of {name!r} was not learned from its kept examples, and this one "
-            "is: give its photos with --add --replace to start afresh from those"
+            "is. To start from the live version's photos instead, give them with --add --replace"
         )
     if live.head_kind and not new.head_kind:
         yield f"{name!r} has masks in its live version, and its replacement only tags"

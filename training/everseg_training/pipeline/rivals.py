@@ -13,7 +13,7 @@ from everseg_training.progress import say
 
 
 def contested_pixels(decisions: Sequence[Decision], networks: Networks) -> list[Contested]:
-    """One for each decision. It warns at once of any that it finds."""
+    """The contested pixels for each decision. Any that are found are printed as warnings."""
     if networks.live is None:
         return [Contested([], []) for _ in decisions]
     members = [

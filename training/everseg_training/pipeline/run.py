@@ -36,7 +36,7 @@ def train(
     folder: Path,
     progress: Callable[[float], None] = lambda _: None,
 ) -> PendingRelease:
-    """All but publishing, which a job leaves to its worker. `progress` is told the share done."""
+    """Run every stage except publishing, which a job's worker does. `progress` gets 0 to 1."""
     options, networks = request.options, Networks(snapshot, hardware)
     if options.method == "kbk":
         from everseg_training.learners.kbk.learning import train_tagger  # imports torch

@@ -14,14 +14,16 @@ from everseg_training.evaluation.metrics import pooled_gain
 from everseg_training.evaluation.scores import Score, Scores
 
 _STANDARD_ERRORS = 2
-_PHOTOS_FOR_AN_ERROR = 3
-"""Fewer have no standard error to speak of, so only a large loss fails."""
-_PHOTOS_TO_TELL = 5
-"""Fewer never show that a version is no worse."""
+_MIN_PHOTOS_FOR_ERROR = 3
+"""With fewer photos than this the standard error is meaningless, so only a large loss fails."""
+_MIN_PHOTOS_FOR_NO_WORSE = 5
+"""With fewer photos than this, a version is never reported as no worse."""
 _IOU_SPREAD = 0.15
 """The usual standard deviation of the change in one photo's IoU."""
 _YES_OR_NO_SPREAD = 0.75
-"""With this, no change in n photos rules out a change in about 3 / n of all: the rule of three."""
+"""The prior spread of a yes-or-no measure, chosen so that its margin is about the rule of three: no
+change in n photos rules out a change in more than 3 / n of all photos.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Verdict:
     reason: str
     """A sentence for the report."""
     refuses: bool
-    """The new version is worse, and was not forced."""
+    """Whether the new version is worse and was not forced."""
     before: Quality | None
     after: Quality | None
     """Both are None where no photo with the class could be compared."""
@@ -63,57 +65,62 @@ class _Measure:
         old, new = self.terms(before), self.terms(after)
         gain, error = pooled_gain(old, new)
         weights = [weight for _, weight in old if weight]
-        is_beyond_chance = len(weights) >= _PHOTOS_FOR_AN_ERROR and -gain > _STANDARD_ERRORS * error
+        is_beyond_chance = (
+            len(weights) >= _MIN_PHOTOS_FOR_ERROR and -gain > _STANDARD_ERRORS * error
+        )
         if -gain > (self.small_loss * leeway if is_beyond_chance else self.large_loss):
             return "worse"
         may_lose = margin(error, weights, self.spread) - gain
-        can_tell = len(weights) >= _PHOTOS_TO_TELL and may_lose <= self.large_loss
+        can_tell = len(weights) >= _MIN_PHOTOS_FOR_NO_WORSE and may_lose <= self.large_loss
         return "no_worse" if can_tell else "too_few"
 
 
-def _pooled(scores: Sequence[Score]) -> list[tuple[float, float]]:
+def _pooled_iou(scores: Sequence[Score]) -> list[tuple[float, float]]:
     return [(score.intersection, score.union) for score in scores]
 
 
-def _own(scores: Sequence[Score]) -> list[tuple[float, float]]:
-    """It leaves out presence, whose flips make the pooled IoU noisy."""
+def _own_iou(scores: Sequence[Score]) -> list[tuple[float, float]]:
+    """The heads' mean IoU. It ignores presence, whose flips make the pooled IoU noisy."""
     return [(score.own_iou, 1) for score in scores if score.has_mask]
 
 
-def _balanced(scores: Sequence[Score]) -> list[tuple[float, float]]:
+def _balanced_accuracy(scores: Sequence[Score]) -> list[tuple[float, float]]:
     counts = np.bincount([bool(score.truth) for score in scores])
     weights = [1 / counts[int(score.truth)] for score in scores]
     return [((s.present == s.truth) * w, w) for s, w in zip(scores, weights, strict=True)]
 
 
-def _silent(scores: Sequence[Score]) -> list[tuple[float, float]]:
+def _true_negatives(scores: Sequence[Score]) -> list[tuple[float, float]]:
     return [(not score.present, 1) for score in scores if not score.truth]
 
 
-_OF_MASKS = (
-    _Measure("IoU", _own, 0.015, 0.1, _IOU_SPREAD),
-    _Measure("IoU", _pooled, 0.015, 0.2, _IOU_SPREAD),
+_MASK_MEASURES = (
+    _Measure("IoU", _own_iou, 0.015, 0.1, _IOU_SPREAD),
+    _Measure("IoU", _pooled_iou, 0.015, 0.2, _IOU_SPREAD),
 )
-_OF_TAGS = (_Measure("accuracy", _balanced, 0.015, 0.2, _YES_OR_NO_SPREAD),)
-_FALSE_ALARMS = _Measure("false alarms", _silent, 0.05, 0.25, _YES_OR_NO_SPREAD)
+_TAG_MEASURES = (_Measure("accuracy", _balanced_accuracy, 0.015, 0.2, _YES_OR_NO_SPREAD),)
+_FALSE_ALARMS = _Measure("false alarms", _true_negatives, 0.05, 0.25, _YES_OR_NO_SPREAD)
 
 
 def decide(
     live: Version, new: Version, added: Collection[StoredExample], *, force: bool
 ) -> Verdict:
-    """On the examples that both were scored on. `added` are those that only `new` learned from."""
+    """Compare two versions on their shared examples. Only `new` learned from `added`."""
     before, after = live.scores.on(new.scores), new.scores.on(live.scores)
     old, now = ([*side.by_example.values()] for side in (before, after))
-    # An anomaly head may have good parts alone, and is then held to its false alarms.
+    # An anomaly head may have only good parts, and is then judged by its false alarms.
     is_comparable = any(score.truth or live.card.head_kind == "anomaly" for score in old)
     outcome: Outcome
     if live.card.head_kind is not None and new.card.head_kind is None:
         outcome, reason = "worse", "It is worse: it has lost its masks."
     elif not is_comparable:
         outcome = "too_few"
-        reason = "Too few photos to tell whether it is worse: both versions hold out none."
+        reason = (
+            "Too few photos to tell whether it is worse: no photo was held out by both versions."
+        )
     else:
-        # "No" answers make masks tighter, and gain on photos that the live version never had.
+        # Allow more loss after "no" answers: they tighten masks, and their gain shows only on new
+        # photos.
         kinds = {one.kind for one in added}
         leeway = 2 if "negative" in kinds and "mask" not in kinds else 1
         outcome, reason = _compare(old, now, leeway)
@@ -122,7 +129,7 @@ def decide(
 
 
 def _compare(before: Sequence[Score], after: Sequence[Score], leeway: float) -> tuple[Outcome, str]:
-    of_class = _OF_MASKS if any(score.has_mask for score in before) else _OF_TAGS
+    of_class = _MASK_MEASURES if any(score.has_mask for score in before) else _TAG_MEASURES
     measures = [*of_class] * any(score.truth for score in before)
     measures += [_FALSE_ALARMS] * any(not score.truth for score in before)
     outcomes = [(measure.name, measure.outcome(before, after, leeway)) for measure in measures]

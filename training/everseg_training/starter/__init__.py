@@ -14,7 +14,7 @@ RANKER = FOLDER / "ranker.safetensors"
 
 
 def reference_path(network: NetworkSpec) -> Path:
-    """Named by the weights, so that a local copy of a hub model finds its statistics too."""
+    """The path of a backbone's shipped statistics. It is named by the weights, not their source."""
     return FOLDER / "references" / f"{network.digest[:16]}.safetensors"
 
 
@@ -25,7 +25,7 @@ def shipped_reference(network: NetworkSpec) -> Path | None:
 
 @cache
 def shipped_confidence() -> ConfidenceWeights:
-    """What a registry gets when it is created or upgraded. Its releases keep their own copy."""
+    """The confidence weights for a new or upgraded registry. Releases keep their own copy."""
     return ConfidenceWeights.model_validate_json((FOLDER / "confidence.json").read_bytes())
 
 

@@ -68,7 +68,7 @@ class CascadeModel:
         return cascade_of(self.members, self.engine, arbiter)
 
     def _scores(self, case: Case) -> RouterScores:
-        """Each router is asked about an image once. That is exact, as a class never changes."""
+        """Each router's score, cached for the image. That is exact, since a class never changes."""
         members = self._cascade.members
         if self.variant.ablation is Ablation.NO_ROUTER:
             return dict.fromkeys(members, 1.0)
@@ -99,7 +99,7 @@ class CascadeModel:
 
         if fusion is Fusion.ARBITER:
             return segment()
-        # Without an arbiter, classes that are not routed have no say.
+        # Without an arbiter, the masks depend only on the routed classes, so cache by those.
         routed = self._routed(case, scores)
         return case.recall((fusion, *((m.digest, score) for m, score in routed.items())), segment)
 
@@ -116,7 +116,7 @@ class CascadeModel:
 
 
 def cascade_models(variant: Variant, training: Training) -> list[CascadeModel]:
-    """One a step. A class is learned only if no run has had the same training set before."""
+    """One model a step. A class that an earlier run learned from the same data is reused."""
     engine, near_ood = training.engine, variant.ablation is not Ablation.NO_NEAR_OOD
     paths = {}
     training_sets = [(step, name) for step in training.steps for name in step.new]

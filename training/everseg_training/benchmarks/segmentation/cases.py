@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Case:
-    """A photo's features with its labels. It keeps what steps and variants can share."""
+    """A photo's features and labels, with a cache that steps and variants share."""
 
     def __init__(self, sample: Sample, engine: Engine, patches: int) -> None:
         self.sample = sample
@@ -34,7 +34,7 @@ class Case:
         return self.sample.read_masks()
 
     def recall(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`key` names all that the value depends on, besides this image."""
+        """Cache `compute()` under `key`, which must name all its inputs besides this image."""
         if key not in self._kept:
             self._kept[key] = compute()
         value: T = self._kept[key]
@@ -50,7 +50,7 @@ def cases_of(samples: Sequence[Sample], engine: Engine, patches: int) -> list[Ca
 class CaseResult:
     masks: Mapping[str, Rle]
     scores: Mapping[str, float]
-    """The router's, for every known class. Empty for a method without a router."""
+    """The router's score for every known class. Empty for a method without a router."""
     routed: frozenset[str]
 
 
@@ -59,7 +59,7 @@ class StepModel(Protocol):
 
     @property
     def digest(self) -> str:
-        """Of all that its answers depend on, besides code and the backbone."""
+        """A hash of everything that its answers depend on, besides code and the backbone."""
         ...
 
     @property

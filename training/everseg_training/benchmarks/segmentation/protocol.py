@@ -14,7 +14,7 @@ class SegmentationStep:
     known: tuple[str, ...]
     """All classes so far in the order learned, so `new` come last."""
     images: Dataset
-    """A method reads only the labels of `new` from these."""
+    """The step's training images. A method reads only their labels for `new`."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _IMAGES_A_CHECK = 2
 class RouterFigures(ImmutableModel):
     map: float | None
     precision: float | None
-    """Over all pairs of an image and a class, as is the recall."""
+    """Precision and recall are over all pairs of an image and a class."""
     recall: float | None
 
 
@@ -27,11 +27,11 @@ class StepFigures(ImmutableModel):
     learned: list[str]
     training_images: int
     miou: float | None
-    """The background and every class so far."""
+    """The mean IoU over the background and every class so far."""
     old_miou: float | None
-    """The background and the first step's classes."""
+    """The mean IoU over the background and the first step's classes."""
     new_miou: float | None
-    """The classes of all later steps."""
+    """The mean IoU over the classes of all later steps."""
     forgetting: float | None
     """The mean fall in points of the earlier classes' IoU, since the step that brought each."""
     router: RouterFigures | None
@@ -42,7 +42,7 @@ class StepFigures(ImmutableModel):
 
 
 class OwnMasks(ImmutableModel):
-    """Masks before fusion with their scores, right after a class's step and after the last."""
+    """How many unfused masks or scores changed between their class's step and the last step."""
 
     compared: int
     changed: int
@@ -50,7 +50,7 @@ class OwnMasks(ImmutableModel):
 
 class VariantFigures(Variant):
     miou: float | None
-    """After the last step."""
+    """The mean IoU after the last step."""
     own_masks: OwnMasks
     steps: list[StepFigures]
 
@@ -109,7 +109,7 @@ def check_own_masks(
     samples: Sequence[Sample],
     encode_cases: Callable[[Sequence[Sample]], list[Case]],
 ) -> OwnMasks:
-    """Scoring takes it for granted that a class never changes, so this measures it apart."""
+    """Check that no class's own masks changed, which the cached scoring assumes."""
     same = []
     for step, model in zip(steps[:-1], models, strict=False):
         for name in step.new:

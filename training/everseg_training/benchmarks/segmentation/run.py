@@ -46,7 +46,7 @@ class SegmentationPlan:
     classes: Sequence[str] = ()
     """In the order to learn them. Empty for all that have masks, in label order."""
     shuffle: int | None = None
-    """The seed of another order."""
+    """A seed for shuffling the order of the classes."""
     seed: int = 0
     options: SegmentOptions = field(default_factory=SegmentOptions)
     work: Path | None = None
@@ -104,7 +104,7 @@ def _order(plan: SegmentationPlan, train: Dataset) -> list[str]:
 
 
 def _unseen(validation: Dataset, train: Dataset) -> list[Sample]:
-    """The validation images with masks, less any that are training images too."""
+    """The validation images with masks, except any that are training images too."""
     seen = {digest_of(sample.image) for sample in train.samples}
     masked = [sample for sample in validation.samples if sample.read_masks is not None]
     samples = [sample for sample in masked if digest_of(sample.image) not in seen]

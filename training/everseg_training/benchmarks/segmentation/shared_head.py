@@ -1,4 +1,4 @@
-"""The two yardsticks. Each is one softmax head over all classes, on the same frozen features.
+"""The two baselines. Each is one softmax head over all classes, on the same frozen features.
 
 Joint training sees all images with all their labels at once. Fine-tuning takes the steps in turn,
 and does nothing against forgetting.
@@ -33,9 +33,9 @@ _DROPOUT = 0.4
 _RATE = 3e-3
 _BATCH = 1024
 _STEPS_A_CLASS = 75
-_LEAST_STEPS = 200
-_MOST_VALUES = 2**29
-"""Of the training patches that are held in memory, in half precision."""
+_MIN_STEPS = 200
+_MAX_VALUES = 2**29
+"""The most feature values held in memory for training, in half precision."""
 
 
 class SharedHead(nn.Module):
@@ -66,7 +66,7 @@ class SharedModel:
     trained: Sequence[str]
     """The class of each output row after the first."""
     known: Sequence[str]
-    """The others are answered as background."""
+    """The classes that it may predict. The others count as background."""
     nbytes: int
 
     @classmethod
@@ -105,7 +105,7 @@ class SharedModel:
 
 
 def joint_models(training: Training) -> list[SharedModel]:
-    """The same head at every step, so that it is an upper bound on the classes known by then."""
+    """One head for all steps: an upper bound on the classes known at each."""
     classes = sorted(training.steps[-1].known)
     work = training.checkpoints.under(
         code_digest(__name__), data_digest(training.dataset.samples), classes
@@ -133,7 +133,7 @@ def _train(
     known: Sequence[str],
     training: Training,
 ) -> bytes:
-    """Pixels of known classes that are not `labelled` are background, as the protocol has it."""
+    """Train the head. By the protocol, known classes that are not `labelled` are background."""
     rows = torch.tensor([0, *(1 + known.index(name) for name in labelled)])
 
     def loss() -> Tensor:
@@ -152,15 +152,15 @@ def _train(
         if before is not None:
             for name, value in before.head.state_dict().items():
                 head.state_dict()[name][: len(value)] = value
-        descend(head, loss, max(_STEPS_A_CLASS * len(labelled), _LEAST_STEPS), _RATE)
+        descend(head, loss, max(_STEPS_A_CLASS * len(labelled), _MIN_STEPS), _RATE)
     return safetensors.torch.save(head.state_dict())
 
 
 def _patches(images: Dataset, classes: Sequence[str], training: Training) -> tuple[Tensor, Tensor]:
-    """(patches, width), and (patches, 1 + classes): the share of each patch that each covers."""
+    """Tokens, (patches, width), and each label's share of each patch, (patches, 1 + classes)."""
     samples = [sample for sample in images.samples if sample.read_masks is not None]
     engine, patches = training.engine, training.recipe.patches
-    quota = max(_MOST_VALUES // ((engine.network.width + len(classes)) * len(samples)), 1)
+    quota = max(_MAX_VALUES // ((engine.network.width + len(classes)) * len(samples)), 1)
     encoded = encode_files(engine, [sample.image for sample in samples], patches, "Shared head")
     tokens, shares = [], []
     for sample, features in zip(samples, encoded, strict=True):

@@ -1,4 +1,4 @@
-"""Counting what each step's model makes of the validation images."""
+"""Counting each step's correct and wrong pixels on the validation images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,10 +22,10 @@ _CHUNK = 16
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """One variant. The last axis has all classes in the order learned, with zeros until then."""
+    """One variant's counts. The last axis has the classes in learning order, 0 until learned."""
 
     pixels: Ints
-    """(steps, 3, 1 + classes): in both, in the labels, in the answer. The background is first."""
+    """(steps, 3, 1 + classes): intersection, true and predicted pixels. Background is first."""
     scores: NDArray[np.float64]
     """(images, steps, classes)"""
     routed: Bools
@@ -46,7 +46,7 @@ def tally(
     encode_cases: Callable[[Sequence[Sample]], list[Case]],
     checkpoints: Checkpoints,
 ) -> list[Tally]:
-    """One a variant, each given as its model after every step. They share one pass an image."""
+    """One tally for each variant, given as its models by step. All share one pass an image."""
     works = [checkpoints.under([model.digest for model in models]) for models in variants]
     parts: list[list[Tally]] = [[] for _ in variants]
     for start in track(range(0, len(samples), _CHUNK), "Scoring"):

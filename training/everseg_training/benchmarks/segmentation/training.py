@@ -24,5 +24,5 @@ class Training:
 
     @cached_property
     def digests(self) -> dict[SegmentationStep, str]:
-        """Of each step's images, so that protocols with a step in common share its classes."""
+        """A hash of each step's images, so that protocols with a step in common share classes."""
         return {step: data_digest(step.images.samples) for step in self.steps}

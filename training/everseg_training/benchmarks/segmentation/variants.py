@@ -8,7 +8,7 @@ from everseg_core.errors import ParameterError
 from everseg_core.options import Fusion
 
 LOOSE = "loose"
-"""A contested pixel goes to the true class if that claims it. It reads labels, so is not served."""
+"""An oracle fusion: a contested pixel goes to its true class. It reads labels, so is not served."""
 
 FUSIONS = (*(fusion.value for fusion in Fusion if fusion is not Fusion.NONE), LOOSE)
 

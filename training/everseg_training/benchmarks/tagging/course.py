@@ -21,7 +21,7 @@ _CHUNK = 500
 
 @dataclass(frozen=True, eq=False)
 class StepPredictions:
-    """One step's, each (test images, classes known after it)."""
+    """The predictions after one step. Each array is (test images, classes known by then)."""
 
     confidence: Floats
     present: Bools
@@ -54,7 +54,7 @@ def in_chunks(
     samples: Sequence[Sample],
     compute: Callable[[Sequence[Path]], NDArray[Any]],
 ) -> NDArray[Any]:
-    """A row an image, remembered a few hundred at a time, so that a long pass can resume."""
+    """`compute` for all samples, one row an image, checkpointed in chunks so that it can resume."""
 
     def rows_of(paths: Sequence[Path]) -> NDArray[Any]:
         name = data_digest(Sample(path, frozenset()) for path in paths)

@@ -50,7 +50,7 @@ def frozen_answers(course: Course) -> list[StepPredictions]:
 
 
 def _datasets(course: Course) -> Iterator[Dataset]:
-    """Each step's. All that replay can give a frozen class is a few more negatives."""
+    """Each step's dataset. Replay gives a frozen class only a few more negatives."""
     rng = np.random.default_rng(course.seed)
     kept: dict[Path, Sample] = {}
     for step in course.steps:

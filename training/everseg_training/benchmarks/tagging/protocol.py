@@ -15,7 +15,7 @@ from everseg_datasets import Sample
 class TaggingStep:
     new: tuple[str, ...]
     images: tuple[int, ...]
-    """Positions in the training split. The step has their labels for `new` alone."""
+    """Indices into the training split. The step sees only their labels for `new`."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TaggingProtocol:
     def steps(
         self, samples: Sequence[Sample], order: Sequence[str], seed: int
     ) -> list[TaggingStep]:
-        """The last step takes what is left, if that is fewer."""
+        """Split the classes into steps. The last step takes the rest, which may be fewer."""
         first = self.first or self.later
         if first > len(order):
             raise ParameterError(f"{self} begins with {first} classes, and there are {len(order)}")

@@ -1,4 +1,4 @@
-"""The benchmark's figures, in percent but for calibration errors. None where nothing counts."""
+"""The benchmark's figures: in percent, except calibration errors. None if nothing was measured."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _BINS = 15
 
 
 class TaggingStepFigures(ImmutableModel):
-    """On the test images that hold a class known by then."""
+    """One step's figures, on the test images that hold a class known by then."""
 
     step: int
     new: list[str]
@@ -27,10 +27,10 @@ class TaggingStepFigures(ImmutableModel):
     of1: float | None
     """F1 over all pairs of an image and a class."""
     forgetting: float | None
-    """The mean fall of older classes' AP from its best. On all test images, which do not change."""
+    """The mean drop of older classes' AP from its best, measured on all test images."""
     calibration_error: float | None
     present_calibration_error: float | None
-    """Over the present tags alone, since easy absent ones swamp the other."""
+    """The calibration error of the present tags alone, since easy absent ones swamp the total."""
     aps: dict[str, float | None]
 
 
@@ -90,14 +90,14 @@ def step_figures(
 
 
 def f1(truth: Bools, present: Bools) -> float | None:
-    """None without a positive."""
+    """The F1 score in percent, or None without a positive."""
     if not truth.any():
         return None
     return float(200 * (truth & present).sum() / (truth.sum() + present.sum()))
 
 
 def calibration_error(truth: Bools, confidence: Floats) -> float | None:
-    """The expected gap between confidence and truth, from 0 to 1, over bins of equal width."""
+    """The expected calibration error, from 0 to 1, over bins of equal width."""
     if len(truth) == 0:
         return None
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)

@@ -85,7 +85,7 @@ def run(plan: TaggingPlan, train: Dataset, test: Dataset, engine: Engine) -> Tag
 
 
 def _scored(test: Dataset, train: Dataset, order: Sequence[str]) -> list[Sample]:
-    """The test images less any that are training images too, with names spelled as in `order`."""
+    """The test images that are not training images too, with names spelled as in `order`."""
     seen = {digest_of(sample.image) for sample in train.samples}
     unseen = [sample for sample in test.samples if digest_of(sample.image) not in seen]
     spelling = {name_key(name): name for name in order}

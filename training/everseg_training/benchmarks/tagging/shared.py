@@ -31,7 +31,7 @@ _CODE = (
 
 
 class SharedMethods:
-    """Pools every image once, for all of them."""
+    """Runs the shared methods, on regions that are pooled once for each image."""
 
     def __init__(self, course: Course) -> None:
         self._course = course

@@ -30,7 +30,7 @@ class TaggingVariant:
 def variants_of(
     methods: Sequence[TaggingMethod], without: Sequence[KbkPart] = (), *, ablation: bool = False
 ) -> list[TaggingVariant]:
-    """An `ablation` adds the paper's: KBK with ever fewer parts, down to fine-tuning."""
+    """The variants to run. `ablation` adds the paper's: KBK with ever fewer parts."""
     if (without or ablation) and TaggingMethod.KBK not in methods:
         raise ParameterError("--without and --ablation are for --method kbk")
     parts = tuple(KbkPart)

@@ -1,7 +1,7 @@
 """The adapter's learner. It adds to a class that has a patch head, and keeps its router and sketch.
 
-One adapter is trained. It starts without some of the photos, which then say whether it is worth
-keeping and give its figures; and it goes on with all of them.
+One adapter is trained. The first stretch holds out some photos, which measure it and decide whether
+it is kept. The rest of the training uses all the photos.
 """
 
 import math
@@ -28,10 +28,10 @@ from everseg_training.progress import count_steps, track_map
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _HELD_OUT_UNTIL = 0.7
-"""A share of the steps."""
+"""The share of the steps during which photos are held out."""
 _MAX_HELD_OUT = 32
 _MAX_PHOTOS = 600
-"""With the class, at standard detail; and half as many without it."""
+"""The most photos with the class, at standard detail. Half as many without it are used."""
 _MAX_THREADS = 16
 
 
@@ -70,7 +70,7 @@ class AdapterFit:
         self._trainer = Trainer(network, self._seen, engine, self._steps, training_set.seed)
 
     def held_out(self) -> FitResult:
-        """With the tensors of its fold."""
+        """Train without the held-out photos, and return that fold as the result."""
         self._train(self._seen, _HELD_OUT_UNTIL)
         patch, own, seen = self._patch, self._adapter_tensors(), {v.photo for v in self._seen}
 
@@ -90,7 +90,7 @@ class AdapterFit:
         self._train(self._views, 1)
         remark = (
             f"Its figures are from {_HELD_OUT_UNTIL:.0%} of its training, before it saw the "
-            "held-out photos. `everseg evaluate` on new photos shows what the rest added."
+            "held-out photos. Run `everseg evaluate` on new photos to score the finished class."
         )
         return replace(
             held_out, tensors=self._adapter_tensors(), remarks=[remark] if self._unseen else []

@@ -14,11 +14,12 @@ from everseg_core.media.photo import Photo, naming
 from everseg_training.training_set import Target, pooled
 
 CROP_PATCHES = 16
-"""Along a side. Small crops allow many steps, and the steps matter more."""
-_ON_CLASS, _ON_CORRECTION = 0.65, 0.15
-"""Shares of the crops. The others lie anywhere."""
-_ZOOM, _TURN = 0.5, 0.2
-"""Either way: a logarithm, and radians."""
+"""A crop's side, in patches. Small crops allow more steps, which matter more than size."""
+_ON_CLASS = 0.65
+_ON_CORRECTION = 0.15
+"""Shares of the crops centred on the class and on corrections. The others lie anywhere."""
+_MAX_LOG_ZOOM = 0.5
+_MAX_RADIANS = 0.2
 _SPACING = 4
 """Pixels between the places that a crop may be centred on."""
 
@@ -33,7 +34,7 @@ class View:
     places: Ints
     """(count, 2): rows and columns on the class."""
     corrected: Ints
-    """The same, where the user said that the class is not."""
+    """(count, 2): rows and columns that the user marked as not the class."""
 
     @classmethod
     def of(
@@ -57,7 +58,7 @@ class View:
 
 
 def _places(shares: Floats) -> Ints:
-    """Wherever a share is near its highest. Few enough to keep for hundreds of photos."""
+    """(count, 2): places above half the highest share, on a coarse grid to save memory."""
     rows, columns = (side // _SPACING for side in shares.shape)
     small = cv2.resize(shares, (columns, rows), interpolation=cv2.INTER_AREA)
     return np.argwhere(small > small.max() / 2) * _SPACING
@@ -74,9 +75,9 @@ def crops(
 
 
 def _crop(views: Sequence[View], side: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    zoom = math.exp(rng.uniform(-_ZOOM, _ZOOM))
+    zoom = math.exp(rng.uniform(-_MAX_LOG_ZOOM, _MAX_LOG_ZOOM))
     view, centre = _centre(views, side * zoom, rng)
-    angle, mirror = rng.uniform(-_TURN, _TURN), rng.choice([-1, 1])
+    angle, mirror = rng.uniform(-_MAX_RADIANS, _MAX_RADIANS), rng.choice([-1, 1])
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     turn = np.array([[mirror * cos, -sin], [mirror * sin, cos]])
     matrix = np.column_stack([turn, centre[::-1] - turn.sum(1) * side / 2])
@@ -89,7 +90,7 @@ def _crop(views: Sequence[View], side: int, rng: np.random.Generator) -> tuple[F
 
 
 def _centre(views: Sequence[View], span: float, rng: np.random.Generator) -> tuple[View, Floats]:
-    """A row and a column, at which a crop of this span lies mostly within the photo."""
+    """Pick a view, and a row and column at which a crop of this span lies mostly inside it."""
     draw, aimed = rng.random(), []
     if draw < _ON_CLASS + _ON_CORRECTION:
         marks = ((view, view.places if draw < _ON_CLASS else view.corrected) for view in views)
@@ -106,7 +107,7 @@ def _centre(views: Sequence[View], span: float, rng: np.random.Generator) -> tup
 
 
 def _recoloured(colour: Floats, rng: np.random.Generator) -> Floats:
-    """Saturation, brightness, tint and gamma, on values from 0 to 1."""
+    """Jitter saturation, brightness, tint and gamma, on values from 0 to 1."""
     grey = colour.mean(2, keepdims=True)
     colour = grey + (colour - grey) * math.exp(rng.normal(0, 0.2))
     colour *= np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.04, 3)).astype(np.float32)

@@ -23,13 +23,19 @@ from everseg_training.learners.torch_training import TrainingDevice, mask_loss
 from everseg_training.training_set import pooled
 
 _BATCH = 2
-_ADAPTER_RATE, _HEAD_RATE = 8e-4, 3e-3
-_WARM_UP, _DECAY, _AVERAGED = 0.08, 0.95, 0.1
-"""Shares of the steps; of the rates, gone by the last step; and of the steps that are averaged."""
+_ADAPTER_RATE = 8e-4
+_HEAD_RATE = 3e-3
+_WARM_UP_SHARE = 0.08
+_DECAY = 0.95
+"""The share by which the learning rates have fallen at the last step."""
+_AVERAGED_SHARE = 0.1
+"""The kept weights are a moving average over about this share of the steps."""
 _DROPOUT = 0.1
 _START_PHOTOS = 24
-_START_RIDGE, _START_SLOPE, _START_SHARE = 0.1, 12, 0.42
-"""The first head is a ridge regression of each patch's share, as logits about that share."""
+_START_RIDGE = 0.1
+_START_SLOPE = 12
+_START_SHARE = 0.42
+"""The head starts as a ridge regression of each patch's cover, with logit 0 at this share."""
 
 
 class Trainer:
@@ -49,7 +55,7 @@ class Trainer:
         self._device.call(partial(self._prepare, network, start, mean))
 
     def train(self, views: Sequence[View], until: float) -> Iterator[None]:
-        """Yields after each step, up to a share of them all."""
+        """Train until the share `until` of all steps is done, yielding after each step."""
 
         def batch(step: int) -> tuple[Floats, Floats, Floats]:
             rng = np.random.default_rng([self._seed, step])
@@ -62,7 +68,7 @@ class Trainer:
             yield
 
     def head(self, ridge: RidgeHead) -> AdapterHead:
-        """From the average over the latest steps."""
+        """The head with the moving average of the trained weights."""
 
         def read() -> AdapterHead:
             weight = self._average["weight"] / self._spread
@@ -100,19 +106,20 @@ class Trainer:
             share = (covered / known.clamp(min=0.01)).clamp(max=1)
             torch.autograd.backward(mask_loss(logits, share, known))
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
-        share_done, warm_up = self.done / self._steps, max(_WARM_UP * self._steps, 10)
+        share_done, warm_up = self.done / self._steps, max(_WARM_UP_SHARE * self._steps, 10)
         level = min((self.done + 1) / warm_up, 1) * (1 - _DECAY * share_done)
         for group, rate in zip(self._adam.param_groups, (_ADAPTER_RATE, _HEAD_RATE), strict=True):
             group["lr"] = rate * level
         self._adam.step()
         for name, average in self._average.items():
-            average.lerp_(weights[name].detach(), 1 / max(_AVERAGED * self._steps, 1))
+            average.lerp_(weights[name].detach(), 1 / max(_AVERAGED_SHARE * self._steps, 1))
 
 
 def _gains(network: Network) -> dict[str, Tensor]:
-    """What each array is multiplied by before it is used or stored.
+    """The factor that multiplies each adapter array before it is used or stored.
 
-    So it trains as if it stood within its block: after the norm's gain, and before the layer scale.
+    With these, a branch trains as if it came after its block's norm gain and before the layer
+    scale.
     """
     blocks, one = network.model.blocks, network.mean.new_ones(network.model.embed_dim)
     rows = [blocks[max(row, -len(blocks))] for row in range(-BLOCKS, 0)]

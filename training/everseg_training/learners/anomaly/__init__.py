@@ -25,7 +25,7 @@ from everseg_training.training_set import FitResult, Fold, TrainingSet
 MIN_GOOD_PARTS = 5
 _FOLDS = 10
 _MAX_SCORED = 200
-"""Good photos, and as many faulty ones, that give the figures and are kept in the file."""
+"""The most good photos, and faulty ones, that are scored and whose scores the file stores."""
 _SKETCH_PATCHES = 48
 
 
@@ -35,7 +35,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     if len(good) < MIN_GOOD_PARTS:
         raise ParameterError(
             f"{training_set.name!r} has {len(good)} different photos of good parts, and needs "
-            f"{MIN_GOOD_PARTS}: its cut comes from how much good parts differ. Twenty is better",
+            f"{MIN_GOOD_PARTS}: its threshold comes from how much they differ. Twenty is better",
             code="too_few_good_parts",
         )
     masked = training_set.masked
@@ -53,7 +53,7 @@ class _Fit:
 
     def learned(self, faulty: Sequence[Path]) -> FitResult:
         name, good, bank = self._set.name, self._good, self._bank
-        # A photo whose fold holds all of the bank has nothing else to be compared with.
+        # If one fold holds the whole bank, compare its photos with the whole bank.
         banks = {
             fold: others if len(others := bank.patches[bank.folds != fold]) else bank.patches
             for fold in {None, *self._folds.values()}
@@ -102,7 +102,7 @@ class _Fit:
                 yield features.whitened, self._folds[content_key(path)]
 
     def _scores(self, photos: Sequence[Path], banks: dict[int | None, Floats]) -> list[list[float]]:
-        """By graph. A good photo is compared with the bank without its own fold."""
+        """The photos' scores on each graph. A good photo's own fold is left out of the bank."""
 
         def scores(path: Path) -> list[float]:
             head = AnomalyHead(banks[self._folds.get(content_key(path))], ())
@@ -112,7 +112,7 @@ class _Fit:
         return [[row[graph] for row in rows] for graph in range(1 + self._merges)]
 
     def _features(self, path: Path) -> list[Features]:
-        """From the exact graph and, if this machine serves another, from that one."""
+        """The exact graph's features, then the merged graph's if this machine serves that."""
         encoders = (encode_file, encode_as_served)[: 1 + self._merges]
         return [encode(self._engine, path, self._set.patches)[1] for encode in encoders]
 
@@ -125,8 +125,10 @@ def _remarks(rejected: float, odd: Sequence[str], has_faulty: bool) -> list[str]
     if odd:
         remarks.append(
             f"These good parts are unlike the others: {listing(sorted(odd), 10)}. "
-            "If one is faulty, take it out, or such a fault will pass."
+            "If one is faulty, take it out, or faults like it will be missed."
         )
     if not has_faulty:
-        remarks.append("No photo shows a fault, so the share that it finds is unmeasured.")
+        remarks.append(
+            "No photo shows a fault, so the share of faults that it finds is unmeasured."
+        )
     return remarks

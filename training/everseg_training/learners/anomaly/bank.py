@@ -1,4 +1,4 @@
-"""A bank of good patches that covers them all, from any number of photos in bounded memory."""
+"""A coreset of good patches, built from any number of photos in bounded memory."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,20 +10,20 @@ from everseg_core.arrays import Floats, Ints
 _BANK_BYTES = 768 * 1024
 _MAX_PATCHES = 2048
 _AT_ONCE = 40_000
-"""Patches. More are first reduced to a bank, which then competes with the next so many."""
+"""The most patches held at a time. At this count they are reduced to a coreset."""
 _DIMENSIONS = 64
-"""Distances are measured in so many random ones."""
+"""Distances are measured in a random projection to this many dimensions."""
 
 
 class Bank(NamedTuple):
     patches: Floats
     """(count, width)"""
     folds: Ints
-    """Of the photo that each is from."""
+    """(count,): the fold of each patch's photo."""
 
 
 def fill_bank(photos: Iterable[tuple[Floats, int]], seed: int) -> Bank:
-    """From each photo's whitened patches, and its fold."""
+    """Build the bank from each photo's whitened patches and its fold."""
     waiting: list[Bank] = []
     for patches, fold in photos:
         waiting.append(Bank(patches, np.full(len(patches), fold)))
@@ -33,7 +33,7 @@ def fill_bank(photos: Iterable[tuple[Floats, int]], seed: int) -> Bank:
 
 
 def _coreset(parts: list[Bank], seed: int) -> Bank:
-    """Greedily, the patch that is farthest from those taken. So a rare look is never dropped."""
+    """Greedy farthest-point sampling, which keeps rare appearances."""
     patches, folds = map(np.concatenate, zip(*parts, strict=True))
     count, width = patches.shape
     axes = np.random.default_rng(seed).standard_normal((width, _DIMENSIONS), np.float32)

@@ -1,4 +1,4 @@
-"""An anomaly head's cut, from the scores that good parts get while they are held out."""
+"""An anomaly head's threshold, from the scores of held-out good parts."""
 
 import math
 from collections.abc import Sequence
@@ -13,39 +13,42 @@ from everseg_cascade.ops import logit
 from everseg_core.arrays import Bools
 from everseg_training.feedback.min_confidence import min_confidence_for
 
-_REJECTED, _MOST_REJECTED = 0.025, 0.1
-"""The share of good parts to reject; and the most that faulty photos may raise it to."""
+_REJECTED = 0.025
+"""The share of good parts to reject."""
+_MAX_REJECTED = 0.1
+"""Faulty photos may raise that share up to this."""
 _SLOPE = 1.5
 """The confidence's log odds rise by this much for each standard deviation of the good scores."""
-_LEAST_SPREAD = 0.03
-_UNUSUAL, _OUTLYING = 3.0, 3.5
-"""Robust standard deviations (Iglewicz and Hoaglin, 1993)."""
+_MIN_SPREAD = 0.03
+# In robust standard deviations (Iglewicz and Hoaglin, 1993).
+_UNUSUAL = 3.0
+_OUTLYING = 3.5
 
 
 @dataclass(frozen=True)
 class GoodScores:
-    """Taken to be normal, so a new good part's score follows Student's t."""
+    """A normal model of good parts' scores, under which a new score follows Student's t."""
 
     mean: float
     spread: float
     count: int
     outliers: Bools
-    """Which of the scores lie far above the others. They count for neither mean nor spread."""
+    """The scores far above the others, which are left out of the mean and the spread."""
     unusual: Bools
-    """Which of them the user should look at: the outliers, and any that nearly are."""
+    """The scores to show the user: the outliers, and any that nearly are."""
 
     @classmethod
     def of(cls, scores: Sequence[float]) -> Self:
         above = np.array(scores) - np.median(scores)
-        robust = max(1.4826 * float(np.median(np.abs(above))), _LEAST_SPREAD)
+        robust = max(1.4826 * float(np.median(np.abs(above))), _MIN_SPREAD)
         # Few scores often lie close together by chance, so they need a wider limit.
         limit = max(_OUTLYING, float(stdtrit(len(scores) - 1, 0.999)))
         usual = np.compress(~(outliers := above > limit * robust), scores)
-        spread = max(float(usual.std(ddof=1)), _LEAST_SPREAD)
+        spread = max(float(usual.std(ddof=1)), _MIN_SPREAD)
         return cls(float(usual.mean()), spread, len(usual), outliers, above > _UNUSUAL * robust)
 
     def cut(self, good: Sequence[float], faulty: Sequence[float]) -> Calibration:
-        """Faulty photos move it to where a yes is as likely as a no."""
+        """The calibration. Faulty photos move its centre to where a fault is as likely as not."""
         own = Calibration(centre=self._level(_REJECTED), slope=_SLOPE / self.spread)
         if not faulty:
             return own
@@ -53,10 +56,10 @@ class GoodScores:
         truth = [False] * len(usual) + [True] * len(faulty)
         best = min_confidence_for([own.score(one) for one in (*usual, *faulty)], truth)
         centre = own.centre + float(logit(np.array(best))) / own.slope
-        return Calibration(centre=max(centre, self._level(_MOST_REJECTED)), slope=own.slope)
+        return Calibration(centre=max(centre, self._level(_MAX_REJECTED)), slope=own.slope)
 
     def rejected_by(self, cut: Calibration) -> float:
-        """The share of new good parts, as expected."""
+        """The expected share of new good parts that this calibration rejects."""
         return float(stdtr(self.count - 1, (self.mean - cut.centre) / self._new_spread))
 
     @property

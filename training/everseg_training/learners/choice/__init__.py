@@ -1,6 +1,6 @@
 """The default method for a class with masks: a patch head, a pixel head or an adapter, and why.
 
-Only what the labels make plausible is tried, so an easy class never waits for a network to train.
+A network is trained only if the labels suggest that it will help, so easy classes stay fast.
 """
 
 from everseg_cascade.engine import Engine
@@ -23,7 +23,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     reason = reason_for_pixels(shapes) if asked == "auto" else "that was asked for"
     why = "these objects are large"
     if reason and training_set.quick:
-        hint = f"A pixel head would be likely to do better, since {reason}: leave out --quick."
+        hint = f"A pixel head would probably do better, since {reason}: leave out --quick."
         return default.learn(training_set, engine).saying(hint)
     if reason:
         outcome = try_pixel_head(training_set, engine, shapes, reason)

@@ -8,17 +8,17 @@ from everseg_training.evaluation.metrics import pooled_gain
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _MIN_PHOTOS = 15
-"""Fewer cannot both train an adapter and show that it wins."""
+"""The fewest photos that can both train an adapter and show that it is better."""
 _GOOD_IOU = 0.8
-"""A CPU spends no minutes on a class whose IoU is two standard errors above this."""
-_MUST_ADD = 0.03
-"""To the IoU, within a standard error, since every photo that it is routed on takes longer."""
+"""On a CPU, no adapter is tried for a class whose IoU is two standard errors above this."""
+_MIN_GAIN = 0.03
+"""The IoU that an adapter must add, give or take a standard error, to be worth its latency."""
 
 
 def with_adapter_if_better(
     patch: FitResult, training_set: TrainingSet, engine: Engine, why: str
 ) -> FitResult:
-    """`why` says why it has no pixel head."""
+    """Add an adapter if it scores better. `why` explains why the class has no pixel head."""
     kept = patch.saying(f"It has a patch head: {why}.")
     if sum(path in training_set.masked for path in patch.held_out) < _MIN_PHOTOS:
         return kept
@@ -39,16 +39,18 @@ def with_adapter_if_better(
     gain, error = pooled_gain(theirs.overlaps(), ours.overlaps())
     with_it, without = (100 * (one.quality().iou or 0) for one in (ours, theirs))
     figures = f"held-out IoU {with_it:.0f} with it, {without:.0f} without"
-    if gain <= 0 or gain + error < _MUST_ADD:
+    if gain <= 0 or gain + error < _MIN_GAIN:
         return patch.saying(f"It has a patch head: an adapter adds too little ({figures}).")
     adapted = fit.finished(adapted)
     if _false_alarms(adapted, training_set, engine) > _false_alarms(patch, training_set, engine):
         return patch.saying("It has a patch head: an adapter brought corrected mistakes back.")
-    return adapted.saying(f"It has an adapter, which sees what the backbone confuses ({figures}).")
+    return adapted.saying(
+        f"It has an adapter, which separates what the backbone alone confuses ({figures})."
+    )
 
 
 def _false_alarms(learned: FitResult, training_set: TrainingSet, engine: Engine) -> int:
-    """In the photos that the user answered with a no, by the class that learned from them."""
+    """How many of the user's "no" answers the finished class still fires on."""
     whole, noes = Fold(learned.tensors), training_set.corrections & {*training_set.negatives}
     as_it_is = FitResult(learned.card, whole.tensors, [*noes], lambda _: whole)
     return sum(one.present for one in score(as_it_is, training_set, engine).by_example.values())

@@ -20,18 +20,18 @@ from everseg_training.learners.cogcas.router import train_router
 from everseg_training.learners.cogcas.samples import CogcasSample
 from everseg_training.training_set import FitResult, Fold, Positive, TrainingSet
 
-# Their features are held in memory.
-_MOST_POSITIVES = 200
-_MOST_NEGATIVES = 120
-"""Or as many as there are positives, if that is more."""
+# The photos are capped, since their features are held in memory.
+_MAX_POSITIVES = 200
+_MAX_NEGATIVES = 120
+"""The cap rises to the number of positives, if that is larger."""
 
-_MOST_MADE_FROM = 12
-"""Each of these images costs up to three backbone passes, at a quarter of the patches."""
+_MAX_NEAR_OOD_SOURCES = 12
+"""The most photos that near-OOD images are made from. Each costs up to three small passes."""
 _SKETCH_PATCHES = 512
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
-    """Training is costly, so one fold is held out, and only once somebody asks for a figure."""
+    """Learn the class. Training is slow, so only one fold is held out, and is trained on demand."""
     folds = Folds(training_set.masked)
 
     def is_held_out(path: Path) -> bool:
@@ -45,7 +45,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
         return Fold(_learn(rest, engine, with_near_ood=True).tensors)
 
     first = min(training_set.masked, key=folds.of)
-    some = [*list(training_set.masked)[:_MOST_POSITIVES], *training_set.negatives[:_MOST_NEGATIVES]]
+    some = [*list(training_set.masked)[:_MAX_POSITIVES], *training_set.negatives[:_MAX_NEGATIVES]]
     return replace(
         _learn(training_set, engine, with_near_ood=True),
         held_out=list(filter(is_held_out, some)),
@@ -60,9 +60,9 @@ def learn_without_near_ood(training_set: TrainingSet, engine: Engine) -> FitResu
 
 def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) -> FitResult:
     rng = np.random.default_rng(training_set.seed)
-    examples = training_set.positives[:_MOST_POSITIVES]
+    examples = training_set.positives[:_MAX_POSITIVES]
     photos, pixels = _photos(examples, training_set, engine)
-    paths = training_set.negatives[: max(_MOST_NEGATIVES, len(photos))]
+    paths = training_set.negatives[: max(_MAX_NEGATIVES, len(photos))]
     others = [
         CogcasSample.of(features)
         for features in encode_files(engine, paths, training_set.patches, training_set.name)
@@ -71,7 +71,7 @@ def _learn(training_set: TrainingSet, engine: Engine, *, with_near_ood: bool) ->
     positives, negatives = list(photos), list(others)
     if with_near_ood and (lacking := len(photos) - len(others)) > 0:
         geometry, patches = engine.network.geometry, training_set.patches // 4
-        for source, example in enumerate(examples[: min(lacking, _MOST_MADE_FROM)]):
+        for source, example in enumerate(examples[: min(lacking, _MAX_NEAR_OOD_SOURCES)]):
             for picture in near_ood(example, geometry, patches, rng, control=source % 2 == 0):
                 features = encode_image(engine, picture.image, patches)
                 kind = negatives if picture.target is None else positives

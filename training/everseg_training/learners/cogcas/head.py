@@ -88,9 +88,9 @@ def focal_and_dice(logits: Tensor, share: Tensor, labelled: Tensor) -> Tensor:
 
 
 def train_head(samples: Sequence[CogcasSample], reference: Reference, seed: int) -> Tensors:
-    """First on single patches, and only then on whole pictures with their context.
+    """Train on single patches first, and then on whole pictures with their context.
 
-    Trained on a few dozen pictures from the start, the wide branches learn those pictures.
+    Trained on a few dozen whole pictures from the start, the wide branches would overfit them.
     """
     tokens = torch.cat([sample.tokens for sample in samples])
     share = torch.cat([sample.share for sample in samples])

@@ -1,4 +1,4 @@
-"""Near-OOD pictures: the class's own images, cut or painted so that the class is gone."""
+"""Near-OOD pictures: the class's own images, cropped or inpainted so that the class is gone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from everseg_training.training_set import Positive, Target
 _MARGIN = 0.03
 """Kept clear around the class, as a share of the picture's longer side."""
 _CROP_SIDES = (0.8, 0.65, 0.5, 0.4, 0.3)
-_MOST_FILLED = 0.9
+_MAX_FILLED = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,10 @@ class Picture:
 def near_ood(
     example: Positive, geometry: Geometry, patches: int, rng: np.random.Generator, *, control: bool
 ) -> Iterator[Picture]:
-    """The image with the class filled over, and a crop that misses it, if it leaves room for them.
+    """The image with the class inpainted, and a crop that misses the class, where there is room.
 
-    With `control`, also a positive that is filled elsewhere, so that neither a fill nor a small
-    size tells the two kinds apart.
+    `control` adds a positive that is inpainted elsewhere, so that neither inpainting nor a small
+    size tells positives from negatives.
     """
     assert example.read_target is not None
     with naming(example.image):
@@ -39,7 +39,7 @@ def near_ood(
     full = example.read_target()
     target = Target(_shrunk(full.mask, pixels), _shrunk(full.void, pixels))
     near = _grown(target.mask, round(_MARGIN * max(target.mask.shape)))
-    if near.mean() > _MOST_FILLED:
+    if near.mean() > _MAX_FILLED:
         return
     if control:
         elsewhere = np.roll(near, [side // 2 for side in near.shape], (0, 1)) & ~near
@@ -50,7 +50,7 @@ def near_ood(
 
 
 def _shrunk(mask: Bools, pixels: Bytes) -> Bools:
-    """At the size of `pixels`. However small a part of the mask is, it does not vanish."""
+    """The mask at the size of `pixels`, keeping even its smallest parts."""
     size = pixels.shape[1], pixels.shape[0]
     shares = Image.fromarray(mask.astype(np.float32)).resize(size, Image.Resampling.BOX)
     return np.asarray(shares) > 0

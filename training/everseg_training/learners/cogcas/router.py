@@ -14,8 +14,8 @@ from everseg_training.learners.cogcas.samples import CogcasSample
 _ROUNDS = 2
 _DECAY = 1e-3
 
-# The positives' share of the loss. Made-up negatives are easier than photos of other things, and
-# would leave the router too ready to fire if they counted the same.
+# The positives' share of the loss. Synthetic negatives are easier than real photos, and would make
+# the router fire too readily if they counted the same.
 _PRIOR_AGAINST_PHOTOS = 0.3
 _PRIOR_AGAINST_MADE = 0.1
 
@@ -28,12 +28,12 @@ def train_router(positives: Sequence[CogcasSample], negatives: Sequence[CogcasSa
 def _train(
     positives: Sequence[CogcasSample], negatives: Sequence[CogcasSample]
 ) -> tuple[Tensor, Tensor]:
-    """Which patches are best depends on the weights, so choosing and fitting take turns."""
+    """Alternate between picking each picture's best patches and fitting the weights to them."""
     priors = [_PRIOR_AGAINST_PHOTOS if s.source is None else _PRIOR_AGAINST_MADE for s in negatives]
     prior = fmean(priors or [1])
     is_positive = torch.arange(len(positives) + len(negatives)) < len(positives)
     shares = torch.where(is_positive, prior / len(positives), (1 - prior) / max(len(negatives), 1))
-    # The first choice is by likeness to the patches under the masks.
+    # Start from the mean direction of the patches under the masks.
     inside = torch.stack([(s.share * s.labelled) @ s.whitened.float() for s in positives])
     weight, bias = functional.normalize(inside).mean(0), torch.zeros(1)
     for _ in range(_ROUNDS):

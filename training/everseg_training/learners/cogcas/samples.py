@@ -25,7 +25,7 @@ class CogcasSample:
     labelled: Tensor
     """(patches,): how much of each patch is not void."""
     source: int | None
-    """The positive that it is, or is made from. None for a photo without the class."""
+    """The index of the positive that it comes from. None for a real photo without the class."""
 
     @classmethod
     def of(

@@ -18,7 +18,7 @@ from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _FEW_PHOTOS = 8
 _GOOD_IOU = 0.7
-"""With more photos, a class that does this well on held-out ones gains nothing from close-ups."""
+"""Close-ups are skipped for a class with enough photos and at least this held-out IoU."""
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> FitResult:

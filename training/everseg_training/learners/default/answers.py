@@ -14,17 +14,19 @@ from everseg_training.learners.default.augmentation import TrainingSample
 from everseg_training.learners.default.cross_validation import CrossValidator, HeldOutPrediction
 from everseg_training.learners.default.fitting import ClassModel, Correction
 
-_FIRST_WEIGHT, _GROWTH, _MAX_ROUNDS = 0.004, 4, 4
+_FIRST_WEIGHT = 0.004
+_WEIGHT_GROWTH = 4
+_MAX_ROUNDS = 4
 _MAX_TOTAL_WEIGHT = 1.0
-"""However many corrections there are, the labels weigh as much."""
+"""All corrections together never weigh more than this, relative to the labels."""
 _SAFE_CONFIDENCE = 0.35
 _SAFE_LOGIT = -1
-"""Margins, since the class's rivals, and the next copy of that photo, will differ a little."""
+"""Safety margins, since rivals or another copy of the photo will shift the outputs a little."""
 _MIN_GUESSED_PATCHES = 4
 
 
 def guessed_mask(sample: TrainingSample, model: ClassModel, reference: Reference) -> TrainingSample:
-    """Where the head is surest. What lies outside may be more of the class, so it counts little."""
+    """Pseudo-label a "yes" photo with the head's surest patches. The rest weigh little."""
     logits = model.head.logits(Features.of(sample.raw, reference))
     inside = logits >= min(np.sort(logits)[-min(_MIN_GUESSED_PATCHES, len(logits))], 1)
     labelled = np.where(inside, 1, np.where(logits < -3, 0.3, 0)).astype(np.float32)
@@ -49,7 +51,7 @@ def corrected(
             if wrong is not None:
                 before, is_clean = found.get(sample), False
                 found[sample] = (
-                    Correction(sample, wrong | before.patches, _GROWTH * before.weight)
+                    Correction(sample, wrong | before.patches, _WEIGHT_GROWTH * before.weight)
                     if before
                     else Correction(sample, wrong, _FIRST_WEIGHT)
                 )
@@ -61,7 +63,7 @@ def corrected(
 
 
 def _false_alarm(prediction: HeldOutPrediction, calibration: Calibration) -> Bools | None:
-    """In a photo with the class: rejected regions, and claims that touch no true mask."""
+    """(patches,): the false alarm, or None. Claims that touch a true mask are no alarm."""
     sample, claimed = prediction.sample, prediction.logits > _SAFE_LOGIT
     if not sample.pixels:
         if prediction.confidence(calibration) <= _SAFE_CONFIDENCE:

@@ -20,7 +20,7 @@ from everseg_training.progress import track
 from everseg_training.training_set import Target, TrainingSet, pooled
 
 _MEMORY = 400 * 2**20
-"""For the features of the positives; the negatives get half as much again."""
+"""Bytes for the positives' features. The negatives get half as much on top."""
 _MIN_NEGATIVES = 48
 _MAX_UNMASKED = 100
 _EMPTY_CROPS = 8
@@ -75,7 +75,7 @@ class Augmenter:
         return list(self.photos(self._training_set.take(self._training_set.negatives, wanted)))
 
     def unmasked(self) -> list[TrainingSample]:
-        """Yes answers, as yet with empty masks."""
+        """The "yes" answers, with empty masks until they are pseudo-labelled."""
         return list(
             self.photos(self._training_set.take(self._training_set.unmasked, _MAX_UNMASKED))
         )
@@ -86,7 +86,7 @@ class Augmenter:
         yield from track(samples, f"{self._training_set.name}: photos", len(paths))
 
     def as_served(self, sample: TrainingSample) -> TrainingSample:
-        """A whole photo through the graph that answers requests."""
+        """The sample with features from the graph that serves requests."""
         _, features = encode_as_served(self._engine, sample.image, self._training_set.patches)
         return replace(sample, raw=features.raw)
 
@@ -101,7 +101,7 @@ class Augmenter:
         return flips + self._take(self._zoom, zooms, "parts")
 
     def close_ups(self) -> list[TrainingSample]:
-        """The class filling the frame, so that it is still known where there is little else."""
+        """Crops that the class fills, so that it is recognised with little context."""
         turns = range(min(2 * len(self._examples), _CLOSE_UPS))
         return self._take(self._close_up, turns, "close-ups")
 
@@ -124,7 +124,7 @@ class Augmenter:
         target = self._targets[path]()
         share, labelled = target.on_grid(features.grid)
         marked = None if target.rejected is None else pooled(target.rejected, features.grid)
-        # However small a region is, it has a patch.
+        # Even the smallest rejected region keeps a patch.
         rejected = None if marked is None else (marked > marked.max() / 3) & (share < 0.25)
         pixels = int(target.mask.sum())
         return TrainingSample(path, fold, features.raw, share, labelled, pixels, rejected)
@@ -177,7 +177,7 @@ class Augmenter:
         return self._targets[self._examples[turn % len(self._examples)]]()
 
     def _rng(self, turn: int) -> np.random.Generator:
-        """By the photo's content, so that the next version takes the same crops of it."""
+        """A generator seeded by the photo's content, so every version gets the same crops."""
         lap, index = divmod(turn, len(self._examples))
         return np.random.default_rng([content_key(self._examples[index]), lap])
 
@@ -194,7 +194,7 @@ def empty_box(mask: Bools, rng: np.random.Generator) -> CropBox | None:
 
 
 def pixel_box(box: CropBox, size: Size) -> tuple[int, int, int, int]:
-    """Never empty, however small the photo."""
+    """The box in pixels. It is never empty, however small the photo."""
     left, top, right, bottom = (int(s * side) for s, side in zip(box, size * 2, strict=True))
     return left, top, max(right, left + 1), max(bottom, top + 1)
 

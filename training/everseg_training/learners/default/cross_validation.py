@@ -21,7 +21,7 @@ from everseg_training.starter import shipped_confidence
 SLOPE = 8
 """The score's log odds rise by this much from where the class is absent to where it is present."""
 THRESHOLD = Calibration(centre=0.5, slope=SLOPE).score(0.2)
-"""A class is routed from a fifth of that way up."""
+"""The routing threshold: the score a fifth of the way from absent to present."""
 
 _UNSEEN_LEVEL = 0.8
 
@@ -33,7 +33,7 @@ class HeldOutPrediction:
     sample: TrainingSample
     model: ClassModel
     output: float
-    """The router's."""
+    """The router's raw output."""
     logits: Floats
     """(patches,), from the head."""
     support: Floats
@@ -52,7 +52,7 @@ class HeldOutPrediction:
 
 
 class CrossValidator:
-    """Shows each sample to the model that did not see its fold. Without one, it is skipped."""
+    """Predicts each sample with the model that held out its fold, if there is one."""
 
     def __init__(self, models: FoldModels, reference: Reference) -> None:
         self.models, self._reference = models, reference
@@ -68,18 +68,18 @@ class CrossValidator:
         ]
 
     def in_sample(self, sample: TrainingSample) -> HeldOutPrediction:
-        """By the whole model, which did see it."""
+        """Predict with the full model, which was trained on this sample."""
         return self._predict(sample, self.models.whole, self._whole_arbiter)
 
     def outputs(self, samples: Sequence[TrainingSample]) -> dict[TrainingSample, float]:
-        """The router's alone, which is far cheaper than a prediction."""
+        """The router's held-out outputs alone, which are far cheaper than predictions."""
         return {
             sample: _output(model, Features.of(sample.raw, self._reference))
             for sample, model in self._pairs(samples)
         }
 
     def calibrate(self, present: Sequence[float], *absent: Sequence[float]) -> Calibration:
-        """From held-out outputs with the class, and from each kind of picture without it."""
+        """Calibrate on held-out outputs: with the class, and for each kind of negative."""
         whole = self.models.whole
         high = _UNSEEN_LEVEL * whole.familiar
         if present:

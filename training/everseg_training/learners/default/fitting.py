@@ -1,4 +1,4 @@
-"""From samples to a router, a head and a sketch: from all of them, and without each fold."""
+"""Fitting a router, a head and a sketch: on all the samples, and without each fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +19,10 @@ from everseg_training.learners.default.regression import Moments
 
 _ROWS = 16_384
 _ROWS_A_PHOTO = 128
-"""At least, where there are so many photos that `_ROWS` would leave each with fewer."""
+"""The fewest rows for each sample, if there are so many that `_ROWS` would give fewer."""
 _TEXTURE_SCALE = 0.5
 _HEAD_RIDGES = (2e-3, 5e-4)
-"""The first serves where nothing can be held out."""
+"""Ridge penalties to choose from. The first is used if nothing can be held out."""
 
 _ROUTER_RIDGE = 2e-3
 _REFERENCE_WEIGHT = 4
@@ -31,7 +31,7 @@ _HARD_PATCHES = 8
 _TEMPLATE_WEIGHT = 1.0
 
 _GUESS_WEIGHT = 2
-"""In samples. A labelled photo counts for about as many, with its flip and its crops."""
+"""The weight of a pseudo-labelled photo, in samples: about that of a photo with its crops."""
 _SKETCH_PATCHES = 768
 _SKETCH_BYTES = 900_000
 
@@ -43,7 +43,7 @@ class Correction:
     sample: TrainingSample
     patches: Bools
     weight: float
-    """Of these patches together, as a share of all the labels'."""
+    """The total weight of these patches, as a share of the weight of all labels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,10 @@ def fit_models(
     guessed: Sequence[TrainingSample] = (),
     corrections: Sequence[Correction] = (),
 ) -> FoldModels:
-    """Negative photos teach the router and the sketch. They would make the head timid, so it sees
-    only their `corrections`. Nor does it learn from `guessed` masks, which are its own.
+    """Fit the class on all the samples, and without each fold.
+
+    Negative photos train the router and the sketch. They would make the head under-segment, so it
+    sees only their `corrections`. It does not learn from `guessed` masks either, which are its own.
     """
     rng = np.random.default_rng(seed)
     patches, moments = _sample(samples, reference, rng)
@@ -155,7 +157,8 @@ def _sample(
         for sample, weight in zip(samples, weights, strict=True):
             if sample.fold != fold:
                 continue
-            # A patch sure to be drawn keeps its weight; the rest stand for those passed over.
+            # Importance sampling: a patch that is always drawn keeps its weight, and the rest get
+            # 1.
             drawn = np.flatnonzero(rng.random(len(weight)) < rate * weight)
             features = Features.of(sample.raw, reference)
             labels = sample.share[drawn], np.maximum(rate * weight[drawn], 1)
@@ -176,7 +179,7 @@ def _add_corrections(
     total: float,
     reference: Reference,
 ) -> list[_Patches]:
-    """Returns the same patches for the sketch, weighted to be drawn before other look-alikes."""
+    """Add corrections to `moments`. Returns their patches, weighted for the sketch."""
     parts = []
     for one in corrections:
         features, fold = Features.of(one.sample.raw, reference), one.sample.fold
@@ -190,7 +193,7 @@ def _add_corrections(
 
 
 def _weights(samples: Sequence[TrainingSample]) -> list[Floats]:
-    """(patches,) a sample. A rare class, and a small instance, count for more than their area."""
+    """(patches,) weights for each sample. Rare classes and small objects are weighted up."""
     areas = np.array([sample.share.sum() for sample in samples])
     boosts = (areas + 4) ** -0.4
     boosts *= areas.sum() / (boosts @ areas)
@@ -212,7 +215,7 @@ def _centre(sample: TrainingSample, reference: Reference) -> Floats:
 def _hard_patches(
     negatives: Sequence[TrainingSample], template: Floats, reference: Reference
 ) -> _Patches:
-    """Those most like the class. A photo of something very like it gives more than its share."""
+    """The negatives' patches most like the class. A close look-alike contributes up to 3 shares."""
     tokens, folds = [np.zeros((0, len(template)), np.float32)], []
     likeness: list[float] = []
     for sample in negatives:
@@ -228,7 +231,7 @@ def _hard_patches(
 
 
 def _router(own: Moments, template: Floats, hard: _Patches, reference: Reference) -> TemplateRouter:
-    """The class's mean patch, which generalises, plus a discriminant, which refuses look-alikes."""
+    """The class's mean patch, which generalises, plus a discriminant, which rejects look-alikes."""
     world = Moments.of_background(reference.whitened_covariance).weighing(_REFERENCE_WEIGHT)
     rivals = Moments.of(reference.whiten(hard.tokens), hard.share, hard.weight)
     # A handful of negatives must not count for as much as a full set.
@@ -241,7 +244,7 @@ def _sketch(patches: _Patches, hard: _Patches, rng: np.random.Generator) -> Sket
     count = min(_SKETCH_PATCHES, _SKETCH_BYTES // patches.tokens.shape[1])
 
     def draw(pool: _Patches, odds: Floats, wanted: int) -> Floats:
-        """Without replacement, since a patch drawn twice tells the arbiter nothing new."""
+        """Draw without replacement, since a repeated patch tells the arbiter nothing new."""
         keys = rng.exponential(size=len(odds)) / np.maximum(odds, 1e-30)
         return pool.tokens[np.argsort(keys)[: min(wanted, np.count_nonzero(odds))]]
 

@@ -21,7 +21,7 @@ class Moments:
 
     @classmethod
     def of_background(cls, covariance: Floats) -> "Moments":
-        """Of weight 1: inputs with a mean of zero, whose target is zero."""
+        """The moments, with total weight 1, of zero-mean inputs whose target is zero."""
         products = np.pad(covariance, (0, 2))
         products[-2, -2] = 1
         return cls(products)
@@ -33,16 +33,16 @@ class Moments:
         return Moments(self.products - other.products)
 
     def weighing(self, weight: float) -> "Moments":
-        """The same rows, with this weight in all."""
+        """The same moments, rescaled to this total weight."""
         return Moments(self.products * np.float32(weight / max(self.products[-2, -2], 1e-12)))
 
     def first(self, inputs: int) -> "Moments":
-        """As if there had been only so many inputs."""
+        """The moments of only the first `inputs` inputs."""
         kept = [*range(inputs), -2, -1]
         return Moments(self.products[np.ix_(kept, kept)])
 
     def positive_mean(self) -> Floats:
-        """(inputs,), weighted by the target."""
+        """(inputs,): the mean input, weighted by the target."""
         return np.asarray(self.products[-1, :-2] / max(self.products[-1, -2], 1e-12), np.float32)
 
     def solve(self, ridge: float) -> Floats:

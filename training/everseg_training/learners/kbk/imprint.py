@@ -1,6 +1,6 @@
-"""Starting new classes at what their images have in common, and not at random.
+"""Weight imprinting: new classes start at their images' common feature, not at random.
 
-The paper has the updates to get there from anywhere. A CPU does not.
+The paper trains for long enough to converge from a random start. A CPU cannot afford that.
 """
 
 import numpy as np
@@ -15,11 +15,11 @@ from everseg_training.learners.tagger.bags import Bags
 from everseg_training.learners.tagger.fitting import discount_of, locate
 
 _IMAGES = 300
-"""Of each kind."""
+"""The most positives, and the most negatives, used for each class."""
 _QUERY_LENGTH = 1.5
 _CLASSIFIER_LENGTH = 15.0
 _CENTRE = 0.6
-"""Of the positives' mean logit."""
+"""A class's bias starts at minus this share of its positives' mean logit."""
 
 
 @torch.no_grad()

@@ -100,7 +100,7 @@ def _labelled(
 
 
 def _without(tagger: KbkFile, names: Sequence[str], *, replace: bool) -> KbkFile:
-    """The tagger less the classes that are about to be learned again."""
+    """The tagger without the classes that are about to be learned again."""
     again = {name_key(name) for name in names}
     kept = np.array([name_key(name) not in again for name in tagger.card.names])
     if not replace and not kept.all():
@@ -111,7 +111,7 @@ def _without(tagger: KbkFile, names: Sequence[str], *, replace: bool) -> KbkFile
         )
     tensors = {**tagger.tensors, **{name: tagger.tensors[name][kept] for name in ROWS}}
     if "replay.labels" in tensors:
-        # Its old positives must not be replayed as lacking it.
+        # Drop a removed class's replayed positives, which would otherwise become negatives.
         others = (tensors["replay.labels"][:, ~kept] != PRESENT).all(1)
         tensors["replay.labels"] = tensors["replay.labels"][others][:, kept]
         tensors["replay.tokens"] = tensors["replay.tokens"][others]

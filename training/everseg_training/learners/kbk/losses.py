@@ -12,7 +12,7 @@ _TINY = 1e-6
 
 
 def asymmetric_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """For each logit. Easy negatives cost nothing."""
+    """The asymmetric loss of each logit. Easy negatives cost nothing."""
     shifted = (logits.sigmoid() - _MARGIN).clamp(min=0)
     return -torch.where(
         truth, nn.functional.logsigmoid(logits), shifted**_FOCUS * (-shifted).log1p()

@@ -21,8 +21,8 @@ class Block(nn.Module):
         super().__init__()
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
-    def forward(self, askers: Tensor, image: Tensor, classes: Tensor) -> Tensor:
-        """The next form of `askers`, which are either of the others.
+    def forward(self, queries: Tensor, image: Tensor, classes: Tensor) -> Tensor:
+        """The updated `queries`, which are either the image's tokens or the classes'.
 
         Each is (images, rows, width), or (1, rows, width) while it is the same for all images.
         """
@@ -35,13 +35,13 @@ class Block(nn.Module):
             torch.cat([heads(layer, image), heads(layer, classes)], 2)
             for layer in (self.key, self.value)
         )
-        mixed = nn.functional.scaled_dot_product_attention(heads(self.query, askers), key, value)
-        outputs: Tensor = askers + self.out(mixed.transpose(1, 2).flatten(2))
+        mixed = nn.functional.scaled_dot_product_attention(heads(self.query, queries), key, value)
+        outputs: Tensor = queries + self.out(mixed.transpose(1, 2).flatten(2))
         return outputs
 
 
 class Shared(nn.Module):
-    """What every class goes through and every step trains. It is why KBK can forget."""
+    """The layers that all classes share and every step trains. They are why KBK can forget."""
 
     def __init__(self, width: int, middle_width: int, blocks: int) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class Shared(nn.Module):
 
 
 class TrainableTagger(nn.Module):
-    """Old rows are tensors of their own: weight decay would move rows that are only masked."""
+    """KBK in training. Old rows are separate tensors, since weight decay would move masked ones."""
 
     def __init__(self, shared: Shared, old: Tensors, count: int) -> None:
         """`old` has the ROWS of the known classes, or nothing; `count` classes are new."""

@@ -16,7 +16,7 @@ def entropy(probabilities: Floats) -> Floats:
 
 
 def recall(probabilities: Floats, classes: Sequence[KbkClass]) -> Bools:
-    """(images, classes): where the tagger is as sure as it was, on average, of true positives."""
+    """(images, classes): where the tagger is at least as sure as on its average true positive."""
     confidence = np.array([known.recall_confidence for known in classes], np.float32)
     uncertainty = np.array([known.recall_entropy for known in classes], np.float32)
     return (probabilities >= confidence) & (entropy(probabilities) <= uncertainty)

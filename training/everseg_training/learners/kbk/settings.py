@@ -10,7 +10,7 @@ from everseg_registry.learn_options import KbkPart
 @dataclass(frozen=True)
 class KbkSettings:
     hfp: bool = True
-    """Without it, one linear layer reads the mean token, and nothing of it is frozen."""
+    """Without HFP, one linear layer reads the mean token, and no row is frozen."""
     ure: bool = True
     spu: bool = True
     cgc: bool = True
@@ -20,7 +20,7 @@ class KbkSettings:
     blocks: int = 1
     epochs: int = 3
     min_images: int = 1000
-    """Counting repeats: a small dataset gets more epochs."""
+    """The fewest images seen in a step, counting repeats: a small dataset gets more epochs."""
     batch: int = 64
     embedding_rate: float = 3e-4
     classifier_rate: float = 4e-3

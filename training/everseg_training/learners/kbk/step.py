@@ -65,7 +65,9 @@ def learn_step(
 def check_continues(previous: KbkFile, settings: KbkSettings) -> None:
     if settings.hfp != bool(previous.card.blocks):
         had = "with" if previous.card.blocks else "without"
-        raise ParameterError(f"the KBK tagger was begun {had} HFP, and a later step must be too")
+        raise ParameterError(
+            f"the KBK tagger was first learned {had} HFP, and later steps must match"
+        )
 
 
 def _targets(examples: TaggedTokens, recaller: KbkFile | None) -> Bools:
@@ -101,7 +103,7 @@ def _train(
 ) -> None:
     tokens, targets = torch.from_numpy(examples.tokens), torch.from_numpy(truth)
     steps = torch.tensor(old_steps, dtype=torch.int64)
-    # An old class without a label was recalled or is taken as absent; a new one is left out.
+    # Unlabelled old classes count, as recalled or absent. Unlabelled new ones are left out.
     counted = torch.from_numpy(examples.labels != UNLABELLED)
     counted[:, : len(old_steps)] = True
 
@@ -109,7 +111,7 @@ def _train(
     epochs = max(settings.epochs, math.ceil(settings.min_images / len(examples)))
     batches = [b for _ in range(epochs) for b in np.array_split(rng.permutation(len(truth)), parts)]
     rates = dict.fromkeys(ROWS, settings.classifier_rate) | {ROWS[0]: settings.embedding_rate}
-    # The extra epochs of a small dataset are for its own classes, and must not cost the old ones.
+    # Extra epochs lower the shared rate, so that a small dataset causes no more forgetting.
     shared_rate = settings.shared_rate * settings.epochs / epochs
     groups = [
         {"params": [tagger.unknown], "lr": settings.classifier_rate},

@@ -69,6 +69,6 @@ def with_replay(new: TaggedTokens, previous: Tensors, known: int) -> TaggedToken
 def keep_for_replay(
     examples: TaggedTokens, new: TaggedTokens, count: int, rng: np.random.Generator
 ) -> TaggedTokens:
-    """Of `examples` from `with_replay`: `count` images of each new class, and all the replayed."""
+    """The examples to replay later: `count` images of each new class, and all earlier replays."""
     chosen = [rng.permutation(np.flatnonzero(column == PRESENT))[:count] for column in new.labels.T]
     return examples[np.unique(np.concatenate([*chosen, np.arange(len(new), len(examples))]))]

@@ -1,7 +1,7 @@
 """The pixel head's learner.
 
-One network is trained. It starts without a fold of the photos, which then says whether tokens
-help, calibrates its confidence and gives its figures; and it goes on with all of them.
+One network is trained. The first stretch holds out some photos, which decide whether tokens help,
+calibrate the confidence and give the figures. The rest of the training uses all the photos.
 """
 
 import math
@@ -31,18 +31,18 @@ from everseg_training.progress import count_steps
 from everseg_training.training_set import FitResult, Fold, TrainingSet
 
 _HELD_OUT_UNTIL = 0.6
-"""A share of the steps."""
-_WITH_TOKENS = 5
-"""Of a batch's crops, while it is open whether tokens help."""
-_TOKENS_MUST_ADD = 0.015
-"""To the IoU. They cost a pass of the backbone for every tile."""
+"""The share of the steps during which photos are held out."""
+_CROPS_WITH_TOKENS = 5
+"""The crops in a batch that get tokens, until it is decided whether tokens help."""
+_MIN_TOKEN_GAIN = 0.015
+"""The IoU that tokens must add, since they cost a pass of the backbone for every tile."""
 _USUAL_PRESENCE = Calibration(centre=3.5, slope=1.5)
 _PRESENCE_SPREAD = 1.5
-"""How far a class's own centre is expected to lie from that."""
+"""The prior's standard deviation for a class's own presence centre."""
 
 
 class _Trial(NamedTuple):
-    """On what is held out, in working pixels."""
+    """The network's results on the held-out pixels, at the working resolution."""
 
     iou: float
     evidence: Mapping[Path, float]
@@ -71,20 +71,20 @@ class PixelFit:
         self._presence = _USUAL_PRESENCE
 
     def held_out(self) -> FitResult:
-        """With the tensors of its fold."""
-        split, is_open = self._split, self._tokens and self._set.head == "auto"
+        """Train without the held-out photos, and return that fold as the result."""
+        split, is_undecided = self._split, self._tokens and self._set.head == "auto"
         with torch_threads(1):
             device = Device(self._engine.runtime.device)
             self._trainer = PixelTrainer(self._views, self._steps, self._set.seed, device)
         parts = (view.only(~view.unseen) for view in self._views if not view.unseen.all())
         seen = [view for view in parts if view.cells()[1].any()]
-        with_tokens = _WITH_TOKENS if is_open else BATCH * self._tokens
+        with_tokens = _CROPS_WITH_TOKENS if is_undecided else BATCH * self._tokens
         self._train(seen or self._views, [_HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL], with_tokens)
         trial, remarks = self._trial(self._tokens), []
-        if is_open:
+        if is_undecided:
             bare = self._trial(False)
-            self._tokens = trial.iou > bare.iou + _TOKENS_MUST_ADD
-            remarks.append(_on_tokens(self._tokens, trial.iou, bare.iou))
+            self._tokens = trial.iou > bare.iou + _MIN_TOKEN_GAIN
+            remarks.append(_tokens_remark(self._tokens, trial.iou, bare.iou))
             trial = trial if self._tokens else bare
         self._presence = _calibrated(trial, split)
         fold = Fold(self._tensors(self._fold_routing))
@@ -101,11 +101,11 @@ class PixelFit:
     def finished(self, held_out: FitResult) -> FitResult:
         stops = [(_HELD_OUT_UNTIL + 1) / 2, 1]
         self._train(self._views, stops, BATCH * self._tokens)
-        remarks = [*held_out.remarks, _on_figures(self._split)]
+        remarks = [*held_out.remarks, _figures_remark(self._split)]
         return replace(held_out, tensors=self._tensors(self._routing), remarks=remarks)
 
     def _train(self, views: Sequence[View], stops: Sequence[float], with_tokens: int) -> None:
-        """At each stop it looks for its mistakes anew."""
+        """Train up to each stop in turn, mining hard negatives again after each."""
         title, trainer = f"{self._set.name}: pixel head", self._trainer
         with torch_threads(1):
             steps = chain.from_iterable(trainer.train(views, stop, with_tokens) for stop in stops)
@@ -163,7 +163,7 @@ class PixelFit:
 
 
 def _calibrated(trial: _Trial, split: Split) -> Calibration:
-    """The likeliest centre. A photo in which the head found nothing at all says nothing of it."""
+    """Calibrate presence by its most likely centre. Positives with no evidence are ignored."""
     centres = np.linspace(1, 10, 181)[:, None]
     loss = ((centres[:, 0] - _USUAL_PRESENCE.centre) / _PRESENCE_SPREAD) ** 2 / 2
     yes = [one for path, one in trial.evidence.items() if path in trial.with_class and one > 0]
@@ -174,16 +174,15 @@ def _calibrated(trial: _Trial, split: Split) -> Calibration:
     return Calibration(centre=float(centres[loss.argmin(), 0]), slope=_USUAL_PRESENCE.slope)
 
 
-def _on_figures(split: Split) -> str:
+def _figures_remark(split: Split) -> str:
     unseen = "a strip of each photo" if split.in_strips else "the held-out photos"
-    unknown = "how it does on other photos" if split.in_strips else "what the rest changed"
     return (
         f"Its figures are from {_HELD_OUT_UNTIL:.0%} of its training, before it saw {unseen}. "
-        f"They cannot show {unknown}: `everseg evaluate` on new photos does."
+        "Run `everseg evaluate` on new photos to score the finished class."
     )
 
 
-def _on_tokens(are_kept: bool, with_them: float, without: float) -> str:
+def _tokens_remark(are_kept: bool, with_them: float, without: float) -> str:
     figures = f"held-out IoU {100 * with_them:.0f} with them, {100 * without:.0f} without"
     if are_kept:
         return f"It reads the backbone's tokens, which help ({figures})."

@@ -17,30 +17,33 @@ from everseg_training.learners.pixel.views import View
 BATCH = 8
 _CROP = 8
 """Cells along a side."""
-_ON_CLASS, _ON_MISTAKE = 0.5, 0.2
+_ON_CLASS = 0.5
+_ON_MISTAKE = 0.2
+"""Shares of the crops centred on the class and on false alarms. The others lie anywhere."""
 _WARPED = 0.5
 """The share of crops that are turned by any angle, scaled, and moved off the grid of cells."""
 _STITCHED = 0.3
-"""The share that show two photos side by side, or a step in a mosaic would pass for an edge."""
-_SCALE_SPREAD, _GAIN_SPREAD = 0.2, 0.3
+"""The share of crops that join two photos, so that a mosaic's seam is not taken for an edge."""
+_SCALE_SPREAD = 0.2
+_GAIN_SPREAD = 0.3
 _TOKEN_DROPOUT = 0.2
 
 
 class Batch(NamedTuple):
-    """Each is (BATCH, height, width, channels), with the channels of a `View`."""
+    """Each array is (BATCH, height, width, channels), with the channels of a `View`."""
 
     pixels: Array
     labels: Array
     flows: Array
     contrast: Array
     shift: Array
-    """With the above, what varies the normalised pixels."""
+    """Added to the normalised pixels, after they are multiplied by `contrast`."""
     tokens: Array | None = None
-    """For the first few crops."""
+    """Tokens for the first few crops only."""
 
 
 class _Places:
-    """Cells to draw from. A photo's chance grows with the root of its count of them."""
+    """Cells to centre crops on. A photo's chance grows with the square root of its cell count."""
 
     def __init__(self, cells: Mapping[View, Bools]) -> None:
         counts: Counter[object] = Counter()
@@ -67,7 +70,9 @@ class Cropper:
         self._mistakes = _Places({v: v.rejected | mistakes.get(v, False) for v in views})
 
     def batch(self, rng: np.random.Generator, with_tokens: int) -> Batch:
-        """The first `with_tokens` crops get theirs. They are turned, and not computed again."""
+        """A batch whose first `with_tokens` crops have tokens, which are rotated and not
+        recomputed.
+        """
         crops = []
         for index, chance in enumerate(rng.random(BATCH)):
             wanted = self._on_class if chance < _ON_CLASS else self._mistakes
@@ -85,7 +90,7 @@ class Cropper:
 
 
 def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator) -> list[Floats]:
-    """Its pixels, labels, centres and perhaps tokens, each (side, side, channels)."""
+    """A crop's pixels, labels, flows and optionally tokens, each (side, side, channels)."""
     turn, middle = _pose(view, cell, rng)
     gain = np.float32(rng.lognormal(0, _GAIN_SPREAD))
     return [
@@ -97,7 +102,7 @@ def _crop(view: View, cell: Points, with_tokens: bool, rng: np.random.Generator)
 
 
 def _stitch(crop: Sequence[Floats], other: Sequence[Floats], rng: np.random.Generator) -> None:
-    """Puts `other` in place of up to half of `crop`, from one of its sides."""
+    """Replace a strip of `crop`, up to half of it, with the same strip of `other`."""
     share, turns = rng.integers(4, 33) / 64, int(rng.integers(4))
     for ours, theirs in zip(crop, other, strict=True):
         rows = round(share * len(ours))
@@ -105,7 +110,7 @@ def _stitch(crop: Sequence[Floats], other: Sequence[Floats], rng: np.random.Gene
 
 
 def _pose(view: View, cell: Points, rng: np.random.Generator) -> tuple[Points, Points]:
-    """A crop around a cell: the matrix from its axes to the view's, and its middle, in x, y."""
+    """A random crop around a cell: its matrix to the view's axes, and its centre as x and y."""
     room = np.maximum(np.array(view.unseen.shape) - _CROP, 0)
     middle = (cell - rng.integers(_CROP, size=2)).clip(0, room)[::-1] + _CROP / 2
     turn = np.diag(rng.choice([-1.0, 1.0], 2))[rng.permutation(2)]

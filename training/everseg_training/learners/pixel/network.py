@@ -20,7 +20,7 @@ class UNet(nn.Module):
     def __init__(
         self, mean: Tensor, spread: Tensor, token_width: int, rng: np.random.Generator
     ) -> None:
-        """`mean` and `spread` are of the examples' `channels`, each (4, 1, 1)."""
+        """`mean` and `spread`, each (4, 1, 1), normalise the examples' `channels`."""
         super().__init__()
         self.register_buffer("mean", mean)
         self.register_buffer("spread", spread)
@@ -46,14 +46,14 @@ class UNet(nn.Module):
         return (channels(colour) - self.mean) / self.spread
 
     def forward(self, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
-        """For a batch that is `normalised`. Only the first few need have tokens."""
+        """Logits and flows for a `normalised` batch. `tokens` may be for its first items only."""
         if tokens is not None:
             missing = (0, 0, 0, 0, 0, 0, 0, len(state) - len(tokens))
             tokens = functional.pad(self._layer("tokens", tokens).relu(), missing)
         return forward(self._layer, state, tokens)
 
     def weights(self) -> dict[str, Floats]:
-        """What the served graph takes, and `tokens.weight` and `tokens.bias`."""
+        """The served graph's weights, batch norms folded in, plus `tokens.weight` and `.bias`."""
         found = {"mean": self.mean, "spread": self.spread}
         for name, kernel in self.kernels.items():
             if name in self.norms:

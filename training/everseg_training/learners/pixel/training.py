@@ -25,12 +25,14 @@ from everseg_training.learners.pixel.network import UNet
 from everseg_training.learners.pixel.views import View, in_cells
 from everseg_training.learners.torch_training import TrainingDevice, mask_loss
 
-_MUON_RATE, _ADAM_RATE, _WEIGHT_DECAY = 0.03, 0.01, 0.05
+_MUON_RATE = 0.03
+_ADAM_RATE = 0.01
+_WEIGHT_DECAY = 0.05
 _WARM_UP = 20
 _DECAY = 0.9
-"""The share of the rates that is gone by the last step."""
+"""The share by which the learning rates have fallen at the last step."""
 _AVERAGED = 50
-"""The network that is kept is an average over about so many steps."""
+"""The kept network is a moving average over about this many steps."""
 _MIN_SPREADS = (20, 20, 20, 0.2)
 _GPU_CROPPERS = 3
 """Threads that make batches. A GPU takes them faster than one thread can."""
@@ -56,14 +58,17 @@ class PixelTrainer:
         self._device.call(self._prepare)
 
     def train(self, views: Sequence[View], until: float, with_tokens: int) -> Iterator[None]:
-        """Yields after each step, up to a share of them all. So many crops get their tokens."""
+        """Train until the share `until` of all steps is done, yielding after each step.
+
+        `with_tokens` is the number of crops in a batch that get tokens.
+        """
         mistakes = (
             {view: self._mistakes(view, with_tokens > 0) for view in views} if self.done else {}
         )
         cropper = Cropper(views, mistakes)
 
         def arrays(step: int) -> list[Floats]:
-            """The schedule's two numbers, and then a `Batch`."""
+            """The step's inputs: its rate factor and averaging share, then a `Batch`."""
             rate = min((step + 1) / _WARM_UP, 1) * (1 - _DECAY * (step + 1) / self._steps)
             schedule = np.array([rate, max(1 / _AVERAGED, 4 / (step + 4))], np.float32)
             batch = cropper.batch(np.random.default_rng([self._seed, step]), with_tokens)
@@ -83,7 +88,7 @@ class PixelTrainer:
             yield
 
     def logits(self, view: View, with_tokens: bool) -> Floats:
-        """(height, width), from the average."""
+        """(height, width): the averaged network's logits for a view."""
 
         def as_batch(maps: np.ndarray) -> Tensor:
             return torch.tensor(maps[None], device=self._device.name).float().permute(0, 3, 1, 2)
@@ -112,13 +117,13 @@ class PixelTrainer:
         )
 
     def _mistakes(self, view: View, with_tokens: bool) -> Bools:
-        """Claims well away from the class. Those beside it are as often the labels' fault."""
+        """The cells with false alarms. Cells next to the class are skipped as label noise."""
         near = cv2.dilate(view.cells()[0].view(np.uint8), np.ones((3, 3), np.uint8)) > 0
         claimed = (self.logits(view, with_tokens) > -1) & (view.labels[..., 1] > 127)
         return np.asarray(in_cells(claimed) & ~near)
 
     def _step(self, schedule: Tensor, *parts: Tensor) -> Results:
-        """Each input has a first axis of one. Nothing is read back, so that it can be captured."""
+        """One step, on inputs with a leading axis of 1. It reads nothing back, for capture."""
         # Channels stay last in memory, where convolutions are fastest.
         network, batch = self._network, Batch(*(part[0].permute(0, 3, 1, 2) for part in parts))
         rate, share = schedule[0]
@@ -141,11 +146,11 @@ class PixelTrainer:
 
 
 def flow_loss(flows: Tensor, batch: Batch) -> Tensor:
-    """Every object weighs much the same. A batch that shows none has no loss."""
+    """The loss on depth and flows, weighting objects about equally. Zero without an object."""
     share, known = functional.avg_pool2d(batch.labels, 2).unbind(1)
     inside, outside = batch.flows[:, 3] * known, (1 - share) * known / (known.sum() + 1)
     inside = inside / (inside.sum() + 1e-6)
     depth = (flows[:, 0].sigmoid() - batch.flows[:, 0]).square()
-    way = (flows[:, 1:] - batch.flows[:, 1:3]).square().sum(1)
-    loss = 4 * (depth * (inside + outside)).sum() + 2 * (way * inside).sum()
+    direction = (flows[:, 1:] - batch.flows[:, 1:3]).square().sum(1)
+    loss = 4 * (depth * (inside + outside)).sum() + 2 * (direction * inside).sum()
     return torch.mul(loss, batch.flows[:, 3].amax() > 0)

@@ -24,7 +24,7 @@ from everseg_training.progress import track_map
 from everseg_training.training_set import Target, TrainingSet
 
 _TILES = 160
-"""Shared evenly among the photos, each of which gives at least one. It bounds time and memory."""
+"""The tile budget, which bounds time and memory. Photos share it evenly, with at least one each."""
 _LARGE_PIXELS = 25_000_000
 
 
@@ -38,24 +38,25 @@ class View:
     rejected: Bools
     """(rows, columns): the cells that the user marked as not the class."""
     flows: Floats | None
-    """(height / 2, width / 2, 4): depth within the object, the way to its centre (down, right),
-    and one over its radius."""
+    """(height / 2, width / 2, 4): depth within the object, the direction to its centre (down,
+    right), and the inverse of its radius.
+    """
     tokens: Halves | None
     """(rows, columns, channels)"""
     unseen: Bools
     """(rows, columns): the cells that are held out."""
     spectrum: Floats
-    """Of the whole photo."""
+    """The `spectrum` of the whole photo."""
 
     def only(self, cells: Bools) -> "View":
-        """With the rest as void."""
+        """The view with everything outside these cells marked as void."""
         if cells.all():
             return self
         labels = self.labels * cells.repeat(CELL, 0).repeat(CELL, 1)[..., None]
         return replace(self, labels=labels, rejected=self.rejected & cells)
 
     def cells(self) -> tuple[Bools, Bools]:
-        """Those that hold the class, and those that are labelled."""
+        """Two (rows, columns) masks: the cells with the class, and the labelled cells."""
         return in_cells(self.labels[..., 0] > 63), in_cells(self.labels[..., 1] > 127)
 
 
@@ -145,7 +146,7 @@ def _around(mask: Bools, grid: Grid) -> CellWindow:
 
 
 def _nearest(window: CellWindow, grid: Grid, size: Size) -> list[np.ndarray]:
-    """For each row and each column of a window's working pixels, that of the photo."""
+    """The photo's row and column indices nearest to each of a window's working pixels."""
     return [
         ((np.arange(span.start, span.stop) + 0.5) * length / (CELL * cells)).astype(np.intp)
         for span, cells, length in zip(window.slices(CELL), grid, size[::-1], strict=True)
@@ -177,10 +178,10 @@ class _Objects:
         np.maximum.at(deepest, own, depth)
         down, across = CELL * grid[0] / self._size.height, CELL * grid[1] / self._size.width
         *centre, radius = (self._discs[own] * (down, across, math.sqrt(down * across))).T
-        way = np.subtract(centre, [y + CELL * window.top + 0.5, x + CELL * window.left + 0.5])
-        way /= np.hypot(*way) + radius / 4 + 1
+        direction = np.subtract(centre, [y + CELL * window.top + 0.5, x + CELL * window.left + 0.5])
+        direction /= np.hypot(*direction) + radius / 4 + 1
         maps = np.zeros((*numbers.shape, 4), np.float32)
-        maps[y, x] = np.column_stack([depth / deepest[own], *way, 1 / radius])
+        maps[y, x] = np.column_stack([depth / deepest[own], *direction, 1 / radius])
         return np.asarray(
             cv2.resize(maps, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.float32
         )

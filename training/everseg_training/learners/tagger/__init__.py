@@ -31,11 +31,11 @@ MAX_NEGATIVES = 900
 
 _THRESHOLD = 0.5
 _SCOUTS = 96
-"""Images of each kind that are held whole, to find which patches of all the others to keep."""
+"""Positives, and negatives, that are held whole to find which patches of the rest to keep."""
 _SHORTLIST = 4
-"""Times the number of patches that vote."""
-_MOST_SCORED = 200
-"""Of each kind."""
+"""The patches kept from each image, as a multiple of the number that the router averages."""
+_MAX_SCORED = 200
+"""The most positives, and the most negatives, that are scored."""
 _SKETCH_IMAGES = 32
 _SKETCH_PATCHES = 256
 
@@ -71,7 +71,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
         settings={"patches": training_set.patches},
     )
     sketch = _sketch(positives[:_SKETCH_IMAGES], router, training_set, engine)
-    scored = [*positives[:_MOST_SCORED], *negatives[:_MOST_SCORED]]
+    scored = [*positives[:_MAX_SCORED], *negatives[:_MAX_SCORED]]
     tensors = {**router.tensors(), **sketch.tensors()}
     return FitResult(card, tensors, scored, lambda path: without.get(folds.of(path)))
 
@@ -79,7 +79,7 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
 def _read(
     positives: Sequence[Path], negatives: Sequence[Path], training_set: TrainingSet, engine: Engine
 ) -> Bags:
-    """Positives, then negatives, each cut down to the patches most like the class."""
+    """Bags of the positives, then negatives, reduced to the patches most like the class."""
 
     def bags_of(paths: Sequence[Path]) -> Iterator[Bags]:
         for features in encode_files(engine, paths, training_set.patches, training_set.name):
@@ -102,7 +102,7 @@ def _read(
 def _sketch(
     paths: Sequence[Path], router: TagRouter, training_set: TrainingSet, engine: Engine
 ) -> Sketch:
-    """With no masks, inside is where the router votes, and outside is the half it likes least."""
+    """A sketch without masks: the router's top patches as inside, and its lower half as outside."""
     inside, outside = [], []
     for features in encode_files(engine, paths, training_set.patches, training_set.name):
         order = np.argsort(router.evidence(features))

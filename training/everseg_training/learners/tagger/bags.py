@@ -1,4 +1,4 @@
-"""An image as a bag of patches, of which nobody has said which show the class."""
+"""An image as a bag of unlabelled patches, for multiple-instance learning."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Bags:
         return np.asarray(self.shortlist(direction, count).patches.mean(1), np.float32)
 
     def outputs(self, router: TagRouter) -> Floats:
-        """(images,)"""
+        """(images,): the router's raw output for each image."""
         return np.asarray(
             top_mean(self.patches @ router.patch, self.votes) + self.summaries @ router.summary
         )

@@ -10,13 +10,13 @@ from everseg_core.arrays import Floats
 
 _MIN_SPAN = 0.05
 _CENTRE = 0.73
-"""Of the way from an ordinary photo's output to a typical positive's."""
+"""The threshold's place, from an ordinary photo's output (0) to a typical positive's (1)."""
 _DEVIATIONS = 0.85
 _LOGITS_A_SPAN = 10.0
-_ENOUGH = 20
-"""Positives at which their spread is half trusted."""
-_UNSEEN = 0.25
-"""How much of a lone image's own output others of its class may be expected to reach."""
+_HALF_TRUST_COUNT = 20
+"""The number of positives at which their spread gets half of its full weight."""
+_UNSEEN_SHARE = 0.25
+"""The share of a lone positive's output that other images of its class are expected to reach."""
 
 
 def ordinary_output(router: TagRouter, reference: Reference) -> float:
@@ -26,7 +26,7 @@ def ordinary_output(router: TagRouter, reference: Reference) -> float:
 
 
 def calibrate(positives: Floats, negatives: Floats, ordinary: float) -> Calibration:
-    """From held-out outputs. Negatives may be easy ones, so they can only raise the bar."""
+    """Calibrate on held-out outputs. Negatives may be easy, so they only raise the threshold."""
     general = _against_ordinary_photos(positives, ordinary)
     if len(negatives) == 0:
         return general
@@ -35,8 +35,8 @@ def calibrate(positives: Floats, negatives: Floats, ordinary: float) -> Calibrat
 
 
 def calibrate_unseen(own: float, ordinary: float) -> Calibration:
-    """For a single positive, whose output is inflated because the router was made from it."""
-    expected = ordinary + _UNSEEN * (own - ordinary)
+    """Calibrate on one positive, whose output is inflated because the router was fitted to it."""
+    expected = ordinary + _UNSEEN_SHARE * (own - ordinary)
     return _against_ordinary_photos(np.array([expected], np.float32), ordinary)
 
 
@@ -44,7 +44,7 @@ def _against_ordinary_photos(positives: Floats, ordinary: float) -> Calibration:
     span = max(float(np.median(positives)) - ordinary, _MIN_SPAN)
     by_span = ordinary + _CENTRE * span
     by_spread = float(positives.mean() - _DEVIATIONS * positives.std())
-    trust = (len(positives) - 1) / (len(positives) - 1 + _ENOUGH)
+    trust = (len(positives) - 1) / (len(positives) - 1 + _HALF_TRUST_COUNT)
     centre = by_span + trust / 2 * (by_spread - by_span)
     return Calibration(centre=max(centre, ordinary + span / 2), slope=_LOGITS_A_SPAN / span)
 
@@ -53,7 +53,7 @@ def _platt(positives: Floats, negatives: Floats) -> Calibration | None:
     """Platt's sigmoid, by Newton's method. None where the outputs do not tell the two apart."""
     outputs = np.concatenate([positives, negatives]).astype(np.float64)
     counts = [len(positives), len(negatives)]
-    # That users gave fewer noes than yeses does not make the class common, so a few count double.
+    # Few negatives do not make the class common, so weight them up, by at most 2.
     noes = min(max(counts), 2 * counts[1])
     targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (noes + 2)], counts)
     shares = np.repeat([1, noes / counts[1]], counts)

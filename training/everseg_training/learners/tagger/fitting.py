@@ -13,7 +13,7 @@ _ROUNDS = 4
 _DISCOUNT = 4.0
 _SUMMARY_WEIGHT = 0.35
 _SUMMARY_SCALE = 0.5
-"""Keeps the regression on the patches, since the class token also describes the class's scenes."""
+"""Shrinks the class token's part in the regression, since it also describes the scene."""
 _PRIOR_LENGTH = 20.0
 _PULL = 0.2
 
@@ -35,7 +35,7 @@ def locate(bags: Bags, truth: Bools, count: int) -> Floats:
 
 
 def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
-    """`truth` is (images,), and need hold no negative."""
+    """Fit a router. `truth` is (images,), and may be all true."""
     count = 2 * bags.votes
     found = bags[truth].pooled(locate(bags, truth, count), count)
     patch = unit(discount @ found.mean(0))
@@ -50,7 +50,7 @@ def fit_router(bags: Bags, truth: Bools, discount: Floats) -> TagRouter:
 
 
 def fold_routers(bags: Bags, truth: Bools, discount: Floats, folds: Ints) -> dict[int, TagRouter]:
-    """By the fold that each never saw. No fold may hold every positive."""
+    """For each fold, a router fitted without it. No fold may hold every positive."""
     return {
         fold: fit_router(bags[folds != fold], truth[folds != fold], discount)
         for fold in np.unique(folds).tolist()

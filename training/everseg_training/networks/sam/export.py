@@ -37,7 +37,7 @@ from everseg_training.networks.sam.mask_decoder import MaskDecoder
 from everseg_training.progress import say
 
 _MIN_AGREEMENT = {ENCODER: 0.99, INT8_ENCODER: 0.93}
-"""The mean IoU of a graph's masks with the torch model's."""
+"""The lowest accepted mean IoU of each graph's masks with the torch model's."""
 _BOXES = [((0.1, 0.05), (0.7, 0.9)), ((0.28, 0.04), (0.69, 0.75)), ((0.53, 0.15), (0.72, 0.83))]
 
 
@@ -66,7 +66,9 @@ def export_refiner(name: str, folder: Path, export_version: int) -> RefinerSpec:
         agreement = np.mean((found & expected).sum((2, 3)) / (found | expected).sum((2, 3)).clip(1))
         if agreement < _MIN_AGREEMENT[refiner.encoder]:
             if precision is Precision.FP32:
-                raise ParameterError(f"{name} cannot be exported: its graphs give other masks")
+                raise ParameterError(
+                    f"{name} cannot be exported: its graphs' masks differ from torch's"
+                )
             say(f"This refiner will not run in int8: its masks are off by {1 - agreement:.0%}")
             (folder / INT8_ENCODER).unlink()
     return spec

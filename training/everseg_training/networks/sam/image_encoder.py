@@ -55,10 +55,10 @@ class ImageEncoder(nn.Module):
 
 
 class _Block(nn.Module):
-    """Windows are padded after the linear layers, not before, which spares those 40% of their work.
+    """A Hiera block that pads its windows after the linear layers, saving 40% of their work.
 
-    Padding with zeros is exact once keys and values have no bias. The keys' cancels in the
-    softmax, and the values' moves to the output layer.
+    Padding with zeros is exact once keys and values have no bias. The keys' bias cancels in the
+    softmax, and the values' bias moves to the output layer.
     """
 
     def __init__(self, block: Any) -> None:
@@ -93,7 +93,7 @@ def linear_layer(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
 
 
 def _as_linear(first: Any, second: Any = None) -> nn.Linear:
-    """One or two 1 by 1 convolutions in a row."""
+    """One 1 by 1 convolution, or two in a row, as a single linear layer."""
     weight, bias = first.weight.flatten(1), first.bias
     if second is not None:
         after = second.weight.flatten(1)

@@ -15,9 +15,9 @@ from everseg_training.networks.sam.image_encoder import linear_layer
 
 
 class MaskDecoder(nn.Module):
-    """Its transposed convolutions do not overlap, so each is a linear layer on a cell's features.
+    """The decoder, with each non-overlapping transposed convolution as a linear layer on a cell.
 
-    The pixels that they make stay grouped by cell, and only the four masks are put in order.
+    Upscaled pixels stay grouped by cell, and only the four masks are put in row order.
     """
 
     def __init__(self, sam: Any) -> None:
