@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from onnx import helper
 from PIL import Image
@@ -168,9 +168,26 @@ def test_they_agree(name, parts, engine):
     assert found.shape == np.shape(expected)
     errors = np.abs(found.astype(float) - expected)
     if found.dtype == np.uint8:
-        assert errors.max() <= 2 and errors.mean() < 0.2  # Each rounds between its two passes.
+        assert errors.max() <= 2 and errors.mean() < 0.2  # Pillow may swap its two passes.
     else:
         assert errors.max() <= 5e-3 * np.abs(expected).max() > 0
+
+
+@pytest.mark.parametrize(
+    ("mode", "pillows"), [("linear", Image.BILINEAR), ("cubic", Image.BICUBIC)]
+)
+@pytest.mark.parametrize("size", [(1040, 688), (451, 300), (448, 304), (96, 64)])
+def test_resizing_gives_pillows_bytes(mode, pillows, size):
+    found = run(lambda image: resized_graph(image, *size[::-1], mode), PIXELS)
+    assert np.array_equal(found[0], IMAGE.resize(size, pillows))
+
+
+@given(st.integers(1, 3000), st.sampled_from([0.25, 0.5, 0.5**0.5, 1, 2**0.5, 2, 4]))
+@example(360, 1)
+@example(376, 1)
+def test_a_grid_rounds_alike(side, zoom):
+    found = run(lambda image: grid_graph(image, zoom), np.zeros((1, side, 1, 3), np.uint8))
+    assert tuple(found) == grid_of(Size(1, side), zoom)
 
 
 @given(st.integers(2, 700))

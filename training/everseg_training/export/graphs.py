@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Operand: TypeAlias = "Value | NDArray[Any] | np.generic | float | Sequence[Operand]"
-FLOAT, INT32, INT64, DOUBLE = 1, 6, 7, 11
+FLOAT, UINT8, INT32, INT64, DOUBLE = 1, 2, 6, 7, 11
 """ONNX's numbers for these types."""
 _END = 2**62
 
@@ -189,6 +189,3 @@ class Value:
 
     def any(self) -> "Value":
         return self.astype(INT32).max(0) > np.int32(0)
-
-    def resized(self, *shape: Operand, **attributes: Any) -> "Value":
-        return self.op("Resize", None, None, shape, **attributes)

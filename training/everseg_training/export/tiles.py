@@ -1,6 +1,7 @@
 """Pixel heads in a graph: their tiles, their U-Net and their evidence."""
 
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,15 @@ from everseg_training.export.images import resized_graph
 
 
 def grid_graph(image: Value, zoom: float) -> tuple[Value, Value]:
-    """`grid_of`, for (1, height, width, 3)."""
-    sides = (image.length(axis).astype(DOUBLE) * np.float64(zoom / CELL) for axis in (1, 2))
-    rows, columns = (side.rounded().op("Max", 2) for side in sides)
-    return rows, columns
+    """`grid_of`, for (1, height, width, 3). In integers, since a runtime may round floats."""
+    cells, pixels = Fraction(zoom / CELL).limit_denominator(2**15).as_integer_ratio()
+
+    def count(length: Value) -> Value:
+        half_up = 2 * cells * length + pixels
+        nearest, is_no_tie = half_up // (2 * pixels), half_up % (2 * pixels) > 0
+        return is_no_tie.where(nearest, nearest - nearest % 2).op("Max", 2)
+
+    return count(image.length(1)), count(image.length(2))
 
 
 class Spread(NamedTuple):
