@@ -1,13 +1,16 @@
 """A web page that the user visits must not reach a server on loopback."""
 
+import socket
+
 import pytest
 from fastapi.testclient import TestClient
 
 from everseg_service.admission.hosts import allowed_hosts, refusal
 from everseg_service.app import create_app
 from everseg_service.replica import Replica
+from everseg_service.server import listen
 from everseg_service.settings import Settings
-from tests.support import CAT
+from tests.support import CAT, need
 from tests.support.processes import Server, run
 
 ALLOWED = allowed_hosts(["Seg.example, 10.0.0.5", "[fd00::1] localhost:8080"])
@@ -23,6 +26,8 @@ ALLOWED = allowed_hosts(["Seg.example, 10.0.0.5", "[fd00::1] localhost:8080"])
         ),
         *((name, None, 421) for name in ["page.example", "localhost.page.example", "0.0.0.0", ""]),
         *((name, None, 421) for name in ["127.0.0.1.page.example", "xseg.example", "a@localhost"]),
+        *((address, None, None) for address in ["192.0.2.7:8000", "[2001:db8::7]:8000"]),
+        ("192.0.2.7:8000", "http://page.example", 403),
         ("page.example", "http://page.example", 421),
         ("localhost:8000", "http://localhost:8000", None),
         ("127.0.0.1:8000", "https://seg.example", None),
@@ -58,6 +63,15 @@ def test_elsewhere_naming_a_host_turns_it_on(empty_template, allowed, status):
     http = TestClient(create_app(Replica(settings)))
     names = ("other.example", "seg.example")
     assert [http.get(f"http://{name}/healthz").status_code for name in names] == [status, 200]
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_every_ipv6_address_means_ipv4_too(address):
+    need(socket.has_dualstack_ipv6(), "IPv6")
+    with listen("::", 0) as listener:
+        port = listener.getsockname()[1]
+        with socket.create_connection((address, port), timeout=5) as client:
+            assert client.getpeername()[:2] == (address, port)
 
 
 def test_what_is_no_name_is_refused_at_the_start(empty_template):

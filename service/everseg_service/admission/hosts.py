@@ -41,6 +41,14 @@ def is_loopback(name: str) -> bool:
         return name == "localhost" or name.endswith(".localhost")
 
 
+def _cannot_be_rebound(name: str) -> bool:
+    """No page can point an IP address elsewhere. Probes and scrapers call a pod by its address."""
+    try:
+        return not ip_address(name).is_unspecified
+    except ValueError:
+        return is_loopback(name)
+
+
 def refusal(
     headers: Mapping[str, str], allowed: tuple[Authority, ...], checks_host: bool = True
 ) -> tuple[int, str] | None:
@@ -51,7 +59,7 @@ def refusal(
     given = headers.get("host", "localhost")  # Only programs leave it out.
     host = Authority.parse(given)
     if checks_host and not (
-        host and (is_loopback(host.name) or any(one.name == host.name for one in allowed))
+        host and (_cannot_be_rebound(host.name) or any(one.name == host.name for one in allowed))
     ):
         advice = "if that is its name, start it with --allowed-host"
         return 421, f"this server does not answer to {given[:100]!r}; {advice}"
