@@ -16,6 +16,38 @@ tests:
           - exp_labels: {severity: critical, job: everseg, instance: b}
             exp_annotations: {summary: b is stuck on release 7. Run everseg verify.}
 
+  - name: under --follow, only the replica that is not at its alias is named
+    interval: 1m
+    input_series:
+      - {series: 'everseg_live_release{job="everseg", instance="a"}', values: 7x5}
+      - {series: 'everseg_live_release{job="everseg", instance="b"}', values: 8x5}
+      - {series: 'everseg_alias_release{job="everseg", instance="a"}', values: 7x5}
+      - {series: 'everseg_alias_release{job="everseg", instance="b"}', values: 7x5}
+      - {series: 'everseg_latest_release{job="everseg", instance="a"}', values: 9x5}
+      - {series: 'everseg_latest_release{job="everseg", instance="b"}', values: 9x5}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: EversegReleaseNotServed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: everseg, instance: b}
+            exp_annotations: {summary: b is stuck on release 8. Run everseg verify.}
+
+  - name: a replica that is down is named under any job, and another program's pod is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="a"}', values: 1 1 0x20}
+      - {series: 'everseg_live_release{job="kubernetes-pods", instance="a"}', values: 7 7 stale}
+      - {series: 'up{job="kubernetes-pods", instance="other"}', values: 1 1 0x20}
+      - {series: 'up{job="everseg", instance="b"}', values: 0x22}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: EversegReplicaDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kubernetes-pods, instance: a}
+            exp_annotations: {summary: a does not answer.}
+          - exp_labels: {severity: warning, job: everseg, instance: b}
+            exp_annotations: {summary: b does not answer.}
+
   - name: the first 500 counts, though its series starts at 1
     interval: 1m
     input_series:

@@ -1,9 +1,11 @@
-# Prometheus rules. They expect the replicas to be scraped as the job "everseg".
+# Prometheus rules.
 groups:
   - name: everseg
     rules:
       - alert: EversegReplicaDown
-        expr: up{job="everseg"} == 0
+        expr: > # Scraped by annotation, the job has another name.
+          up == 0
+          and on (job, instance) (up{job="everseg"} or last_over_time(everseg_live_release[1d]))
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -17,7 +19,10 @@ groups:
           summary: No replica answers.
 
       - alert: EversegReleaseNotServed
-        expr: everseg_live_release < on (job) group_left max by (job) (everseg_latest_release)
+        expr: > # Under --follow, a replica is rightly behind the newest release.
+          everseg_live_release != everseg_alias_release
+          or (everseg_live_release unless everseg_alias_release)
+          < on (job) group_left max by (job) (everseg_latest_release)
         for: 2m
         labels: {severity: critical}
         annotations:

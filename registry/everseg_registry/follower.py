@@ -39,6 +39,8 @@ class Follower:
         self._live = None if start_on is None else Loaded(start_on, loader.load(start_on))
         self.latest = 0 if start_on is None else start_on.number
         """The newest release's number, when the registry was last asked."""
+        self.alias_release = self.latest
+        """The release that the alias named then."""
         if start_on is None:
             registry.check_present()
             try:
@@ -86,7 +88,10 @@ class Follower:
         is_in_history = live is not None and rewinds == self._rewinds
         if self.alias is None:
             yield from range(self.latest, live.release.number if live and is_in_history else 0, -1)
-        elif not (live and self._registry.aliases.get(self.alias).digest == live.release.digest):
+            return
+        target = self._registry.aliases.get(self.alias)
+        self.alias_release = target.release
+        if not (live and target.digest == live.release.digest):
             yield self.alias
 
     def _load(self, which: int | str, live: Loaded | None) -> Loaded:

@@ -62,6 +62,11 @@ class LiveRelease:
         """The newest release that this replica has seen in the registry."""
         return self._follower.latest
 
+    @property
+    def alias_release(self) -> int:
+        """The release that the followed alias named at the last poll."""
+        return self._follower.alias_release
+
     def release(self, which: ReleaseRef | None) -> Release:
         live = self._follower.live.release
         return live if which in {None, live.number} else self._registry.release(which)

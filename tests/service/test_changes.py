@@ -68,9 +68,11 @@ def test_a_follower_moves_only_with_its_alias(server, client):
     assert client.tags(CAT, release="canary").release == change.release
     client.alias("production", "canary", if_previous=1)
     assert client.tags(CAT).release == change.release
+    assert f"everseg_alias_release {change.release}.0" in server.http.get("/metrics").text
     assert [alias.name for alias in client.aliases()] == ["canary", "production"]
     Registry.open(server.registry).move_alias("production", 1)
     eventually(lambda: server.http.get("/readyz").json()["release"] == 1)
+    assert "everseg_alias_release 1.0" in server.http.get("/metrics").text
 
 
 @pytest.mark.parametrize("body", [{"min_confidence": 2}, {"name": " "}, {"minconfidence": 0.3}])

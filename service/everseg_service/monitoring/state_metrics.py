@@ -36,6 +36,8 @@ class ReplicaState(Collector):
             ("upload_bytes", "Request bodies held in memory.", replica.uploads.used),
             ("head_cache_bytes", "Heads held in memory.", heads.nbytes),
         ]
+        if live.alias is not None:
+            gauges.append(("alias_release", "Where the followed alias is.", live.alias_release))
         if replica.settings.redis:
             gauges.append(
                 ("redis_up", "Whether Redis answers.", replica.registry.notifications.connected)

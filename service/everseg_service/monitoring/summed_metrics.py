@@ -11,6 +11,7 @@ _NOT_SUMMED: dict[str, Callable[[list[float]], float]] = {
     "everseg_info": max,
     "everseg_live_release": min,
     "everseg_latest_release": max,
+    "everseg_alias_release": max,
     "everseg_classes": min,
     "everseg_registry_up": min,
     "everseg_redis_up": min,
