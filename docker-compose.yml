@@ -20,7 +20,8 @@ x-service: &service
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local # rotates
+    driver: json-file # podman has no `local`
+    options: {max-size: 50m}
 
 x-everseg: &everseg
   <<: *service
@@ -54,10 +55,15 @@ x-replica: &replica
 services:
   proxy:
     <<: *service
-    image: nginx:1.28.0-alpine
-    command: [nginx, -c, /etc/everseg/nginx.conf]
+    image: nginx:1.30.4-alpine
+    command: # nginx does not read resolv.conf, and Docker's DNS has another address than podman's.
+      - sh
+      - -c
+      - |
+        awk '/^nameserver [0-9.]+$$/ {print "resolver", $$2, "valid=2s;"; exit}' /etc/resolv.conf >/tmp/resolver.conf
+        exec nginx -c /etc/everseg/nginx.conf
     ports: ["${PUBLISH:-127.0.0.1:8000}:8080"]
-    volumes: ["./deploy/nginx.conf:/etc/everseg/nginx.conf:ro"]
+    volumes: ["./deploy/nginx.conf:/etc/everseg/nginx.conf:ro,z"]
     depends_on:
       replica-1:
         condition: service_healthy
@@ -107,7 +113,7 @@ services:
   # It carries only notifications, so it keeps nothing.
   redis:
     <<: *service
-    image: redis:7.4.7-alpine
+    image: redis:7.4.11-alpine
     command: [redis-server, --save, "", --appendonly, "no", --requirepass, "${REDIS_PASSWORD}"]
     networks: [storage]
 

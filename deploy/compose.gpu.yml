@@ -6,7 +6,6 @@ x-gpu: &gpu
   build:
     target: cuda
   environment:
-    EVERSEG_DEVICE: cuda # fail to start, where `auto` would fall back to the CPU
     EVERSEG_WORKERS: ${EVERSEG_WORKERS:-2} # or each replica would count the whole GPU as its own
   deploy:
     resources:

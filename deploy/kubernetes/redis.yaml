@@ -24,7 +24,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: redis
-          image: redis:7.4.7-alpine
+          image: redis:7.4.11-alpine
           args: [redis-server, --save, "", --appendonly, "no", --requirepass, $(REDIS_PASSWORD)]
           env:
             - name: REDIS_PASSWORD

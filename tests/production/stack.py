@@ -47,7 +47,7 @@ def excluded_from_serving():
 
 def proxy_config(text, home, port):
     """The path of deploy/nginx.conf, as it can run outside a container."""
-    text = re.sub(r"resolver .*;| resolve\b", "", text).replace("/tmp/", f"{home}/")
+    text = re.sub(r"include .*resolver.conf;| resolve\b", "", text).replace("/tmp/", f"{home}/")
     text = text.replace("listen 8080", f"listen 127.0.0.1:{port}")
     # Its built-in folders are root's.
     kinds = ("proxy", "fastcgi", "uwsgi", "scgi")
@@ -159,7 +159,7 @@ class Stack:
         elif name == "redis":
             command += ["--bind", "127.0.0.1", "--port", str(self.port(name))]
         elif name == "proxy":
-            command[-1:] = [self._proxy_config(service, home), "-e", "stderr"]
+            command = ["nginx", "-c", self._proxy_config(service, home), "-e", "stderr"]
         elif service["build"]["target"] == "serve":
             # As in the serving image, these cannot be imported.
             blocked = f"import sys; sys.modules.update(dict.fromkeys({excluded_from_serving()}))"
