@@ -70,7 +70,7 @@ class PatchStage:
         return head
 
     def discriminants(self, rivals: Sequence[LoadedClass]) -> Discriminants:
-        """For classes of one layer."""
+        """The arbiter's rows for these classes, which must share a layer."""
         return self.arbiters[rivals[0].layer].rows([member.id for member in rivals])
 
 

@@ -96,7 +96,7 @@ class TrainingSet:
     name: str
     positives: Sequence[Positive]
     negatives: Sequence[Path]
-    """In a seeded random order, the user's explicit ones first: a learner may take any prefix."""
+    """Photos without the class: explicit ones first, then shuffled, so any prefix will do."""
     seed: int
     """The user's seed mixed with the name."""
     patches: int

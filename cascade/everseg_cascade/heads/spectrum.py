@@ -14,7 +14,7 @@ _WINDOW = 384
 _WINDOWS = 3
 """The most windows sampled along each side, which bounds the cost."""
 _FLOORS = (0.02, 0.03)
-"""In grey levels, so that a blank photo has a spectrum too."""
+"""Added to each contrast, in grey levels, so that a blank photo has a spectrum too."""
 
 
 def spectrum(image: Image.Image, scale: float = 1) -> Floats:

@@ -176,7 +176,7 @@ def _position(pixels: Ints, patches: int, length: int) -> NDArray[np.float64]:
 
 
 def _mix(first: Floats, second: Floats, share: Floats) -> Floats:
-    """In this form the result is positive wherever both ends are."""
+    """Linear interpolation, written so that the result is positive if both ends are."""
     return first * (1 - share) + second * share
 
 

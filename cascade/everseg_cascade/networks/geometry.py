@@ -19,7 +19,7 @@ class Geometry:
     stride: int
     """Input pixels along one side of a patch."""
     fixed_size: Size | None = None
-    """For networks that accept only one input size."""
+    """The input size of a network that accepts only one."""
 
     def input_size(self, original_size: Size, patches: int = DEFAULT_PATCHES) -> Size:
         """About `patches` whole patches, with the aspect ratio kept."""

@@ -68,7 +68,7 @@ class _Candidate:
     score: float
     """Its predicted IoU."""
     cells: Bools
-    """On `MASK_GRID`, across the whole photo."""
+    """The mask on `MASK_GRID`, across the whole photo."""
     crop: Crop
 
     @property

@@ -22,7 +22,7 @@ from everseg_core.options import InstanceOptions, MaskOptions
 
 class Detection(NamedTuple):
     crop: Crop
-    """In the photo's own pixels."""
+    """The object's mask, in the photo's own pixels."""
     confidence: float
     counts: bool = False
     """Whether it is listed by default at any confidence, as a separate part of a mask is."""

@@ -37,7 +37,7 @@ class MaskCandidate(NamedTuple):
 
     window: Window
     logits: Floats
-    """On `MASK_GRID`, across the window."""
+    """Logits on `MASK_GRID`, across the window."""
     quality: float
 
     def crop(self) -> Crop:

@@ -58,7 +58,7 @@ class PixelCounts:
         return float(sum(ious) / len(either)) if either else 1.0
 
     def ious(self) -> list[float | None]:
-        """None for a class that is in no label and no answer."""
+        """The IoU of the background, then of each class. None if in no label and no answer."""
         hits = self.confusion.diagonal()
         unions = self.true + self.predicted - hits
         return [float(h / u) if u else None for h, u in zip(hits, unions, strict=True)]

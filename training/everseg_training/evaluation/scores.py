@@ -30,7 +30,7 @@ class Score(NamedTuple):
     confidence: float
     intersection: int = 0
     union: int = 0
-    """In the photo's pixels. Both are 0 where there is no mask to compare."""
+    """Intersection and union are in the photo's pixels, and 0 if there is no mask."""
     own_iou: float = 0
     """The IoU of the head's mask, whether or not the class was judged present."""
 

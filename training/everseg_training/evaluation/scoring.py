@@ -295,7 +295,7 @@ class Scorecard:
 
 
 def _as_boxes(answers: ImagePredictions) -> ImagePredictions:
-    """With each object's box in place of its mask."""
+    """The predictions, with each object's box in place of its mask."""
 
     def filled(one: Instance) -> Instance:
         return one.model_copy(update={"rle": box_mask(Box(one.label, *one.bbox), answers.size)})

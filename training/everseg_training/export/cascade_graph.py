@@ -39,28 +39,28 @@ from everseg_training.export.tiles import (
 )
 
 BACKBONE = "Backbone"
-"""The operator that stands for the backbone's graph. Its attribute `graph` says which one."""
+"""A placeholder operator for the backbone's graph. Its attribute `graph` says which one."""
 
 _NOTHING = np.zeros((1, 1, 1, 1), np.float32)
-"""The field of a class whose head did not run."""
+"""The placeholder logits of a class whose head did not run."""
 
 
 @dataclass(frozen=True)
 class _Prediction:
     confidence: Value
-    """If the class is routed."""
+    """The class's confidence, valid only if it is routed."""
     logits: Value
     """(1, 1, rows, columns)"""
     rank: Value | None = None
-    """The same. A pixel head ranks by its logits."""
+    """(1, 1, rows, columns), or None for a head that ranks by its logits."""
 
 
 def cascade_graph(
     cascade: Cascade, wanted: Sequence[LoadedClass], *, routes: bool = True, scale: float = 1
 ) -> Graph:
-    """As with `classes=`, the other classes of their layers compete, and are not named.
+    """The graph for the `wanted` classes. Others in their layers compete, as with `classes=`.
 
-    Unless it `routes`, the heads of the wanted classes always run, and no others.
+    If `routes` is false, the wanted classes' heads always run, and no others do.
     """
     layers = layers_of(wanted)
     rivals = [m for m in cascade.members if routes and m.has_head and m.layer in layers]
@@ -75,7 +75,7 @@ def cascade_graph(
 
 
 def layers_of(members: Sequence[LoadedClass]) -> list[str]:
-    """Those that have a label map, in the order of the graph's."""
+    """The layers that have a label map, in the order of the graph's `labels`."""
     return list(dict.fromkeys(member.layer for member in members if member.has_head))
 
 
@@ -114,16 +114,16 @@ class _Writer:
         return own if routed is None else routed.where(own, self._scores[member] * UNROUTED_WEIGHT)
 
     def present(self, member: LoadedClass) -> Value:
-        cut = (
+        threshold = (
             member.confidence_threshold(None)
             if member.has_head
             else member.confidence_threshold(None, default=0)
         )
-        sure = self.confidence(member) > float(cut)
+        sure = self.confidence(member) > float(threshold)
         return sure & self._routed[member] if self._routed else sure
 
     def label_map(self, layer: str, wanted: Sequence[LoadedClass]) -> Value:
-        """(1, 1, height, width)"""
+        """(1, 1, height, width): the layer's class ids, with 0 for the background."""
         rivals = self._rivals(layer)
         offset = float(BELOW_ANY_LOGIT * any(member.looks_at_one_kind for member in rivals))
 
@@ -137,7 +137,7 @@ class _Writer:
                 labels, best, member.id * (member in wanted), logits, rank or logits
             )
 
-        # One cell until a class is present, so that absent ones cost nothing.
+        # The state is a single cell until a class is present, so absent classes cost nothing.
         state = [self.graph.value(_NOTHING.astype(np.int32)), self.graph.value(_NOTHING - np.inf)]
         for member in rivals:
             state = self.graph.when(self.present(member), partial(claimed, member, *state), state)
@@ -147,7 +147,7 @@ class _Writer:
     def _standard(self) -> Features:
         pixels = backbone_input(self._cascade.engine.network.geometry, self.image)
         features = self._encode(pixels, merged=True)
-        _ = features.whitened  # Here, so that every branch can read it.
+        _ = features.whitened  # Trace it outside any branch, so that all branches can read it.
         return features
 
     def _score(self, members: list[LoadedClass]) -> dict[LoadedClass, Value]:
@@ -173,7 +173,7 @@ class _Writer:
     def _patch_predictions(
         self, members: list[LoadedClass], is_high: bool
     ) -> dict[LoadedClass, _Prediction]:
-        """Of the classes that read one pass of the backbone."""
+        """Predictions for the classes that share one pass of the backbone."""
         geometry = self._cascade.engine.network.geometry
         patches = HIGH_DETAIL_PATCHES if is_high else DEFAULT_PATCHES
 
@@ -183,7 +183,7 @@ class _Writer:
                 if is_high
                 else self._standard
             )
-            _ = features.affinity, features.neighbour_weights  # Here, so that all heads share them.
+            _ = features.affinity, features.neighbour_weights  # Trace once, for all heads to share.
             predictions: dict[LoadedClass, _Prediction] = {}
             for layer in layers_of(members):
                 predictions |= self._arbitrate(layer, members, features)
@@ -236,7 +236,7 @@ class _Writer:
         }
 
     def _adapted(self, member: LoadedClass, ridge: Value | None) -> Value:
-        """`run_adapters`. A class that reads the other pass is a rival without its ridge head."""
+        """Mirrors `run_adapters`. A class on the other pass competes without its ridge head."""
         own = self._adapter_logits[member]
         return own if ridge is None else own + RIDGE_SHARE * on_grid_graph(ridge, own)
 
@@ -268,7 +268,7 @@ class _Writer:
     def _pixel_predictions(
         self, heads: dict[LoadedClass, PixelHead], zoom: float
     ) -> dict[LoadedClass, _Prediction]:
-        """Of the classes at one zoom, which share their tiles."""
+        """Predictions for the classes at one zoom, which share their tiles."""
         grid, stride = grid_graph(self.image, zoom), self._cascade.engine.network.stride
         tokens: dict[LoadedClass, Value] = {}
         if readers := {member: head for member, head in heads.items() if head.has_tokens}:

@@ -81,14 +81,14 @@ class Graph:
         then: Callable[[], Sequence["Value"]],
         otherwise: Sequence[Operand],
     ) -> list["Value"]:
-        """What `then` writes runs only if the condition holds. None always holds."""
+        """An `If` node that runs `then` only if the condition holds. None means always."""
         if condition is None:
             return list(then())
         yes, no = self._within([], then), self._within([], lambda: otherwise)
         return self.ops("If", len(otherwise), condition, then_branch=yes, else_branch=no)
 
     def stacked(self, times: "Value", body: Callable[["Value"], "Value"]) -> "Value":
-        """What `body` gives for 0, 1, 2 and so on, along a new first axis."""
+        """A `Loop` node that stacks `body(0)` to `body(times - 1)` along a new first axis."""
         turn, goes_on = (Value(self, self._fresh()) for _ in range(2))
         scope = self._within([turn.name, goes_on.name], lambda: [goes_on, body(turn)])
         return self.op("Loop", times, np.True_, body=scope)
@@ -143,7 +143,7 @@ class Value:
 
     @property
     def mT(self) -> "Value":
-        """A graph takes one photo, so whatever is transposed has two axes."""
+        """The transpose. A graph takes one photo, so only matrices are transposed."""
         return self.transpose(1, 0)
 
     @property
@@ -172,7 +172,7 @@ class Value:
         return self.graph.op("Range", 0, self, 1)
 
     def rounded(self) -> "Value":
-        """Halves go to the even integer, as in Python."""
+        """Round to int64, with halves going to the even integer, as in Python."""
         return self.op("Round").astype(INT64)
 
     def where(self, then: Operand, otherwise: Operand) -> "Value":

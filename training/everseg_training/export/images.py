@@ -92,6 +92,6 @@ def on_grid_graph(field: Value, like: Value) -> Value:
 def highest_graph(
     labels: Value, best: Value, label: int, logits: Value, rank: Value
 ) -> list[Value]:
-    """Fusion, a class at a time: each pixel's label and rank, once this class has claimed."""
+    """One class's step of fusion: each pixel's label and best rank, after this class's claim."""
     takes = (logits > 0.0) & (rank > best)
     return [takes.where(np.int32(label), labels), takes.where(rank, best)]

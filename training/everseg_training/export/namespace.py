@@ -1,4 +1,4 @@
-"""The array API on a graph's values, as far as the patch stage uses it, and its features."""
+"""The part of the array API that the patch stage uses, for a graph's values."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from everseg_training.export.graphs import FLOAT, Operand, Value
 
 
 def features_graph(patches: Value, middle: Value, summary: Value, reference: Reference) -> Features:
-    """From the backbone's outputs. A form can be read only in the scope where it was first used."""
+    """`Features` in a graph. Each lazy form can be read only in the scope that first used it."""
     grid = patches.length(1), patches.length(2)
     rows, columns = (
         (count.arange().reshape(-1, 1) + WINDOW_STEPS).op("Clip", 0, count - 1) for count in grid

@@ -39,7 +39,7 @@ def export_onnx(
     without_router: bool = False,
     scale: float | None = None,
 ) -> bytes:
-    """It answers as a server on a CPU does at that precision. With no names, of every class."""
+    """Export the named classes, or all. The file answers as a CPU server does at `precision`."""
     if scale is not None and not 0 < scale < math.inf:
         raise ParameterError(f"scale must be above zero, not {scale}")
     open_engine = partial(Engine.open, hardware=Hardware(Device.CPU, precision))
@@ -97,7 +97,7 @@ def _chosen(cascade: Cascade, names: Sequence[str], without_router: bool) -> lis
         if member.min_area and member.has_head:
             faults.append(f"{member.name!r} has a min_area, and the file does not separate objects")
         if without_router and not member.has_head:
-            faults.append(f"{member.name!r} only tags, so it is nothing without its router")
+            faults.append(f"{member.name!r} only tags, so it needs its router")
     if faults or not wanted:
         cause = "; ".join(faults) or f"release {cascade.release} has no classes"
         advice = ". Name the classes to export, and leave those out" if faults else ""
@@ -108,7 +108,7 @@ def _chosen(cascade: Cascade, names: Sequence[str], without_router: bool) -> lis
 def to_model(
     graph: Graph, types: Sequence[onnx.ValueInfoProto], backbones: Backbones | None = None
 ) -> onnx.ModelProto:
-    """`types` are those of its inputs and outputs."""
+    """Convert a traced graph to ONNX. `types` describe its inputs and outputs."""
     known, copies = {value.name: value for value in types}, count()
 
     def of_scope(scope: Scope) -> onnx.GraphProto:
@@ -140,7 +140,7 @@ def to_model(
 def _inlined(
     backbone: onnx.GraphProto, call: Node, graph: Graph, copy: int
 ) -> Iterator[onnx.NodeProto]:
-    """Its weights become the graph's constants, which all its copies share."""
+    """The backbone's nodes, renamed for one call. All copies share its weights as constants."""
     names = {one.name: graph.value(numpy_helper.to_array(one)).name for one in backbone.initializer}
     ends = [value.name for value in (*backbone.input, *backbone.output)]
     names |= dict(zip(ends, call.inputs + call.outputs, strict=True)) | {"": ""}

@@ -34,7 +34,7 @@ class Spread(NamedTuple):
     side: Value
     starts: Value
     kept: Value
-    """For each cell, where it is among those of all the tiles, laid end to end."""
+    """Each cell's index among the cells of all the tiles, laid end to end."""
 
     @classmethod
     def over(cls, cells: Value) -> "Spread":
@@ -77,7 +77,7 @@ def joined_tokens_graph(
 def unet_graph(
     weights: Mapping[str, Operand], pixels: Value, tokens: Operand
 ) -> tuple[Value, Callable[[], Value]]:
-    """A `UNet`, for a batch of one. Its flows are written only if they are asked for."""
+    """A `UNet` for a batch of one. The flows are traced only if their function is called."""
 
     def conv(name: str, state: Value, stride: int = 1, dilation: int = 1) -> Value:
         pads = [dilation * (KERNELS[name][-1] // 2)] * 4
@@ -105,7 +105,7 @@ def unet_graph(
 
 
 def evidence_graph(logits: Value) -> Value:
-    """From (1, 1, height, width)."""
+    """`evidence` in a graph, from (1, 1, height, width) logits."""
     cells = logits.op("Relu").op("AveragePool", kernel_shape=[CELL] * 2, strides=[CELL] * 2)
     masses = cells.op("Conv", np.full((1, 1, 3, 3), CELL**2, np.float32), pads=[1] * 4)
     return (masses.reshape(-1).max(0) + 1.0).op("Log")

@@ -22,7 +22,7 @@ class TrainingDevice:
         self.name = "cuda" if on_gpu else "cpu"
 
     def call(self, work: Callable[[], T]) -> T:
-        """On the thread that owns the GPU, if there is one."""
+        """Run `work` on the thread that owns the GPU, if there is one."""
         return self.gpu.call(work) if self.gpu else work()
 
     def mixed_precision(self) -> AbstractContextManager[object]:

@@ -131,7 +131,7 @@ def _merge(graph: GraphEditor, board: _Board, tokens: ir.Value, share: float) ->
 
 
 def _unmerge(graph: GraphEditor, merge: _Merge, tokens: ir.Value) -> ir.Value:
-    """From (1, kept, width), some blocks after the merge, to (tokens, width)."""
+    """Restore the merged patches: (1, kept, width) tokens become (tokens, width)."""
     add = graph.add
     change = add("Sub", add("Squeeze", tokens, _FIRST), merge.kept)
     blend = add("MatMul", merge.weights, add("Gather", change, merge.neighbours))

@@ -36,7 +36,7 @@ class KbkCard(ImmutableModel):
     blocks: int = Field(ge=0)
     """The number of attention blocks. A tagger learned without HFP has none."""
     classes: tuple[KbkClass, ...]
-    """In the order of the tensors' rows."""
+    """The classes, in the order of the tensors' rows."""
 
     @property
     def names(self) -> list[str]:

@@ -44,7 +44,7 @@ class SegmentationPlan:
     protocol: SegmentationProtocol
     variants: Sequence[Variant]
     classes: Sequence[str] = ()
-    """In the order to learn them. Empty for all that have masks, in label order."""
+    """The classes in learning order. Empty means all that have masks, in label order."""
     shuffle: int | None = None
     """A seed for shuffling the order of the classes."""
     seed: int = 0

@@ -31,7 +31,7 @@ class TaggingPlan:
     variants: Sequence[TaggingVariant]
     patches: int
     classes: Sequence[str] = ()
-    """In the order to learn them. Empty for all, in alphabetical order."""
+    """The classes in learning order. Empty means all, in alphabetical order."""
     replay: int = 0
     seed: int = 0
     work: Path | None = None

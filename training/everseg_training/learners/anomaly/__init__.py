@@ -108,7 +108,7 @@ class _Fit:
             head = AnomalyHead(banks[self._folds.get(content_key(path))], ())
             return [float(anomaly_score(head.logits(one))) for one in self._features(path)]
 
-        rows = list(track_map(scores, photos, f"{self._set.name}: its cut"))
+        rows = list(track_map(scores, photos, f"{self._set.name}: threshold"))
         return [[row[graph] for row in rows] for graph in range(1 + self._merges)]
 
     def _features(self, path: Path) -> list[Features]:

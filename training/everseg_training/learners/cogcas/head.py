@@ -60,7 +60,7 @@ class Aspp(nn.Module):
         return self._logits(functional.linear(point, weight, self.project.bias))
 
     def tensors(self) -> Tensors:
-        """With the centring and scaling of the input folded into the first layer."""
+        """The head's tensors, with the input's centring and scaling folded into the first layer."""
         state = {name: value.half() for name, value in self.state_dict().items()}
         weight = (self.reduce.weight.detach() / self.spread).half()
         state["reduce.weight"] = weight

@@ -67,7 +67,7 @@ class ClassModel:
 class FoldModels:
     whole: ClassModel
     without: dict[int, ClassModel]
-    """By the fold that was held out. Empty for a single photo."""
+    """A model for each held-out fold. Empty for a single photo."""
     ridge: float
 
 

@@ -14,7 +14,7 @@ class Moments:
 
     @classmethod
     def of(cls, inputs: Floats, targets: Floats, weights: Floats) -> "Moments":
-        """From (rows, inputs), (rows,) and (rows,)."""
+        """The moments of (rows, inputs) inputs, with (rows,) targets and weights."""
         rows = np.column_stack([inputs, np.ones_like(targets), targets])
         rows *= np.sqrt(weights)[:, None]
         return cls(rows.T @ rows)

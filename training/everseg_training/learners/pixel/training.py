@@ -43,7 +43,7 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 
 
 class PixelTrainer:
-    """On a GPU a step is a thousand small kernels, so it is captured and replayed as one graph."""
+    """Trains the U-Net. On a GPU a step is a thousand small kernels, replayed as one graph."""
 
     def __init__(self, views: Sequence[View], steps: int, seed: int, device: Device) -> None:
         self._device = TrainingDevice(device)
