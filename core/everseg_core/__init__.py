@@ -2,6 +2,6 @@
 
 import os
 
-# Nothing leaves the machine unasked. These libraries read their switches as they are imported.
+# Turn telemetry off. These libraries read the variables when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

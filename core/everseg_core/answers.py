@@ -24,7 +24,7 @@ class _Masked(ImmutableModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     if TYPE_CHECKING:
-        rle: Rle  # Each kind declares it, so that the long mask comes late in its JSON.
+        rle: Rle  # Declared by each subclass, so that the long mask comes late in the JSON.
 
     @property
     def mask(self) -> Bools:
@@ -33,7 +33,7 @@ class _Masked(ImmutableModel):
 
 
 class Measures(ImmutableModel):
-    """As scikit-image's `regionprops` means them, in pixels, or scaled by a pixel size."""
+    """Measurements as scikit-image's `regionprops` defines them, in pixels or scaled units."""
 
     area: float
     centroid: tuple[float, float]
@@ -42,7 +42,7 @@ class Measures(ImmutableModel):
     axis_major_length: float
     axis_minor_length: float
     intensity_mean: list[float | None]
-    """By channel, of the file's own values. Null where the file has no data under the mask."""
+    """The mean of the file's raw values in each channel. Null where the mask covers no data."""
     skeleton_length: float
     """Along the centre line and all its branches."""
     max_width: float
@@ -58,14 +58,14 @@ class Segment(_Masked):
     score: float
     """The class's frozen router output, from 0 to 1."""
     confidence: float
-    """The release's judgement, after arbitration."""
+    """The class's confidence after arbitration, from 0 to 1."""
     scale: float | None = Field(default=None, exclude_if=lambda given: given is None)
-    """For a pixel head: things were taken to be so many times as large as in its examples."""
+    """For a pixel head: the assumed size of objects, relative to those in its examples."""
     area: int
     bbox: tuple[int, int, int, int]
     """x, y, width, height."""
     measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)
-    """With `measure` or `pixel_size`."""
+    """Set only when `measure` or `pixel_size` is given."""
     rle: Rle = Field(alias="mask", repr=False)
 
 
@@ -74,21 +74,21 @@ class Instance(_Masked):
 
     label: str
     id: int
-    """The class's."""
+    """The id of the object's class."""
     layer: str
     confidence: float
-    """The class's, times the predicted IoU of this mask."""
+    """The class's confidence times the predicted IoU of this mask."""
     track: int | None = Field(default=None, exclude_if=lambda given: given is None)
-    """Where a video is tracked: the object's number, which it keeps from frame to frame."""
+    """In a tracked video, the object's id, which it keeps from frame to frame."""
     scale: float | None = Field(default=None, exclude_if=lambda given: given is None)
-    """For a pixel head: things were taken to be so many times as large as in its examples."""
+    """For a pixel head: the assumed size of objects, relative to those in its examples."""
     area: int
     bbox: tuple[int, int, int, int]
     measures: Measures | None = Field(default=None, exclude_if=lambda given: given is None)
-    """With `measure` or `pixel_size`."""
+    """Set only when `measure` or `pixel_size` is given."""
     rle: Rle = Field(alias="mask", repr=False)
     polygons: list[list[float]] = Field(repr=False)
-    """As in COCO: one a part, each x, y, x, y ... in pixels. They are simplified a little."""
+    """COCO polygons, slightly simplified: one for each connected part, as x, y, x, y ..."""
 
 
 MaskRegion = Segment | Instance
@@ -97,9 +97,9 @@ MaskRegion = Segment | Instance
 class Answer(ImmutableModel):
     release: int
     pages: int | None = Field(default=None, exclude_if=lambda given: given is None)
-    """From a server that was sent a TIFF stack, of which this answers the first page."""
+    """The page count, if a server was sent a TIFF stack. Only the first page is answered."""
     other_channels: dict[str, list[Channel]] = Field(default={}, exclude_if=lambda given: not given)
-    """The classes learned from other channels than this photo shows, each with its own."""
+    """The classes that were learned from other channels than this photo shows, and which."""
     _file: str | None = PrivateAttr(default=None)
     _position: Mapping[str, Any] = PrivateAttr(default={})
 
@@ -110,17 +110,17 @@ class Answer(ImmutableModel):
 
     @property
     def frame(self) -> int | None:
-        """Of a video, from 0."""
+        """The frame's index in its video, from 0."""
         return self._position.get("frame")
 
     @property
     def seconds(self) -> float | None:
-        """When that frame is shown."""
+        """The frame's time from the start of its video."""
         return self._position.get("seconds")
 
     @property
     def page(self) -> int | None:
-        """Of a TIFF, from 0."""
+        """The page's index in its TIFF, from 0."""
         return self._position.get("page")
 
     def for_file(self, file: str | None, position: Mapping[str, Any] | None = None) -> Self:
@@ -134,15 +134,15 @@ class MaskAnswer(Answer):
     width: int
     height: int
     truncated: list[str] = []
-    """The classes that met a limit, so that objects may be missing, merged or roughly edged."""
+    """The classes that hit a limit, so objects may be missing, merged or roughly outlined."""
     unchecked: list[str] = []
-    """The classes that look only at one kind of photo, and did not look at this one."""
+    """The classes that were skipped because they only run on another kind of photo."""
     scales: dict[str, float] = Field(default={}, exclude_if=lambda given: not given)
-    """The `scale` at which each class with a pixel head looked, even if it found nothing."""
+    """The `scale` at which each pixel head ran, by class, even if it found nothing."""
     unit: str | None = Field(default=None, exclude_if=lambda given: given is None)
-    """Of the `measures`, where the file's own pixel size scaled them."""
+    """The unit of the `measures`, if the file's own pixel size scaled them."""
     pixel_size: float | None = Field(default=None, exclude_if=lambda given: given is None)
-    """That size, in `unit`."""
+    """The side of a pixel, in `unit`."""
     _photo: Photo | None = PrivateAttr(default=None)
 
     @property
@@ -164,7 +164,7 @@ class MaskAnswer(Answer):
         return labels
 
     def overlay(self) -> Image.Image:
-        """The photo with its masks drawn on it, and a legend where they are counted or small."""
+        """Draw the masks on the photo, with a legend for instances or small masks."""
         from everseg_core.drawing.overlay import OverlayShape, overlay
 
         shapes = [
@@ -180,7 +180,7 @@ class MaskAnswer(Answer):
         return pictures.cutout(self._image(), [Rle.union(masks).decode()] if masks else [])
 
     def to_supervision(self) -> Any:
-        """As `supervision.Detections`. That package must be installed."""
+        """Convert to `supervision.Detections`. Needs the supervision package."""
         regions, shape = self.regions, (-1, self.height, self.width)
         boxes = np.array([region.bbox for region in regions], np.float32).reshape(-1, 4)
         return import_module("supervision").Detections(
@@ -215,12 +215,12 @@ class Instances(MaskAnswer):
     """The objects found in an image, by falling confidence."""
 
     counts: dict[str, int]
-    """By label."""
+    """The number of objects of each label."""
     instances: list[Instance]
     doubtful: list[Instance] | None = Field(
         default=None, exclude_if=lambda given: given is None, repr=False
     )
-    """With `doubtful`: the objects below the cut, which are not counted."""
+    """With `doubtful`: the objects below `min_confidence`, which are not counted."""
 
     @property
     def regions(self) -> Sequence[MaskRegion]:
@@ -242,11 +242,11 @@ class Instances(MaskAnswer):
 class PromptedMask(_Masked):
     rle: Rle = Field(alias="mask", repr=False)
     quality: float
-    """From 0 to 1: the refiner's estimate of its IoU, less for what it misses of the prompt."""
+    """The refiner's estimate of the mask's IoU, from 0 to 1, lowered if it misses the prompt."""
 
 
 class PromptedMasks(Answer):
-    """What a prompt may mean, best first."""
+    """The candidate masks for a prompt, best first."""
 
     masks: list[PromptedMask]
 
@@ -267,6 +267,6 @@ class Tags(Answer):
 
     tags: list[Tag]
     truncated: list[str] = []
-    """Routed classes whose adapters did not run, because too many others' did."""
+    """Routed classes whose adapters did not run, because the limit on adapters was reached."""
     unchecked: list[str] = []
-    """Classes that look only at one kind of photo, and did not look at this one."""
+    """The classes that were skipped because they only run on another kind of photo."""

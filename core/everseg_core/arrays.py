@@ -9,7 +9,7 @@ Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Field = Floats | Halves
-"""(rows, columns) of values that span a photo. One as large as the photo is kept in halves."""
+"""A (rows, columns) map that spans a photo. Maps at full resolution are float16."""
 
 
 Points = NDArray[np.float64]

@@ -9,7 +9,7 @@ from pathlib import Path
 def atomic_write(
     path: Path, draft: Path | None = None, place: Callable[[Path, Path], object] = Path.replace
 ) -> Iterator[Path]:
-    """Yield a draft to write. If the block succeeds, `place(draft, path)` gives it its name.
+    """Yield a draft path to write. On success, `place(draft, path)` moves it into place.
 
     The draft is gone afterwards either way. It must be on the same file system as `path`, and
     writers that may race must each pass their own.

@@ -15,7 +15,7 @@ class ImmutableModel(BaseModel):
 
 
 def validated(model: type[M], fields: Mapping[str, object]) -> M:
-    """From a caller's values, or a refusal that names the first wrong one."""
+    """Build `model` from a caller's values, or raise an error that names the first wrong one."""
     try:
         return model.model_validate(fields)
     except ValidationError as error:

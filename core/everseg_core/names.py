@@ -13,7 +13,7 @@ _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
-    """What two names share when they differ only in letter case or Unicode form."""
+    """A key under which names match regardless of letter case and Unicode form."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 

@@ -43,7 +43,7 @@ class Arguments(ImmutableModel):
 
     @classmethod
     def checked(cls, **values: object) -> Self:
-        """From a caller's arguments. None is the default, and one name a list of one."""
+        """Validate a caller's arguments. None means the default, and a name a list of one."""
         given = {name: value for name, value in values.items() if value is not None}
         for name, value in given.items():
             if isinstance(value, str) and cls.is_list(name):
@@ -56,7 +56,7 @@ class Arguments(ImmutableModel):
 
     @classmethod
     def among(cls, arguments: Mapping[str, object]) -> Self:
-        """From those of the `arguments` that are this value's fields."""
+        """Build from the `arguments` that are fields of this class, and ignore the rest."""
         return cls.checked(**{name: arguments.get(name) for name in cls.model_fields})
 
 
@@ -68,14 +68,14 @@ class Reading(Arguments):
     )
     """Which of the file's channels the networks see: `A[,B[,C]]`, by number from 1 or by name."""
     value_range: tuple[Annotated[float, Field(gt=-1e38, lt=1e38)], ...] = ()
-    """`LOW,HIGH`: a deep image's black and white, for photos that must be scaled alike."""
+    """`LOW,HIGH`: the values shown as black and white, to scale 16-bit or float photos alike."""
 
     @property
     def is_default(self) -> bool:
         return not (self.channels or self.value_range)
 
     def over(self, other: "Reading") -> "Reading":
-        """With `other`'s settings where this has none."""
+        """Fill in unset settings from `other`."""
         channels, value_range = (
             self.channels or other.channels,
             self.value_range or other.value_range,
@@ -102,18 +102,18 @@ class Options(Reading):
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Route a class where its score is above this, in place of the class's own threshold."""
     min_confidence: float | None = Field(default=None, ge=0, le=1)
-    """A routed class is present above this confidence, in place of its stored setting."""
+    """A routed class is present above this confidence. Overrides the class's stored setting."""
     detail: Detail | None = None
     """`high` doubles the resolution and `low` halves the patches, for routing and patch heads.
     Other heads always run as they were learned. By default a patch head learned at `high` is
     served at it, and the rest at `standard`."""
     scale: Scale | None = None
-    """For classes with a pixel head: things are so many times as large, in pixels, as in the
-    examples. By default 1, unless a far larger photo is clearly a sharper one."""
+    """For pixel heads: the size of objects in pixels, relative to those in the examples. The
+    default is 1, unless a far larger photo clearly has a higher resolution."""
 
     @property
     def patches(self) -> int:
-        """Of the pass that classes are routed on."""
+        """The number of patches in the routing pass."""
         return PATCHES[self.detail or "standard"]
 
 
@@ -123,7 +123,7 @@ class MaskOptions(Options):
     layer: str | None = None
     """Answer for this layer only."""
     min_area: int | None = Field(default=None, ge=0)
-    """Drop objects, or a mask's parts, of fewer pixels, in place of the class's stored setting."""
+    """Drop objects or mask parts with fewer pixels. Overrides the class's stored setting."""
     measure: bool = False
     """Give each segment or instance its `measures`."""
     pixel_size: float | None = Field(default=None, gt=0, le=1e12)
@@ -137,22 +137,22 @@ class MaskOptions(Options):
 
 class SegmentOptions(MaskOptions):
     fusion: Fusion = Fusion.ARBITER
-    """Who takes a pixel that several classes claim. `none` gives each class's own mask."""
+    """How to assign a pixel that several classes claim. `none` gives each class's own mask."""
     refine: bool = False
-    """Give masks real edges, with the refiner."""
+    """Sharpen the edges of masks with the refiner."""
 
 
 class InstanceOptions(MaskOptions):
     min_confidence: float | None = Field(default=None, ge=0, le=1)
-    """List an object above this confidence, in place of its class's stored setting."""
+    """List objects above this confidence. Overrides the class's stored setting."""
     max_objects: int = Field(default=MAX_OBJECTS, ge=1)
-    """List at most this many of each class, the most confident. `truncated` says if it had more."""
+    """List at most this many objects of each class, best first. `truncated` says if it had more."""
     doubtful: bool = False
-    """Also list, apart and uncounted, the objects below the cut. Tracking uses them."""
+    """Also list the objects below `min_confidence`, separately and uncounted, for tracking."""
 
 
 class PromptOptions(Arguments):
-    """In pixels of the upright image."""
+    """A box or points that pick out an object, in pixels of the upright image."""
 
     box: tuple[float, float, PositiveFloat, PositiveFloat] | None = None
     """x, y, width and height."""

@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`function` of each item, in order, computed only a little ahead of the consumer."""
+    """Yield `function` of each item, in order, computed only a little ahead of the consumer."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     try:

@@ -1,4 +1,4 @@
-"""How an error travels between a server and its client."""
+"""The HTTP status and body of each error, shared by the server and the client."""
 
 from pydantic import BaseModel
 

@@ -1,4 +1,4 @@
-"""Which unlabelled photos to label next: those that a class doubts, and that differ."""
+"""Active learning: choosing uncertain and diverse photos to label next."""
 
 import heapq
 from collections.abc import Iterable
@@ -10,26 +10,26 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.errors import ParameterError
 
 DOUBTFUL = 0.5
-"""At the default cut, that is a confidence from 0.2 to 0.8."""
+"""The doubt from which a photo is doubtful: by default, a confidence from 0.2 to 0.8."""
 
 _REPEAT_FROM = 0.5
-"""Two photos whose best patches have a higher cosine would teach much the same."""
+"""Photos whose descriptors have a higher cosine similarity count as redundant."""
 
 
 class AcquisitionScore(ImmutableModel):
-    """What one photo would be worth to one class."""
+    """How useful labelling one photo would be to one class."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     release: int
     confidence: float
     doubt: float
-    """From 0 to 1: how near that is to the class's cut."""
+    """How near the confidence is to the class's `min_confidence`, from 0 to 1."""
     unlike: float
-    """From 0 to 1: how far what it found lies from what it was taught. 0 if it is not routed."""
+    """How far the detection is from the class's examples, from 0 to 1. 0 if it is not routed."""
     priority: float
     descriptor: list[float] = Field(repr=False)
-    """Of its best patches, with length one."""
+    """A unit vector that describes the photo's best-scoring patches."""
 
 
 class Suggestion(ImmutableModel):
@@ -37,7 +37,7 @@ class Suggestion(ImmutableModel):
     confidence: float
     reason: str
     written: str | None = Field(default=None, exclude_if=lambda path: path is None)
-    """With `out`: its copy there."""
+    """With `out`: the path of the photo's copy there."""
 
 
 class Suggestions(ImmutableModel):
@@ -45,7 +45,7 @@ class Suggestions(ImmutableModel):
 
 
 def suggest(scored: Iterable[tuple[str, AcquisitionScore]], top: int) -> Suggestions:
-    """By priority, less for likeness to a photo that is already chosen."""
+    """Choose `top` photos by priority, with a penalty for resembling one already chosen."""
     if top < 1:
         raise ParameterError("top must be at least 1")
     pool = heapq.nlargest(10 * top, scored, key=lambda pair: pair[1].priority)

@@ -1,4 +1,4 @@
-"""A reading accounts for the dataset: what could be a label is read, named, or refused."""
+"""Finding files that could be labels but were not read, so that none is ignored silently."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ from everseg_datasets.source import Draft, Source
 from everseg_datasets.splits import is_split
 from everseg_datasets.tree import is_image, spread
 
-# Prose, code, weights and films. Any other file might hold labels.
+# Documents, code, weights and videos. Any other file might hold labels.
 _NEVER_LABELS = re.compile(
     r"\.(md|rst|pdf|html|docx?|bib|cff|url|log|cache|py|ipynb|sh|bat|toml|ini|cfg"
     r"|pth?|onnx|weights|safetensors|mp4|mov|avi|mkv|webm|xmp|aae)"
@@ -31,13 +31,13 @@ _GEOMETRY = re.compile(
 _NUMBER = re.compile(r"\d+(?![^\W_])")
 _LOSSY = frozenset([".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif"])
 _HEAD_BYTES = 2**18
-_PROBED = 24
+_SAMPLE_SIZE = 24
 
 
 def name_the_unread(source: Source, draft: Draft) -> None:
     """Warn of every file that could be a label, and that the reader did not claim."""
     if source.file is not None:
-        return  # The user chose, and its folder may hold anything.
+        return  # The user named one file, so its neighbours do not matter.
     read = {entry.image for entry in draft.entries}
     stems = {name_key(image.stem) for image in read}
 
@@ -56,7 +56,7 @@ def name_the_unread(source: Source, draft: Draft) -> None:
 
 
 def unread_files(source: Source) -> list[Path]:
-    """Those that are no images, and that could be labels."""
+    """The unclaimed files that are not images and could be labels."""
     return [
         file
         for file in source.tree.files
@@ -68,7 +68,7 @@ def unread_files(source: Source) -> list[Path]:
 
 
 def summary(source: Source, files: Sequence[Path]) -> str:
-    """Their names; a folder's many files of one kind go by one pattern."""
+    """List file names for a message. Many files of one type in a folder become one pattern."""
     groups: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
         groups[file.with_name(f"*{file.suffix}")].append(file)
@@ -82,14 +82,14 @@ def summary(source: Source, files: Sequence[Path]) -> str:
 
 
 def annotation_files(source: Source) -> list[Path]:
-    """The unread files that speak of the images: by their name, their kind or their text."""
+    """The unread files that look like annotations of the images, by name, type or content."""
     stems = {name_key(image.stem) for image in source.tree.images}
-    # A short number may be anything's.
+    # A short stem, such as a number, could match anything.
     names = {stem for stem in stems if len(stem) > 3} | {
         name_key(i.name) for i in source.tree.images
     }
 
-    def speaks(file: Path) -> bool:
+    def is_annotation(file: Path) -> bool:
         suffix = file.suffix.lower()
         if _PACKED_LABELS.fullmatch(suffix):
             return True
@@ -107,36 +107,36 @@ def annotation_files(source: Source) -> list[Path]:
         mentions = mentions or not names.isdisjoint(re.split(r"[\r\n\t\"',;<>/\\|=]+", text))
         return mentions or _GEOMETRY.search(text) is not None
 
-    return list(filter(speaks, unread_files(source)))
+    return list(filter(is_annotation, unread_files(source)))
 
 
 def likely_masks(source: Source) -> list[Path]:
-    """Some of the images that look like masks, if they are named so or pair up with photos."""
+    """A sample of the images that look like masks and are named so or pair up with photos."""
     images = source.tree.images
     named = [image for image in images if has_word(MASK_WORD, source.tree.folders_of(image))]
-    probed = spread(named, _PROBED)
+    probed = spread(named, _SAMPLE_SIZE)
     if len(masks := list(filter(size_if_mask, probed))) > len(probed) / 2:
         return masks
 
     namesakes: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for image in images:
         parts = words([image.stem])
-        # The 8 of `leftImg8bit` numbers nothing.
+        # The 8 in `leftImg8bit` is not an image number.
         numbers = _NUMBER.findall(image.stem) or filter(str.isdecimal, parts)
         namesakes[tuple(numbers) or tuple(parts[:1])].append(image)
         namesakes[("/", *source.tree.folders_of(image))].append(image)
-    # Namesakes, and the few files of a folder that holds one photo.
+    # Keep groups that share a name, and small folders that may hold one photo and its masks.
     groups = [g for key, g in namesakes.items() if len(g) > 1 and (key[:1] != ("/",) or len(g) < 6)]
     masks = []
-    for group in spread(groups, _PROBED):
+    for group in spread(groups, _SAMPLE_SIZE):
         sizes = {image: size_if_mask(image) for image in spread(group, 4)}
         photos = {size_of(image) for image, size in sizes.items() if size is None}
         masks += [image for image, size in sizes.items() if size and size in photos][:1]
-    return masks if len(masks) >= len(spread(groups, _PROBED)) / 3 else []
+    return masks if len(masks) >= len(spread(groups, _SAMPLE_SIZE)) / 3 else []
 
 
 def head(file: Path) -> str:
-    """How a file starts, to recognise it by. Reading it is another matter."""
+    """The start of a file as text, for recognising its format. Empty if it cannot be read."""
     try:
         with file.open("rb") as opened:
             return opened.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Unpacking a zip that anyone may have made."""
+"""Unpacking an untrusted zip."""
 
 import io
 import lzma
@@ -15,11 +15,11 @@ MAX_ENTRIES = 500_000
 MAX_DIRECTORY_BYTES = 128 * 2**20
 MAX_BYTES = 32 * 2**30
 MAX_DEPTH = 32
-# Uncompressed masks shrink a thousandfold, so the ratio binds only past a harmless size.
+# Uncompressed masks shrink a thousandfold, so the ratio applies only above `HARMLESS_BYTES`.
 MAX_RATIO = 100
 HARMLESS_BYTES = 256 * 2**20
 
-_DAMAGE = (
+_ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
@@ -29,10 +29,10 @@ _DAMAGE = (
 )
 
 
-class _Guarded(io.BufferedReader):
-    """zipfile reads a zip's directory in one piece, and then makes an object of every entry.
+class _DirectoryLimiter(io.BufferedReader):
+    """Limits a zip's directory, which zipfile reads whole and turns into one object an entry.
 
-    The count that a zip states may be false, so the entries are counted as that piece goes by.
+    The entry count that a zip states may be false, so entries are counted as they are read.
     """
 
     opening = True
@@ -55,7 +55,7 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         # Most tools write UTF-8 names without saying so.
         with (
-            _Guarded(io.FileIO(archive)) as file,
+            _DirectoryLimiter(io.FileIO(archive)) as file,
             zipfile.ZipFile(file, metadata_encoding="utf-8") as opened,
         ):
             file.opening = False
@@ -74,7 +74,7 @@ def unpack(archive: Path, folder: Path) -> None:
             f"the names in the zip are not in the UTF-8 encoding ({error.object[:60]!r}); "
             "unpack it and give the folder, or pack it again with UTF-8 names"
         ) from error
-    except _DAMAGE as error:
+    except _ZIP_ERRORS as error:
         raise UnreadableError(f"the zip is damaged: {error}") from error
     except OSError as error:
         raise UnreadableError(f"the zip cannot be unpacked: {error.strerror or error}") from error

@@ -1,4 +1,4 @@
-"""Opens every image and draws every label once, so that no fault waits for training to find it."""
+"""Opening every image and drawing every label once, to find faults before training starts."""
 
 import hashlib
 import os
@@ -45,7 +45,7 @@ class _Findings:
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], title: str
 ) -> Iterator[Result]:
-    """`map` on threads, since codecs release the interpreter lock, with a progress bar."""
+    """`map` on threads, with a progress bar. Threads help because codecs release the GIL."""
     bar = tqdm(desc=title, total=len(items), unit="file", disable=None, leave=False, delay=0.5)
     with ThreadPoolExecutor(_THREADS) as pool, bar:
         for start in range(0, len(items), _BATCH):
@@ -85,7 +85,7 @@ def check(draft: Draft, source: Source, reading: Reading, *, skip_bad: bool) -> 
     samples = []
     for entry, found in sound:
         present = (entry.tags & tag_only).union(found.pixels)
-        # A class that is tagged here but drawn only elsewhere is neither example nor negative.
+        # A class that is tagged here but has masks only elsewhere is unknown in this image.
         unknown = entry.unknown | ((entry.tags | found.unknown) - present)
         masks, instances = (found.read_masks, found.read_instances) if pixels else (None, None)
         samples.append(Sample(entry.image, present, masks, unknown, instances, found.boxes))
@@ -104,7 +104,7 @@ def check(draft: Draft, source: Source, reading: Reading, *, skip_bad: bool) -> 
 
 
 def _relabelled(sound: Sequence[tuple[Entry, _Findings]]) -> Iterator[tuple[Path, Path]]:
-    """The pairs of files that are one photo, and whose labels differ."""
+    """Yield pairs of identical image files whose labels differ."""
 
     def labels(entry: Entry, found: _Findings) -> object:
         masks = found.read_masks().by_class if found.read_masks else {}
@@ -149,7 +149,9 @@ def _examine_labels(entry: Entry, labels: Labels, photo: Photo, found: _Findings
             f"but the image {entry.image.name} is {photo.size.width}x{photo.size.height}"
         )
     else:
-        found.notes.append(("boxes for an image of another size are only tags", labels.file, None))
+        found.notes.append(
+            ("boxes made for an image of another size count only as tags", labels.file, None)
+        )
         return
     drawn = labels.draw(frame.size)
     found.read_masks = frame.masks
@@ -165,12 +167,12 @@ def _examine_labels(entry: Entry, labels: Labels, photo: Photo, found: _Findings
 
 @dataclass(frozen=True)
 class _Frame:
-    """Labels, the size to draw them at, and the EXIF orientation that then makes them upright."""
+    """Labels, the size to draw them at, and the EXIF orientation that makes the result upright."""
 
     labels: Labels
     size: Size
     orientation: int
-    """1, or one of those from 5 to 8, which swap the sides."""
+    """1, or one of 5 to 8, which swap width and height."""
 
     def masks(self) -> Masks:
         drawn = self.labels.draw(self.size)

@@ -1,4 +1,4 @@
-"""Label files as JSON, XML and YAML. Values take far more room than text, hence the limits."""
+"""Parsing JSON, XML and YAML label files, with limits: parsed values are far larger than text."""
 
 import json
 import mmap
@@ -23,7 +23,7 @@ MAX_VALUES = 5_000_000
 MAX_YAML_BYTES = 2**20
 
 _QUICK_PARSE_BYTES = 4 * 2**20
-_TELLING_KEYS = ("images", "annotations", "categories", "shapes", "data", "result")
+_FORMAT_KEYS = ("images", "annotations", "categories", "shapes", "data", "result")
 _WINDOW = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 
@@ -37,7 +37,7 @@ def read_json(file: Path) -> Any:
 
 
 def json_items(file: Path) -> Iterator[tuple[str | None, Any]]:
-    """The items of a list, or of each list in an object with its key, parsed one at a time."""
+    """Stream a JSON list's items, or the items of each list in an object with that list's key."""
     check_length(file, MAX_STREAMED_BYTES)
     with file.open("rb") as raw:
         encoding = json.detect_encoding(raw.read(4))  # As `json.loads` does.
@@ -49,12 +49,12 @@ def json_items(file: Path) -> Iterator[tuple[str | None, Any]]:
 
 
 def json_keys(file: Path) -> frozenset[str]:
-    """Enough of the keys of a document, or of its first item, to tell its format."""
+    """The keys of a document, or of its first item, as far as needed to tell its format."""
     if file.stat().st_size > _QUICK_PARSE_BYTES:
         with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
             encoding = json.detect_encoding(data[:4]).removesuffix("-sig")
             mark = len("".encode(encoding))
-            quoted = {key: f'"{key}"'.encode(encoding)[mark:] for key in _TELLING_KEYS}
+            quoted = {key: f'"{key}"'.encode(encoding)[mark:] for key in _FORMAT_KEYS}
             return frozenset(key for key, text in quoted.items() if data.find(text) >= 0)
     document = read_json(file)
     first = document[0] if isinstance(document, list) and document else document
@@ -63,7 +63,7 @@ def json_keys(file: Path) -> frozenset[str]:
 
 def read_xml(file: Path) -> ElementTree.Element:
     data = _read_document(file, b"<", b"=")
-    # ElementTree loads no outside entities, but inner ones would get round the count of values.
+    # ElementTree loads no external entities, but internal ones would evade the limit on values.
     if b"<!ENTITY" in data.replace(b"\0", b""):
         raise UnreadableError("the XML defines entities, which no annotation tool does")
     try:
@@ -73,7 +73,7 @@ def read_xml(file: Path) -> ElementTree.Element:
 
 
 def xml_root(file: Path) -> str | None:
-    """The first tag's name, which tells the format, even of a file that is damaged further on."""
+    """The root tag's name, which tells the format. Works on a file that is damaged further on."""
     try:
         with file.open("rb") as opened:
             match = re.search(rb"<([A-Za-z][\w.-]*)", opened.read(4096).replace(b"\0", b""))
@@ -103,7 +103,7 @@ def parse(model: type[M], value: object) -> M:
 
 
 def _read_document(file: Path, *signs: bytes) -> bytes:
-    """Each of the `signs` stands for one value that the parser would make."""
+    """Read a file within limits. Each occurrence of one of `signs` counts as one value."""
     data = read_bytes(file, MAX_DOCUMENT_BYTES)
     if sum(map(data.count, signs)) > MAX_VALUES:
         raise TooLargeError(f"the file is over the limit of {MAX_VALUES:,} values")
@@ -121,8 +121,10 @@ def _parsing_json() -> Iterator[None]:
 
 
 class _JsonStream:
-    """The standard decoder on a moving window. Streaming parsers refuse the NaN that Python writes,
-    and set no bound on the size or depth of one item."""
+    """Runs the standard JSON decoder on a moving window.
+
+    Streaming parsers refuse the NaN that Python writes, and do not limit an item's size or depth.
+    """
 
     def __init__(self, file: IO[str]) -> None:
         self._file = file
@@ -168,7 +170,7 @@ class _JsonStream:
     def _value(self) -> Any:
         self._peek()
         while True:
-            # What ends or fails near the window's edge may only have been cut off by it.
+            # A value that ends or fails near the window's edge may only be incomplete.
             edge = len(self._text) - 16
             try:
                 value, end = self._decode(self._text, self._at)

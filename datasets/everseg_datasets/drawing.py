@@ -1,9 +1,9 @@
-"""The one rule for shapes, which every vector format shares.
+"""Rasterising shapes, by the same rules for every vector format.
 
-Shapes are drawn in order. One of a class adds pixels to it, and never hides another class. One of
-the background cuts a hole in all that came before it, and an ignored one makes that void. A box
-shows that its class is there, but not which pixels it has. A shape that draws nothing is a fault,
-unless it is merely too small to see or its class has other pixels; it never makes a negative.
+Shapes are drawn in order. A class's shape adds pixels to that class, and never hides another class.
+A background shape cuts a hole in all earlier shapes, and an ignored shape makes its area void. A
+box shows that its class is present, but not which pixels it has. A shape that covers no pixel is a
+fault, unless it is just tiny or its class has other pixels. It never makes a negative.
 """
 
 from collections import defaultdict
@@ -29,8 +29,9 @@ from everseg_datasets.source import Draft, Drawn, Entry, Source
 MAX_SHAPES = 50_000
 MAX_CUTS = 1_000
 MAX_DATASET_SHAPES = 2_000_000
-# An image's outlines may be as long as it has pixels, within these bounds.
-MIN_STEPS, MAX_STEPS = 200_000, 10_000_000
+# An image's outlines may total `MIN_STEPS` plus its pixel count, up to `MAX_STEPS`.
+MIN_STEPS = 200_000
+MAX_STEPS = 10_000_000
 
 BOXES_ALONE = (
     "classes with boxes alone are tag-only, unless `learn --masks-from-boxes` makes their masks"
@@ -44,21 +45,21 @@ class Mark:
     meaning: Meaning
     shapes: Sequence[Shape]
     title: str
-    """What to call it in a message."""
+    """The annotation's name in messages."""
     group: Hashable = None
-    """Marks of one class and group are parts of one object. None is an object of its own."""
+    """Marks of the same class and group form one object. None means a separate object."""
     crowd: bool = False
 
 
 @dataclass
 class Drawing:
-    """What was drawn on one image."""
+    """The annotations of one image."""
 
     image: Path
     file: Path
     declared: Size | None = None
     reference: str | None = None
-    """What the labels call the image."""
+    """The image's name in the label file."""
     marks: list[Mark] = field(default_factory=list)
     boxes: list[tuple[str, Polygon]] = field(default_factory=list)
     tags: set[str] = field(default_factory=set)
@@ -82,13 +83,13 @@ class Drawing:
             self.tags.add(meaning)
 
     def absorb(self, other: "Drawing") -> None:
-        """Add what another file, or another task, says of the same image."""
+        """Merge in another file's or task's annotations of the same image."""
         if self.reference and other.reference:
             paths = (PureWindowsPath(one.reference or "").parts[::-1] for one in (self, other))
             if any(a != b for a, b in zip(*paths, strict=False)):
                 raise ConflictError(
-                    f"{self.reference!r} and {other.reference!r} are different images, "
-                    f"but only {self.image.name} is here for both"
+                    f"{self.reference!r} and {other.reference!r} are different images, but both "
+                    f"match only {self.image.name}"
                 )
         if self.declared and other.declared and self.declared != other.declared:
             raise UnreadableError(f"the image {self.image.name} is listed with two sizes")
@@ -103,7 +104,7 @@ class Drawing:
     def draw(self, size: Size) -> Drawn:
         drawn = self._rasterise(size)
         parts: dict[Meaning, list[Runs]] = defaultdict(list)
-        for run, kept in _uncut(drawn):
+        for run, kept in _visible_groups(drawn):
             layers: dict[Meaning, list[Runs]] = defaultdict(list)
             for mark, rle in run:
                 layers[mark.meaning].append(rle)
@@ -117,7 +118,11 @@ class Drawing:
         visible = {mark.meaning for mark, rle in drawn if area(rle)}
         for mark, rle in drawn:
             if not area(rle):
-                if mark.meaning in names and mark.meaning not in visible and not _tiny(mark, size):
+                if (
+                    mark.meaning in names
+                    and mark.meaning not in visible
+                    and not _is_tiny(mark, size)
+                ):
                     raise UnreadableError(
                         f"{mark.title}: it covers no pixel of the {size.width}x{size.height} image"
                     )
@@ -139,7 +144,11 @@ class Drawing:
 
     def instances(self, size: Size) -> list[Instance]:
         drawn = self._rasterise(size)
-        visible = {id(mark): _within(rle, kept) for run, kept in _uncut(drawn) for mark, rle in run}
+        visible = {
+            id(mark): _within(rle, kept)
+            for run, kept in _visible_groups(drawn)
+            for mark, rle in run
+        }
         objects: dict[tuple[str, Hashable], list[Mark]] = defaultdict(list)
         for mark in self.marks:
             if isinstance(mark.meaning, str) and area(visible[id(mark)]):
@@ -158,7 +167,7 @@ class Drawing:
         drawn = []
         for mark in self.marks:
             with naming(mark.title):
-                if _in_fractions(mark, size):
+                if _looks_normalised(mark, size):
                     raise UnreadableError("its coordinates are fractions of the image, not pixels")
                 drawn.append((mark, union([shape.rle(size) for shape in mark.shapes])))
         return drawn
@@ -195,7 +204,7 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
         if total > MAX_DATASET_SHAPES:
             raise TooLargeError(f"the dataset is over the limit of {MAX_DATASET_SHAPES:,} shapes")
         if any(_is_sliver(shape) for mark in drawing.marks for shape in mark.shapes):
-            report.warn("polygons of under three points are skipped, on", drawing.image)
+            report.warn("polygons with fewer than three points are skipped, in", drawing.image)
         if merged.setdefault(drawing.image, drawing) is not drawing:
             try:
                 merged[drawing.image].absorb(drawing)
@@ -209,7 +218,7 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
         for name, box in drawing.boxes:
             drawing.tags.add(name)
             if name in outlined:
-                # Somewhere in the box is an object with no outline: it must not teach "background".
+                # The box holds an object with no outline, so it must not be learned as background.
                 drawing.unoutlined.append(box)
                 where = f"{report.show(drawing.file)} ({name})"
                 report.warn("boxes among polygons are left out, and what they cover is void", where)
@@ -218,10 +227,10 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
     return Draft(format, [Entry(d.image, d, frozenset(d.tags)) for d in sound])
 
 
-def _uncut(
+def _visible_groups(
     drawn: list[tuple[Mark, Runs]],
 ) -> Iterator[tuple[list[tuple[Mark, Runs]], Runs | None]]:
-    """From the top down: runs of marks, each with the pixels that no later mark cuts from it."""
+    """Yield groups of marks, topmost first, each with the area that later holes leave visible."""
     kept = None
     for cuts, run in groupby(reversed(drawn), lambda item: isinstance(item[0].meaning, Role)):
         if not cuts:
@@ -244,8 +253,8 @@ def _is_sliver(shape: Shape) -> bool:
     return isinstance(shape, Polygon) and len(shape.points) < 3
 
 
-def _in_fractions(mark: Mark, size: Size) -> bool:
-    """Whether all of it lies in the first pixel, as normalised coordinates taken for pixels do."""
+def _looks_normalised(mark: Mark, size: Size) -> bool:
+    """Whether a mark lies within the first pixel, a sign of normalised coordinates."""
     return min(size) > 2 and all(
         isinstance(shape, Polygon)
         and not (shape.relative or _is_sliver(shape))
@@ -254,8 +263,8 @@ def _in_fractions(mark: Mark, size: Size) -> bool:
     )
 
 
-def _tiny(mark: Mark, size: Size) -> bool:
-    """A stray click, or a true outline that falls between pixel centres, as some of COCO's do."""
+def _is_tiny(mark: Mark, size: Size) -> bool:
+    """Whether a mark is a stray click, or a real outline that falls between pixel centres."""
 
     def tiny(shape: Shape) -> bool:
         if not isinstance(shape, Polygon):

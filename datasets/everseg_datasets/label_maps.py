@@ -1,4 +1,4 @@
-"""The files that name the values of masks: lists of names, and tables of indices or colours."""
+"""Label maps, which name the values of masks: lists of names, or tables of indices or colours."""
 
 import re
 from collections import defaultdict
@@ -40,7 +40,7 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class Row:
     name: str
-    """Empty for a blank line, which holds its place in a list."""
+    """Empty for a blank line, which still takes up an index."""
     index: int | None = None
     colour: int | None = None
 
@@ -51,7 +51,7 @@ def is_label_map(file: Path) -> bool:
 
 
 def find_configs(source: Source) -> dict[Path, dict[str, Any]]:
-    """Ultralytics' `data.yaml`, by whatever name: the YAML files that have `names`."""
+    """Find Ultralytics' `data.yaml` under any file name: the YAML files that have `names`."""
     configs = {}
     for file in (
         source.candidates(".yaml", ".yml")
@@ -71,32 +71,32 @@ def find_configs(source: Source) -> dict[Path, dict[str, Any]]:
 
 
 def nearest_maps(maps: Sequence[Path], files: Iterable[Path]) -> dict[tuple[Path, ...], list[Path]]:
-    """`files`, by the maps that rule them: those in the nearest folder above that has any."""
+    """Group `files` by their label maps: those in the nearest folder above that has any."""
     by_folder: dict[Path, list[Path]] = defaultdict(list)
     for file in maps:
         by_folder[file.parent].append(file)
 
     @cache
-    def ruling(folder: Path) -> tuple[Path, ...]:
+    def maps_above(folder: Path) -> tuple[Path, ...]:
         return next((tuple(by_folder[f]) for f in (folder, *folder.parents) if f in by_folder), ())
 
     groups = defaultdict(list)
     for file in files:
-        groups[ruling(file.parent)].append(file)
+        groups[maps_above(file.parent)].append(file)
     return dict(groups)
 
 
 def agreed_map(
     source: Source, maps: Sequence[Path], read: Callable[[Path], list[Row]]
 ) -> tuple[Path, list[Row]]:
-    """The fullest of several maps for the same files. It is an error if they disagree."""
+    """Read several maps for the same files and return the fullest. Raise if they disagree."""
     tables, failures = {}, []
     for file in sorted(maps, key=lambda file: -file.stat().st_size):
         try:
             with source.report.requiring(file):
                 tables[file] = read(file)
         except Error as error:
-            failures.append(error)  # Beside a sound map, it is named as a file that was not read.
+            failures.append(error)  # If another map is readable, this one is reported as unread.
     if not tables:
         raise failures[0]
     fullest = max(
@@ -113,7 +113,7 @@ def agreed_map(
 
 
 def meanings_of(source: Source, rows: Sequence[Row]) -> list[Meaning | None]:
-    """Declares the classes. None is a place that has no name."""
+    """Declare the rows' classes, and return each row's meaning, or None for a blank row."""
     meanings = [source.meaning(row.name) if row.name else None for row in rows]
     values: dict[Meaning | None, tuple[int | None, int | None]] = {}
     for position, (row, meaning) in enumerate(zip(rows, meanings, strict=True)):
@@ -126,7 +126,7 @@ def meanings_of(source: Source, rows: Sequence[Row]) -> list[Meaning | None]:
 
 
 def listed_names(file: Path) -> list[Row]:
-    """Line N is class N, whatever it holds."""
+    """Read a plain list, in which line N names class N, whatever it holds."""
     names = [line.strip() for line in read_all_lines(file)]
     while names and not names[-1]:
         names.pop()
@@ -147,7 +147,7 @@ def config_names(config: dict[str, Any]) -> list[Row]:
 
 
 def _clash(first: Sequence[Row], second: Sequence[Row]) -> str | None:
-    """Two names for one value, however lists that leave out the background are counted."""
+    """Describe a value that two maps name differently. Plain lists may start at 0 or at 1."""
 
     def readings(rows: Sequence[Row]) -> list[dict[tuple[str, int | None], str]]:
         if all(row.index is None and row.colour is None for row in rows):
@@ -199,7 +199,7 @@ def _read_list(file: Path) -> list[Row]:
 
 
 def _read_config(file: Path) -> list[Row]:
-    """Ultralytics' semantic sets: 0 is a class like any other, and `label_mapping` renumbers."""
+    """Read an Ultralytics semantic config: 0 is a normal class, and `label_mapping` renumbers."""
     config = read_yaml(file)
     rows = config_names(config)
     if isinstance(mapping := config.get("label_mapping"), dict):
@@ -229,7 +229,7 @@ def _read_table(file: Path) -> list[Row]:
 
 
 def _read_document(file: Path) -> list[Row]:
-    """A list of names or of objects, Hugging Face's `id2label`, or names mapped to values."""
+    """Read a JSON map: a list of names or objects, `id2label`, or names mapped to values."""
     document = read_json(file)
     if isinstance(document, dict) and isinstance(document.get("id2label"), dict):
         document = document["id2label"]
@@ -263,7 +263,7 @@ def _object_row(fields: dict[str, Any], number: int) -> Row:
 
 
 def _columns(header: Sequence[str]) -> dict[str, int]:
-    """Where each of `_COLUMNS` is."""
+    """The position in `header` of each of `_COLUMNS` that it has."""
     titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
     return {
         key: position
@@ -292,7 +292,7 @@ def _row(cells: dict[str, str], number: int) -> Row:
 
 
 def whole_number(text: str, highest: int, number: int) -> int:
-    """As typed, or as a spreadsheet formats it: 128.00, 1.28E+02. But 1.000 may be a thousand."""
+    """Parse an integer, also in spreadsheet forms (128.00, 1.28E+02). 1.000 is ambiguous."""
     number_like = re.fullmatch(r"\+?\d{1,8}([.,]0{1,2})?|\d([.,]\d+)?[eE]\+0?\d", text)
     value = float(text.replace(",", ".")) if number_like else -1.0
     if not (value.is_integer() and 0 <= value <= highest):

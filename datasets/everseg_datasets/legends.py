@@ -39,10 +39,10 @@ _Greys = Literal["none", "blurred", "edges", "thin", "areas"]
 
 
 def survey(masks: Sequence[Path]) -> list[frozenset[int]]:
-    """The values of each readable mask. The others are reported when they are checked.
+    """The values in each readable mask. Unreadable masks are reported later, when checked.
 
-    Anti-aliased masks count as black and white. Masks show that only together: a straight edge
-    has just one or two greys, which in another set would be labels.
+    Anti-aliased masks count as black and white. That is decided over the whole set, since a
+    straight edge has just one or two greys, which could also be labels.
     """
     found = [one for one in in_parallel(_survey_one, masks, "reading masks") if one]
     kinds = {kind for _, kind in found}
@@ -67,7 +67,7 @@ def _survey_one(file: Path) -> tuple[frozenset[int], _Greys] | None:
 
 
 def find_label_maps(source: Source, masks: Sequence[Path]) -> dict[tuple[Path, ...], list[Path]]:
-    """`masks`, by the maps that rule them: the one that the user named, or the nearest above."""
+    """Group `masks` by their label maps: the one that the user named, or the nearest above."""
     maps = [*filter(is_label_map, source.tree.files), *find_configs(source)]
     return {(source.file,): list(masks)} if source.file in maps else nearest_maps(maps, masks)
 
@@ -80,7 +80,7 @@ def find_legends(
     unmapped = groups.pop((), [])
     if not groups:
         return dict.fromkeys(masks, _legend_of_values(source, masks, may_be_instances))
-    # Masks show how to take a map only together: one alone may lack the values that decide.
+    # Interpret each map over all its masks together, since one mask may lack the deciding values.
     tables: dict[tuple[Row, ...], tuple[Path, list[Path]]] = {}
     for maps, ruled in groups.items():
         file, rows = agreed_map(source, maps, read_label_map)
@@ -103,7 +103,7 @@ def find_legends(
 
 
 def legend_of_class(meaning: Meaning, surveyed: Sequence[frozenset[int]]) -> Legend:
-    """For masks that their path says are all of one class."""
+    """The legend for masks whose path names their one class."""
     values: dict[int, Meaning] = dict.fromkeys(frozenset[int]().union(*surveyed), meaning)
     values |= {0: Role.BACKGROUND} | ({VOID_INDEX: Role.VOID} if _has_void(surveyed) else {})
     return Legend(values, white=meaning if isinstance(meaning, str) else None)
@@ -129,7 +129,7 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
             by_value[position if row.index is None else row.index] = meaning
             if row.colour is not None:
                 by_colour[row.colour] = meaning
-        if numbered:  # Stated indices come first; colours are left for masks in true colour.
+        if numbered:  # Indices take priority. Colours apply only to RGB masks.
             return Legend(by_value | {c: m for c, m in by_colour.items() if c not in by_value})
         return Legend(by_value, by_colour if coloured else None)
 
@@ -146,14 +146,14 @@ def legend_of_rows(source: Source, rows: Sequence[Row], masks: Sequence[Path]) -
 def _check_colours(
     rows: Sequence[Row], meanings: Sequence[Meaning | None], masks: Sequence[Path]
 ) -> None:
-    """Some sets ship the colours of the labelling tool's screen, and not those of their masks."""
+    """Refuse a map whose colours are not in the masks, such as a tool's display colours."""
     painted = sorted({v for used in survey(spread(masks, 60)) for v in used if v >= COLOUR})
     classes = {row.colour for row, m in zip(rows, meanings, strict=True) if isinstance(m, str)}
     listed = {row.colour for row in rows}
     if classes.isdisjoint(painted) and set(painted) - {_VOID_COLOUR, *listed}:
         raise UnreadableError(
-            "the masks have values that no class has: "
-            f"{listing(map(show_value, painted), 20)}; put these colours in it, each at its class"
+            f"the masks have values that no class has: {listing(map(show_value, painted), 20)}; "
+            "give each class its colour in this label map"
         )
 
 
@@ -176,7 +176,7 @@ def _first_index(source: Source, count: int, masks: Sequence[Path]) -> int:
 
 
 def _mostly_void(legend: Legend, masks: Sequence[Path]) -> bool:
-    """Some tools call the background "unlabelled". Ignoring it would leave no negatives."""
+    """Whether void covers over a third of the masks, as when "unlabelled" means background."""
     shares = []
     for file in spread(masks, 16):
         try:
@@ -189,18 +189,18 @@ def _mostly_void(legend: Legend, masks: Sequence[Path]) -> bool:
 
 
 def _has_void(surveyed: Sequence[frozenset[int]]) -> bool:
-    """255 is void beside a class's index; alone, or last in a run of instances, it is a label."""
+    """Whether 255 is void: yes beside a class index, no if alone or the last instance number."""
     others = frozenset[int]().union(*surveyed) - {0, VOID_INDEX}
     if others and min(others) >= _LOWEST_SHADE and max(others) < VOID_INDEX:
-        return False  # Greys spread out for the eye, as in 0, 128 and 255, are no indices.
+        return False  # Greys spread for display, such as 0, 128 and 255, are not indices.
     return any(
         VOID_INDEX in used and len(used - {0}) > 1 and max(used) == VOID_INDEX and 254 not in used
         for used in surveyed
     )
 
 
-def _are_deep(masks: Sequence[Path]) -> bool:
-    """Whether any of some has more than 8 bits."""
+def _are_over_8_bits(masks: Sequence[Path]) -> bool:
+    """Whether any of a sample of the masks has more than 8 bits."""
     for file in spread(masks, 16):
         with suppress(Error):
             if Photo.from_path(file).decode_raw().mode.startswith(("I", "F")):
@@ -220,13 +220,13 @@ def _legend_of_values(source: Source, masks: Sequence[Path], may_be_instances: b
 
     if len(names) == 1 and (binary or (may_be_instances and name_key(names[0]) not in shown)):
         name = source.declare(names[0])
-        if VOID_INDEX in fixed and may_be_instances and _are_deep(masks):
+        if VOID_INDEX in fixed and may_be_instances and _are_over_8_bits(masks):
             if values == [1]:
                 source.report.warn(
                     "the masks hold only 1 and 255, so 255 is taken as void; "
                     "if it numbers an object, give that object another number"
                 )
-            else:  # A deep label image has no reason to end at 255.
+            else:  # In a 16-bit label image, 255 is an ordinary instance.
                 del fixed[VOID_INDEX]
                 values, shown, binary = [*values, VOID_INDEX], [*shown, str(VOID_INDEX)], False
         if not binary and sum(0 in used for used in surveyed) < len(surveyed) / 2:

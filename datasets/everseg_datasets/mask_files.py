@@ -24,16 +24,17 @@ COLOUR = 1 << 24
 """Added to 0xRRGGBB, so that no colour equals an index."""
 
 NO_DATA = -1
-"""The value of a map's margins, which are void."""
+"""The value given to no-data pixels, which are void."""
 
-_MIN_NUMBERS, _MAX_SEAMS = 8, 0.25
-"""A label image has so many values, and this share of its objects' pixels has another beside it."""
-_AROUND = np.ones((3, 3), np.uint8)
-_FAINTEST = 32
-"""Lower values are indices, and not greys."""
+_MIN_NUMBERS = 8
+_MAX_SEAMS = 0.25
+"""With `_MIN_NUMBERS` values, a mask is labels if at most this share of its neighbours differ."""
+_KERNEL = np.ones((3, 3), np.uint8)
+_MIN_GREY = 32
+"""Lower values are class indices, not greys."""
 _GREY_PALETTE = {index: index for index in range(256)}.items()
 _MIN_UNION = 2 / 3
-"""Of the summed areas of an image's objects. Masks that overlap more show the same thing."""
+"""Instance masks' union over their summed areas. Below this, they are taken as duplicates."""
 
 Values = NDArray[np.integer]
 
@@ -52,15 +53,15 @@ class MaskImage:
     values: Values
     """(height, width): palette indices, grey levels, or `colour`s."""
     areas: Mapping[int, int]
-    """The pixels of each value that has any, in order."""
+    """The pixel count of each value present, in order of value."""
     palette: Mapping[int, int] | None
     """The `colour` of each used index."""
     lossy: bool
     pages: int
     is_exact: bool = False
-    """Whether it is deeper than 8 bits or has no-data. Nobody blurs such a mask."""
+    """Whether it has over 8 bits or has no-data, so that its values cannot come from blur."""
     doubt: str | None = None
-    """Where the file does not settle which side of it is the object."""
+    """A warning, if the file leaves it unclear whether black or white is the object."""
 
     @property
     def used(self) -> list[int]:
@@ -96,7 +97,7 @@ class MaskImage:
 
     @cached_property
     def is_numbered(self) -> bool:
-        """Whether its values are labels for certain. In a blur, neighbouring greys differ."""
+        """Whether its values are certainly labels. In a blur, neighbouring greys differ."""
         if self.is_exact or self.lossy or len(self.areas) < _MIN_NUMBERS:
             return self.is_exact
         pairs = seams = 0
@@ -108,7 +109,7 @@ class MaskImage:
         return seams <= _MAX_SEAMS * pairs
 
     def soft_foreground(self) -> Bools | None:
-        """The white of a black and white mask that JPEG or resizing has blurred; else None."""
+        """The foreground of a binary mask that JPEG or resizing has blurred. Otherwise None."""
         blurred = any(0 < v < 64 for v in self.used) and any(192 <= v < 255 for v in self.used)
         if not self.lossy and (not (blurred and self.used[-1] <= 255) or self.is_numbered):
             return None
@@ -119,7 +120,7 @@ class MaskImage:
             )
             grey, areas = rgb.max(0).astype(np.uint8), int((np.ptp(rgb, axis=0) > 64).sum())
         # Blur leaves greys only along edges; a grey or coloured area is a label of its own.
-        level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND) < 4
+        level = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _KERNEL) < 4
         areas += int(np.count_nonzero(level & (grey >= 32) & (grey < 224)))
         white: Bools = grey >= 128
         if areas <= 0.02 * np.count_nonzero(white) and (white.any() or not grey.any()):
@@ -129,20 +130,20 @@ class MaskImage:
         return None
 
     def has_only_thin_greys(self) -> bool:
-        """Whether it could be black and white, anti-aliased: no value between them has an area."""
-        if not _FAINTEST <= self.used[-1] <= 255 or (self.palette or {}).items() - _GREY_PALETTE:
+        """Whether it could be an anti-aliased binary mask: no grey value has a flat area."""
+        if not _MIN_GREY <= self.used[-1] <= 255 or (self.palette or {}).items() - _GREY_PALETTE:
             return False
         if self.is_numbered:
             return False
         grey = self.values.astype(np.uint8)
-        flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND) == 0
+        flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _KERNEL) == 0
         return not (flat & (grey > 0) & (grey < 255)).any()
 
     def has_only_soft_edges(self) -> bool:
         """Whether every grey lies between black and white, as on a straight, anti-aliased edge."""
         grey = self.values.astype(np.uint8)
-        spans = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _AROUND)[(grey > 0) & (grey < 255)]
-        return bool((spans == 255).mean() >= 0.9) and self.used[-2] >= _FAINTEST
+        spans = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _KERNEL)[(grey > 0) & (grey < 255)]
+        return bool((spans == 255).mean() >= 0.9) and self.used[-2] >= _MIN_GREY
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ class Legend:
     white: str | None = None
     """The class of blurred black and white masks."""
     numbers_instances: bool = False
-    """Whether each value of a class is an object of its own."""
+    """Whether each value is a separate instance of the class."""
 
     def meanings(self, mask: MaskImage) -> Mapping[int, Meaning]:
         if self.by_colour:
@@ -175,7 +176,7 @@ class MaskFile:
     objects: Path | None = None
     """A second mask that numbers the objects, as VOC's SegmentationObject does."""
     crowds: range = range(0)
-    """The numbers there that stand for several objects."""
+    """The numbers in `objects` that mark crowds."""
 
     @property
     def has_instances(self) -> bool:
@@ -228,7 +229,7 @@ class MaskFile:
         white = mask.soft_foreground() if self.legend.white else None
         has_strays = not self.legend.by_value.keys() >= mask.areas.keys()
         if white is None and self.legend.white and has_strays and mask.has_only_thin_greys():
-            white = mask.values > mask.used[-1] // 2  # A hairline never gets to white.
+            white = mask.values > mask.used[-1] // 2  # A thin line never reaches full white.
         if self.legend.white and white is not None:
             area = int(np.count_nonzero(white))
             areas = {value: n for value, n in enumerate([white.size - area, area]) if n}
@@ -267,7 +268,7 @@ class MaskFiles:
 
     masks: Sequence[MaskFile]
     has_instances: bool = False
-    """Whether each is one object."""
+    """Whether each mask is one object."""
 
     @property
     def file(self) -> Path:
@@ -296,14 +297,16 @@ class MaskFiles:
                 owners[meaning].append(mask)
             pixels.update(drawn.pixels)
             notes += drawn.notes
-        # Each is read again when it is wanted: together they may not fit in memory.
+        # Read each mask again on demand, since together they may not fit in memory.
         planes = {meaning: partial(_merge, own, meaning, size) for meaning, own in owners.items()}
         for name in pixels:
             if len(owners[name]) > 1:
                 summed, pixels[name] = pixels[name], int(np.count_nonzero(planes[name]()))
                 if self.has_instances and pixels[name] < _MIN_UNION * summed:
                     shown = listing(mask.file.name for mask in owners[name])
-                    raise UnreadableError(f"its image has several masks of the same thing: {shown}")
+                    raise UnreadableError(
+                        f"its image has several masks of the same object: {shown}"
+                    )
         return Drawn({n: planes[n] for n in pixels}, pixels, planes.get(Role.VOID), notes=notes)
 
     def instances(self, size: Size) -> list[Instance]:
@@ -318,7 +321,7 @@ def size_of(file: Path) -> Size | None:
 
 
 def size_if_mask(file: Path) -> Size | None:
-    """A mask has flat areas of a few values, in one channel or on black."""
+    """The image's size if it looks like a mask (flat areas of few values). Otherwise None."""
     try:
         mask = MaskImage.from_path(file) if file.suffix.lower() not in {".jpg", ".jpeg"} else None
         if mask is None or mask.lossy:
@@ -351,15 +354,18 @@ def _merge(masks: Sequence[MaskFile], meaning: Meaning, size: Size) -> Bools:
 
 
 def _objects_as_white(shown: Values, photo: Photo) -> tuple[Values, str | None]:
-    """A min-is-white mask's values as they are meant, and any doubt about that."""
+    """Choose the polarity of a min-is-white mask. Return its values, and a warning if unsure."""
     bands = photo.bands
     if not bands.is_inverted or shown.dtype != np.uint8:
         return shown, None
-    stored, advice = ~shown, "check with --preview, and else save them inverted, as PNG"
-    if stored.max() < 255:  # Labels, since none of them is black.
+    stored, advice = (
+        ~shown,
+        "check with --preview, and if that is wrong, invert them and save them as PNG",
+    )
+    if stored.max() < 255:  # Class indices, since no value displays as black.
         return stored, None
     is_from_imagej = photo.page and photo.page.layout and photo.page.layout.description.is_tinted
-    # tifffile tags booleans so unasked, and ImageJ its masks, whose objects are 255.
+    # tifffile saves booleans as min-is-white by default, and so does ImageJ its 255 masks.
     if (bands.is_array and bands.bits == 1) or is_from_imagej:
         is_most = np.count_nonzero(stored) > stored.size / 2
         doubt = f"in min-is-white masks, what is stored as 0 is taken as the background; {advice}"
@@ -383,7 +389,7 @@ def _values(image: Image.Image) -> Values:
     rgba = np.asarray(image.convert("RGBA"))
     red, green, blue, alpha = np.moveaxis(rgba, -1, 0)
     if not alpha.all():
-        if not rgba[..., :3][alpha > 0].any():  # Black paint on a clear layer.
+        if not rgba[..., :3][alpha > 0].any():  # Black paint on a transparent layer.
             return np.ascontiguousarray(alpha)
         red, green, blue = (np.where(alpha > 0, channel, 0) for channel in (red, green, blue))
     grey = (red == green) & (green == blue)

@@ -1,4 +1,4 @@
-"""Published layouts of masks that names do not pair: a folder an image, and rival folders."""
+"""Mask layouts that names cannot pair: one folder an image, or several folders of masks."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,14 +15,14 @@ from everseg_datasets.source import Source
 from everseg_datasets.splits import is_split
 from everseg_datasets.tree import Tree, is_image, is_junk, spread
 
-_PROBED = 8
+_SAMPLE_SIZE = 8
 _MAX_MASK_COLOURS = 64
 
 
 def match_by_folder(
     masks: Sequence[Path], images: Sequence[Path], by_name: Mapping[Path, list[Path]], top: int
 ) -> dict[Path, list[Path]] | None:
-    """Each mask's image, where every image has a folder of its own that holds its masks too."""
+    """Match masks to images if each image has its own folder that holds its masks. Else None."""
     within: dict[Path, list[Path]] = defaultdict(list)
     for image in images:
         for folder in image.parents[: len(image.parts) - top]:
@@ -39,7 +39,7 @@ def match_by_folder(
 
 
 def are_numbered(masks: Sequence[Path]) -> bool:
-    """Whether their names only tell them apart, as hashes and counters do, and name no class."""
+    """Whether the masks' names are only hashes or counters, and name no class."""
     stems = [name_key(mask.stem) for mask in masks]
     if "class" in words(stems):
         return False
@@ -50,7 +50,7 @@ def are_numbered(masks: Sequence[Path]) -> bool:
 
 
 def refuse_rival_folders(source: Source, pairs: Mapping[Path, list[Path]]) -> None:
-    """Where most images have a mask in each of several folders, only the user can choose."""
+    """Ask the user to choose if most images have a mask in each of several folders."""
     rivals = Counter(tuple(sorted({mask.parent for mask in masks})) for masks in pairs.values())
     if sum(count for folders, count in rivals.items() if len(folders) > 1) <= len(pairs) / 2:
         return
@@ -64,11 +64,11 @@ def refuse_rival_folders(source: Source, pairs: Mapping[Path, list[Path]]) -> No
 
 
 def around_masks(folder: Path) -> Tree | None:
-    """If `folder` holds only masks: the dataset around it, without its other folders of masks."""
+    """If `folder` holds only masks, return the dataset around it, minus other mask folders."""
     # masks/, masks/a/, or masks/a/train/
     named = [f for f in (folder, *folder.parents[:2]) if has_word(MASK_WORD, [f.name])]
     own = _images_in(folder) if named else []
-    if not own or not all(map(_is_mask, spread(own, _PROBED))):
+    if not own or not all(map(_is_mask, spread(own, _SAMPLE_SIZE))):
         return None
     tree = Tree(named[0].parent, confined=False)
 
@@ -82,7 +82,7 @@ def around_masks(folder: Path) -> Tree | None:
 
 
 def _images_in(folder: Path) -> list[Path]:
-    """None at all where it has folders of its own for images or masks."""
+    """The images under `folder`, or none if it has its own subfolders for images or masks."""
     files = [file for file in folder.rglob("*") if is_image(file) and not is_junk(file.name)]
     inner = {part for file in files for part in file.relative_to(folder).parts[:-1]}
     is_whole = has_word(MASK_WORD, inner) or has_word(IMAGE_WORD, inner)

@@ -1,4 +1,4 @@
-"""What the paths of mask images say: that they are masks, of which image, and of which class."""
+"""Reading a mask's path: whether it is a mask, which image it belongs to, and its class."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,9 +19,9 @@ GOOD_FOLDER = re.compile(
     r"goods?|ok|normal|negatives?|backgrounds?|empty|sound|(no|non).?defect\w*|defect.?free",
     re.IGNORECASE,
 )
-"""Holds photos without any class, which have no masks."""
+"""Matches a folder of negatives, which have no masks."""
 PICTURE_WORD = re.compile(r"viz|\w*visuali[sz](ations?|ed)|overlays?|previews?")
-"""Labels drawn over their photo, for people to look at."""
+"""Matches visualisations, which have labels drawn over the photo."""
 
 _WORDS = re.compile(r"(?:train|val|test)(?=annot)|[^\W\d_]+(?=annot\b)|[^\W\d_]+|\d+")
 _TOKEN = re.compile(r"ground[_\- ]truths?|[^\W_]+", re.IGNORECASE)
@@ -54,9 +54,9 @@ def match_images(
                 yield from ((place, spelling) for place in places)
 
     def stems(mask: Path) -> list[str]:
-        # CamVid's `_L`, or a class's name: an ending of its own, the shortest first.
+        # Strip an ending such as CamVid's `_L` or a class name, the shortest first.
         shorter = [file.name for file in with_shorter_endings(mask)]
-        # Or else a folder of masks an image.
+        # Or use the folder's name, if each image has a folder of masks.
         folder = [name for name in mask.parts[top:-1][-1:] if _plain_words([name])]
         # Or `a_2`, for the second object of `a`.
         rest = [*shorter[1:], *folder, re.sub(r"[_\-. ]+\d+$", "", mask.stem)]
@@ -76,22 +76,22 @@ def match_images(
 
 
 def with_shorter_endings(file: Path) -> list[Path]:
-    """`a_crack` and `a`, of `a_crack_big.png`."""
+    """Strip endings from a name: `a_crack_big.png` gives `a_crack` and `a`."""
     cuts = [cut.start() for cut in _ENDING.finditer(file.stem) if cut.start()]
     return [file.parent / file.stem[:cut] for cut in reversed(cuts)]
 
 
 def class_in_path(mask: Path, image: Path | None, top: int) -> str:
-    """What a mask's folders and name add to its image's: `crack`, of `masks/a_class_crack.png`.
+    """The words that a mask's path adds to its image's: `crack` for `masks/a_class_crack.png`.
 
-    With no `image`, what its folders alone say.
+    With no `image`, only the mask's folders are used.
     """
     folders = _tokens([*image.parts[top:-1], image.stem] if image else [])
     if image and name_key(mask.parent.name) != name_key(image.stem):
         folders = _tokens(image.parts[top:-1])
     parts = [_without(name, folders, numbers=True) for name in mask.parts[top:-1]]
     if image:
-        # A number tells objects apart, unless it is said to be a class.
+        # A number is an instance's, unless the name has the word "class".
         numbers = "class" in words([mask.stem])
         parts.append(_without(mask.stem, _tokens([image.stem]), numbers=numbers))
     return " ".join(dict.fromkeys(filter(None, parts)))
@@ -102,7 +102,7 @@ def _tokens(names: Iterable[str]) -> Counter[str]:
 
 
 def _without(name: str, shared: Counter[str], *, numbers: bool) -> str:
-    """Uses up the `shared` tokens that it drops."""
+    """Strip filler words and `shared` tokens from `name`, decrementing `shared` for each."""
 
     def keep(match: re.Match[str]) -> str:
         token = name_key(match[0])
@@ -111,7 +111,7 @@ def _without(name: str, shared: Counter[str], *, numbers: bool) -> str:
             return ""
         plain = words([token])
         filler = _FILLER.fullmatch(token) or is_split(token) or MASK_WORD.fullmatch(token)
-        # `mask7` beside `image7` says nothing new either.
+        # `mask7` beside `image7` adds nothing either.
         numbered = len(plain) == 2 and MASK_WORD.fullmatch(plain[0]) and plain[1].isdecimal()
         return "" if filler or numbered or (token.isdecimal() and not numbers) else match[0]
 
@@ -119,7 +119,7 @@ def _without(name: str, shared: Counter[str], *, numbers: bool) -> str:
 
 
 def _plain_words(names: Iterable[str]) -> tuple[str, ...]:
-    """What is left to tell files apart, without the words for "image" and "mask"."""
+    """The words in `names`, without those that mean "image" or "mask"."""
     return tuple(
         word
         for word in words(names)

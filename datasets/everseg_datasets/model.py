@@ -1,4 +1,4 @@
-"""What every dataset format is read into. Nothing past this module knows a format."""
+"""The model that every dataset format is read into. Training sees only this."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -22,10 +22,10 @@ class Masks:
     """One image's labels, each (height, width) at the size of the upright image."""
 
     by_class: Mapping[str, Bools]
-    """Only the classes that have pixels here. They may overlap. A reader's are made as they are
-    looked up, so that many classes on a large photo need not be in memory together."""
+    """The classes that have pixels here, which may overlap. Readers build each mask on access, so
+    that a large photo's many classes need not be in memory together."""
     void: Bools | None = None
-    """Pixels that are neither right nor wrong for any class."""
+    """Pixels to ignore, for every class."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Instance:
     label: str
     mask: Rle
     crowd: bool = False
-    """Whether this is several objects that were not told apart."""
+    """Whether this is several objects that were not labelled separately."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,15 @@ class Box:
 class Sample:
     image: Path
     present: frozenset[str]
-    """The classes in the image. It is a negative for every other class, but for the `unknown`."""
+    """The classes in the image. It is a negative for all others, except the `unknown`."""
     read_masks: Callable[[], Masks] | None = None
     """Rasterises on demand, so that a dataset of any size fits in memory. None for tags alone."""
     unknown: frozenset[str] = frozenset()
-    """Classes that the labels leave open here."""
+    """Classes that may or may not be in the image."""
     read_instances: Callable[[], Sequence[Instance]] | None = None
-    """None where the labels do not tell objects apart."""
+    """None if the labels do not separate instances."""
     boxes: tuple[Box, ...] = ()
-    """Where a box's class has masks too, `read_masks` gives what the box covers as void."""
+    """Box-only objects. If a box's class has masks too, `read_masks` makes the box void."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Record:
     """One image's labels, for a format's writer. With no instances or boxes it is a negative."""
 
     file_name: str
-    """Of the image, relative to the folder of images. Writers copy no images."""
+    """The image's path, relative to the folder of images. Writers copy no images."""
     size: Size
     instances: Sequence[Instance] = ()
     boxes: Sequence[Box] = ()
@@ -80,10 +80,10 @@ class Record:
 
 @dataclass(frozen=True)
 class Note:
-    """What an export of kept examples says of a photo, beyond its labels."""
+    """What an export of stored examples records about a photo, beyond its labels."""
 
     kind: str | None
-    """`positive` or `unlabelled`, for one that has none."""
+    """`positive` or `unlabelled`, for a photo with no annotations."""
     correction: bool
     rejected: Rle | None
 
@@ -100,14 +100,14 @@ class Dataset:
     tag_only: frozenset[str] = frozenset()
     """Classes with no masks: image-level labels, or boxes alone."""
     pixels: Mapping[str, int] = field(default_factory=dict)
-    """Labelled pixels a class."""
+    """The number of labelled pixels of each class."""
     warnings: tuple[str, ...] = ()
 
     splits: tuple[str, ...] = ()
-    """All that it has, read or not."""
+    """All the dataset's splits, whether read or not."""
     notes: Mapping[Path, Note] = field(default_factory=dict)
     has_good_parts: bool = False
-    """Its layout says that the photos without its one class are good parts."""
+    """Whether the layout marks the photos without its one class as defect-free parts."""
 
     def image_counts(self) -> dict[str, int]:
         """How many images show each class that has examples, in label order."""

@@ -38,10 +38,10 @@ def open_dataset(
 ) -> Iterator[Dataset]:
     """Read a folder, a zip or an annotation file. Its samples can be used until the block ends.
 
-    `format` chooses the reader, where the files leave a choice.
-    Without `split`, `purpose` chooses one. `names` are the classes that the user asked for; they
-    name labels that carry no name. All faults are raised as one error, or with `skip_bad` become
-    warnings. When `confined`, as a zip always is, no path or link may leave the dataset.
+    `format` forces a reader. Without `split`, `purpose` chooses one. `names` are the classes that
+    the user asked for, and also name any unnamed labels. All faults are raised as one error, or
+    become warnings with `skip_bad`. When `confined`, as a zip always is, no path or link may leave
+    the dataset.
     """
     check_format(format)
     with scratch_folder() as scratch:
@@ -75,7 +75,7 @@ def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | Non
 
 
 def _is_zip(file: Path) -> bool:
-    """An upload may be stored without its suffix."""
+    """Detect a zip by suffix or by signature, since an upload may have no suffix."""
     if file.suffix.lower() == ".zip" or not os.access(file, os.R_OK):
         return file.suffix.lower() == ".zip"
     with file.open("rb") as opened:

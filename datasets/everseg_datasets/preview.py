@@ -1,4 +1,4 @@
-"""A contact sheet of a dataset's labels, to see that they were read as they were meant."""
+"""A contact sheet of a dataset's labels, to check that they were read correctly."""
 
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -31,7 +31,7 @@ def check_preview_name(file: Path) -> None:
 
 
 def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
-    """Draw up to `TILES` images, among which as many of `classes` appear as can."""
+    """Draw up to `TILES` images, chosen to show as many of `classes` as possible."""
     samples = _pick(dataset, classes)
     shown = [name for name in classes if any(name in sample.present for sample in samples)]
     masked = (name for name in shown if name not in dataset.tag_only)
@@ -65,7 +65,7 @@ def save_preview(dataset: Dataset, classes: Sequence[str], file: Path) -> None:
 
 
 def _pick(dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
-    """Each class in turn gives an example, and so do the images that show none of them."""
+    """Pick an example of each class in turn, and of the images that show none."""
     groups = [[sample for sample in dataset.samples if name in sample.present] for name in classes]
     groups.append([sample for sample in dataset.samples if sample.present.isdisjoint(classes)])
     spread = [group[:: max(1, len(group) // TILES)] for group in groups]
@@ -83,7 +83,7 @@ def _tile(sample: Sample, colours: Mapping[str, Ink]) -> Bytes:
     layers = [
         (_shrink(masks.by_class[n], image.size), colours[n]) for n in masks.by_class if n in colours
     ]
-    layers.sort(key=lambda layer: -np.count_nonzero(layer[0]))  # Windows show on top of facades.
+    layers.sort(key=lambda layer: -np.count_nonzero(layer[0]))  # Small masks go on top.
     photo = pixels.copy()
     if masks.void is not None:
         pixels[_shrink(masks.void, image.size)] = _VOID
@@ -94,5 +94,5 @@ def _tile(sample: Sample, colours: Mapping[str, Ink]) -> Bytes:
 
 
 def _shrink(mask: Bools, size: tuple[int, int]) -> Bools:
-    """A quarter of a pixel is enough, so that thin things stay in sight."""
+    """Downscale a mask. Quarter-covered pixels count, so that thin objects stay visible."""
     return np.asarray(Image.fromarray(mask).convert("L").resize(size, Image.Resampling.BOX)) >= 64

@@ -1,4 +1,4 @@
-"""Photos that carry the channels and the range that the user chose, as copies in scratch."""
+"""Temporary copies of photos, stamped with the channels and value range that the user chose."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ def read_as(dataset: Dataset, reading: Reading, scratch: Path) -> Dataset:
 
 
 def copies_read_as(photos: list[Path], reading: Reading, scratch: Path) -> list[Path]:
-    """Each keeps its name and its folders' names, for messages."""
+    """Copy photos into `scratch` with `reading` stamped on. Paths are mirrored, for messages."""
     if reading.is_default:
         return photos
     top = Path(mkdtemp(dir=scratch))

@@ -12,7 +12,7 @@ from everseg_datasets.report import listing
 
 
 def renamed(dataset: Dataset, pairs: Sequence[str]) -> Dataset:
-    """Each pair is `NAME=NEW`. Classes that come to share a name become one."""
+    """Rename classes by `NAME=NEW` pairs. Classes that end up with the same name are merged."""
     known = {name_key(name): name for name in dataset.classes}
     asked: dict[str, str] = {}
     for pair in pairs:

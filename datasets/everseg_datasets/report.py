@@ -17,7 +17,7 @@ def listing(items: Iterable[str], most: int = 5) -> str:
 
 
 class Report:
-    """Files are named from `root`, which means the same to the sender of an upload."""
+    """Collects faults and warnings. Paths are relative to `root`, so they suit an upload too."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -37,7 +37,7 @@ class Report:
             raise TooLargeError(f"the limit is {MAX_FAULTS:,} faults; the first is {first}")
 
     def warn(self, message: str, subject: Path | str | None = None) -> None:
-        """The subjects of one `message` are listed after it, on one line."""
+        """Record a warning. All the subjects of one `message` are listed after it, on one line."""
         subjects = self._warnings.setdefault(message, {})
         if subject is not None:
             subjects[self.show(subject) if isinstance(subject, Path) else subject] = None
@@ -54,7 +54,7 @@ class Report:
 
     @contextmanager
     def requiring(self, file: Path) -> Iterator[None]:
-        """Name `file`, which the dataset cannot do without, in an error raised within."""
+        """Re-raise an error with `file`'s name, for a file that the dataset cannot do without."""
         try:
             yield
         except Error as error:

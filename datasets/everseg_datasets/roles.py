@@ -1,4 +1,4 @@
-"""Labels that are no class: the background, and what is to be ignored."""
+"""Labels that are not classes: background and void."""
 
 from enum import Enum
 
@@ -17,5 +17,5 @@ _ROLES |= dict.fromkeys(["void", "ignore", "unlabelled", "unlabeled"], Role.VOID
 
 
 def role_named(name: str) -> Role | None:
-    """Tools wrap these names in underscores, as in `_background_` and `__ignore__`."""
+    """The role that a name means, if any. Underscores are ignored, as in `_background_`."""
     return _ROLES.get(name_key(name).strip("_."))

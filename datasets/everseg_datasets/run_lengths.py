@@ -19,7 +19,7 @@ class CocoRuns:
 
     counts: Sequence[int] | str
     title: str = "its RLE"
-    """What to call it in a message."""
+    """The mask's name in messages."""
 
     def rle(self, size: Size) -> Runs:
         runs = _text_to_runs(self.counts) if isinstance(self.counts, str) else list(self.counts)
@@ -31,7 +31,7 @@ class CocoRuns:
 
 
 def checked_rle(mask: Rle, size: Size) -> Rle:
-    """A mask from outside, made safe to decode."""
+    """Validate an untrusted RLE, so that it is safe to decode."""
     if mask.size != size[::-1]:
         raise UnreadableError(
             f"a mask's size must be [{size.height}, {size.width}], as the image's"
@@ -46,7 +46,7 @@ def complement(rle: Runs) -> Runs:
 
 
 def rows_to_mask(runs: Sequence[int], size: Size) -> Bools:
-    """CVAT's: runs along the rows, starting with background."""
+    """Decode CVAT's RLE, which runs along the rows and starts with background."""
     _check(runs, size, "its RLE")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size.height, size.width)
 
@@ -74,7 +74,7 @@ def _encode(runs: list[int], size: Size) -> Runs:
 
 
 def _text_to_runs(text: str) -> list[int] | None:
-    """Five bits a character, low bits first; from the fourth run on, a difference to two before."""
+    """Decode COCO's compressed counts, as `Rle._spans` does. Return None if malformed."""
     runs: list[int] = []
     value = shift = 0
     for character in text:
@@ -91,7 +91,7 @@ def _text_to_runs(text: str) -> list[int] | None:
 
 
 def brush_to_mask(packed: bytes, size: Size) -> Bools:
-    """Label Studio's brush: a bit stream of runs over the RGBA canvas that was painted on."""
+    """Decode Label Studio's brush: a bit stream of runs over an RGBA canvas."""
     position = 0
 
     def take(count: int) -> int:

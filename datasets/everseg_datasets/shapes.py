@@ -1,4 +1,4 @@
-"""Shapes as annotation tools store them. Each becomes a COCO RLE, so unions cost no pixels."""
+"""Shapes as annotation tools store them. Each becomes a COCO RLE, so unions need no bitmap."""
 
 import base64
 import binascii
@@ -18,7 +18,6 @@ from everseg_core.media.photo import Size
 
 Runs = dict[str, Any]
 """An RLE as pycocotools takes it."""
-"""(count, 2): x and y."""
 
 # As LabelMe's own converters draw them.
 LINE_WIDTH = 10
@@ -33,7 +32,7 @@ class Shape(Protocol):
     def rle(self, size: Size) -> Runs: ...
 
     def steps(self, size: Size) -> float:
-        """What `rle` will cost, in pixels of outline."""
+        """The cost of `rle`, in pixels of outline."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +78,10 @@ class Raster:
     """A shape that is stored as pixels, (height, width), of the whole image or of a part."""
 
     paint: Callable[[Size], Bools]
-    """Takes the size of the image."""
+    """Takes the image's size and returns the pixels."""
     corner: tuple[int, int] = (0, 0)
     area: int | None = None
-    """The pixels that `paint` makes, if not the image's."""
+    """The number of pixels that `paint` returns, if it is less than the whole image."""
 
     def rle(self, size: Size) -> Runs:
         return patch_to_rle(self.paint(size), *self.corner, size)
@@ -92,7 +91,7 @@ class Raster:
 
 
 def to_points(coordinates: ArrayLike) -> Points:
-    """From pairs, or from x1, y1, x2, y2 and so on."""
+    """Parse coordinates given as pairs, or as x1, y1, x2, y2 and so on."""
     try:
         points = np.asarray(coordinates, np.float64).reshape(-1, 2)
     except (TypeError, ValueError, OverflowError) as error:
@@ -112,7 +111,7 @@ def rectangle(corners: Points) -> Points:
 
 
 def ellipse(centre: Points, radii: Points) -> Points:
-    """An outline that errs by under a pixel up to a radius of 6,000."""
+    """An ellipse's outline, accurate to a pixel up to a radius of 6,000."""
     steps = np.linspace(0, 2 * np.pi, 180, endpoint=False)
     return np.asarray(centre + radii * np.stack([np.cos(steps), np.sin(steps)], axis=1))
 
@@ -122,7 +121,7 @@ def dots(points: Points) -> list[Shape]:
 
 
 def turned(points: Points, pivot: Points, degrees: float) -> Points:
-    """Clockwise, as seen on a screen."""
+    """Rotate points clockwise, as seen on a screen."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return np.asarray(pivot + (points - pivot) @ np.array([[cos, sin], [-sin, cos]]))
 
@@ -140,7 +139,7 @@ def mask_to_rle(mask: Bools) -> Runs:
 
 
 def patch_to_rle(patch: Bools, left: int, top: int, size: Size) -> Runs:
-    """`patch`, laid on an empty image that it may overhang."""
+    """Encode `patch` placed on an empty image, which it may overhang."""
     if (left, top, *patch.shape[::-1]) == (0, 0, *size):
         return mask_to_rle(patch)
     inside = patch[
@@ -152,7 +151,7 @@ def patch_to_rle(patch: Bools, left: int, top: int, size: Size) -> Runs:
 
 
 def union(rles: Sequence[Runs]) -> Runs:
-    # pycocotools adds one at a time to all the others, which is quadratic in a long list.
+    # pycocotools merges one mask at a time, which is quadratic, so merge in a tree.
     while len(rles) > 1:
         starts = range(0, len(rles), _MERGED_AT_ONCE)
         rles = [coco.merge(list(rles[start : start + _MERGED_AT_ONCE])) for start in starts]
@@ -173,5 +172,5 @@ def union_to_mask(rles: Sequence[Runs]) -> Bools:
 
 
 def _length(points: Points) -> float:
-    """pycocotools allocates by it, and crashes if that fails. A far start counts a little too."""
+    """An outline's length, by which pycocotools allocates. A distant start adds a little."""
     return float(np.abs(points[:1]).sum() / 100 + np.abs(points[1:] - points[:-1]).sum())

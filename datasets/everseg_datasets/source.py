@@ -22,20 +22,20 @@ Item = TypeVar("Item")
 
 
 Plane = Callable[[], Bools]
-"""Makes a mask, (height, width), when it is wanted."""
+"""Builds a (height, width) mask on demand."""
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """One image's labels, understood but not yet turned into pixels."""
+    """One image's parsed labels, whose masks are built on demand."""
 
     planes: Mapping[str, Plane]
     pixels: Mapping[str, int]
-    """Both for the classes that have pixels."""
+    """Pixel counts. Like `planes`, it holds only the classes that have pixels."""
     void: Plane | None = None
     boxes: tuple[Box, ...] = ()
     unknown: frozenset[str] = frozenset()
-    """Classes that were drawn here, and left no pixel."""
+    """Classes that were annotated here but cover no pixel."""
     notes: Sequence[tuple[str, str]] = ()
     """Warnings, each with the part of the file that it is about."""
 
@@ -47,7 +47,7 @@ class Labels(Protocol):
     def file(self) -> Path: ...
 
     def size(self) -> Size | None:
-        """The size that they were made for; None if they fit any."""
+        """The image size that the labels were made for, or None if they fit any."""
 
     def draw(self, size: Size) -> Drawn: ...
 
@@ -66,7 +66,7 @@ class Entry:
     tags: frozenset[str] = frozenset()
     """Classes that are in the image, whether or not `labels` show where."""
     unknown: frozenset[str] = frozenset()
-    """Classes that the labels neither give nor deny."""
+    """Classes that may or may not be in the image."""
     needs_fit: bool = True
     """Whether `labels` made for another size are a fault. If not, only the tags are kept."""
 
@@ -85,18 +85,18 @@ class Source:
 
     tree: Tree
     file: Path | None
-    """The annotation file that the user named, if not a folder."""
+    """The annotation file that the user named, or None for a folder."""
     scratch: Path
     """A folder that lasts as long as the dataset is open."""
     report: Report
     purpose: Purpose
     names: Sequence[str]
     split: str | None
-    """The split asked for, until `choose` makes it the one that is read."""
+    """The split that was asked for. `choose` replaces it with the one that is read."""
     format: str | None = None
     """The reader that the user chose."""
     claimed: set[Path] = field(default_factory=set)
-    """The files that the reader answers for, in any split. The user is told of all others."""
+    """The files that the reader handles, in any split. The user is warned about the others."""
     splits: tuple[str, ...] = field(default=(), init=False)
     _other_roles: set[str | None] = field(default_factory=set)
     _meanings: dict[str, Meaning] = field(default_factory=dict)
@@ -108,7 +108,7 @@ class Source:
 
     def declare(self, name: str) -> str:
         """Add a class, and return the first spelling of it that was seen."""
-        # Nobody can see, or would type, a no-break space or a decomposed accent.
+        # Normalise no-break spaces and decomposed accents, which users cannot see.
         name = check_name(unicodedata.normalize("NFC", name).replace("\xa0", " "))
         first = self._classes.setdefault(name_key(name), name)
         if first != name:
@@ -117,7 +117,7 @@ class Source:
         return first
 
     def meaning(self, name: str) -> Meaning:
-        """The background, void, or else a class, which is declared."""
+        """Resolve a name to background, void or a class, and declare it if it is a class."""
         if name not in self._meanings:
             self._meanings[name] = role_named(name) or self.declare(name)
         return self._meanings[name]
@@ -132,9 +132,9 @@ class Source:
         return [self.file] if self.file.suffix.lower() in suffixes else []
 
     def documents(self, *keys: str) -> list[Path]:
-        """The JSON files with all these keys and, if there are any, the broken ones.
+        """The JSON files that have all these keys. If there are any, unparsable files are added.
 
-        A broken file is likely one of the same kind, and must not vanish with its split.
+        A broken file is probably of the same format, and must not be dropped silently.
         """
         found = {file for file, has in self._json_keys.items() if has and has.issuperset(keys)}
         return [f for f, has in self._json_keys.items() if found and (f in found or has is None)]
@@ -147,7 +147,7 @@ class Source:
         return role_of(self.split_of(file)) in self._other_roles
 
     def choose(self, items: Iterable[Item], split_of: Callable[[Item], str]) -> list[Item]:
-        """Those of `items` that are in the splits to be read."""
+        """Choose the splits to read, and return the `items` in them."""
         by_split: dict[str, list[Item]] = {}
         for item in items:
             by_split.setdefault(split_of(item), []).append(item)

@@ -28,12 +28,12 @@ _WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(_ROLES)})\d*(?![^\W_])", re.IGNORE
 
 
 def split_in(names: Iterable[str]) -> str:
-    """The split named by the first of `names` to hold one, as `instances_val2017` does."""
+    """The first split found in `names`, such as `val2017` in `instances_val2017`."""
     return next((match[0] for name in names if (match := _WORD.search(name))), UNSPLIT)
 
 
 def role_of(split: str) -> str | None:
-    """One of train, trainval, val and test, if `split` is a spelling of it."""
+    """The role that a split's name means: train, trainval, val, test or None."""
     match = _WORD.search(split)
     return _ROLES[match[1].casefold()] if match else None
 
@@ -46,7 +46,7 @@ def choose_splits(splits: Collection[str], wanted: str | None, purpose: Purpose)
     """Which of a dataset's `splits` to read."""
     if wanted is not None:
         exact = [split for split in splits if name_key(split) == name_key(wanted)]
-        found = exact or _playing(_ROLES.get(name_key(wanted)), splits)
+        found = exact or _splits_with_role(_ROLES.get(name_key(wanted)), splits)
         if not found:
             has = "none" if list(splits) == [UNSPLIT] else listing(splits, 20)
             raise ParameterError(f"there is no split {wanted!r}; the dataset has {has}")
@@ -54,13 +54,13 @@ def choose_splits(splits: Collection[str], wanted: str | None, purpose: Purpose)
     if purpose == "inspect" or len(splits) <= 1:
         return list(splits)
     for role in _PREFERRED[purpose]:
-        if found := _playing(role, splits):
+        if found := _splits_with_role(role, splits):
             return [_only(found)]
     unmarked = [split for split in splits if role_of(split) is None]
     return [_only(unmarked if len(unmarked) == 1 else list(splits))]
 
 
-def _playing(role: str | None, splits: Collection[str]) -> list[str]:
+def _splits_with_role(role: str | None, splits: Collection[str]) -> list[str]:
     found = [split for split in splits if role is not None and role_of(split) == role]
     return [split for split in found if name_key(split) in _ROLES] or found
 

@@ -1,4 +1,4 @@
-"""Label files as lines and rows. A file that cannot be parsed raises our own error."""
+"""Reading label files as lines or table rows, within limits."""
 
 import csv
 import io
@@ -51,18 +51,18 @@ def read_all_lines(file: Path) -> list[str]:
 
 
 def read_lines(file: Path) -> Iterator[tuple[int, str]]:
-    """Numbered from 1 and stripped, without blank lines and `#` comments."""
+    """Yield stripped lines, numbered from 1, without blank lines and `#` comments."""
     for number, line in enumerate(read_all_lines(file), 1):
         if (line := line.strip()) and not line.startswith("#"):
             yield number, line
 
 
 def read_rows(file: Path) -> Rows:
-    """A spreadsheet's numbered rows, all of one width, from the header on and without blanks."""
+    """A table's numbered rows from the header on, padded to one width, without blank rows."""
     text = "\n".join(read_all_lines(file))
 
     def divided(delimiter: str) -> int:
-        """The true delimiter divides the header as well as the rows below it."""
+        """Count the rows that a delimiter splits. The right one splits the header too."""
         return sum(len(cells) > 1 for _, cells in islice(_rows(text, delimiter), _PROBED_ROWS))
 
     rows: Rows = []
@@ -77,7 +77,7 @@ def read_rows(file: Path) -> Rows:
                 raise TooLargeError(f"the table is over the limit of {MAX_CELLS:,} cells")
     except csv.Error as error:
         raise UnreadableError(f"the table is malformed: {error}") from error
-    # Titles, and Excel's `sep=;`, fill one cell above the header.
+    # Skip one-cell rows above the header, such as titles and Excel's `sep=;`.
     start = next((i for i, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
     for _, cells in rows:
         cells += [""] * (width - len(cells))

@@ -1,4 +1,4 @@
-"""A dataset's files, walked once, and the one place where a path in a label becomes a file."""
+"""Listing a dataset's files once, and resolving the image paths that labels refer to."""
 
 import os
 import re
@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 
 def is_junk(name: str) -> bool:
-    """What operating systems and editors leave in folders."""
+    """Whether a name is clutter that operating systems and editors leave in folders."""
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
@@ -31,7 +31,7 @@ def is_image(file: Path) -> bool:
 
 
 def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
-    """About `count` of `items`, from all over."""
+    """About `count` of `items`, evenly spaced."""
     return items[:: max(1, len(items) // count)]
 
 
@@ -56,7 +56,7 @@ class Tree:
         self.images = [file for file in self.files if is_image(file)]
 
     def keep(self, is_wanted: Callable[[Path], bool]) -> None:
-        """Forget the other files. Only before any is looked up."""
+        """Drop the unwanted files. Call this before any look-up, since look-ups are cached."""
         self.files = list(filter(is_wanted, self.files))
         self.images = list(filter(is_wanted, self.images))
 
@@ -75,10 +75,10 @@ class Tree:
         return self._by_place.get(file.with_suffix(""), [])
 
     def find_image(self, reference: str, near: Sequence[Path] = ()) -> Path:
-        """The image that a label calls `reference`, taken from each of `near` and then the root.
+        """Resolve an image path from a label, relative to each of `near` and then to the root.
 
-        Tools record paths of the machine they ran on, and users convert images afterwards, so
-        failing that it is the image of that stem whose name and folders agree best.
+        If that fails, return the image with the same stem whose name and folders match best. Tools
+        record another machine's paths, and users convert images afterwards.
         """
         written = PureWindowsPath(reference.strip().replace("\0", ""))  # Takes either slash.
         places = [Path(os.path.normpath(base / written.as_posix())) for base in [*near, self.root]]
@@ -104,7 +104,7 @@ class Tree:
     def _plausible(
         self, files: list[Path], written: PureWindowsPath, near: Sequence[Path]
     ) -> list[Path]:
-        """When `train/1.jpg` is missing, neither `val/1.jpg` nor `masks/1.png` may stand in."""
+        """Drop wrong stand-ins: a missing `train/1.jpg` is not `val/1.jpg` or `masks/1.png`."""
         if (folder := name_key(written.parent.name)) in self._folder_names:
             return [file for file in files if folder in map(name_key, self.folders_of(file))]
         depth = len(self.root.parts)
@@ -144,7 +144,7 @@ class Tree:
 
     @cached_property
     def roles(self) -> frozenset[str | None]:
-        """The kinds of split that the images' folders are named for."""
+        """The split roles that the images' folders name."""
         return frozenset(role_of(split_in(names)) for names in self.folders)
 
     @cached_property
@@ -172,7 +172,7 @@ class Tree:
         return dict(index)
 
     def _walk(self, folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
-        """`ancestors` are the real paths from the root to `folder`; a link to one is a loop."""
+        """Yield files. `ancestors` holds the real paths down to `folder`, to detect link loops."""
         try:
             with os.scandir(folder) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
@@ -193,7 +193,7 @@ class Tree:
 
 
 def _stems(image: Path) -> set[str]:
-    """`a.ome.tif` also goes by `a`."""
+    """An image's stems: `a.ome.tif` has both `a.ome` and `a`."""
     return {image.stem, re.sub(r"(?i)(?<=.)\.ome$", "", image.stem)}
 
 

@@ -18,14 +18,14 @@ _NUMBER = re.compile(r"[0-9._]+")
 
 
 class Alias(ImmutableModel):
-    """An alias, as one move left it."""
+    """An alias after one move."""
 
     name: str
     release: int
     digest: Digest
-    """The release's, so that the alias never stands for another release of that number."""
+    """The release's digest, which detects a different release under the same number."""
     previous: int | None
-    """Where it was before."""
+    """The release that the alias pointed to before."""
     time: datetime
     note: str
 
@@ -35,11 +35,11 @@ class AliasList(ImmutableModel):
 
 
 def alias_name(name: str) -> str:
-    """`name` as it is stored, or a refusal. Letter case makes no difference."""
+    """Validate an alias and return it in lower case, as it is stored."""
     if not _NAME.fullmatch(key := name.strip().lower()) or _NUMBER.fullmatch(key):
         raise ParameterError(
-            f"{name[:80]!r} cannot be an alias: that is 1 to 64 letters a to z and digits, with "
-            "`.`, `-` or `_` between them, and never a number"
+            f"{name[:80]!r} cannot be an alias: use 1 to 64 letters a to z and digits, with `.`, "
+            "`-` or `_` between them, and never a number"
         )
     return key
 
@@ -48,7 +48,7 @@ class Aliases:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._moves: dict[str, int] = {}
-        """The last move seen of each alias, which saves a listing."""
+        """The number of the last move seen for each alias, which saves a listing."""
 
     def names(self) -> list[str]:
         folders = numbers_by_folder(self._store, "aliases")
@@ -61,14 +61,14 @@ class Aliases:
         return self._read(name, move)
 
     def move(self, name: str, target: Release, if_previous: int | None, note: str) -> Alias:
-        """With `if_previous`, only from that release; 0 stands for an alias that is new."""
+        """Point an alias at `target`. With `if_previous`, it must be at that release (0 if new)."""
         name = alias_name(name)
         while True:
             move = self._last_move(name)
             try:
                 before = self._read(name, move) if move else None
             except DamagedError:
-                before = None  # Moving it is how it is mended.
+                before = None  # Moving a damaged alias repairs it.
             previous = None if before is None else before.release
             if if_previous is not None and if_previous != (previous or 0):
                 place = "does not exist" if previous is None else f"is at release {previous}"

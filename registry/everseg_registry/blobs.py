@@ -39,10 +39,10 @@ class Blobs:
         return digest
 
     def path(self, digest: str) -> Path:
-        """A local file with this content. It is hashed on first use, and again if it changes."""
+        """The path of a blob's local copy, verified on first use and again if the file changes."""
         key = _key(digest)
         path = self._local.path(key)
-        if not self._is_whole(path, digest):
+        if not self._is_intact(path, digest):
             if not self._remote:
                 raise DamagedError(f"{key} is {'corrupt' if path.exists() else 'missing'}")
             with self._downloaded(digest) as file:
@@ -50,15 +50,15 @@ class Blobs:
         return path
 
     def mirror(self, digests: Iterable[str]) -> None:
-        """Download, several at a time, those of which this machine has no copy."""
+        """Download the blobs that have no local copy, several at a time."""
         if self._remote and (absent := [d for d in digests if not self._local.exists(_key(d))]):
             with ThreadPoolExecutor(_DOWNLOADS) as pool:
                 list(pool.map(self.path, absent))
 
     def check(self, digest: str, *, afresh: bool = False) -> None:
-        """Raise unless the store itself, whatever this machine has kept, holds the blob whole.
+        """Raise unless the blob is intact in the store itself, regardless of any local copy.
 
-        A remote one is read again only `afresh`, or if it was rewritten since its last check here.
+        A remote blob is downloaded only with `afresh`, or if it changed since the last check.
         """
         if not self._remote:
             self.path(digest)
@@ -69,7 +69,7 @@ class Blobs:
                 self._local.overwrite(_checked_key(digest), str(version).encode())
 
     def faults(self, roles: Mapping[str, str], *, afresh: bool = False) -> list[str]:
-        """`check` each of these digests, and name the damaged ones by their roles."""
+        """Check each blob in `roles` (digest to description), and describe the damaged ones."""
 
         def fault(digest: str) -> str | None:
             try:
@@ -87,7 +87,7 @@ class Blobs:
         except FileNotFoundError:
             return None
 
-    def _is_whole(self, path: Path, digest: str) -> bool:
+    def _is_intact(self, path: Path, digest: str) -> bool:
         try:
             status = path.stat()
         except FileNotFoundError:

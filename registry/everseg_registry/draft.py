@@ -21,24 +21,24 @@ from everseg_registry.release import (
 )
 
 MAX_CLASS_ID = 65_535
-"""What a 16-bit label map holds."""
+"""The largest value of a 16-bit label map."""
 
 _Confidence = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
 class ClassSettings(ImmutableModel):
-    """A change to a class. What is left out stays as it is."""
+    """A change to a class's settings. Omitted fields stay as they are."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     name: Name | None = None
     layer: Name | None = None
     min_confidence: _Confidence | None = None
-    """The class is present above this confidence. Null brings the default back."""
+    """The class is present above this confidence. Null restores the default."""
     min_instance_confidence: _Confidence | None = None
-    """The same for each of its instances."""
+    """An instance is listed above this confidence. Null restores the default."""
     min_area: int | None = Field(default=None, ge=0, lt=2**53, strict=True)
-    """Its objects, and its mask's parts, of fewer pixels are dropped."""
+    """Objects and mask parts with fewer pixels are dropped."""
 
 
 class Draft:
@@ -52,7 +52,7 @@ class Draft:
         self.classes = {entry.id: entry for entry in base.classes}
         self.ids, self.versions = dict(base.ids), dict(base.versions)
         self.changes: list[str] = []
-        """In words. A draft without any is not published."""
+        """A description of each change. A draft with none is not published."""
         self.job: str | None = None
         self.fitted_for = base
         """The release whose classes the arbiters in `artifacts` were fitted for."""
@@ -60,7 +60,7 @@ class Draft:
         self._last_seen: dict[int, ClassEntry] = {}
 
     def add(self, card: Card, digest: str, layer: str | None, *, replace: bool) -> None:
-        """A class's next version, or a class that comes back, keeps its id and its settings."""
+        """Add a class file. A class that exists, or once did, keeps its id and settings."""
         live, known = self._live(card.name), self._known(card.name)
         is_same_file = known is not None and known.digest == digest
         layer = self.layer_for(card.name, layer, None if is_same_file else card.layer)
@@ -85,22 +85,25 @@ class Draft:
         self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
 
     def min_confidence_for(self, card: Card) -> float | None:
-        """What somebody set by hand; else this version's own cut."""
+        """The `min_confidence` that a user set by hand, or else the one on the new card."""
         known = self._known(card.name)
         if known and known.min_confidence is not None:
-            with suppress(DamagedError):  # Replacing a damaged file is how it is mended.
+            with suppress(DamagedError):  # A damaged file must not block its own replacement.
                 if known.min_confidence == self._card_of(known).settings.get("min_confidence"):
                     return card.min_confidence if card.format >= 3 else known.min_confidence
             return known.min_confidence
         return card.min_confidence
 
     def use_examples(self, name: str, selection: Selection, newest: int) -> None:
-        """For a version that was just added. `newest` is the last entry learned from before."""
+        """Record the examples that a just-added version was learned from.
+
+        `newest` is the last log entry that any earlier version learned from.
+        """
         learned = ExamplesLearned(live=selection, newest=max(newest, selection.through))
         self.examples[self.reserve(name)] = learned
 
     def reserve(self, name: str) -> int:
-        """The id of the class of this name, which is given one if it has none."""
+        """Return the id of the class with this name, and assign one if it has none."""
         if name_key(name) not in self.ids:
             if (class_id := len(self.versions) + 1) > MAX_CLASS_ID:
                 message = f"a registry holds at most {MAX_CLASS_ID} classes"
@@ -118,7 +121,7 @@ class Draft:
             )
 
     def layer_for(self, name: str, asked: str | None, suggested: str | None = None) -> str:
-        """The layer asked for; else one that a new card names; else where the class is, or was."""
+        """Choose the layer: `asked`, then a new card's `suggested`, then the class's last one."""
         if asked is None and suggested in {None, DEFAULT_LAYER} and (known := self._known(name)):
             return self._spelling(known.layer)
         return self._spelling((suggested or DEFAULT_LAYER) if asked is None else check_name(asked))
@@ -137,7 +140,7 @@ class Draft:
                 self.changes.append(f"set {field} of {entry.name} to {value}")
         if settings.name and settings.name != entry.name:
             if self.ids.setdefault(name_key(settings.name), class_id) != class_id:
-                message = f"the name {settings.name!r} is, or once was, another class's"
+                message = f"the name {settings.name!r} belongs, or once belonged, to another class"
                 raise ConflictError(message, code="name_taken")
             update["name"] = settings.name
             self.changes.append(f"rename {entry.name} to {settings.name}")
@@ -152,7 +155,7 @@ class Draft:
         self.changes.append(change)
 
     def restore(self, old: Release) -> None:
-        """Its answers and its examples; but no id, name or version is given out again."""
+        """Restore a release's classes, artifacts and examples. No id or version is reused."""
         self.changes.append(f"roll back to release {old.number}")
         now, then = self.artifacts.taggers, old.artifacts.taggers
         self.changes += [
@@ -168,7 +171,7 @@ class Draft:
             self.examples[class_id] = learned.model_copy(update={"live": live})
 
     def upgrade(self, backbone: BackboneEntry, shared: Artifacts) -> None:
-        """Take this version's graphs, and what it ships for all classes to share."""
+        """Switch to this everseg version's backbone graphs and shared artifacts."""
         if backbone != self.backbone:
             self.changes.append("update the backbone's graphs")
         if shared.confidence != self.artifacts.confidence:
@@ -184,7 +187,7 @@ class Draft:
         return self.classes.get(self.ids.get(name_key(name), 0))
 
     def _known(self, name: str) -> ClassEntry | None:
-        """The class of this name as it is now or, if it was removed, as it last was."""
+        """The class's current entry or, if it was removed, its last one."""
         class_id = self.ids.get(name_key(name), 0)
         if class_id in self.classes or not self.versions.get(class_id):
             return self.classes.get(class_id)

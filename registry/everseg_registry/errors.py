@@ -12,19 +12,19 @@ class DamagedError(UnavailableError):
 
 
 class StorageError(UnavailableError):
-    """The folder or the S3 server did not do what was asked. A write may or may not have landed."""
+    """A folder or S3 operation failed. A write may or may not have taken effect."""
 
     code = "storage_unavailable"
 
 
 class DiskFullError(StorageError):
-    """Waiting does not mend this one."""
+    """The disk is full, so retrying will not help."""
 
     code = "disk_full"
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """Whether that is what caused `error`."""
+    """Whether a full disk caused `error`."""
     if isinstance(error, OSError) and error.errno in {errno.ENOSPC, errno.EDQUOT}:
         return True
     return error is not None and (isinstance(error, DiskFullError) or is_disk_full(error.__cause__))

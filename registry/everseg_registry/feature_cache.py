@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class FeatureCache:
-    """Arrays on disk, the least recently used leaving first. No fault of it fails its caller."""
+    """An LRU cache of arrays on disk. A failure of the cache never fails its caller."""
 
     def __init__(self) -> None:
         try:
@@ -43,7 +43,7 @@ class FeatureCache:
         return safetensors.numpy.load(stored[4:])
 
     def put(self, key: str, arrays: dict[str, NDArray[Any]], photo: str | None) -> None:
-        """`photo` is the digest of the file that they were computed from, for `forget`."""
+        """Store arrays. `photo` is the digest of their source file, for `forget`."""
         data = safetensors.numpy.save(arrays)
         self._use(lambda cache: cache.set(key, _checksum(data) + data, tag=photo, retry=True))
 
@@ -65,7 +65,7 @@ class FeatureCache:
                 cache = self._cache
             return call(cache)
         except (sqlite3.Error, OSError) as error:
-            logger.warning("starting the feature cache afresh: %s", error)
+            logger.warning("the feature cache failed, and is being cleared: %s", error)
             with self._lock:
                 self._cache = None
                 shutil.rmtree(self._folder, ignore_errors=True)

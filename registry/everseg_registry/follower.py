@@ -1,4 +1,4 @@
-"""Following a registry: its newest release that is whole, or one alias. Servers and models do."""
+"""Following a registry's newest intact release, or an alias, for a server or a `Model`."""
 
 import logging
 import threading
@@ -21,7 +21,7 @@ class Loaded(NamedTuple):
 
 
 class Follower:
-    """Readers take `live` once and keep it: it is replaced whole, and never changed."""
+    """Holds the live release. Read `live` once a request: it is swapped, never modified."""
 
     def __init__(
         self,
@@ -30,12 +30,12 @@ class Follower:
         alias: str | None = None,
         start_on: Release | None = None,
     ) -> None:
-        """`start_on` is a release to serve without asking the registry, which may be away."""
+        """`start_on` is a release to serve without contacting the registry, which may be down."""
         self.alias = alias
         self._registry, self._loader = registry, loader
         self._lock = threading.Lock()
         self._rewinds: int | None = None
-        """The history's count when `live` was last known to be part of it."""
+        """`History.rewinds` when `live` was last known to be in the history."""
         self._live = None if start_on is None else Loaded(start_on, loader.load(start_on))
         self.latest = 0 if start_on is None else start_on.number
         """The newest release's number, when the registry was last asked."""
@@ -56,7 +56,7 @@ class Follower:
         return self._live
 
     def refresh(self) -> None:
-        """Move to where the registry is, or as near as is whole; then raise if that fell short."""
+        """Load the target release, or the newest intact one. Raise if the target is damaged."""
         while True:
             self.latest, before = self._registry.latest(), self._live
             rewinds, damage = self._registry.history.rewinds, None
@@ -70,8 +70,8 @@ class Follower:
                 except Error as error:
                     damage = damage or _unservable(number, error)
                     if before is not None and number == before.release.number:
-                        break  # Its file is damaged, but it is whole in memory.
-            with self._lock:  # Only the swap is under it, since a download may hang.
+                        break  # The live release is damaged in the store, but intact in memory.
+            with self._lock:  # Lock only the swap, since a download may hang.
                 if self._live is not before:
                     continue
                 self._live = after
@@ -103,5 +103,5 @@ class Follower:
 
 def _unservable(which: int | str, error: Error) -> Error:
     if error.code in {"unknown_alias", "bad_parameter", "no_cuda"}:
-        return error  # The caller's mistake, which no other release would mend.
+        return error  # The caller's mistake, and no damage to the release.
     return DamagedError(f"release {which} cannot be served: {error}")

@@ -1,4 +1,4 @@
-"""What a rollback or a class file would undo, worked out on a draft that is never published."""
+"""Predicting what a rollback or a class file would change, without publishing it."""
 
 from pydantic import ConfigDict
 
@@ -13,9 +13,9 @@ class ClassForecast(ImmutableModel):
 
     before: ClassEntry | None
     after: ClassEntry | None
-    """Null where the class would go."""
+    """Null if the class would be removed."""
     set_aside: int
-    """How many photos' labels and answers would be set aside."""
+    """The number of labelled photos that would be set aside."""
 
 
 class Forecast(ImmutableModel):

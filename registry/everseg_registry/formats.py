@@ -1,4 +1,4 @@
-"""A release as a stored file. Every format is read for ever, and the newest is written."""
+"""Reading and writing release files. Every format is read, and the newest is written."""
 
 import json
 from typing import Any
@@ -13,18 +13,18 @@ from everseg_registry.release import RELEASE_FORMAT, Release
 FORMAT_1_CONFIDENCE = ConfidenceWeights(
     weights=(0.63, 1.64, 0.35, 1.9), bias=-3.5, sharpness=8, background_support=0.4
 )
-"""Part of format 1, whose files do not hold them. To change them would change its answers."""
+"""Format 1's files do not store these weights. Changing them would change its answers."""
 
 _ARBITER = "arbiter/"
 
 
 def read_release(data: bytes, source: str) -> Release:
-    """`source` is what to call the file in a refusal."""
+    """Parse a release file of any format. `source` names the file in errors."""
     try:
         fields = json.loads(data)
         if fields["format"] == 1:
             fields = _from_format_1(fields)
-        elif fields["format"] not in range(2, RELEASE_FORMAT + 1):  # These only add fields.
+        elif fields["format"] not in range(2, RELEASE_FORMAT + 1):  # Later formats only add fields.
             raise DamagedError(
                 f"{source} has format {fields['format']!r}, "
                 f"and this version of everseg reads formats up to {RELEASE_FORMAT}",

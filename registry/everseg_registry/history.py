@@ -31,9 +31,9 @@ class History:
         self._head: _Head | None = None
         self._lock = threading.Lock()
         self.rewinds = 0
-        """How often the store has lost a release that was seen here, as when a backup is restored.
+        """How many times the store has lost a release seen here, as when a backup is restored.
 
-        A number may then stand for another release, so whatever is cached by number keys on this.
+        A release number can then be reused, so any cache keyed by number must include this count.
         """
 
     def numbers(self) -> list[int]:
@@ -80,7 +80,7 @@ class History:
         return release
 
     def readable(self, newest: int) -> Iterator[Release]:
-        """From `newest` back to the first, without the damaged ones."""
+        """Yield releases from `newest` back to the first, skipping damaged ones."""
         for number in range(newest, 0, -1):
             try:
                 yield self.read(number)
@@ -89,11 +89,11 @@ class History:
                     raise
 
     def append(self, release: Release) -> Release | None:
-        """The release as it is stored, or None if another took its number first."""
+        """Store a release and return it, or None if another writer took its number first."""
         data = write_release(release)
         if not self._log.create(release.number, data):
             return None
-        with suppress(StorageError):  # It is stored, whatever fails now.
+        with suppress(StorageError):  # The release is stored, even if this refresh fails.
             self.latest()
         return read_release(data, self._log.key(release.number))
 

@@ -16,7 +16,7 @@ HeadChoice = Literal["auto", "patch", "adapter", "pixel", "pixel-only", "anomaly
 
 
 class KbkPart(StrEnum):
-    """In the order in which the paper's ablation adds them."""
+    """KBK's components, in the order in which the paper's ablation adds them."""
 
     HFP = "hfp"
     URE = "ure"
@@ -26,25 +26,25 @@ class KbkPart(StrEnum):
 
 class LearnOptions(Reading):
     classes: tuple[Name, ...] = ()
-    """Only these classes; by default, all. They also name binary masks."""
+    """Learn only these classes; by default, all. Also gives binary masks their class name."""
     split: Name | None = None
-    """Such as train or val."""
+    """The dataset split to read, such as train or val."""
     max_images: int | None = Field(default=None, ge=1)
-    """At most this many positives, and as many negatives."""
+    """Use at most this many positives, and as many negatives."""
     seed: int | None = None
-    """The same seed and labels give the same class file. By default 0."""
+    """The random seed, 0 by default. The same seed and labels give the same class file."""
     layer: Name | None = None
-    """Classes compete for pixels only within a layer."""
+    """The layer to put the classes in. Classes compete for pixels only within a layer."""
     replace: bool = False
     """Publish the next version of a class that exists."""
     add: bool = False
-    """Keep the photos with the class's examples, and learn from all of them. The live version's
-    method, head, detail and seed hold unless they are given anew."""
+    """Add the photos to the class's stored examples, and learn from all of them. The live version's
+    method, head, detail and seed are reused unless given."""
     force: bool = False
     """With add or replace: publish even a worse version. With add, also let a dataset turn a mask
     into a negative."""
     quick: bool = False
-    """Only the closed-form learner runs."""
+    """Fit only the closed-form learner, with no gradient training."""
     masks_from_boxes: bool = False
     """Let the refiner turn each box into a mask."""
     format: str | None = Field(default=None, max_length=40)
@@ -52,7 +52,8 @@ class LearnOptions(Reading):
     method: Method | None = None
     """`default`, or the method of a paper."""
     head: HeadChoice | None = None
-    """`auto`, the default, takes the kind that does best. `pixel-only` uses no tokens."""
+    """The kind of head. `auto`, the default, picks the best. `pixel-only` uses no backbone tokens.
+    """
     without: tuple[KbkPart, ...] = ()
     """With kbk: the parts to switch off."""
     replay: int = 0
@@ -61,11 +62,11 @@ class LearnOptions(Reading):
     """The resolution that the backbone learns at: `high` doubles that of `standard`, the default,
     and `low` halves its patches. A pixel head reads the photo's own pixels at any detail."""
     skip_bad: bool = False
-    """Go on without the faulty files."""
+    """Skip faulty files, and do not stop at them."""
     dry_run: bool = False
     """Learn and report; keep nothing."""
     note: str = Field(default="", max_length=MAX_NOTE_LENGTH)
-    """Why; kept with the release."""
+    """The reason for the change, stored with the release."""
     if_release: int | None = None
     """Publish only if this is still the newest release."""
 
@@ -98,7 +99,7 @@ class LearnOptions(Reading):
         return self
 
     def for_inputs(self, roles: Sequence[str]) -> Self:
-        """Checked against the inputs: each `dataset`, and `positives`, `negatives` or `good`."""
+        """Validate the options against the inputs' roles. `good` selects an anomaly head."""
         datasets, has_good = roles.count("dataset"), "good" in roles
         if has_good and (
             self.head not in {None, "auto", "anomaly"} or self.method not in {None, "default"}

@@ -10,7 +10,7 @@ from everseg_core.base_model import ImmutableModel
 from everseg_core.masks.rle import Rle
 
 Outcome = Literal["no_worse", "too_few", "worse"]
-"""What the gate found. `too_few` photos show no loss, and cannot rule out a large one."""
+"""The gate's verdict. `too_few` means no loss was seen, but too few photos to rule one out."""
 
 
 class Disturbance(ImmutableModel):
@@ -18,12 +18,12 @@ class Disturbance(ImmutableModel):
 
     name: str
     share: float
-    """Of the loser's pixels, from 0 to 1. Where either has a pixel head, it is measured on the new
-    class's photos; otherwise it is estimated from the sketches."""
+    """The share of the losing class's pixels, from 0 to 1. If either class has a pixel head, it is
+    measured on the new class's photos. Otherwise it is estimated from the sketches."""
 
 
 class Preview(ImmutableModel):
-    """One example as the live version and the next one answer it, each alone, at a small size."""
+    """Small masks of one example from the live and the next version, each run alone."""
 
     photo: str
     name: str
@@ -32,23 +32,23 @@ class Preview(ImmutableModel):
 
 
 class Growth(ImmutableModel):
-    """What `add` did to a class's examples, and what the gate found on them."""
+    """What `add` did to a class's examples, and the gate's verdict."""
 
     added: int
-    """Photos that are new, or newly labelled."""
+    """The number of photos that are new or newly labelled."""
     batch: int | None
     after: Quality | None = None
-    """Measured as `before` is: on the live version's examples, by their labels then, held out."""
+    """Held-out quality on the live version's examples and labels, to compare with `before`."""
     worse: bool = False
     outcome: Outcome | None = None
     """None where there was no live version with examples."""
     reason: str | None = None
     """The outcome, as a sentence."""
     set_aside: list[int] = []
-    """Batches that were waiting from before this run, and that the gate refused on their own."""
+    """Earlier pending batches that the gate tested separately and refused."""
     blame: list[str] = []
     previews: list[Preview] = []
-    """Only from a dry run."""
+    """Set only by a dry run."""
 
 
 class ClassReport(ImmutableModel):
@@ -61,33 +61,33 @@ class ClassReport(ImmutableModel):
     negatives: int
     tag_only: bool
     head_kind: str | None = None
-    """As on its card."""
+    """The kind of head, as named on the class's card."""
     quality: Quality
     before: Quality | None = Field(default=None, exclude_if=lambda quality: quality is None)
-    """Of a class that had a version: from its old examples, or else from that version's card."""
+    """The previous version's quality: measured on its examples, or else taken from its card."""
     growth: Growth | None = None
     min_confidence: float | None = None
-    """Its own cut, where its held-out photos or the yes and no answers gave it one."""
+    """The class's own threshold, if one was fitted to held-out photos or yes and no answers."""
     added_ms: float | None = None
-    """What its head adds to a photo that it is routed on, on the machine that learned it."""
+    """The time that its head adds to a routed photo, on the machine that learned it."""
     suspects: list[str] = []
     """Images that look mislabelled."""
     takes_from: list[Disturbance] = []
     loses_to: list[Disturbance] = []
     advice: list[str] = []
-    """In plain words."""
+    """Suggestions for the user, as sentences."""
 
 
 class Inspection(ImmutableModel):
-    """What was understood of a dataset."""
+    """A summary of what a dataset holds."""
 
     format: str
     split: str | None
     splits: list[str]
     images: dict[str, int]
-    """By class."""
+    """The number of images of each class."""
     good_parts: dict[str, int] = {}
-    """By class, where the layout says that the photos without it are good parts."""
+    """The number of defect-free photos for each class, if the layout marks them."""
     tag_only: list[str]
     warnings: list[str]
 
@@ -98,4 +98,4 @@ class Learning(ImmutableModel):
     classes: list[ClassReport]
     warnings: list[str]
     refused: bool = False
-    """Nothing was published, because a class would have got worse."""
+    """Whether the gate blocked the release because a class would have got worse."""

@@ -18,7 +18,7 @@ class ClassInfo(ClassEntry):
 
 
 class TaggerInfo(ImmutableModel):
-    """A tagger with classes of its own, which answers to `tagger=<kind>`."""
+    """A tagger with its own classes, selected by `tagger=<kind>`."""
 
     kind: str
     version: int
@@ -41,13 +41,13 @@ class ReleaseInfo(ImmutableModel):
     job: str | None
     """The training job that published it."""
     classes: int
-    """How many."""
+    """The number of classes."""
     taggers: list[str] = []
-    """Their kinds."""
+    """The kinds of its taggers."""
     format: int = 1
 
     refiner: str | None = None
-    """Its name, if the release has one."""
+    """The refiner's name, if the release has one."""
 
 
 class ReleaseList(ImmutableModel):
@@ -60,7 +60,7 @@ class Change(ImmutableModel):
 
     release: int
     changed: bool
-    """False where the newest release already was what was asked for."""
+    """False if the newest release already matched the request."""
     change: str
     classes: list[ClassEntry]
     """The classes that were registered or set."""
@@ -103,7 +103,7 @@ def describe(release: Release) -> ReleaseInfo:
 
 
 def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
-    """A release that cannot be read is left out, so that the way back can still be found."""
+    """List releases, skipping damaged ones so that a rollback target can still be found."""
     releases = []
     registry.latest()  # notices a restored backup
     for number in registry.history.numbers()[-(last or 0) :]:
@@ -114,7 +114,7 @@ def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
 
 @lru_cache(maxsize=20_000)
 def _described(registry: Registry, rewinds: int, number: int) -> ReleaseInfo:
-    """Releases never change, and on S3 each costs a request."""
+    """Cached, since releases never change and each read from S3 costs a request."""
     return describe(registry.release(number))
 
 

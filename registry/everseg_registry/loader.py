@@ -1,4 +1,4 @@
-"""From a stored release to a cascade that answers."""
+"""Loading a stored release as a `Cascade`."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -22,7 +22,7 @@ OpenEngine = Callable[[BackboneFiles], Engine]
 
 
 class Loader:
-    """Each release runs on its own graphs. It shares what it can with the cascades still in use.
+    """Loads each release with its own graphs, sharing parts with the cascades still in use.
 
     Threads may load at once, and none waits for another's downloads.
     """
@@ -36,7 +36,7 @@ class Loader:
         self._taggers: WeakValueDictionary[str, Tagger] = WeakValueDictionary()
 
     def load(self, release: Release) -> Cascade:
-        """Raises `DamagedError` unless every class and artifact is whole."""
+        """Load a release. Raise `DamagedError` if a class or an artifact is damaged."""
         self._registry.blobs.mirror(release.class_blobs)
         members = [self._member(release, entry) for entry in release.classes]
         artifacts, arbiters = release.artifacts, {}

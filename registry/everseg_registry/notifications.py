@@ -1,4 +1,4 @@
-"""Messages that say "look now". They only save waiting: whoever listens also polls the registry."""
+"""Notifications of changes. They only reduce latency, since listeners also poll the registry."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ class Topic(StrEnum):
 
 
 class Notifications:
-    """Within this process, and through Redis to every other if `url` is given."""
+    """Notifies this process and, if a Redis `url` is given, all others."""
 
     def __init__(self, url: str | None = None) -> None:
         self._events: dict[Topic, list[threading.Event]] = {topic: [] for topic in Topic}
@@ -58,7 +58,10 @@ class Notifications:
             try:
                 self._redis.publish(topic.value, b"")
             except redis.RedisError as error:
-                logger.warning("Redis is away, so others will see this when they poll: %s", error)
+                logger.warning(
+                    "Redis is unreachable, so other processes will find this change by polling: %s",
+                    error,
+                )
 
     def listen(self, topic: Topic, event: threading.Event, stop: threading.Event) -> None:
         """Set `event` at each notification from now until `stop` is set."""
@@ -77,7 +80,7 @@ class Notifications:
                     subscription.subscribe(topic.value)
                     ping_at = 0.0
                     while not stop.is_set():
-                        # The confirmation counts too: messages were lost while Redis was away.
+                        # Wake on the confirmation too: messages may have been missed.
                         if subscription.get_message(timeout=1):
                             self.connected, reported = True, False
                             event.set()
@@ -86,6 +89,8 @@ class Notifications:
                             ping_at = time.monotonic() + _PING_SECONDS
             except redis.RedisError as error:
                 if not reported:
-                    logger.warning("Redis is away, so polling alone finds changes: %s", error)
+                    logger.warning(
+                        "Redis is unreachable, so changes are found by polling: %s", error
+                    )
                 self.connected, reported = False, True
                 stop.wait(1)

@@ -27,11 +27,11 @@ class NumberedLog:
         return f"{self.folder}/{number:08}.json"
 
     def numbers(self) -> list[int]:
-        """In order. This lists the folder, which on S3 costs as much as ten look-ups."""
+        """The entry numbers, in order. On S3, this listing costs as much as ten look-ups."""
         return numbers_by_folder(self.store, self.folder).get(self.folder, [])
 
     def last(self) -> int:
-        """0 for an empty log."""
+        """The last entry number, or 0 for an empty log."""
         return max(self.numbers(), default=0)
 
     def last_from(self, known: int) -> int:
@@ -44,7 +44,7 @@ class NumberedLog:
         return self.store.exists(self.key(number))
 
     def version(self, number: int) -> str | None:
-        """It changes when the entry is rewritten, or restored from a backup."""
+        """A token that changes when the entry is rewritten or restored from a backup."""
         return self.store.version(self.key(number))
 
     def read(self, number: int) -> bytes:
@@ -61,16 +61,16 @@ class NumberedLog:
             raise DamagedError(f"{self.key(number)} is corrupt") from error
 
     def create(self, number: int, content: bytes) -> bool:
-        """False if another writer took this number first."""
+        """Create an entry. Return False if another writer took this number first."""
         return self.store.create(self.key(number), content)
 
     def rewrite(self, number: int, content: bytes) -> None:
-        """Only for taking forgotten examples out of an entry."""
+        """Overwrite an entry. Use this only to erase forgotten examples."""
         self.store.overwrite(self.key(number), content)
 
 
 def numbers_by_folder(store: Store, parent: str) -> dict[str, list[int]]:
-    """Every log at or under `parent`, in order, from one listing."""
+    """The sorted entry numbers of every log at or under `parent`, from one listing."""
     logs: dict[str, list[int]] = {}
     for match in filter(None, map(_KEY.fullmatch, store.keys(parent))):
         logs.setdefault(match[1], []).append(int(match[2]))

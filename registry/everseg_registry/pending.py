@@ -10,20 +10,20 @@ class TaggerStep(ImmutableModel):
     kind: str
     digest: str
     continues: str | None
-    """The digest of the tagger that it was trained on from."""
+    """The digest of the tagger that training started from."""
     change: str
 
 
 class PendingRelease(ImmutableModel):
     learning: Learning
-    """Its classes name their files by digest."""
+    """The report. Its classes identify their files by digest."""
     after: int
-    """The newest release when training began. Any that publishes this is later."""
+    """The number of the newest release when training began."""
     stay: tuple[str, ...] = ()
-    """The classes for which no layer was chosen. They stay wherever they are by then."""
+    """The classes with no layer chosen. Each keeps the layer that it has when this is published."""
     set_aside: dict[str, tuple[int, ...]] = {}
-    """By class, the entries of its examples that the gate refused."""
+    """The example log entries that the gate refused, by class."""
     tagger: TaggerStep | None = None
-    """If so, the classes are this tagger's, and have no files of their own."""
+    """If set, the classes belong to this tagger and have no class files."""
     files: tuple[Path, ...] = ()
-    """Its blobs on this machine, until they are stored."""
+    """The local files to store as blobs."""

@@ -1,4 +1,4 @@
-"""Making what was learned live, as one release: for the command, a job and a preview alike."""
+"""Publishing what was learned as one release, for the command, a job and a preview alike."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,8 @@ from everseg_registry.registry import Addition, Registry
 from everseg_registry.release import Release
 
 IsOvertaken = Callable[[ClassFile, Release, Release], bool]
-"""Of a class's next version, the release that it was learned on, and the newest: whether
-it is needless by now. It raises where the version must not go live."""
+"""Takes a new class file, the release it was learned on and the newest release. Returns whether the
+file is now redundant, and raises if it must not be published."""
 
 
 def publish_trained(
@@ -24,7 +24,7 @@ def publish_trained(
     read_file: Callable[[str], bytes],
     is_overtaken: IsOvertaken,
 ) -> Learning:
-    """`read_file` takes a digest. A release that an earlier try at `job` made is not repeated."""
+    """Publish `trained`, unless an earlier attempt at `job` did. `read_file` takes a digest."""
     learning = trained.learning
     found: list[Release] = []
 
@@ -44,7 +44,7 @@ def publish_trained(
         registry.adding(now, additions, replace=options.replace or options.add)(draft)
 
     def edit(draft: Draft) -> None:
-        # Whoever publishes first takes the number after `base`, and the other looks again.
+        # If two attempts race, the loser runs this again and finds the winner's release.
         since = range(trained.after + 1, draft.base.number + 1) if job else ()
         found.extend(r for r in map(registry.release, since) if r.job == job)
         if found:
@@ -63,7 +63,7 @@ def publish_trained(
 
 
 def has_same_version(registry: Registry, name: str, then: Release, now: Release) -> bool:
-    """Whether the class has the same file and the same accepted examples in both, or neither."""
+    """Whether the class's file and accepted examples are the same in both releases."""
     was, entry = then.holder_of(name), now.holder_of(name)
     before, kept = (registry.examples(name, release).read() for release in (then, now))
     return (was and was.digest, before.live) == (entry and entry.digest, kept.live)
@@ -77,15 +77,15 @@ def changed_meanwhile(name: str, what: str) -> ConflictError:
 def _set_tagger(draft: Draft, step: TaggerStep) -> None:
     if draft.artifacts.taggers.get(step.kind) != step.continues:
         raise ConflictError(
-            f"release {draft.base.number} has another {step.kind.upper()} tagger than the one "
-            "that this step continued, so nothing was published; run it again",
+            f"nothing was published: the {step.kind.upper()} tagger in release "
+            f"{draft.base.number} is not the one that this step started from; run it again",
             code=f"{step.kind}_changed",
         )
     draft.set_tagger(step.kind, step.digest, step.change)
 
 
 def _as_in(release: Release, learned: ClassReport) -> ClassReport:
-    """It may have been renamed, moved or given a confidence by hand while it was training."""
+    """Update a report with any new name, layer or `min_confidence` set during training."""
     if (entry := release.holder_of(learned.name)) is None:
         return learned
     took = entry.min_confidence if entry.min_confidence == learned.min_confidence else None

@@ -1,4 +1,4 @@
-"""Reading a registry, and the changes that can be made to it. `publish` is the one way in."""
+"""Reading and changing a registry. Every change to its releases goes through `publish`."""
 
 import random
 import threading
@@ -47,25 +47,25 @@ Edit = Callable[[Draft], None]
 
 @dataclass(frozen=True)
 class Addition:
-    """A class file on its way in."""
+    """A class file to be registered."""
 
     data: bytes
     layer: str | None = None
     source: str = "class file"
-    """What to call it in a refusal."""
+    """The file's name in error messages."""
 
 
 @dataclass(frozen=True)
 class Published:
     release: Release
     changed: bool
-    """False where the newest release already was what was asked for."""
+    """False if the newest release already matched the request."""
     classes: Sequence[ClassEntry] = ()
     """The classes that were registered or set."""
 
 
 class Registry:
-    """Every change takes `if_release`, and is refused unless that is still the newest release."""
+    """A registry. A change given `if_release` is refused unless that is the newest release."""
 
     def __init__(self, store: Store, notifications: Notifications | None = None) -> None:
         self.store = store
@@ -108,8 +108,8 @@ class Registry:
         alias = self.aliases.get(which)
         if (release := self.history.read(alias.release)).digest != alias.digest:
             raise DamagedError(
-                f"the alias {alias.name!r} was set to another release {alias.release} than the "
-                "registry now holds; set it again"
+                f"the alias {alias.name!r} points to a release {alias.release} that has since "
+                "been replaced; set it again"
             )
         return release
 
@@ -149,12 +149,12 @@ class Registry:
     def examples(self, name: str, release: Release | None = None) -> ClassExamples:
         release, live = release or self.release(), None
         if entry := release.holder_of(name):
-            with suppress(DamagedError):  # Its examples are how it is learned again.
+            with suppress(DamagedError):  # A damaged class is relearned from its examples.
                 live = self.class_file(release, entry).card
         return ClassExamples(self.example_store, release, name, live)
 
     def draft(self, base: Release | None = None) -> Draft:
-        """On the newest release. Edit one to learn what a change would do, or be refused for."""
+        """Start a draft on `base`, by default the newest release. Editing it publishes nothing."""
         on = base or self.release()
         earlier = self.history.readable(on.number - 1)
         return Draft(on, lambda entry: self.class_file(on, entry).card, earlier)
@@ -191,7 +191,7 @@ class Registry:
         note: str = "",
         if_release: int | None = None,
     ) -> Published:
-        """All of them in one release, or none."""
+        """Publish all the class files in one release, or none of them."""
         edit = self.adding(self.release(), classes, replace=replace)
         published = self.publish(edit, note, if_release)
         digests = {digest_of(addition.data) for addition in classes}
@@ -223,7 +223,7 @@ class Registry:
         return self.publish(lambda draft: draft.remove(draft.base.find(which).id), note, if_release)
 
     def rollback(self, to: ReleaseRef, note: str = "", if_release: int | None = None) -> Published:
-        """This works even where the newest release cannot be read."""
+        """Republish an earlier release's content. This works even if the newest is damaged."""
         old = self.release(to)
         return self.publish(lambda draft: draft.restore(old), note, if_release, past_damage=True)
 
@@ -245,10 +245,10 @@ class Registry:
         if_release: int | None = None,
         if_previous: int | None = None,
     ) -> Alias:
-        """It publishes no release. With `if_previous`, the alias must still be at that release."""
+        """Move an alias, without a new release. With `if_previous`, it must be at that release."""
         _check_note(note)
         target, newest = self.release(to), self._newest(if_release, past_damage=True)[1]
-        self._check_whole(target, newest, f"release {target.number} cannot be served")
+        self._check_intact(target, newest, f"release {target.number} cannot be served")
         alias = self.aliases.move(name, target, if_previous, note)
         self.notifications.send(Topic.RELEASES)
         return alias
@@ -261,7 +261,7 @@ class Registry:
         *,
         past_damage: bool = False,
     ) -> Published:
-        """Apply `edit` to the newest release; on losing a race, to the winner's, until it lands."""
+        """Apply `edit` to the newest release and publish it. If another writer wins, try again."""
         _check_note(note)
         while True:
             number, base = self._newest(if_release, past_damage=past_damage)
@@ -278,7 +278,7 @@ class Registry:
     def adding(
         self, base: Release, classes: Sequence[Addition], *, replace: bool, store: bool = True
     ) -> Edit:
-        """Check the files, and return the edit that adds them. A forecast must not `store` them."""
+        """Check the files, and return an edit that adds them. It writes blobs if `store`."""
         checked: dict[str | int, tuple[Card, str, Addition]] = {}
         for addition in classes:
             with naming(addition.source):
@@ -302,7 +302,7 @@ class Registry:
         return edit
 
     def _newest(self, if_release: int | None, *, past_damage: bool) -> tuple[int, Release]:
-        """Its number, and itself or, `past_damage`, the last release that can be read."""
+        """The newest number and release. With `past_damage`, the newest readable release."""
         number = self.latest()
         release = next(self.history.readable(number), None) if past_damage else None
         release = release or self.history.read(number)
@@ -332,17 +332,17 @@ class Registry:
             versions=draft.versions,
             examples=draft.examples,
         )
-        self._check_whole(release, base, "nothing was published")
+        self._check_intact(release, base, "nothing was published")
         return self.history.append(release)
 
-    def _check_whole(self, release: Release, newest: Release, outcome: str) -> None:
-        """So that no release is made live that a replica cannot move to."""
+    def _check_intact(self, release: Release, newest: Release, outcome: str) -> None:
+        """Raise if a blob is damaged, so that no release goes live that replicas cannot load."""
         networks = release.network_blobs.items() - newest.network_blobs.items()
         if faults := self.blobs.faults(release.class_blobs | dict(networks)):
             raise DamagedError(f"{outcome}: {faults[0]}; `everseg verify` says more")
 
     def _arbiters(self, draft: Draft) -> dict[str, ArbiterEntry]:
-        """A new one for each layer whose files changed. The others keep theirs, to the bit."""
+        """Refit the arbiter of each layer whose class files changed. Other layers keep theirs."""
         before = _layers(draft.fitted_for.classes)
         arbiters: dict[str, ArbiterEntry] = {}
         for layer, entries in _layers(draft.classes.values()).items():

@@ -24,18 +24,18 @@ ReleaseRef = Annotated[int | str, Field(union_mode="left_to_right")]
 
 class ClassEntry(ImmutableModel):
     name: str
-    """It overrides the card's."""
+    """The class's name, which overrides the one on its card."""
     id: int
     """Its value in label maps. Never 0, and never given to another class."""
     layer: str
     version: int
     digest: Digest
     min_confidence: float | None = None
-    """It is present above this confidence. None leaves the default."""
+    """The class is present above this confidence. None means the default."""
     min_instance_confidence: float | None = None
-    """The same for each of its instances."""
+    """An instance is listed above this confidence. None means the default."""
     min_area: int | None = None
-    """Its objects, and its mask's parts, of fewer pixels are dropped."""
+    """Objects and mask parts with fewer pixels are dropped."""
 
 
 class BackboneEntry(ImmutableModel):
@@ -54,11 +54,11 @@ class RefinerEntry(ImmutableModel):
 class ArbiterEntry(ImmutableModel):
     digest: Digest
     classes: tuple[int, ...] | None
-    """The id of each row. Format 1 leaves them to `row_order`."""
+    """The class id of each row. None in format 1, where `row_order` gives them."""
 
 
 class Artifacts(ImmutableModel):
-    """All that is fitted and belongs to no one class."""
+    """The fitted parts of a release that belong to no single class."""
 
     confidence: ConfidenceWeights
     arbiters: dict[str, ArbiterEntry] = {}
@@ -70,13 +70,13 @@ class Artifacts(ImmutableModel):
 
 
 class Selection(ImmutableModel):
-    """The entries of a class's examples that one version was learned from. Its card holds this."""
+    """The example log entries that one version was learned from. Stored on its card."""
 
     through: int = 0
     without: tuple[int, ...] = ()
-    """Those that were set aside by then."""
+    """The entries up to `through` that were set aside at the time."""
     digest: str = ""
-    """Of the photos and labels that they gave."""
+    """A digest of the selected photos and labels."""
 
     def __contains__(self, entry: int) -> bool:
         return entry <= self.through and entry not in self._without
@@ -88,7 +88,7 @@ class Selection(ImmutableModel):
 
 class ExamplesLearned(ImmutableModel):
     live: Selection | None
-    """The live version's or, if it names none, the last one's that did. None before any."""
+    """The live version's selection, or else the latest earlier one. None if there is none."""
     newest: int
     """The last entry that any version has learned from. A rollback does not lower it."""
 
@@ -102,24 +102,24 @@ class Release(ImmutableModel):
     change: str
     """What changed."""
     note: str
-    """Why, in the publisher's words."""
+    """The publisher's reason for the change."""
     job: str | None = None
     """The training job that published it."""
     backbone: BackboneEntry
     classes: tuple[ClassEntry, ...]
     artifacts: Artifacts
     ids: dict[str, int]
-    """By name key, for every name that a class has ever had."""
+    """The class id for the `name_key` of every name that a class has ever had."""
     versions: dict[int, int]
-    """By id, the highest version ever given out; 0 for a class that has none yet."""
+    """The highest version ever issued for each class id, or 0 if it has none yet."""
     examples: dict[int, ExamplesLearned] = {}
-    """By id, for the classes that keep any."""
+    """By class id, for the classes that keep examples."""
     digest: str = Field(default="", exclude=True)
-    """Of its stored file. It tells two releases of one number apart."""
+    """The stored file's digest, which distinguishes two releases with the same number."""
 
     @property
     def class_blobs(self) -> dict[str, str]:
-        """By digest, what each blob is that loading the release reads, apart from the networks."""
+        """A description of each blob that the release loads, by digest, except the networks."""
         arbiters, taggers = self.artifacts.arbiters.items(), self.artifacts.taggers.items()
         refiner = self.artifacts.refiner
         return {
@@ -131,7 +131,7 @@ class Release(ImmutableModel):
 
     @property
     def network_blobs(self) -> dict[str, str]:
-        """The same for its networks. They are large, and a replica reads only what it runs."""
+        """Like `class_blobs`, for the networks. They are large, so replicas read them on demand."""
         networks = {"backbone": self.backbone, "refiner": self.artifacts.refiner}
         return {
             digest: f"the {name}'s {part}"
@@ -158,13 +158,13 @@ class Release(ImmutableModel):
         return next((entry for entry in self.classes if entry.id == class_id), None)
 
     def require_newest(self, if_release: int | None) -> None:
-        """Called on the newest release, with the one that the maker of a change saw."""
+        """Raise unless `if_release`, the release that the caller saw, is None or this one."""
         if if_release is not None and if_release != self.number:
             raise stale_release(if_release, self.number, self.change)
 
 
 def release_ref(which: int | str) -> ReleaseRef:
-    """As typed on a command line, a number is text too."""
+    """Parse a release reference: digits are a number, and other text is an alias."""
     return int(which) if isinstance(which, str) and re.fullmatch(r"-?[0-9]{1,99}", which) else which
 
 

@@ -1,4 +1,4 @@
-"""Temporary folders for users' photos. One that a killed process leaves is found and deleted."""
+"""Temporary folders for users' photos, and the clean-up of any that a killed process left."""
 
 import shutil
 import tempfile
@@ -13,7 +13,7 @@ _PREFIX, _FILES, _LOCK = "everseg-", "files", ".lock"
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Locked while it is in use. The lock and the mark come before any photo, and go after it."""
+    """Yield a temporary folder, which is locked and marked for as long as it holds photos."""
     with (
         tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder,
         FileLock(Path(folder, _LOCK), thread_local=False),
@@ -27,7 +27,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def sweep_scratch() -> list[Path]:
-    """Delete those whose processes have died. Returns the others, which are in use."""
+    """Delete the scratch folders of dead processes. Return those still in use."""
     in_use = []
     for files in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_FILES}"):
         try:
@@ -42,5 +42,5 @@ def sweep_scratch() -> list[Path]:
 
 
 def _mark_of(folder: Path) -> Path:
-    """The mark bears the folder's random name, which tells ours from a user's, and from a copy."""
+    """The marker file. It repeats the folder's random name, so no user's folder or copy matches."""
     return folder / f".{folder.name}"

@@ -13,7 +13,7 @@ class Verification(ImmutableModel):
     releases: int
     blobs: int
     examples: int = 0
-    """Photos."""
+    """The number of example photos."""
     faults: list[str]
 
 
@@ -30,7 +30,9 @@ def verify(registry: Registry) -> Verification:
             faults.append(str(error))
             continue
         if child and child.parent == number and child.parent_digest not in {None, release.digest}:
-            faults.append(f"release {number} is not the one that release {child.number} followed")
+            faults.append(
+                f"release {number} is not the parent that release {child.number} recorded"
+            )
         for digest, role in (release.network_blobs | release.class_blobs).items():
             roles.setdefault(digest, f"{role}, last used in release {number}")
         child = release

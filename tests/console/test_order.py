@@ -204,7 +204,7 @@ def test_an_unlearned_class_is_renamed_and_a_refused_name_keeps_its_dialog(page,
     button(page, "Rename").click()
     dialog.get_by_label("Name").fill("cat")
     button(dialog, "Save").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("another class's")
+    expect(dialog.get_by_role("alert")).to_contain_text("to another class")
     dialog.get_by_label("Name").fill("misspelt")
     button(dialog, "Save").click()
     expect(page.get_by_label("Class name")).to_have_value("misspelt")

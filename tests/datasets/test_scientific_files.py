@@ -109,7 +109,7 @@ def test_points_never_become_tags_unasked(tmp_path, titles):
     files = {"a.jpg": PHOTO, "points.csv": f"image,{titles},label\na.jpg,12,22.5,cell"}
     with pytest.raises(Error, match=r"points\.csv: the columns .* hold points"):
         load(tmp_path, files)
-    assert warned(load(tmp_path, format="csv"), "points, which are passed over")
+    assert warned(load(tmp_path, format="csv"), "points, which are ignored")
 
 
 @pytest.mark.parametrize(

@@ -124,4 +124,4 @@ def test_a_release_names_its_parent_by_digest(registry, empty_registry):
     assert second.parent_digest == first.digest
     other = first.model_copy(update={"note": "from another history"})
     (empty_registry / "releases" / "00000002.json").write_text(other.model_dump_json())
-    assert verify(registry).faults == ["release 2 is not the one that release 3 followed"]
+    assert verify(registry).faults == ["release 2 is not the parent that release 3 recorded"]

@@ -12,7 +12,7 @@ _UNIFONT_SIZE = 16
 
 
 def printable(text: str) -> str:
-    """Accents composed, and emoji and the like, which lie past the basic plane, spelled out."""
+    """Compose accents, and replace characters outside the basic plane (emoji) by their names."""
     return "".join(
         char if ord(char) <= 0xFFFF else f"[{unicodedata.name(char, f'U+{ord(char):X}').lower()}]"
         for char in unicodedata.normalize("NFC", text)
@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own font is the smoother, but has little beyond ASCII."""
+    """Use Pillow's smoother font for ASCII, and Unifont for any other text."""
     if text.isascii():
         return ImageFont.load_default(size)
     return ImageFont.truetype(UNIFONT, max(size, _UNIFONT_SIZE))

@@ -17,14 +17,15 @@ from everseg_core.masks.crops import Crop
 Colour = tuple[int, int, int]
 
 _SHADES = 9
-_TINT, _SMALL_TINT = 105, 60
-_MAX_HIDDEN = 0.1
-"""Of a mask, by its caption. One that would hide more is left to the legend."""
-_MAX_LEGEND = 0.25
-"""Of the photo's area."""
+_TINT = 105
+_SMALL_TINT = 60
+_MAX_CAPTION_SHARE = 0.1
+"""The largest share of a mask that its caption may hide. Smaller masks go in the legend."""
+_MAX_LEGEND_SHARE = 0.25
+"""The largest share of the photo that the legend may cover."""
 _MAX_NAME = 32
-_NEAR = 24
-"""In line widths: objects so near each other should differ, and those that touch must."""
+_NEAR_LINE_WIDTHS = 24
+"""Objects within this many line widths should get different shades."""
 
 
 class OverlayShape(NamedTuple):
@@ -32,7 +33,7 @@ class OverlayShape(NamedTuple):
     class_id: int
     crop: Crop
     track: int | None = None
-    """It keeps its colour from frame to frame, and its caption shows the number."""
+    """The track id. It fixes the shape's colour across frames, and is shown in the caption."""
 
 
 def overlay(
@@ -42,7 +43,10 @@ def overlay(
     counted: bool = False,
     truncated: Collection[str] = (),
 ) -> Image.Image:
-    """Tint, outline and name each shape on a copy of an RGB image. `counted` shapes are objects."""
+    """Tint, outline and label each shape on a copy of an RGB image.
+
+    With `counted`, the legend shows how many shapes each class has.
+    """
     canvas, line = image.copy(), max(round(max(image.size) / 400), 1)
     shapes = sorted((one for one in shapes if one.crop.area), key=lambda one: -one.crop.area)
     counts = Counter((shape.label, shape.class_id) for shape in shapes)
@@ -59,7 +63,7 @@ def overlay(
 
     pen = _Pen(canvas, max(max(image.size) // 36, 10))
     named = [pen.caption(shape, ink) for shape, ink in zip(shapes, colours, strict=True)]
-    if any(shape.track is not None for shape in shapes):  # Totals take the legend's place.
+    if any(shape.track is not None for shape in shapes):  # Tracking draws its own totals.
         for shape, ink, is_named in zip(shapes, colours, named, strict=True):
             if not is_named:
                 pen.number(shape, ink)
@@ -73,7 +77,7 @@ def overlay(
 
 
 def _palette(class_id: int, *, is_alone: bool) -> list[Colour]:
-    """The class's own colour first. Beside other classes, the rest keep close to its hue."""
+    """A class's shades, its own colour first. Unless it is alone, they stay near its hue."""
     hue, _, _ = colorsys.rgb_to_hsv(*(part / 255 for part in colour(class_id)))
     if is_alone:
         others = [(hue + 4 * step / _SHADES, 1 - 0.3 * (step % 2), 1) for step in range(1, _SHADES)]
@@ -85,7 +89,7 @@ def _palette(class_id: int, *, is_alone: bool) -> list[Colour]:
 
 
 def _shade(crop: Crop, painted: Bytes, turn: int, line: int) -> int:
-    """Of those that touch it least, and then lie near it least, the next in turn."""
+    """Pick the shade that touching objects use least, then nearby ones. `turn` breaks ties."""
     if not turn:
         return 0
     rows, columns = crop.window
@@ -94,7 +98,7 @@ def _shade(crop: Crop, painted: Bytes, turn: int, line: int) -> int:
         top, left = max(rows.start - by, 0), max(columns.start - by, 0)
         return painted[top : rows.stop + by, left : columns.stop + by]
 
-    close, near = around(2), around(min(_NEAR * line, max(crop.mask.shape)))
+    close, near = around(2), around(min(_NEAR_LINE_WIDTHS * line, max(crop.mask.shape)))
     rim = cv2.dilate(crop.padded(2), np.ones((5, 5), np.uint8))
     rim = rim[max(2 - crop.top, 0) :, max(2 - crop.left, 0) :][: len(close), : close.shape[1]]
     uses = [
@@ -118,29 +122,29 @@ def _short(label: str) -> str:
 
 
 class _Pen:
-    """Writes on a picture in letters of one size."""
+    """Draws text on a picture in one font size."""
 
     def __init__(self, canvas: Image.Image, size: int) -> None:
         self._draw, self._size, self._gap = ImageDraw.Draw(canvas, "RGBA"), size, max(size // 4, 2)
         self._bounds = canvas.size
 
     def caption(self, shape: OverlayShape, ink: Colour) -> bool:
-        """In its thickest place, if that hides little of it. Returns whether it was written."""
+        """Label a shape at its thickest point, if the label fits. Return whether it did."""
         crop, height = shape.crop, self._size + 2 * self._gap
-        if height**2 > _MAX_HIDDEN * crop.area:
+        if height**2 > _MAX_CAPTION_SHARE * crop.area:
             return False
         text = _short(shape.label) + ("" if shape.track is None else f" {shape.track}")
         width = self._width(text) + 2 * self._gap
         step = max(self._size // 4, 1)
         sampled = Crop(crop.mask[::step, ::step]).padded()
         _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(sampled, cv2.DIST_L2, 3))
-        if width * height > _MAX_HIDDEN * crop.area or depth * step < height:
+        if width * height > _MAX_CAPTION_SHARE * crop.area or depth * step < height:
             return False
         self._tag(text, crop.left + (x - 1) * step, crop.top + (y - 1) * step - height / 2, ink)
         return True
 
     def number(self, shape: OverlayShape, ink: Colour) -> None:
-        """Its track's, just above it."""
+        """Write the shape's track id just above it."""
         crop = shape.crop
         top = max(crop.top - self._size - 2 * self._gap, 0)
         self._tag(str(shape.track), crop.left + crop.mask.shape[1] / 2, top, ink)
@@ -153,13 +157,13 @@ class _Pen:
         self._write(text, left + self._gap, top + height / 2, "white" if is_dark else "black")
 
     def legend(self, rows: list[tuple[str, list[Colour]]], painted: Bytes) -> None:
-        """In the corner where it covers least. A photo too small for one goes without."""
+        """Draw the legend in the corner that hides the fewest masks, if there is room."""
         size, gap, (across, down) = self._size, self._gap, self._bounds
         if len(rows) > (most := max(down // 2 // (size + gap), 2)):
             rows = [*rows[: most - 1], (f"and {len(rows) - most + 1} more", [])]
         width = round(max(self._width(text) for text, _ in rows)) + size + 4 * gap
         height = len(rows) * (size + gap) + 2 * gap
-        if width * height > _MAX_LEGEND * across * down or height > down:
+        if width * height > _MAX_LEGEND_SHARE * across * down or height > down:
             return
         corners = [(x, y) for y in (0, down - height) for x in (0, max(across - width, 0))]
         left, top = min(

@@ -18,7 +18,7 @@ LAST_PALETTE_ID = 254
 
 
 def colour(class_id: int) -> tuple[int, int, int]:
-    """Of all steps round the hue circle, this keeps the first 24 ids furthest apart in CIELAB."""
+    """A class's colour. The hue step keeps the first 24 ids furthest apart in CIELAB."""
     red, green, blue = colorsys.hsv_to_rgb(class_id * 0.292 % 1, *_SHADES[class_id % 3])
     return round(255 * red), round(255 * green), round(255 * blue)
 
@@ -51,7 +51,7 @@ def png(image: Image.Image) -> bytes:
 def thumbnail(photo: Photo, max_side: int, box: tuple[int, int, int, int] | None = None) -> bytes:
     """An upright JPEG, which every browser shows as the networks see the photo.
 
-    With `box` (x, y, width, height), of that part alone.
+    With `box` (x, y, width, height), only that part of the photo is shown.
     """
     x, y, width, height = box or (0, 0, *photo.size)
     scale = min(max_side / max(width, height), 1)
@@ -61,7 +61,7 @@ def thumbnail(photo: Photo, max_side: int, box: tuple[int, int, int, int] | None
 
     image = photo.decode().crop((x, y, x + width, y + height)) if box else None
     image, buffer = image or photo.decode(scaled(*photo.size)), io.BytesIO()
-    # A part is looked at pixel by pixel.
+    # People zoom in on a crop, so it gets a higher quality.
     settings = {"quality": 98, "subsampling": 0} if box else {"quality": 90}
     image.resize(scaled(width, height), reducing_gap=3).save(buffer, "JPEG", **settings)
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""A mask as its box's pixels, so that an object costs its own area and not the photo's."""
+"""A mask cropped to its box, so that an object costs its own area and not the photo's."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,13 +12,13 @@ from everseg_core.arrays import Bools
 @dataclass(frozen=True, eq=False)
 class Crop:
     mask: Bools
-    """(height, width). It lies within the photo."""
+    """(height, width), entirely inside the photo."""
     left: int = 0
     top: int = 0
 
     @property
     def window(self) -> tuple[slice, slice]:
-        """Its rows and columns in the photo."""
+        """The rows and columns that the crop covers in the photo."""
         height, width = self.mask.shape
         return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
@@ -27,7 +27,7 @@ class Crop:
         return int(np.count_nonzero(self.mask))
 
     def padded(self, by: int = 1) -> NDArray[np.uint8]:
-        """Zeros and ones, with a margin of zeros."""
+        """The mask as zeros and ones, with a margin of zeros."""
         height, width = self.mask.shape
         canvas = np.zeros((height + 2 * by, width + 2 * by), np.uint8)
         canvas[by : by + height, by : by + width] = self.mask
@@ -47,7 +47,7 @@ class Crop:
 
 
 def crops_of(numbers: NDArray[np.integer[Any]]) -> dict[int, Crop]:
-    """Each object of a map of their numbers, (height, width), in which 0 is the background."""
+    """Crop each object out of a (height, width) map of ids, in which 0 is the background."""
     starts, ends = numbers != 0, numbers != 0
     differs = numbers[:, 1:] != numbers[:, :-1]
     starts[:, 1:] &= differs

@@ -13,13 +13,13 @@ from everseg_core.masks.rle import Rle
 def outlines(mask: Rle, tolerance: float = 0) -> list[Points]:
     """One polygon for each connected part, with its holes joined to it.
 
-    With a `tolerance`, they may stray from the edges by so many pixels, and have far fewer corners.
+    A `tolerance` simplifies the polygons, which may then be that many pixels off the edges.
     """
     return trace(mask.crop(), tolerance)
 
 
 def trace(crop: Crop, tolerance: float = 0) -> list[Points]:
-    """`outlines`, of a crop."""
+    """Like `outlines`, for a cropped mask."""
     if not crop.mask.any():
         return []
     # OpenCV traces pixel centres. At twice the size, each of those is next to one true corner.
@@ -36,7 +36,7 @@ def trace(crop: Crop, tolerance: float = 0) -> list[Points]:
 
 
 def joined(rings: Sequence[Points]) -> Points:
-    """One polygon that goes out to each further ring and back, by a bridge of no width."""
+    """Join rings into one polygon, by bridges of zero width."""
     path = rings[0]
     for ring in rings[1:]:
         nearest = int(np.abs(path - ring[0]).sum(1).argmin())

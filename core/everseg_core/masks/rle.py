@@ -23,20 +23,20 @@ class Rle(ImmutableModel):
 
     @classmethod
     def encode(cls, mask: Bools) -> "Rle":
-        """From (height, width)."""
+        """Encode a (height, width) mask."""
         runs = coco.encode(np.asfortranarray(mask, np.bool_).view(np.uint8))
         return cls(size=runs["size"], counts=runs["counts"].decode())
 
     @classmethod
     def from_crop(cls, crop: Crop, size: Size) -> "Rle":
-        """The same as `encode` gives for the whole photo's mask."""
+        """Encode a crop as a mask of the whole photo."""
         columns = np.ascontiguousarray(crop.padded().T)
         x, y = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), columns.shape[1] - 1)
         return cls.from_edges([(x - 1 + crop.left) * size.height + y + crop.top], size)
 
     @classmethod
     def from_edges(cls, parts: Sequence[Ints], size: Size) -> "Rle":
-        """From the column-major offsets at which runs start and end."""
+        """Encode the column-major offsets at which runs start and end."""
         edges, total = np.concatenate([*parts, np.zeros(0, int)]), size.width * size.height
         if not (edges[1:] > edges[:-1]).all():
             # An offset that ends one run and starts the next is no edge.
@@ -48,7 +48,7 @@ class Rle(ImmutableModel):
 
     @classmethod
     def union(cls, masks: Sequence["Rle"]) -> "Rle":
-        """Of at least one, all of one size."""
+        """The union of one or more masks of the same size."""
         spans = np.concatenate([mask._spans() for mask in masks])
         starts, ends = np.sort(spans, 0).T
         # A run starts where all that started before it have ended.
@@ -61,7 +61,7 @@ class Rle(ImmutableModel):
         return np.asarray(coco.decode(vars(self))).view(np.bool_)
 
     def crop(self) -> Crop:
-        """Only its box is decoded."""
+        """Decode only the mask's bounding box."""
         left, top, width, height = self.bbox()
         if not width:
             return Crop(np.zeros((0, 0), np.bool_))
@@ -83,7 +83,8 @@ class Rle(ImmutableModel):
 
     def _spans(self) -> Ints:
         """(runs, 2): the column-major offsets at which each run of the mask starts and ends."""
-        # Five bits a character, low bits first. From the fourth on, less the run two before.
+        # COCO's encoding: five bits a character, low bits first. From the fourth run on, each is
+        # stored as its difference from the run two before.
         bits = np.frombuffer(self.counts.encode(), np.uint8).astype(np.int64) - 48
         last = np.flatnonzero(bits < 32)
         first = np.concatenate([[0], last[:-1] + 1])

@@ -18,9 +18,9 @@ _MAX_LISTED = 20
 
 class Channel(ImmutableModel):
     number: int
-    """From 1."""
+    """Counted from 1."""
     name: str | None = Field(default=None, max_length=MAX_CHANNEL_NAME)
-    """Where the file gives one."""
+    """None if the file does not name its channels."""
 
     def __str__(self) -> str:
         return f"{self.number} ({self.name})" if self.name else str(self.number)
@@ -28,20 +28,20 @@ class Channel(ImmutableModel):
 
 @dataclass(frozen=True)
 class Bands:
-    """Indices are from 0, and count every band, alpha too."""
+    """The meaning of a file's bands. Indices start at 0 and include alpha."""
 
     names: tuple[str | None, ...]
     space: str = "L"
-    """Pillow's name for the colour space of the first bands. In `L`, each band stands alone."""
+    """Pillow's name for the colour space of the first bands. `L` means independent bands."""
     alpha: int | None = None
-    """The band that the file calls alpha. It may be a channel nonetheless."""
+    """The band that the file tags as alpha. It may really be a data channel."""
     is_alpha_sure: bool = False
-    """Only a TIFF's alpha is in doubt."""
+    """False for a TIFF, where data channels are often tagged as alpha."""
     is_premultiplied: bool = False
     is_inverted: bool = False
     """TIFF's min-is-white."""
     are_planes: bool = False
-    """Whether the bands were taken one by one, along an axis of channels."""
+    """Whether the bands are separate planes along a channel axis, and not colour samples."""
     bits: int = 8
     palette: bytes | None = field(default=None, repr=False)
     """Red, green and blue for each index. In `L`, it only tints the grey, as ImageJ's does."""
@@ -49,11 +49,11 @@ class Bands:
     profile: bytes | None = field(default=None, repr=False)
     is_map: bool = False
     is_array: bool = False
-    """Whether tifffile chose the tags for an array. It calls any fourth band alpha."""
+    """Whether tifffile wrote the file from an array, which tags any fourth band as alpha."""
 
     @classmethod
     def of_mode(cls, mode: str) -> "Bands":
-        """For the samples of a file that Pillow opens in this mode."""
+        """The bands of a file that Pillow opens in this mode."""
         space = {"RGBA": "RGB", "P": "RGB", "PA": "RGB"}.get(mode, mode)
         space = space if space in {"RGB", "CMYK"} else "L"
         count = Image.getmodebands(space)
@@ -68,7 +68,7 @@ class Bands:
 
     @property
     def default(self) -> tuple[int, ...] | None:
-        """None where there are too many to show."""
+        """The bands shown when the caller chooses none, or None if there are too many."""
         own = tuple(index for index in range(len(self.names)) if index != self.alpha)
         keys = [name_key(name or "") for name in self.names]
         if self.space != "L":
@@ -77,14 +77,14 @@ class Bands:
             colours = tuple(map(keys.index, COLOURS))
         else:
             return own if len(own) <= MAX_CHANNELS else None
-        return colours if len(own) <= len(colours) + 1 else None  # One more is infrared.
+        return colours if len(own) <= len(colours) + 1 else None  # Allow for infrared.
 
     def is_plain(self, shown: Sequence[int]) -> bool:
-        """Whether that is all of an ordinary photo, in grey or in colour."""
+        """Whether `shown` is all the bands of an ordinary grey or colour photo."""
         return tuple(shown) == self.default and (self.space != "L" or len(shown) == 1)
 
     def shown(self, asked: Sequence[str]) -> tuple[int, ...]:
-        """`asked` are numbers from 1, or names."""
+        """The indices of the bands to show. `asked` holds names, or numbers from 1."""
         if asked:
             return tuple(map(self._index_of, asked))
         if (default := self.default) is None:
@@ -114,7 +114,7 @@ class Bands:
 
 
 def are_same(these: Sequence[Channel], those: Sequence[Channel]) -> bool:
-    """Names decide where both have one, since files order their stains differently."""
+    """Compare channels by name where both have one, since files order their stains differently."""
     return len(these) == len(those) and all(
         name_key(a.name) == name_key(b.name) if a.name and b.name else a.number == b.number
         for a, b in zip(these, those, strict=True)

@@ -1,4 +1,4 @@
-"""What `video.read_frames` does with PyAV: packets in, and frames out in the order shown."""
+"""The PyAV side of `video.read_frames`: demux packets, and decode frames in display order."""
 
 import io
 import re
@@ -32,9 +32,9 @@ _TRANSPORT_PACKET_BYTES = (188, 192, 204)
 _SHORT_BY_SECONDS = 0.5
 _REFUSED_SIZE = re.compile(r"Picture size (\d+)x(\d+)")
 _ASF_LENGTH = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", re.DOTALL)
-"""In its File Properties Object."""
+"""Finds the file's length in ASF's File Properties Object."""
 _PROGRESSIVE = (0, 1)
-"""Orders of fields: unknown, and none."""
+"""FFmpeg's field orders "unknown" and "progressive"."""
 _UNSPECIFIED = 2
 _UNKNOWN_LENGTH = 2**32 - 1
 _ORIENTATIONS = {
@@ -46,7 +46,7 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): 7,
     (0, -1, 1, 0): 8,
 }
-"""EXIF's, by the signs of a display matrix's a, b, c and d."""
+"""EXIF orientations, keyed by the signs of a display matrix's a, b, c and d."""
 
 _log_lock = threading.Lock()
 
@@ -67,17 +67,17 @@ class _Reader:
         self._file, self._limits = file, limits
         # Opening decodes a frame or two, so FFmpeg must know the limit from the start.
         self._bound = {"max_pixels": str(min(limits.max_pixels, 2**31 - 1))}
-        self._complaints: list[str] = []
+        self._damage_reports: list[str] = []
         self._end = 0.0
-        """Of the last packet of any stream, in seconds."""
+        """When the last packet of any stream ends, in seconds."""
         self._packet_count = 0
 
     def frames(self, stride: int) -> Iterator[Frame]:
         options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", **self._bound}
-        with self._listening() as logs:
+        with self._capturing_log() as logs:
             container = av.open(self._file, "r", options=options, metadata_errors="replace")
         with container:
-            # FFmpeg forgets a size that it refuses.
+            # A size that FFmpeg refused is only in its log.
             for size in _REFUSED_SIZE.findall("".join(text for _, _, text in logs)):
                 check_pixels(Size(*map(int, size)), self._limits)
             stream = _video_stream(container)
@@ -86,7 +86,9 @@ class _Reader:
             aspect = float(np.clip(float(stream.sample_aspect_ratio or 1), 0.1, 10))
             duration = 1 / float(stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
             index = 0
-            for index, (seconds, frame) in enumerate(self._shown(container, stream, duration)):
+            for index, (seconds, frame) in enumerate(
+                self._timed_frames(container, stream, duration)
+            ):
                 if frame is None:
                     yield Frame(index, seconds)
                 elif index % stride == 0:
@@ -97,21 +99,21 @@ class _Reader:
                 raise UnreadableError(f"the video is cut short: it ends after {index + 1} frames")
             if container.format.name == "mpegts":
                 self._check_transport(stream)
-            if self._complaints:
-                cause = self._complaints[0]
+            if self._damage_reports:
+                cause = self._damage_reports[0]
                 raise UnreadableError(f"the video is damaged, and frames may be lost: {cause}")
 
-    def _shown(
+    def _timed_frames(
         self, container: InputContainer, stream: VideoStream, duration: float
     ) -> Iterator[tuple[float, VideoFrame | None]]:
-        """Each frame with its time, and None for one that is lost."""
+        """Yield each frame with its time. A lost frame is None."""
         codec = stream.codec_context
         timeline = Timeline(
             float(stream.time_base or 1),
             duration,
-            # AVI stores only the order of decoding, so its other stamps are FFmpeg's guesses.
+            # AVI stores only the decoding order, so its pts are FFmpeg's guesses.
             reordered=codec.reorder_depth if container.format.name == "avi" else None,
-            # These have packets that rightly show nothing.
+            # These codecs have valid packets that give no frame.
             one_to_one=codec.name not in {"vp8", "mpeg4"},
         )
         has_frames = False
@@ -132,16 +134,16 @@ class _Reader:
         yield from ((time, None) for time in timeline.finish())
 
     def _packets(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
-        """The video's, and then None, which drains the decoder."""
+        """Yield the video stream's packets, and then None to drain the decoder."""
         packets = container.demux()
         while True:
             try:
-                with self._listening():
+                with self._capturing_log():
                     packet = next(packets)
             except (StopIteration, IndexError):  # PyAV cannot drain a stream that began midway.
                 break
             except av.FFmpegError as error:
-                self._complaints.append(str(error.strerror))
+                self._damage_reports.append(str(error.strerror))
                 break
             if packet.size and packet.pts is not None and packet.time_base:
                 end = (packet.pts + (packet.duration or 0)) * packet.time_base
@@ -152,8 +154,8 @@ class _Reader:
         yield None
 
     @contextmanager
-    def _listening(self) -> Iterator[list[tuple[int, str, str]]]:
-        """Matroska's reader skips damage, and stops at a cut, with a word only in FFmpeg's log."""
+    def _capturing_log(self) -> Iterator[list[tuple[int, str, str]]]:
+        """Capture FFmpeg's log, the only place where Matroska reports damage or truncation."""
         with _log_lock, av.logging.Capture() as logs:
             level, skips = av.logging.get_level(), av.logging.get_skip_repeated()
             av.logging.set_level(av.logging.ERROR)
@@ -164,20 +166,22 @@ class _Reader:
                 av.logging.set_level(level)
                 av.logging.set_skip_repeated(skips)
                 said = [text.strip() for _, by, text in logs if by.startswith("matroska")]
-                self._complaints = (self._complaints + said)[:10]
+                self._damage_reports = (self._damage_reports + said)[:10]
 
     def _check_transport(self, stream: VideoStream) -> None:
-        """FFmpeg's parser joins a frame whose start is damaged to the one before, unremarked."""
+        """Look for lost frames: FFmpeg silently joins one with a damaged start to the previous."""
         self._file.seek(0)
         options = {"fflags": "+noparse+nofillin", **self._bound}
         with av.open(self._file, "r", "mpegts", options=options) as raw:
             units = (p for p in raw.demux(raw.streams[stream.index]) if p.pts is not None)
             stamps = sum(1 for _ in groupby(units, lambda unit: unit.pts))
         if stamps > self._packet_count and stream.codec_context.field_order in _PROGRESSIVE:
-            self._complaints.append(f"{stamps - self._packet_count} of {stamps} cannot be found")
+            self._damage_reports.append(
+                f"{stamps - self._packet_count} of {stamps} cannot be found"
+            )
 
     def _is_cut_short(self, container: InputContainer, stream: VideoStream) -> bool:
-        """By what each container states exactly. Counts of frames are estimates."""
+        """Detect truncation from the container's stated lengths. Frame counts are inexact."""
         size, kind = self._file.seek(0, io.SEEK_END), container.format.name.split(",")[0]
         if kind == "avi":  # RIFF chunks, one after another, each with its length
             end = 0
@@ -193,7 +197,7 @@ class _Reader:
         if kind == "mpegts":
             return all(size % length for length in _TRANSPORT_PACKET_BYTES)
         if kind == "matroska":
-            return any("ended prematurely" in said for said in self._complaints)
+            return any("ended prematurely" in said for said in self._damage_reports)
         if kind == "mov":
             return any(entry.pos + entry.size > size for entry in stream.index_entries)
         stated = Fraction(container.duration or 0, av.time_base)
@@ -201,7 +205,7 @@ class _Reader:
 
 
 def _video_stream(container: InputContainer) -> VideoStream:
-    """The largest, since cameras add previews and players add covers."""
+    """Pick the largest stream, since cameras add previews and players add cover art."""
     streams = [
         stream
         for stream in container.streams.video
@@ -221,7 +225,7 @@ def _orientation(frame: VideoFrame) -> int:
 
 
 def _photo(frame: VideoFrame, orientation: int, limits: Limits) -> Photo:
-    """As a file that is quick to write, unless a server would refuse its length."""
+    """Wrap a frame as a BMP, which is fast, or as a PNG if it is 16-bit or would be too large."""
     check_pixels(Size(frame.width, frame.height), limits)
     is_deep_grey = frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8
     # Players take untagged HD for BT.709, and FFmpeg for BT.601.

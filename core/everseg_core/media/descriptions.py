@@ -1,4 +1,4 @@
-"""What microscopes and maps say of their images: channels' names, a pixel's size, and the pace."""
+"""Microscope and map metadata: channel names, pixel size and frame interval."""
 
 import json
 import math
@@ -34,12 +34,12 @@ _MICROMETRES: dict[int, int] = {
     RESUNIT.MICROMETER: 1,
 }
 _FINEST_PRINT = 21
-"""In micrometres: 1,200 dots an inch. A coarser resolution is how to print it, and no measure."""
+"""Micrometres at 1,200 dpi. A coarser resolution tag is a print setting, not a pixel size."""
 _MAP_UNITS = {9001: "m", 9002: "ft", 9003: "ft"}
 _WEB_MERCATOR = (3857, 3785)
-"""Its metres are true only at the equator."""
+"""EPSG codes of Web Mercator, whose metres are true only at the equator."""
 _UTM = range(32601, 32761)
-_SQUARE = 0.01
+_SQUARE_TOLERANCE = 0.01
 """A pixel's sides may differ by this share."""
 
 
@@ -54,18 +54,18 @@ class Description(NamedTuple):
     interval: float | None = None
     """Seconds from one time point to the next."""
     is_tinted: bool = False
-    """Whether its palette only colours a grey image, as in ImageJ."""
+    """Whether the palette is only a lookup table for a grey image, as in ImageJ."""
     is_offset: bool = False
-    """Whether 32,768 was added to its signed values, as ImageJ does."""
+    """Whether 32,768 was added to signed values to store them unsigned, as ImageJ does."""
 
     def names_of(self, count: int) -> list[str | None]:
-        """Printable and short. There are none unless there is one for each channel."""
+        """Short, printable channel names. All are None unless the file names all `count`."""
         texts = [name if isinstance(name, str) else "" for name in self.names]
         texts = ["".join(filter(str.isprintable, text[:MAX_CHANNEL_NAME])) for text in texts]
         return [text.strip() or None for text in texts] if len(texts) == count else [None] * count
 
     def as_metadata(self) -> dict[str, object]:
-        """For tifffile's own JSON, under OME's keys."""
+        """The description as tifffile's JSON metadata, under OME's keys."""
         side, unit = self.pixel_size or (None, None)
         sizes = {"PhysicalSizeX": side, "PhysicalSizeXUnit": unit}
         return {"Channel": {"Name": self.names}, "Tinted": self.is_tinted, **sizes}
@@ -74,7 +74,7 @@ class Description(NamedTuple):
 def describe(
     series: TiffPageSeries, directory: TiffPage, ome: ElementTree.Element | None
 ) -> Description:
-    """`ome` is the series' `Pixels`. Metadata that makes no sense is passed over."""
+    """Read a series' metadata, and skip what is malformed. `ome` is its `Pixels` element."""
     file, found = directory.parent, Description()
     with suppress(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError):
         if ome is not None:
@@ -159,7 +159,11 @@ def _square(across: Any, down: Any, unit: object) -> PixelSize | None:
         float(down),
         _UNITS.get(str(unit).lower().removesuffix("s")),
     )
-    if known is None or not 1e-12 < across < 1e12 or not abs(down / across - 1) <= _SQUARE:
+    if (
+        known is None
+        or not 1e-12 < across < 1e12
+        or not abs(down / across - 1) <= _SQUARE_TOLERANCE
+    ):
         return None
     return PixelSize(float(f"{math.sqrt(across * down):.7g}"), known)
 

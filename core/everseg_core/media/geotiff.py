@@ -1,4 +1,4 @@
-"""Label maps that lie where their photo does, on the map."""
+"""Writing a label map as a GeoTIFF with its photo's georeferencing."""
 
 import io
 
@@ -10,7 +10,7 @@ from everseg_core.media import tiff
 from everseg_core.media.photo import Photo, upright
 
 _UNDO = {6: 8, 8: 6}
-"""Every other turn is its own inverse."""
+"""The inverse of each EXIF orientation that is not its own inverse."""
 
 
 def georeferenced(labels: Image.Image, photo: Photo) -> bytes | None:
@@ -21,7 +21,7 @@ def georeferenced(labels: Image.Image, photo: Photo) -> bytes | None:
         found = map(tiff.directory_at(file, photo.page.layout.directory).tags.get, tiff.MAP_TAGS)
         tags = [tag.astuple() for tag in found if tag is not None]
         order = file.byteorder
-    # The place is that of the pixels as stored.
+    # Georeferencing applies to the pixels as stored, before rotation.
     stored = upright(labels, _UNDO.get(photo.orientation, photo.orientation))
     palette, buffer = stored.getpalette(), io.BytesIO()
     imwrite(

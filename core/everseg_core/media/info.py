@@ -1,4 +1,4 @@
-"""What a file holds, for whoever is about to choose its channels."""
+"""A summary of an image file, to help a user choose its channels."""
 
 from pydantic import ConfigDict
 
@@ -9,7 +9,7 @@ from everseg_core.media.photo import Photo
 
 
 class PhotoInfo(ImmutableModel):
-    """Of a stack, all but `pages` describes the first page."""
+    """An image's size and channels. For a stack, they describe the first page."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -17,11 +17,11 @@ class PhotoInfo(ImmutableModel):
     height: int
     pages: int
     channels: list[Channel]
-    """All of them, in the order of `intensity_mean`."""
+    """Every channel of the file, in the order of `intensity_mean`."""
     shown: list[int]
-    """The numbers of those that the networks see. Empty where `channels` must choose."""
+    """The numbers of the channels that the networks see. Empty if the caller must choose."""
     is_plain: bool
-    """Whether that is all of an ordinary photo, in grey or in colour."""
+    """Whether the shown channels are all of an ordinary grey or colour photo."""
     pixel_size: float | None
     unit: str | None
 

@@ -18,7 +18,7 @@ class Limits:
     max_bytes: int = 64 * 2**20
     max_pixels: int = 120_000_000
     max_side: int = 65_535
-    """JPEG's own. A far longer strip costs much more than its pixels suggest."""
+    """JPEG's own limit. A longer strip costs much more than its pixel count suggests."""
 
 
 DEFAULT_LIMITS = Limits()

@@ -9,9 +9,10 @@ from PIL import ExifTags, Image
 from everseg_core.drawing.pictures import png
 from everseg_core.media.photo import JPEG_END, Photo
 
-_JPEG, _PNG = b"\xff\xd8", b"\x89PNG\r\n\x1a\n"
+_JPEG = b"\xff\xd8"
+_PNG = b"\x89PNG\r\n\x1a\n"
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-"""Those that start a segment, or end the image."""
+"""Matches a marker that starts a segment or ends the image."""
 _JPEG_EXIF = b"\xff\xe1"
 _JPEG_METADATA = re.compile(rb"\xff[\xe0-\xef\xfe]..(?!JFIF\0|ICC_PROFILE\0|Adobe)", re.DOTALL)
 """Comments and application segments, except the three that say what the colours mean."""
@@ -22,7 +23,7 @@ _PNG_COLOURS = {b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"sBIT"}
 def without_metadata(photo: Photo) -> bytes:
     """A file that decodes to the same upright pixels.
 
-    A JPEG or a PNG keeps its compressed pixels and its orientation. Any other becomes a PNG.
+    A JPEG or a PNG keeps its compressed pixels and its orientation. Any other format becomes a PNG.
     """
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = photo.orientation
@@ -41,7 +42,7 @@ def without_metadata(photo: Photo) -> bytes:
 
 
 def _jpeg_parts(data: bytes) -> Iterator[bytes]:
-    """Up to the end of the first image. Phones append other images, and videos."""
+    """Yield the first image's data without metadata. Phones append other images and videos."""
     position = len(_JPEG)
     while (marker := _JPEG_MARKER.search(data, position)) and marker[0] != JPEG_END:
         yield data[position : marker.start()]

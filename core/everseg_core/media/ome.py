@@ -1,4 +1,4 @@
-"""OME-XML, made safe for tifffile: it would open other files, and allocate whatever is declared."""
+"""Restricting OME-XML, so that tifffile opens no other files and allocates within limits."""
 
 from math import prod
 from xml.etree import ElementTree
@@ -7,7 +7,7 @@ from everseg_core.errors import TooLargeError
 
 
 class Ome:
-    """The part of a dataset's XML that is about one of its files."""
+    """The part of a multi-file dataset's OME-XML that describes one file."""
 
     def __init__(self, xml: str, max_planes: int) -> None:
         self._root = root = ElementTree.fromstring(xml)

@@ -46,7 +46,7 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
 JPEG_END = b"\xff\xd9"
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _ENCODED = re.compile(rb'\s*([\[{]\s*["{]|"?data:image/|"?[\w+/-]{40})')
-_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
+_DECODE_ERRORS = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -57,7 +57,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow warns of large images that `Limits` allows. Its refusal of far larger ones stays in force.
+# Silence Pillow's warning about large images that `Limits` allows. Its hard limit still applies.
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 with suppress(ImportError):
@@ -75,12 +75,12 @@ class Photo:
     size: Size
     """Upright, after the EXIF rotation."""
     orientation: int
-    """1 to 8: EXIF's tag, wherever the file keeps its EXIF, or else XMP's."""
+    """The EXIF orientation, 1 to 8. XMP's is used if EXIF has none."""
     mode: str = "RGB"
-    """Pillow's, with an `A` for any transparency. A TIFF has its `page` instead."""
+    """Pillow's mode, with an `A` for any transparency. Unused for a TIFF, which has a `page`."""
     page: stacks.Page | None = field(default=None, repr=False)
     pages: int = 1
-    """Of a TIFF stack, of which only the first is decoded."""
+    """The page count of a TIFF stack. Only the first page is decoded."""
     reading: Reading = AS_IT_IS
     limits: Limits = field(default=DEFAULT_LIMITS, repr=False)
 
@@ -90,7 +90,7 @@ class Photo:
         check_length(len(data), limits)
         if not data:
             raise UnreadableError("the image is empty", code="unreadable_image")
-        _make_room(limits)
+        _raise_pillow_limit(limits)
         if data.startswith(tiff.SIGNATURES):
             return cls._from_tiff(data, limits).read_as(reading)
         with _opened(data, limits) as image:
@@ -104,7 +104,7 @@ class Photo:
     def from_page(
         cls, file: IO[bytes], page: stacks.Page, limits: Limits = DEFAULT_LIMITS
     ) -> "Photo":
-        """One page of a TIFF of any length. The limit on bytes holds for each of its planes."""
+        """Read one page of a TIFF of any size. The byte limit applies to each of its planes."""
         data = stacks.page_as_file(file, page, limits)
         return cls._from_tiff(data, replace(limits, max_bytes=len(data)))
 
@@ -125,7 +125,7 @@ class Photo:
             return cls.from_bytes(read_file(path, limits), limits).read_as(reading)
 
     def read_as(self, reading: Reading) -> "Photo":
-        """With these settings in place of its own. Refuses a channel that it lacks."""
+        """Override the photo's reading settings. Raise if it lacks a requested channel."""
         if reading.is_default:
             return self
         if reading.channels:
@@ -134,7 +134,7 @@ class Photo:
 
     @property
     def file(self) -> bytes:
-        """Its data with its reading, from which `from_bytes` makes this photo again."""
+        """The bytes with the reading settings appended. `from_bytes` restores both."""
         return stamped(self.data, self.reading)
 
     @cached_property
@@ -145,7 +145,7 @@ class Photo:
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        """Those that the networks see."""
+        """The channels that the networks see."""
         every = self.bands.channels
         return tuple(every[index] for index in self.bands.shown(self.reading.channels))
 
@@ -155,28 +155,28 @@ class Photo:
         return self.bands.is_plain(self.bands.shown(self.reading.channels))
 
     def shows_other_than(self, channels: Sequence[Channel]) -> bool:
-        """A grey image with no name for its channel may be any that was split off."""
+        """Whether the shown channels differ from `channels`. An unnamed grey image matches any."""
         shown = self.channels
         is_unknown = self.is_plain and len(shown) == 1 and not (shown[0].name and channels[0].name)
         return not (is_unknown or are_same(shown, channels))
 
     @property
     def pixel_size(self) -> PixelSize | None:
-        """Where the file states one, in a unit of length."""
+        """The pixel size, if the file states one in a unit of length."""
         return self.page.layout.description.pixel_size if self.page and self.page.layout else None
 
     @property
     def suffix(self) -> str:
-        """For a file that holds it."""
+        """The file extension for the photo's format."""
         if self.page:
             return ".tif"
         with _opened(self.data) as image:
             return ".jpg" if image.format in {"JPEG", "MPO"} else f".{image.format}".lower()
 
     def decode(self, at_least: Size | None = None) -> Image.Image:
-        """The first frame as upright RGB. A large JPEG may be reduced, but to `at_least` this."""
-        if self.page or self.reading.channels or self._is_deep:
-            self.bands.shown(self.reading.channels)  # A refusal waits for no pixels.
+        """Decode the first frame as upright RGB. A large JPEG may shrink, down to `at_least`."""
+        if self.page or self.reading.channels or self._is_16_bit_png:
+            self.bands.shown(self.reading.channels)  # Refuse a wrong channel before decoding.
             return upright(_to_rgb(self._raster().picture(self.reading)), self.orientation)
         with _opened(self.data) as image:
             if at_least is not None:
@@ -185,7 +185,7 @@ class Photo:
             return upright(_to_rgb(image), self.orientation)
 
     def decode_filled(self) -> Image.Image:
-        """As `decode`, with a map's margins in its median colour, so its edge is no object."""
+        """Like `decode`, but fill no-data with the median colour, so a map's edge is no object."""
         image = self.decode()
         is_margin = self.bands.is_map or self.bands.no_data is not None
         if is_margin and (gaps := self.no_data) is not None and not gaps.all():
@@ -194,8 +194,9 @@ class Photo:
         return image
 
     def decode_plain_jpeg(self, at_least: Size) -> NDArray[np.uint8] | None:
-        """The pixels of `decode`, straight into an array. None for a file that needs more: one
-        that is turned, cut short, in CMYK, or large enough to be reduced.
+        """Decode a JPEG straight into an array, with the same pixels as `decode`.
+
+        Return None if it is rotated, truncated, CMYK, or large enough to decode at a smaller size.
         """
         is_reduced = all(own >= 2 * least for own, least in zip(self.size, at_least, strict=True))
         is_whole_jpeg = self.data.startswith(_SIGNATURES[0]) and self.data.endswith(JPEG_END)
@@ -220,7 +221,7 @@ class Photo:
 
     @cached_property
     def no_data(self) -> Bools | None:
-        """(height, width), upright: where it is wholly transparent, or has no values."""
+        """(height, width), upright: the pixels that are fully transparent or have no value."""
         if not (self.page or self.mode.endswith("A")):
             return None
         gaps = self._raster().no_data(self.reading)
@@ -230,26 +231,26 @@ class Photo:
         """Raise what `decode` would for a truncated file, at a fraction of its cost."""
         if self.page:
             self.verify_channels()
-        elif self.data[8:12] != b"WEBP":  # Its chunks' lengths were checked with the header.
+        elif self.data[8:12] != b"WEBP":  # A WebP's chunk lengths were checked with its header.
             with _opened(self.data) as image:
                 image.draft(None, (1, 1))
                 image.load()
 
     def verify_channels(self) -> tuple[int, ...]:
-        """The indices of those that are shown. Only a TIFF's values tell alpha from a channel."""
+        """The indices of the shown channels. A TIFF is decoded, to tell alpha from a channel."""
         shown = self.bands.shown(self.reading.channels)
         return self._raster().shown(self.reading) if self.page else shown
 
     @property
-    def _is_deep(self) -> bool:
-        """Pillow keeps only the high bytes of colour, which leaves 12-bit data all but black."""
+    def _is_16_bit_png(self) -> bool:
+        """Whether this is a 16-bit PNG. Pillow drops the low bytes, so 12-bit data looks black."""
         return self.data.startswith(_SIGNATURES[1]) and self.data[24] == 16
 
     def _raster(self) -> Raster:
         if self.page:
             return stacks.read_page(io.BytesIO(self.data), self.page, self.limits)
         with _opened(self.data) as image:
-            if self._is_deep:
+            if self._is_16_bit_png:
                 values = np.atleast_3d(imagecodecs.png_decode(self.data))
                 mode = ("L", "LA", "RGB", "RGBA")[values.shape[2] - 1]
                 return Raster(values, replace(Bands.of_mode(mode), bits=16))
@@ -265,7 +266,7 @@ class Photo:
 
 
 def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
-    """An image file's bytes. Errors leave it to the caller to name the file."""
+    """Read an image file's bytes. Errors omit the file's name, for the caller to add."""
     try:
         if not path.is_file():
             raise NotFoundError("no such file")
@@ -289,8 +290,8 @@ def naming(file: Path | str) -> Iterator[None]:
         raise type(error)(f"{file}: {error}", code=error.code) from error
 
 
-def _make_room(limits: Limits) -> None:
-    """Pillow's limit is global. Lift it to ours but keep it: an animation allocates as it opens."""
+def _raise_pillow_limit(limits: Limits) -> None:
+    """Raise Pillow's global pixel limit to ours. Never disable it: animations allocate on open."""
     if Image.MAX_IMAGE_PIXELS is not None and limits.max_pixels > Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = limits.max_pixels
 
@@ -313,7 +314,7 @@ def _opened(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Iterator[Image.Imag
             raise UnsupportedError(cause) from error
         formats = ", ".join(FORMATS)
         raise UnsupportedError(f"not an image in a supported format ({formats})") from error
-    except _DAMAGE as error:
+    except _DECODE_ERRORS as error:
         raise UnreadableError(f"the image is damaged: {error}", code="unreadable_image") from error
 
 
@@ -335,7 +336,7 @@ def _turned(size: Size, orientation: int) -> Size:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        # Inks mean little without their profile. A broken one leaves the plain conversion.
+        # Convert CMYK through its ICC profile. If that is broken, use the plain conversion.
         with suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
             converted = ImageCms.profileToProfile(

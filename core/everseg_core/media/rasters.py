@@ -1,4 +1,4 @@
-"""From a file's own values to the 8-bit picture that the networks see."""
+"""Converting a file's raw values to the 8-bit picture that the networks see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from everseg_core.media.tones import is_gap, stretch
 from everseg_core.options import MAX_CHANNELS, Reading
 
 _DARK = 0.25
-"""A stain's median is under this share of its peak, and infrared's is over it."""
+"""A stain's median is below this share of its peak. An infrared band's is above it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +25,10 @@ class Raster:
     """(height, width, bands), as stored."""
     bands: Bands
     hidden: Bools | None = None
-    """(height, width): what a map's own mask leaves out."""
+    """(height, width): the pixels that a GeoTIFF's own mask hides."""
 
     def picture(self, reading: Reading) -> Image.Image:
-        """In 8 bits, with any transparency still to be flattened."""
+        """The 8-bit picture. Transparency is not yet flattened."""
         bands, shown = self.bands, self.shown(reading)
         space = bands.space if shown == bands.default else "L"
         if bands.palette and bands.space == "L" and not (reading.channels or reading.value_range):
@@ -53,7 +53,7 @@ class Raster:
         return image
 
     def labels(self) -> Image.Image:
-        """With its values as they are: for masks. No-data reads as 0."""
+        """The raw values as a label image, for masks. No-data reads as 0."""
         bands, count = self.bands, self.values.shape[2]
         if count > Image.getmodebands(bands.space) + (bands.alpha is not None) and count != 3:
             raise UnsupportedError(f"a mask cannot have {count} bands")
@@ -91,7 +91,7 @@ class Raster:
         return table.take(self.values[..., 0].astype(np.intp), 0, mode="clip")
 
     def shown(self, reading: Reading) -> tuple[int, ...]:
-        """As `Bands.shown`, now that the values tell whether its alpha is a channel."""
+        """Like `Bands.shown`, but use the values to decide whether alpha is really a channel."""
         bands, shown = self.bands, self.bands.shown(reading.channels)
         if reading.channels or bands.alpha is None or self._has_transparency:
             return shown
@@ -114,7 +114,8 @@ class Raster:
         gaps = is_gap(values, bands.no_data)
         if (opacity := self._opacity(shown)) is not None:
             gaps |= (opacity == 0)[..., None]
-        # Colours keep their balance. Stains have none, and one may be far dimmer than another.
+        # Stretch colours together, to keep their balance. Stretch stains one by one, since one may
+        # be far dimmer than another.
         if len(shown) >= 3 and not bands.are_planes:
             return stretch(values, gaps, value_range)
         each = range(len(shown))
@@ -136,17 +137,17 @@ class Raster:
 
     @cached_property
     def _has_transparency(self) -> bool:
-        """Writers tag infrared and stains as alpha too. Real alpha has flat, opaque parts."""
+        """Whether alpha is real, with flat, opaque parts. Infrared and stains get that tag too."""
         if self.bands.alpha is None or self.bands.is_premultiplied or self.bands.is_alpha_sure:
             return self.bands.alpha is not None
         band = self.values[..., self.bands.alpha]
         painted = band[band > 0]
         opaque = np.count_nonzero(painted == self._opaque)
-        if self.bands.is_map or band.itemsize > 1:  # There it only masks the margins.
+        if self.bands.is_map or band.itemsize > 1:  # Here alpha only masks the margins.
             return bool(opaque > painted.size / 2)
-        if painted.size <= 0.75 * band.size:  # A cut-out, or a stain less its background.
+        if painted.size <= 0.75 * band.size:  # A cut-out, or a background-subtracted stain.
             return bool(opaque > painted.size / 4 or (painted.size and not np.ptp(painted)))
-        if not np.ptp(painted):  # A veil, or an empty channel's offset.
+        if not np.ptp(painted):  # Uniform transparency, or an empty channel's offset.
             return bool(painted[0] > _DARK * self._opaque)
         fades = opaque > band.size / 100 or (opaque and painted.size < band.size)
         return bool(fades and np.median(band) > _DARK * self._opaque)

@@ -1,7 +1,7 @@
 """A TIFF's pages, by tifffile's series and axes.
 
-Channels make one page. Depth, time and every other axis make several. Thumbnails and smaller
-levels are no pages.
+A page holds all channels. Each step along depth, time or another axis is a new page. Thumbnails and
+pyramid levels are skipped.
 """
 
 import io
@@ -25,18 +25,18 @@ from everseg_core.media.rasters import Raster
 
 MAX_PLANES = 1_000_000
 MAX_PLANES_IN_MEMORY = 20_000
-"""Of a file that is read for its first page alone, as a server's upload is."""
+"""The limit for a file that is read only for its first page, such as an upload."""
 
 _MAX_MIXED_PLANES = 2000
-"""tifffile's time to group planes of no declared series grows with their number squared."""
+"""The limit for planes outside a declared series, which tifffile groups in quadratic time."""
 _CHANNEL_AXES = "CES"
 _UNDECLARED = ("generic", "uniform")
 _SIDE_PICTURES = frozenset(
     ["thumbnail", "label", "macro", "overview", "label image", "macro image"]
 )
 _MAX_LAST_AXIS = 64
-"""An undeclared last axis of channels is no longer than this, or a third of the image's sides."""
-_PLAIN_BYTES = 2**24
+"""An undeclared last axis is channels only up to this length, and a third of the shorter side."""
+_MAX_UNCOMPRESSED_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Layout:
     """What the pages of one series share."""
 
     axes: str
-    """Of a page's values, as they are stored."""
+    """The axes of a page's values, in stored order."""
     shape: tuple[int, ...]
     plane_shape: tuple[int, ...]
     """The last axes of the series, which lie within one directory."""
@@ -52,7 +52,7 @@ class Layout:
     bands: Bands
     description: Description
     directory: int
-    """Where its tags are in the file."""
+    """The file offset of the series' tags."""
 
     @property
     def size(self) -> Size:
@@ -62,15 +62,15 @@ class Layout:
 @dataclass(frozen=True)
 class Page:
     number: int
-    """From 0."""
+    """Counted from 0."""
     layout: Layout | None = None
     """None for a page that is only named, and cannot be read."""
     planes: tuple[tuple[int, int] | None, ...] = ()
-    """For each: where its directory is, and how many planes after that one's its values lie."""
+    """For each plane: its directory's offset, and how many planes to skip from there."""
     within: tuple[int | slice, ...] = ()
-    """Its part of each plane."""
+    """The index of this page's values within each plane."""
     mask: int | None = None
-    """Where the directory of a map's transparency mask is."""
+    """The directory offset of a GeoTIFF's transparency mask."""
 
 
 class Stack:
@@ -78,7 +78,7 @@ class Stack:
         self._file, self._masks = file, list[TiffPage]()
         self._series: list[_Series] = []
         self._loose: list[tuple[TiffPageSeries, TiffPage | TiffFrame]] = []
-        """Pages of no declared series, which share nothing."""
+        """Pages outside any declared series. Each has its own layout."""
         images = ome.images if ome and len(ome.images) == len(file.series) else None
         for number, series in enumerate(file.series):
             is_named = series.kind != "shaped" and series.name.lower() in _SIDE_PICTURES
@@ -102,7 +102,7 @@ class Stack:
         return sum(depths) + sum(map(len, self._series))
 
     def __iter__(self) -> Iterator[Page]:
-        """Raises after the last page, if the file is cut short."""
+        """Yield the pages. If the file is truncated, raise after the last."""
         number, is_alone = 0, len(self) == 1
         for series in self._all_series():
             for page in series.pages(number):
@@ -114,14 +114,14 @@ class Stack:
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether the last page points to another. A declared series is whole, or refused."""
+        """Whether the last page points to a missing one. Declared series are checked on opening."""
         offset, handle = self._file.pages.next_page_offset or 0, self._file.filehandle
         handle.seek(offset)
         return bool(self._loose) and any(handle.read(self._file.tiff.offsetsize))
 
     @property
     def page_axes(self) -> str:
-        """Those along which there are several pages. `R` stands for separate images."""
+        """The axes that have more than one page. `R` stands for separate images."""
         axes = "R" * (len(self._series) > 1) + "I" * (len(self._loose) > 1)
         axes += "Z" * any(series.keyframe.imagedepth > 1 for series, _ in self._loose)
         return axes + "".join(dict.fromkeys(a for one in self._series for a in one.page_axes))
@@ -141,7 +141,7 @@ class _Series:
         is_part: bool = False,
         max_planes: int = MAX_PLANES,
     ) -> None:
-        """With `only`, just that directory. With `is_part`, other files hold the absent planes."""
+        """`only` reads just that directory. `is_part` means other files hold the absent planes."""
         key = only or series.keyframe
         axes, shape = (key.axes, key.shape) if only else _declared_axes(series)
         _check_planes(prod(shape) // max(key.size, 1), max_planes)
@@ -153,9 +153,11 @@ class _Series:
         if None in self._planes and not is_part:
             raise ValueError("the file is truncated: it lacks some of its planes")
         grid = np.arange(len(self._planes)).reshape(shape[:split])
-        if is_part:  # Keep the channels, times and depths of which this file has any.
+        if is_part:  # Keep only the channels, times and depths that this file holds.
             grid = grid[
-                np.ix_(*_held(np.reshape([p is not None for p in self._planes], grid.shape)))
+                np.ix_(
+                    *_present_indices(np.reshape([p is not None for p in self._planes], grid.shape))
+                )
             ]
             shape = (*grid.shape, *shape[split:])
         self._grid, self._split = grid, split
@@ -197,10 +199,13 @@ def open_stack(file: IO[bytes], max_planes: int = MAX_PLANES) -> Iterator[Stack]
     ome, options = None, dict[str, Any]()
     with tiff.opened(file) as plain:
         _check_planes(count := len(plain.pages), max_planes)
-        if count <= _MAX_MIXED_PLANES:  # Or a few pages would stand for all.
+        if count <= _MAX_MIXED_PLANES:  # Otherwise tifffile samples a few pages for all.
             options["is_uniform"] = False
         elif not (plain.is_uniform or plain.is_ome or plain.is_imagej or plain.is_shaped):
-            raise TooLargeError(f"the limit is {_MAX_MIXED_PLANES:,} pages, where they differ")
+            raise TooLargeError(
+                f"the TIFF's pages differ in layout; the limit for that is {_MAX_MIXED_PLANES:,} "
+                "pages"
+            )
         else:
             options["is_uniform"] = True
         with suppress(ElementTree.ParseError):
@@ -237,7 +242,7 @@ def read_page(file: IO[bytes], page: Page, limits: Limits) -> Raster:
 
 
 def page_as_file(file: IO[bytes], page: Page, limits: Limits) -> bytes:
-    """A TIFF of that page alone, which reads as the page does. A server is sent only that."""
+    """Write one page as its own TIFF, which reads the same, to send to a server."""
     raster, layout = read_page(file, page, limits), page.layout
     assert layout is not None
     values, bands, buffer = raster.values, layout.bands, io.BytesIO()
@@ -253,7 +258,7 @@ def page_as_file(file: IO[bytes], page: Page, limits: Limits) -> bytes:
             np.moveaxis(values, 2, 0) if is_apart else values,
             **_colour_options(bands, values),
             planarconfig=None if is_apart else "contig",
-            compression="zstd" if values.nbytes > _PLAIN_BYTES else None,
+            compression="zstd" if values.nbytes > _MAX_UNCOMPRESSED_BYTES else None,
             metadata={"axes": "CYX" if is_apart else "YXS", **layout.description.as_metadata()},
             software="tifffile.py" if bands.is_array else "everseg",
             iccprofile=bands.profile,
@@ -281,14 +286,14 @@ def _colour_options(bands: Bands, values: np.ndarray) -> dict[str, Any]:
 
 
 def _declared_axes(series: TiffPageSeries) -> tuple[str, tuple[int, ...]]:
-    """tifffile saves (height, width, channels) as a page a row, unless it is told the axes."""
+    """The series' axes and shape, mending tifffile's reading of (H, W, C) as one page a row."""
     axes, shape = series.axes.upper(), tuple(series.shape)
     is_last = axes.endswith("QYX") and shape[-1] <= min(_MAX_LAST_AXIS, min(shape[-3:-1]) / 3)
     return (f"{axes[:-3]}YXC" if is_last else axes), shape
 
 
 def _planes(series: TiffPageSeries, count: int) -> list[tuple[int, int] | None]:
-    """As `Page.planes`."""
+    """Locate the series' planes, in the form of `Page.planes`."""
     key = series.keyframe
     if count > 1 and (series.is_truncated or _is_one_block(series)):
         if key.dataoffsets[0] + count * key.nbytes > key.parent.filehandle.size:
@@ -302,7 +307,7 @@ def _is_one_block(series: TiffPageSeries) -> bool:
     return series.kind in {"shaped", "imagej"} and series.dataoffset is not None
 
 
-def _held(is_here: np.ndarray) -> list[np.ndarray]:
+def _present_indices(is_here: np.ndarray) -> list[np.ndarray]:
     return [np.unique(indices) for indices in np.nonzero(is_here)]
 
 

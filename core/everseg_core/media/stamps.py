@@ -1,4 +1,4 @@
-"""A `Reading` at the end of a file's bytes, so that it goes wherever the file does.
+"""Appending a `Reading` to a file's bytes, as a stamp that travels with the file.
 
 Training, kept examples and exports all pass photos as files. Image readers ignore what follows an
 image, and the stamp is a `free` box, which AVIF and HEIC allow.
@@ -16,7 +16,7 @@ _MARK = b"everseg-reading"
 
 
 def stamped(data: bytes, reading: Reading) -> bytes:
-    """In place of any stamp that it has."""
+    """Append `reading` to a file's bytes, replacing any earlier stamp."""
     bare = unstamped(data)[0]
     if reading.is_default:
         return bare
@@ -26,7 +26,7 @@ def stamped(data: bytes, reading: Reading) -> bytes:
 
 
 def unstamped(data: bytes) -> tuple[bytes, Reading]:
-    """The file as it came, and how it is to be read."""
+    """Split a file into its original bytes and its reading settings."""
     if not data.endswith(_MARK):
         return data, AS_IT_IS
     end = len(data) - len(_MARK) - 4

@@ -1,4 +1,4 @@
-"""A video's frames as photos to teach from, without those that repeat another."""
+"""Extracting a video's frames as training photos, without near-duplicates."""
 
 import io
 import logging
@@ -11,7 +11,7 @@ from everseg_core.media.video import read_frames
 from everseg_core.names import file_stem
 
 _NEW_AT_ONCE = 0.1
-"""The share of a frame that must differ from one of a moment ago."""
+"""The share of a frame that must differ from any frame kept in the last `_MOMENT_SECONDS`."""
 _MOMENT_SECONDS = 0.5
 _REMEMBERED = 200
 
@@ -19,13 +19,13 @@ logger = logging.getLogger(__name__)
 
 
 class Repeats:
-    """Of one video."""
+    """Detects near-duplicate frames within one video."""
 
     def __init__(self) -> None:
         self._kept: deque[tuple[float, PerceptualHash]] = deque(maxlen=_REMEMBERED)
 
     def is_new(self, photo: Photo, seconds: float) -> bool:
-        """If it is, it is remembered."""
+        """Whether the frame differs from those kept so far. A new frame is kept."""
         cells = perceptual_hash(photo)
         for then, kept in reversed(self._kept):
             if repeats(cells, kept, _NEW_AT_ONCE if seconds - then < _MOMENT_SECONDS else None):
@@ -35,7 +35,7 @@ class Repeats:
 
 
 def write_stills(video: Path, folder: Path, most: int) -> list[Path]:
-    """Of the frames that repeat no other, at most so many, evenly spread."""
+    """Write at most `most` distinct frames as JPEGs, spread evenly over the video."""
     earlier, paths, step, count = Repeats(), list[Path](), 1, 0
     for frame in read_frames(video):
         if frame.photo is None:
@@ -53,7 +53,7 @@ def write_stills(video: Path, folder: Path, most: int) -> list[Path]:
 
 
 def jpeg(photo: Photo) -> bytes:
-    """The file in which a frame is kept."""
+    """Encode a frame as the JPEG that is stored for it."""
     buffer = io.BytesIO()
     photo.decode().save(buffer, "JPEG", quality=95)
     return buffer.getvalue()

@@ -20,14 +20,14 @@ from everseg_core.media.limits import Limits, Size, check_length, check_pixels
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PLACE_TAGS = (33550, 33922, 34264, 50844)
-"""GeoTIFF's: a pixel's size, tie points, a transformation, and a satellite's polynomials."""
+"""GeoTIFF's pixel scale, tie points, transformation and RPC coefficients."""
 MAP_TAGS = (*PLACE_TAGS, 34735, 34736, 34737)
-"""Those and the reference system."""
+"""`PLACE_TAGS`, and the tags of the coordinate reference system."""
 BYTES_A_PIXEL = 8
-"""With the limit on pixels, this bounds the samples of a page: as much as 16-bit RGBA takes."""
+"""A page's samples may take this times the pixel limit, in bytes: enough for 16-bit RGBA."""
 
 _MAX_SEGMENTS = 500_000
-# Segments in these are images, whose own headers decide how much is decoded.
+# With these compressions, each strip or tile is an image whose own header sets its decoded size.
 _NESTED = {
     COMPRESSION[name]: format
     for format, names in {
@@ -53,12 +53,12 @@ SPACES = {
     PHOTOMETRIC.YCBCR: "YCbCr",
     PHOTOMETRIC.CIELAB: "LAB",
 }
-# These makes would have every page read as the file opens, or other files opened.
-_UNUSED_MAKES: dict[str, Any] = dict.fromkeys(
+# For these vendors' formats, tifffile would read every page on opening, or open other files.
+_DISABLED_VENDORS: dict[str, Any] = dict.fromkeys(
     ["is_lsm", "is_ndpi", "is_scanimage", "is_mmstack", "is_ndtiff"], False
 )
 
-# It logs each oddity of a file. Those that matter are raised.
+# tifffile logs every oddity of a file. The ones that matter are raised as errors.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
@@ -66,11 +66,11 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 def opened(file: IO[bytes], **options: Any) -> Iterator[TiffFile]:
     file.seek(0)
     try:
-        with TiffFile(file, _multifile=False, **_UNUSED_MAKES | options) as tiff:
+        with TiffFile(file, _multifile=False, **_DISABLED_VENDORS | options) as tiff:
             yield tiff
     except Error:
         raise
-    except Exception as error:  # tifffile and its codecs meet damage with errors of every class.
+    except Exception as error:  # tifffile and its codecs raise all kinds of error on damage.
         raise UnreadableError(f"the image is damaged: {error}", code="unreadable_image") from error
 
 
@@ -80,7 +80,7 @@ def directory_at(file: TiffFile, offset: int) -> TiffPage:
 
 
 def check(directory: TiffPage, limits: Limits, count: int) -> None:
-    """Refuse what cannot be decoded, or would pass the limits with `count` like it."""
+    """Refuse a directory that cannot be decoded, or if `count` such would exceed the limits."""
     if not directory.size:
         raise ValueError("it has no pixels")
     check_pixels(Size(int(directory.imagewidth), int(directory.imagelength)), limits)
@@ -103,7 +103,7 @@ def check(directory: TiffPage, limits: Limits, count: int) -> None:
 
 
 def read(directory: TiffPage, skip: int = 0) -> NDArray[Any]:
-    """A stack may have one directory for all. Then `skip` planes lie before the one to read."""
+    """Decode a directory's values. If one directory holds a whole stack, skip `skip` planes."""
     file = directory.parent
     if skip:
         assert directory.dtype is not None
@@ -132,7 +132,7 @@ def orientation(directory: TiffPage) -> int:
 def bands_of(
     directory: TiffPage, names: Sequence[str | None], *, are_planes: bool, is_tinted: bool
 ) -> Bands:
-    """`names` has an entry a band. With `is_tinted`, a palette only colours a grey image."""
+    """A directory's bands, one for each name. With `is_tinted`, a palette only colours grey."""
     count, tags, extras = len(names), directory.tags, directory.extrasamples
     space = "L" if are_planes else SPACES[PHOTOMETRIC(directory.photometric)]
     if space == "YCbCr" and directory.compression in _NESTED:
@@ -141,7 +141,7 @@ def bands_of(
         raise ValueError(f"{space} needs more than its {count} bands")
     alphas = [band for band, kind in enumerate(extras, count - len(extras)) if kind and band > 0]
     if space == "RGB" and count == 4 and not extras:
-        alphas = [3]  # OpenCV does not say so.
+        alphas = [3]  # OpenCV writes alpha without tagging it.
     alpha = alphas[0] if alphas and not are_planes and space != "P" else None
     palette = None
     if space == "P":
@@ -168,6 +168,6 @@ def bands_of(
 
 
 def _pixels(segment: bytes, format: str) -> int:
-    if format == "JPEG":  # Pillow opens none of 12 bits.
+    if format == "JPEG":  # Pillow cannot open a 12-bit JPEG.
         return int(prod(jpeg_shape(segment)[1:3]))
     return prod(Image.open(io.BytesIO(segment), formats=[format]).size)

@@ -7,49 +7,49 @@ _MAX_WAITING = 64
 
 
 class Timeline:
-    """Takes stamps in the stream's own ticks. Gives seconds, which start at 0 and always rise."""
+    """Converts timestamps in the stream's ticks to seconds that start at 0 and always rise."""
 
     def __init__(
         self, tick: float, duration: float, *, reordered: int | None, one_to_one: bool
     ) -> None:
-        """`tick` and `duration`, a usual frame's, are in seconds.
+        """`tick` and `duration` (of a typical frame) are in seconds.
 
-        `reordered` is None where frames have stamps. Otherwise they take their packets' stamps in
-        turn, and it is how many the decoder holds back. With `one_to_one`, a packet that gives
-        neither a frame nor an error is lost too.
+        `reordered` is None if frames have timestamps. Otherwise it is the decoder's reorder depth,
+        and frames take their packets' timestamps in order. With `one_to_one`, a packet that gives
+        neither a frame nor an error also counts as lost.
         """
         self._tick, self._duration = tick, duration
         self._reordered, self._one_to_one = reordered, one_to_one
         self._waiting: list[tuple[float, bool]] = []
-        """Packets with no frame yet: the stamp of each, and whether decoding it failed."""
+        """Packets with no frame yet: each one's timestamp, and whether decoding it failed."""
         self._unstamped_failures = 0
         self._stamp = -math.inf
         self._seconds: float | None = None
         self._offset = 0.0
 
     def expect(self, pts: int | None, dts: int | None, *, failed: bool) -> None:
-        """A packet has gone to the decoder."""
+        """Record a packet that was sent to the decoder."""
         stamp = pts if self._reordered is None else dts
         if stamp is None:
             self._unstamped_failures += failed
             return
         self._waiting.append((stamp, failed))
-        # Failures stay to be told. Of the others, the oldest will never come now.
+        # Drop the oldest packet, which will never give a frame. Keep failures, to report them.
         if len(self._waiting) > _MAX_WAITING and not self._waiting[-_MAX_WAITING - 1][1]:
             del self._waiting[-_MAX_WAITING - 1]
 
     def show(self, pts: int | None, *, interlaced: bool) -> list[float]:
-        """A frame has come out. The times of those that were lost before it, and then its own."""
+        """Record a decoded frame. Return the times of the frames lost before it, then its own."""
         stamp: float | None = pts
         if self._reordered is not None:
             turns = [stamp for stamp, failed in self._waiting if not failed]
             stamp = turns[-self._reordered - 1 :][0] if turns else None
-        # A field may have a packet of its own.
+        # In interlaced video, each field may have its own packet.
         self._one_to_one &= not interlaced
         return [*self._lost(self._stamp if stamp is None else stamp), self._time(stamp)]
 
     def finish(self) -> list[float]:
-        """The times of the frames that were lost after the last."""
+        """The times of the frames lost after the last decoded one."""
         return self._lost(math.inf)
 
     def _lost(self, until: float) -> list[float]:

@@ -1,8 +1,8 @@
-"""Samples of any depth as 8-bit levels.
+"""Tone mapping: samples of any bit depth to 8-bit levels.
 
-Sensors rarely fill their type, so the band in use is spread from black to white. Hot pixels and
-specks of dust leave the band as it is. A dark field looks the same at any offset of the camera, and
-its haze stays dark. A field that holds only noise is not spread at all.
+Sensors rarely use their whole range, so the range in use (the "band") is stretched from black to
+white. Hot pixels and specks of dust do not widen it. A dark field looks the same at any camera
+offset, and its haze stays dark. A field of pure noise is not stretched.
 """
 
 import math
@@ -14,48 +14,52 @@ from numpy.typing import NDArray
 
 from everseg_core.arrays import Bools, Bytes, Floats
 
-_STRAY_SHARE, _FEW_STRAYS = 0.001, 16
-"""Hot and dead pixels are at most this share of an image or, in a small one, this many."""
+_FEW_STRAYS = 16
+_STRAY_SHARE = 0.001
+"""Hot and dead pixels are at most this share of an image, or `_FEW_STRAYS` in a small one."""
 _FENCE = 0.5
-"""They lie further than this outside the others' band, in its own widths."""
+"""Hot and dead pixels lie more than this many band widths outside the band."""
 _DARK_FIELD = (0.3, 0.45)
-"""From a dark field to a lit scene: where in the band its median lies."""
+"""The median's place in the band: a dark field below the first, a lit scene above the second."""
 _FAR_FROM_ZERO = (0.25, 0.4)
-"""A lit scene's lowest value over its highest. Between these, black moves from 0 to that value."""
+"""A lit scene's minimum over its maximum. Across this range, black moves from 0 to the minimum."""
 _BORDER_OFFSET = 0.9
-"""Beside a band that starts so high, zeros are padding."""
+"""Zeros are padding if the other values' minimum is at least this share of their maximum."""
 
-_SPECK_SHARE, _SPECK_PIXELS = 0.002, 150
-"""Specks are at most this share of an image or, in a small one, this many pixels."""
+_SPECK_PIXELS = 150
+_SPECK_SHARE = 0.002
+"""Specks are at most this share of an image, or `_SPECK_PIXELS` in a small one."""
 _SPECK_BRIGHTNESS = 3
-"""They are at least so many times as far above the background as the objects."""
+"""Specks are at least this many times as far above the background as the objects are."""
 _SPECK_HALO = 5
 _SPECK_ROUNDS = 3
 
 _MIN_SIDE = 16
-"""A smaller image has too few pixels to tell its noise."""
+"""A smaller image has too few pixels to estimate its noise."""
 _PEAK = (6.0, 8.0)
-"""From an empty field to one with objects: its highest peak, in deviations of its background."""
+"""The peak, in background deviations: empty below the first, with objects above the second."""
 _CROWD = (1.0, 1.6)
-"""The same for a crowded field: that deviation, over the noise from pixel to pixel."""
-_WIDTH, _WHITE = (0.06, 0.12), (0.93, 0.97)
-"""A surface's grain is no noise: it has a wide band, and neighbouring pixels are alike."""
+"""Background deviation over pixel noise: empty below the first, crowded above the second."""
+_WIDTH = (0.06, 0.12)
+_WHITE = (0.93, 0.97)
+"""With `_WIDTH`, tells surface grain from noise: grain has a wide band and similar neighbours."""
 _BACKGROUND = 8 / 255
 """An empty field, or the haze of a dark one, takes this share of the levels."""
 _MIN_CAMERA_RANGE = 4096
-_LIT, _LIT_SHARE = 2500, 0.25
-"""No camera's offset is so high, in counts or from 0 to 1. Such an empty field is a bright one."""
+_LIT = 2500
+_LIT_SHARE = 0.25
+"""An empty field is bright above `_LIT` counts, or this on a 0-1 scale: no offset is so high."""
 _LIT_LEVEL = 0.8
 _HAZE_DEVIATIONS = 2.5
 _ABOVE_HAZE = (2.0, 3.0)
-"""From a scene with dark parts to objects on haze: how many times as bright as those they are."""
+"""Objects' brightness over the background's: shadows below the first, haze above the second."""
 _NO_HAZE = (0.0, 0.0)
 _SAMPLES = 256
-"""Along a side, for statistics of the background."""
+"""Pixels sampled along each side, for statistics of the background."""
 
 
 def is_gap(values: NDArray[Any], no_data: float | None = None) -> Bools:
-    """Rasters mark gaps with a declared value, with NaN, or with the ends of the floats."""
+    """Find no-data pixels: the declared value, NaN, or the extremes of the float range."""
     is_float = values.dtype.kind == "f"
     with np.errstate(over="ignore", invalid="ignore"):
         gaps = ~(np.abs(values) < np.float64(1e38)) if is_float else np.zeros(values.shape, bool)
@@ -65,7 +69,7 @@ def is_gap(values: NDArray[Any], no_data: float | None = None) -> Bools:
 def stretch(
     values: NDArray[Any], gaps: Bools | None = None, value_range: Sequence[float] = ()
 ) -> Bytes:
-    """`values` are (height, width), or with colours that share one band. Gaps are black."""
+    """Map (height, width[, colours]) to 8 bits, with one band for all colours. Gaps are black."""
     gaps = is_gap(values) if gaps is None else gaps
     with np.errstate(over="ignore", invalid="ignore"):
         levels = np.array(values, np.float32, order="C")
@@ -86,7 +90,7 @@ def stretch(
 
 
 def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, float]]:
-    """Black, white, and `_haze`."""
+    """Return the black point, the white point and the result of `_haze`."""
     low, high = _band(levels, known)
     if low == 0 and np.count_nonzero(filled := known & (levels != 0)) > np.count_nonzero(known) / 2:
         inner = _band(levels, filled)
@@ -108,7 +112,7 @@ def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, flo
 
 
 def _black(levels: Floats, known: Bools, low: float, high: float) -> float:
-    """A dark field's lowest value is the camera's offset. A lit scene's is a shade of grey."""
+    """The black point: a dark field's minimum is the camera's offset, but a lit scene's is grey."""
     if low <= 0:
         return low
     is_dark = np.interp((_median(levels, known) - low) / (high - low), _DARK_FIELD, (1, 0))
@@ -116,12 +120,13 @@ def _black(levels: Floats, known: Bools, low: float, high: float) -> float:
 
 
 def _haze(levels: Floats, known: Bools, low: float, high: float) -> tuple[float, float]:
-    """Where a dark field's background ends, and where it is to end, as shares of the band."""
+    """The top of a dark field's haze, and the level to map it to, as shares of the band."""
     shares = (levels[_grid(levels)][known[_grid(levels)]] - low) / (high - low)
     if levels.ndim == 3 or not shares.size:  # Colour photos have shadows instead.
         return _NO_HAZE
     below, middle = np.quantile(shares, [0.16, 0.5])
-    top = round(float(middle + _HAZE_DEVIATIONS * (middle - below)), 2)  # A hot pixel moves none.
+    # Rounded, so that a hot pixel does not change it.
+    top = round(float(middle + _HAZE_DEVIATIONS * (middle - below)), 2)
     if below in (0, middle) or top <= _BACKGROUND or not (objects := shares[shares > top]).size:
         return _NO_HAZE
     shown = float(np.interp(np.median(objects) / top, _ABOVE_HAZE, (top, _BACKGROUND)))
@@ -129,7 +134,7 @@ def _haze(levels: Floats, known: Bools, low: float, high: float) -> tuple[float,
 
 
 def _band(levels: Floats, known: Bools) -> tuple[float, float]:
-    """The lowest and highest values, without strays: those that are few, alone and far out."""
+    """The lowest and highest values, ignoring rare, isolated outliers."""
     if not (values := levels[known]).size:
         return 0, 0
     few = min(max(int(_STRAY_SHARE * values.size), _FEW_STRAYS), values.size // 100)
@@ -137,7 +142,7 @@ def _band(levels: Floats, known: Bools) -> tuple[float, float]:
     low, high = float(values[few]), float(values[-1 - few])
     lowest, highest = values[: few + 1], values[-1 - few :]
     if lowest.min() < low - _FENCE * (high - low) or highest.max() > high + _FENCE * (high - low):
-        # A small, bright thing on a dark field is no stray.
+        # A small, bright object on a dark field is not an outlier.
         low = min(low, -_brightest_patch(np.where(known, -levels, -np.inf)))
         high = max(high, _brightest_patch(np.where(known, levels, -np.inf)))
     fence = np.float64(_FENCE * (high - low) or np.inf)
@@ -145,7 +150,7 @@ def _band(levels: Floats, known: Bools) -> tuple[float, float]:
 
 
 def _brightest_patch(levels: Floats) -> float:
-    """The highest value that all of some 3 x 3 pixels reach."""
+    """The highest minimum of any 3 x 3 patch."""
     for _ in range(2):
         levels = np.minimum(np.minimum(levels[:-2], levels[1:-1]), levels[2:]).swapaxes(0, 1)
     return float(levels.max(initial=-np.inf))
@@ -154,7 +159,7 @@ def _brightest_patch(levels: Floats) -> float:
 def _without_specks(
     levels: Floats, known: Bools, band: tuple[float, float]
 ) -> tuple[Bools, tuple[float, float]]:
-    """What is left, and its band. A lone bright thing is the object, unless there are others."""
+    """The valid pixels and their band, without bright specks. A lone bright spot is kept."""
     import cv2  # large, and a client needs it for nothing else
 
     def brighter_than(share: float, high: float, among: Bools) -> Bools:
@@ -179,16 +184,16 @@ def _without_specks(
 
 
 class _Scene(NamedTuple):
-    """A field less its uneven lighting, in units of its band."""
+    """Statistics of a field after uneven lighting is removed, in band widths."""
 
     noise: float
-    """From pixel to pixel."""
+    """The deviation from pixel to pixel."""
     deviation: float
-    """Of its background, once smoothed."""
+    """The deviation of the smoothed background."""
     peak: float
-    """The farthest that it gets from its background, once smoothed."""
+    """The largest distance of the smoothed field from its background."""
     whiteness: float
-    """The steps between neighbours, over those between pixels two apart. A sensor's noise has 1."""
+    """The mean step between neighbours, over that between pixels two apart. 1 for sensor noise."""
 
     @classmethod
     def of(cls, levels: Floats, known: Bools, low: float, high: float) -> "_Scene":
@@ -228,7 +233,7 @@ class _Scene(NamedTuple):
 
     @property
     def has_objects(self) -> bool:
-        """Haze is none: it is not empty, but it is neither peaked nor far above the noise."""
+        """Whether a peak stands well above the noise. Haze has no such peak."""
         is_peaked = self.peak > _PEAK[1] * self.deviation
         return self.peak > (_PEAK[1] if is_peaked else 2 * _PEAK[1]) * self.noise
 

@@ -1,4 +1,4 @@
-"""Videos as frames, through PyAV: upright, with the file's own times, and with every loss named."""
+"""Reading a video as upright frames with the file's own times, reporting each lost frame."""
 
 import io
 import re
@@ -29,7 +29,7 @@ _SIGNATURE = re.compile(
 @dataclass(frozen=True)
 class Frame:
     index: int
-    """From 0, counting those that are damaged."""
+    """Counted from 0, including damaged frames."""
     seconds: float
     """From the start of the video."""
     duration: float = 0
@@ -39,11 +39,11 @@ class Frame:
     photo: Photo | None = field(default=None, repr=False)
     """None for a frame that is damaged."""
     speed: float = 1
-    """How many times as fast as it was taken it is to be played, as a time-lapse is."""
+    """Playback speed over capture speed. Above 1 for a time-lapse."""
 
 
 def is_video(path: Path) -> bool:
-    """By its suffix or, where that says neither image nor video, by its first bytes."""
+    """Decide by the suffix, or by the first bytes if the suffix is not an image's or a video's."""
     if (suffix := path.suffix.lower()) in SUFFIXES or suffix in photo.SUFFIXES:
         return suffix in SUFFIXES
     with suppress(OSError, ValueError):
@@ -56,7 +56,7 @@ def is_video(path: Path) -> bool:
 def read_frames(path: Path, stride: int = 1, limits: Limits = DEFAULT_LIMITS) -> Iterator[Frame]:
     """Every `stride`th frame, and every damaged one.
 
-    For a file that is cut short, it raises after the last. The caller names the file.
+    A truncated file raises after its last frame. Errors omit the file's name.
     """
     if find_spec("av") is None:
         raise UnsupportedError("reading a video needs PyAV, which the `serve` image leaves out")

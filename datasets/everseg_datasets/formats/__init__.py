@@ -1,6 +1,6 @@
-"""One module a format. Its `read` gives None when the files are not in that format.
+"""One module a format. Each `read` returns None when the files are not in its format.
 
-A reader claims the files that it answers for, and the user is told of the rest.
+A reader claims the files that it handles, and the user is warned about the rest.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,8 @@ from everseg_datasets.formats import (
 )
 from everseg_datasets.source import Draft, Source
 
-# A folder may hold labels of several kinds. Sure signs go before loose ones, and masks before tags.
+# Tried in order, since a folder may hold several kinds: distinctive formats first, masks before
+# tags.
 READERS: dict[str, Callable[[Source], Draft | None]] = {
     "examples": examples.read,
     "coco": coco.read,

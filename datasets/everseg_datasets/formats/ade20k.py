@@ -48,7 +48,7 @@ def read(source: Source) -> Draft | None:
 
 
 def _read_legend(source: Source, file: Path) -> Legend:
-    """A class's name is the first of its synonyms that is not yet taken."""
+    """Read the class table. A class's name is the first of its synonyms that is not yet taken."""
     meanings: dict[int, Meaning] = {0: Role.VOID}
     for number, index, names in _entries(file):
         synonyms = [name.strip() for name in re.split("[,;]", names)]
@@ -62,7 +62,7 @@ def _read_legend(source: Source, file: Path) -> Legend:
 
 
 def _entries(file: Path) -> Iterator[tuple[int, str, str]]:
-    """Each line's number, Idx and Name: by a table's header, or else by ADE20K's own order."""
+    """Yield each line's number, Idx and Name, using the header or else ADE20K's column order."""
     rows = read_rows(file)
     titles = [name_key(title) for title in rows[0][1]] if rows else []
     if {"idx", "name"} <= set(titles):

@@ -8,7 +8,7 @@ from everseg_datasets.mask_files import Legend, MaskFile
 from everseg_datasets.roles import Meaning, Role
 from everseg_datasets.source import Draft, Entry, Source
 
-# From id 7 on. The ids before it are Cityscapes' own void: unlabelled, the ego vehicle and so on.
+# The classes from id 7 on. Lower ids are void: unlabelled, the ego vehicle and so on.
 CLASSES = (
     *("road", "sidewalk", "parking", "rail track", "building", "wall", "fence", "guard rail"),
     *("bridge", "tunnel", "pole", "polegroup", "traffic light", "traffic sign", "vegetation"),
@@ -16,7 +16,7 @@ CLASSES = (
     *("motorcycle", "bicycle"),
 )
 _FIRST_CLASS = 7
-# The benchmark's `labelTrainIds` count the other classes from 0, with 255 for all the rest.
+# `labelTrainIds` gives these classes 255, and numbers the others from 0.
 _UNSCORED = {
     "parking",
     "rail track",
@@ -27,7 +27,7 @@ _UNSCORED = {
     "caravan",
     "trailer",
 }
-# An object is numbered from 1000 times its class. A smaller number is all the rest of a class.
+# Instance ids start at 1000 times the class id. A smaller id marks a crowd region.
 _CROWDS = range(1000)
 _MASK = re.compile(r"(.+)_gt(Fine|Coarse)_label(Train)?Ids")
 

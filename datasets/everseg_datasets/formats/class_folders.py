@@ -1,4 +1,4 @@
-"""No label files: a folder a class, or one folder of images that all show the class named."""
+"""Datasets with no label files: one folder a class, or one folder for the class that is named."""
 
 import os
 from pathlib import Path
@@ -36,7 +36,7 @@ def read(source: Source) -> Draft | None:
 
 def read_bare(source: Source) -> Draft:
     if source.format is None:
-        # With no folders to go by either, any document is likely to be the labels.
+        # With no class folders either, any document probably holds the labels.
         documents = [
             file
             for file in unread_files(source)
@@ -61,10 +61,10 @@ def read_bare(source: Source) -> Draft:
 
 
 def _refuse_to_guess(source: Source, format: str, effect: str, suspects: list[Path]) -> None:
-    """These readers accept anything, so they run only where nothing else could be a label."""
+    """Raise if any file could be a label, since these readers would accept it and ignore it."""
     files = [source.file] if source.file else sorted({*annotation_files(source), *suspects})
     refuse_foreign(source, [*files[:200], *source.tree.images])
-    # Damage is the likelier reason that no reader took a file.
+    # Report damage first: it is the likeliest reason that no reader took a file.
     for file in files:
         with source.report.gathering(file):
             if reader := {".json": json_keys, ".csv": read_rows}.get(file.suffix.lower()):
@@ -94,7 +94,7 @@ def _places(source: Source) -> dict[Path, tuple[str, str | None]]:
     }
     for depth in (0, 1):
         level = {names[depth] for names in folders.values() if len(names) > depth}
-        # "train" among other folders is a vehicle, unless a held-out split is there too.
+        # "train" among other folders is a vehicle class, unless a held-out split is there too.
         roles = {role_of(name) for name in level if is_split(name)}
         if level and (
             all(map(is_split, level)) or {"train", "val"} <= roles or {"train", "test"} <= roles

@@ -68,7 +68,7 @@ class _Runs(BaseModel):
 
 
 class _Object(NamedTuple):
-    """An annotation in the little room that it needs, until its image and category are known."""
+    """A compact form of an annotation, held until its image and category are known."""
 
     id: object
     category_id: int | str
@@ -122,10 +122,10 @@ def writer(
     tolerance: float = 0,
     info: Mapping[str, object] | None = None,
 ) -> Iterator[Callable[[Record], None]]:
-    """Write images one at a time to an annotation file, which appears only when it is whole.
+    """Write images one at a time to an annotation file, which appears only when complete.
 
-    Masks are RLE, or `polygons` true to `tolerance` pixels; crowds are always RLE.
-    Void is a crowd of `VOID_CATEGORY`.
+    Masks are RLE or, with `polygons`, outlines within `tolerance` pixels. Crowds are always RLE.
+    Void is written as a crowd of `VOID_CATEGORY`.
     """
     ids = {category.name: category.id for category in categories}
     void = Category(id=1 + max((int(i) for i in ids.values()), default=0), name=VOID_CATEGORY)
@@ -205,13 +205,15 @@ def _read_file(source: Source, file: Path) -> Iterator[Drawing]:
             size = Size(image.width, image.height) if image.width and image.height else None
             found = source.tree.find_image(image.file_name, near)
             drawing = Drawing(found, file, size, image.file_name)
-            faults = [_fault_of(drawing, one, names) for one in objects]
+            faults = [_try_add(drawing, one, names) for one in objects]
             for fault in filter(None, faults):
                 source.report.fault(file, fault)
             if not any(faults):
                 yield drawing
     for image_id in document.objects:
-        source.report.fault(file, f"annotations refer to the image id {image_id}, which none has")
+        source.report.fault(
+            file, f"annotations refer to the image id {image_id}, which no image has"
+        )
 
 
 def _read_document(file: Path) -> _Document:
@@ -236,7 +238,7 @@ def _read_document(file: Path) -> _Document:
                 if document.categories and annotation.category_id not in document.categories:
                     raise UnreadableError(f"no category has the id {annotation.category_id}")
                 one = _to_object(title, annotation)
-            except Error as error:  # A bad annotation costs only its image.
+            except Error as error:  # A bad annotation fails only its own image.
                 one = _Object(title, "", fault=str(error))
                 if (faults := faults + 1) > MAX_FAULTS:
                     limit = f"the limit is {MAX_FAULTS:,} faults"
@@ -287,8 +289,8 @@ def _to_object(title: object, annotation: _Annotation) -> _Object:
     return one._replace(box=annotation.bbox)
 
 
-def _fault_of(drawing: Drawing, one: _Object, names: dict[int | str, Meaning]) -> str | None:
-    """Add one annotation to `drawing`, or say why not."""
+def _try_add(drawing: Drawing, one: _Object, names: dict[int | str, Meaning]) -> str | None:
+    """Add one annotation to `drawing`. Return the fault if it cannot be added."""
     title = f"annotation {one.id} of {drawing.image.name}"
     if one.fault or one.category_id not in names:
         return f"{title}: {one.fault or f'no category has the id {one.category_id}'}"

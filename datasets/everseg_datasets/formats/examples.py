@@ -1,4 +1,4 @@
-"""A class's kept examples: a COCO dataset, with what COCO cannot say in `examples.json`.
+"""A class's stored examples: a COCO dataset, plus `examples.json` for what COCO cannot hold.
 
 annotations.json, images/    masks, and photos without the class
 positives/, unlabelled/      yes answers, and photos that wait for their labels
@@ -31,7 +31,7 @@ ReadExample = Callable[[Example], tuple[bytes, Labels | None]]
 
 
 class _Notes(BaseModel):
-    """Photos go by their paths in the export."""
+    """The content of `examples.json`. Photos are identified by their paths in the export."""
 
     examples_of: str
     corrections: list[str] = []
@@ -68,7 +68,7 @@ def read(source: Source) -> Draft | None:
 
 
 def export(listed: ExampleList, batch: int | None, read: ReadExample, folder: Path) -> None:
-    """Every example, or one batch."""
+    """Write every example, or one batch, to a new or empty folder."""
     if folder.exists() and any(folder.iterdir()):
         raise ConflictError(f"{folder} is not empty; examples are exported to a new folder")
     parts = {folder: listed.current}
@@ -92,7 +92,8 @@ def _write(name: str, examples: Sequence[Example], read: ReadExample, folder: Pa
             path = folder / _FOLDERS.get(one.kind, "images") / file_name(one.name)
             data, labels = read(one)
             if one.kind == "negative" and labels and labels.void:
-                # Readers take the whole of a photo without annotations for a negative.
+                # Readers treat an unannotated photo as wholly negative, so crop to the labelled
+                # area.
                 data, labels = labelled_area(data, labels.void), None
                 path = path.with_name(f"{path.stem}-area.png")
             if not is_image(path):  # Readers find photos by their suffix, and open them by content.

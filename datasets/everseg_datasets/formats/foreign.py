@@ -1,4 +1,4 @@
-"""Exports that are not read. Each is recognised, so that its refusal can say what to send."""
+"""Recognising unsupported export formats, so that the error can say what to send instead."""
 
 import re
 from collections.abc import Iterable
@@ -13,8 +13,8 @@ _COCO = "export it as COCO"
 _LABEL_IMAGE = "export each photo's ROIs as a label image, to masks/ under the photo's name"
 
 _BRUSH = re.compile(r"task-\d+-annotation-\d+-by-.*\.(png|npy)")
-# The suffixes, patterns that the start of the file must all match, what it is, and what to do.
-_SIGNS = [
+# Each row: suffixes, patterns that the file's start must all match, the format's name, and advice.
+_SIGNATURES = [
     (".json", ['"(annotation_id|annotator)"'], "Label Studio's JSON-MIN export", FULL_JSON),
     (".json", ['"original_width"'], "a partial export of Label Studio", FULL_JSON),
     (".csv .tsv", ["annotation_id|original_width"], "Label Studio's CSV export", FULL_JSON),
@@ -45,7 +45,7 @@ def refuse_foreign(source: Source, files: Iterable[Path]) -> None:
         what = None
         if _BRUSH.fullmatch(file.name):
             what = f"Label Studio's export of brushes, which does not name the images; {FULL_JSON}"
-        elif signs := [sign for sign in _SIGNS if file.suffix.lower() in sign[0].split()]:
+        elif signs := [sign for sign in _SIGNATURES if file.suffix.lower() in sign[0].split()]:
             text = head(file)
             for _, patterns, name, advice in signs:
                 if what is None and all(re.search(pattern, text) for pattern in patterns):

@@ -1,4 +1,4 @@
-"""Good and faulty parts, as MVTec AD and VisA lay them out. Every kind of fault is one class."""
+"""Good and defective parts, as MVTec AD and VisA lay them out. All defects form one class."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from everseg_datasets.splits import UNSPLIT, is_split, role_of
 _DEFAULT_NAME = "defect"
 
 _Masks = dict[tuple[str, str], Path]
-"""By their photo's folder and stem."""
+"""Masks, keyed by their photo's folder and stem."""
 
 
 def read_mvtec(source: Source) -> Draft | None:
@@ -58,13 +58,13 @@ def _only_product(roots: set[Path], source: Source) -> Path:
 
 
 def _claim_masks(source: Source, photos: list[Path], masks: _Masks) -> None:
-    """A mask with no photo stays unclaimed, so that the user is told of it."""
+    """Claim the masks that have photos. The others stay unclaimed, so the user is warned."""
     source.claim(filter(None, (masks.get((photo.parent.name, photo.stem)) for photo in photos)))
 
 
 def _draft(format: str, source: Source, photos: list[Path], good: str, masks: _Masks) -> Draft:
     if len(source.names) > 1:
-        raise ParameterError("every fault of these parts is one class: give one --class")
+        raise ParameterError("all the defects of these parts form one class: give one --class")
     name = source.declare(source.names[0] if source.names else _DEFAULT_NAME)
     faulty = {
         p: masks.get((p.parent.name, p.stem)) for p in photos if name_key(p.parent.name) != good

@@ -52,7 +52,7 @@ class _Vertex(_Point):
 
 
 class _Geometry(BaseModel):
-    """In percent of the image's size."""
+    """A region's geometry, in percent of the image's size."""
 
     points: list[tuple[float, float]] = Field([], fail_fast=True)
     vertices: list[_Vertex] = Field([], fail_fast=True)
@@ -126,7 +126,9 @@ def _read_task(
         return None
     drawing = Drawing(_find_image(source, file, reference, uploads), file, reference=reference)
     if len(finished) > 1:
-        message = "of several annotations, the ground truth or else the latest is used, on"
+        message = (
+            "some images have several annotations, so the ground truth or else the latest is used"
+        )
         source.report.warn(message, drawing.image)
     chosen = max(reversed(finished), key=lambda one: (one.ground_truth, one.updated_at or ""))
 
@@ -155,7 +157,7 @@ def _read_task(
 def _image_reference(task: _Task) -> str:
     for value in task.data.values():
         if isinstance(value, str):
-            # Label Studio's own routes put the path in the query; a bucket's put a signature.
+            # Label Studio's own URLs put the path in the query. A bucket's query is a signature.
             reference = unquote(re.split(r"\?(?:d|filepath)=", value)[-1].split("?")[0])
             if is_image(Path(reference)):
                 return reference
@@ -165,7 +167,7 @@ def _image_reference(task: _Task) -> str:
 def _find_image(
     source: Source, file: Path, reference: str, uploads: Mapping[str, list[Path]]
 ) -> Path:
-    """Exports hold no images, and nothing is fetched: they must lie beside the file."""
+    """Find a task's image on disk. Exports hold no images, and nothing is downloaded."""
     name = PureWindowsPath(reference).name
     for candidate in (reference, _UPLOAD_PREFIX.sub("", name)):
         try:
@@ -185,7 +187,7 @@ def _find_image(
 
 
 def _as_uploaded(name: str) -> str:
-    """Django's `get_valid_filename`, which every upload goes through."""
+    """Normalise a name as Django's `get_valid_filename` does to every upload."""
     return re.sub(r"[^-\w.]", "", name_key(name).replace(" ", "_"))
 
 
@@ -233,7 +235,7 @@ def _add(source: Source, drawing: Drawing, meaning: Meaning, result: _Result, ti
 
 
 def _path(vertices: list[_Vertex], *, closed: bool) -> Points:
-    """Straight from vertex to vertex, but for the cubic curves that control points make."""
+    """Flatten a path into points: straight segments, or cubic curves between control points."""
     pieces = []
     for start, end in zip(vertices, vertices[1:] + vertices[:closed], strict=False):
         controls = (start, start.after or start, end.before or end, end)
@@ -245,7 +247,7 @@ def _path(vertices: list[_Vertex], *, closed: bool) -> Points:
 
 
 def _bitmask(picture: Photo, size: Size) -> Bools:
-    """Paint of any colour on a clear canvas, or else white on black."""
+    """Decode a bitmask: paint of any colour on a transparent canvas, or white on black."""
     if picture.size != size:
         raise UnreadableError(f"a bitmask does not fit an image of {size.width}x{size.height}")
     image = picture.decode_raw()

@@ -1,4 +1,4 @@
-"""LabelMe, and the tools that copy it: a JSON file an image, drawn by each shape's type."""
+"""LabelMe and compatible tools: one JSON file an image."""
 
 import hashlib
 from collections.abc import Iterator

@@ -37,7 +37,7 @@ def read(source: Source) -> Draft | None:
         return None
     top = len(Path(os.path.commonpath([file.parent for file in files])).parts)
     pictures = {f for f in files if has_word(PICTURE_WORD, [*f.parts[top:-1], f.stem])}
-    # Such a word may be in every name, and then it marks nothing.
+    # If such a word is in every name, it distinguishes nothing, so try again with all files.
     masks = _find_masks(source, [file for file in files if file not in pictures], top)
     if not masks:
         masks, pictures = _find_masks(source, files, top), set()
@@ -45,7 +45,7 @@ def read(source: Source) -> Draft | None:
     matches = match_images(source, masks, images, top)
     by_folder = match_by_folder(masks, images, matches, top) if masks and images else None
     matches = by_folder or matches
-    # "mask" beside "face" is a folder per class. Beside "images" it is masks, even if misnamed.
+    # "mask" beside "face" is a class folder. Beside "images" it holds masks, even unmatched ones.
     named = any(has_word(IMAGE_WORD, image.parts[top:-1]) for image in images)
     if not masks or not (named or any(matches.values())):
         return None
@@ -82,7 +82,7 @@ def _entries(
 
 
 def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
-    """`top` is the number of leading path parts that all `files` share."""
+    """Pick out the masks. `top` is the number of leading path parts that all `files` share."""
     jpegs = {file.with_suffix("") for file in files if file.suffix.lower() in {".jpg", ".jpeg"}}
     stated = {
         PureWindowsPath(str(c.get("masks_dir", ""))).name for c in find_configs(source).values()
@@ -92,8 +92,8 @@ def _find_masks(source: Source, files: list[Path], top: int) -> list[Path]:
         beside = file.suffix.lower() == ".png" and not jpegs.isdisjoint(with_shorter_endings(file))
         return beside and size_if_mask(file) is not None
 
-    # Each sign, and the share of the files that it must find. A few names that happen to hold a
-    # word do not make a folder of photos into masks.
+    # Each test, with the share of files that it must match. The share stops a few chance file names
+    # from turning photos into masks.
     signs: list[tuple[Callable[[Path], bool], float]] = [
         (lambda file: not stated.isdisjoint(file.parts[top:-1]), 0),
         (lambda file: has_word(MASK_WORD, file.parts[top:-1]), 0),
@@ -115,7 +115,11 @@ def _pair(source: Source, matches: Mapping[Path, list[Path]]) -> _Pairs:
         if len(matches[mask]) == 1:
             pairs[matches[mask][0]].append(mask)
         elif matches[mask]:
-            source.report.fault(mask, f"it fits {listing(map(source.report.show, matches[mask]))}")
+            source.report.fault(
+                mask,
+                "its name matches several images: "
+                f"{listing(map(source.report.show, matches[mask]))}",
+            )
         else:
             source.report.fault(mask, "no image has a name that fits this mask")
     return dict(pairs)
@@ -124,7 +128,7 @@ def _pair(source: Source, matches: Mapping[Path, list[Path]]) -> _Pairs:
 def _without_masks(
     source: Source, images: list[Path], matches: Mapping[Path, list[Path]], pairs: _Pairs
 ) -> list[Path]:
-    """The good parts of the splits that are read. Every other image with no mask is named."""
+    """Return the unmasked images in a `good` folder as negatives, and warn about the others."""
     matched = {image for found in matches.values() for image in found}
     source.claim(matched)
     roles, negatives = {role_of(source.split_of(image)) for image in pairs}, []
@@ -146,14 +150,15 @@ def _without_masks(
 def _classes_in_paths(
     source: Source, matches: Mapping[Path, list[Path]], top: int, *, by_stem: bool
 ) -> dict[Path, str] | None:
-    """Each mask's class, where a folder or an ending names it, and not the mask's values."""
+    """Each mask's class, if its folder or its name's ending gives it. Otherwise None."""
     images = {mask: found[0] for mask, found in matches.items() if len(found) == 1}
     asked = set(map(name_key, source.names))
     added = {
         mask: class_in_path(mask if by_stem else mask.with_stem(image.stem), image, top)
         for mask, image in images.items()
     }
-    # Folders that the images share are as likely places or days, unless the user asks for one.
+    # Folders that the images share may be places or dates, so they count only if the user names
+    # one.
     for classes in added, {mask: class_in_path(mask, None, top) for mask in images}:
         names = set(map(name_key, classes.values())) - {""}
         if len(names) > 1 and asked & names:
@@ -183,7 +188,7 @@ def _classes_in_paths(
 
 
 def _has_a_file_an_object(pairs: _Pairs) -> bool:
-    """Binary masks, several an image, that lie in a folder of that image's own or are numbered."""
+    """Whether each mask is one object: binary, and numbered or in its image's own folder."""
     owners = Counter(folder for masks in pairs.values() for folder in {m.parent for m in masks})
     several = [masks for masks in pairs.values() if len(masks) > 1]
 
@@ -222,7 +227,7 @@ def _entries_by_class(source: Source, pairs: _Pairs, classes: Mapping[Path, str]
         for name, masks in sorted(by_class.items())
     }
     source.report.warn("classes are named by their masks' folders or endings")
-    # Only a class with several files in one image shows that a file is an object.
+    # Files count as instances only if every class has several files in some image.
     apart = all(
         any(sum(classes[mask] == name for mask in masks) > 1 for masks in pairs.values())
         for name in by_class

@@ -1,4 +1,4 @@
-"""A spreadsheet of files and their tags: a column of labels, or a column of 0 and 1 a class."""
+"""A spreadsheet of files and their tags: one column of labels, or a 0/1 column for each class."""
 
 import re
 from collections.abc import Callable
@@ -70,7 +70,7 @@ class _Table:
     header: _Cells
     rows: list[tuple[int, _Cells]]
     images: int
-    """The column that names them."""
+    """The index of the column that names the images."""
 
     @cached_property
     def folder(self) -> Path:
@@ -83,14 +83,16 @@ class _Table:
     @cached_property
     def box(self) -> tuple[list[int], bool] | None:
         """The columns of a box, and whether the last two are its size."""
-        titles = list(map(_plain, self.header))
+        titles = list(map(_title_key, self.header))
         for wanted, sized in _BOX_COLUMNS.items():
             if set(wanted) <= set(titles):
                 return list(map(titles.index, wanted)), sized
         return None
 
     def columns(self, title: re.Pattern[str]) -> list[int]:
-        return [index for index, text in enumerate(self.header) if title.fullmatch(_plain(text))]
+        return [
+            index for index, text in enumerate(self.header) if title.fullmatch(_title_key(text))
+        ]
 
 
 def read(source: Source) -> Draft | None:
@@ -100,13 +102,15 @@ def read(source: Source) -> Draft | None:
             tables.append(_read_table(source, file))
         except (Error, OSError) as error:
             broken.append((file, error))
-    blank = {file: why for file in source.candidates(".csv", ".tsv") if (why := _blank(file))}
-    # Beside a folder a class, such a file need not be the labels.
+    blank = {file: why for file in source.candidates(".csv", ".tsv") if (why := _why_empty(file))}
+    # Beside class folders, an empty table need not be the labels.
     places = {tuple(n for n in names if not is_split(n)) for names in source.tree.folders}
     if not any(tables):
         if blank and (source.file or source.format or len(places) == 1):
             file = next(iter(blank))
-            advice = "it needs a header, and then a row an image: its file and its labels"
+            advice = (
+                "it needs a header, and then one row for each image with its file and its labels"
+            )
             raise UnreadableError(f"{source.report.show(file)}: the table {blank[file]}; {advice}")
         return None
     source.claim(blank)
@@ -153,12 +157,12 @@ def read(source: Source) -> Draft | None:
     )
 
 
-def _blank(file: Path) -> str | None:
-    """What is wrong with a table of images that lists none."""
+def _why_empty(file: Path) -> str | None:
+    """Say why a table has no rows ("is empty", "has only a header"), or return None."""
     lines = [line for line in head(file).splitlines() if line.strip("\ufeff \t,;")]
     if len(lines) != 1:
         return None if lines else "is empty"
-    titles = map(_plain, re.split(r"[\t,;]", lines[0]))
+    titles = map(_title_key, re.split(r"[\t,;]", lines[0]))
     is_header = any(_FILE.fullmatch(title) or _LABELS.fullmatch(title) for title in titles)
     return "has only a header" if is_header else None
 
@@ -176,7 +180,7 @@ def _box(source: Source, table: _Table, cells: _Cells) -> Polygon | None:
 
 
 def _read_table(source: Source, file: Path) -> _Table | None:
-    """None for a table of something else, in which no column names images."""
+    """Read a table. Return None if no column names images."""
     rows = read_rows(file)
     if not rows or len(rows[0][1]) < 2:
         return None
@@ -189,17 +193,17 @@ def _read_table(source: Source, file: Path) -> _Table | None:
             return isinstance(error, ConflictError)
         return True
 
-    def promise(column: int) -> tuple[bool, int]:
+    def image_column_score(column: int) -> tuple[bool, int]:
         hits = sum(is_image(cells[column]) for _, cells in rows[:_PROBED_ROWS])
-        return bool(hits and _FILE.fullmatch(_plain(rows[0][1][column]))), hits
+        return bool(hits and _FILE.fullmatch(_title_key(rows[0][1][column]))), hits
 
     header = rows[0][1]
-    column = max(range(len(header)), key=promise)
-    if not promise(column)[1]:
+    column = max(range(len(header)), key=image_column_score)
+    if not image_column_score(column)[1]:
         return None
-    if is_image(header[column]):  # No header: every other cell is a label, but for coordinates.
+    if is_image(header[column]):  # No header: all other cells are labels or coordinates.
         numeric = [_NUMBER.fullmatch(cell) is not None for cell in header]
-        if numeric == [False, True, True, True, True, False]:  # As RetinaNet has it.
+        if numeric == [False, True, True, True, True, False]:  # RetinaNet's CSV layout.
             return _Table(file, ["file", *next(iter(_BOX_COLUMNS)), "label"], rows, column)
         if sum(numeric) >= 2 and sum(numeric) < len(list(filter(None, header))) - 1:
             raise UnreadableError("the table has no header to say what its numbers are")
@@ -208,7 +212,7 @@ def _read_table(source: Source, file: Path) -> _Table | None:
 
 
 def _refuse_shapes(table: _Table) -> None:
-    """A table of shapes has a column of classes too, but its tags are not what the user drew."""
+    """Refuse a table that holds shapes, since reading only its tags would drop them."""
     boxes = table.columns(_BOX_TITLE)
     titled = table.columns(_SHAPE_TITLE)
     labels = table.columns(_LABELS) or table.columns(_LABEL_IDS)
@@ -236,7 +240,7 @@ def _refuse_shapes(table: _Table) -> None:
 
 
 def _refuse_points(source: Source, table: _Table) -> None:
-    """A table of counted cells has a column of classes too. Its points would be lost."""
+    """Refuse a table of points, such as counted cells, since they would be dropped."""
     for titles in () if table.box else _POINT_COLUMNS:
         pair = [c for title in titles for c in table.columns(re.compile(title))[:1]]
         if len(pair) == 2 and all(
@@ -251,7 +255,7 @@ def _refuse_points(source: Source, table: _Table) -> None:
                     f"{what}, which are not read; outline the objects or give boxes, or give "
                     "--format csv to learn only tags"
                 )
-            source.report.warn(f"{what}, which are passed over", table.file)
+            source.report.warn(f"{what}, which are ignored", table.file)
 
 
 def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
@@ -269,7 +273,7 @@ def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
                 table.file,
             )
     else:
-        marked = [c for c in others if table.header[c] and _is_marked(table, c)]
+        marked = [c for c in others if table.header[c] and _is_binary_column(table, c)]
         if marked:
             for column in others:
                 if column in marked and not role_named(table.header[column]):
@@ -292,7 +296,7 @@ def _tag_reader(source: Source, table: _Table) -> Callable[[_Cells], list[str]]:
 
 
 def _box_labels(table: _Table, columns: list[int], cells: _Cells) -> list[str]:
-    """A comma is part of a box's label, as in "bottle, glass", even where it was not quoted."""
+    """A box's labels. Commas do not split them, as in "bottle, glass", even if unquoted."""
     texts = [
         f"{';' if table.header[column] else ','} {cells[column]}"
         for column in columns
@@ -301,10 +305,10 @@ def _box_labels(table: _Table, columns: list[int], cells: _Cells) -> list[str]:
     return _split_labels("".join(texts)[2:], commas=False)
 
 
-def _is_marked(table: _Table, column: int) -> bool:
-    """Mostly marks: the odd typo is then a fault of its row, and does not hide a class."""
+def _is_binary_column(table: _Table, column: int) -> bool:
+    """Whether most cells are 0 or 1. A typo then fails its row, and does not hide the class."""
     marks = sum(_bare(cells[column]) in _MARKS for _, cells in table.rows)
-    return marks > len(table.rows) / 2 and _plain(table.header[column]) not in {"id", "index"}
+    return marks > len(table.rows) / 2 and _title_key(table.header[column]) not in {"id", "index"}
 
 
 def _mark(cell: str) -> bool:
@@ -314,7 +318,7 @@ def _mark(cell: str) -> bool:
 
 
 def _bare(cell: str) -> str:
-    """Without the zeros that a spreadsheet's number format adds, as in 1.00 and 1E+00."""
+    """Strip the zeros that a spreadsheet's number format adds, as in 1.00 and 1E+00."""
     return re.sub(r"(?<=\d)([.,]0+)?(e\+0+)?$", "", name_key(cell))
 
 
@@ -330,9 +334,9 @@ def _split(source: Source, table: _Table, cells: _Cells) -> str:
         return name_key(cells[columns[0]]) or UNSPLIT
     folders = re.split(r"[/\\]", cells[table.images])[:-1]
     found = split_in([*source.tree.folders_of(table.file), table.file.stem])
-    # A folder of trains is not a split, so the images' folders count only beside a held-out one.
+    # A "train" folder may hold trains, so it is a split only beside a held-out split.
     return split_in(folders) if found == UNSPLIT and source.tree.roles & {"val", "test"} else found
 
 
-def _plain(title: str) -> str:
+def _title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", name_key(title))

@@ -29,7 +29,7 @@ CLASSES = (
     *("train", "tvmonitor"),
 )
 
-# After VOC's own: SBD's masks, for the images that those do not cover, and LabelMe's.
+# In order of preference: VOC's own masks, SBD's and LabelMe's.
 _MASK_FOLDERS = ("SegmentationClass", "SegmentationClassAug", "SegmentationClassPNG")
 _PASCAL_ID = re.compile(r"20(0[7-9]|1[0-2])_\d{6}")
 
@@ -50,7 +50,7 @@ def read_masks(source: Source) -> Draft | None:
 
 
 def listed_ids(file: Path, known: Container[str]) -> Iterator[str]:
-    """A line is an id, which may hold spaces or start with #, or starts with an image's path."""
+    """Yield a list's image ids. A line is an id (even with spaces or #) or starts with a path."""
     for line in read_all_lines(file):
         line = line.strip().strip('"')
         if line in known:
@@ -122,7 +122,7 @@ def _read_masks(source: Source, root: Path, masks: dict[str, Path]) -> Draft:
 def _warn_of_unlisted(source: Source, lists: list[Path], masks: dict[str, Path]) -> None:
     listed: set[str] = set()
     for file in lists:
-        with suppress(Error, OSError):  # It is an error if that split is read.
+        with suppress(Error, OSError):  # Reported later, if that split is read.
             listed.update(listed_ids(file, masks))
     for image_id, mask in masks.items():
         if image_id not in listed and source.file is None:
@@ -130,7 +130,7 @@ def _warn_of_unlisted(source: Source, lists: list[Path], masks: dict[str, Path])
 
 
 def _is_pascal(source: Source, masks: Sequence[Path]) -> bool:
-    """Many datasets borrow VOC's folders and palette, so its names need more evidence."""
+    """Whether the masks use PASCAL VOC's classes. Many datasets only borrow its layout."""
     surveyed = survey(spread(masks, 60))
     indices = frozenset[int]().union(*surveyed) - {0, VOID_INDEX}
     if not indices or max(indices) > len(CLASSES):
@@ -140,7 +140,7 @@ def _is_pascal(source: Source, masks: Sequence[Path]) -> bool:
         return asked == {CLASSES[0]}
     if all(_PASCAL_ID.fullmatch(mask.stem) for mask in masks):
         return True
-    # VOC rings each object with void. A user's own classes count up from 1, with no gaps.
+    # VOC outlines each object with void. A user's own classes count up from 1, with no gaps.
     ringed = sum(VOID_INDEX in used for used in surveyed) > len(surveyed) / 2
     scattered = max(indices) == len(CLASSES) or max(indices) > len(indices) + 1
     fits = asked and asked <= {CLASSES[index - 1] for index in indices}
@@ -180,7 +180,7 @@ def read_tags(source: Source) -> Draft | None:
 
 
 def tag_lists(source: Source, folder: Path) -> list[tuple[str, str, Path]]:
-    """The class, the split and the file. Either name may hold underscores."""
+    """Each tag list's class, split and file. Both names may hold underscores."""
     files = [file for file in source.tree.with_suffix(".txt") if file.parent == folder]
     stems = {file.stem for file in files}
     lists = []

@@ -21,14 +21,14 @@ _UNREAD_SHAPES = ("segm", "mask", "segmentation", "polyline", "ellipse", "circle
 
 
 def read_polygons(source: Source) -> Draft | None:
-    """As `read`, but only if an object has an outline, which goes before any list of tags."""
+    """Like `read`, but only if some object has a polygon, since polygons outrank tag lists."""
     outlined = any("<polygon" in head(file) for file in source.candidates(".xml"))
     return read(source) if outlined or source.format else None
 
 
 def read(source: Source) -> Draft | None:
     files = source.candidates(".xml")
-    # A broken file is likely one of the same kind.
+    # Include broken files, which are probably annotations too.
     roots = {file: xml_root(file) for file in files}
     if "annotation" not in roots.values():
         return None
@@ -47,7 +47,7 @@ def read(source: Source) -> Draft | None:
     entries = drawings_to_draft("voc-xml", drawings(), source).entries
     if outlined:
         return Draft("voc-xml", entries)
-    # Photos are often resized after they were boxed, which leaves their tags true.
+    # Photos are often resized after boxing. Their tags are still right.
     return Draft("voc-boxes", [replace(entry, needs_fit=False) for entry in entries])
 
 
@@ -95,7 +95,7 @@ def _add(source: Source, drawing: Drawing, item: Element, title: str) -> None:
         drawing.add(Mark(meaning, polygons, title))
     elif unread := [tag for tag in _UNREAD_SHAPES if item.find(tag) is not None]:
         raise UnreadableError(f"cannot draw a <{unread[0]}>; export the dataset as COCO")
-    elif item.findtext("difficult", "").strip() != "1":  # As in VOC's own lists of tags.
+    elif item.findtext("difficult", "").strip() != "1":  # VOC's tag lists skip these too.
         try:
             corners = to_points([item.findtext(f"bndbox/{name}", "") for name in _CORNERS])
         except UnreadableError:
@@ -106,7 +106,7 @@ def _add(source: Source, drawing: Drawing, item: Element, title: str) -> None:
 
 
 def _points(polygon: Element) -> Points:
-    """From `<x1>`, `<y1>` and so on, or from `<pt>`s that each have an `<x>` and a `<y>`."""
+    """Read points from `<x1>`, `<y1>` and so on, or from `<pt>`s with an `<x>` and a `<y>`."""
     xs, ys = (
         [node.text or "" for node in polygon.iter() if re.fullmatch(rf"{axis}\d*", node.tag)]
         for axis in "xy"

@@ -1,4 +1,4 @@
-"""YOLO: a text file an image, with a line an object, in fractions of the upright image's size."""
+"""YOLO: one text file an image and one line an object, in fractions of the upright image."""
 
 import re
 from collections import defaultdict
@@ -38,7 +38,7 @@ from everseg_datasets.text import read_lines
 from everseg_datasets.tree import is_image, spread
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-# Tools let a shape overhang the image a little; far more than that means pixels, not fractions.
+# Shapes may overhang the image a little. Far more means that they are in pixels, not fractions.
 _OVERHANG = 0.5
 
 _Configs = dict[Path, dict[str, Any]]
@@ -55,11 +55,11 @@ def read(source: Source) -> Draft | None:
     if source.file is not None and source.file not in [*configs, *lists]:
         return None
     if source.format is None and any("masks_dir" in config for config in configs.values()):
-        return None  # Ultralytics then takes the masks.
+        return None  # Ultralytics then uses the masks, not the text files.
 
     names: dict[Path, _Names] = {}
     listed = []
-    for maps, images in _exports(source, [*configs, *lists], labelled).items():
+    for maps, images in _group_by_name_files(source, [*configs, *lists], labelled).items():
         own = [item for m in maps if m in configs for item in _listed_images(source, m, configs[m])]
         own = _with_unlisted(source, own, {image.parent for image in images})
         table = _class_names(source, maps, configs)
@@ -93,8 +93,8 @@ def read(source: Source) -> Draft | None:
 def label_text(record: Record, indices: Mapping[str, int], tolerance: float = 0) -> str:
     """One image's file in `labels/`.
 
-    An instance is one polygon, with its parts and holes joined by bridges of no width. YOLO has no
-    way to say void, crowds or scores.
+    An instance is one polygon, with its parts and holes joined by bridges of zero width. YOLO
+    cannot express void, crowds or scores.
     """
     shapes = [
         (i.label, joined(parts)) for i in record.instances if (parts := outlines(i.mask, tolerance))
@@ -116,7 +116,7 @@ def config_text(classes: Sequence[str]) -> str:
 
 
 def _find_labels(source: Source, texts: set[Path]) -> dict[Path, Path]:
-    """Each image's label file. Windows ignores the case of folders, so datasets made there do."""
+    """Map each image to its label file, ignoring letter case as Windows does."""
     folded = {str(file).casefold(): file for file in texts}
     labelled = {}
     for image in source.tree.images if texts else []:
@@ -127,12 +127,12 @@ def _find_labels(source: Source, texts: set[Path]) -> dict[Path, Path]:
 
 
 def _pair_by_name(source: Source, texts: set[Path]) -> dict[Path, Path]:
-    """Darknet's `JPEGImages/` beside `labels/`, and other folders that are named otherwise."""
+    """Pair labels with images by stem, for layouts such as Darknet's `JPEGImages/`."""
     if not any(_is_shape(head(file).partition("\n")[0]) for file in spread(sorted(texts), 20)):
         return {}
     labelled = {}
     for file in sorted(texts):
-        with suppress(Error):  # Such a file is then named as one with no image.
+        with suppress(Error):  # Reported later as a label file with no image.
             labelled[source.tree.find_image(file.stem, [file.parent])] = file
     return labelled
 
@@ -142,7 +142,7 @@ def _is_shape(line: str) -> bool:
 
 
 def _name_lists(source: Source, labels: set[Path]) -> list[Path]:
-    """Those with a usual name, or else with any name that a label map has."""
+    """Find the lists of class names: by a standard file name, or else by a label map's."""
     files = [file for file in source.tree.files if file not in labels]
     usual = [file for file in files if file.name.lower() in _NAME_LISTS]
     taken = {file.parent for file in [*usual, *find_configs(source)]}
@@ -153,15 +153,15 @@ def _name_lists(source: Source, labels: set[Path]) -> list[Path]:
 
 
 def _is_names(file: Path) -> bool:
-    """Not the labels of a missing image, nor a list of images."""
+    """Whether a file looks like class names, and not like labels or a list of images."""
     first = head(file).partition("\n")[0].strip()
     return not _is_shape(first) and not is_image(Path(first))
 
 
-def _exports(
+def _group_by_name_files(
     source: Source, maps: list[Path], labelled: dict[Path, Path]
 ) -> dict[tuple[Path, ...], list[Path]]:
-    """The labelled images, by the files that name their classes. Those above them must agree."""
+    """Group the labelled images by the files above them that name their classes."""
     if source.file is not None:
         return {(source.file,): list(labelled)}
     images = defaultdict(list)
@@ -172,7 +172,7 @@ def _exports(
     for nearest, files in groups.items():
         above = tuple(m for m in maps if nearest and nearest[0].is_relative_to(m.parent))
         if not nearest and len(groups) > 1:
-            # Only another split of the same export may borrow its names.
+            # Labels with no names file may borrow one only from another split of the export.
             splits = {source.split_of(ruled[0]) for ruling, ruled in groups.items() if ruling}
             if not {UNSPLIT, *splits}.isdisjoint(map(source.split_of, files)):
                 raise NotFoundError(
@@ -207,7 +207,7 @@ def _class_names(source: Source, maps: Sequence[Path], configs: _Configs) -> _Na
 def _with_unlisted(
     source: Source, listed: list[tuple[str, Path]], folders: set[Path]
 ) -> list[tuple[str, Path]]:
-    """`folders` hold labelled images. Those that no listed split uses go by their own names."""
+    """Add the images in `folders` that no config lists, under the split that their path names."""
     unlisted = folders - {image.parent for _, image in listed}
     roles = {role_of(split) for split, _ in listed}
     for image in source.tree.images:
@@ -226,7 +226,7 @@ def _choose_images(source: Source, listed: list[tuple[str, Path]]) -> list[Path]
 
 
 def _label_of(image: Path) -> Path:
-    """As Ultralytics has it: the last `images` folder becomes `labels`."""
+    """An image's label path by Ultralytics' rule: the last `images` folder becomes `labels`."""
     parts = list(image.with_suffix(".txt").parts)
     found = [depth for depth, part in enumerate(parts) if part.casefold() == "images"]
     if found:
@@ -243,14 +243,14 @@ def _listed_images(source: Source, file: Path, config: dict[str, Any]) -> list[t
     for split in filter(is_split, config):
         references = config[split] if isinstance(config[split], list) else [config[split]]
         for reference in (one for one in references if isinstance(one, str) and one):
-            place = next((p for p in _tails(file.parent, reference) if p in places), None)
+            place = next((p for p in _path_tails(file.parent, reference) if p in places), None)
             if place is not None:
                 listed += [(split, image) for image in _images_at(source, place)]
     return listed
 
 
-def _tails(base: Path, reference: str) -> Iterator[Path]:
-    """Paths here date from the machine that wrote them, so each shorter ending is tried too."""
+def _path_tails(base: Path, reference: str) -> Iterator[Path]:
+    """Yield `reference` and each shorter tail of it, since it was written on another machine."""
     written = PureWindowsPath(reference)
     parts = [part for part in written.parts if part not in {written.anchor, ".."}]
     for start in range(max(1, len(parts))):
@@ -273,7 +273,7 @@ def _images_at(source: Source, place: Path) -> list[Path]:
 
 
 def _ends_in_score_and_id(files: Iterable[Path]) -> bool:
-    """As a tracker's lines do with `save_conf`. One alone could be a polygon's last corner."""
+    """Whether all lines end in a score and a track id. One line alone would be ambiguous."""
     ids = set()
     for file in files:
         with suppress(Error, OSError):  # Reported when it is read.

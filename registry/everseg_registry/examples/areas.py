@@ -1,4 +1,4 @@
-"""A negative with a labelled area says nothing about the rest of its photo."""
+"""Cropping a partly labelled negative to its labelled area, since the rest is unknown."""
 
 import numpy as np
 from PIL import Image

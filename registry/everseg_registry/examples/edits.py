@@ -20,7 +20,7 @@ from everseg_registry.release import Release
 
 
 class ClassExamples:
-    """They follow the class through renames, and may come before its first version."""
+    """One class's examples. They follow it through renames, and may exist before it is learned."""
 
     def __init__(self, store: ExampleStore, release: Release, name: str, live: Card | None) -> None:
         name = check_name(name)
@@ -35,25 +35,25 @@ class ClassExamples:
             return self._states(log).of_all(self.name)
 
     def read_at(self, version: int) -> ExampleSet:
-        """Refuse unless the set is still at this version."""
+        """Read the set, or raise if it is no longer at `version`."""
         with self.store.log(self._folder) as log:
             self._check_version(log, version)
             return self._states(log).of_all(self.name)
 
     def find(self, photo: str, batch: int | None = None) -> Example:
-        """With its newest labels, or those that it has in `batch`."""
+        """Find a photo's example, with its newest labels or those that it has in `batch`."""
         with self.store.log(self._folder) as log:
             return self._find(log, photo, batch)
 
     def history(self, photo: str) -> list[Example]:
-        """All the labels that it has had, oldest first."""
+        """All the labels that a photo has had, oldest first."""
         with self.store.log(self._folder) as log:
             return self._states(log).of_photo(photo)
 
     def add(
         self, photo: bytes, name: str, reading: Reading | None = None, *, rereads: bool = False
     ) -> Example:
-        """Unlabelled. A photo that is here already stays as it is, or `rereads` with its labels."""
+        """Add an unlabelled photo. For a known photo, `rereads` only updates its reading."""
         new = StoredExample(
             photo=digest_of(photo), name=file_name(name), kind="unlabelled", reading=reading
         )
@@ -69,7 +69,7 @@ class ClassExamples:
         return self.find(new.photo)
 
     def reread(self, photos: Collection[str], reading: Reading, seen: int) -> None:
-        """Those of these photos that are in use are read another way, and keep their labels."""
+        """Apply `reading` to those of `photos` that are in use. They keep their labels."""
 
         def entry_for(log: Log) -> LogEntry | None:
             self._check_version(log, seen)
@@ -84,14 +84,15 @@ class ClassExamples:
         self._append(entry_for)
 
     def collected(self) -> list[StoredExample]:
-        """The photos that servers kept, oldest first, each with its newest labels."""
+        """The photos that servers collected, oldest first, each with its newest labels."""
         with self.store.log(self._folder) as log:
             return _collected(log)
 
     def collect(self, photo: bytes, name: str, most: int, sent: bytes | None = None) -> bool:
-        """As `add`, unless so many are waiting, the class has the photo, or any class forgot it.
+        """Add a photo for review, and return whether it was added.
 
-        `sent` is the file that `photo` was made from, if that is another.
+        It is skipped if `most` are already waiting, the class has it, or any class forgot it.
+        `sent` is the original upload, if `photo` was derived from one.
         """
         new = StoredExample(photo=digest_of(photo), name=name, kind="unlabelled", collected=True)
         digests = {new.photo, digest_of(sent or photo)}
@@ -119,7 +120,7 @@ class ClassExamples:
         correction: bool,
         removed: bool = False,
     ) -> Example:
-        """This takes a photo that is set aside back into use, unless it is to be `removed`."""
+        """Relabel a photo. This puts a set-aside photo back in use, unless `removed` is set."""
         data = None if labels is None else to_json(labels)
         update = {"kind": kind, "labels": data and digest_of(data), "correction": correction}
         written: list[int] = []
@@ -127,12 +128,12 @@ class ClassExamples:
         def entry_for(log: Log) -> LogEntry:
             new = self._as_seen(log, photo, seen).model_copy(update={**update, "removed": removed})
             written.append(log.version + 1)
-            if removed:  # It stays with its batch, so that forgetting the batch takes it too.
+            if removed:  # Keep its batch, so that forgetting the batch deletes it too.
                 return LogEntry(examples=_in_batch([new], new.batch), by_hand=True)
             return self._by_hand(log, new)
 
         self._append(entry_for, {digest_of(data): data} if data else {})
-        # Not the newest: the caller would take someone else's version for that of its own labels.
+        # Return the version that this call wrote. A newer one may hold someone else's labels.
         own = (one for one in self.history(photo) if one.version == written[-1])
         return next(own, None) or self.find(photo)
 
@@ -142,7 +143,10 @@ class ClassExamples:
         contents: Contents,
         since: datetime,
     ) -> None:
-        """What `choose` makes of the set as it stands, for a run that began at `since`."""
+        """Append the batch that `choose` picks, given the current set.
+
+        Raise if one of its photos was forgotten after `since`, when the run began.
+        """
 
         def entry_for(log: Log) -> LogEntry | None:
             chosen = choose(self._states(log).of_all(self.name))
@@ -153,7 +157,7 @@ class ClassExamples:
         self._append(entry_for, contents)
 
     def adopt(self, other: ExampleSet) -> int:
-        """Start this empty set with another's photos and newest labels. Returns its version."""
+        """Fill this empty set with another's photos and newest labels. Return its new version."""
         newest = {one.photo: StoredExample(**dict(one)) for one in other.history}.values()
         if not newest:
             raise NotFoundError(f"{other.name!r} has no examples", code="no_examples")
@@ -171,16 +175,16 @@ class ClassExamples:
         return written[-1]
 
     def respell(self) -> None:
-        """Record the name with the letter case that it was given here."""
+        """Record the class's name in its new letter case."""
         self._append(lambda log: LogEntry() if log.history else None)
 
     def set_aside(self, entries: Collection[int]) -> None:
-        """For the gate."""
+        """Mark the log entries that the gate refused."""
         refused = tuple(sorted(entries))
         self._append(lambda log: None if log.refused >= {*refused} else LogEntry(refused=refused))
 
     def restore(self, batch: int, if_version: int | None = None) -> None:
-        """Take a batch that was set aside back, for the next version."""
+        """Put a set-aside batch back in use for the next version."""
 
         def entry_for(log: Log) -> LogEntry:
             self._check_version(log, if_version)
@@ -196,10 +200,9 @@ class ClassExamples:
     def record_forgetting(
         self, photo: str | None, batch: int | None, if_version: int | None
     ) -> tuple[list[StoredExample], int]:
-        """One photo, one batch, or all. `forgetting.forget` goes on to delete these examples.
+        """Log that one photo, one batch or all are forgotten. `forgetting.forget` deletes them.
 
-        A full disk has room for the record only once their photos are gone. The number returned
-        is of the photos that were deleted for that.
+        Return the examples, and how many photos were deleted early to make room on a full disk.
         """
         gone: list[StoredExample] = []
 
@@ -236,7 +239,7 @@ class ClassExamples:
         self.store.append(self._folder, self.name, entry_for, contents or {})
 
     def _by_hand(self, log: Log, *examples: StoredExample) -> LogEntry:
-        """Changes made one by one are one batch, until it is learned from or refused."""
+        """Make an entry for a manual edit. Edits share a batch until it is learned or refused."""
         last = log.last_batch_version
         is_open = last in log.by_hand and last > max([self._states(log).newest, *log.refused])
         return LogEntry(examples=_in_batch(examples, log.last_batch + (not is_open)), by_hand=True)

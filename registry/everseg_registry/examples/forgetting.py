@@ -1,4 +1,4 @@
-"""Forgetting, the only deletion. It is recorded first, so that anyone can finish it later."""
+"""Deleting examples for good. The deletion is logged first, so any process can finish it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,9 +20,9 @@ def forget(
     batch: int | None = None,
     if_version: int | None = None,
 ) -> ExampleList:
-    """Delete one photo, one batch, or all of a class's examples. Its versions stay.
+    """Delete one photo, one batch, or all of a class's examples. Learned versions remain.
 
-    `if_version` is the photo's, or else the set's.
+    `if_version` is the photo's version if `photo` is given, and otherwise the set's.
     """
     examples = registry.examples(name)
     gone, photos = examples.record_forgetting(photo, batch, if_version)
@@ -39,7 +39,7 @@ def forget(
 
 
 def finish_forgetting(registry: Registry) -> None:
-    """Any that was cut off; and on this machine, the copies of what was forgotten elsewhere."""
+    """Finish interrupted deletions, and drop local copies of photos forgotten elsewhere."""
     if _unerased(registry):
         _erase(registry)
     Previews(registry).sweep()
@@ -48,7 +48,7 @@ def finish_forgetting(registry: Registry) -> None:
 
 
 def _erase(registry: Registry) -> int:
-    """Photos go first, which makes room on a full disk. Their names go last, which ends it."""
+    """Delete photos first, to free a full disk, and their log records last, to mark the end."""
     store, unerased = registry.example_store, _unerased(registry)
     registry.store.local.sweep(0)
     photos = store.delete_unused()

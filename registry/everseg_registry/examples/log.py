@@ -15,7 +15,7 @@ from everseg_registry.release import Digest
 class Forgetting(ImmutableModel):
     photos: tuple[Digest, ...]
     batch: int | None = None
-    """Only their labels in this batch go, and with those a photo that has no others."""
+    """If set, forget only this batch's labels, and any photo that is left with none."""
 
 
 class LogEntry(ImmutableModel):
@@ -24,21 +24,21 @@ class LogEntry(ImmutableModel):
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     examples: tuple[StoredExample, ...] = ()
     by_hand: bool = False
-    """One photo was added or relabelled, rather than a batch given to `learn`."""
+    """Whether this is a manual edit, as opposed to a batch given to `learn`."""
     refused: tuple[int, ...] = ()
     """The entries that the gate set aside."""
     forgotten: Forgetting | None = None
 
 
 class Format2Snapshot(ImmutableModel):
-    """Format 2 wrote the whole set at each change. Its last one stands for the log up to there."""
+    """A whole example set, as format 2 wrote at each change. It replaces all earlier entries."""
 
     name: str
     examples: tuple[Example, ...]
 
 
 def read_entry(data: bytes) -> LogEntry | Format2Snapshot | None:
-    """None for a snapshot that a later one emptied."""
+    """Parse a log entry. Return None for an old snapshot that forgetting has emptied."""
     if not data:
         return None
     fields = json.loads(data)
@@ -47,24 +47,24 @@ def read_entry(data: bytes) -> LogEntry | Format2Snapshot | None:
 
 @dataclass
 class Log:
-    """What the entries add up to."""
+    """The state that results from replaying a log's entries."""
 
     name: str = ""
-    """Of the class, when the last entry was written."""
+    """The class's name when the last entry was written."""
     version: int = 0
     """The number of the last entry."""
     history: dict[str, list[StoredExample]] = field(default_factory=dict)
-    """By photo, all the labels that it has had, oldest first."""
+    """Each photo's successive labels, oldest first."""
     by_hand: set[int] = field(default_factory=set)
     refused: set[int] = field(default_factory=set)
-    """Both hold the numbers of entries."""
+    """`by_hand` and `refused` hold entry numbers."""
     last_batch: int = 0
     last_batch_version: int = 0
-    """The entry that last added to that batch."""
+    """The last entry that added to `last_batch`."""
     forgotten: dict[str, datetime] = field(default_factory=dict)
-    """By photo, when it last was."""
+    """When each photo was last forgotten."""
     unerased: list[StoredExample] = field(default_factory=list)
-    """Forgotten, yet still named in an entry: that forgetting is unfinished."""
+    """Forgotten examples that are not yet erased from their entries."""
     snapshot: Format2Snapshot | None = None
     snapshot_version: int = 0
 

@@ -15,53 +15,53 @@ from everseg_core.options import Reading
 from everseg_registry.release import Digest
 
 Kind = Literal["mask", "positive", "negative", "unlabelled"]
-"""`positive` holds the class, nobody has said where. `unlabelled` waits for its labels."""
+"""`positive` is an image-level label, with no mask. `unlabelled` is waiting for labels."""
 ExampleState = Literal["pending", "accepted", "refused", "replaced", "removed"]
-"""New or changed; in the live version; or set aside: by the gate, by a rollback or a fresh start,
-or by hand."""
+"""`pending` is new or changed, and `accepted` is in the live version. The rest are set aside:
+`refused` by the gate, `replaced` by a rollback or a fresh start, and `removed` by hand."""
 MAX_OBJECTS = 100_000
 
 
 class Labels(ImmutableModel):
-    """One class in one photo. Every mask has the size of the upright image."""
+    """The labels of one class in one photo. Every mask has the size of the upright image."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     objects: tuple[Rle, ...] = Field(default=(), max_length=MAX_OBJECTS)
     separate: bool = True
-    """Whether each is one object. If not, they only add up to the class's mask."""
+    """Whether each mask is one instance. If not, only their union has a meaning."""
     void: Rle | None = None
-    """Pixels that are neither right nor wrong."""
+    """Pixels to ignore in training and scoring."""
     rejected: Rle | None = None
     """Regions marked as not the class."""
 
 
 class StoredExample(ImmutableModel):
-    """One photo with one set of labels. Relabelling the photo makes another."""
+    """One photo with one set of labels. Relabelling the photo makes a new example."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     photo: Digest
     name: str
-    """Of the file that it came in."""
+    """The name of the photo's original file."""
     kind: Kind
     labels: Digest | None = None
-    """For the kind `mask`. A negative or unlabelled photo's may hold only `void`."""
+    """The digest of its `Labels`. For a negative or unlabelled photo, they may hold only `void`."""
     correction: bool = False
-    """No cap drops it, and a false alarm in it is trained away."""
+    """A correction is never dropped by a limit, and training suppresses its false positives."""
     removed: bool = Field(default=False, exclude_if=lambda removed: not removed)
-    """The photo is out of use, under its earlier labels too, until it is labelled again."""
+    """The photo is out of use, with all its earlier labels, until it is labelled again."""
     collected: bool = Field(default=False, exclude_if=lambda collected: not collected)
-    """A server kept the photo, because the class was in doubt about it."""
+    """A server collected the photo, because the class was uncertain about it."""
     reading: Reading | None = Field(default=None, exclude_if=lambda reading: reading is None)
     """Which of the photo's channels the class sees, and in what range."""
     batch: int = 0
     version: int = 0
-    """The entry of the log that holds it. A change to it names this number."""
+    """The number of the log entry that holds it. An edit must quote this number."""
 
     @property
     def is_waiting(self) -> bool:
-        """For an answer in Review."""
+        """Whether a collected photo is waiting for an answer in Review."""
         return self.collected and self.kind == "unlabelled" and not self.removed
 
 
@@ -74,7 +74,7 @@ class Example(StoredExample):
 
     @property
     def is_passed_over(self) -> bool:
-        """It was set aside with its batch, so the photo's earlier labels hold."""
+        """Whether it was set aside with its batch, so that the photo's earlier labels apply."""
         return self.is_set_aside and not self.removed
 
 
@@ -85,20 +85,20 @@ class LabelledExample(ImmutableModel):
     info: PhotoInfo | None = None
     labels: Labels | None
     versions: list[int] = []
-    """Of all the labels that the photo has had, oldest first."""
+    """The version of each set of labels that the photo has had, oldest first."""
 
 
 class Deletion(ImmutableModel):
-    """What forgetting did, and did not do."""
+    """What a deletion removed, and what remains."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     photos: int = 0
-    """Deleted from the registry."""
+    """The number of photos deleted from the registry."""
     held_by: dict[str, list[str]] = {}
-    """By class, the names of those that stay because they are examples there too."""
+    """The photos that remain because other classes use them: file names, by class."""
     left: list[str] = []
-    """In plain words, where else copies may remain."""
+    """Descriptions of other places where copies may remain."""
 
 
 class ExampleCounts(ImmutableModel):
@@ -107,24 +107,24 @@ class ExampleCounts(ImmutableModel):
     name: str
     version: int
     images: int
-    """In use, with the class."""
+    """The number of photos in use that contain the class."""
     negatives: int
     unlabelled: int
     pending: int
-    """Of those in use, how many the live version has not learned from."""
+    """The number of photos in use that the live version has not learned from."""
     set_aside: dict[int, int]
-    """Photos, by batch."""
+    """The number of set-aside photos in each batch."""
     removed: int = 0
     """Photos that were set aside by hand."""
     waiting: int = 0
-    """Of the unlabelled, how many a server collected."""
+    """The number of unlabelled photos that a server collected."""
 
 
 class ExampleList(ExampleCounts):
     examples: list[Example]
-    """Oldest first. A photo whose labels changed is here twice, until the new ones are accepted."""
+    """Oldest first. A relabelled photo is listed twice, until its new labels are accepted."""
     deleted: Deletion | None = Field(default=None, exclude_if=lambda deletion: deletion is None)
-    """Only in the answer to a deletion."""
+    """Set only in the response to a deletion."""
 
     @property
     def current(self) -> list[Example]:
@@ -143,7 +143,7 @@ def in_use(examples: Sequence[Example]) -> list[Example]:
 
 
 def file_name(given: str) -> str:
-    """Safe as the last part of a path, anywhere."""
+    """Turn a user's file name into one that is safe on every platform."""
     path = PureWindowsPath(given.encode(errors="replace").decode())
     is_plain = re.fullmatch(r"\w[\w\-. ()]*\w", path.name) and len(path.name.encode()) <= 200
     if is_plain and not is_windows_device(path.name.partition(".")[0]):

@@ -1,4 +1,4 @@
-"""An example is always read as it was when it was kept."""
+"""Storing each example's reading settings, so that it always decodes the same way."""
 
 from contextlib import suppress
 
@@ -11,7 +11,7 @@ from everseg_registry.examples.model import StoredExample
 
 
 def reading_to_keep(photo: Photo) -> Reading | None:
-    """It names the channels of any file that has a choice of them."""
+    """The reading to store. It lists the channels, unless the photo is plain grey or colour."""
     reading = photo.reading
     if not (photo.is_plain or reading.channels):
         reading = reading.over(Reading.checked(channels=[one.number for one in photo.channels]))
@@ -24,7 +24,7 @@ def as_kept(data: bytes, example: StoredExample) -> bytes:
 
 
 def _first_channels(data: bytes) -> Reading:
-    """Before format 4, a TIFF of several channels was read for its first, or its first three."""
+    """The reading before format 4: a multi-channel TIFF's first channel, or first three."""
     with suppress(Error):
         bands = Photo.from_bytes(data).bands if data.startswith(tiff.SIGNATURES) else None
         if bands and not bands.is_plain(bands.default or ()):

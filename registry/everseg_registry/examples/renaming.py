@@ -1,4 +1,4 @@
-"""Renaming a class that has examples and no version yet. A release renames any other."""
+"""Renaming a class that has examples but no version yet. A release renames learned classes."""
 
 from everseg_core.errors import ConflictError
 from everseg_core.names import name_key
@@ -12,16 +12,16 @@ def rename(registry: Registry, name: str, to: str, if_version: int) -> ExampleLi
     release = registry.release()
     old, new = (registry.examples(one, release) for one in (name, to))
     if name_key(old.name) in release.ids:
-        message = f"{old.name!r} has been learned, so it is renamed as a class"
+        message = f"{old.name!r} has been learned, so rename the class and not its examples"
         raise ConflictError(message, code="class_exists")
     if name_key(new.name) in release.ids:
-        message = f"the name {to!r} is, or once was, another class's"
+        message = f"the name {to!r} belongs, or once belonged, to another class"
         raise ConflictError(message, code="name_taken")
     moved = old.read_at(if_version)
     if name_key(old.name) == name_key(new.name):
         new.respell()
         return new.read().listing()
-    # The copy comes first, so that a rename that is cut off loses nothing.
+    # Copy first, so that an interrupted rename loses nothing.
     copied = new.adopt(moved)
     try:
         forget(registry, name, if_version=if_version)

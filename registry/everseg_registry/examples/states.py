@@ -24,19 +24,19 @@ from everseg_registry.release import ExamplesLearned, Selection
 
 
 class States:
-    """Of one class in one release."""
+    """Computes the states of one class's examples in one release."""
 
     def __init__(self, log: Log, learned: ExamplesLearned | None, live: Card | None) -> None:
         self._log = log
         unrecorded = learned is None or learned.live is None
         self.live = (learned and learned.live) or _format_2_selection(log, live)
         self.newest = max(learned.newest if learned else 0, self.live.through)
-        """No version has learned from a later entry."""
+        """The last log entry that any version has learned from."""
         if unrecorded and log.snapshot:
             self.newest = max(self.newest, _format_2_selection(log, None).through)
 
     def of_photo(self, photo: str) -> list[Example]:
-        """All its labels, oldest first."""
+        """All the labels that a photo has had, with their states, oldest first."""
         history = self._log.history.get(photo, [])
         is_live = any(one.version in self.live for one in history if one.kind != "unlabelled")
         return [Example(**dict(one), state=self._state(one, is_live)) for one in history]
@@ -59,7 +59,7 @@ class States:
             return "refused"
         if version > self.newest:
             return "pending"
-        # A later version learned it, and was rolled back. An edit to one of its photos stands.
+        # A later version learned this and was rolled back. Manual edits to live photos survive.
         is_edit = is_live_photo and version in self._log.by_hand and version > self.live.through
         return "pending" if is_edit else "replaced"
 
@@ -71,15 +71,15 @@ class ExampleSet:
     name: str
     version: int = 0
     history: Sequence[Example] = ()
-    """Oldest first, with the labels that newer ones have replaced."""
+    """Every example, oldest first, including labels that were later replaced."""
     live: Selection = field(default_factory=Selection)
     newest: int = 0
     by_hand: frozenset[int] = frozenset()
-    """The entries that changed one photo."""
+    """The numbers of the log entries that are manual edits."""
 
     @cached_property
     def accepted(self) -> list[Example]:
-        """What the live version was learned from, by the labels then."""
+        """The examples that the live version was learned from, with the labels they had then."""
         return self.under(self.live)
 
     @cached_property
@@ -99,13 +99,13 @@ class ExampleSet:
 
     @cached_property
     def labelled_by_hand(self) -> set[str]:
-        """The photos whose labels in use were first given one by one, as the console gives them."""
+        """The photos whose current labels came from a manual edit, such as one in the console."""
         made = {(o.photo, o.kind, o.labels) for o in self.history if o.version in self.by_hand}
         labelled = (one for one in self.current if one.kind != "unlabelled")
         return {one.photo for one in labelled if (one.photo, one.kind, one.labels) in made}
 
     def with_batch(self, examples: Iterable[StoredExample]) -> "ExampleSet":
-        """As if they had been added."""
+        """A copy of the set with `examples` added as a pending batch."""
         batch = max((one.batch for one in self.history), default=0) + 1
         stamp = {"batch": batch, "version": self.version + 1, "state": "pending"}
         added = [Example.model_validate(dict(one) | stamp) for one in examples]
@@ -116,7 +116,7 @@ class ExampleSet:
         return [one for one in newest.values() if one.kind != "unlabelled" and not one.removed]
 
     def select(self, leaving_out: Collection[int] = ()) -> Selection:
-        """All that is in use, but for these entries."""
+        """Select every log entry in use, except those in `leaving_out`."""
         without = {one.version for one in self.history if one.is_passed_over}.union(leaving_out)
         selection = Selection(through=self.version, without=tuple(sorted(without)))
         return selection.model_copy(update={"digest": _digest(self.under(selection))})
@@ -129,7 +129,7 @@ class ExampleSet:
         }
 
     def selection_of(self, card: Card) -> Selection | None:
-        """What a version was learned from, unless that was elsewhere or is partly forgotten."""
+        """The card's selection, or None if it is from another registry or partly forgotten."""
         try:
             selection = Selection.model_validate(card.settings.get("examples"))
         except ValidationError:
@@ -138,7 +138,7 @@ class ExampleSet:
         return selection if is_ours and selection.digest == _digest(self.under(selection)) else None
 
     def still_gives(self, card: Card) -> bool:
-        """Whether a version learned now would have the photos and labels that this one had."""
+        """Whether learning now would use the same photos and labels as this card's version."""
         then = self.selection_of(card)
         return then is not None and self.select(then.without).digest == then.digest
 
@@ -159,9 +159,9 @@ class ExampleSet:
 
 
 def listed(labels: Sequence[Example], live: Selection) -> Iterator[Example]:
-    """Of one photo's labels: the live version's, the newest to hold, and later ones set aside."""
+    """Pick which of a photo's labels to list: the live, the current, and later set-aside ones."""
     if len(labels) > 1 and labels[0].kind == "unlabelled":
-        labels = labels[1:]  # It was only waiting for them.
+        labels = labels[1:]  # Hide the unlabelled placeholder.
     held = [one for one in labels if not one.is_passed_over]
     for learned in [one for one in held if one.version in live][-1:]:
         if learned is not held[-1] and learned.kind != "unlabelled" and not learned.removed:
@@ -180,7 +180,7 @@ class _Format2Setting(ImmutableModel):
 
 
 def _format_2_selection(log: Log, live: Card | None) -> Selection:
-    """Format 2 stored each state, and a rollback left them wrong. The live card puts them right."""
+    """Rebuild a format 2 selection from the live card, since rollbacks left stored states wrong."""
     stored = log.snapshot.examples if log.snapshot else ()
     accepted = {one.version for one in stored if one.state == "accepted"}
     replaced = {one.version for one in stored if one.state == "replaced"}
@@ -190,6 +190,6 @@ def _format_2_selection(log: Log, live: Card | None) -> Selection:
     except ValidationError:
         through = max(accepted | replaced, default=0)
     without = {one.version for one in stored if one.state == "refused"}
-    if min(accepted, default=0) <= through:  # Otherwise it dates from before the fresh start.
+    if min(accepted, default=0) <= through:  # Otherwise the live version predates the fresh start.
         without |= replaced
     return Selection(through=through, without=tuple(sorted(without)))

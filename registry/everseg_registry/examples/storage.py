@@ -27,42 +27,42 @@ from everseg_registry.stores import Store, read
 
 _PHOTOS, _LABELS, _LOGS = "examples/photos", "examples/labels", "examples/sets"
 _FORGOTTEN_IN_FORMAT_2 = "examples/forgotten"
-_AT_ONCE = 8
-_DELETED_AT_ONCE = 32
+_THREADS = 8
+_DELETE_BATCH_SIZE = 32
 
 Contents = Mapping[str, bytes | Path]
 """Photos and labels, by digest."""
 Going = Mapping[str, Container[StoredExample]]
-"""By a log's folder, the examples that it still names, but is about to forget."""
+"""Examples that are about to be forgotten but are still in their log, by log folder."""
 
 
 @dataclass
-class _Followed:
+class _CachedLog:
     log: Log = field(default_factory=Log)
     stamp: str | None = None
-    """The store's version of its last entry, which differs if a backup has been restored."""
+    """The store's version of the last entry. It changes if a backup is restored."""
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 def log_folder(key: str) -> str:
-    """`key` is the first name key that the class ever had."""
+    """The folder of a class's log. `key` is the first name key that the class ever had."""
     return f"{_LOGS}/{digest_of(key.encode())[:32]}"
 
 
 class ExampleStore:
-    """It remembers each log, and reads only the entries that have come since."""
+    """Reads and writes examples. It caches each log, and reads only the new entries."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._followed: dict[str, _Followed] = {}
+        self._followed: dict[str, _CachedLog] = {}
 
     def folders(self) -> list[str]:
         return list(numbers_by_folder(self._store, _LOGS))
 
     @contextmanager
     def log(self, folder: str) -> Iterator[Log]:
-        """Up to date, and unchanged by other threads until the block ends."""
-        followed = self._followed.setdefault(folder, _Followed())
+        """Yield the up-to-date log, locked against other threads until the block ends."""
+        followed = self._followed.setdefault(folder, _CachedLog())
         entries = NumberedLog(self._store, folder)
         with followed.lock:
             log, known = followed.log, followed.log.version
@@ -82,7 +82,7 @@ class ExampleStore:
         entry_for: Callable[[Log], LogEntry | None],
         contents: Contents,
     ) -> None:
-        """On losing a race, `entry_for` is asked again, about the winner's log."""
+        """Append the entry that `entry_for` returns. If another writer wins, call it again."""
         while True:
             with self.log(folder) as log:
                 entry, version = entry_for(log), log.version + 1
@@ -92,7 +92,7 @@ class ExampleStore:
             entry = entry.model_copy(update={"class_name": name, "examples": examples})
             self._put(_keys(examples), contents)
             if NumberedLog(self._store, folder).create(version, to_json(entry)):
-                self._put(_keys(examples), contents)  # A forgetting may have taken them for unused.
+                self._put(_keys(examples), contents)  # A concurrent deletion may have removed them.
                 return
 
     def photo(self, example: StoredExample) -> bytes:
@@ -107,26 +107,26 @@ class ExampleStore:
         return self.photo(example), self.labels(example)
 
     def forgotten(self) -> set[str]:
-        """The photos that were examples once, and are no longer any class's."""
+        """The photos that were forgotten and that no class holds any more."""
         return self.ever_forgotten() - self._photos_in(lambda log: log.history)
 
     def ever_forgotten(self) -> set[str]:
-        """By any class, even where another holds them."""
+        """The photos that any class has forgotten, even if another still holds them."""
         earlier = {key.rpartition("/")[2] for key in self._store.keys(_FORGOTTEN_IN_FORMAT_2)}
         return earlier | self._photos_in(lambda log: log.forgotten)
 
     def delete_unused(self, going: Going | None = None) -> int:
-        """The photos and labels that no log names. Returns how many photos went."""
+        """Delete the photos and labels that no log refers to. Return the number of photos."""
         stored = {*self._store.keys(_PHOTOS), *self._store.keys(_LABELS)}
         unused = sorted(stored - self._in_use(going or {}))
         deleted: set[str] = set()
-        for start in range(0, len(unused), _DELETED_AT_ONCE):
-            keys, spares = set(unused[start : start + _DELETED_AT_ONCE]), {}
+        for start in range(0, len(unused), _DELETE_BATCH_SIZE):
+            keys, spares = set(unused[start : start + _DELETE_BATCH_SIZE]), {}
             for key in keys:
                 with suppress(DamagedError):
                     spares[key.rpartition("/")[2]] = self._content(key)
                 self._store.delete(key)
-            # Someone may add one meanwhile. Then either they put it back afterwards, or this does.
+            # Restore any that a concurrent writer has just added. That writer does the same.
             self._put(added := keys & self._in_use(going or {}), spares)
             deleted |= keys - added
         return sum(key.startswith(_PHOTOS) for key in deleted)
@@ -138,7 +138,7 @@ class ExampleStore:
         entries, gone = NumberedLog(self._store, folder), defaultdict(set)
         for one in examples:
             gone[max(one.version, snapshot)].add((one.photo, one.version))
-        if snapshot in gone:  # The snapshots before it name them too.
+        if snapshot in gone:  # Earlier snapshots hold these examples too.
             for version in entries.numbers():
                 if version < snapshot and entries.read(version):
                     entries.rewrite(version, b"")
@@ -149,7 +149,7 @@ class ExampleStore:
         self._followed.pop(folder, None)
 
     def faults(self) -> tuple[int, list[str]]:
-        """How many photos there are, and what is damaged."""
+        """Return the number of photos, and a description of each damaged file."""
         owners: dict[str, str] = {}
         faults = []
         for folder in self.folders():
@@ -170,7 +170,7 @@ class ExampleStore:
     def _replayed(self, folder: str) -> Log:
         entries, log, emptied = NumberedLog(self._store, folder), Log(), 0
         parse, versions = partial(entries.parse, parser=read_entry), range(1, entries.last() + 1)
-        for version, entry in enumerate(map_ahead(parse, versions, _AT_ONCE), 1):
+        for version, entry in enumerate(map_ahead(parse, versions, _THREADS), 1):
             emptied = emptied if entry else version
             log.apply(version, entry)
         if emptied > log.snapshot_version:
@@ -193,7 +193,7 @@ class ExampleStore:
                 data = content if isinstance(content, bytes) else content.read_bytes()
                 self._store.create(key, unstamped(data)[0])
 
-        list(map_ahead(put, keys, _AT_ONCE))
+        list(map_ahead(put, keys, _THREADS))
 
     def _photos_in(self, part: Callable[[Log], Iterable[str]]) -> set[str]:
         photos: set[str] = set()

@@ -27,20 +27,20 @@ class Job(ImmutableModel):
     progress: float = 0
     """From 0 to 1."""
     release: int | None = None
-    """The one that holds the new classes, once the job is done."""
+    """The release that holds the new classes, once the job is done."""
     error: str | None = None
     code: str | None = None
     """The stable name of `error`."""
     result: Learning | None = None
     options: LearnOptions
     uploads: tuple[UploadRole, ...] = LONE_DATASET
-    """What each zip that came with it holds."""
+    """The role of each uploaded zip."""
     inspect: bool = False
-    """It only reads its dataset, and says what that holds."""
+    """Whether the job only inspects its dataset, and learns nothing."""
     inspection: Inspection | None = None
-    """What it found. Such a job has no `result`."""
+    """The outcome of an `inspect` job, which has no `result`."""
     preview: bool = False
-    """A dry run whose class files wait, so that they can be published as they are."""
+    """Whether the job is a dry run that keeps its class files, to be published later."""
     attempts: int = 0
     """How many times a worker has started it."""
     created: datetime

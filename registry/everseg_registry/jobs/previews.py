@@ -1,4 +1,4 @@
-"""A preview's class files wait apart from the blobs, since they must be able to go again.
+"""Class files of previews. They are stored apart from the blobs, so that they can be deleted.
 
 previews/<job>/<digest>
 """
@@ -33,7 +33,7 @@ class Previews:
         self.sweep()  # Its examples may have been forgotten a moment ago.
 
     def publish(self, job_id: str, *, force: bool = False, if_release: int | None = None) -> Job:
-        """Make the very files that were previewed live. Asking again changes nothing."""
+        """Publish exactly the files that were previewed. Calling it again changes nothing."""
         step = self._queue.step(job_id)
         job, trained = step.job, self._queue.trained(job_id)
         if not (job.preview and job.state is JobState.DONE and trained):
@@ -41,7 +41,10 @@ class Previews:
         if job.release is not None:
             return job
         if trained.learning.refused and not force:
-            message = "nothing was published: it would be worse; force=true publishes it anyway"
+            message = (
+                "nothing was published: the new version would be worse; force=true publishes it "
+                "anyway"
+            )
             raise ConflictError(message, code="would_be_worse")
         result = publish_trained(
             trained,
@@ -51,7 +54,7 @@ class Previews:
             lambda digest: self._read(job_id, digest),
             self._check,
         )
-        for name, entries in trained.set_aside.items():  # Those that the version went without.
+        for name, entries in trained.set_aside.items():  # Those that the published version omits.
             examples = self._registry.examples(name)
             live = examples.read().live
             examples.set_aside([entry for entry in entries if entry not in live])
@@ -62,7 +65,7 @@ class Previews:
         return self._queue.get(job_id)
 
     def sweep(self) -> None:
-        """Delete those that are old, and those whose examples have changed or been forgotten."""
+        """Delete expired previews, and those whose examples have changed or been forgotten."""
         for key in self._store.keys(_FOLDER):
             if not self._is_current(key) or _is_old(key):
                 self._store.delete(key)
@@ -84,7 +87,7 @@ class Previews:
         return data
 
     def _check(self, file: ClassFile, then: Release, now: Release) -> bool:
-        """Nothing overtakes a preview: it is what was shown, or it is refused."""
+        """An `IsOvertaken` that never skips a preview, and raises if it is out of date."""
         name = file.card.name
         if not has_same_version(self._registry, name, then, now):
             raise _stale(f"{name!r} has had another version since")

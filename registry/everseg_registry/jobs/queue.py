@@ -42,14 +42,14 @@ class JobStep(ImmutableModel):
     number: int
     job: Job
     trained: PendingRelease | None = None
-    """Once its blobs are stored. From there on, a job only goes forward."""
+    """Set once the job's blobs are stored. After that, it can only be published."""
 
 
 class Heartbeat(ImmutableModel):
     step: int
     progress: float
     time: datetime
-    """Only makes each heartbeat differ: workers never compare their clocks."""
+    """Only there to make each heartbeat differ. Workers never compare clocks."""
 
 
 class JobQueue:
@@ -57,7 +57,7 @@ class JobQueue:
         self._store = registry.store
         self._notifications = registry.notifications
         self._history = registry.history
-        # By the store's version of it too: a backup may be restored, or the record redacted.
+        # The key includes the store's version, since a record may be restored or redacted.
         self._step_at = cached(
             LRUCache(256),
             lambda job_id, number: (job_id, number, self._log(job_id).version(number)),
@@ -104,7 +104,7 @@ class JobQueue:
         return self._with_progress(self.step(job_id))
 
     def recent(self, count: int) -> list[Job]:
-        """Newest first. A damaged record is left out, so that it does not hide the others."""
+        """List the newest jobs first, skipping damaged records."""
         jobs = []
         for job_id, numbers in reversed(self._steps_by_job()[-count:]):
             with suppress(DamagedError):
@@ -120,7 +120,7 @@ class JobQueue:
         return step.job
 
     def unfinished(self) -> list[str]:
-        """Oldest first."""
+        """The ids of unfinished jobs, oldest first."""
         matches = map(_UPLOAD_KEY.fullmatch, self._store.keys("uploads"))
         return [match[1] for match in matches if match]
 
@@ -130,7 +130,7 @@ class JobQueue:
         return self._step_at(job_id, number)
 
     def trained(self, job_id: str) -> PendingRelease | None:
-        """What the job made, even after it has ended."""
+        """What the job has trained, even after it has ended."""
         numbers = reversed(self._log(job_id).numbers())
         return next(filter(None, (self._step_at(job_id, n).trained for n in numbers)), None)
 
@@ -149,12 +149,12 @@ class JobQueue:
         except DiskFullError:
             if not job.finished or not self.is_current(step):
                 raise
-            self.clear(job.id)  # The record needs the room that the upload holds.
+            self.clear(job.id)  # Free the upload's space for the record.
             is_taken = self._create(following)
         if not is_taken:
             return None
         if job.finished:
-            with suppress(StorageError):  # a worker that comes across it tries again
+            with suppress(StorageError):  # A worker will retry the clean-up.
                 self.clear(job.id)
         elif job.state is JobState.QUEUED:
             self._notifications.send(Topic.JOBS)
@@ -167,17 +167,17 @@ class JobQueue:
             raise DamagedError(f"{_upload_key(job_id)} is missing") from error
 
     def clear(self, job_id: str) -> None:
-        """No image is kept once its job has ended."""
+        """Delete a finished job's upload and heartbeat, so that no image is kept."""
         self._store.delete(_heartbeat_key(job_id))
         self._store.delete(_upload_key(job_id))
 
     def clear_orphan(self, job_id: str) -> None:
-        """For an upload without a record: its server died before it could answer."""
+        """Delete an old upload that has no job record, because its server died midway."""
         if submitted_at(job_id) < time.time() - _ORPHAN_SECONDS:
             self.clear(job_id)
 
     def redact(self, forgotten: Sequence[StoredExample]) -> None:
-        """In every step of every job."""
+        """Remove forgotten photos from every step of every job."""
         if not forgotten:
             return
         redact = redactor(forgotten)
@@ -208,7 +208,7 @@ class JobQueue:
         return step.job
 
     def _check_present(self) -> None:
-        """Nothing is written where the registry was: it may be a volume that is not mounted."""
+        """Refuse to write if the registry is missing: its volume may not be mounted."""
         if not self._history.latest():
             raise StorageError(f"there is no registry at {self._store.location}")
 
@@ -230,7 +230,7 @@ class JobQueue:
 
 
 def submitted_at(job_id: str) -> float:
-    """In seconds since the epoch."""
+    """The time in a job's id, in seconds since the epoch."""
     return int(job_id[:14], 16) / 1e6
 
 

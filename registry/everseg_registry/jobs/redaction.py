@@ -11,7 +11,7 @@ _PROSE = frozenset(["advice", "blame", "error", "suspects", "warnings"])
 
 
 def redactor(forgotten: Sequence[StoredExample]) -> Callable[[Any], Any]:
-    """A function from a record, as JSON's values, to the same without them."""
+    """Make a function that removes the `forgotten` photos from a parsed JSON record."""
     photos = {one.photo for one in forgotten}
     names = "|".join(re.escape(name) for name in {one.name for one in forgotten})
     pattern = re.compile(rf"(?<![\w.])(?:{names})(?!\w)")

@@ -1,4 +1,4 @@
-"""A job's upload is one zip: a dataset or, where there is more, a zip of the zips that came."""
+"""Storing a job's upload as one zip: a lone dataset as it is, or else a zip of the zips."""
 
 import shutil
 import tempfile
@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal
 
 UploadRole = Literal["dataset", "positives", "negatives", "good"]
 ANSWER_ROLES: tuple[UploadRole, ...] = ("positives", "negatives", "good")
-"""Photos without labels."""
+"""The roles whose zips hold plain photos, with no label files."""
 ROLES: tuple[UploadRole, ...] = ("dataset", *ANSWER_ROLES)
 LONE_DATASET: tuple[UploadRole, ...] = ("dataset",)
 
@@ -30,7 +30,7 @@ def bundled(uploads: Sequence[tuple[UploadRole, BinaryIO]]) -> Iterator[BinaryIO
 
 
 def unbundled(bundle: Path, roles: Sequence[UploadRole]) -> list[tuple[UploadRole, Path]]:
-    """Beside `bundle`."""
+    """Extract a bundle's zips into its folder, and return each with its role."""
     if tuple(roles) == LONE_DATASET:
         return [("dataset", bundle)]
     with zipfile.ZipFile(bundle) as archive:

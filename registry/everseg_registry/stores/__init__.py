@@ -20,17 +20,17 @@ class Store(Protocol):
         ...
 
     def prepare(self) -> None:
-        """Get ready to hold a new registry, or refuse if this place cannot keep one safe."""
+        """Get ready to hold a new registry. Raise if the store cannot do so safely."""
         ...
 
     def create(self, key: str, content: bytes | BinaryIO) -> bool:
-        """Store `content` whole and durably, unless `key` exists. Of racing writers, one wins."""
+        """Store `content` atomically and durably, unless `key` exists. One racing writer wins."""
         ...
 
     def exists(self, key: str) -> bool: ...
 
     def version(self, key: str) -> str | None:
-        """Differs once the content has been rewritten. None if there is no such key."""
+        """A token that changes when the content is rewritten. None if there is no such key."""
         ...
 
     def keys(self, folder: str) -> list[str]:
@@ -42,11 +42,11 @@ class Store(Protocol):
         ...
 
     def overwrite(self, key: str, content: bytes) -> None:
-        """For what is cheap to lose. A release or a blob is never overwritten or deleted."""
+        """Replace a key's content. Releases and blobs are never overwritten or deleted."""
         ...
 
     def delete(self, key: str) -> None:
-        """It need not exist."""
+        """Delete a key, if it exists."""
         ...
 
 

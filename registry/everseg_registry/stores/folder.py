@@ -17,9 +17,9 @@ _STALE_SECONDS = 3600
 
 class FolderStore:
     def __init__(self, root: Path, *, is_cache: bool = False) -> None:
-        """Only `prepare` makes `root`, so that a registry which vanished is not begun again.
+        """Only `prepare` creates `root`, so that a vanished registry is not silently restarted.
 
-        A cache's is made whenever it is needed.
+        With `is_cache`, `root` is created whenever it is needed.
         """
         self._is_cache = is_cache
         self._root = root.absolute()
@@ -75,7 +75,7 @@ class FolderStore:
             self.path(key).unlink(missing_ok=True)
 
     def sweep(self, seconds: float = _STALE_SECONDS) -> None:
-        """Remove what writers that died left behind. One that lives writes its draft again."""
+        """Delete old drafts that dead writers left. A live writer that loses one retries."""
         for draft in self._drafts.glob("*.draft"):
             with suppress(OSError):
                 if draft.stat().st_mtime <= time.time() - seconds:
@@ -125,7 +125,7 @@ def _write_synced(path: Path, content: bytes | BinaryIO) -> None:
 
 
 def _make_folder(folder: Path, inside: Path | None = None) -> None:
-    """With its parents, up to the folder `inside`, which must exist."""
+    """Create a folder and its parents, up to the folder `inside`, which must exist."""
     if folder != inside and not folder.is_dir():
         _make_folder(folder.parent, inside)
         folder.mkdir(exist_ok=True)

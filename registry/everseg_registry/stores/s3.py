@@ -30,14 +30,17 @@ _CONFIG = Config(
     response_checksum_validation="when_required",
 )
 _LARGE_BYTES = 2**20
-_PATIENT = Config(connect_timeout=60, read_timeout=60)
-"""For large uploads, since urllib3 applies the time to connect to each pause in sending too."""
-_ABSENT = frozenset(["404", "NoSuchKey", "NoSuchBucket"])
-_RACES, _RACERS = 3, 4
+_SLOW_UPLOAD_CONFIG = Config(connect_timeout=60, read_timeout=60)
+"""Timeouts for large uploads: urllib3 also applies the connect timeout to pauses in sending."""
+_NOT_FOUND_CODES = frozenset(["404", "NoSuchKey", "NoSuchBucket"])
+_RACES = 3
+_RACERS = 4
 
 
 def s3_client(*, patient: bool = False) -> Any:
-    return boto3.Session().client("s3", config=_CONFIG.merge(_PATIENT) if patient else _CONFIG)
+    return boto3.Session().client(
+        "s3", config=_CONFIG.merge(_SLOW_UPLOAD_CONFIG) if patient else _CONFIG
+    )
 
 
 def split_url(url: str) -> tuple[str, str]:
@@ -48,11 +51,15 @@ def split_url(url: str) -> tuple[str, str]:
 
 @contextmanager
 def reaching(lead: str, absent: str | None = None) -> Iterator[None]:
-    """`absent` is what to report as not found, where that is an answer and not a failure."""
+    """Turn boto errors into `StorageError`, or a 404 into `FileNotFoundError(absent)` if given."""
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        if absent is not None and isinstance(error, ClientError) and _code(error) in _ABSENT:
+        if (
+            absent is not None
+            and isinstance(error, ClientError)
+            and _code(error) in _NOT_FOUND_CODES
+        ):
             raise FileNotFoundError(absent) from error
         raise StorageError(f"{lead}{error}") from error
 
@@ -73,7 +80,7 @@ class S3Store:
         self.local = FolderStore(cache_folder() / "mirrors" / name, is_cache=True)
 
     def prepare(self) -> None:
-        """Some servers ignore `If-None-Match`, or honour it only when writers take turns."""
+        """Create the bucket, and test `If-None-Match`, which some servers ignore in a race."""
         self._make_bucket()
         for _ in range(_RACES):
             key = f"tmp/{uuid.uuid4().hex}.race"
@@ -88,7 +95,8 @@ class S3Store:
                 )
 
     def create(self, key: str, content: bytes | BinaryIO) -> bool:
-        # A retry after a lost reply is refused by its own first try. The mark tells whose it is.
+        # A retry after a lost reply collides with its own first attempt. The mark identifies our
+        # write.
         mark = {"writer": uuid.uuid4().hex}
         with self._reaching():
             while True:
@@ -131,7 +139,7 @@ class S3Store:
             self._put(key, content)
 
     def _put(self, key: str, content: bytes | BinaryIO, **options: object) -> None:
-        """With a checksum, which a bucket with Object Lock demands."""
+        """Upload with an MD5 checksum, which a bucket with Object Lock requires."""
         body = io.BytesIO(content) if isinstance(content, bytes) else content
         body.seek(0)
         md5 = hashlib.md5(usedforsecurity=False)
@@ -163,7 +171,7 @@ class S3Store:
         try:
             return self._s3.head_object(**self._at(key))
         except ClientError as error:
-            if _code(error) in _ABSENT:
+            if _code(error) in _NOT_FOUND_CODES:
                 return None
             raise
 

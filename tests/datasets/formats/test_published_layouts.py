@@ -49,7 +49,7 @@ def test_objects_in_a_folder_a_class(tmp_path):
 
 def test_two_drawings_of_one_thing_are_not_two_objects(tmp_path):
     files = {"images/a.jpg": PHOTO, "masks/a_1.png": SQUARES[0], "masks/a_2.png": SQUARES[0]}
-    with pytest.raises(Error, match="several masks of the same thing"):
+    with pytest.raises(Error, match="several masks of the same object"):
         load(tmp_path, files, names=["cell"])
 
 
@@ -109,7 +109,7 @@ def test_classes_as_a_list_of_objects(tmp_path, listed):
     files = {"Tile 1/images/a.jpg": PHOTO, "Tile 1/masks/a.png": stripes(water, roof, roof)}
     files["classes.json"] = {"classes": [listed("Water", water), listed("Roof", roof)], "tags": []}
     assert load(tmp_path, files).pixels == {"Water": 120, "Roof": 240}
-    with pytest.raises(Error, match="#2060c0, #c04030; put these colours in it"):
+    with pytest.raises(Error, match="#2060c0, #c04030; give each class its colour"):
         load(tmp_path, {"classes.json": {"classes": [listed("Water", [1, 2, 3])]}})
 
 
