@@ -58,7 +58,7 @@ __all__ = [
     "open",
 ]
 
-# Imported on first use, so that each command and each program pays only for what it touches.
+# Imported on first use, so that a program loads only the modules that it needs.
 _HOMES = {
     "everseg._client": ["Client"],
     "everseg._learn": ["learn"],

@@ -61,13 +61,13 @@ _POLL_SECONDS = 0.25
 
 
 class Client:
-    """A running `everseg serve`. Threads may share one client.
+    """A client for a running `everseg serve`. Threads may share one.
 
-    `token` is the admin token, and `api_key` is for a server that asks for keys. `timeout` is the
-    longest silence, in seconds, within one request. Without it, an image or a change waits for as
-    long as the server works on it, and a listing for a minute. A 503 is tried again up to `retries`
-    times, where that cannot make a change twice. Every change takes `if_release`, and is refused
-    unless that is still the newest release.
+    `token` is the admin token, and `api_key` is for a server that requires keys. `timeout` is the
+    longest wait for data, in seconds, within one request. Without it, inference and changes wait as
+    long as the server works, and listings wait a minute. A 503 is retried up to `retries` times,
+    unless that could apply a change twice. A change given `if_release` is refused unless that is
+    still the newest release.
     """
 
     _concurrency = 4
@@ -133,7 +133,7 @@ class Client:
         stride: int = 1,
         **options: Any,
     ) -> Tracking:
-        """Follow a video's objects, and note where they cross `lines`, each (x1, y1, x2, y2).
+        """Track a video's objects, and record when they cross `lines`, each (x1, y1, x2, y2).
 
         `options` are those of `instances`.
         """
@@ -147,7 +147,7 @@ class Client:
         release: int | str | None = None,
         **keywords: Unpack[PromptKeywords],
     ) -> PromptedMasks:
-        """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
+        """Candidate masks for a box (x, y, width, height) or for points (x, y), best first."""
         options = PromptOptions.among(keywords)
         query = {
             "box": options.box and ",".join(map(str, options.box)),
@@ -180,7 +180,7 @@ class Client:
         release: int | str | None = None,
         **keywords: Unpack[ReadingKeywords],
     ) -> Suggestions:
-        """Of these photos, videos and folders, those that the class would gain most from."""
+        """Pick the photos and video frames in `paths` that are most worth labelling for a class."""
         query, known = {"class": name, "detail": detail, "release": release}, set()
         reading = Reading.among(keywords)
         with suppress(UnauthorizedError):  # Only an admin can see its examples.
@@ -210,7 +210,11 @@ class Client:
         batch: int | None = None,
         restore: int | None = None,
     ) -> ExampleList:
-        """A class's kept examples, after any restoring, export to `out` and deletion."""
+        """List a class's stored examples, after applying `restore`, `out` and `forget`.
+
+        `restore` puts a set-aside batch back in use, `out` exports to a folder, and `forget`
+        deletes. `batch` limits the export and the deletion to one batch.
+        """
         server, path, query = self._server, "/v1/admin/examples", {"class": name}
         if forget and restore is not None:
             raise ParameterError("give forget or restore, not both")
@@ -242,7 +246,7 @@ class Client:
         return self._server.ask(ClassList, "GET", "/v1/classes", query={"release": release}).classes
 
     def releases(self, *, last: int | None = None) -> list[ReleaseInfo]:
-        """The history, oldest first."""
+        """List the releases, oldest first."""
         return self._server.ask(ReleaseList, "GET", "/v1/releases", query={"last": last}).releases
 
     def export(self, name: str, *, release: int | str | None = None) -> bytes:
@@ -264,7 +268,7 @@ class Client:
             with opened(Path(file)) as stream:
                 file = stream.read()
         query = {"layer": layer, "replace": replace, "note": note, "if_release": if_release}
-        # Sent again, a replacement could undo one that another made in between.
+        # A retried replacement could undo someone else's, made in between.
         repeatable = not replace and if_release is None
         return self._server.ask(
             Change, "POST", "/v1/admin/classes", query=query, content=file, repeatable=repeatable
@@ -282,7 +286,7 @@ class Client:
         note: str = "",
         if_release: int | None = None,
     ) -> Change:
-        """Publish a release with this class's settings changed. None resets a cut."""
+        """Publish a release with new settings for this class. None resets a minimum."""
         minimums = {
             "min_confidence": min_confidence,
             "min_instance_confidence": min_instance_confidence,
@@ -317,7 +321,7 @@ class Client:
         if_release: int | None = None,
         if_previous: int | None = None,
     ) -> Alias:
-        """Point an alias at a release. With `if_previous`, only if it is still at that one."""
+        """Point an alias at a release. With `if_previous`, it must still be at that release."""
         return self._server.ask(
             Alias,
             "PUT",
@@ -352,7 +356,7 @@ class Client:
             )
 
     def wait(self, job: Job | str, *, timeout: float | None = None) -> Learning:
-        """The job's report, once its classes are served. Raises if it failed or was cancelled."""
+        """Wait for a job and return its report. Raise if it failed or was cancelled."""
         started = time.monotonic()
         while not (job := self.job(job)).finished:
             if timeout is not None and time.monotonic() - started >= timeout:
@@ -364,11 +368,11 @@ class Client:
         return job.result
 
     def job(self, job: Job | str) -> Job:
-        """A job's present state."""
+        """Fetch a job's current state."""
         return self._server.ask(Job, "GET", _job_path(job))
 
     def jobs(self) -> list[Job]:
-        """Newest first."""
+        """List recent jobs, newest first."""
         return self._server.ask(JobList, "GET", "/v1/admin/jobs").jobs
 
     def cancel(self, job: Job | str) -> Job:
@@ -381,7 +385,7 @@ class Client:
         return self._server.ask(Change, method, path, query=query, json=body, repeatable=False)
 
     def _class_path(self, name: str, seen: int | None) -> str:
-        """By its name in the newest release, which the server itself may not follow."""
+        """A class's admin URL. The id is from the newest release, which may not be served."""
         newest = self.releases(last=1)
         if newest and seen is not None and seen != newest[0].release:
             raise stale_release(seen, newest[0].release, newest[0].change)
@@ -395,7 +399,7 @@ class Client:
 
 
 def _query(options: Arguments, release: int | str | None) -> dict[str, object]:
-    """Only what differs from the defaults."""
+    """The query parameters for the options that differ from their defaults."""
     return options.model_dump(mode="json", exclude_defaults=True) | {"release": release}
 
 

@@ -1,4 +1,4 @@
-"""What `examples` does, in a registry."""
+"""The `examples` command and method, on a local registry."""
 
 import os
 from pathlib import Path
@@ -26,17 +26,17 @@ def examples_in(
         kept.restore(restore)
     listed = kept.read().listing()
     if not (listed.version or forget):
-        registry.release().find(kept.name)  # A name that nothing has is a mistake.
+        registry.release().find(kept.name)  # Raises for an unknown name.
     if out is not None:
         from everseg_datasets.formats.examples import export
 
         export(listed, batch, kept.store.contents, Path(out))
     if not forget:
         return listed
-    # What somebody added during the export was not exported.
+    # Refuse to delete examples that someone added during the export.
     seen = None if out is None else listed.version
     left = forgetting.forget(registry, name, batch=batch, if_version=seen)
-    # A first run that was cut off leaves photos, but no log that bears the class's name.
+    # An interrupted first run can leave photos with no log. Otherwise, check that the class exists.
     if not (listed.version or (left.deleted and left.deleted.photos)):
         registry.release().find(kept.name)
     return left

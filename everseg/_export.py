@@ -1,4 +1,4 @@
-"""What `export` gives."""
+"""Building the class file or ONNX model that `export` returns."""
 
 from collections.abc import Sequence
 
@@ -22,5 +22,7 @@ def exported(
 
         return export_onnx(registry, release, names, precision, without_router, scale)
     if kind != "everseg" or len(names) != 1 or without_router or scale is not None:
-        raise ParameterError("a class file holds one class, as it is; or give the format onnx")
+        raise ParameterError(
+            "a class file holds exactly one class and takes no options; use the format onnx instead"
+        )
     return registry.blobs.path(release.find(names[0]).digest).read_bytes()

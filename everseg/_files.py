@@ -1,8 +1,8 @@
-"""Writing a file that the user named, without changing one that is somebody's work.
+"""Writing a file that the user named, without overwriting anyone's work.
 
 A hidden file in the same folder lists the digest of everything that everseg wrote there. A file
-whose digest is missing from it is somebody else's, or was edited. `predict` writes too many files
-for such a list, and keeps their digests in its ledger.
+whose digest is not listed is someone else's, or was edited. `predict` writes too many files for
+such a list, so it keeps their digests in its ledger.
 """
 
 import os
@@ -19,7 +19,7 @@ _WRITTEN = ".everseg-written"
 
 
 def check_writable(path: Path) -> None:
-    """Refuse what `writing` would. Call it before the long work."""
+    """Raise if `writing` would refuse `path`. Call this before any long work."""
     folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ParameterError(f"{path} cannot be written: {folder} is not a writable folder")
@@ -33,7 +33,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """A draft of the same name. It replaces `path` once it is whole, as a program may read that."""
+    """Yield a draft with the same file name, which atomically replaces `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
         TemporaryDirectory(prefix=".everseg-", dir=path.parent) as folder,
@@ -47,7 +47,7 @@ def writing(path: Path) -> Iterator[Path]:
 
 
 def digest_at(path: Path) -> str | None:
-    """None where nothing has that name. A link or a folder has one that no content has."""
+    """A file's digest. None if the path is free, and "" for a link or a folder."""
     if path.is_symlink() or not path.is_file():
         return "" if os.path.lexists(path) else None
     return digest_of(path)

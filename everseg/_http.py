@@ -15,13 +15,13 @@ from everseg_core.statuses import STATUSES, Failure
 
 M = TypeVar("M", bound=BaseModel)
 
-_PATIENCE_SECONDS = 60
+_DEFAULT_TIMEOUT_SECONDS = 60
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
-"""A machine that has gone is noticed within a minute. Each system has some of these options."""
+"""TCP keep-alive, to notice a dead machine within a minute. Each OS has some of these."""
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
-_NOTHING_DONE = frozenset(["too_many_jobs"])
-"""After any other 503 a change may have been stored, or not."""
+_SAFE_TO_RETRY = frozenset(["too_many_jobs"])
+"""The 503 codes that guarantee nothing was changed, so that a retry is safe."""
 
 
 class Connection:
@@ -30,8 +30,8 @@ class Connection:
     ) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise ParameterError(f"a server's URL starts with http:// or https://, not {url!r}")
-        self._patience = _PATIENCE_SECONDS if timeout is None else timeout
-        self._work_timeout = httpx.Timeout(self._patience, read=timeout)
+        self._timeout = _DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
+        self._work_timeout = httpx.Timeout(self._timeout, read=timeout)
         try:
             self._http = httpx.Client(base_url=url)
         except httpx.InvalidURL as error:
@@ -46,7 +46,7 @@ class Connection:
         self._http.close()
 
     def ask(self, answer: type[M], method: str, path: str, **request: Any) -> M:
-        """`send`, with the body read as an `answer`."""
+        """`send` a request, and parse the response as the model `answer`."""
         response = self.send(method, path, **request)
         try:
             return answer.model_validate_json(response.content)
@@ -62,27 +62,28 @@ class Connection:
         repeatable: bool = True,
         **body: Any,
     ) -> httpx.Response:
-        """A call is `repeatable` if making it twice leaves what making it once does."""
+        """Send a request. Only a `repeatable` (idempotent) one is retried after any 503."""
         headers = self._admin_headers if path.startswith("/v1/admin/") else self._headers
-        if path.endswith("/file"):  # A server without keys gives it only for the admin token.
+        # A server without API keys requires the admin token for class files.
+        if path.endswith("/file"):
             headers = self._file_headers
-        body["timeout"] = self._patience if method == "GET" else self._work_timeout
+        body["timeout"] = self._timeout if method == "GET" else self._work_timeout
         body["extensions"] = {"trace": _keep_alive}
         params = {name: value for name, value in (query or {}).items() if value is not None}
 
         def is_worth_another_try(response: httpx.Response) -> bool:
             if response.status_code != HTTPStatus.SERVICE_UNAVAILABLE:
                 return False
-            return repeatable or _failure(response).code in _NOTHING_DONE
+            return repeatable or _failure(response).code in _SAFE_TO_RETRY
 
         try:
             for attempt in count():
                 response = self._http.request(method, path, params=params, headers=headers, **body)
                 if attempt >= self._retries or not is_worth_another_try(response):
                     break
-                time.sleep(_pause(response, attempt))
+                time.sleep(_retry_delay(response, attempt))
         except httpx.TimeoutException as error:
-            cause = f"{self._server} did not answer within {self._patience} s"
+            cause = f"{self._server} did not answer within {self._timeout} s"
             raise UnavailableError(cause, code="timeout") from error
         except httpx.RequestError as error:
             cause = f"the connection to {self._server} failed: {error}"
@@ -93,7 +94,7 @@ class Connection:
 
 
 def _keep_alive(event: str, info: dict[str, Any]) -> None:
-    """Set on each new connection, since a transport with socket options would ignore proxies."""
+    """Turn on keep-alive from a trace hook, since a custom transport would ignore proxies."""
     if event == "connection.connect_tcp.complete":
         connection = info["return_value"].get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -103,15 +104,15 @@ def _keep_alive(event: str, info: dict[str, Any]) -> None:
 
 
 def _bearer(secret: str | None) -> dict[bytes, bytes]:
-    # A secret read from a file ends in a newline, which httpx would refuse and quote.
+    # A secret read from a file ends in a newline, which httpx would refuse, quoting the secret.
     secret = (secret or "").strip()
     if not secret.isprintable():
         raise ParameterError("a token or key cannot hold control characters")
     return {b"Authorization": f"Bearer {secret}".encode()} if secret else {}
 
 
-def _pause(response: httpx.Response, attempt: int) -> float:
-    """What the server asks for or more, with jitter so that clients do not return as one."""
+def _retry_delay(response: httpx.Response, attempt: int) -> float:
+    """Seconds before a retry: exponential back-off with jitter, and at least `Retry-After`."""
     asked = response.headers.get("retry-after", "")
     seconds: float = max(int(asked) if asked.isdecimal() else 0, _FIRST_PAUSE * 2**attempt)
     return min(seconds, _LONGEST_PAUSE) * random.uniform(1, 1.5)

@@ -1,4 +1,4 @@
-"""The forms in which Python callers hold an image."""
+"""Converting the images that Python callers pass into a `Photo`."""
 
 import io
 import logging
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def to_photo(image: ImageLike, reading: Reading = AS_IT_IS) -> Photo:
     photo = as_photo(image).read_as(reading)
     if isinstance(image, str | os.PathLike) and photo.pages > 1:
-        cause = "only the first is answered; give it in a list to have them all"
+        cause = "only the first is answered; pass the path in a list to answer them all"
         logger.warning("%r has %d pages, and %s", os.fspath(image), photo.pages, cause)
     return photo
 

@@ -1,4 +1,4 @@
-"""The models of options, as keywords of the Python API.
+"""The option models as keyword arguments of the Python API.
 
 A model owns each option's default, bounds and help. The dictionaries here add only the loose types
 that a caller may pass, since a type checker cannot derive those.
@@ -81,7 +81,7 @@ class LearnKeywords(ReadingKeywords, total=False):
 
 
 def keywords_of(*models: type[Arguments]) -> Callable[[F], F]:
-    """Spell a function's `**keywords` out in its signature and docstring, and refuse others."""
+    """List the models' fields in a function's signature and docstring. Refuse other keywords."""
     fields = {name: field for model in models for name, field in model.model_fields.items()}
 
     def decorate(function: F) -> F:

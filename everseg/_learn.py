@@ -56,7 +56,7 @@ def learn(
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})
     opened = Registry(open_store(location))
-    snapshot = Snapshot.newest(opened)  # before the reading, which takes time
+    snapshot = Snapshot.newest(opened)  # Pinned before the datasets are read, which takes time.
     with (
         heartbeat("learning"),
         open_datasets(paths, options) as datasets,

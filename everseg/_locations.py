@@ -1,4 +1,4 @@
-"""Where things are: the default registry, and a caller's paths."""
+"""Resolving the registry's location and a caller's paths."""
 
 import os
 from collections.abc import Sequence

@@ -40,11 +40,11 @@ logger = logging.getLogger(__name__)
 
 
 class Model:
-    """A registry, ready to answer. Like a server, it follows the newest release that is whole.
+    """Runs inference from a registry. Like a server, it follows the newest intact release.
 
-    Opened at an alias it follows that, and opened at a number it stays there. The arguments of
-    its methods are the query parameters of the routes of those names. Given a list, a folder
-    or a video, `segment`, `instances` and `tags` yield one answer an image.
+    Opened at an alias, it follows the alias. Opened at a number, it stays on that release. Its
+    methods take the query parameters of the routes with the same names. Given a list, a folder or a
+    video, `segment`, `instances` and `tags` yield one answer for each image.
     """
 
     def __init__(self, registry: Registry, release: int | str | None, hardware: Hardware) -> None:
@@ -88,7 +88,7 @@ class Model:
         stride: int = 1,
         **options: Any,
     ) -> Tracking:
-        """Follow a video's objects, and note where they cross `lines`, each (x1, y1, x2, y2).
+        """Track a video's objects, and record when they cross `lines`, each (x1, y1, x2, y2).
 
         `options` are those of `instances`.
         """
@@ -96,7 +96,7 @@ class Model:
 
     @keywords_of(PromptOptions, Reading)
     def prompt(self, image: ImageLike, **keywords: Unpack[PromptKeywords]) -> PromptedMasks:
-        """Masks of whatever a box (x, y, width, height) or points (x, y) mean, best first."""
+        """Candidate masks for a box (x, y, width, height) or for points (x, y), best first."""
         options, reading = PromptOptions.among(keywords), Reading.among(keywords)
         return self._current().prompt(to_photo(image, reading), options)
 
@@ -118,7 +118,7 @@ class Model:
         out: str | os.PathLike[str] | None = None,
         **keywords: Unpack[ReadingKeywords],
     ) -> Suggestions:
-        """Of these photos, videos and folders, those that the class would gain most from."""
+        """Pick the photos and video frames in `paths` that are most worth labelling for a class."""
         cascade, options = self._current(), SegmentOptions.checked(classes=name, detail=detail)
         cascade.check(options)
         kept = self._registry.examples(name).read().current
@@ -148,7 +148,11 @@ class Model:
         batch: int | None = None,
         restore: int | None = None,
     ) -> ExampleList:
-        """A class's kept examples, after any restoring, export to `out` and deletion."""
+        """List a class's stored examples, after applying `restore`, `out` and `forget`.
+
+        `restore` puts a set-aside batch back in use, `out` exports to a folder, and `forget`
+        deletes. `batch` limits the export and the deletion to one batch.
+        """
         return examples_in(self._registry, name, out, forget, batch, restore)
 
     def export(
@@ -158,7 +162,7 @@ class Model:
         without_router: bool = False,
         scale: float | None = None,
     ) -> bytes:
-        """A class's file or, as `onnx`, these classes or all of them as one model."""
+        """Export one class's file or, with `format="onnx"`, a model of these classes or all."""
         cascade, release = self._current(), self._follower.live.release
         precision = Precision(cascade.engine.runtime.precision)
         return exported(self._registry, release, names, format, precision, without_router, scale)

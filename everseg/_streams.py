@@ -1,4 +1,4 @@
-"""One method for one image or for many."""
+"""Letting one method take a single image or many."""
 
 import io
 import logging
@@ -38,7 +38,7 @@ class OneOrMany(Protocol[P, A_co]):
 
 
 def streaming(method: Callable[Concatenate[Any, ImageLike, P], A]) -> OneOrMany[P, A]:
-    """Given a list, a folder or a video, it yields answers in order, computed a little ahead."""
+    """Let `method` also take a list, a folder or a video, and then yield answers in order."""
 
     @wraps(method)
     def one_or_many(self: Any, image: Any, *args: Any, **kwargs: Any) -> A | Iterator[A]:
@@ -55,7 +55,7 @@ def streaming(method: Callable[Concatenate[Any, ImageLike, P], A]) -> OneOrMany[
 def answers_to(
     items: Iterable[ImageLike | Source | Error], ask: Callable[[Any], A], threads: int
 ) -> Iterator[A]:
-    """A video's damaged frame is named in the log, and passed over. Any other fault is raised."""
+    """Yield each item's answer. A damaged video frame is logged and skipped; other faults raise."""
 
     def answer(item: ImageLike | Source | Error) -> A | None:
         if isinstance(item, Error):
@@ -79,7 +79,7 @@ def _is_many(image: object) -> bool:
 
 
 def _items(images: Iterable[ImageLike]) -> Iterator[ImageLike | Source | Error]:
-    """An error waits its turn, so that the answers before it still come."""
+    """Expand paths into sources. Errors are yielded in order, so earlier answers still arrive."""
     for image in images:
         if isinstance(image, str | os.PathLike):
             try:

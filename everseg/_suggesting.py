@@ -29,7 +29,7 @@ def suggest_among(
     out: str | os.PathLike[str] | None,
     reading: Reading,
 ) -> Suggestions:
-    """`known` are the digests of the class's examples. A photo that cannot be read is named."""
+    """Score and pick photos, skipping unreadable ones and those whose digest is in `known`."""
 
     def scored(source: Source) -> tuple[str, AcquisitionScore] | None:
         try:
@@ -55,7 +55,7 @@ def _without_repeats(sources: Iterable[Source]) -> Iterator[Source]:
 
 
 def _written(picked: Suggestions, files: Iterable[Source], folder: Path) -> Suggestions:
-    """A video is read again, since its frames could not all be held."""
+    """Copy the picked photos to `folder`. Videos are decoded again, as frames are not kept."""
     names = {one.file for one in picked.photos}
     wanted = names | {name.rpartition("#")[0] for name in names}
     folder.mkdir(parents=True, exist_ok=True)
@@ -71,7 +71,7 @@ def _written(picked: Suggestions, files: Iterable[Source], folder: Path) -> Sugg
 
 
 def _write(source: Source, folder: Path) -> Path:
-    """Under a name that no other file has."""
+    """Write a photo under a free name, unless an identical file is already there."""
     data, name = _file_of(source, source.photo()), Path(source.parts[-1])
     stem = safe_name(name.stem) + ("" if source.index is None else f"-{source.index:06}")
     suffix = ".jpg" if source.frame else name.suffix and safe_name(name.suffix)

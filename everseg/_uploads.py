@@ -21,11 +21,11 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def zipped(dataset: Path) -> Iterator[IO[bytes]]:
-    """A zip as it is, or a folder or a video packed into a temporary one."""
+    """Open a zip, or pack a folder or a video into a temporary zip and open that."""
     if not dataset.is_dir() and not is_video(dataset):
         with opened(dataset) as file:
             if not zipfile.is_zipfile(file):
-                raise ParameterError(f"{dataset}: a server learns from a folder or a whole zip")
+                raise ParameterError(f"{dataset}: a server learns from a folder or an intact zip")
             yield file
         return
     with _naming_failures(dataset), tempfile.TemporaryFile() as packed:
@@ -33,7 +33,7 @@ def zipped(dataset: Path) -> Iterator[IO[bytes]]:
             _pack(dataset.resolve(), packed)
         else:
             with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-                # In a folder only the suffix marks a video. Its content says what kind it is.
+                # The server finds videos by suffix, and reads their real format from the content.
                 archive.write(dataset, f"{file_stem(dataset.stem)}.mp4")
         yield packed
 
@@ -43,7 +43,7 @@ def _pack(folder: Path, target: IO[bytes]) -> None:
         raise error
 
     with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
-        # Datasets often link to their images, and hidden folders hold a repository's history.
+        # Follow links, since datasets often link to images. Skip hidden folders, such as `.git`.
         for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
             here = Path(parent)
             above = {path.resolve() for path in (here, *here.parents)}

@@ -135,7 +135,7 @@ def test_teaching_from_a_folder(client, shapes):
     with pytest.raises(everseg.Error, match="'ball' exists") as caught:
         client.wait(client.submit(shapes, classes="ball"))
     assert caught.value.code == "class_exists"
-    with pytest.raises(errors.ParameterError, match="folder or a whole zip"):
+    with pytest.raises(errors.ParameterError, match="folder or an intact zip"):
         client.submit(CAT)
 
 
@@ -196,7 +196,7 @@ def test_silence_a_hang_up_and_a_strange_page_are_errors_of_ours(host):
 
 
 def test_by_default_it_outwaits_slow_work_but_not_a_silent_listing(host, monkeypatch):
-    monkeypatch.setattr(_http, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(_http, "_DEFAULT_TIMEOUT_SECONDS", 0.2)
     client, given_up = everseg.Client(host.url), threading.Event()
     tags = (200, {}, b'{"release": 3, "tags": []}')
     host.answers = dict.fromkeys(["/v1/tags", "/v1/releases"], lambda: given_up.wait(60) and tags)

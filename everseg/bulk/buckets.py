@@ -17,9 +17,9 @@ _READ_AHEAD_BYTES = 2**16
 
 
 def listing(url: str) -> tuple[str | None, Iterator[tuple[str, tuple[str, ...], str]]]:
-    """The one object of that name, or else all that are under it as a folder.
+    """List the object at `url`, or else all the objects under it as a folder.
 
-    Gives that folder, if it is one, and each object's URL, place below it, and ETag.
+    Return the folder (None for one object), and each object's URL, relative path parts and ETag.
     """
     from everseg_registry.stores.s3 import reaching, split_url
 
@@ -55,7 +55,7 @@ def version(url: str) -> str:
 
 
 def read(url: str, length: int = DEFAULT_LIMITS.max_bytes + 1, **where: str) -> bytes:
-    """By default, one byte past the limit: enough to have it refused."""
+    """Download an object. The default `length` is just enough to detect an oversized image."""
     from everseg_registry.stores.s3 import reaching, split_url
 
     bucket, key = split_url(url)
@@ -67,7 +67,7 @@ def read(url: str, length: int = DEFAULT_LIMITS.max_bytes + 1, **where: str) -> 
 
 
 def opened(url: str) -> IO[bytes]:
-    """Only the parts that are read are fetched."""
+    """Open an object as a seekable file, which downloads only the ranges that are read."""
     return io.BufferedReader(_Ranges(url), _READ_AHEAD_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""Images for other programs to read, which must see them as everseg did."""
+"""Copies of images that other programs will decode just as everseg did."""
 
 import io
 
@@ -10,11 +10,11 @@ from everseg_core.media.stills import jpeg
 
 _SUFFIXES = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",), "BMP": (".bmp",), "WEBP": (".webp",)}
 _PNG_DEPTH = 24
-"""Where a PNG's header says how many bits a sample has."""
+"""The offset of the bit depth in a PNG's header."""
 
 
 def plain_copy(photo: Photo, suffix: str) -> tuple[str, bytes]:
-    """A suffix and a file: the photo's own where it is upright, opaque and of 8 bits."""
+    """A suffix and file content: the original if it is upright, opaque and 8-bit, else a copy."""
     for kind, suffixes in _SUFFIXES.items():
         try:
             image = Image.open(io.BytesIO(photo.data), formats=[kind])

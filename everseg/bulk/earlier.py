@@ -1,4 +1,4 @@
-"""What earlier runs answered for files that this run has not met, as far as it still holds."""
+"""The still-valid results of earlier runs, for files that this run has not seen."""
 
 import logging
 from collections.abc import Iterator
@@ -14,17 +14,17 @@ from everseg.bulk.tracking import tracked
 from everseg_core.errors import ConflictError, Error
 from everseg_core.parallel import map_ahead
 
-_AT_ONCE = 16
-"""Each object in S3 takes a request."""
+_THREADS = 16
+"""Versions are checked in parallel, since each object in S3 takes a request."""
 
 logger = logging.getLogger(__name__)
 
 
 def earlier_results(folder: OutputFolder, ledger: Ledger) -> Iterator[BulkResult]:
-    """For the end of a run. A video is tracked again as it was, with its own lines."""
+    """Yield the earlier results at the end of a run. A video is re-tracked with its old lines."""
     _remove_outdated(folder, ledger)
-    version_now = lru_cache(_AT_ONCE)(version_of)
-    rows = map_ahead(lambda row: (*row, version_now(row[0].path)), ledger.earlier(), _AT_ONCE)
+    version_now = lru_cache(_THREADS)(version_of)
+    rows = map_ahead(lambda row: (*row, version_now(row[0].path)), ledger.earlier(), _THREADS)
     for path, own in groupby(rows, lambda row: row[0].path):
         first = source, _, now = next(own)
         if now is None and not (source.frame or "://" in path):
@@ -43,10 +43,10 @@ def earlier_results(folder: OutputFolder, ledger: Ledger) -> Iterator[BulkResult
 
 def _fault(source: Source, version_now: str | None, ledger: Ledger) -> Error | None:
     if version_now is not None and not is_same_version(source.version, version_now):
-        cause = "the file has changed since it was answered; name it again to answer it anew"
+        cause = "the file has changed since it was answered; give it as an input to answer it again"
         return ConflictError(cause, code="file_changed")
     if ledger.is_unfinished(source.path):
-        cause = "an earlier run stopped before the file's end; name it again to go on"
+        cause = "an earlier run stopped before the file's end; give it as an input to continue"
         return ConflictError(cause, code="file_unfinished")
     return None
 

@@ -1,7 +1,7 @@
-"""The one way to change a file in the output folder, which spares what is somebody's work.
+"""All changes to files in the output folder, made so that nobody's work is overwritten.
 
-The ledger has the digest of every file that a run wrote. A file without one is somebody else's,
-and a file that differs from it was edited.
+The ledger holds the digest of every file that a run wrote. A file with no digest is someone else's,
+and a file that differs from its digest was edited.
 """
 
 import hashlib
@@ -22,24 +22,25 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stem TEXT, digest TEXT, before TEXT);
     CREATE INDEX IF NOT EXISTS files_by_stem ON files (stem);
 """
-"""`before` is what a file holds until it is replaced, which a kill may prevent."""
-_DIGESTS_FROM_THE_START, _DIGESTS_SINCE_LATER = 1, 2
-"""The ledger's `user_version`."""
+"""`before` is a file's digest while it is being replaced, in case the run is killed then."""
+_DIGESTS_FROM_THE_START = 1
+_DIGESTS_SINCE_LATER = 2
+"""The ledger's `user_version`: whether every file in the folder had its digest recorded."""
 
 logger = logging.getLogger(__name__)
 
 
 class State(Enum):
     OURS = auto()
-    """Or absent."""
+    """Written by everseg and unchanged, or absent."""
     EDITED = auto()
     FOREIGN = auto()
     UNKNOWN = auto()
-    """In a folder that was begun before digests were kept."""
+    """Unrecorded, in a folder that was created before digests were kept."""
 
 
 class OutputFolder:
-    """Files go by their names within it, with slashes."""
+    """The output folder. Files are named by their relative paths, with forward slashes."""
 
     def __init__(self, path: Path, ledger: Ledger) -> None:
         self.path, self._database = path, ledger.database
@@ -63,7 +64,7 @@ class OutputFolder:
             return State.OURS
         if (recorded := self._recorded(name)) is None:
             return self._unrecorded
-        # A power loss can leave a file empty. An empty label file says that nothing is there.
+        # A power loss can leave our file empty. But an empty label file is a deliberate negative.
         is_lost = digest == hashlib.sha256().hexdigest() and not name.endswith(".txt")
         return State.OURS if digest in recorded or is_lost else State.EDITED
 
@@ -74,7 +75,7 @@ class OutputFolder:
             raise ConflictError(f"{self.path / name} {what}: move it, or choose another --out")
 
     def write(self, name: str, data: bytes, stem: str | None = None) -> None:
-        """An edited file stays as it is."""
+        """Write a file, unless the existing one was edited."""
         digest = hashlib.sha256(data).hexdigest()
         if digest_at(self.path / name) != digest:
             with self.draft(name, stem) as draft:
@@ -84,7 +85,7 @@ class OutputFolder:
 
     @contextmanager
     def draft(self, name: str, stem: str | None = None) -> Iterator[Path]:
-        """A path to write to. The file gets its name once it is whole."""
+        """Yield a path to write to. The file gets its real name once it is complete."""
         if self.state(name) is State.FOREIGN:
             self.require(name)
         path = self.path / name
@@ -102,7 +103,7 @@ class OutputFolder:
 
     @contextmanager
     def growing(self, name: str) -> Iterator[Callable[[bytes], None]]:
-        """A file that others may read as it grows. It is ours at whatever point the run dies."""
+        """Yield an append function. Appends are recorded, so a killed run still owns the file."""
 
         def append(data: bytes) -> None:
             before, length = running.hexdigest(), file.tell()
@@ -112,7 +113,7 @@ class OutputFolder:
                 while data:
                     data = data[file.write(data) :]
             except OSError:
-                file.truncate(length)  # A full disk takes half a line.
+                file.truncate(length)  # A full disk may leave half a line.
                 raise
 
         self.require(name)
@@ -123,7 +124,7 @@ class OutputFolder:
         self._record(name, None, running.hexdigest(), None)
 
     def remove(self, name: str) -> None:
-        """Unless it was edited."""
+        """Delete a file if everseg wrote it and nobody has edited it."""
         if self.state(name) is State.OURS:
             (self.path / name).unlink(missing_ok=True)
             self._database.execute("DELETE FROM files WHERE name = ?", [name])
@@ -135,7 +136,7 @@ class OutputFolder:
         if (path := self.path / name).exists():
             names = (path.with_name(f"{path.name}.earlier-{number}") for number in count(1))
             kept = path.rename(next(name for name in names if not os.path.lexists(name)))
-            logger.warning("%s, so %r is now %r", why, str(path), kept.name)
+            logger.warning("%s, so %r was renamed to %r", why, str(path), kept.name)
 
     def _make_way(self, name: str) -> bool:
         state = self.state(name)
@@ -147,7 +148,7 @@ class OutputFolder:
 
     def _recorded(self, name: str) -> tuple[str | None, ...] | None:
         query = "SELECT digest, before FROM files WHERE name = ?"
-        with suppress(UnicodeEncodeError):  # Ours are all text.
+        with suppress(UnicodeEncodeError):  # We never write an undecodable name.
             return next(self._database.execute(query, [name]), None)
         return None
 

@@ -1,4 +1,4 @@
-"""What an output folder holds already, in SQLite, so that memory does not grow with the run."""
+"""The ledger: an output folder's record of results, in SQLite so that memory stays constant."""
 
 import json
 import os
@@ -36,7 +36,7 @@ _MAX_NAME_BYTES = 150
 
 
 class Ledger:
-    """A stem is an image's path in the folder, less the ending of each of its pictures."""
+    """Records each image's answer and stem: its output path without the picture's ending."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._folder, self.database = folder, database
@@ -62,9 +62,11 @@ class Ledger:
     def begin(
         self, settings: Mapping[str, str], defaults: Mapping[str, str], *, resume: bool
     ) -> bool:
-        """Earlier answers are kept only if they had the same `settings`. Says if that lost any.
+        """Start a run, keeping earlier answers if `resume` and the settings match.
 
-        `defaults` were in effect for a folder that was begun before a setting existed.
+        Return whether changed settings discarded any answers.
+
+        `defaults` fill in the settings that did not exist when the folder was created.
         """
         database = self.database
         stored, finished = next(database.execute("SELECT settings, finished FROM run"), ("{}", 1))
@@ -83,13 +85,13 @@ class Ledger:
                 "go on with the old settings, or give --restart"
             )
         if not resume or before != settings:
-            # The stems stay taken, since their pictures are still there.
+            # Keep the stems reserved, since their pictures still exist.
             database.execute("UPDATE images SET answer = NULL, version = NULL")
         database.execute("REPLACE INTO run VALUES (1, ?, 0)", [json.dumps(settings)])
         return resume and before != settings and bool(has_answers)
 
     def recall(self, source: Source) -> tuple[str, str] | None:
-        """The stem and the answer of `source`, unless it has changed since."""
+        """The stored stem and answer of `source`, or None if there is none or it has changed."""
         met = (os.fsencode(source.path), source.version)
         self.database.execute("REPLACE INTO met VALUES (?, ?)", met)
         query = """
@@ -104,22 +106,22 @@ class Ledger:
         return None if is_stale else row[1:3]
 
     def stem_for(self, source: Source) -> str:
-        """The one that it had, or one that no other image has, even ignoring letter case."""
+        """The image's existing stem, or a new one that is unique even ignoring letter case."""
         if (stem := self._stem_at(source.location)) is not None:
             return stem
         if source.index is None:
             *folders, name = source.parts
-            return self._free(folders, safe_name(Path(name).stem), safe_name(name))
+            return self._free_stem(folders, safe_name(Path(name).stem), safe_name(name))
         whole = self.stem_of_file(source)
-        # The file itself is in the way where results are written beside it.
+        # The video itself has this name if results are written beside it.
         folder = f"{whole}.frames" if (self._folder / whole).is_file() else whole
-        return self._free([], f"{folder}/{source.index:06}")
+        return self._free_stem([], f"{folder}/{source.index:06}")
 
     def stem_of_file(self, source: Source) -> str:
-        """For all of a video or a stack, with its suffix."""
+        """The stem of a whole video or stack, which includes its suffix."""
         location = f"{source.path}#"
         if (stem := self._stem_at(location)) is None:
-            stem = self._free(source.parts[:-1], safe_name(source.parts[-1]))
+            stem = self._free_stem(source.parts[:-1], safe_name(source.parts[-1]))
             row = (os.fsencode(location), stem, name_key(stem))
             self.database.execute("INSERT INTO images VALUES (?, NULL, NULL, ?, ?)", row)
         return stem
@@ -132,7 +134,7 @@ class Ledger:
         self.database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?)", row)
 
     def record_unfinished(self, path: str) -> None:
-        """Of a video or a stack, until `record_finished`."""
+        """Mark a video or a stack as partly answered, until `record_finished`."""
         self.database.execute("INSERT OR IGNORE INTO unfinished VALUES (?)", [os.fsencode(path)])
 
     def record_finished(self, path: str) -> None:
@@ -147,7 +149,7 @@ class Ledger:
         self.database.execute("REPLACE INTO videos VALUES (?, ?)", row)
 
     def lines_of(self, path: str) -> list[Line] | None:
-        """Those that it was last tracked with. None for a file that was not tracked."""
+        """The lines that a video was last tracked with, or None if it was not tracked."""
         query = "SELECT lines FROM videos WHERE path = ?"
         (stored,) = next(self.database.execute(query, [os.fsencode(path)]), ("null",))
         return None if (lines := json.loads(stored)) is None else [Line(*line) for line in lines]
@@ -158,21 +160,23 @@ class Ledger:
         return self.database.execute(query, row).fetchone() is not None
 
     def drop_outdated(self) -> Iterator[str]:
-        """Forget the frames and pages that a changed file has no more. Gives their stems."""
+        """Forget the frames and pages that a changed file no longer has, and yield their stems."""
         for source, stem, _ in self._rows():
-            if (met := self._met(source)) is not None and not is_same_version(source.version, met):
+            if (met := self._seen_version(source)) is not None and not is_same_version(
+                source.version, met
+            ):
                 yield stem
                 query = "UPDATE images SET answer = NULL, version = NULL WHERE location = ?"
                 self.database.execute(query, [os.fsencode(source.location)])
 
     def earlier(self) -> Iterator[tuple[Source, str]]:
-        """What earlier runs answered for files that this one has not met."""
+        """Yield the answers of earlier runs for files that this run has not seen."""
         for source, _, answer in self._rows():
-            if self._met(source) is None:
+            if self._seen_version(source) is None:
                 yield source, answer
 
     def _rows(self) -> Iterator[tuple[Source, str, str]]:
-        """By path, and the frames of a video in order."""
+        """Yield each stored source, stem and answer, by path and then by frame."""
         query = """
             SELECT location, version, source, stem, answer
             FROM images LEFT JOIN names USING (location) WHERE answer NOTNULL
@@ -188,8 +192,8 @@ class Ledger:
             path = path if index is None else path.rpartition("#")[0]
             yield Source(file, path, tuple(parts), version, None, index, frame, page), stem, answer
 
-    def _met(self, source: Source) -> str | None:
-        """The version in which this run met its file."""
+    def _seen_version(self, source: Source) -> str | None:
+        """The version of the file that this run saw, or None if it has not seen the file."""
         query = "SELECT version FROM met WHERE path = ?"
         row = self.database.execute(query, [os.fsencode(source.path)]).fetchone()
         return None if row is None else str(row[0])
@@ -199,8 +203,8 @@ class Ledger:
         row = self.database.execute(query, [os.fsencode(location)]).fetchone()
         return None if row is None else str(row[0])
 
-    def _free(self, folders: Sequence[str], *names: str) -> str:
-        """The first of `names` that is not taken, or else the last with a number."""
+    def _free_stem(self, folders: Sequence[str], *names: str) -> str:
+        """The first of `names` that is free, or else the last one with a number added."""
         place = "".join(f"{safe_name(folder)}/" for folder in folders)
         numbered = (f"{names[-1]}-{number}" for number in count(2))
         stems = (place + name for name in chain(names, numbered))
@@ -216,7 +220,7 @@ def _names(source: Source) -> list[object]:
 
 
 def safe_name(name: str) -> str:
-    """A key in S3 may be any text, such as `..`, and a file's name any bytes."""
+    """Make a name safe as a file name. S3 keys can be `..`, and local names any bytes."""
     if _PLAIN_NAME.fullmatch(name) and len(name.encode()) <= _MAX_NAME_BYTES:
         return name
     return file_stem(ascii(name)[1:-1] + "?")

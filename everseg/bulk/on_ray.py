@@ -1,4 +1,4 @@
-"""The same job on Ray Data. Workers read and answer; this process lists and writes."""
+"""Bulk segmentation on Ray Data. Workers read and answer; this process lists and writes."""
 
 import logging
 import os
@@ -19,13 +19,13 @@ from everseg_core.errors import Error, ParameterError, UnavailableError
 LOCAL = "local"
 
 _ROUND = 100_000
-"""Images listed at a time. Workers load the release anew for each round."""
+"""The number of images listed at a time. Workers reload the release for each round."""
 _BLOCK = 256
 
 
 @contextmanager
 def cluster(address: str, job: BulkSettings) -> Iterator[Answerer]:
-    """`address` is that of a cluster's head, `auto`, or `local` for a cluster of this run's own."""
+    """Join the Ray cluster at `address` (or `auto`), or start a private one for `local`."""
     if find_spec("ray") is None:
         raise ParameterError("--ray needs the optional extra: everseg[ray]")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -61,7 +61,7 @@ def _answer(job: BulkSettings, tasks: Iterable[BulkTask]) -> Iterator[BulkResult
 
 
 def _spread(job: BulkSettings, tasks: list[BulkTask]) -> Iterator[BulkResult]:
-    """One worker a GPU or, without any, one a core."""
+    """Run the tasks on one worker for each GPU or, if there are none, for each core."""
     import ray
 
     if not tasks:
@@ -97,7 +97,7 @@ def _spread(job: BulkSettings, tasks: list[BulkTask]) -> Iterator[BulkResult]:
 
 class _Worker:
     def __init__(self, job: BulkSettings) -> None:
-        # Opened with the first block, so that a refusal reaches the user as it is.
+        # Opened lazily, so that an error reaches the user unwrapped.
         self._segmenter = cache(lambda: Segmenter(job))
 
     def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[bytes]]]:

@@ -1,4 +1,4 @@
-"""A run into a folder, which a later run can take up again."""
+"""Writing a run's results to a folder, so that a later run can resume."""
 
 import os
 import re
@@ -46,7 +46,7 @@ _MAX_LAYER_BYTES = 64
 
 
 def pictures_for(formats: Collection[Format], release: Release) -> dict[str, str | None]:
-    """As `BulkSettings.pictures`. No ending ends another, so distinct stems never collide."""
+    """Build `BulkSettings.pictures`. No ending is a suffix of another, so names never collide."""
     endings = {Format.OVERLAY: OVERLAY, Format.CUTOUT: CUTOUT, Format.OBJECTS: OBJECTS}
     pictures: dict[str, str | None] = {endings[kind]: None for kind in endings if kind in formats}
     if Format.PNG in formats:
@@ -66,7 +66,7 @@ def write_run(
     *,
     resume: bool,
 ) -> Generator[BulkResult, None, None]:
-    """Yields each image's outcome once it is written. Images that failed are tried again.
+    """Yield each image's result once it is written. Images that failed before are retried.
 
     The listings also hold what earlier runs with the same settings answered for other images.
     """
@@ -81,9 +81,9 @@ def write_run(
             stem, known = ledger.recall(source) or ("", None)
             # A power loss can leave a file empty, and users delete some.
             names = [stem + ending for ending in job.pictures_of(source)]
-            names += [name for name in folder.names_of(stem) if _is_twin(name, names)]
+            names += [name for name in folder.names_of(stem) if _is_geotiff_of(name, names)]
             is_whole = source.fault is None and all(_has_content(path / name) for name in names)
-            # Only an answer with its doubtful objects will do for tracking.
+            # Tracking needs an answer that includes the doubtful objects.
             is_whole &= not getattr(job.options, "doubtful", False) or '"doubtful":[' in (
                 known or ""
             )
@@ -116,7 +116,7 @@ def write_run(
         names = class_list(folder, classes) if Format.YOLO in formats else []
         defaults = _as_texts(type(job.options)())
         if ledger.begin(_settings(job, release), defaults, resume=resume):
-            # They may list images that this run will not meet.
+            # They may list images that this run will not see.
             for name in [*listings.values(), *tracks, *counts]:
                 folder.set_aside(name, "the settings changed")
         failed = stack.enter_context(json_lines(folder, _ERRORS, keep_empty=False))
@@ -145,20 +145,20 @@ def write_run(
 
 
 def _store(outcome: BulkResult, folder: OutputFolder, ledger: Ledger) -> None:
-    """The pictures first, so that whatever the ledger lists is there."""
+    """Write the pictures and then the ledger's record, so that whatever is recorded exists."""
     stem = ledger.stem_for(outcome.task.source)
     pictures = {stem + ending: picture for ending, picture in outcome.pictures.items()}
     for name in set(folder.names_of(stem)).difference(pictures):
         is_cutout = CUTOUT in outcome.pictures and name.startswith(f"{stem}{CUTOUTS}/")
-        if is_cutout or _is_twin(name, pictures):
+        if is_cutout or _is_geotiff_of(name, pictures):
             folder.remove(name)
     for name, picture in pictures.items():
         folder.write(name, picture, stem)
     ledger.record(outcome.task.source, stem, outcome.answer)
 
 
-def _is_twin(name: str, pictures: Collection[str]) -> bool:
-    """Whether it is the GeoTIFF of one of `pictures`."""
+def _is_geotiff_of(name: str, pictures: Collection[str]) -> bool:
+    """Whether `name` is the GeoTIFF of one of `pictures`."""
     return name.endswith(GEOTIFF) and f"{name.removesuffix(GEOTIFF)}.png" in pictures
 
 
@@ -172,7 +172,7 @@ def _is_output(place: Path, source: Source, folder: OutputFolder, ledger: Ledger
 
 
 def _short_stem(layer: str) -> str:
-    """With an image's stem, it must fit a file's name."""
+    """A layer's file stem, shortened to fit in a file name beside an image's stem."""
     stem = file_stem(layer).encode()
     if len(stem) <= _MAX_LAYER_BYTES:
         return stem.decode()
@@ -184,7 +184,7 @@ def _has_content(path: Path) -> bool:
 
 
 def _settings(job: BulkSettings, release: Release) -> dict[str, str]:
-    """All that an answer and its pictures depend on. The time tells registries apart."""
+    """Everything that an answer and its pictures depend on. The time identifies the registry."""
     return {
         "--release": f"{release.number} (of {release.time.isoformat(' ')})",
         "--precision": job.hardware.precision,

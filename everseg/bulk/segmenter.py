@@ -1,4 +1,4 @@
-"""What is done to each image, in this process or on a cluster's workers."""
+"""Answering each image of a bulk run, in this process or on a cluster's workers."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,8 +24,11 @@ from everseg_core.parallel import map_ahead
 from everseg_registry.loader import Loader
 from everseg_registry.registry import Registry
 
-OVERLAY, CUTOUT, CUTOUTS = ".overlay.png", ".cutout.png", ".cutouts"
-OBJECTS, GEOTIFF = ".objects.png", ".tif"
+OVERLAY = ".overlay.png"
+CUTOUT = ".cutout.png"
+CUTOUTS = ".cutouts"
+OBJECTS = ".objects.png"
+GEOTIFF = ".tif"
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,12 @@ class BulkSettings:
     options: SegmentOptions | InstanceOptions
     hardware: Hardware
     pictures: Mapping[str, str | None] = field(default_factory=dict)
-    """By the end of its file name: the layer of each label map, and None for other pictures."""
+    """The pictures to write, by file name ending: a label map's layer, or None for others."""
     lines: tuple[Line, ...] | None = None
-    """To count at. None for a run that does not track."""
+    """The counting lines. None for a run that does not track."""
 
     def pictures_of(self, source: Source) -> dict[str, str | None]:
-        """A frame's overlay goes into a video instead."""
+        """The pictures to write for `source`. A frame's overlay goes into a video instead."""
         return {
             e: layer for e, layer in self.pictures.items() if not (source.frame and e == OVERLAY)
         }
@@ -57,18 +60,18 @@ class BulkSettings:
 class BulkTask:
     source: Source
     known: str | None = None
-    """The answer of an earlier run, if it still holds."""
+    """The answer of an earlier run, if it is still valid."""
 
 
 @dataclass(frozen=True)
 class BulkResult:
     task: BulkTask
     answer: str = ""
-    """As its route sends it, and with `tags`: the classes present that have no masks."""
+    """The route's JSON, plus `tags`: the tag-only classes that are present."""
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     error: Error | None = None
     is_earlier: bool = False
-    """Whether it is only listed: an earlier run answered it, and this one has not met its file."""
+    """Whether this is an earlier run's result, which this run only adds to its listings."""
     tracked: TrackedFrame | None = None
 
 
@@ -85,7 +88,7 @@ class Segmenter:
         self._tag_only = [name for name in tag_only if not named or name_key(name) in named]
 
     def answer(self, tasks: Iterable[BulkTask]) -> Iterator[BulkResult]:
-        """One outcome a task, in order."""
+        """Yield one result for each task, in order."""
         return map_ahead(self._answer, tasks, self._cascade.engine.runtime.concurrency)
 
     def _answer(self, task: BulkTask) -> BulkResult:
@@ -98,7 +101,8 @@ class Segmenter:
             return BulkResult(task, error=error)
         try:
             return self._segment(task, inference)
-        except TooLargeError as error:  # Any other would come again with the next image.
+        # Other errors would recur on every image, so they end the run.
+        except TooLargeError as error:
             return BulkResult(task, error=error)
 
     def _segment(self, task: BulkTask, inference: Inference) -> BulkResult:

@@ -1,4 +1,4 @@
-"""The images under files, folders and S3 prefixes, a stack's pages and a video's frames."""
+"""Listing the images to answer: files, folders, S3 prefixes, stack pages and video frames."""
 
 import logging
 import os
@@ -27,14 +27,16 @@ from everseg_datasets.tree import is_image, is_junk
 OVERLAY_VIDEO = ".overlay.mp4"
 
 _SORTED_ENTRIES = 20_000
-"""A larger folder is sorted in pieces of this many, so that it is never held in memory."""
-_NAMED = 5
-_TEXTS = frozenset([".csv", ".json", ".jsonl", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml"])
-"""Nobody takes these for pictures."""
-_STACKS = frozenset([".tif", ".tiff"])
-_ONE_PAGE = photo.SUFFIXES - _STACKS
+"""A larger folder is sorted in chunks of this size, so that it is never all in memory."""
+_MAX_NAMES_SHOWN = 5
+_TEXT_SUFFIXES = frozenset(
+    [".csv", ".json", ".jsonl", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml"]
+)
+"""Files with these suffixes are skipped without a warning."""
+_STACK_SUFFIXES = frozenset([".tif", ".tiff"])
+_SINGLE_PAGE_SUFFIXES = photo.SUFFIXES - _STACK_SUFFIXES
 _TIME_LAPSE_RATE = 5
-"""Frames a second in the overlay of a slower time-lapse."""
+"""The overlay of a time-lapse plays at no fewer frames a second than this."""
 
 logger = logging.getLogger(__name__)
 
@@ -42,22 +44,22 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Source:
     file: str
-    """As the user would write it."""
+    """The path as the user would write it."""
     path: str
-    """Of the file, and the same from any working directory."""
+    """The absolute path or URL."""
     parts: tuple[str, ...]
-    """The file's place below what the user named. Its pictures get the same place."""
+    """The path's parts below the folder that the user named. The output mirrors them."""
     version: str = ""
     """Changes when the file's content does."""
     fault: Error | None = None
-    """Why it cannot be answered."""
+    """The reason that this image cannot be answered, if any."""
 
     index: int | None = None
-    """Which of the file's images this is, where it holds several."""
+    """The image's index, in a file that holds several."""
     frame: Frame | None = None
-    """Where `file` is a video."""
+    """Set if `file` is a video."""
     page: Page | None = None
-    """Where `file` is a TIFF."""
+    """Set if `file` is a TIFF."""
 
     @property
     def name(self) -> str:
@@ -69,7 +71,7 @@ class Source:
 
     @property
     def position(self) -> dict[str, int | float]:
-        """The fields by which an answer says where in its file it belongs."""
+        """The answer's fields that locate this image in its file: frame and time, or page."""
         if self.frame is not None:
             return {"frame": self.frame.index, "seconds": round(self.frame.seconds, 3)}
         return {} if self.page is None else {"page": self.page.number}
@@ -90,13 +92,13 @@ class Source:
 
 
 def list_sources(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
-    """Every image. Of a folder's files only the images are read, and the others are named."""
+    """List every image in `paths`. In folders, other files are skipped with a warning."""
     files = list_files(paths, images=True, videos=False)
     return chain.from_iterable(images_of(file, stride) for file in files)
 
 
 def list_videos(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
-    """The frames of these videos and time-lapses, and of those in these folders, each once."""
+    """List the frames of the videos and time-lapses in `paths`, each file once."""
     for path in paths:
         if Path(path).is_file() and not is_video(Path(path)) and not _page_axes(path):
             raise ParameterError(f"{path}: only a video can be tracked, or a time-lapse TIFF")
@@ -108,14 +110,16 @@ def list_videos(paths: Sequence[str], stride: int = 1) -> Iterator[Source]:
 
 
 def list_files(paths: Sequence[str], *, images: bool, videos: bool) -> Iterator[Source]:
-    """Those that are named, and these kinds from folders.
+    """List the files named in `paths`, and the `images` or `videos` in the folders there.
 
-    Refuses at once if one of `paths` does not exist, or if there is no such file at all.
+    Raise at once if a path does not exist, or if no file is found.
     """
 
     def is_wanted(path: str) -> bool:
         if is_image(Path(path)):
-            return images or (Path(path).suffix.lower() in _STACKS and "T" in _page_axes(path))
+            return images or (
+                Path(path).suffix.lower() in _STACK_SUFFIXES and "T" in _page_axes(path)
+            )
         return videos and _has_video_suffix(path)
 
     apart = len(paths) > 1
@@ -127,9 +131,9 @@ def list_files(paths: Sequence[str], *, images: bool, videos: bool) -> Iterator[
 
 
 def images_of(file: Source, stride: int = 1) -> Iterator[Source]:
-    """The file itself, or its frames or pages. A fault of the whole file comes after them."""
+    """Yield the file itself, or its frames or pages. A fault of the whole file comes last."""
     try:
-        if file.fault is not None or Path(file.path).suffix.lower() in _ONE_PAGE:
+        if file.fault is not None or Path(file.path).suffix.lower() in _SINGLE_PAGE_SUFFIXES:
             yield file
         elif not is_video(Path(file.path)):
             yield from _pages(file)
@@ -146,7 +150,7 @@ def images_of(file: Source, stride: int = 1) -> Iterator[Source]:
 
 
 def version_of(path: str) -> str | None:
-    """As `Source.version`, now. None for a file that is gone."""
+    """A file's current `Source.version`, or None if it is gone."""
     try:
         return buckets.version(path) if path.startswith(buckets.S3) else _version(Path(path).stat())
     except OSError:
@@ -154,7 +158,7 @@ def version_of(path: str) -> str | None:
 
 
 def is_same_version(stored: str, now: str) -> bool:
-    """Older ledgers stored only the size and the time."""
+    """Compare versions by prefix, since older ledgers stored only the size and the mtime."""
     return f"{now}/".startswith(f"{stored}/")
 
 
@@ -170,14 +174,14 @@ def _pages(file: Source) -> Iterator[Source]:
 
 
 def _page_axes(path: str) -> str:
-    """Empty for any file but a stack that can be read."""
+    """A stack's page axes. Empty if the file is not a readable stack."""
     with suppress(Error), _opened(path) as stream, open_stack(stream) as stack:
         return stack.page_axes
     return ""
 
 
 def _time_lapse(file: Source, stride: int) -> Iterator[Source]:
-    """A stack's pages as frames. Unless it states their interval, they are a second apart."""
+    """Yield a stack's pages as frames, a second apart unless the file states an interval."""
     try:
         if len(axes := _page_axes(file.path)) > 1:
             raise ParameterError(
@@ -208,7 +212,7 @@ def _opened(path: str) -> Iterator[IO[bytes]]:
 
 
 def _listing(path: str, is_wanted: Callable[[str], bool], *, apart: bool) -> Iterator[Source]:
-    """With `apart`, a folder's images keep its name in front of their own."""
+    """List one path. With `apart`, a folder's name prefixes the `parts` of its files."""
     if path.startswith(buckets.S3):
         folder, objects = buckets.listing(path)
         top = (PurePosixPath(folder).name,) if folder and apart else ()
@@ -232,7 +236,7 @@ def _listing(path: str, is_wanted: Callable[[str], bool], *, apart: bool) -> Ite
 def _wanted(
     files: Iterable[Source], is_wanted: Callable[[str], bool], folder: str
 ) -> Iterator[Source]:
-    """The rest are named at the end, a line for each reason."""
+    """Yield the wanted files, then warn about the others, with one line for each reason."""
     counts: Counter[str] = Counter()
     names: dict[str, list[str]] = {}
     for file in files:
@@ -241,19 +245,19 @@ def _wanted(
             continue
         if is_wanted(file.path) or (file.fault is not None and Path(file.path).is_dir()):
             yield file
-        elif Path(name).suffix.lower() not in _TEXTS:
-            reason = "files without an image's suffix, which are read only if named themselves"
+        elif Path(name).suffix.lower() not in _TEXT_SUFFIXES:
+            reason = "files without an image suffix, which are read only if named directly"
             if _has_video_suffix(name):
-                reason = "videos, which are read only if named themselves"
+                reason = "videos, which are read only if named directly"
             elif is_image(Path(name)):
                 reason = "images, which are not videos"
             counts[reason] += 1
-            if counts[reason] <= _NAMED:
+            if counts[reason] <= _MAX_NAMES_SHOWN:
                 names.setdefault(reason, []).append(file.file)
     for reason, count in counts.items():
-        rest = f" and {count - _NAMED} more" if count > _NAMED else ""
+        rest = f" and {count - _MAX_NAMES_SHOWN} more" if count > _MAX_NAMES_SHOWN else ""
         shown = ", ".join(map(repr, names[reason]))
-        logger.warning("%s: passed over %s: %s%s", folder, reason, shown, rest)
+        logger.warning("%s: skipped %s: %s%s", folder, reason, shown, rest)
 
 
 def _has_video_suffix(name: str) -> bool:
@@ -261,7 +265,7 @@ def _has_video_suffix(name: str) -> bool:
 
 
 def _walk(folder: Path, parts: tuple[str, ...], ancestors: tuple[Path, ...]) -> Iterator[Source]:
-    """`ancestors` are the real paths from the top to `folder`; a link to one is a loop."""
+    """Yield files. `ancestors` holds the real paths down to `folder`, to detect link loops."""
     try:
         with os.scandir(folder) as scan:
             while entries := sorted(islice(scan, _SORTED_ENTRIES), key=lambda entry: entry.name):
@@ -288,5 +292,5 @@ def _file(path: Path, parts: tuple[str, ...]) -> Source:
 
 
 def _version(status: os.stat_result) -> str:
-    """A copy can keep another file's size and time, but not the time when its status changed."""
+    """A file's version. It includes the ctime, since a copy can keep the size and mtime."""
     return f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"

@@ -1,4 +1,4 @@
-"""A run as tables for a spreadsheet: a row an object, and a row a photo and class."""
+"""A run's results as CSV tables: one row for each object, or for each photo and class."""
 
 import csv
 import json
@@ -21,7 +21,7 @@ _LENGTHS = ["perimeter", "axis_major_length", "axis_minor_length", "skeleton_len
 
 @contextmanager
 def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[Writer]:
-    """A row for each object, or each class's mask. Measures are named as by `regionprops_table`."""
+    """Write a row for each object or class mask, with `regionprops_table`'s column names."""
     channels, unit = 1, _unit_column(job)
 
     def write(outcome: BulkResult, _: str) -> None:
@@ -38,7 +38,7 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
             last = [one.scale, str(_is_on_border(one, answer)).lower(), *[answer.unit] * len(unit)]
             print(json.dumps([row, last]), file=rows)
 
-    # The rows wait, since the header depends on the photo with the most channels.
+    # Buffer the rows, since the header depends on the photo with the most channels.
     with _table(folder, name) as add_row, TemporaryFile("w+", dir=folder.path) as rows:
         yield write
         header = [*_OBJECT, "page", "track", "object"]
@@ -55,7 +55,7 @@ def objects_csv(folder: OutputFolder, name: str, job: BulkSettings) -> Iterator[
 def counts_csv(
     folder: OutputFolder, name: str, job: BulkSettings, release: Release
 ) -> Iterator[Writer]:
-    """A class that did not look has no count, nor has one whose objects were not told apart."""
+    """Write a row for each photo and class. A skipped or uncounted class has an empty count."""
 
     def write(outcome: BulkResult, _: str) -> None:
         source, answer = outcome.task.source, job.read(outcome.answer)
@@ -82,7 +82,7 @@ def counts_csv(
 
 
 def _unit_column(job: BulkSettings) -> list[str]:
-    """Where each file's own pixel size scales its measures. An empty unit is pixels."""
+    """The `unit` column, if files' own pixel sizes scale the measures. Empty cells mean pixels."""
     return ["unit"] * (job.options.measure and job.options.pixel_size is None)
 
 
@@ -92,14 +92,14 @@ def _is_on_border(region: MaskRegion, answer: MaskAnswer) -> bool:
 
 
 def _area(region: MaskRegion) -> float:
-    """Scaled by the pixel size, if there is one."""
+    """A region's area, scaled by the pixel size if there is one."""
     area = region.area if region.measures is None else region.measures.area
     return int(area) if area == region.area else area
 
 
 @contextmanager
 def _table(folder: OutputFolder, name: str) -> Iterator[Callable[[Sequence[object]], object]]:
-    """Spreadsheets need the byte order mark, and would run some texts as formulas."""
+    """Yield a row writer that adds a BOM and escapes formulas, as spreadsheets need."""
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell

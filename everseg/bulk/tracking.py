@@ -1,7 +1,7 @@
 """Tracking, as a stage of a run.
 
-The ledger keeps each frame's answer as it was before this stage, so a run that is taken up again
-goes through the same answers, and finds the same tracks.
+The ledger stores each frame's answer before tracking, so a resumed run sees the same answers and
+finds the same tracks.
 """
 
 import json
@@ -21,7 +21,7 @@ from everseg_core.answers import Instances
 
 
 def tracked(outcomes: Iterable[BulkResult], lines: Sequence[Line] | None) -> Iterator[BulkResult]:
-    """With `lines` of None, as they are."""
+    """Add tracks to each video's results. If `lines` is None, pass them through."""
     if lines is None:
         yield from outcomes
     else:
@@ -31,7 +31,7 @@ def tracked(outcomes: Iterable[BulkResult], lines: Sequence[Line] | None) -> Ite
 
 @contextmanager
 def tracks_json(folder: OutputFolder, name: str) -> Iterator[Writer]:
-    """Tracks end in any order, and are sorted on disk."""
+    """Write the tracks, sorted on disk because they end in any order."""
     video = 0
 
     def write(outcome: BulkResult, _: str) -> None:

@@ -27,10 +27,10 @@ AddFrame = Callable[[Image.Image, Frame], None]
 
 @contextmanager
 def video_file(path: Path, first: Frame) -> Iterator[AddFrame]:
-    """Every picture gets the shape in which a player shows `first`, in square pixels."""
+    """Yield a function that adds a frame, resized to the display size of `first`."""
     import av
 
-    # With the index in front, a browser plays it as it loads. FFmpeg moves that by the file's name.
+    # `faststart` lets a browser play while loading. It needs a file name, not a file object.
     container = av.open(f"file:{path}", "w", "mp4", options={"movflags": "+faststart"})
     try:
         encoder = _Encoder(container, first)
@@ -70,5 +70,5 @@ class _Encoder:
 
     def mux(self, coded: "VideoFrame | None") -> None:
         for packet in self._stream.encode(coded):
-            packet.duration = self._duration  # Only the last one's counts.
+            packet.duration = self._duration  # Only the last packet's duration matters.
             self._container.mux(packet)

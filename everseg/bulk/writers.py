@@ -26,7 +26,7 @@ from everseg_datasets.model import Record
 from everseg_registry.release import Release
 
 Writer = Callable[[BulkResult, str], None]
-"""Takes an outcome, and the image's stem in the output folder."""
+"""Takes a result, and the image's stem in the output folder."""
 
 _POLYGON_TOLERANCE = 0.8
 
@@ -54,13 +54,13 @@ def json_lines(folder: OutputFolder, name: str, *, keep_empty: bool = True) -> I
 def coco_json(
     folder: OutputFolder, name: str, job: BulkSettings, release: Release
 ) -> Iterator[Writer]:
-    """Polygons for each object, or run lengths for each class. It appears only when it is whole."""
+    """Write COCO JSON when the run ends: polygons for instances, or RLE for class masks."""
 
     def write(outcome: BulkResult, stem: str) -> None:
         source = outcome.task.source
         file = source.file
         if source.index is not None:
-            file = _keep_image(outcome, folder, stem, job)
+            file = _copy_image(outcome, folder, stem, job)
         elif "://" not in file and not Path(file).is_absolute():
             file = Path(os.path.relpath(source.path, folder.path.resolve())).as_posix()
         add(_record(file, job.read(outcome.answer)))
@@ -83,22 +83,22 @@ def coco_json(
 
 @contextmanager
 def yolo_dataset(folder: OutputFolder, job: BulkSettings, names: Sequence[str]) -> Iterator[Writer]:
-    """With a copy of each image, since YOLO finds a label by its image's path."""
+    """Write YOLO labels, and copy each image, since YOLO finds a label by its image's path."""
 
     def write(outcome: BulkResult, stem: str) -> None:
-        record = _record(_keep_image(outcome, folder, stem, job), job.read(outcome.answer))
-        name_the_classes()  # Not sooner: the run may be refused at its first image.
+        record = _record(_copy_image(outcome, folder, stem, job), job.read(outcome.answer))
+        write_classes_once()  # Only now, since the run may fail at its first image.
         text = yolo.label_text(record, indices, _POLYGON_TOLERANCE)
         folder.write(f"labels/{place_of(stem)}.txt", text.encode(), stem)
 
     indices = {name: index for index, name in enumerate(names)}
-    name_the_classes = cache(partial(write_class_list, folder, names))
+    write_classes_once = cache(partial(write_class_list, folder, names))
     yield write
 
 
 @contextmanager
 def overlay_videos(folder: OutputFolder, ledger: Ledger, job: BulkSettings) -> Iterator[Writer]:
-    """One at a time: a frame of another video, or a first frame again, ends the one before."""
+    """Write overlay videos, one at a time. A frame of another video, or a repeat, starts anew."""
     add: AddFrame | None = None
     last = ("", 0)
 
@@ -128,8 +128,8 @@ def _record(name: str, answer: MaskAnswer) -> Record:
     return Record(name, Size(answer.width, answer.height), instances, scores=scores)
 
 
-def _keep_image(outcome: BulkResult, folder: OutputFolder, stem: str, job: BulkSettings) -> str:
-    """Returns its name in the folder."""
+def _copy_image(outcome: BulkResult, folder: OutputFolder, stem: str, job: BulkSettings) -> str:
+    """Copy the image into the output folder, and return its name there."""
     source, place = outcome.task.source, f"images/{place_of(stem)}"
     if source.index is not None:
         name = place + (".jpg" if source.frame else ".png")

@@ -13,14 +13,14 @@ from everseg_datasets.label_maps import config_names
 
 _CONFIG = "data.yaml"
 _MARK = ".everseg-yolo"
-"""Holds the names too, in case `data.yaml` is deleted."""
+"""Marks the dataset as ours, and holds its class names in case `data.yaml` is deleted."""
 _MISLEADING = re.compile(r"_*(images/|\.)", re.IGNORECASE)
 
 
 def class_list(folder: OutputFolder, classes: Sequence[str]) -> list[str]:
-    """The set's names so far, whose indices keep their meaning, and then the new `classes`.
+    """The dataset's existing class names, with their indices kept, and then the new `classes`.
 
-    Refuses a set that is somebody else's, or whose edited `data.yaml` would have to change.
+    Raise if the dataset is someone else's, or if an edited `data.yaml` would have to change.
     """
     mark, config = folder.path / _MARK, folder.path / _CONFIG
     if not mark.exists() and (config.exists() or any(folder.path.glob("labels/*"))):
@@ -40,15 +40,18 @@ def class_list(folder: OutputFolder, classes: Sequence[str]) -> list[str]:
 
 
 def write_class_list(folder: OutputFolder, names: Sequence[str]) -> None:
-    """Before any label, so that a run that is killed leaves none without a meaning."""
+    """Write the class names. Call this before any label, in case the run is killed."""
     (folder.path / _MARK).write_text(json.dumps(names))
     if _listed(folder) != names:
         folder.write(_CONFIG, yolo.config_text(names).encode())
 
 
 def place_of(stem: str) -> str:
-    """Within `images` and `labels`. Ultralytics would take another `images` for the first, and
-    does not see hidden files; these gain an underscore."""
+    """A stem's path within `images` and `labels`.
+
+    Ultralytics misreads a nested `images` folder and skips hidden files, so those get an underscore
+    in front.
+    """
     parts = re.findall(r"[^/]+/?", stem)
     return "".join(f"_{part}" if _MISLEADING.match(part) else part for part in parts)
 

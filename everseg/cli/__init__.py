@@ -62,7 +62,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _everseg(
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print it.")
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Image segmentation and tagging that learns a new class in seconds, while it serves."""
@@ -72,9 +72,10 @@ def main() -> None:
     """The one place where errors become exit codes."""
     # The cascade's matrices are small, and idle BLAS threads would spin on the backbone's cores.
     threadpool_limits(1, "blas")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a name's letters.
+    # The terminal's encoding may lack a name's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Unwinding the stack removes temporary files, such as an unpacked zip.
+    # Exit by exception on SIGTERM, so that temporary files such as an unpacked zip are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="everseg")

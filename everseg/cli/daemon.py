@@ -26,7 +26,7 @@ JobMemoryOption = Annotated[
     Option(
         envvar="EVERSEG_JOB_MEMORY_MB",
         min=1,
-        help="A job that takes more fails. Default: 80% of all.",
+        help="A job that uses more memory fails. Default: 80% of the total.",
     ),
 ]
 LogFormatOption = Annotated[
@@ -57,7 +57,7 @@ class _Formatter(logging.Formatter):
 
 
 def start_daemon(log_format: LogFormat) -> None:
-    """Log to stderr, and let SIGTERM unwind the stack and exit 0, so that work is handed back."""
+    """Log to stderr, and exit 0 cleanly on SIGTERM, so that running jobs are requeued."""
     is_text = sys.stderr.isatty() if log_format is LogFormat.AUTO else log_format is LogFormat.TEXT
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=not is_text))
@@ -69,6 +69,6 @@ def start_daemon(log_format: LogFormat) -> None:
 
 
 def start_server_worker(log_format: LogFormat) -> None:
-    """Set a process of `serve --workers` up as the command line sets up its own."""
+    """Set up a `serve --workers` child process the way `main` sets up the parent."""
     threadpool_limits(1, "blas")
     start_daemon(log_format)

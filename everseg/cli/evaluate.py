@@ -51,12 +51,12 @@ def evaluate(
         float | None,
         Option(
             min=0,
-            help="Exit 1 if a class's IoU or AP fell by more points than this, "
-            "since --against or else the release before.",
+            help="Exit 1 if a class's IoU or AP fell by more than this many points "
+            "since --against, or else since the previous release.",
         ),
     ] = None,
     instances: Annotated[
-        bool, Option("--instances", help="Also the AP of masks or boxes, and the count error.")
+        bool, Option("--instances", help="Also report mask or box AP, and the count error.")
     ] = False,
     matches: Annotated[
         list[str] | None,
@@ -108,7 +108,7 @@ def evaluate(
         labelled = renamed(found, matches) if matches else found
         for warning in labelled.warnings:
             warn(f"Warning: {warning}")
-        # --class may give a name as the dataset has it.
+        # --class may use the dataset's name for a class that --as renames.
         now = {
             name_key(old): new for old, _, new in (pair.partition("=") for pair in matches or ())
         }

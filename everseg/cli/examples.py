@@ -26,13 +26,15 @@ from everseg_registry.registry import Registry
 def examples(
     name: NameArgument,
     registry: RegistryOption = None,
-    out: Annotated[Path | None, Option(help="Export them to this new folder, as COCO.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Export the examples to this new folder, as COCO.")
+    ] = None,
     forget: Annotated[
-        bool, Option("--forget", help="Delete them from the registry. The class stays.")
+        bool, Option("--forget", help="Delete the examples from the registry. The class stays.")
     ] = False,
     batch: Annotated[int | None, Option(help="Export or delete only this batch.")] = None,
     restore: Annotated[
-        int | None, Option(metavar="BATCH", help="Take a batch that was set aside back.")
+        int | None, Option(metavar="BATCH", help="Put a set-aside batch back in use.")
     ] = None,
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
@@ -71,7 +73,7 @@ def suggest(
     paths: Annotated[
         list[str], Argument(help="Unlabelled images, videos, folders, or s3://bucket/prefix.")
     ],
-    top: Annotated[int, Option(min=1, help="How many to pick.")] = 20,
+    top: Annotated[int, Option(min=1, help="How many photos to pick.")] = 20,
     out: Annotated[Path | None, Option(help="Write the picked photos and frames here.")] = None,
     registry: RegistryOption = None,
     release: ReleaseOption = None,
@@ -80,7 +82,7 @@ def suggest(
     as_json: JsonOption = False,
     **flags: Any,
 ) -> None:
-    """Pick the photos that a class would gain most from: doubtful ones, and unlike each other."""
+    """Pick the photos most worth labelling for a class: uncertain ones, unlike each other."""
     model = everseg.open(registry, release=release, device=device, precision=precision)
     picked = model.suggest(name, paths, top=top, out=out, **flags)
     if as_json:

@@ -27,7 +27,8 @@ class ExportFormat(StrEnum):
 
 def export(
     names: Annotated[
-        list[str] | None, Argument(help="A class. For ONNX, any number; none means all.")
+        list[str] | None,
+        Argument(help="The class to export. For ONNX, any number; none means all."),
     ] = None,
     registry: RegistryOption = None,
     out: Annotated[Path, Option(help="The file's name, or a folder.")] = Path(),
@@ -36,7 +37,7 @@ def export(
         Option("--format", help="A class file, or a model that ONNX Runtime runs alone."),
     ] = ExportFormat.CLASS,
     without_router: Annotated[
-        bool, Option("--without-router", help="For a fixed camera: the heads always run.")
+        bool, Option("--without-router", help="Always run the heads, as suits a fixed camera.")
     ] = False,
     scale: Annotated[float | None, flag(Options, "scale")] = None,
     precision: PrecisionOption = Precision.AUTO,

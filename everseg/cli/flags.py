@@ -1,4 +1,4 @@
-"""The models of options, as flags. A model owns each flag's type, default, bounds and help."""
+"""The option models as command-line flags. A model owns each one's type, default and help."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 _SINGULAR = {"classes": "class", "api_keys": "api_key", "allowed_hosts": "allowed_host"}
 _COMMA_SEPARATED = {"channels": "A[,B[,C]]", "value_range": "LOW,HIGH"}
-"""These lists are one value each, of this form. Any other list is a repeatable flag."""
+"""These lists are one comma-separated value, in the form shown. Other lists repeat the flag."""
 
 
 def flag(model: type[Arguments], name: str, *, env: bool = False, **overrides: Any) -> Any:
@@ -65,7 +65,7 @@ def flags_of(
 
 
 def _flag_type(annotation: Any) -> Any:
-    """A number, a switch, a choice, a string, or a list of those. The model checks the rest."""
+    """The type that Typer parses a field as. The model validates the rest."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin in (Annotated, Union, UnionType):
         return _flag_type(parts[0])

@@ -1,4 +1,4 @@
-"""`everseg inspect`: what was understood of a dataset, before anything is learned from it."""
+"""`everseg inspect`: check a dataset before anything is learned from it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -43,7 +43,7 @@ def inspect(
     registry: RegistryOption = None,
     **flags: Any,
 ) -> None:
-    """Check a dataset, and say what was understood of it. Of one image, list its channels."""
+    """Check a dataset and summarise its labels. Given one image, list its channels."""
     from everseg_datasets import open_dataset
     from everseg_datasets.preview import check_preview_name, save_preview
     from everseg_datasets.tree import is_image

@@ -28,7 +28,7 @@ def learn(
     ] = None,
     positives: Annotated[
         Path | None,
-        Option(help="A folder of photos, or a video, with the class unlabelled."),
+        Option(help="A folder of photos, or a video, that hold the class but have no masks."),
     ] = None,
     good: Annotated[
         Path | None,
@@ -94,7 +94,10 @@ def _describe(learned: ClassReport) -> Iterator[str]:
     if learned.min_confidence is not None:
         yield f"Its held-out photos put its min confidence at {learned.min_confidence:g}."
     if learned.added_ms is not None:
-        yield f"It adds about {learned.added_ms:.0f} ms here to a photo that it is routed on."
+        yield (
+            f"It adds about {learned.added_ms:.0f} ms on this machine to each photo that it is "
+            "routed on."
+        )
     yield from learned.advice
 
 
@@ -120,6 +123,6 @@ def _refusal(name: str, growth: Growth, *, is_kept: bool) -> str:
     drop = f"everseg examples {shlex.quote(name)} --forget --batch {growth.batch}"
     if growth.batch is None:
         return f"{name} would get worse. --force publishes it anyway."
-    mend = "Mend their labels and run this again, or --force publishes it anyway."
+    mend = "Fix their labels and run this again, or give --force to publish it anyway."
     aside = f" They are set aside as batch {growth.batch}, which `{drop}` deletes."
     return f"{name} would get worse with these photos. {mend}{aside * is_kept}"

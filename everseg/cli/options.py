@@ -25,17 +25,24 @@ IfReleaseOption = Annotated[
     int | None, Option("--if-release", help="Exit 2 unless this is still the newest release.")
 ]
 DeviceOption = Annotated[
-    Device, Option("--device", envvar="EVERSEG_DEVICE", help="auto takes CUDA where it works.")
+    Device, Option("--device", envvar="EVERSEG_DEVICE", help="auto uses CUDA if it works.")
 ]
 PrecisionOption = Annotated[
-    Precision, Option("--precision", envvar="EVERSEG_PRECISION", help="Of the backbone.")
+    Precision,
+    Option("--precision", envvar="EVERSEG_PRECISION", help="The backbone's numeric precision."),
 ]
 RuntimeOption = Annotated[
-    RuntimeKind, Option("--runtime", envvar="EVERSEG_RUNTIME", help="What runs the backbone.")
+    RuntimeKind,
+    Option("--runtime", envvar="EVERSEG_RUNTIME", help="The inference runtime for the backbone."),
 ]
 ThreadsOption = Annotated[
     int | None,
-    Option("--threads", envvar="EVERSEG_THREADS", min=1, help="The default is the CPU quota."),
+    Option(
+        "--threads",
+        envvar="EVERSEG_THREADS",
+        min=1,
+        help="CPU threads to use. The default is the CPU quota.",
+    ),
 ]
 DatasetArgument = Annotated[Path, Argument(help="A labelled folder, zip or annotation file.")]
 

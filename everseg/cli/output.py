@@ -7,12 +7,12 @@ from pydantic_core import to_json
 
 
 def print_json(document: object) -> None:
-    """Pydantic models, or plain values that hold them."""
+    """Print Pydantic models, or plain values that hold them, as JSON."""
     sys.stdout.buffer.write(to_json(document, indent=2) + b"\n")
 
 
 def printable(text: str) -> str:
-    """Users' text, with anything that a terminal would obey written out instead."""
+    """Escape control characters in users' text, so that a terminal does not obey them."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
@@ -25,7 +25,7 @@ def warn(text: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Floats get one decimal, and None a dash."""
+    """Print aligned columns. Floats get one decimal, and None is a dash."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

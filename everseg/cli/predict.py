@@ -36,12 +36,12 @@ if TYPE_CHECKING:
 
 _LOGGED_PROGRESS_SECONDS = 30
 _UNCHECKED = (
-    "{!r} went unchecked: it looks only at photos like its examples, so it has no count there. "
-    "If it should count there, add such photos to its examples."
+    "{!r} went unchecked: it runs only on photos like its examples, so it has no count there. If "
+    "it should count there, add such photos to its examples."
 )
 _GUESSED = (
-    "the scale of {!r} was guessed: things were taken to be larger than in its examples. "
-    "If they are the same size, give --scale 1."
+    "the scale of {!r} was guessed: objects were taken to be larger than in its examples. If "
+    "they are the same size, give --scale 1."
 )
 
 
@@ -57,7 +57,9 @@ def predict(
     resume: Annotated[
         bool, Option("--resume/--restart", help="Keep the answers that --out holds already.")
     ] = True,
-    instances: Annotated[bool, Option("--instances", help="Tell the objects apart.")] = False,
+    instances: Annotated[
+        bool, Option("--instances", help="Segment each object separately.")
+    ] = False,
     max_objects: Annotated[
         int | None, flag(InstanceOptions, "max_objects", show_default=str(MAX_OBJECTS))
     ] = None,
@@ -69,7 +71,7 @@ def predict(
         list[str] | None,
         Option(metavar="X1,Y1,X2,Y2", help="Track, and count what crosses this line; repeatable."),
     ] = None,
-    stride: Annotated[int, Option(min=1, help="Of a video, answer every so many frames.")] = 1,
+    stride: Annotated[int, Option(min=1, help="Answer every Nth frame of a video.")] = 1,
     release: ReleaseOption = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on Ray Data: host:port, auto or local.")
@@ -138,7 +140,7 @@ def _formats(asked: list[Format] | None, out: Path | None, fusion: Fusion) -> li
 
 
 def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool) -> Counter[str]:
-    """Print each outcome as it comes, so that none is kept."""
+    """Print each result as it arrives, without keeping it, and return the counts."""
     from tqdm import tqdm
 
     from everseg.bulk import writers
@@ -156,7 +158,7 @@ def _report(outcomes: Iterable["BulkResult"], job: "BulkSettings", as_json: bool
             doubts.update(_UNCHECKED.format(label) for label in answer.get("unchecked", ()))
             for label, own in answer.get("other_channels", {}).items():
                 doubts[other_channels_warning(label, [Channel(**one) for one in own])] += 1
-            # The tracker warns of what it lost once, at the video's end.
+            # Leave out untracked labels: the tracker warns of those once, at the video's end.
             untracked = outcome.tracked.totals.untracked if outcome.tracked else {}
             limited = [label for label in answer.get("truncated", ()) if label not in untracked]
             if outcome.error is not None or limited or sys.stdout.isatty():

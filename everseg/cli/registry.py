@@ -50,7 +50,7 @@ def init(
     ] = None,
     refiner: RefinerOption = None,
     exist_ok: Annotated[
-        bool, Option("--exist-ok", help="Leave a registry that exists as it is, and succeed.")
+        bool, Option("--exist-ok", help="Succeed, with no change, if the registry exists.")
     ] = False,
     device: DeviceOption = Device.AUTO,
     as_json: JsonOption = False,
@@ -161,24 +161,26 @@ def set_class(
     name: NameArgument,
     min_confidence: Annotated[
         str | None,
-        Option(metavar="X", help="It is present above this, from 0 to 1; or `default`."),
+        Option(metavar="X", help="The class is present above this: 0 to 1, or `default`."),
     ] = None,
     min_instance_confidence: Annotated[
-        str | None, Option(metavar="X", help="The same for each of its instances.")
+        str | None,
+        Option(metavar="X", help="An instance is listed above this: 0 to 1, or `default`."),
     ] = None,
     min_area: Annotated[
-        str | None, Option(metavar="N", help="Drop its objects of fewer pixels; or `default`.")
+        str | None,
+        Option(metavar="N", help="Drop objects with fewer pixels: a number, or `default`."),
     ] = None,
     layer: LayerOption = None,
     rename: Annotated[
-        str | None, Option(help="Its id stays, and its old name is reserved.")
+        str | None, Option(help="The new name. The id stays, and the old name is reserved.")
     ] = None,
     registry: RegistryOption = None,
     note: NoteOption = "",
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Publish a release in which a class has other settings."""
+    """Change a class's settings, in a new release."""
     minimums = {
         "min_confidence": min_confidence,
         "min_instance_confidence": min_instance_confidence,
@@ -197,13 +199,13 @@ def set_class(
 
 
 def alias(
-    name: Annotated[str | None, Argument(help="Such as production.")] = None,
+    name: Annotated[str | None, Argument(help="The alias, such as production.")] = None,
     release: Annotated[str | None, Argument(help="The release, or alias, to point it at.")] = None,
     registry: RegistryOption = None,
     note: NoteOption = "",
     if_release: IfReleaseOption = None,
     if_previous: Annotated[
-        int | None, Option(help="Exit 2 unless it is still at this release; 0 if it is new.")
+        int | None, Option(help="Exit 2 unless the alias is still at this release; 0 if it is new.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -248,9 +250,9 @@ def upgrade(
     _report(published, as_json)
     if published.changed:
         warn(
-            "New graphs may shift scores and masks a little, and new weights confidences. "
-            f"`everseg evaluate DATASET --against {published.release.parent}` shows how far, and "
-            f"`everseg rollback {published.release.parent}` restores the old answers."
+            "New graphs may shift scores and masks a little, and new weights may shift "
+            f"confidences. `everseg evaluate DATASET --against {published.release.parent}` shows "
+            f"how far, and `everseg rollback {published.release.parent}` restores the old answers."
         )
 
 
@@ -263,7 +265,7 @@ def verify(registry: RegistryOption = None, as_json: JsonOption = False) -> None
     else:
         say(
             "\n".join(result.faults)
-            or f"{result.releases} releases and {result.blobs} blobs are whole{examples}."
+            or f"{result.releases} releases and {result.blobs} blobs are intact{examples}."
         )
     if not result.ok:
         raise Exit(1)
@@ -294,4 +296,4 @@ def _report(published: Published, as_json: bool) -> None:
     elif change.changed:
         say(f"Published release {change.release}: {change.change}.")
     else:
-        say(f"Release {change.release} has this already.")
+        say(f"Nothing changed: release {change.release} has this already.")

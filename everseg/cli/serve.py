@@ -41,7 +41,10 @@ def serve(
     port: Annotated[int, Option(envvar="EVERSEG_PORT", min=0, max=65535)] = 8000,
     worker: Annotated[
         bool | None,
-        Option(envvar="EVERSEG_WORKER", help="Run training jobs here. Default: without --redis."),
+        Option(
+            envvar="EVERSEG_WORKER",
+            help="Run training jobs in this server. Default: on, unless --redis is given.",
+        ),
     ] = None,
     workers: Annotated[
         int | None,
@@ -60,7 +63,7 @@ def serve(
     log_format: LogFormatOption = LogFormat.AUTO,
     **flags: Any,
 ) -> None:
-    """Serve a registry over HTTP. The default one is first created with the starter classes."""
+    """Serve a registry over HTTP. A missing default registry is created with starter classes."""
     from everseg_service import server
     from everseg_service.workers.count import worker_count
     from everseg_service.workers.supervisor import Supervisor

@@ -54,7 +54,7 @@ def worker(
     start_daemon(log_format)
     hardware = Hardware(device, precision, runtime, threads)
     opened = Registry.open(locate(registry), Notifications(redis))
-    if device is Device.CUDA:  # Or it would take jobs, only to fail them.
+    if device is Device.CUDA:  # Fail now if CUDA does not work, and not in every job.
         from everseg_cascade.networks.runtimes import open_runtime
 
         open_runtime(opened.backbone(opened.release()), hardware)

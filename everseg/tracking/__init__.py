@@ -1,1 +1,1 @@
-"""Objects from frame to frame: their numbers, and the lines that they cross."""
+"""Tracking objects across video frames, and counting the lines that they cross."""

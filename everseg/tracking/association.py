@@ -1,9 +1,9 @@
-"""Which object of this frame is which of the last.
+"""Data association: matching each frame's detections to tracklets.
 
-After ByteTrack (Zhang et al., 2022): predicted boxes are matched by IoU, for proven objects first,
-and a doubtful detection yields to a confident one. What is left is matched across classes, and
-then by distance, since a small or fast thing may not overlap itself. A second pass keeps
-objects alive on the detections below the cut, which never start one.
+This follows ByteTrack (Zhang et al., 2022). Predicted boxes are matched by IoU, confirmed tracklets
+first, and confident detections are preferred. The rest are matched across classes, and then by
+distance, since a small or fast object may not overlap its last position. A second pass extends
+tracklets with detections below `min_confidence`, which never start one.
 """
 
 from collections import Counter
@@ -21,26 +21,28 @@ from everseg_core.answers import Instance
 from everseg_core.arrays import Bools
 
 LOOK_AHEAD = 12
-"""For so many frames, it may still change whom an object belongs to, and whether it is one."""
+"""Output lags by this many frames, so that a detection can still be reassigned or dropped."""
 
 BRIEFEST_SECONDS = 0.15
-"""Three sightings that span this long are an object."""
+"""Three sightings that span this long confirm an object."""
 
 _CONFIDENT = 0.5
-_MIN_IOU, _MIN_IOU_ACROSS_CLASSES = 0.2, 0.5
-_REACH, _FIRST_REACH = 1.0, 2.5
-"""From where it was expected, in its own sizes. With one sighting, its speed is unknown."""
+_MIN_IOU = 0.2
+_MIN_IOU_ACROSS_CLASSES = 0.5
+_MATCH_RADIUS = 1.0
+_FIRST_MATCH_RADIUS = 2.5
+"""The matching radius, in object sizes. It is wider after one sighting, with speed unknown."""
 _MAX_SIZE_RATIO = 2.0
 _MIN_IOU_OF_DOUBTFUL = 0.3
-_PATIENCE_FRAMES = 5
-"""An object is given up when it has been missed for so many frames, and one of these times."""
-_PATIENCE_AT_THE_EDGE, _PATIENCE_IN_VIEW = 2.0, 10.0
+_MAX_MISSED_FRAMES = 5
+"""A track ends after more missed frames than this, and more unseen seconds than below."""
+_MAX_UNSEEN_AT_EDGE = 2.0
+_MAX_UNSEEN_IN_VIEW = 10.0
 _LONGEST_STEP = 1.0
-"""In seconds. Things in a time-lapse move as little between frames as in a slow video."""
-_FLICKER_PATIENCE_FRAMES = 2
-_PROOFS = ((2, 1.0), (3, BRIEFEST_SECONDS), (8, 0.0))
-"""So many sightings, over at least so many seconds, are an object and not a flicker. A doubtful
-sighting counts for a part of one."""
+"""The cap on a time step, in seconds: objects in a time-lapse move little between frames."""
+_MAX_MISSED_UNCONFIRMED = 2
+_CONFIRMATIONS = ((2, 1.0), (3, BRIEFEST_SECONDS), (8, 0.0))
+"""(sightings, seconds spanned): any pair confirms an object. Doubtful sightings count in part."""
 
 Affinities = NDArray[np.float64]
 """(tracklets, detections)"""
@@ -52,23 +54,23 @@ class Tracklet:
 
     motion: Motion
     last: Instance
-    """Its latest sighting in its own class."""
+    """The latest sighting that has the tracklet's own class."""
     first_seconds: float
     last_seconds: float
     extent: Extent
-    """Of its latest sighting."""
+    """The extent of the latest sighting."""
     unseen: float = 0
-    """Seconds since then, with no step longer than `_LONGEST_STEP`."""
+    """Seconds since the latest sighting, with each step capped at `_LONGEST_STEP`."""
     votes: Counter[str] = field(default_factory=Counter)
-    """Sightings by label."""
+    """The number of sightings of each label."""
     evidence: float = 0
     missed: int = 0
     is_object: bool = False
     is_named: bool = False
-    """Once it is, its class stays."""
+    """Whether it has been output as a track. Its class is then fixed."""
     is_over: bool = False
     strays: list["Sighting"] = field(default_factory=list)
-    """Its latest sightings, while they are of another class."""
+    """The latest consecutive sightings that have another class."""
 
 
 @dataclass(eq=False)
@@ -91,7 +93,7 @@ class Association:
         seconds: float,
         size: tuple[int, int],
     ) -> list[Sighting]:
-        """A sighting for each of `found`, and then for each of `doubtful` that continues an object.
+        """Match a frame. Return a sighting for each of `found` and each matched `doubtful`.
 
         `size` is the frame's width and height.
         """
@@ -115,8 +117,8 @@ class Association:
             if (row := owners.get(column)) is not None:
                 others = (covered[:, column] > 0) & is_object
                 tracklet = self._tracklets[row]
-                if tracklet.unseen > _PATIENCE_AT_THE_EDGE and not covered[row, column]:
-                    tracklet.motion = Motion(box)  # It had stopped, or turned.
+                if tracklet.unseen > _MAX_UNSEEN_AT_EDGE and not covered[row, column]:
+                    tracklet.motion = Motion(box)  # The object stopped or turned while unseen.
                 else:
                     tracklet.motion.update(box, is_crowded=bool(others.sum() > others[row]))
             elif column < len(found):
@@ -136,7 +138,7 @@ class Association:
         expected: TrackBox,
         at_edge: Bools,
     ) -> dict[int, int]:
-        """Each detection's tracklet, both by position. The first `above` are above the cut."""
+        """Map detection indices to tracklet indices. Those from `above` on are doubtful."""
         tracklets = self._tracklets
         if not tracklets or not found:
             return {}
@@ -154,7 +156,8 @@ class Association:
         across = ious * (same_layer & (ious >= _MIN_IOU_ACROSS_CLASSES))
         recent = [one * is_above * ~is_lost for one in (overlap * is_object, overlap, across, near)]
         second = overlap * (is_object & ~is_above & ~is_lost & (ious >= _MIN_IOU_OF_DOUBTFUL))
-        # An object that was lost in view has gone on or stayed. What is at the edge is new.
+        # Look for a lost object where it was heading or was last seen. A detection at the edge is
+        # new.
         stayed = same_class * _nearness(tracklets, _boxes(t.extent.box for t in tracklets), boxes)
         again = np.maximum(near * is_lost, stayed) * (is_object & is_above & ~at_edge)
         owners: dict[int, int] = {}
@@ -180,34 +183,36 @@ class Association:
             tracklet.strays.append(sighting)
         tracklet.evidence += min(one.confidence / _CONFIDENT, 1)
         seen, span = tracklet.evidence, round(tracklet.last_seconds - tracklet.first_seconds, 3)
-        tracklet.is_object |= any(seen >= count and span >= seconds for count, seconds in _PROOFS)
-        if len(tracklet.strays) >= LOOK_AHEAD:  # Something else has taken its place.
+        tracklet.is_object |= any(
+            seen >= count and span >= seconds for count, seconds in _CONFIRMATIONS
+        )
+        if len(tracklet.strays) >= LOOK_AHEAD:  # An object of another class has taken its place.
             since = tracklet.strays[0].seconds
-            heir = Tracklet(tracklet.motion, one, since, sighting.seconds, sighting.extent)
-            heir.is_object = tracklet.is_over = True
-            self._tracklets[self._tracklets.index(tracklet)] = heir
+            successor = Tracklet(tracklet.motion, one, since, sighting.seconds, sighting.extent)
+            successor.is_object = tracklet.is_over = True
+            self._tracklets[self._tracklets.index(tracklet)] = successor
             for stray in tracklet.strays:
-                stray.tracklet = heir
-                heir.votes[stray.instance.label] += 1
+                stray.tracklet = successor
+                successor.votes[stray.instance.label] += 1
 
 
 def _ends(tracklet: Tracklet, size: tuple[int, int]) -> bool:
     if not tracklet.is_object:
-        tracklet.is_over = tracklet.missed > _FLICKER_PATIENCE_FRAMES
+        tracklet.is_over = tracklet.missed > _MAX_MISSED_UNCONFIRMED
         return tracklet.is_over
     at_edge = tracklet.extent.touches_edge(*size)
     centre = tracklet.motion.box[:2] + tracklet.motion.box[2:] / 2
     is_outside = bool((centre < 0).any() or (centre > size).any())
-    # It has left at once, or the next to come in at that edge would get its number.
+    # End it as soon as it leaves, or the next object to enter at that edge would get its id.
     has_left = is_outside and tracklet.missed > 1 and (at_edge or tracklet.unseen <= _LONGEST_STEP)
-    is_long = tracklet.unseen > (_PATIENCE_AT_THE_EDGE if at_edge else _PATIENCE_IN_VIEW)
-    tracklet.is_over = has_left or (is_long and tracklet.missed > _PATIENCE_FRAMES)
+    is_long = tracklet.unseen > (_MAX_UNSEEN_AT_EDGE if at_edge else _MAX_UNSEEN_IN_VIEW)
+    tracklet.is_over = has_left or (is_long and tracklet.missed > _MAX_MISSED_FRAMES)
     return tracklet.is_over
 
 
 def _is_lost(tracklet: Tracklet) -> bool:
-    """Whether it has been missed for too long to trust its motion."""
-    return tracklet.unseen > _PATIENCE_AT_THE_EDGE and tracklet.missed > _PATIENCE_FRAMES
+    """Whether a tracklet has been unseen for too long to trust its predicted motion."""
+    return tracklet.unseen > _MAX_UNSEEN_AT_EDGE and tracklet.missed > _MAX_MISSED_FRAMES
 
 
 def _boxes(boxes: Iterable[ArrayLike]) -> TrackBox:
@@ -215,17 +220,19 @@ def _boxes(boxes: Iterable[ArrayLike]) -> TrackBox:
 
 
 def _overlaps(first: TrackBox, second: TrackBox, *, of_first: bool = False) -> Affinities:
-    """IoU, or the share of each of `first` that each of `second` covers."""
+    """Pairwise IoU or, with `of_first`, the share of each `first` box that is covered."""
     if not len(first) or not len(second):
         return np.zeros((len(first), len(second)))
     return np.asarray(coco.iou(first, second, [of_first] * len(second)))
 
 
 def _nearness(tracklets: Sequence[Tracklet], expected: TrackBox, boxes: TrackBox) -> Affinities:
-    """From 1, at the very place, to 0: out of reach, or of another size."""
+    """Pairwise closeness: 1 at the predicted centre, and 0 if too far or of another size."""
     centres, seen = expected[:, :2] + expected[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     sizes, seen_sizes = expected[:, 2:].max(1)[:, None], boxes[:, 2:].max(1)
-    reach = np.array([_FIRST_REACH if t.votes.total() == 1 else _REACH for t in tracklets])[:, None]
+    reach = np.array(
+        [_FIRST_MATCH_RADIUS if t.votes.total() == 1 else _MATCH_RADIUS for t in tracklets]
+    )[:, None]
     distances = np.hypot(*(np.subtract.outer(centres[:, i], seen[:, i]) for i in range(2)))
     is_alike = np.abs(np.log(sizes / seen_sizes)) <= np.log(_MAX_SIZE_RATIO)
     return np.asarray(is_alike * (1 - distances / (reach * sizes)).clip(0))

@@ -15,7 +15,7 @@ def draw_totals(picture: Image.Image, lines: Sequence[Line], totals: Totals) -> 
     draw, size = ImageDraw.Draw(picture), max(max(picture.size) // 44, 10)
 
     def caption(text: str, x: float, y: float, colour: tuple[int, int, int]) -> float:
-        """Kept within the picture. Returns its height."""
+        """Draw text, moved if needed to fit in the picture. Return its height."""
         text, pad = printable(text), size // 4
         font = font_for(text, size)
         _, _, width, height = draw.textbbox((2 * pad, 2 * pad), text, font)

@@ -1,4 +1,4 @@
-"""Where an object is."""
+"""An object's box and centroid, robust to stray pixels."""
 
 from typing import NamedTuple
 
@@ -12,13 +12,13 @@ _STRAY_SHARE = 0.02
 
 class Extent(NamedTuple):
     box: tuple[int, int, int, int]
-    """x, y, width and height of the mask's bulk. One speck far off can double its `bbox`."""
+    """x, y, width and height of the mask's bulk. One distant speck can double its `bbox`."""
     centroid: tuple[float, float]
     """x and y, where the first pixel spans 0 to 1."""
 
     @property
     def slack(self) -> float:
-        """How far from the edge the box may end, where the edge cuts the object."""
+        """The gap that the trimmed box may leave to a frame edge that the object touches."""
         return 1 + 2 * _STRAY_SHARE * max(self.box[2:])
 
     def touches_edge(self, width: float, height: float) -> bool:

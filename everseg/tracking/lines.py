@@ -1,4 +1,4 @@
-"""Lines to count at, and when an object's centroid crosses one."""
+"""Counting lines, and detecting when an object's centroid crosses one."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from everseg_core.errors import ParameterError
 
 Point = tuple[float, float]
 _Place = tuple[float, float, float]
-"""Seconds, and how far along and below a line."""
+"""A time in seconds, and a position as `Line.place` gives it."""
 
 _MIN_LENGTH = 2
-"""In pixels. A shorter line was given in fractions of the frame."""
+"""In pixels. A shorter line was probably given in fractions of the frame."""
 
 
 class Line(NamedTuple):
@@ -41,7 +41,10 @@ class Line(NamedTuple):
         return math.hypot(self.x2 - self.x1, self.y2 - self.y1)
 
     def place(self, point: Point) -> Point:
-        """How far along it, from 0 to 1, and how many pixels below it, were it left to right."""
+        """A point's position: the share along the line, and the signed distance from it.
+
+        The distance is in pixels, and positive below a line that is drawn from left to right.
+        """
         dx, dy = self.x2 - self.x1, self.y2 - self.y1
         x, y = point[0] - self.x1, point[1] - self.y1
         return (x * dx + y * dy) / self.length**2, (y * dx - x * dy) / self.length
@@ -54,15 +57,17 @@ class Line(NamedTuple):
 
 class Crossing(ImmutableModel):
     line: int
-    """Its place among the lines that were given, from 0."""
+    """The line's index among those that were given, from 0."""
     seconds: float
     direction: Literal[1, -1]
     """1 is downwards over a line that is drawn from left to right."""
 
 
 class Watch:
-    """One object at one line. It has crossed once it is clear of the line on the other side, so
-    that one that stands on it is not counted at every tremor."""
+    """Detects one object's crossings of one line.
+
+    A crossing counts only once the object is clear of the line, so that jitter is not counted.
+    """
 
     def __init__(self, number: int, line: Line) -> None:
         self._number, self._line = number, line
@@ -86,16 +91,16 @@ class Watch:
         return crossing
 
     def came_from(self, origin: Point, first: Point, seconds: float) -> Crossing | None:
-        """On the way to its `first` sighting, at `seconds`."""
+        """The crossing, if any, between `origin` and the `first` sighting at `seconds`."""
         start, end = ((seconds, *self._line.place(point)) for point in (origin, first))
         return self._between(start, end) if (start[2] > 0) != (end[2] > 0) else None
 
     def finish(self) -> Crossing | None:
-        """For an object that came from afar, and was last seen just past the line."""
+        """The pending crossing of an object that was clear of the line and ended just past it."""
         return self._pending if self._was_clear else None
 
     def _between(self, start: _Place, end: _Place) -> Crossing | None:
-        """They lie on either side of the line. None if the way passes beyond its ends."""
+        """The crossing between points on opposite sides, or None if it misses the segment."""
         share = start[2] / (start[2] - end[2])
         when, where, _ = (a + share * (b - a) for a, b in zip(start, end, strict=True))
         if not 0 <= where <= 1:

@@ -10,14 +10,15 @@ TrackBox = NDArray[np.float64]
 _JITTER = 0.05
 _FIRST_SPEED = 3.0
 _ACCELERATION = 0.7
-"""How much its speed drifts in a second."""
+"""The drift of the speed in one second."""
 
-_GROWTH, _GROWTH_WHEN_HIDDEN = 0.5, 0.05
-"""How much of a change of size is believed."""
+_GROWTH = 0.5
+_GROWTH_WHEN_HIDDEN = 0.05
+"""The share of an observed change of size that is applied, in the open and in a crowd."""
 
 
 class Motion:
-    """Each value is a pair, for x and y, which are filtered apart."""
+    """One object's filter. Each value is a pair, for x and y, which are filtered separately."""
 
     def __init__(self, box: TrackBox) -> None:
         self._size, self._centre = box[2:], box[:2] + box[2:] / 2
@@ -39,10 +40,10 @@ class Motion:
         self._speed_variance += drift
 
     def update(self, box: TrackBox, *, is_crowded: bool) -> None:
-        """Next to another object, a box that changes size is part hidden, or holds them both."""
+        """Correct the state. If `is_crowded`, a change of size is put down to occlusion."""
         change = box[2:] - self._size
         shift = box[:2] + box[2:] / 2 - self._centre
-        if is_crowded:  # One of its sides is still the object's own.
+        if is_crowded:  # One side of the box is still the object's own.
             shift -= np.clip(shift, -np.abs(change) / 2, np.abs(change) / 2)
         noise = (_JITTER * self._scale) ** 2 + (change / 2) ** 2
         gain = self._variance / (self._variance + noise)

@@ -1,4 +1,4 @@
-"""A video's answers, with a number on each object, and its tracks."""
+"""Turning a video's answers into tracks, with a track id on each object."""
 
 import logging
 import math
@@ -22,36 +22,39 @@ from everseg_core.answers import Instance, Instances
 T = TypeVar("T")
 
 _CLEAR_OF_A_LINE = 0.2
-"""Of the shorter side of an object's box."""
+"""An object is clear of a line at this share of its box's shorter side."""
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Open:
+class _OpenTrack:
     """A track that has not ended."""
 
     number: int
     kind: Instance
-    """A sighting in its class."""
+    """A sighting that has the track's class."""
     first_seconds: float
     last_seconds: float
     watches: list[Watch]
     passage: Passage
     entry: Point | None
-    """Its first centroid, until the crossings on the way there have been counted."""
+    """The first centroid, kept until the crossings before it have been counted."""
     crossings: list[Crossing] = field(default_factory=list)
 
 
 class Tracker(Generic[T]):
-    """For one video. A frame comes out a few frames after it went in, with whatever came with it,
-    since only they tell an object from a flicker. Nothing is kept of a track that has ended."""
+    """Tracks one video.
+
+    Output lags by `LOOK_AHEAD` frames, since only later frames tell an object from a flicker. Each
+    frame's item of type `T` comes out with it. Nothing is kept of a track that has ended.
+    """
 
     def __init__(self, file: str, lines: Sequence[Line] = ()) -> None:
         self._file, self._lines = file, lines
         self._association = Association()
         self._waiting: deque[tuple[T, Instances, float, list[Sighting]]] = deque()
-        self._open: dict[Tracklet, _Open] = {}
+        self._open: dict[Tracklet, _OpenTrack] = {}
         self._objects: Counter[str] = Counter()
         self._crossings: Counter[tuple[int, int, str]] = Counter()
         self._untracked: Counter[str] = Counter()
@@ -60,7 +63,7 @@ class Tracker(Generic[T]):
     def follow(
         self, frames: Iterable[tuple[T, Instances, float]]
     ) -> Iterator[tuple[T, TrackedFrame]]:
-        """`frames` are in order, each with its answer and its time in seconds."""
+        """Track `frames`, given in order as (item, answer, time in seconds)."""
         for item, answer, seconds in frames:
             for line in self._lines:
                 line.check_within(answer.width, answer.height)
@@ -70,9 +73,9 @@ class Tracker(Generic[T]):
             )
             self._waiting.append((item, answer, seconds, sightings))
             if len(self._waiting) > LOOK_AHEAD:
-                yield self._release()
+                yield self._emit_oldest()
         while self._waiting:
-            yield self._release()
+            yield self._emit_oldest()
         if self._untracked:
             logger.warning(
                 "%s: the counts may be low. %d of the sightings joined no track, in frames too far "
@@ -81,7 +84,7 @@ class Tracker(Generic[T]):
                 self._untracked.total(),
             )
 
-    def _release(self) -> tuple[T, TrackedFrame]:
+    def _emit_oldest(self) -> tuple[T, TrackedFrame]:
         item, answer, seconds, sightings = self._waiting.popleft()
         size = (answer.width, answer.height)
         instances = [self._number(one, size) for one in sightings if one.tracklet.is_object]
@@ -103,7 +106,7 @@ class Tracker(Generic[T]):
         return item, TrackedFrame(answer.model_copy(update=update), ended, totals, is_last)
 
     def _untracked_among(self, sightings: Sequence[Sighting], seconds: float) -> list[str]:
-        """The labels of sightings without a track, unless a close frame proves them flickers."""
+        """The labels of untracked sightings, unless a nearby frame shows them to be flickers."""
         following = self._waiting[0][2] if self._waiting else math.inf
         if min(seconds - self._released_seconds, following - seconds) < BRIEFEST_SECONDS:
             return []
@@ -117,7 +120,7 @@ class Tracker(Generic[T]):
             watches = [Watch(number, line) for number, line in enumerate(self._lines)]
             passage = Passage(sighting.extent, size, was_there=self._released_seconds == -math.inf)
             number, entry = self._objects.total(), sighting.extent.centroid
-            track = _Open(number, tracklet.last, seconds, seconds, watches, passage, entry)
+            track = _OpenTrack(number, tracklet.last, seconds, seconds, watches, passage, entry)
             self._open[tracklet] = track
         else:
             track.passage.step(sighting.extent)
@@ -130,18 +133,18 @@ class Tracker(Generic[T]):
         kind = {"label": track.kind.label, "id": track.kind.id}
         return one.model_copy(update={"track": track.number, **kind})
 
-    def _count(self, track: _Open, crossings: Iterable[Crossing | None]) -> None:
+    def _count(self, track: _OpenTrack, crossings: Iterable[Crossing | None]) -> None:
         for crossing in filter(None, crossings):
             track.crossings.append(crossing)
             self._crossings[crossing.line, crossing.direction, track.kind.label] += 1
 
-    def _count_entry(self, track: _Open) -> None:
+    def _count_entry(self, track: _OpenTrack) -> None:
         first, track.entry = track.entry, None
         if first and (origin := track.passage.origin()):
             seconds = track.first_seconds
             self._count(track, [one.came_from(origin, first, seconds) for one in track.watches])
 
-    def _close(self, track: _Open, is_still_there: bool) -> Track:
+    def _close(self, track: _OpenTrack, is_still_there: bool) -> Track:
         self._count_entry(track)
         if end := track.passage.destination(is_still_there=is_still_there):
             margin = math.inf if is_still_there else 0

@@ -9,11 +9,11 @@ from everseg_core.base_model import ImmutableModel
 
 
 class Track(ImmutableModel):
-    """One object, from when it came to when it went."""
+    """One object, from its first sighting to its last."""
 
     file: str
     track: int
-    """From 1 in each video, in the order in which they came."""
+    """The track's id: from 1 in each video, in order of appearance."""
     label: str
     first_seconds: float
     last_seconds: float
@@ -23,18 +23,18 @@ class Track(ImmutableModel):
 @dataclass(frozen=True)
 class Totals:
     objects: Mapping[str, int]
-    """Tracks, by label."""
+    """The number of tracks of each label."""
     crossings: Mapping[tuple[int, int, str], int]
-    """By line, direction and label."""
+    """The number of crossings, by line, direction and label."""
     untracked: Mapping[str, int]
-    """By label: sightings that joined no track, in frames too far apart to prove them flickers."""
+    """Sightings of each label that joined no track, in frames too far apart to call flickers."""
 
     def counted(self) -> str:
-        """Such as "4 car, 1 bus"."""
+        """The track counts as text, such as "4 car, 1 bus"."""
         return _listed(self.objects)
 
     def crossed(self, number: int, line: Line) -> str:
-        """Such as "2 car down; 0 up". Each direction is named for the way that it points."""
+        """A line's crossings as text, such as "2 car down; 0 up"."""
         dx, dy = line.x2 - line.x1, line.y2 - line.y1
         names = ("down", "up") if abs(dx) >= abs(dy) else ("left", "right")
         names = names if (dx if abs(dx) >= abs(dy) else dy) > 0 else (names[1], names[0])
@@ -48,10 +48,10 @@ class Totals:
 @dataclass(frozen=True)
 class TrackedFrame:
     answer: Instances
-    """Without flickers. Each instance has its `track`, and that track's class."""
+    """The frame's answer without flickers. Each instance has its `track` and that track's class."""
     ended: Sequence[Track]
     totals: Totals
-    """Up to this frame."""
+    """The running totals up to this frame."""
     is_last: bool
 
 

@@ -15,8 +15,10 @@ from everseg_core.errors import Error, ParameterError
 
 
 class Tracking(Iterator[Instances]):
-    """A video's answers, one a frame, in which each instance has a `track`. They are computed as
-    they are asked for. `tracks` and `counts` first go through whatever frames are left."""
+    """An iterator over a video's answers, one a frame, whose instances each have a `track`.
+
+    Frames are computed on demand. Reading `tracks` or `counts` first consumes all that are left.
+    """
 
     def __init__(
         self,
@@ -41,14 +43,14 @@ class Tracking(Iterator[Instances]):
 
     @property
     def tracks(self) -> list[Track]:
-        """As in `tracks.json`."""
+        """Every track, as in `tracks.json`."""
         for _ in self:
             pass
         return sorted(self._ended, key=lambda track: track.track)
 
     @property
     def counts(self) -> dict[str, int]:
-        """Tracks, by label."""
+        """The number of tracks of each label."""
         return dict(Counter(track.label for track in self.tracks))
 
     def _follow(
@@ -60,7 +62,7 @@ class Tracking(Iterator[Instances]):
             try:
                 for answer in answers:
                     yield None, answer, answer.seconds or 0
-            except Error as error:  # It waits for the frames that the tracker holds back.
+            except Error as error:  # Raised after the frames that the tracker still holds.
                 failures.append(error)
 
         failures: list[Error] = []

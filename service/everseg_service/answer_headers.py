@@ -1,4 +1,4 @@
-"""What an answer says besides its masks, as headers, for formats that have no room for it."""
+"""An answer's warnings as HTTP headers, for formats that hold only masks."""
 
 from collections.abc import Sequence
 from urllib.parse import quote
@@ -8,11 +8,11 @@ from everseg_core.media.photo import Photo
 
 _MAX_NAMES = 10
 _MAX_BYTES = 1000
-"""Of one header. Proxies refuse a head of a few kilobytes, and one name can take over two."""
+"""The limit for one header. Proxies refuse a few kilobytes, and one name can take over two."""
 
 
 def answer_headers(answer: MaskAnswer, photo: Photo) -> dict[str, str]:
-    """A header that has nothing to say is left out."""
+    """Build the `Everseg-*` headers, leaving out the empty ones."""
     values = {
         "Everseg-Truncated": _listed(answer.truncated),
         "Everseg-Unchecked": _listed(answer.unchecked),
@@ -23,7 +23,7 @@ def answer_headers(answer: MaskAnswer, photo: Photo) -> dict[str, str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """Percent-encoded, with commas. `+N` stands for the rest, and no encoded name has a `+`."""
+    """Join percent-encoded names with commas. A final `+N` counts those left out."""
     shown = [quote(name, safe="") for name in names[:_MAX_NAMES]]
     while len(",".join(shown)) > _MAX_BYTES:
         shown.pop()

@@ -21,7 +21,7 @@ from everseg_service.spelling import refuse_misspellings
 
 
 def create_app(replica: Replica, *, on_loopback: bool = False, counts_jobs: bool = True) -> FastAPI:
-    """A worker does not count jobs: its supervisor does, once for all."""
+    """Build the app. Workers turn `counts_jobs` off, since their supervisor counts for all."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -21,17 +21,17 @@ async def require_admin(
 
 
 async def require_key(request: Request, replica: ThisReplica) -> None:
-    """An API key or the admin token, as Bearer or as Basic's password, if the server has keys."""
+    """Require an API key or the admin token (Bearer or Basic), if the server has keys."""
     check_key(request, replica.settings)
 
 
 async def require_key_or_admin(
     request: Request, replica: ThisReplica, _: Annotated[object, Depends(_ADMIN_SCHEME)]
 ) -> None:
-    """For what is never open: where the server has no keys, only the admin token will do."""
+    """Require an API key or, if the server has no keys, the admin token."""
     (check_key if replica.settings.api_keys else check_admin)(request, replica.settings)
 
 
 def key_guard(settings: Settings) -> list[params.Depends]:
-    """A router's dependencies, so that the schema asks for a key only where the server does."""
+    """A router's key dependencies. Empty without keys, so that the schema asks for none."""
     return [params.Depends(_KEY_SCHEME), params.Depends(require_key)] if settings.api_keys else []

@@ -1,4 +1,4 @@
-"""The releases that this replica serves. A request takes one cascade and keeps it to the end."""
+"""The releases that this replica serves. A request uses one cascade from start to end."""
 
 import logging
 import threading
@@ -29,20 +29,20 @@ class LiveRelease:
     def __init__(
         self, registry: Registry, open_engine: OpenEngine, alias: str | None = None
     ) -> None:
-        """Start on the newest release that is whole, or on `alias`."""
+        """Start on the newest intact release, or on `alias`."""
         self.alias = alias = None if alias is None else alias_name(alias)
         self._registry, self._loader = registry, Loader(registry, open_engine)
         self._pinned: LRUCache[tuple[int, int], Cascade] = LRUCache(_PINNED_RELEASES)
         self._lock = threading.Lock()
         self._pinning = threading.Lock()
-        """Held while an old release loads, so that a crowd loads it once. Nothing else waits."""
+        """Held while a pinned release loads, so that concurrent requests load it only once."""
         self._served_key = "served.json" if alias is None else f"served-{alias}.json"
-        """Beside the mirrored blobs: the release to start on while S3 is away."""
+        """The local file that holds the release to start on if S3 is unreachable."""
         self._noted: Release | None = None
         self.reachable = True
         """Whether the registry answered the last poll."""
         self.others_follow: Callable[[], object] = lambda: None
-        """Returns once the server's other workers have caught up."""
+        """Blocks until the server's other workers have loaded the latest change."""
         self._followed_by_all = 0
         try:
             self._follower = Follower(registry, self._loader, alias)
@@ -91,19 +91,19 @@ class LiveRelease:
         return pinned
 
     def refresh(self) -> None:
-        """Move to where the registry is, and raise if that release cannot be served."""
+        """Load the registry's current release, and raise if it cannot be served."""
         try:
             self._follower.refresh()
         finally:
             self._note_served()
 
     def catch_up(self) -> None:
-        """`refresh`, as far as is possible. `follow` reports what is not."""
+        """`refresh`, ignoring failures. The `follow` thread logs those."""
         with suppress(UnavailableError):
             self.refresh()
 
     def follow_change(self) -> None:
-        """Returns once all of this server's workers have moved to where the registry is."""
+        """Block until all of this server's workers have loaded the current release."""
         self.catch_up()
         number = self.current.release
         self.others_follow()
@@ -115,7 +115,7 @@ class LiveRelease:
             self.follow_change()
 
     def follow(self, seconds: float, notified: threading.Event, stop: threading.Event) -> None:
-        """Look at each notification, and at least this often, until `stop` is set."""
+        """Refresh at each notification, and at least every `seconds`, until `stop` is set."""
         reported, damaged, retry_at = None, 0, 0.0
         while True:
             was_notified = notified.wait(seconds)

@@ -38,7 +38,7 @@ class EveryRequest:
         state.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
         state.allowance = Allowance(replica.uploads, replica.settings.deadline)
         state.status, state.code, state.release = 0, "", None
-        stages = state.stages = Counter[str]()  # Seconds, which each of its photos adds to.
+        stages = state.stages = Counter[str]()  # Seconds in each stage, over all its photos.
 
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -66,13 +66,13 @@ class EveryRequest:
             self._record(request, time.perf_counter() - start)
 
     def _refusal(self, request: Request) -> tuple[int, str] | None:
-        """The console's files load for any page, so that it can show a proxy's user the refusal."""
+        """Check the host and origin. Console files skip the origin, so they can show a refusal."""
         is_static = request.scope["path"].startswith("/console/")
         headers = {k: v for k, v in request.headers.items() if not (is_static and k == "origin")}
         return refusal(headers, self._replica.settings.allowed_hosts, self._checks_host)
 
     def _record(self, request: Request, seconds: float) -> None:
-        """Neither headers nor the query are logged, since either may hold a token."""
+        """Log and count a request. Headers and the query are left out, as they may hold a token."""
         state, path = request.state, request.scope["path"]
         route = getattr(request.scope.get("route"), "path", "other")
         method = request.method if request.method in HTTPMethod.__members__ else "other"

@@ -76,7 +76,7 @@ class Replica:
     ) -> T:
         """Check the key, read the image, wait in the queue, and do `work` on one release.
 
-        A place in the queue is taken only once the image is here, so slow clients hold none.
+        The request joins the queue only once its image has arrived, so slow clients block nobody.
         """
         check_key(request, self.settings)
         reading = _reading_in(request)
@@ -102,7 +102,7 @@ class Replica:
                     scheduler.enter(place, scheduler.large)
             cascade = pinned or self.live.current
             request.state.release = cascade.release
-            with self._minding_the_device(cascade):
+            with self._detecting_gpu_failure(cascade):
                 result = work(cascade, inference)
             if inference.observation and cascade is self.live.current:
                 with inference.timed("watch"):
@@ -111,7 +111,7 @@ class Replica:
             request.state.stages.update(inference.seconds)
             return result
 
-        async with scheduler.place(partial(_hang_up, request)) as place:
+        async with scheduler.place(partial(_wait_for_disconnect, request)) as place:
             queued = time.perf_counter()
             # Not on an inference thread, which a slow registry would hold up.
             pinned = (
@@ -120,10 +120,10 @@ class Replica:
             return await scheduler.run(place, answer)
 
     async def change(self, work: Callable[[], T]) -> T:
-        """Changes take turns on one thread, and end once this replica has followed them.
+        """Run a registry change on the one change thread, and wait until it is served here.
 
-        At once they would only race each other for the next release, and the allocator would keep
-        an arbiter's worth of memory for every thread that had ever fitted one.
+        Parallel changes would only race for the next release. The allocator would also keep an
+        arbiter's worth of memory for every thread that had ever fitted one.
         """
 
         def change_and_follow() -> T:
@@ -135,7 +135,7 @@ class Replica:
 
     def check_device(self) -> None:
         if self._device_fault is not None:
-            message = f"the GPU has failed, and only a restart mends that: {self._device_fault}"
+            message = f"the GPU has failed, and the server must be restarted: {self._device_fault}"
             raise UnavailableError(message, code="device_failed")
 
     def close(self) -> None:
@@ -145,7 +145,7 @@ class Replica:
     def _watch(self, seen: Observation, photo: Photo) -> None:
         doubtful = doubtful_in(seen)
         if self.settings.collect:
-            # Whatever an anomaly head finds is worth a look, since nobody has named it yet.
+            # Collect every anomaly too, since it is a defect that nobody has labelled yet.
             found = (
                 m for m, (_, is_there) in seen.judgements.items() if m.has_anomaly_head and is_there
             )
@@ -154,8 +154,8 @@ class Replica:
         self._classes.add(seen, doubtful)
 
     @contextmanager
-    def _minding_the_device(self, cascade: Cascade) -> Iterator[None]:
-        """A CUDA context that has failed stays so. After any other fault, a pass still works."""
+    def _detecting_gpu_failure(self, cascade: Cascade) -> Iterator[None]:
+        """After an unexpected error, run a test pass to see whether the CUDA context is dead."""
         try:
             yield
         except Exception as error:
@@ -173,21 +173,21 @@ class Replica:
     def _open_engine(self, backbone: BackboneFiles) -> Engine:
         engine = Engine.open(backbone, self.settings.hardware)
         engine.warm_up()
-        if engine.on_device:  # Requests fill the cores, so pools within a request would only spin.
+        if engine.on_device:  # Concurrent requests fill the cores, so thread pools would only spin.
             cv2.setNumThreads(1)
             threadpool_limits(1, "blas")
         return replace(engine, heads=self.heads)
 
 
 def _reading_in(request: Request) -> Reading:
-    """Every route that takes a photo takes these, whatever its protocol."""
+    """Parse `channels` and `value_range`, which every route that takes a photo accepts."""
     query = request.scope["query_string"]
     if b"channels" not in query and b"value_range" not in query:
         return AS_IT_IS
     return Reading.among({key: request.query_params.getlist(key) for key in Reading.model_fields})
 
 
-async def _hang_up(request: Request) -> None:
+async def _wait_for_disconnect(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 

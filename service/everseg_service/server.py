@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 _KEEP_ALIVE_SECONDS = 75
 
 Beside = Callable[[Registry], AbstractContextManager[object]]
-"""What runs once beside a server that has started, such as its training jobs."""
+"""A context to run once alongside a started server, such as its training worker."""
 
 
 class Serving(NamedTuple):
@@ -94,12 +94,12 @@ class ReplicaServer(uvicorn.Server):
         replica.on_device_failure = lambda: setattr(self, "should_exit", True)
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
-        gc.freeze()  # What has loaded stays, so later collections need not walk it.
+        gc.freeze()  # Later collections need not walk what is already loaded.
         super().run(sockets)
         self.replica.check_device()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Accepted requests are answered first: with a 503, if they outlast the deadline."""
+        """Answer the accepted requests first, with a 503 for any that outlast the deadline."""
         logger.info("stopping, once the accepted requests are answered")
         self.replica.scheduler.drain()
         await super().shutdown(sockets)

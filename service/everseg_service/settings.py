@@ -25,27 +25,27 @@ class Settings(Arguments):
     """The number of worker processes, which divide the limits on memory between them."""
 
     admin_token: str = Field(default="", repr=False)
-    """Without one, a random one is made and printed."""
+    """The token for the admin routes. By default, a random one is made and printed."""
     api_keys: tuple[str, ...] = Field(default=(), repr=False)
-    """Inference needs one of these. Without any, it is open to all."""
+    """Require one of these keys for inference. Without any, inference is open to all."""
     allowed_hosts: tuple[Authority, ...] = ()
-    """Answer only to this name and to loopback's."""
+    """Answer only to this host name, and to loopback names."""
     collect: int = Field(default=0, ge=0, le=10_000)
     """Keep up to this many doubtful photos of each class, for Review."""
     follow: str | None = None
     """Serve this alias, in place of the newest release."""
     redis: str | None = Field(default=None, repr=False)
-    """A redis:// URL, to hear of changes at once."""
+    """A redis:// URL, to be notified of changes at once."""
     poll: float = Field(default=0.5, ge=0.01, le=86400)
-    """Seconds between looks at the registry."""
+    """Seconds between polls of the registry."""
     max_queue: int = Field(default=32, ge=0)
     """Requests that may wait; more get 503."""
     deadline: float = Field(default=30, ge=0.01, le=3600)
-    """Seconds that a request may wait for its turn, or its upload stall."""
+    """Seconds that a request may wait in the queue, or that its upload may stall."""
     max_image_mb: int = Field(default=Limits.max_bytes // _MIB, ge=1)
     """The largest image file, in MiB."""
     max_megapixels: int = Field(default=Limits.max_pixels // 10**6, ge=1)
-    """The largest image."""
+    """The largest image, in megapixels."""
     max_tiles: int = Field(default=1000, ge=1, le=MAX_TILES)
     """The most tiles that pixel heads run on one image."""
     max_dataset_mb: int = Field(default=2048, ge=1, le=5120)
@@ -57,7 +57,7 @@ class Settings(Arguments):
     label_studio_url: str | None = None
     """The one host to fetch task images from."""
     label_studio_token: str | None = Field(default=None, repr=False)
-    """An access token for that host."""
+    """An access token for Label Studio."""
 
     @field_validator("api_keys", mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""A misspelt query parameter would be ignored, and the caller would get another answer."""
+"""Refusing misspelt query parameters, which would otherwise be ignored silently."""
 
 from difflib import get_close_matches
 
@@ -8,7 +8,7 @@ from everseg_core.errors import ParameterError
 
 
 async def refuse_misspellings(request: Request) -> None:
-    """Parameters like none of the route's pass, since proxies and browsers add their own."""
+    """Refuse near misses of known parameters. Others pass, since proxies add their own."""
     operations = request.app.openapi()["paths"][request.scope["route"].path_format]
     declared = operations[request.method.lower()].get("parameters", [])
     known = [parameter["name"] for parameter in declared if parameter["in"] == "query"]

@@ -12,7 +12,7 @@ from everseg_service.settings import Settings
 
 
 def check_admin(request: Request, settings: Settings) -> None:
-    # Never Basic: a browser would send that by itself, for any page that asks.
+    # Never accept Basic auth: a browser sends it automatically, even for other sites' requests.
     if not _is_among(_token(request, basic=False), [settings.admin_token]):
         raise _refusal(request, "admin token")
 
@@ -23,7 +23,7 @@ def check_key(request: Request, settings: Settings) -> None:
 
 
 def has_key(request: Request, settings: Settings) -> bool:
-    """The admin token counts as one. A server without keys asks for none."""
+    """Whether the request has an API key or the admin token, or the server has no keys."""
     keys = settings.api_keys
     return not keys or _is_among(_token(request, basic=True), [*keys, settings.admin_token])
 
@@ -35,7 +35,7 @@ def _refusal(request: Request, what: str) -> UnauthorizedError:
 
 
 def _token(request: Request, *, basic: bool) -> bytes:
-    """The bearer token or, with `basic`, also a password, whatever the user name."""
+    """The request's bearer token or, with `basic`, its Basic password."""
     scheme, _, value = request.headers.get("authorization", "").encode("latin-1").partition(b" ")
     if scheme.lower() == b"bearer":
         return value.strip()
@@ -48,7 +48,7 @@ def _token(request: Request, *, basic: bool) -> bytes:
 
 
 def _is_among(given: bytes, tokens: Iterable[str]) -> bool:
-    """By digest and against all, so that time shows neither a token's length nor its place."""
+    """Compare digests against every token, so that timing leaks neither length nor position."""
     digest = hashlib.sha256(given).digest()
     matches = [hmac.compare_digest(digest, hashlib.sha256(t.encode()).digest()) for t in tokens]
     return bool(given) and any(matches)

@@ -34,17 +34,17 @@ def segmentation(
     protocol: Annotated[str, Option(help="M-N, such as 15-1: M classes first, then N a step.")],
     method: Annotated[
         list[SegmentationMethod] | None,
-        Option(help="Repeatable, to compare several.  [default: default]"),
+        Option(help="The method to run; repeat it to compare several.  [default: default]"),
     ] = None,
     fusion: Annotated[
         list[str] | None,
         Option(
             help=f"One of {', '.join(FUSIONS)}; repeatable. "
-            "Unless named, default has arbiter and cogcas has distributed."
+            "If omitted, the default method uses arbiter and cogcas uses distributed."
         ),
     ] = None,
     ablation: Annotated[
-        list[Ablation] | None, Option(help="Scored beside the whole method; repeatable.")
+        list[Ablation] | None, Option(help="Also score this ablation of the method; repeatable.")
     ] = None,
     disjoint: Annotated[
         bool,
@@ -58,9 +58,9 @@ def segmentation(
     ] = None,
     split: Annotated[str | None, Option(help="The split to learn from.")] = None,
     val_split: Annotated[str | None, Option(help="The split to score.")] = None,
-    backbone: Annotated[str, Option(help="As for init.")] = "dinov2-small",
-    reference: Annotated[Path | None, Option(help="As for init.")] = None,
-    seed: Annotated[int, Option(min=0, help="Of training.")] = 0,
+    backbone: Annotated[str, Option(help="The backbone, as for `init`.")] = "dinov2-small",
+    reference: Annotated[Path | None, Option(help="Reference photos, as for `init`.")] = None,
+    seed: Annotated[int, Option(min=0, help="The training seed.")] = 0,
     work: Annotated[
         Path | None, Option(help="Keep finished work here, to resume. The default is in the cache.")
     ] = None,

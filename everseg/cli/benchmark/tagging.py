@@ -31,30 +31,43 @@ def tagging(
     ],
     method: Annotated[
         list[TaggingMethod] | None,
-        Option(help="Repeatable, to compare several.  [default: default]"),
+        Option(help="The method to run; repeat it to compare several.  [default: default]"),
     ] = None,
     without: Annotated[
         list[KbkPart] | None, Option(help="Switch off this part of KBK; repeatable.")
     ] = None,
     ablation: Annotated[
-        bool, Option("--ablation", help="Also score KBK with ever fewer parts, as its paper does.")
+        bool,
+        Option(
+            "--ablation", help="Also score KBK with its parts removed in turn, as its paper does."
+        ),
     ] = False,
     disjoint: Annotated[
         bool,
-        Option("--disjoint/--overlap", help="Protocol B, where no image serves two steps, or A."),
+        Option(
+            "--disjoint/--overlap",
+            help="Protocol B, where each image is in one step only, or protocol A.",
+        ),
     ] = False,
-    replay: Annotated[int, Option(min=0, help="Images a class that later steps see again.")] = 0,
+    replay: Annotated[
+        int, Option(min=0, help="The number of images of each class to replay in later steps.")
+    ] = 0,
     classes: Annotated[
         list[str] | None, Option("--class", help="Only these classes, in this order; repeatable.")
     ] = None,
     split: Annotated[str | None, Option(help="The split to learn from.")] = None,
     val_split: Annotated[str | None, Option(help="The split to score.")] = None,
-    backbone: Annotated[str, Option(help="As for init.")] = "dinov2-small",
-    reference: Annotated[Path | None, Option(help="As for init.")] = None,
+    backbone: Annotated[str, Option(help="The backbone, as for `init`.")] = "dinov2-small",
+    reference: Annotated[Path | None, Option(help="Reference photos, as for `init`.")] = None,
     patches: Annotated[
-        int, Option(min=16, max=3072, help="An image. 336 is 294x224 pixels; 768 is as served.")
+        int,
+        Option(
+            min=16, max=3072, help="Patches an image. 336 is 294x224 pixels, and serving uses 768."
+        ),
     ] = 336,
-    seed: Annotated[int, Option(min=0, help="Of training, replay and protocol B's split.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, help="The seed for training, replay and protocol B's split.")
+    ] = 0,
     work: Annotated[
         Path | None, Option(help="Keep finished work here, to resume. The default is in the cache.")
     ] = None,

@@ -1,1 +1,1 @@
-"""What a request may hold: its body's bytes, and its turn on a thread."""
+"""Admission control: limits on a request's size, memory and time in the queue."""

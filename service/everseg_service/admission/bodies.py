@@ -1,4 +1,4 @@
-"""Reading an upload, raw or as a multipart field, and stopping as soon as it passes its limit."""
+"""Reading an upload, raw or as a multipart field, and stopping once it exceeds its limit."""
 
 import io
 from typing import Any
@@ -14,9 +14,9 @@ FORM_OVERHEAD = 2**16
 
 
 def limited(request: Request, max_bytes: int, *, in_memory: bool = True) -> Request:
-    """The same request, with a body that raises if it stalls, or passes `max_bytes`.
+    """Wrap a request so that reading its body raises if it stalls or exceeds `max_bytes`.
 
-    Unless it goes to disk, the body also counts against the memory that all uploads share.
+    With `in_memory`, the body also counts against the memory that all uploads share.
     """
     allowance: Allowance = request.state.allowance
     declared = int(request.headers.get("content-length", 0))
@@ -58,7 +58,7 @@ async def read_upload(request: Request, field: str, max_bytes: int) -> bytes:
 
 
 async def read_all(request: Request, max_bytes: int) -> bytes:
-    body = io.BytesIO()  # `Request.body` would hold two copies at its end
+    body = io.BytesIO()  # `Request.body` would briefly hold two copies.
     async for chunk in limited(request, max_bytes).stream():
         body.write(chunk)
     return body.getvalue()

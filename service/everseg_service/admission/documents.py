@@ -1,4 +1,4 @@
-"""JSON from a client. It is measured before it is parsed, since parsing multiplies its size."""
+"""Parsing a client's JSON. Its size is checked first, since parsing multiplies it."""
 
 import re
 from typing import TypeVar
@@ -16,12 +16,12 @@ MAX_JSON_BYTES = 4 * 2**20
 MAX_JSON_VALUES = 2**15
 
 _QUOTES_A_VALUE = 8
-"""A key and a string take four. As many again leaves room for text that holds quotes."""
+"""A key and a string value take four quotes. Twice that allows for quotes inside text."""
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 async def read_json(request: Request, model: type[M]) -> M:
-    """The body of one of our own routes.
+    """Read and validate the JSON body of one of our own routes.
 
     Routes declare no body, since FastAPI would read one of any size before it checks the token.
     """
@@ -54,7 +54,7 @@ def parse_json(
 
 
 def check_strings(text: bytes, max_values: int) -> None:
-    """Comes before any search that starts at each quote, to bound its time."""
+    """Limit the number of quotes, to bound the time of any search that starts at each one."""
     if text.count(b'"') > _QUOTES_A_VALUE * max_values:
         raise _too_many(max_values)
 

@@ -1,4 +1,4 @@
-"""Limits on a request's head, which uvicorn would buffer without end before any route sees it."""
+"""Limits on a request's headers, which uvicorn would otherwise buffer without bound."""
 
 import asyncio
 from functools import partial
@@ -13,7 +13,7 @@ HEAD_SECONDS = 15
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """The limit on size also holds for chunk extensions and trailers: for all that is not body."""
+    """Limits the size and time of headers. Chunk extensions and trailers count as headers."""
 
     _held = 0
     _deadline: asyncio.TimerHandle | None = None
@@ -28,7 +28,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         if self.cycle is None or (self.cycle.response_complete and not self.cycle.more_body):
-            self._await_head()  # Blank lines begin no message, yet would keep the connection.
+            self._await_head()  # Or a client could hold the connection by sending blank lines.
         self._held += len(data)
         super().data_received(data)
         if self._held > MAX_HEAD_BYTES:

@@ -1,7 +1,7 @@
-"""Which `Host` and `Origin` a server answers.
+"""Checking `Host` and `Origin`, against DNS rebinding and cross-site requests.
 
-A web page can send requests to its visitor's loopback, and can read the answers if it points its
-own name there. The first shows in `Origin`, and the second in `Host`.
+A web page can send requests to its visitor's loopback address, which shows in `Origin`. It can read
+the answers if it points its own name there, which shows in `Host`.
 """
 
 import re
@@ -26,7 +26,7 @@ class Authority(NamedTuple):
 
 
 def allowed_hosts(given: Iterable[str]) -> tuple[Authority, ...]:
-    """Each may list several, as an environment variable does."""
+    """Parse `--allowed-host` values. Each may list several names, as a variable does."""
     names = [name for names in given for name in names.replace(",", " ").split()]
     for name in names:
         if Authority.parse(name) is None:
@@ -52,11 +52,12 @@ def _cannot_be_rebound(name: str) -> bool:
 def refusal(
     headers: Mapping[str, str], allowed: tuple[Authority, ...], checks_host: bool = True
 ) -> tuple[int, str] | None:
-    """A status and a message. A page is our own if it is of this `Host` or an allowed one.
+    """The status and message to refuse a request with, or None to accept it.
 
-    A server on another address does not know its names unless it is told, so it takes any `Host`.
+    `Origin` must match `Host` or an allowed name. Without `checks_host`, any `Host` is accepted,
+    since a public server does not know its own names unless it is told.
     """
-    given = headers.get("host", "localhost")  # Only programs leave it out.
+    given = headers.get("host", "localhost")  # Browsers always send it.
     host = Authority.parse(given)
     if checks_host and not (
         host and (_cannot_be_rebound(host.name) or any(one.name == host.name for one in allowed))

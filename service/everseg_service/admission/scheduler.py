@@ -16,10 +16,10 @@ from everseg_core.errors import UnavailableError
 T = TypeVar("T")
 
 LARGE_PIXELS = 25_000_000
-"""A photo above this takes hundreds of megabytes to decode, so only one is worked on at a time."""
+"""A larger photo takes hundreds of megabytes to decode, so only one runs at a time."""
 _LARGE_WAITING = 3
 SLOW_PASSES = 8
-"""Tiles that take longer than so many passes of the backbone get at most half of the threads."""
+"""Requests whose tiles cost more than this many backbone passes share half of the threads."""
 
 
 @dataclass(eq=False)
@@ -27,17 +27,17 @@ class Place:
     """A request's place in the queue."""
 
     deadline: float
-    """On the event loop's clock."""
+    """When to stop waiting, on the event loop's clock."""
     gone: asyncio.Future[None]
     """Done once the client has hung up."""
     has_turn: bool = False
     lanes: list["Lane"] = field(default_factory=list)
-    """Those that it has entered, and is in until its work ends."""
+    """The lanes that the request has entered. It stays in them until its work ends."""
     held: ExitStack = field(default_factory=ExitStack)
 
 
 class Lane:
-    """Heavy requests wait in one, outside the count of running ones, so that others pass them."""
+    """A separate queue for heavy requests, so that light ones can overtake them."""
 
     def __init__(self, kind: str, running: int, waiting: int) -> None:
         self.kind = kind
@@ -57,7 +57,7 @@ class Lane:
 
 
 class Scheduler:
-    """All but the work itself happens on the event loop, so the counts need no lock."""
+    """Queues requests for threads. Its counts change only on the event loop, so need no lock."""
 
     def __init__(self, workers: int, max_queue: int, deadline_seconds: float) -> None:
         self._threads = asyncio.Semaphore(workers)
@@ -65,7 +65,7 @@ class Scheduler:
         self.tiled = Lane("images of many tiles", max(workers // 2, 1), max_queue // 2)
         self._deadline_seconds = deadline_seconds
         self.capacity = workers + max_queue
-        # A request that waits in a lane keeps its sleeping thread, and another takes its turn.
+        # More threads than turns, since a request that waits in a lane blocks its thread.
         self._pool = ThreadPoolExecutor(self.capacity, "inference")
         self._stop_at = math.inf
         self.admitted = 0
@@ -96,7 +96,7 @@ class Scheduler:
                 self._give_up_turn(place)
 
     def enter(self, place: Place, lane: Lane) -> None:
-        """From the work's thread: give up the turn, wait in the lane, and take a turn again."""
+        """Give up the turn, wait in `lane`, and take a turn again. Call from the work's thread."""
 
         async def wait() -> None:
             place.held.enter_context(lane.joined())
@@ -110,14 +110,14 @@ class Scheduler:
             asyncio.run_coroutine_threadsafe(wait(), place.gone.get_loop()).result()
 
     def checkpoint(self, place: Place) -> None:
-        """From the work's thread: raise if its answer would reach nobody."""
+        """Raise if the client has gone or the server must stop. Call from the work's thread."""
         if place.gone.done():
             raise ClientDisconnect
         if time.monotonic() > self._stop_at:
             raise UnavailableError("the server is stopping; try again", code="stopping")
 
     def drain(self) -> None:
-        """The server is stopping. Work that is not done within the deadline is given up."""
+        """Begin to stop: abandon any work that is not done within the deadline."""
         self._stop_at = min(self._stop_at, time.monotonic() + self._deadline_seconds)
 
     def close(self) -> None:

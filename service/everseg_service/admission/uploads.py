@@ -8,12 +8,13 @@ from starlette.types import Message, Receive
 from everseg_core.errors import UnavailableError, UnreadableError
 
 _SMALL_BYTES = 4 * 2**20
-_STEP_BYTES, _STEP_SECONDS = 64 * 2**10, 1
-"""An upload that takes longer than this for a step loses its room, if another needs it."""
+_STEP_BYTES = 64 * 2**10
+_STEP_SECONDS = 1
+"""An upload that takes longer for `_STEP_BYTES` is evicted if another needs its memory."""
 
 
 class UploadMemory:
-    """Used on the event loop only."""
+    """The shared budget for request bodies. Used only on the event loop."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -21,12 +22,13 @@ class UploadMemory:
         self.waiting: dict[Allowance, asyncio.Timeout] = {}
         """The uploads whose next bytes are awaited."""
         self.allows_one_extra = False
-        """Whether one large body may go uncounted. A worker's share can be less than an image."""
+        """Whether one large body may exceed the budget, as a worker's share can be that small.
+        """
         self.extra: Allowance | None = None
 
 
 class Allowance:
-    """One request's share. It grows as bytes arrive, so a stalled client holds what it has sent."""
+    """One request's share of the budget. It grows only as bytes arrive."""
 
     def __init__(self, memory: UploadMemory, stall_seconds: float) -> None:
         self._memory = memory
@@ -64,7 +66,7 @@ class Allowance:
             self._memory.extra = None
 
     async def receive(self, receive: Receive) -> Message:
-        """The next part of the body, unless it stalls or is turned out."""
+        """Receive the next part of the body. Raise if the upload stalls or is evicted."""
         try:
             async with asyncio.timeout(self._stall_seconds) as self._memory.waiting[self]:
                 message = await receive()
@@ -73,8 +75,8 @@ class Allowance:
         except TimeoutError:
             pass
         finally:
-            was_turned_out = self._memory.waiting.pop(self, None) is None
-        cause = "was too slow, and its room was needed" if was_turned_out else "stalled"
+            was_evicted = self._memory.waiting.pop(self, None) is None
+        cause = "was too slow, and other requests needed its memory" if was_evicted else "stalled"
         raise UnreadableError(f"the upload {cause}", code="upload_stalled")
 
     def _fits(self, size: int) -> bool:

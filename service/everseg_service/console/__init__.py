@@ -23,7 +23,7 @@ _HEADERS = {
     "Content-Security-Policy": "; ".join(_POLICY),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",  # Modules of two versions must not meet after an upgrade.
+    "Cache-Control": "no-cache",  # Never mix cached modules with an upgrade's new ones.
 }
 
 

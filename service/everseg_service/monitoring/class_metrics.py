@@ -17,9 +17,9 @@ from everseg_core.errors import Error
 from everseg_core.suggestions import DOUBTFUL
 
 _COUNTERS = {
-    "routed": "Photos for which it was routed.",
-    "present": "Photos in which it was present.",
-    "doubtful": "Photos in which its confidence lay near its cut.",
+    "routed": "Photos for which the class was routed.",
+    "present": "Photos in which the class was present.",
+    "doubtful": "Photos in which the class's confidence was near its threshold.",
     "objects": "Objects listed.",
 }
 
@@ -34,7 +34,7 @@ def doubtful_in(seen: Observation) -> list[LoadedClass]:
 
 
 class ClassMetrics(Collector):
-    """The watched classes get their own series. The others share the empty label."""
+    """Per-class metrics. Watched classes get their own series; the rest share an empty label."""
 
     def __init__(self, live: Callable[[], Cascade]) -> None:
         self._live, self._lock = live, threading.Lock()
@@ -45,7 +45,7 @@ class ClassMetrics(Collector):
     def add(self, seen: Observation, doubtful: Sequence[LoadedClass]) -> None:
         present = [member for member, (_, is_present) in seen.judgements.items() if is_present]
         unlike: dict[LoadedClass, float] = {}
-        # A class file that cannot be read fails the requests that need it, and no others.
+        # A damaged class file must not fail requests that do not need it.
         with suppress(Error, OSError):
             values = seen.patch_pass.unlikeness().tolist()
             unlike = dict(zip(seen.patch_pass.stage.watched, values, strict=True))
@@ -79,14 +79,14 @@ class ClassMetrics(Collector):
             for name, counts in totals.items():
                 family.add_metric([name], counts[kind])
             yield family
-        meaning = "How unlike its examples each photo was, from 0 to 1."
+        meaning = "How unlike the class's examples each photo was, from 0 to 1."
         summary = SummaryMetricFamily("everseg_class_unlike", meaning, labels=["class"])
         for name, total in unlike.items():
             summary.add_metric([name], totals[name]["photos"], total)
         yield summary
 
     def _follow(self) -> None:
-        """A class that leaves takes its series with it."""
+        """Match the series to the live release, dropping those of removed classes."""
         if (cascade := self._live()) is not self._cascade:
             self._cascade, names = cascade, [member.name for member in cascade.stage.watched]
             self._totals = {name: self._totals.get(name, Counter()) for name in ("", *names)}

@@ -1,4 +1,4 @@
-"""`serve --collect`: doubtful photos are kept for Review, and no request waits for that."""
+"""`serve --collect`: storing doubtful photos for Review, in the background."""
 
 import logging
 import threading
@@ -22,14 +22,14 @@ from everseg_registry.registry import Registry
 logger = logging.getLogger(__name__)
 
 _WAITING_BYTES = 64 * 2**20
-"""Of photos in memory, as while the store is down. One is always let in."""
+"""The limit on photos queued in memory, as when the store is down. One is always accepted."""
 _COMPARED = 200
-"""A photo is compared with so many of those that were last collected for its class."""
+"""A photo is checked for duplicates against this many of its class's latest collected ones."""
 
 
 class PhotoCollector(Collector):
     def __init__(self, registry: Registry, most: int, limits: Limits) -> None:
-        """`most` photos of a class may wait for an answer, whichever replicas collected them."""
+        """`most` limits each class's photos that wait for review, across all replicas."""
         self._registry, self._most, self._limits = registry, most, limits
         self._thread, self._lock = ThreadPoolExecutor(1, "collecting"), threading.Lock()
         self._waiting_bytes = 0
@@ -49,7 +49,7 @@ class PhotoCollector(Collector):
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def collect(self) -> Iterator[Metric]:
-        meaning = "Doubtful photos, by what became of each for each class."
+        meaning = "Doubtful photos, by outcome, counted once for each class."
         family = CounterMetricFamily("everseg_collected", meaning, labels=["outcome"])
         for outcome, count in list(self._outcomes.items()):
             family.add_metric([outcome], count)
@@ -73,7 +73,7 @@ class PhotoCollector(Collector):
 
     def _keep(self, photo: Photo, name: str, own_hash: Callable[[], PerceptualHash]) -> str:
         if (newest := self._registry.release()).holder_of(name) is None:
-            return "full"  # It has been removed, and has no room for any.
+            return "full"  # The class has been removed.
         examples = self._registry.examples(name, newest)
         collected = examples.collected()
         if sum(one.is_waiting for one in collected) >= self._most:

@@ -32,7 +32,7 @@ class JobMetrics(Collector):
         self._registry.notifications.listen(Topic.JOBS, notified, stop)
         while not stop.is_set():
             notified.clear()
-            with suppress(Error, OSError):  # `registry_up` tells of that.
+            with suppress(Error, OSError):  # The `registry_up` metric reports this.
                 before, self._waiting = self._waiting, self._queue.unfinished()
                 for job in map(self._queue.get, set(before).difference(self._waiting)):
                     self._ended[job.state] += job.finished
@@ -41,8 +41,12 @@ class JobMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         waiting = self._waiting
         age = time.time() - submitted_at(waiting[0]) if waiting else 0
-        yield GaugeMetricFamily("everseg_jobs_unfinished", "Queued or running.", len(waiting))
-        yield GaugeMetricFamily("everseg_oldest_job_seconds", "The age of the oldest of them.", age)
+        yield GaugeMetricFamily(
+            "everseg_jobs_unfinished", "Jobs that are queued or running.", len(waiting)
+        )
+        yield GaugeMetricFamily(
+            "everseg_oldest_job_seconds", "The age of the oldest unfinished job.", age
+        )
         ended = CounterMetricFamily("everseg_jobs_ended", "Jobs that ended.", labels=["state"])
         for state, count in list(self._ended.items()):
             ended.add_metric([state], count)

@@ -52,7 +52,8 @@ class Metrics:
             registry=registry,
         )
         self.gather: Callable[[], list[Metric]] = self.own
-        """The whole server's metrics. A worker gets them from its supervisor."""
+        """Gathers the whole server's metrics. In a worker, it calls the supervisor.
+        """
 
     def add(self, collector: Collector) -> None:
         self._registry.register(collector)

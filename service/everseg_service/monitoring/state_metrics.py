@@ -24,7 +24,7 @@ class ReplicaState(Collector):
             "device": runtime.device,
             "precision": runtime.precision,
         }
-        yield InfoMetricFamily("everseg", "What runs the backbone.", build)
+        yield InfoMetricFamily("everseg", "The version, and the backbone's runtime.", build)
         gauges = [
             ("live_release", "The release being served.", live.current.release),
             ("latest_release", "The newest release seen in the registry.", live.latest),
@@ -47,7 +47,7 @@ class ReplicaState(Collector):
         for name, meaning, value in [
             (
                 "registry_rewinds",
-                "Times it lost a release, as to a restore.",
+                "Times that the registry lost a release, as when a backup is restored.",
                 replica.registry.history.rewinds,
             ),
             ("heads_run", "Heads run.", heads.hits + heads.loads),

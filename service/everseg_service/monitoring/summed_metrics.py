@@ -1,4 +1,4 @@
-"""The metrics of several processes, as one server's."""
+"""Combining the metrics of several processes into one server's."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
@@ -18,7 +18,7 @@ _NOT_SUMMED: dict[str, Callable[[list[float]], float]] = {
     "everseg_registry_rewinds_total": max,
     "process_start_time_seconds": min,
 }
-"""What each process sees of one fact. An alert should fire if any of them is behind."""
+"""Metrics that every process reports alike, and how to combine them so that lag shows."""
 
 
 class _Series(NamedTuple):
@@ -28,7 +28,7 @@ class _Series(NamedTuple):
 
 
 class SummedMetrics:
-    """Counters grow by each process's increase, so they keep what a dead process had reported."""
+    """Sums metrics. Counters add each process's increase, so they survive its death."""
 
     def __init__(self) -> None:
         self._families: dict[str, Metric] = {}
@@ -36,7 +36,7 @@ class SummedMetrics:
         self._totals: dict[_Series, float] = {}
 
     def add(self, scrapes: Mapping[Hashable, list[Metric] | None]) -> list[Metric]:
-        """`scrapes` has every living process, with None for one that did not answer."""
+        """Combine one scrape. `scrapes` has every live process, with None if it did not answer."""
         before = {process: self._last.get(process, {}) for process in scrapes}
         self._last = {
             process: before[process] if families is None else self._read(families)
@@ -63,7 +63,7 @@ class SummedMetrics:
         }
 
     def _total(self, series: _Series, pairs: list[tuple[float, float]]) -> float:
-        """`pairs` has each process's previous value and its present one."""
+        """A series' combined value. `pairs` has each process's previous and current value."""
         values, total = [now for _, now in pairs], self._totals.get(series, 0)
         if not self._is_cumulative(series):
             return _NOT_SUMMED.get(series.name, sum)(values)
@@ -75,5 +75,5 @@ class SummedMetrics:
         return self._families[series.family].type in _CUMULATIVE
 
     def _outlives(self, series: _Series) -> bool:
-        """Whether it stays when no process has it. A class that leaves takes its series along."""
+        """Whether a series is kept when no process reports it. Per-class series are not."""
         return self._is_cumulative(series) and "class" not in dict(series.labels)

@@ -1,4 +1,4 @@
-"""Images inside JSON. They are lifted out unparsed, so that what is left is always small."""
+"""Images inside JSON. They are cut out before parsing, so that the parsed part stays small."""
 
 import binascii
 import io
@@ -18,9 +18,9 @@ from everseg_service.admission.documents import (
 )
 
 MAX_TEXT_LENGTH = 1000
-"""For a field that is no image. What stands in for an image is longer, so it is refused there."""
+"""The limit for a text field. An image's placeholder is longer, so it fails in such a field."""
 MAX_JSON_NUMBERS = 2**23
-"""In one tensor, in a request or an answer."""
+"""The limit for one tensor, in a request or a response."""
 
 _STEP = 2**18
 _LONG_BASE64 = rb'"(?<!\\")(?P<base64>(?:data:[\w\\/;=+.-]{0,200},)?[\w+/=\\]{1024,}+(?<!\\))"'
@@ -30,9 +30,9 @@ _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u....|\\[^u])*+")
 
 
 class Document(Generic[M]):
-    """`fields` is the JSON, with a short string in place of each long one in base64.
+    """Parsed JSON, in whose `fields` each long base64 string is a short placeholder.
 
-    So too for each array of whole numbers under the key `numbers`, which becomes `[string]`.
+    Each integer array under the key `numbers` likewise becomes `[placeholder]`.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Document(Generic[M]):
         self.fields = parse_json(model, self._lift(text, numbers), max_values)
 
     def file(self, text: str) -> bytes:
-        """From a string of `fields`: bare base64 or a `data:` URL, with or without line breaks."""
+        """Decode a string of `fields`: base64 or a `data:` URL, with or without line breaks."""
         file, left = io.BytesIO(), ""
         try:
             pieces = _unescaped(self._lifted[text]) if text in self._lifted else [text]
@@ -69,7 +69,7 @@ class Document(Generic[M]):
         return file.getvalue()
 
     def pixels(self, array: list[object]) -> bytes:
-        """From an array of `fields`, flat or nested."""
+        """Decode an array of `fields`, flat or nested, into bytes."""
         try:
             match array:
                 case [str(text)] if self.holds_numbers(text):
@@ -103,7 +103,7 @@ class Document(Generic[M]):
 
 
 def _unescaped(string: memoryview) -> Iterator[str]:
-    """What is between a JSON string's quotes, a piece at a time."""
+    """Unescape the content of a JSON string, a piece at a time."""
     while string:
         whole = _WHOLE_ESCAPES.match(string[:_STEP])
         if whole is None or not whole.end():

@@ -31,7 +31,7 @@ Parameters = TypeVar("Parameters", bound=BaseModel)
 
 
 class TaskQuery(BaseModel):
-    """What the client has no parameter for goes in the URL."""
+    """Options that Hugging Face's client has no parameter for, given in the URL."""
 
     detail: Detail | None = None
     min_confidence: float | None = Field(default=None, ge=0, le=1)

@@ -31,7 +31,7 @@ async def infer_from_body(
     work: Callable[[Cascade, Inference, Asked], T],
     release: ReleaseRef | None,
 ) -> T:
-    """`Replica.infer`, where `unpack` splits the body into an image and what is asked of it."""
+    """Like `Replica.infer`, where `unpack` splits the body into an image and parameters."""
     asked: list[Asked] = []
 
     async def read_image() -> bytes:
@@ -45,7 +45,7 @@ async def infer_from_body(
 
 
 async def read_body(request: Request, replica: Replica) -> bytes:
-    """The inflated body, with room for the largest image in base64."""
+    """Read and decompress a body. The limit allows for the largest image in base64."""
     max_bytes = replica.settings.limits.max_bytes * 4 // 3 + _ENVELOPE_BYTES
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in {"identity", *_ZLIB_WINDOWS}:
@@ -57,7 +57,7 @@ async def read_body(request: Request, replica: Replica) -> bytes:
 
 
 async def _inflate(body: bytes, encoding: str, max_bytes: int, allowance: Allowance) -> bytes:
-    """A step at a time, so that the limits stop it before the memory is taken."""
+    """Decompress in steps, so that the limits apply before the memory is taken."""
     stream, inflated = zlib.decompressobj(_ZLIB_WINDOWS[encoding]), io.BytesIO()
     try:
         while not stream.eof and (step := await run_in_threadpool(stream.decompress, body, _STEP)):

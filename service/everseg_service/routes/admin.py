@@ -1,4 +1,4 @@
-"""Changing the registry. Each route answers once this replica has followed the change."""
+"""Routes that change the registry. Each responds once this replica serves the change."""
 
 from collections.abc import Callable
 from typing import Annotated

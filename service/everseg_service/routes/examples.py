@@ -1,4 +1,4 @@
-"""A class's kept examples. A change to one names the version of it that the caller saw."""
+"""Routes for a class's stored examples. An edit quotes the version that the caller saw."""
 
 import tempfile
 import zipfile
@@ -51,8 +51,10 @@ router = APIRouter(
 
 _MAX_SIDE = 4096
 
-ClassName = Annotated[str, Query(alias="class", description="It need not have a version yet.")]
-IfVersion = Annotated[int, Query(description="Refuse with 409 unless this is still its version.")]
+ClassName = Annotated[
+    str, Query(alias="class", description="The class, which need not be learned yet.")
+]
+IfVersion = Annotated[int, Query(description="Refuse with 409 unless this version is current.")]
 
 
 class Labelling(BaseModel):
@@ -60,11 +62,11 @@ class Labelling(BaseModel):
 
     kind: Kind
     labels: Labels | None = None
-    """For the kind `mask`, with at least one object. Of a negative or an unlabelled photo,
-    `void` is kept: only the rest is without the class, or is to be labelled."""
+    """Required for the kind `mask`, with at least one object. A negative or unlabelled photo keeps
+    only `void`, which marks the area to ignore."""
     correction: bool = False
     removed: bool = False
-    """Set the photo aside, with these labels. Without this, one that is set aside returns."""
+    """Set the photo aside, with these labels. If false, a set-aside photo returns to use."""
 
 
 @router.get("")
@@ -87,7 +89,7 @@ def examples(
 
 class AddQuery(Reading):
     name: str = Field(alias="class")
-    """It need not have a version yet."""
+    """The class, which need not be learned yet."""
     file: str = "photo"
 
 
@@ -95,9 +97,9 @@ class AddQuery(Reading):
 async def add(
     request: Request, replica: ThisReplica, query: Annotated[AddQuery, Query()]
 ) -> Example:
-    """Keep a photo, as yet unlabelled. One that is kept already keeps its labels.
+    """Store an unlabelled photo. If it is already stored, it keeps its labels.
 
-    Without `channels`, it is read as the class's last photo with the same channels was.
+    Without `channels`, it uses those of the class's last photo that had the same ones.
     """
     kept = await run_in_threadpool(replica.registry.examples, query.name)
     last = await run_in_threadpool(last_with_reading, kept)
@@ -124,7 +126,7 @@ def forget(
 def restore(
     replica: ThisReplica, name: ClassName, batch: int, if_version: int | None = None
 ) -> ExampleList:
-    """Take a batch that was set aside back, for the class's next version."""
+    """Put a set-aside batch back in use, for the class's next version."""
     kept = replica.registry.examples(name)
     kept.restore(batch, if_version)
     return kept.read().listing()
@@ -163,7 +165,7 @@ def example(
     batch: int | None = None,
     version: int | None = None,
 ) -> LabelledExample:
-    """With its newest labels, or those that it has in `batch`, or had at one of its `versions`."""
+    """One example, with its newest labels, or those of a given `batch` or `version`."""
     kept = replica.registry.examples(name)
     found, history = kept.find(photo, batch=batch), {o.version: o for o in kept.history(photo)}
     if version is not None:
@@ -195,11 +197,11 @@ async def image(
     max_side: Annotated[int | None, Query(ge=16, le=_MAX_SIDE)] = None,
     box: Annotated[
         str | None,
-        Query(pattern=r"^[0-9]{1,5}(,[0-9]{1,5}){3}$", description="x,y,width,height: this part."),
+        Query(pattern=r"^[0-9]{1,5}(,[0-9]{1,5}){3}$", description="Show only x,y,width,height."),
     ] = None,
-    channels: Annotated[str | None, Query(description="Those that the JPEG shows.")] = None,
+    channels: Annotated[str | None, Query(description="The channels to show in the JPEG.")] = None,
 ) -> Response:
-    """The file as it came or, with `max_side` or `box`, an upright JPEG."""
+    """The original file or, with `max_side` or `box`, an upright JPEG."""
     read = partial(_read_photo, replica, name, photo)
     if max_side is None and box is None:
         return Response(await read(), media_type="application/octet-stream")
@@ -214,7 +216,7 @@ async def image(
 async def prompt(
     request: Request, replica: ThisReplica, name: ClassName, photo: str
 ) -> PromptedMasks:
-    """As `/v1/prompt`, so that a large photo need not be sent with every click."""
+    """Like `/v1/prompt`, on a stored photo, so that it need not be sent with every click."""
     options = await read_json(request, PromptOptions)
     read = partial(_read_photo, replica, name, photo)
     return await replica.infer(request, read, lambda cascade, one: cascade.prompt(one, options))
@@ -228,7 +230,7 @@ def set_channels(
     channels: Annotated[str, Query(min_length=1, description="A[,B[,C]], by number or by name.")],
     if_version: IfVersion,
 ) -> ExampleList:
-    """Choose the channels of this photo, and of all in use that have the same ones.
+    """Choose the channels to use for this photo, and for all in use that have the same ones.
 
     Their labels stay. `if_version` is the set's.
     """

@@ -18,7 +18,7 @@ class Health(BaseModel):
     status: str
     release: int
     follows: str | None = Field(default=None, exclude_if=lambda alias: alias is None)
-    """The alias that this replica serves, where that is not simply the newest release."""
+    """The alias that this replica serves. Absent if it serves the newest release."""
 
 
 def _health(status: str, replica: Replica) -> Health:
@@ -41,8 +41,8 @@ async def readyz(replica: ThisReplica) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request, replica: ThisReplica) -> PlainTextResponse:
-    """For Prometheus. Where the server has API keys, the series by class need one."""
-    # Not on the routes' threads, which a slow registry may all hold.
+    """Prometheus metrics. If the server has API keys, the per-class series need one."""
+    # Not on the routes' thread pool, which a slow registry may exhaust.
     text = await asyncio.to_thread(
         replica.metrics.render, by_class=has_key(request, replica.settings)
     )

@@ -78,7 +78,7 @@ class InspectQuery(Reading):
     format: Literal["json", "jpeg"] = "json"
     """`jpeg` is the picture that the networks see, upright."""
     max_side: int = Field(default=2048, ge=16, le=4096)
-    """Of that picture."""
+    """The longest side of that picture, in pixels."""
 
 
 @router.post(
@@ -131,7 +131,7 @@ async def instances(
 async def prompt(
     request: Request, replica: ThisReplica, query: Annotated[PromptQuery, Query()]
 ) -> Response:
-    """Masks of whatever a box or some points mean, best first."""
+    """Candidate masks for a box or for points, best first."""
     options = PromptOptions.checked(
         box=None if query.box is None else query.box.split(","),
         point=[point.split(",") for point in query.point],
@@ -162,11 +162,11 @@ async def tags(
 async def suggest(
     request: Request, replica: ThisReplica, query: Annotated[SuggestQuery, Query()]
 ) -> Response:
-    """How much a class would gain from a label for this image. The highest priority comes first."""
+    """How much a class would gain from a label for this image. Label high `priority` first."""
 
     def work(cascade: Cascade, inference: Inference) -> Response:
         found = cascade.acquisition_score(inference, query.name, query.detail)
-        inference.observation = None  # Someone's unlabelled photos are not this server's traffic.
+        inference.observation = None  # Keep these photos out of the metrics and of Review.
         return _json(found, inference.photo)
 
     return await _answer(request, replica, work, query.release)

@@ -41,7 +41,7 @@ _FORM = {
         "negatives": {
             "type": "string",
             "format": "binary",
-            "description": "A zip of photos without it.",
+            "description": "A zip of photos without the class.",
         },
         "good": {
             "type": "string",
@@ -72,7 +72,10 @@ async def submit(
     if_release: IfRelease = None,
     inspect: Annotated[bool, Query(description="Only say what the dataset holds.")] = False,
     preview: Annotated[
-        bool, Query(description="A dry run on kept examples, which can be published afterwards.")
+        bool,
+        Query(
+            description="Do a dry run on the stored examples, which can be published afterwards."
+        ),
     ] = False,
 ) -> Job:
     """Store a labelled dataset, and queue a job that learns its classes and publishes them."""
@@ -99,7 +102,7 @@ def jobs(replica: ThisReplica, last: Annotated[int, Query(ge=1, le=1000)] = 100)
 
 @router.get("/{id}", responses=failures(404))
 def job(replica: ThisReplica, id: str) -> Job:
-    """Once this says `done`, a replica that follows the newest release serves the new classes."""
+    """Get a job. Once it is `done`, a replica on the newest release serves its classes."""
     found = replica.jobs.get(id)
     _catch_up(replica, found)
     return found
@@ -115,16 +118,16 @@ def cancel(replica: ThisReplica, id: str) -> Job:
 async def publish(
     replica: ThisReplica,
     id: str,
-    force: Annotated[bool, Query(description="Even if the gate found it worse.")] = False,
+    force: Annotated[bool, Query(description="Publish even if the gate found it worse.")] = False,
     if_release: IfRelease = None,
 ) -> Job:
-    """Make a preview's very files live, unless its classes or their examples changed since."""
+    """Publish exactly the previewed files, unless their classes or examples have changed."""
     previews = Previews(replica.registry)
     return await replica.change(lambda: previews.publish(id, force=force, if_release=if_release))
 
 
 def _options(request: Request, form: FormData) -> LearnOptions:
-    """From the form or the query. An empty field, as a browser sends it, is an absent one."""
+    """Read the options from the form and the query. An empty field counts as absent."""
     fields: dict[str, Any] = {}
     query = [
         (k, v) for k, v in request.query_params.multi_items() if k in LearnOptions.model_fields
@@ -163,14 +166,16 @@ def _submit(
     if inspect and roles != ["dataset"]:
         raise ParameterError("a job inspects one dataset")
     if preview and (roles or options.force or not options.add):
-        raise ParameterError("a preview is of kept examples: give add=true, and no zip or force")
+        raise ParameterError(
+            "a preview uses the stored examples: give add=true, and no zip or force"
+        )
     options = options.model_copy(update={"dry_run": options.dry_run or preview})
     options = options.for_inputs(roles)
     if options.if_release is not None:  # and again, when the job publishes
         replica.registry.release().require_newest(options.if_release)
     for role, file in uploads:
         if not _is_zip(file):
-            raise UnreadableError(f"the file in {role!r} is not a zip, or not the whole of one")
+            raise UnreadableError(f"the file in {role!r} is not a zip, or is truncated")
     return replica.jobs.submit(uploads, options, inspect=inspect, preview=preview)
 
 

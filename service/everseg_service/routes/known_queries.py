@@ -1,4 +1,4 @@
-"""Routes that parse each query string once: beside a GPU, that is a tenth of a request's cost."""
+"""Routes that cache parsed query strings. With a GPU, parsing is a tenth of a request's cost."""
 
 from collections.abc import Awaitable, Callable
 from functools import wraps
@@ -13,10 +13,10 @@ _MAX_QUERY_BYTES = 1024
 
 
 class KnownQueryRoute(APIRoute):
-    """Calls its endpoint directly, with the arguments that FastAPI gave for the same query before.
+    """A route that skips FastAPI's parsing for a query that it has seen before.
 
-    So the endpoint's arguments must be immutable and follow from the query alone, and it must
-    check the API key itself, as `Replica.infer` does. It must return a `Response`.
+    The endpoint's arguments must be immutable and depend only on the query. It must check the API
+    key itself, as `Replica.infer` does, and return a `Response`.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class KnownQueryRoute(APIRoute):
 
 
 def _known(request: Request) -> LRUCache[tuple[str, bytes], dict[str, Any]]:
-    """Each application has its own, since the arguments include its replica."""
+    """The app's cache of parsed queries. It is not global, since the arguments hold a replica."""
     state = request.app.state
     if not hasattr(state, "known_queries"):
         state.known_queries = LRUCache(_MAX_QUERIES)

@@ -1,4 +1,4 @@
-"""How many workers a server starts. NVML is asked, since it creates no CUDA context."""
+"""Choosing the number of workers. It asks NVML, which creates no CUDA context."""
 
 import logging
 import os
@@ -10,13 +10,13 @@ from everseg_core.errors import ParameterError
 logger = logging.getLogger(__name__)
 
 WORKER_GPU_BYTES = 2_500_000_000
-"""The most that one worker holds of the GPU's memory."""
+"""The most GPU memory that one worker uses."""
 TRAINING_GPU_BYTES = 6_000_000_000
 """Left free for a training job."""
 
 
 def workers_for_cores(cores: int) -> int:
-    """A worker keeps one core busy. The rest is for the supervisor, the kernel and a job."""
+    """One worker a core, leaving two for the supervisor, the kernel and a job."""
     return cores - 2
 
 
@@ -39,7 +39,7 @@ def worker_count(asked: int | None, hardware: Hardware) -> int:
 
 
 def _free_gpu_bytes() -> int | None:
-    """On the first GPU of CUDA_VISIBLE_DEVICES, which the workers use. None without a GPU."""
+    """Free memory on the first of CUDA_VISIBLE_DEVICES, or None without a GPU."""
     import pynvml
 
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
@@ -52,7 +52,7 @@ def _free_gpu_bytes() -> int | None:
     try:
         if first.isdecimal():
             gpu = pynvml.nvmlDeviceGetHandleByIndex(int(first))
-        else:  # CUDA also takes the start of a UUID.
+        else:  # CUDA also accepts a UUID's prefix.
             gpus = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
             uuids = (uuid for uuid in map(pynvml.nvmlDeviceGetUUID, gpus) if uuid.startswith(first))
             gpu = pynvml.nvmlDeviceGetHandleByUUID(next(uuids, first))

@@ -1,4 +1,4 @@
-"""Dealing new connections to the workers in turn.
+"""Distributing new connections to the workers, round robin.
 
 If the workers accepted from one socket, whichever woke first would take most of a burst, and keep
 those connections. SO_REUSEPORT spreads them only by chance. Requests never pass through here.
@@ -20,11 +20,11 @@ _PAUSE_SECONDS = 0.05
 
 @contextmanager
 def dealing(listener: socket.socket, ready: Callable[[], Sequence[Link]]) -> Iterator[None]:
-    """Deal on a thread until the block ends, and then close `listener`."""
+    """Distribute connections on a thread until the block ends, and then close `listener`."""
     stop, turns = threading.Event(), count()
 
     def deal(client: socket.socket) -> None:
-        """With no worker ready the connection is closed, so that a proxy tries another replica."""
+        """Hand `client` to a worker. With none ready it is closed, so that a proxy retries."""
         while links := ready():
             if any(links[next(turns) % len(links)].hand_over(client) for _ in links):
                 return

@@ -42,10 +42,10 @@ class Link:
     def __init__(self, end: socket.socket) -> None:
         self.end = end
         self.is_open = True
-        """False once the other process is known to receive nothing more."""
+        """False once the other process is known to have stopped receiving."""
 
     def hand_over(self, client: socket.socket) -> bool:
-        """False if the other process is gone, or too far behind to take the connection."""
+        """Pass a connection on. Return False if the other process is gone or too far behind."""
         return self._send(_CLIENT, client.fileno())
 
     def call(self, call: Call, *arguments: object, seconds: float = FOLLOW_SECONDS) -> Any:
@@ -57,7 +57,7 @@ class Link:
         handlers: Mapping[Call, Callable[..., object]],
         adopt: Callable[[socket.socket], None] = socket.socket.close,
     ) -> bool:
-        """Answer one call on a new thread, or `adopt` one connection. False once none can come."""
+        """Answer one call on a new thread, or `adopt` one connection. Return False once closed."""
         try:
             kind, descriptors, _, _ = socket.recv_fds(self.end, 1, 1)
         except ConnectionError:
@@ -103,7 +103,7 @@ def call_all(
 
 
 def relay(notifications: Notifications, topic: Topic, tell: Callable[[], object]) -> None:
-    """Call `tell` after each of this process's notifications, where no Redis passes them on."""
+    """Call `tell` after each of this process's notifications. Used when there is no Redis."""
     notified = threading.Event()
     notifications.listen(topic, notified, threading.Event())
 

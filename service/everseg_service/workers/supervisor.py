@@ -1,4 +1,4 @@
-"""The process that starts the workers, replaces them, and speaks for all. It loads no network."""
+"""The process that starts, replaces and coordinates the workers. It loads no neural network."""
 
 import logging
 import math
@@ -34,13 +34,13 @@ logger = logging.getLogger(__name__)
 _HUNG_SECONDS = 30
 """A ready worker that answers no ping for this long is killed. A start may take any time."""
 _RETRY_SECONDS = 10
-"""Between the starts of a replacement that keeps failing."""
+"""The pause before a replacement that failed to start is tried again."""
 _SCRAPE_SECONDS = 2
-"""A worker that takes longer is counted as at the last scrape."""
+"""For a worker that takes longer to answer, its previous metrics are used."""
 
 
 class _Worker(Process):
-    """Starts at once. The new process gets a copy of what is set before `start`."""
+    """A worker process, started on creation. It inherits the attributes set before `start`."""
 
     def __init__(self, config: uvicorn.Config, run: Callable[[socket.socket], None]) -> None:
         ours, theirs = socket.socketpair()
@@ -61,7 +61,7 @@ class _Worker(Process):
         self._run(sockets[0])
 
     def answer_calls(self, shared: dict[Call, Callable[..., object]]) -> None:
-        """Until the process ends."""
+        """Answer the worker's calls until its process ends."""
         handlers = shared | {
             Call.FAILED: partial(setattr, self, "fault"),
             Call.JOIN: partial(setattr, self, "has_joined", True),
@@ -73,7 +73,7 @@ class _Worker(Process):
             self.link.is_open = False
 
     def is_healthy(self, seconds_to_drain: float) -> bool:
-        """A worker that stops by itself closes its link. On a failed GPU it may then never exit."""
+        """Whether the worker answers pings and, if stopping, is not overdue, as on a failed GPU."""
         now = time.monotonic()
         if not self.link.is_open:
             self._must_exit_by = min(self._must_exit_by, now + seconds_to_drain)
@@ -81,7 +81,7 @@ class _Worker(Process):
 
     @property
     def is_frozen(self) -> bool:
-        """Of one that is not healthy: it has neither ended nor begun to stop."""
+        """Whether an unhealthy worker is hung: it has neither exited nor begun to stop."""
         return self.link.is_open and not wait([self.process.sentinel], WATCH_SECONDS)
 
     @property
@@ -93,7 +93,7 @@ class Supervisor(Multiprocess):
     processes: list[_Worker]  # type: ignore[assignment]
 
     def __init__(self, settings: Settings, workers: int, prepare: Callable[[], None]) -> None:
-        """`prepare` is pickled, and sets each new process up as the command set this one up."""
+        """`prepare` is pickled, and runs in each new process to set up logging and threads."""
         super().__init__(uvicorn.Config("", workers=workers, log_config=None), [])
         self._settings, self._prepare = settings, prepare
         self._registry = Registry(open_store(settings.registry), Notifications(settings.redis))
@@ -103,8 +103,8 @@ class Supervisor(Multiprocess):
         self._replaced = 0
 
     def serve(self, host: str, port: int, beside: Beside) -> None:
-        """Until SIGTERM or SIGINT, or until no worker is left and no new one starts."""
-        with listen(host, port) as trial:  # A port that is in use should not wait for the workers.
+        """Serve until SIGTERM or SIGINT, or until no worker is left and no new one starts."""
+        with listen(host, port) as trial:  # Fail on a port in use before starting any worker.
             on_loopback = is_loopback(trial.getsockname()[0])
         share = self._settings.shared_among(self.processes_num)
         self._work = partial(work, share, on_loopback, self._prepare)
@@ -121,11 +121,11 @@ class Supervisor(Multiprocess):
             if not self._settings.redis:
                 relay(self._registry.notifications, Topic.RELEASES, self._follow)
             serving.announce(listener, self.processes_num)
-            while self._goes_on():
+            while self._should_continue():
                 self.keep_subprocess_alive()
 
     def keep_subprocess_alive(self) -> None:
-        """Unlike uvicorn's, this waits for a slow start, and outlasts a replacement that fails."""
+        """Replace dead workers. Unlike uvicorn's, it tolerates slow starts and failed restarts."""
         for slot, worker in enumerate(self.processes):
             if worker.serving is not None:
                 if worker.is_healthy(self._drain_seconds):
@@ -148,11 +148,11 @@ class Supervisor(Multiprocess):
         self.should_exit.set()
 
     def handle_ttin(self) -> None:
-        """The number of workers is fixed, since each has its share of the limits."""
+        """Ignore the signal: the worker count is fixed, since each has its share of the limits."""
 
     handle_ttou = handle_ttin
 
-    def _goes_on(self) -> bool:
+    def _should_continue(self) -> bool:
         time.sleep(WATCH_SECONDS)
         self.handle_signals()
         return not self.should_exit.is_set()
@@ -161,7 +161,7 @@ class Supervisor(Multiprocess):
         """Wait until all are ready. None if a signal to stop came first."""
         for _ in range(self.processes_num):
             self.processes.append(self._new_worker())
-        while self._goes_on():
+        while self._should_continue():
             for worker in self.processes:
                 if worker.exitcode is not None:
                     raise UnavailableError(worker.cause)

@@ -23,13 +23,13 @@ from everseg_service.settings import Settings
 from everseg_service.workers.link import FOLLOW_SECONDS, Call, Link, relay
 
 WATCH_SECONDS = 0.25
-"""Between the supervisor's looks at its signals and its workers."""
+"""How often the supervisor checks its signals and its workers."""
 
 
 def work(
     settings: Settings, on_loopback: bool, prepare: Callable[[], None], end: socket.socket
 ) -> None:
-    """A worker's whole life. `settings` holds its share, and `end` leads to the supervisor."""
+    """A worker's main function. `settings` is its share, and `end` its supervisor's socket."""
     threading.Thread(target=_die_with_supervisor, daemon=True).start()
     prepare()
     cv2.setNumThreads(settings.hardware.threads or 1)
@@ -49,7 +49,7 @@ def work(
 
 
 def _join(replica: Replica, link: Link) -> None:
-    """Make the replica act for the whole server."""
+    """Connect the replica's metrics, changes and job notifications to the supervisor."""
 
     def summed_metrics() -> list[Metric]:
         families: list[Metric] | None = link.call(Call.METRICS)
@@ -88,7 +88,7 @@ class _Server(ReplicaServer):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Refuse new connections, but answer those that were handed over already."""
-        # A signal to the whole process group comes here while the supervisor still deals.
+        # A signal to the whole process group arrives while the supervisor still hands over clients.
         await asyncio.sleep(2 * WATCH_SECONDS)
         asyncio.get_running_loop().remove_reader(self._link.end)
         self._link.end.shutdown(socket.SHUT_RD)

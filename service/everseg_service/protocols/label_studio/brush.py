@@ -8,7 +8,7 @@ from everseg_core.arrays import Bools, Bytes
 _CHANNELS = 4
 _VALUE_BITS = 8
 _LENGTH_BITS = (3, 4, 8, 16)
-"""A run chooses one of four widths for its length. Every run here takes the last."""
+"""The four bit widths that a run's length may use. This encoder always uses the last."""
 _LONGEST_RUN = 2 ** _LENGTH_BITS[-1] // _CHANNELS
 """In pixels."""
 
@@ -24,7 +24,7 @@ def mask_to_brush(mask: Bools) -> list[int]:
         _bits(np.subtract(_LENGTH_BITS, 1), 4).ravel(),
     ]
     runs = [
-        np.ones((len(starts), 3), np.uint8),  # One value repeated, then the last width.
+        np.ones((len(starts), 3), np.uint8),  # The flag for a repeated value, and width 3.
         _bits(lengths - 1, _LENGTH_BITS[-1]),
         _bits(pixels[starts] * 255, _VALUE_BITS),
     ]
@@ -32,6 +32,6 @@ def mask_to_brush(mask: Bools) -> list[int]:
 
 
 def _bits(numbers: ArrayLike, width: int) -> Bytes:
-    """(..., width), highest bit first."""
+    """The bits of each number as (..., width), highest first."""
     octets = np.asarray(numbers, ">u4")[..., None].view(np.uint8)
     return np.unpackbits(octets, axis=-1)[..., -width:]

@@ -14,12 +14,12 @@ MAX_CONTROLS = 32
 _TAGS = ("BrushLabels", "PolygonLabels")
 _KINDS = " or ".join(f"<{tag}>" for tag in _TAGS)
 _MAX_PARTS = 50_000
-"""Tags, attributes and listed names together."""
+"""The limit on tags, attributes and listed names together."""
 
 
 @dataclass(frozen=True)
 class Control:
-    """`<BrushLabels>` gets a mask a class, and `<PolygonLabels>` the outlines of each object."""
+    """A control tag: `<BrushLabels>` gets class masks, and `<PolygonLabels>` object outlines."""
 
     is_brush: bool
     name: str
@@ -29,7 +29,7 @@ class Control:
 
 
 def read_controls(config: str) -> dict[str, list[Control]]:
-    """The controls of each image, by the key of a task's data that refers to the image."""
+    """Parse a config into its controls, grouped by their image's key in a task's data."""
     root = _parse(config)
     keys = {
         image.get("name"): image.get("value", "")[1:]
@@ -61,7 +61,7 @@ def _parse(config: str) -> ElementTree.Element:
         root = ElementTree.fromstring(config)
     except ElementTree.ParseError as error:
         raise ParameterError(f"the labelling config is not valid XML: {error}") from error
-    # An answer repeats these for every task.
+    # Limit the names, since a response repeats them for every task.
     for tag in chain(*map(root.iter, ("Image", "Label", *_TAGS))):
         if any(len(tag.get(key, "")) > MAX_TEXT_LENGTH for key in ("name", "value", "alias")):
             raise ParameterError(f"a name in a <{tag.tag}> is over {MAX_TEXT_LENGTH:,} characters")
@@ -69,7 +69,7 @@ def _parse(config: str) -> ElementTree.Element:
 
 
 def _labels(control: ElementTree.Element) -> dict[str, str]:
-    """`predicted_values` is how Label Studio's backends map other names on to a label."""
+    """Map class names to a control's labels, by value and by `predicted_values`."""
     labels = {}
     for label in control.iter("Label"):
         value = label.get("value", "")

@@ -1,4 +1,4 @@
-"""A task's image, from the Label Studio that the operator configured and from nowhere else."""
+"""Fetching a task's image, only ever from the Label Studio that the operator configured."""
 
 import asyncio
 import base64
@@ -16,7 +16,7 @@ _STORAGE_SCHEMES = ("s3://", "gs://", "azure-blob://")
 
 
 class Fetcher:
-    """Lives for one call of `predict`."""
+    """Downloads the images of one `predict` call."""
 
     def __init__(self, http: httpx.AsyncClient, settings: Settings, allowance: Allowance) -> None:
         self._http = http
@@ -33,7 +33,8 @@ class Fetcher:
             if reference.startswith(_STORAGE_SCHEMES):
                 uri = base64.urlsafe_b64encode(reference.encode()).decode()
                 reference = f"tasks/{task_id}/presign/?fileuri={uri}"
-            elif reference.startswith("upload/"):  # when its own files are in cloud storage
+            # Label Studio keeps its uploads in cloud storage.
+            elif reference.startswith("upload/"):
                 reference = f"storage-data/uploaded/?filepath={quote(reference)}"
             async with asyncio.timeout(_SECONDS):
                 return await self._download(base, base.join(reference))
@@ -58,7 +59,9 @@ class Fetcher:
             hint = "; check --label-studio-token" if answer.status_code in {401, 403} else ""
             raise _failed(f"the answer was {answer.status_code}{hint}")
         if "x-accel-redirect" in answer.headers:
-            raise _failed("it leaves files to its nginx; give that address as --label-studio-url")
+            raise _failed(
+                "its files are served by its nginx; give that address as --label-studio-url"
+            )
         image, max_bytes = bytearray(), self._settings.limits.max_bytes
         async for chunk in answer.aiter_bytes():
             image += chunk
@@ -68,7 +71,7 @@ class Fetcher:
         return bytes(image)
 
     async def _sign_in(self, base: httpx.URL) -> dict[str, str]:
-        """A legacy token is sent as it is. A personal one, a JWT, buys a short-lived token."""
+        """Auth headers: a legacy token as it is, or a personal JWT exchanged for a short one."""
         token = self._settings.label_studio_token
         if not token:
             return {}

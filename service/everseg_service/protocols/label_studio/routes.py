@@ -32,19 +32,19 @@ REFINED_PREFIX = f"{PREFIX}/refined"
 """The same as `refine=true`, since Label Studio takes a backend's URL without a query."""
 MAX_TASKS = 1000
 MAX_BATCH = 50
-"""From Label Studio itself, which can be made to send its tasks one at a time."""
+"""The limit for calls from Label Studio itself, which then sends its tasks one at a time."""
 
 _MAX_VALUES = 2**17
 _SECONDS = 60
-"""No task starts after this, since Label Studio drops the whole answer at 100 s."""
+"""No task starts after this many seconds, since Label Studio times out at 100."""
 _MAX_RLE_BYTES = 2**22
-"""Nor after this much of an answer."""
+"""No task starts once the response holds this much."""
 
 _FAILURES = failures(400, 413, 422, 503)
 
 
 class Setup(BaseModel):
-    """The host name and token that Label Studio also sends are ignored: anyone could send them."""
+    """A setup call. Its host name and token are ignored, since anyone could send them."""
 
     label_config: str | None = Field(None, alias="schema", max_length=MAX_CONFIG_LENGTH)
 
@@ -105,7 +105,7 @@ async def predict(request: Request, replica: ThisReplica, refine: bool = False) 
     except (TooLargeError, ParameterError) as error:
         if not _is_label_studio(request):
             raise
-        # Given one result for many tasks, it asks again for each, with a time-out for each.
+        # Given one result for many tasks, Label Studio retries each task with its own time-out.
         results: list[TaskPrediction | Failure] = [Failure(error=str(error), code=error.code)]
     else:
         results = await _predict_all(request, replica, document, refine)
@@ -118,7 +118,7 @@ def _is_label_studio(request: Request) -> bool:
 
 
 async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingTasks]:
-    """A task comes with all its earlier masks, which are passed over."""
+    """Parse the tasks, skipping the earlier masks that each one carries."""
     read = partial(Document, LabellingTasks, numbers=b"rle", max_values=_MAX_VALUES)
     document = await run_in_threadpool(read, await read_body(request, replica))
     if _is_label_studio(request) and len(document.fields.tasks) > MAX_BATCH:
@@ -129,7 +129,7 @@ async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingT
 async def _predict_all(
     request: Request, replica: Replica, document: Document[LabellingTasks], refine: bool
 ) -> list[TaskPrediction | Failure]:
-    """What is done is kept, if the rest cannot be. Label Studio's next call has only the rest."""
+    """Predict each task, keeping finished ones if time runs out. Label Studio retries the rest."""
     tasks, deadline = document.fields.tasks, time.monotonic() + _SECONDS
     controls = await run_in_threadpool(read_controls, document.fields.label_config)
     release = request.state.release = replica.live.current.release
@@ -140,7 +140,9 @@ async def _predict_all(
         if not isinstance(reference := task.data.get(key), str):
             raise ParameterError(f"the task's data has no image under {key!r}")
         if time.monotonic() > deadline or rle_bytes > _MAX_RLE_BYTES:
-            raise UnavailableError("this call had no room for the task; ask again", code="deadline")
+            raise UnavailableError(
+                "this call reached its limit before the task; ask again", code="deadline"
+            )
         if reference.startswith("data:"):
             read_image = partial(run_in_threadpool, document.file, reference)
         else:
@@ -148,7 +150,7 @@ async def _predict_all(
         work = partial(regions_for, controls[key], refine=refine)
         return await replica.infer(request, read_image, work, release)
 
-    # The fetcher bounds a download's time, and its size, which compression would hide.
+    # The fetcher limits a download's time and size. Compression would hide the size.
     async with httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"}) as http:
         fetcher = Fetcher(http, replica.settings, request.state.allowance)
         for task in tasks:
@@ -173,5 +175,5 @@ async def _predict_all(
 
 
 def _version(release: int) -> str:
-    """Label Studio asks again for the tasks whose predictions have another version."""
+    """The model version. Label Studio asks again for predictions that have another one."""
     return f"everseg-{release}"

@@ -68,7 +68,7 @@ def answer(cascade: Cascade, inference: Inference, request: InferenceRequest) ->
 
 
 def _split(names: tuple[str, ...], cascade: Cascade) -> tuple[str, ...]:
-    """One string may list several classes with commas, unless it is itself a class's name."""
+    """Split a lone string at its commas, unless it is itself a class's name."""
     if len(names) != 1 or name_key(names[0]) in {name_key(one.name) for one in cascade.members}:
         return names
     return tuple(names[0].split(","))

@@ -19,7 +19,7 @@ import { measurements } from "./measurements.js";
 import { objectsOverlay, segmentOverlay } from "./overlay.js";
 
 const FEWEST_TAGS = 4;
-const SCALE_HELP = "Things were taken to be so many times as large as in its examples";
+const SCALE_HELP = "The assumed size of objects, relative to those in the class's examples";
 
 /** A side of a comparison, by all that sets it apart. */
 export const sideName = ({ release, min_confidence: cut }) => `Release ${release}${cut === null ? "" : ` at ${percent(cut)}`}`;
