@@ -28,7 +28,7 @@ NO_DATA = -1
 
 _MIN_NUMBERS = 8
 _MAX_SEAMS = 0.25
-"""With `_MIN_NUMBERS` values, a mask is labels if at most this share of its neighbours differ."""
+"""A label image has `_MIN_NUMBERS` values or more, and at most this share of unequal neighbours."""
 _KERNEL = np.ones((3, 3), np.uint8)
 _MIN_GREY = 32
 """Lower values are class indices, not greys."""

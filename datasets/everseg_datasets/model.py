@@ -94,9 +94,9 @@ class Dataset:
     split: str | None
     """The split that was read; None where the dataset has none."""
     classes: tuple[str, ...]
-    """In label order, without the background. Some may have no examples in this split."""
+    """Class names in label order, without the background. Some may be absent from this split."""
     samples: tuple[Sample, ...]
-    """In a stable order that does not depend on the labels."""
+    """The images, in a stable order that does not depend on the labels."""
     tag_only: frozenset[str] = frozenset()
     """Classes with no masks: image-level labels, or boxes alone."""
     pixels: Mapping[str, int] = field(default_factory=dict)

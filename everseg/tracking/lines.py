@@ -12,7 +12,7 @@ _Place = tuple[float, float, float]
 """A time in seconds, and a position as `Line.place` gives it."""
 
 _MIN_LENGTH = 2
-"""In pixels. A shorter line was probably given in fractions of the frame."""
+"""A line of fewer pixels was probably given in fractions of the frame."""
 
 
 class Line(NamedTuple):

@@ -26,7 +26,7 @@ class Passage:
         self._frames = 0
         self._first_velocity: np.ndarray | None = None
         self._velocity: np.ndarray | None = None
-        """In pixels per sighting."""
+        """The latest velocity, in pixels per sighting."""
 
     def step(self, extent: Extent) -> None:
         self._last, self._frames = extent, self._frames + 1

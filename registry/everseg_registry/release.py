@@ -26,7 +26,7 @@ class ClassEntry(ImmutableModel):
     name: str
     """The class's name, which overrides the one on its card."""
     id: int
-    """Its value in label maps. Never 0, and never given to another class."""
+    """The class's value in label maps. Never 0, and never given to another class."""
     layer: str
     version: int
     digest: Digest
@@ -62,9 +62,9 @@ class Artifacts(ImmutableModel):
 
     confidence: ConfidenceWeights
     arbiters: dict[str, ArbiterEntry] = {}
-    """By layer."""
+    """Each layer's arbiter."""
     taggers: dict[str, Digest] = {}
-    """By kind."""
+    """The digest of each tagger, by kind."""
 
     refiner: RefinerEntry | None = None
 
@@ -113,7 +113,7 @@ class Release(ImmutableModel):
     versions: dict[int, int]
     """The highest version ever issued for each class id, or 0 if it has none yet."""
     examples: dict[int, ExamplesLearned] = {}
-    """By class id, for the classes that keep examples."""
+    """What each class that keeps examples was learned from, by class id."""
     digest: str = Field(default="", exclude=True)
     """The stored file's digest, which distinguishes two releases with the same number."""
 

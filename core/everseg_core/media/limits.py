@@ -7,7 +7,7 @@ from everseg_core.errors import TooLargeError
 
 
 class Size(NamedTuple):
-    """In Pillow's order."""
+    """An image's size in pixels, width first as in Pillow."""
 
     width: int
     height: int

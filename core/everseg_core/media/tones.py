@@ -42,7 +42,7 @@ _CROWD = (1.0, 1.6)
 """Background deviation over pixel noise: empty below the first, crowded above the second."""
 _WIDTH = (0.06, 0.12)
 _WHITE = (0.93, 0.97)
-"""With `_WIDTH`, tells surface grain from noise: grain has a wide band and similar neighbours."""
+"""Surface grain, unlike noise, has a wide band (`_WIDTH`) and similar neighbours (`_WHITE`)."""
 _BACKGROUND = 8 / 255
 """An empty field, or the haze of a dark one, takes this share of the levels."""
 _MIN_CAMERA_RANGE = 4096

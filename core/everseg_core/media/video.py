@@ -31,9 +31,9 @@ class Frame:
     index: int
     """Counted from 0, including damaged frames."""
     seconds: float
-    """From the start of the video."""
+    """The time from the start of the video."""
     duration: float = 0
-    """In seconds, at the video's usual rate."""
+    """How long the frame is shown, in seconds, at the video's usual rate."""
     pixel_aspect: float = 1
     """Width over height of one pixel of the upright frame."""
     photo: Photo | None = field(default=None, repr=False)

@@ -84,7 +84,7 @@ class _Document:
     images: dict[int | str, _Image] = field(default_factory=dict)
     categories: dict[int | str, Category] = field(default_factory=dict)
     objects: dict[int | str, list[_Object]] = field(default_factory=lambda: defaultdict(list))
-    """By image id."""
+    """The annotations of each image id."""
 
 
 def read(source: Source) -> Draft | None:

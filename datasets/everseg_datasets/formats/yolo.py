@@ -59,7 +59,7 @@ def read(source: Source) -> Draft | None:
 
     names: dict[Path, _Names] = {}
     listed = []
-    for maps, images in _group_by_name_files(source, [*configs, *lists], labelled).items():
+    for maps, images in _group_by_class_list(source, [*configs, *lists], labelled).items():
         own = [item for m in maps if m in configs for item in _listed_images(source, m, configs[m])]
         own = _with_unlisted(source, own, {image.parent for image in images})
         table = _class_names(source, maps, configs)
@@ -158,7 +158,7 @@ def _is_names(file: Path) -> bool:
     return not _is_shape(first) and not is_image(Path(first))
 
 
-def _group_by_name_files(
+def _group_by_class_list(
     source: Source, maps: list[Path], labelled: dict[Path, Path]
 ) -> dict[tuple[Path, ...], list[Path]]:
     """Group the labelled images by the files above them that name their classes."""

@@ -21,7 +21,7 @@ def workers_for_cores(cores: int) -> int:
 
 
 def worker_count(asked: int | None, hardware: Hardware) -> int:
-    """By default 1 on a CPU, and on a GPU as many as the cores and its free memory allow."""
+    """The worker count: `asked`, or 1 on a CPU, or as many as the cores and GPU memory allow."""
     if sys.platform == "win32":
         if asked not in {None, 1}:
             raise ParameterError("--workers above 1 needs Unix sockets, which Windows lacks")

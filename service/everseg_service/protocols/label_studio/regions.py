@@ -24,7 +24,7 @@ class BrushValue(BaseModel):
 
 class PolygonValue(BaseModel):
     points: list[tuple[float, float]]
-    """In percent of the image's sides."""
+    """The corners, in percent of the image's width and height."""
     closed: bool = True
     polygonlabels: list[str]
 
