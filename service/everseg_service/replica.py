@@ -149,7 +149,11 @@ class Replica:
             found = (
                 m for m, (_, is_there) in seen.judgements.items() if m.has_anomaly_head and is_there
             )
-            if names := sorted({member.name for member in (*doubtful, *found)}):
+            learned = {one.name: one.file.card.channels for one in (*doubtful, *found)}
+            # An answer about other channels would teach the class the wrong picture.
+            if names := sorted(
+                name for name, own in learned.items() if not (own and photo.shows_other_than(own))
+            ):
                 self._collector.offer(photo, names)
         self._classes.add(seen, doubtful)
 

@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image, ImageOps
@@ -14,6 +15,7 @@ import everseg
 from everseg_cascade import patch_stage
 from everseg_core.media.metadata import without_metadata
 from everseg_core.media.photo import Photo
+from everseg_core.options import Reading
 from everseg_registry.draft import ClassSettings
 from everseg_registry.errors import StorageError
 from everseg_registry.examples.forgetting import forget
@@ -22,10 +24,13 @@ from everseg_service.app import create_app
 from everseg_service.monitoring import collecting
 from everseg_service.replica import Replica
 from everseg_service.settings import Settings
+from tests.conftest import copy_registry
 from tests.core.media.test_metadata import SECRET, tagged
+from tests.core.media.test_tiff import tiff
 from tests.support import ASTRONAUT, CAT, code_of, eventually
 from tests.support.classes import renamed
 from tests.support.discs import field, photo_of
+from tests.support.parts import part
 from tests.support.shapes import BALLS, batch
 
 
@@ -154,6 +159,38 @@ def test_a_collected_photo_is_upright_and_does_not_say_where_it_was_taken(serve,
     examples = doubting.examples("cat")
     [kept] = map(examples.store.photo, examples.collected())
     assert SECRET not in kept and Photo.from_bytes(kept).size == PICTURE.size
+
+
+def stains(seed, stain=0):
+    """A TIFF of two 16-bit channels. The first is another part, upside down."""
+    planes = [
+        np.asarray(part(*one)[0].convert("L"), np.uint16) * 16 for one in ([99], [seed, stain])
+    ]
+    return tiff(np.array([planes[0][::-1], planes[1]]), imagej=True, metadata={"axes": "CYX"})
+
+
+def test_a_collected_tiff_teaches_the_channels_that_its_class_sees(serve, empty_template, tmp_path):
+    (good := tmp_path / "good").mkdir()
+    for seed in range(6):
+        (good / f"{seed}.tif").write_bytes(stains(seed))
+    folder = copy_registry(empty_template, tmp_path / "registry")
+    everseg.learn(classes="flaw", good=good, channels=2, add=True, registry=folder)
+    http, faulty = serve(folder, collect=5), stains(40, 16)
+    for data, channels in ((stains(41, 16), "2,1"), (stains(41, 16), "1"), (faulty, "2")):
+        http.post("/v1/segment", params={"channels": channels}, content=data).raise_for_status()
+    examples = Registry.open(folder).examples("flaw")
+    seen = Photo.from_bytes(faulty).read_as(Reading.checked(channels=[2])).decode()
+
+    def is_seen(one):
+        return np.array_equal(Photo.from_bytes(examples.store.photo(one)).decode(), seen)
+
+    eventually(lambda: any(map(is_seen, examples.collected())))
+    [kept] = examples.collected()
+    examples.label(kept.photo, kept.version, "positive", None, correction=True)
+    everseg.learn(classes="flaw", add=True, force=True, registry=folder)
+    [entry] = serve(folder).get("/v1/classes").json()["classes"]
+    assert (entry["version"], entry["card"]["images"]) == (2, 1)
+    assert [one["number"] for one in entry["card"]["channels"]] == [2]
 
 
 def test_collected_photos_do_not_open_a_starter_to_adding(serve, doubting, tmp_path):

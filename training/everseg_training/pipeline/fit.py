@@ -51,7 +51,9 @@ def fit(
     objects = score_objects(learned, examples, engine, confidence)
     quality = scores.quality().model_copy(update=objects._asdict())
     learned = learned.with_settings(scored_on=serving_graph(examples.patches, engine))
-    channels = commonest_channels([*examples.masked, *examples.unmasked] or examples.negatives)
+    is_anomaly = learned.card.head_kind == "anomaly"
+    positives = [*examples.masked, *examples.unmasked]
+    channels = commonest_channels(examples.negatives if is_anomaly else positives)
     return Candidate(learned.with_card(quality=quality, channels=channels), scores)
 
 
