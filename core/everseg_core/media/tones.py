@@ -23,8 +23,8 @@ _DARK_FIELD = (0.3, 0.45)
 """The median's place in the band: a dark field below the first, a lit scene above the second."""
 _FAR_FROM_ZERO = (0.25, 0.4)
 """A lit scene's minimum over its maximum. Across this range, black moves from 0 to the minimum."""
-_BORDER_OFFSET = 0.9
-"""Zeros are padding if the other values' minimum is at least this share of their maximum."""
+_BORDER_OFFSET = 0.5
+"""Zeros are padding if the other values' minimum is at least this share of their median."""
 
 _SPECK_PIXELS = 150
 _SPECK_SHARE = 0.002
@@ -39,7 +39,7 @@ _MIN_SIDE = 16
 _PEAK = (6.0, 8.0)
 """The peak, in background deviations: empty below the first, with objects above the second."""
 _CROWD = (1.0, 1.6)
-"""Background deviation over pixel noise: empty below the first, crowded above the second."""
+"""The field's deviation over pixel noise: empty below the first, crowded above the second."""
 _WIDTH = (0.06, 0.12)
 _WHITE = (0.93, 0.97)
 """Surface grain, unlike noise, has a wide band (`_WIDTH`) and similar neighbours (`_WHITE`)."""
@@ -94,7 +94,7 @@ def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, flo
     low, high = _band(levels, known)
     if low == 0 and np.count_nonzero(filled := known & (levels != 0)) > np.count_nonzero(known) / 2:
         inner = _band(levels, filled)
-        if _BORDER_OFFSET * inner[1] <= inner[0] < inner[1]:
+        if _BORDER_OFFSET * _median(levels, filled) <= inner[0] < inner[1]:
             known, (low, high) = filled, inner
     if low == high:
         return min(low, 0), high, _NO_HAZE
@@ -189,7 +189,9 @@ class _Scene(NamedTuple):
     noise: float
     """The deviation from pixel to pixel."""
     deviation: float
-    """The deviation of the smoothed background."""
+    """The deviation of the smoothed field."""
+    ground: float
+    """The deviation of its background alone. It is a median, which objects hardly raise."""
     peak: float
     """The largest distance of the smoothed field from its background."""
     whiteness: float
@@ -208,13 +210,17 @@ class _Scene(NamedTuple):
             np.abs(shares[:, n:][grid] - shares[:, :-n][grid])[known[:, n:][grid]] for n in (1, 2)
         )
         if not (near.size and far.any() and known[grid].any()):
-            return cls(0, 1, 1, 1)
+            return cls(0, 1, 1, 1, 1)
         smooth = np.asarray(cv2.blur(shares, (3, 3)), np.float32)
         smooth -= _lighting(smooth, known)
-        deviation = math.sqrt(math.pi / 2) * float(np.abs(smooth[grid][known[grid]]).mean())
+        sampled = smooth[grid][known[grid]]
+        deviation = math.sqrt(math.pi / 2) * float(np.abs(sampled).mean())
         peak = float(np.abs(smooth).max(initial=0, where=known))
         step = float(far.mean())  # Demosaicing and resampling make neighbours alike.
-        return cls(math.sqrt(math.pi) / 2 * step, deviation, peak, float(near.mean()) / step)
+        noise = math.sqrt(math.pi) / 2 * step
+        # The floor is for fields of very few counts, whose median is far below their peaks.
+        ground = max(1.4826 * float(np.median(np.abs(sampled - np.median(sampled)))), noise / 2)
+        return cls(noise, deviation, min(ground, deviation), peak, float(near.mean()) / step)
 
     def emptiness(self, width: float) -> float:
         """1 for noise and mottle alone, and 0 for a field with anything in it.
@@ -223,7 +229,7 @@ class _Scene(NamedTuple):
         """
         if not (self.noise and self.deviation):
             return 0
-        by_peak = np.interp(self.peak / self.deviation, _PEAK, (1, 0))
+        by_peak = np.interp(self.peak / self.ground, _PEAK, (1, 0))
         by_crowd = np.interp(self.deviation / self.noise, _CROWD, (1, 0))
         is_narrow, is_white = (
             np.interp(width, _WIDTH, (1, 0)),

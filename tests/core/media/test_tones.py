@@ -45,6 +45,20 @@ def field(seed, cells=6, side=128, peak=1200, noise=4, haze=0):
     return values.round().astype(np.uint16)
 
 
+@pytest.mark.parametrize("cells", [0, 6])
+def test_the_zeros_that_stitching_leaves_do_not_brighten_a_dark_field(cells):
+    values = field(0, cells)
+    padded = stretch(np.pad(values, ((0, 0), (40, 0))))[:, 40:]
+    assert np.abs(padded.astype(int) - stretch(values)).max() <= 1
+
+
+@pytest.mark.parametrize("peak", [20, 30])
+def test_many_dim_objects_are_no_empty_field(peak):
+    levels = stretch(field(0, cells=9, peak=peak))
+    is_cell = field(0, cells=9, noise=0) > 100
+    assert np.median(levels[is_cell]) > 150 and np.median(levels[~is_cell]) < 100
+
+
 @given(st.integers(0, 99), st.integers(1, 20_000), st.sampled_from([0, 40]))
 def test_a_cameras_offset_changes_no_level(seed, offset, haze):
     values = field(seed, haze=haze)
