@@ -11,6 +11,7 @@ from everseg_cascade.objects.skeletons import skeleton_length
 from everseg_core.answers import Measures
 from everseg_core.arrays import Bytes
 from everseg_core.masks.crops import Crop
+from everseg_core.media.tones import is_gap
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _NEIGHBOURS = np.array([[10, 2, 10], [2, 1, 2], [10, 2, 10]], np.float32)
@@ -61,7 +62,6 @@ def _means(samples: NDArray[Any], crop: Crop) -> list[float | None]:
     means: list[float | None] = []
     for channel in np.moveaxis(samples, 2, 0):
         values = channel[crop.mask]
-        if values.dtype.kind == "f":
-            values = values[np.abs(values) < 1e38]  # No-data is NaN, or float32's extremes.
+        values = values[~is_gap(values)]
         means.append(float(values.mean(dtype=np.float64)) if len(values) else None)
     return means

@@ -120,6 +120,8 @@ def test_intensity_is_of_the_files_own_values_without_its_gaps():
     gaps = np.array([[-9999, 1], [2, 3]], np.int16)
     assert means(tiff(gaps, extratags=[(42113, "s", 0, "-9999")])) == [2]
     assert means(tiff(np.full((2, 2), np.nan, np.float32))) == [None]
+    with np.errstate(over="raise"):
+        assert means(tiff(np.array([[1, 3], [np.inf, 2]], np.float16))) == [2]
 
 
 def test_min_area_comes_before_max_objects_and_only_a_cap_that_cuts_is_reported():
