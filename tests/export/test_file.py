@@ -98,7 +98,7 @@ def assert_alike(answer, model, image, **options):
         assert labels.shape == expected.shape
         assert (labels != expected).sum() <= 0.03 * np.count_nonzero(expected), layer
     for tag in model.tags(image, classes=list(tags), scale=1).tags:
-        assert tags[tag.label] == (pytest.approx(tag.confidence, abs=0.02), tag.present), tag
+        assert tags[tag.label][:2] == (pytest.approx(tag.confidence, abs=0.02), tag.present), tag
     return {segment.label for segment in served.segments}
 
 

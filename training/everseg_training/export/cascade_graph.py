@@ -71,6 +71,9 @@ def cascade_graph(
     graph.output("labels", graph.op("Concat", *stack, axis=0).op("Squeeze", [1]))
     graph.output("confidence", [writer.confidence(member) for member in wanted])
     graph.output("present", [writer.present(member) for member in wanted])
+    # Only there, because programs written for other files unpack exactly three outputs.
+    if any(member.has_anomaly_head for member in wanted):
+        graph.output("unchecked", [writer.unchecked(member) for member in wanted])
     return graph
 
 
@@ -121,6 +124,11 @@ class _Writer:
         )
         sure = self.confidence(member) > float(threshold)
         return sure & self._routed[member] if self._routed else sure
+
+    def unchecked(self, member: LoadedClass) -> Value:
+        if self._routed and member.looks_at_one_kind:
+            return self._routed[member].op("Not")
+        return self.graph.value(np.False_)
 
     def label_map(self, layer: str, wanted: Sequence[LoadedClass]) -> Value:
         """(1, 1, height, width): the layer's class ids, with 0 for the background."""

@@ -63,6 +63,7 @@ def export_onnx(
             typed("labels", TensorProto.INT32, [len(layers), "height", "width"]),
             typed("confidence", TensorProto.FLOAT, [len(wanted)]),
             typed("present", TensorProto.BOOL, [len(wanted)]),
+            typed("unchecked", TensorProto.BOOL, [len(wanted)]),
         ],
         backbones,
     )
