@@ -23,11 +23,13 @@ def say(message: str) -> None:
     tqdm.write(message, sys.stderr)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track(
+    items: Iterable[T], description: str, total: int | None = None, done: int = 0
+) -> Iterable[T]:
     total, loop = len(items) if isinstance(items, Sized) else total, object()
-    bar = tqdm(items, description, total, leave=False, disable=None, delay=0.5)
+    bar = tqdm(items, description, total, leave=False, disable=None, initial=done, delay=0.5)
     try:
-        for number, item in enumerate(bar, 1):
+        for number, item in enumerate(bar, done + 1):
             _under_way[loop] = f"{description} {number}" + (f" of {total}" if total else "")
             yield item
     finally:
@@ -56,12 +58,9 @@ def count_steps(
     steps: Iterable[None], description: str, done: int, total: int, tell: Callable[[float], None]
 ) -> None:
     """Run a stretch of training steps with a progress bar. `tell` gets the share done."""
-    with tqdm(steps, description, total, leave=False, disable=None, initial=done) as bar:
-        for step, _ in enumerate(bar, done + 1):
-            if bar.disable and step % 100 == 0:  # A log gets lines, not a bar.
-                say(f"{description}: step {step} of {total}")
-            if step % 20 == 0:
-                tell(0.95 * step / total)
+    for step, _ in enumerate(track(steps, f"{description}: step", total, done), done + 1):
+        if step % 20 == 0:
+            tell(0.95 * step / total)
 
 
 def track_map(

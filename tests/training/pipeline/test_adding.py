@@ -168,6 +168,16 @@ def test_a_replaced_class_keeps_its_spelling(taught, tmp_path):
     assert (everseg.open(taught).classes, live(taught).images) == (["ball"], 2)
 
 
+def test_a_pipe_is_told_how_far_a_network_has_trained(monkeypatch, capsys):
+    def steps():
+        yield
+        eventually(lambda: "ball: adapter: step 41 of 60.\n" in capsys.readouterr().err)
+
+    monkeypatch.setattr(progress, "_HEARTBEAT_SECONDS", 0.01)
+    with progress.heartbeat("learning"):
+        progress.count_steps(steps(), "ball: adapter", 40, 60, lambda share: None)
+
+
 def test_a_pipe_is_told_that_learning_goes_on(taught, tmp_path, meanwhile, monkeypatch, capsys):
     def slow_stage():
         for _ in progress.track(["one"], "Edges"):
