@@ -36,6 +36,7 @@ MAX_STEPS = 10_000_000
 BOXES_ALONE = (
     "classes with boxes alone are tag-only, unless `learn --masks-from-boxes` makes their masks"
 )
+_BOXES_TO_SCORE = "classes with boxes alone have no IoU, but `--instances` scores their boxes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -223,7 +224,7 @@ def drawings_to_draft(format: str, drawings: Iterable[Drawing], source: Source) 
                 where = f"{report.show(drawing.file)} ({name})"
                 report.warn("boxes among polygons are left out, and what they cover is void", where)
             else:
-                report.warn(BOXES_ALONE, name)
+                report.warn(_BOXES_TO_SCORE if source.purpose == "evaluate" else BOXES_ALONE, name)
     return Draft(format, [Entry(d.image, d, frozenset(d.tags)) for d in sound])
 
 

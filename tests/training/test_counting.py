@@ -12,7 +12,7 @@ import everseg
 from everseg_core.masks.crops import Crop
 from everseg_core.masks.rle import Rle
 from everseg_core.media.photo import Size
-from everseg_datasets import Box, Instance
+from everseg_datasets import Box, Instance, open_dataset
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record
 from everseg_training.evaluation.counting import Counts
@@ -121,3 +121,5 @@ def test_evaluate_scores_boxes_where_the_labels_are_boxes(starter_template, tmp_
     assert scores["box_ap50"] == pytest.approx(50, abs=1) and scores["mask_ap50"] is None
     assert (scores["object_precision"], scores["object_recall"]) == (100, 50)
     assert scores["count_error"] == pytest.approx(20)
+    with open_dataset(tmp_path / "cats.json", purpose="evaluate") as dataset:
+        assert "`--instances` scores their boxes: cat" in " ".join(dataset.warnings)
