@@ -30,9 +30,9 @@ def learn(
     dataset: Paths = (),
     *,
     registry: str | os.PathLike[str] | None = None,
-    positives: str | os.PathLike[str] | None = None,
-    negatives: str | os.PathLike[str] | None = None,
-    good: str | os.PathLike[str] | None = None,
+    positives: Paths | None = None,
+    negatives: Paths | None = None,
+    good: Paths | None = None,
     out: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -50,8 +50,8 @@ def learn(
         raise ParameterError("a KBK tagger has no class files or layers: drop --out")
     paths = [Path(path) for path in listed_paths(dataset)]
     folders = zip(ANSWER_ROLES, (positives, negatives, good), strict=True)
-    given = {role: Path(path) for role, path in folders if path is not None}
-    options = options.for_inputs([*["dataset"] * len(paths), *given])
+    given = [(role, Path(path)) for role, some in folders for path in listed_paths(some or ())]
+    options = options.for_inputs([*["dataset"] * len(paths), *dict(given)])
     folder, publishes = None if out is None or dry_run else Path(out), out is None and not dry_run
     # To the pipeline, writing class files is a dry run.
     options = options.model_copy(update={"dry_run": not publishes})

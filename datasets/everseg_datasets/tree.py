@@ -38,7 +38,8 @@ def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
 def list_images(folder: Path) -> list[Path]:
     """Every image under `folder`, sorted."""
     if not folder.is_dir():
-        raise NotFoundError(f"{folder}: no such folder")
+        cause = "give a folder, not a file" if folder.exists() else "no such folder"
+        raise NotFoundError(f"{folder}: {cause}")
     return Tree(folder, confined=False).images
 
 

@@ -24,15 +24,18 @@ def learn(
     ] = None,
     registry: RegistryOption = None,
     negatives: Annotated[
-        Path | None, Option(help="A folder of photos, or a video, known not to hold the classes.")
+        list[Path] | None,
+        Option(help="A folder of photos, or a video, known not to hold the classes. Repeatable."),
     ] = None,
     positives: Annotated[
-        Path | None,
-        Option(help="A folder of photos, or a video, that hold the class but have no masks."),
+        list[Path] | None,
+        Option(help="A folder of photos, or a video, with the class but no masks. Repeatable."),
     ] = None,
     good: Annotated[
-        Path | None,
-        Option(help="A folder of good parts, or a video. The class is whatever is unlike them."),
+        list[Path] | None,
+        Option(
+            help="A folder or video of good parts. The class is what is unlike them. Repeatable."
+        ),
     ] = None,
     out: Annotated[Path | None, Option(help="Write class files here; publish nothing.")] = None,
     device: DeviceOption = Device.AUTO,

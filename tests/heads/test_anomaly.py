@@ -14,7 +14,7 @@ from everseg_training.learners.anomaly.cut import GoodScores
 from tests.conftest import copy_registry
 from tests.support import CAT, code_of, iou
 from tests.support.parts import part, write_parts
-from tests.support.processes import run
+from tests.support.processes import run, run_json
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +86,14 @@ def test_under_five_different_photos_are_refused(empty_registry, tmp_path):
     part(0)[0].save(good / "copy.png")
     refused = code_of(lambda: everseg.learn(classes=["flaw"], good=good, registry=empty_registry))
     assert refused == "too_few_good_parts"
+
+
+def test_every_folder_of_good_parts_is_learned_from(empty_registry, tmp_path):
+    day, night = write_parts(tmp_path / "day", range(3)), write_parts(tmp_path / "night", [3, 4, 5])
+    (night / "part-3.png").rename(night / "part-0.png")
+    command = "learn", "--class", "flaw", "--registry", empty_registry, "--good", day, "--good"
+    assert run_json(*command, night, "--add")["classes"][0]["negatives"] == 6
+    assert "give a folder, not a file" in run(*command, day / "part-0.png").stderr
 
 
 def test_a_folder_with_no_labels_leads_to_good(empty_registry, tmp_path):

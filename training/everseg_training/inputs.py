@@ -1,6 +1,6 @@
 """What a run of `learn` is given."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -53,13 +53,11 @@ def open_datasets(
         ]
 
 
-def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Path, ...]:
+def answers_in(given: Path, scratch: Path, reading: Reading) -> tuple[Path, ...]:
     """The photos in a folder, plus frames of its videos or of a single video, saved in `scratch`.
 
     Photos are verified now, since some may be kept as examples.
     """
-    if given is None:
-        return ()
     if given.is_file() and is_video(given):
         photos, videos = [], [given]
     else:
@@ -74,9 +72,13 @@ def answers_in(given: Path | None, scratch: Path, reading: Reading) -> tuple[Pat
     return tuple(copies_read_as(photos, reading, scratch))
 
 
-def answers_of(given: Mapping[UploadRole, Path], scratch: Path, reading: Reading) -> Answers:
+def answers_of(
+    given: Sequence[tuple[UploadRole, Path]], scratch: Path, reading: Reading
+) -> Answers:
     """The yes and no answers. Good parts count as photos without the class."""
-    photos = {role: answers_in(given.get(role), scratch, reading) for role in ANSWER_ROLES}
+    photos: dict[UploadRole, tuple[Path, ...]] = dict.fromkeys(ANSWER_ROLES, ())
+    for role, path in given:
+        photos[role] += answers_in(path, scratch, reading)
     return Answers(photos["positives"], photos["negatives"] + photos["good"])
 
 

@@ -83,7 +83,7 @@ def _train(task: TrainingRequest, scratch: Path) -> TrainingResult:
             answers[role] = scratch / role
     paths = [path for role, path in uploads if role == "dataset"]
     with open_datasets(paths, task.options, confined=True) as datasets:
-        given = answers_of(answers, scratch, task.options)
+        given = answers_of([*answers.items()], scratch, task.options)
         request = Request(task.options, datasets, given, task.started)
         snapshot = Snapshot.newest(Registry.open(task.registry))
         progress = partial(write_progress, scratch)
