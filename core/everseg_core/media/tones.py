@@ -23,8 +23,10 @@ _DARK_FIELD = (0.3, 0.45)
 """The median's place in the band: a dark field below the first, a lit scene above the second."""
 _FAR_FROM_ZERO = (0.25, 0.4)
 """A lit scene's minimum over its maximum. Across this range, black moves from 0 to the minimum."""
-_BORDER_OFFSET = 0.5
-"""Zeros are padding if the other values' minimum is at least this share of their median."""
+_BORDER_OFFSET = 0.9
+"""Zeros are padding if the other values' minimum is at least this share of their maximum."""
+_CAMERA_OFFSET = 0.5
+"""In a noisy image they are also padding if that minimum is at least this share of the median."""
 
 _SPECK_PIXELS = 150
 _SPECK_SHARE = 0.002
@@ -94,7 +96,7 @@ def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, flo
     low, high = _band(levels, known)
     if low == 0 and np.count_nonzero(filled := known & (levels != 0)) > np.count_nonzero(known) / 2:
         inner = _band(levels, filled)
-        if _BORDER_OFFSET * _median(levels, filled) <= inner[0] < inner[1]:
+        if inner[0] < inner[1] and _is_padded(levels, filled, *inner):
             known, (low, high) = filled, inner
     if low == high:
         return min(low, 0), high, _NO_HAZE
@@ -109,6 +111,16 @@ def _tones(levels: Floats, known: Bools) -> tuple[float, float, tuple[float, flo
     if low > (_LIT_SHARE if high <= 1 else _LIT):
         low -= _LIT_LEVEL * (span - (high - low))
     return low, low + span, _NO_HAZE
+
+
+def _is_padded(levels: Floats, filled: Bools, low: float, high: float) -> bool:
+    """Whether the zeros around `filled` are padding. A drawing has no noise, and true black."""
+    if low >= _BORDER_OFFSET * high:
+        return True
+    if low < _CAMERA_OFFSET * _median(levels, filled):
+        return False
+    is_noisy = filled[:, 1:] & (levels[:, 1:] != levels[:, :-1])
+    return bool(np.count_nonzero(is_noisy) > np.count_nonzero(filled) / 2)
 
 
 def _black(levels: Floats, known: Bools, low: float, high: float) -> float:

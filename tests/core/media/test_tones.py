@@ -52,6 +52,11 @@ def test_the_zeros_that_stitching_leaves_do_not_brighten_a_dark_field(cells):
     assert np.abs(padded.astype(int) - stretch(values)).max() <= 1
 
 
+def test_a_drawings_black_is_no_padding():
+    drawing = np.tile(np.repeat([0, 150, 200, 255], 16), (64, 1))
+    assert np.array_equal(stretch((257 * drawing).astype(np.uint16)), drawing)
+
+
 @pytest.mark.parametrize("peak", [20, 30])
 def test_many_dim_objects_are_no_empty_field(peak):
     levels = stretch(field(0, cells=9, peak=peak))
