@@ -101,5 +101,10 @@ install -d -o 10001 cache
   echo 'RUN everseg init --starter --registry /tmp/registry'
 } | build --no-cache --layers=false -v "$work/cache:/cache" -f - tmp
 
+# Older layers take many GB. Tags keep the present dependencies from being removed with them.
+build --target build-serve -t dependencies-serve "$root"
+build --target build-cpu --build-arg TORCH_BACKEND= -t dependencies-cpu "$root"
+logged podman image prune --force
+
 # In a network namespace of its own, podman's bridges and firewall rules never reach the host.
 env SECONDS=$SECONDS unshare --net "$here/drill.sh" "$root"
