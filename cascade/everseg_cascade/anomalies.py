@@ -7,7 +7,7 @@ import numpy as np
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.classes.predictions import PixelMaps
 from everseg_cascade.engine import Engine
-from everseg_cascade.heads.anomaly import AnomalyHead, judged
+from everseg_cascade.heads.anomaly import AnomalyHead, confidence_and_mask
 from everseg_cascade.inference import Inference
 from everseg_cascade.patch_stage import HostPass, PatchPass
 from everseg_cascade.runner import Runner
@@ -35,7 +35,7 @@ def run_anomaly_head(
             own = runner.run_at(inference, patches)
         with inference.timed("heads"):
             [distances], cut = own.logits([member]), head.cuts[is_merged]
-            confidence, logits = judged(distances.astype(np.float64), cut)
+            confidence, logits = confidence_and_mask(distances.astype(np.float64), cut)
             heat = ((distances - cut.centre) * cut.slope).reshape(own.grid)
         field = logits.reshape(own.grid).astype(np.float16)
         inference.maps[key] = PixelMaps(field, None, 1, float(confidence), None, heat)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import everseg
 from everseg_cascade.calibration import Calibration
-from everseg_cascade.heads.anomaly import judged
+from everseg_cascade.heads.anomaly import confidence_and_mask
 from everseg_registry.registry import Addition, Registry
 from everseg_training.learners.anomaly import bank
 from everseg_training.learners.anomaly.cut import GoodScores
@@ -30,7 +30,9 @@ def flaw(model, image, **options):
 def test_it_has_a_layer_of_its_own_and_says_what_it_will_reject(inspected):
     assert (inspected.card.head_kind, inspected.report.layer) == ("anomaly", "flaw")
     assert len(inspected.data) < 1e6
-    assert "reject about 2.5% of good parts" in " ".join(inspected.report.advice)
+    expected = inspected.card.settings["expected_false_alarms"]
+    assert expected == pytest.approx(max(0.025, inspected.report.quality.false_alarms))
+    assert f"reject about {expected:.1%} of good parts" in " ".join(inspected.report.advice)
 
 
 def test_a_good_part_counts_zero_and_another_kind_of_photo_is_unchecked(model):
@@ -53,7 +55,10 @@ def test_the_confidence_keeps_the_order_of_faults_however_plain(model):
     good, faulty = (flaw(model, part(22, stain)[0]) for stain in (0, 12))
     assert good.confidence < 0.5 < faulty.confidence and (good.present, faulty.present) == (0, 1)
     cut = Calibration(centre=-2, slope=50)
-    rising = [judged(np.full(9, score, np.float32), cut)[0] for score in (-4, -3, -2, -1, 0, 0.5)]
+    rising = [
+        confidence_and_mask(np.full(9, score, np.float32), cut)[0]
+        for score in (-4, -3, -2, -1, 0, 0.5)
+    ]
     assert rising[2] == pytest.approx(0.5, abs=1e-4) and (np.diff(rising) > 0).all()
 
 

@@ -16,7 +16,7 @@ from everseg_datasets import Instance, Masks
 from everseg_datasets.formats.coco import Category, writer
 from everseg_datasets.model import Record
 from everseg_training.evaluation.mask_ap import MaskAp
-from everseg_training.evaluation.metrics import PixelCounts, average_precision, best_cut
+from everseg_training.evaluation.metrics import PixelCounts, average_precision, best_threshold
 from everseg_training.feedback.min_confidence import min_confidence_for
 
 
@@ -49,8 +49,8 @@ def test_overlapping_labels_are_each_scored_on_their_own():
 
 
 def test_the_suggested_cut_lies_in_the_middle_of_the_best_gap():
-    assert best_cut([1, 1, 1, 0, 0], [0.9, 0.4, 0.3, 0.1, 0]) == 0.2
-    assert best_cut([1, 1], [0.9, 0.4]) is best_cut([1, 0], [0, 0]) is None
+    assert best_threshold([1, 1, 1, 0, 0], [0.9, 0.4, 0.3, 0.1, 0]) == 0.2
+    assert best_threshold([1, 1], [0.9, 0.4]) is best_threshold([1, 0], [0, 0]) is None
 
 
 def test_mask_ap_is_what_pycocotools_gives_from_files(tmp_path):

@@ -10,7 +10,7 @@ from everseg_cascade.classes.rankers import SharedRanker
 from everseg_cascade.engine import Engine
 from everseg_cascade.networks.refiner import Refiner
 from everseg_datasets import Dataset
-from everseg_training.evaluation.metrics import best_cut
+from everseg_training.evaluation.metrics import best_threshold
 from everseg_training.folds import FOLDS
 from everseg_training.learners.default import learn
 from everseg_training.learners.refining import LabelledProposals, held_out_masks, labelled_proposals
@@ -38,7 +38,7 @@ def fit_ranker(classes: Sequence[Sequence[LabelledProposals]]) -> SharedRanker:
         )
         for photo in (photo for photos in classes for photo in photos[fold::FOLDS]):
             found += photo.detections(ranker.scores(photo.inputs))
-    threshold = best_cut([is_hit for _, is_hit in found], [score for score, _ in found])
+    threshold = best_threshold([is_hit for _, is_hit in found], [score for score, _ in found])
     return replace(_fit(classes), min_confidence=np.array([threshold], np.float32))
 
 

@@ -167,6 +167,8 @@ class FitResult:
     """Sentences for the report."""
     scores: dict[Key, Score] = field(default_factory=dict)
     """A cache of the scores computed so far."""
+    base: "FitResult | None" = None
+    """For an adapter: the class without it, which is cross-validated on all the photos."""
 
     def saying(self, sentence: str) -> "FitResult":
         return replace(self, remarks=[sentence, *self.remarks])

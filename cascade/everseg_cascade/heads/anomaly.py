@@ -57,7 +57,7 @@ class AnomalyHead:
         return int(self.bank.nbytes)
 
     def logits(self, features: Features) -> Array:
-        """(patches,): the log cosine distance to the bank. `judged` turns it into mask logits."""
+        """(patches,): the log cosine distance to the bank. `confidence_and_mask` turns it into mask logits."""
         xp = namespace(features.patches)
         nearest = xp.max(features.whitened @ self.bank.mT, axis=-1)
         return xp.log(xp.clip(1.0 - nearest, _MIN_DISTANCE, None))
@@ -69,7 +69,7 @@ def anomaly_score(logits: Array) -> Array:
     return xp.log(top_mean(xp.exp(logits), _TOP_PATCHES))
 
 
-def judged(logits: Array, cut: Calibration) -> tuple[Array, Array]:
+def confidence_and_mask(logits: Array, cut: Calibration) -> tuple[Array, Array]:
     """The confidence, which is 0.5 at `cut.centre`, and the mask's logits, (patches,)."""
     xp, score = namespace(logits), anomaly_score(logits)
     above = (score - cut.centre) * cut.slope

@@ -51,7 +51,7 @@ def _refined(
         rule = prediction.output.member.file.card.refinement or Refinement()
         truncated = rule.weight > 0 and len(parts_of(logits > 0, MAX_PARTS + 1)) > MAX_PARTS
         if rule.weight:
-            logits = blend(logits, opinions(logits, rule.prompts, decoder), rule)
+            logits = blend(logits, logits_by_prompt(logits, rule.prompts, decoder), rule)
         # Between two objects, the refiner knows the edge better than the arbiter does.
         rank = logits if fusion is Fusion.ARBITER else on_mask_grid(prediction.rank)
         refined.append(replace(prediction, logits=logits, rank=rank, truncated=truncated))
@@ -68,7 +68,7 @@ def held_logits(predictions: Sequence[Prediction], fusion: Fusion) -> list[Float
     return list(only(logits, held.reshape(logits.shape)))
 
 
-def opinions(
+def logits_by_prompt(
     logits: Floats, kinds: Sequence[PromptKind], decoder: Callable[[], Decoder]
 ) -> dict[PromptKind, Floats]:
     """For each kind of prompt, the refiner's logits for the class's parts together.
@@ -110,9 +110,11 @@ def _merged_logits(
     return np.where(grown(unrefined, 1) & (together < 0), np.float32(np.nan), together)
 
 
-def blend(logits: Floats, opinions: Mapping[PromptKind, Floats], rule: Refinement) -> Floats:
+def blend(
+    logits: Floats, logits_by_prompt: Mapping[PromptKind, Floats], rule: Refinement
+) -> Floats:
     votes = [
-        (opinions[k] + rule.offset).clip(-_MAX_REFINER_LOGIT, _MAX_REFINER_LOGIT)
+        (logits_by_prompt[k] + rule.offset).clip(-_MAX_REFINER_LOGIT, _MAX_REFINER_LOGIT)
         for k in rule.prompts
     ]
     return np.asarray(logits + rule.weight / len(votes) * np.nansum(votes, 0), np.float32)

@@ -96,7 +96,7 @@ def average_precision(truth: ArrayLike, scores: ArrayLike) -> float | None:
     return float(precision @ np.diff(recall, prepend=0))
 
 
-def best_cut(truth: ArrayLike, scores: ArrayLike) -> float | None:
+def best_threshold(truth: ArrayLike, scores: ArrayLike) -> float | None:
     """The threshold on `scores`, in steps of 0.01, with the best F1. Ties take the middle one.
 
     None unless `truth` has both positives and negatives.

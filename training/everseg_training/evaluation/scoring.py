@@ -27,7 +27,7 @@ from everseg_training.evaluation.mask_ap import MaskAp
 from everseg_training.evaluation.metrics import (
     PixelCounts,
     average_precision,
-    best_cut,
+    best_threshold,
     mean_of,
     percent,
 )
@@ -239,7 +239,7 @@ class Scorecard:
                 recall=percent(mean_of([o.present for o in seen if o.truth])),
                 false_alarms=percent(mean_of([o.present for o in seen if not o.truth])),
                 images=sum(o.truth for o in seen),
-                suggested_min_confidence=best_cut(
+                suggested_min_confidence=best_threshold(
                     [o.truth for o in seen], [o.confidence if o.routed else 0 for o in seen]
                 ),
             )

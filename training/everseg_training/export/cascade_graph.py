@@ -15,7 +15,7 @@ from everseg_cascade.classes.arbiter import adapted_support
 from everseg_cascade.classes.loaded import LoadedClass
 from everseg_cascade.features import Features
 from everseg_cascade.heads.adapter import RIDGE_SHARE, AdapterHead
-from everseg_cascade.heads.anomaly import AnomalyHead, judged
+from everseg_cascade.heads.anomaly import AnomalyHead, confidence_and_mask
 from everseg_cascade.heads.pixel import PixelHead
 from everseg_cascade.masks.fusion import BELOW_ANY_LOGIT
 from everseg_cascade.networks.tiles import CELL
@@ -268,7 +268,7 @@ class _Writer:
         def run_head() -> list[Value]:
             pixels = partial(backbone_input, engine.network.geometry, self.image, patches)
             features = shared or self._encode(pixels(), merged=is_merged)
-            sure, logits = judged(head.logits(features), head.cuts[is_merged])
+            sure, logits = confidence_and_mask(head.logits(features), head.cuts[is_merged])
             return [sure, logits.reshape(1, 1, *features.grid)]
 
         return _Prediction(*self._if_routed([member], run_head, 0.0, _NOTHING))

@@ -32,8 +32,11 @@ def own_min_confidence(
     """The confidence at which presence is as likely as not, among `rivals`. None keeps the default.
 
     A pixel head's confidence is already calibrated on its held-out photos, so only answers count
-    for it. An anomaly head uses answers in its own calibration instead.
+    for it. An anomaly head uses answers in its own calibration instead. An adapter holds out too
+    few photos and changes confidence little, so the class without it is asked.
     """
+    if learned.base is not None:
+        learned = learned.base.with_card(layer=learned.card.layer)
     card, masked, noes = learned.card, examples.masked, set(examples.negatives)
     answers = examples.corrections.difference(masked)
     labelled = [] if card.head_kind == "pixel" else learned.held_out

@@ -11,7 +11,7 @@ from everseg_cascade.classes.rankers import OwnRanker, SharedRanker
 from everseg_cascade.engine import Engine
 from everseg_cascade.inference import Inference
 from everseg_cascade.masks.parts import on_mask_grid
-from everseg_cascade.masks.refinement import blend, opinions
+from everseg_cascade.masks.refinement import blend, logits_by_prompt
 from everseg_cascade.networks.refiner import MASK_GRID, Refiner
 from everseg_cascade.objects.proposals import propose, suppress_overlaps
 from everseg_core.arrays import Floats
@@ -117,7 +117,7 @@ def refined_overlaps(masks: Sequence[HeldOutMask], refiner: Refiner) -> Floats:
         positive, logits = mask.photo, mask.logits
         assert positive.read_target is not None
         _, decoder = decoder_for(refiner, positive.image)
-        refiner_logits = opinions(logits, PROMPT_KINDS, decoder)
+        refiner_logits = logits_by_prompt(logits, PROMPT_KINDS, decoder)
         share, labelled = positive.read_target().on_grid(MASK_GRID)
         refined = np.stack([blend(logits, refiner_logits, rule).ravel() > 0 for rule in CANDIDATES])
         both = refined @ (share * labelled)

@@ -48,7 +48,7 @@ class Decision:
         return self.verdict is not None and self.verdict.refuses
 
 
-def held_to(kept: Kept, options: LearnOptions, snapshot: Snapshot, scratch: Path) -> Kept:
+def examples_to_score(kept: Kept, options: LearnOptions, snapshot: Snapshot, scratch: Path) -> Kept:
     """The examples to score on: `kept`, or the class's log if `--replace` came without `--add`."""
     if kept.log or not (options.replace and kept.plan.live):
         return kept
@@ -59,7 +59,7 @@ def held_to(kept: Kept, options: LearnOptions, snapshot: Snapshot, scratch: Path
 def gate(
     kept: Kept, standard: Kept, candidate: Candidate, networks: Networks, *, force: bool = False
 ) -> Decision:
-    """The candidate was learned from `kept`, and is scored on `standard`: see `held_to`."""
+    """The candidate was learned from `kept`, and is scored on `standard`: see `examples_to_score`."""
     new, verdict, blame = candidate.learned, None, []
     if (live := kept.plan.live) and standard.log and standard.log.accepted:
         # Score against the live version's labels. Otherwise bad relabelling would pass.
@@ -79,7 +79,7 @@ def gate(
     return Decision(kept, standard, candidate, verdict, blame, tuple(sorted(entries)))
 
 
-def screened(kept: Kept, networks: Networks) -> Kept:
+def without_failing_batches(kept: Kept, networks: Networks) -> Kept:
     """Leave out each batch that was pending before this run and fails the gate on its own."""
     for batch in sorted(kept.earlier) if kept.plan.live else ():
         alone = kept.without({kept.batch, *kept.earlier} - {batch})

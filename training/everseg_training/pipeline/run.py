@@ -13,7 +13,7 @@ from everseg_training.blas import one_blas_thread
 from everseg_training.inputs import Request
 from everseg_training.networks.opening import Networks
 from everseg_training.pipeline.fit import fit_each
-from everseg_training.pipeline.gate import gate, held_to, screened
+from everseg_training.pipeline.gate import examples_to_score, gate, without_failing_batches
 from everseg_training.pipeline.keep import keep, unless_forgotten
 from everseg_training.pipeline.plan import plan
 from everseg_training.pipeline.publish import pending, publish, stored
@@ -47,9 +47,9 @@ def train(
     with scratch_folder() as scratch:
         plans = plan(request, snapshot, networks.refiner)
         kept = [keep(one, request, snapshot, scratch) for one in plans]
-        standards = [held_to(one, options, snapshot, scratch) for one in kept]
+        standards = [examples_to_score(one, options, snapshot, scratch) for one in kept]
         with unless_forgotten(standards, request, snapshot):
-            kept = [screened(one, networks) for one in kept]
+            kept = [without_failing_batches(one, networks) for one in kept]
             candidates = fit_each(kept, networks, progress)
             decisions = [
                 gate(one, standard, candidate, networks, force=options.force)

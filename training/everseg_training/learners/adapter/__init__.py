@@ -83,7 +83,7 @@ class AdapterFit:
             return fold and with_adapter(fold)
 
         photos = [*self._unseen, *(p for p in self._set.unmasked if p in patch.held_out)]
-        learned = FitResult(patch.card, {**own, **patch.tensors}, photos, without)
+        learned = FitResult(patch.card, {**own, **patch.tensors}, photos, without, base=patch)
         return learned.with_card(head_kind="adapter").with_settings(steps=self._steps)
 
     def finished(self, held_out: FitResult) -> FitResult:

@@ -34,8 +34,8 @@ def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
     good = sorted(by_content.values(), key=partial(shuffle_key, seed=training_set.seed))
     if len(good) < MIN_GOOD_PARTS:
         raise ParameterError(
-            f"{training_set.name!r} has {len(good)} different photos of good parts, and needs "
-            f"{MIN_GOOD_PARTS}: its threshold comes from how much they differ. Twenty is better",
+            f"{training_set.name!r} needs {MIN_GOOD_PARTS} different photos of good parts, and has "
+            f"{len(good)}: its threshold comes from how much they differ. Twenty is better",
             code="too_few_good_parts",
         )
     masked = training_set.masked
@@ -69,6 +69,9 @@ class _Fit:
         folds = {
             n: Fold({**shared, **AnomalyHead(one, cuts).tensors()}) for n, one in banks.items()
         }
+        # Real scores can have a longer tail than the model's, which the held-out ones then show.
+        observed = float(np.mean(np.greater(good_scores[-1], cuts[-1].centre)))
+        rejected = max(models[-1].rejected_by(cuts[-1]), observed)
         card = Card(
             name=name,
             router_kind="kind",
@@ -80,7 +83,7 @@ class _Fit:
             images=len(faulty),
             negatives=len(good),
             settings={
-                "expected_false_alarms": round(rejected := models[-1].rejected_by(cuts[-1]), 4),
+                "expected_false_alarms": round(rejected, 4),
                 "merged_graph": self._engine.network.export_version if self._merges else None,
             },
         )
@@ -125,7 +128,7 @@ def _remarks(rejected: float, odd: Sequence[str], has_faulty: bool) -> list[str]
     if odd:
         remarks.append(
             f"These good parts are unlike the others: {listing(sorted(odd), 10)}. "
-            "If one is faulty, take it out, or faults like it will be missed."
+            "If one is faulty, faults like it will be missed: roll back, and learn without it."
         )
     if not has_faulty:
         remarks.append(

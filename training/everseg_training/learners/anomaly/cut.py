@@ -33,7 +33,7 @@ class GoodScores:
     spread: float
     count: int
     outliers: Bools
-    """The scores far above the others, which are left out of the mean and the spread."""
+    """The scores far above the others, which are clipped for the mean and the spread."""
     unusual: Bools
     """The scores to show the user: the outliers, and any that nearly are."""
 
@@ -43,9 +43,10 @@ class GoodScores:
         robust = max(1.4826 * float(np.median(np.abs(above))), _MIN_SPREAD)
         # Few scores often lie close together by chance, so they need a wider limit.
         limit = max(_OUTLYING, float(stdtrit(len(scores) - 1, 0.999)))
-        usual = np.compress(~(outliers := above > limit * robust), scores)
-        spread = max(float(usual.std(ddof=1)), _MIN_SPREAD)
-        return cls(float(usual.mean()), spread, len(usual), outliers, above > _UNUSUAL * robust)
+        clipped = np.minimum(scores, np.median(scores) + limit * robust)
+        spread = max(float(clipped.std(ddof=1)), _MIN_SPREAD)
+        flags = above > limit * robust, above > _UNUSUAL * robust
+        return cls(float(clipped.mean()), spread, len(scores), *flags)
 
     def cut(self, good: Sequence[float], faulty: Sequence[float]) -> Calibration:
         """The calibration. Faulty photos move its centre to where a fault is as likely as not."""
