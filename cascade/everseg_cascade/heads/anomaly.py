@@ -57,7 +57,7 @@ class AnomalyHead:
         return int(self.bank.nbytes)
 
     def logits(self, features: Features) -> Array:
-        """(patches,): the log cosine distance to the bank. `confidence_and_mask` turns it into mask logits."""
+        """(patches,): the log cosine distance to the bank, for `confidence_and_mask`."""
         xp = namespace(features.patches)
         nearest = xp.max(features.whitened @ self.bank.mT, axis=-1)
         return xp.log(xp.clip(1.0 - nearest, _MIN_DISTANCE, None))

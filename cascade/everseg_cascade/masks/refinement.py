@@ -110,11 +110,9 @@ def _merged_logits(
     return np.where(grown(unrefined, 1) & (together < 0), np.float32(np.nan), together)
 
 
-def blend(
-    logits: Floats, logits_by_prompt: Mapping[PromptKind, Floats], rule: Refinement
-) -> Floats:
+def blend(logits: Floats, by_prompt: Mapping[PromptKind, Floats], rule: Refinement) -> Floats:
     votes = [
-        (logits_by_prompt[k] + rule.offset).clip(-_MAX_REFINER_LOGIT, _MAX_REFINER_LOGIT)
+        (by_prompt[k] + rule.offset).clip(-_MAX_REFINER_LOGIT, _MAX_REFINER_LOGIT)
         for k in rule.prompts
     ]
     return np.asarray(logits + rule.weight / len(votes) * np.nansum(votes, 0), np.float32)
