@@ -29,7 +29,7 @@ class Settings(Arguments):
     api_keys: tuple[str, ...] = Field(default=(), repr=False)
     """Require one of these keys for inference. Without any, inference is open to all."""
     allowed_hosts: tuple[Authority, ...] = ()
-    """Answer only to this host name, and to loopback names."""
+    """Answer only to this host name, to loopback names and to IP addresses."""
     collect: int = Field(default=0, ge=0, le=10_000)
     """Keep up to this many doubtful photos of each class, for Review."""
     follow: str | None = None
