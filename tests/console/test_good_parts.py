@@ -85,6 +85,7 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
         "4 different photos of good parts, and needs 5"
     )
     choose(page, "Add photos", *map(photo, range(24, 31)), photo(31, STAIN, "odd.png"))
+    expect(job).to_be_hidden()
     button(page, "Learn").click()
     expect(job).to_contain_text(f"12 good parts, 0 faulty · layer {name} · anomaly head")
     expect(job).to_contain_text("Good parts rejected")
@@ -106,6 +107,40 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
     listed = page.get_by_role("listitem").filter(has=button(page, f"Improve {name}"))
     expect(listed).to_contain_text("11 good parts, 0 faulty · anomaly head · expected to reject")
     line.admin.delete(f"/v1/admin/classes/{served(line, name)['id']}").raise_for_status()
+
+
+def test_another_admin_goes_on_with_good_parts_that_are_not_learned_yet(tab, line):
+    first, second, name = tab(line.url), tab(line.url), "speck"
+    go(first, "Teach")
+    first.get_by_label("Good parts", exact=True).check()
+    first.get_by_label("Class name").fill(name)
+    choose(first, "Choose photos", *map(photo, range(20, 23)))
+    eventually(lambda: counts(line, name) == (0, 3))
+    open_class(second, name)
+    expect(second.get_by_text("3 good parts, 0 faulty")).to_be_visible()
+    choose(second, "Add photos", *map(photo, range(23, 31)), photo(31, STAIN, "20.png"))
+    button(second, "Learn").click()
+    job = second.get_by_role("region", name="Training job")
+    expect(job).to_contain_text(f"12 good parts, 0 faulty · layer {name} · anomaly head")
+    expect(job).to_contain_text("unlike the others: 20.png")  # Two photos have that name.
+    expect(button(job, "Open 20.png").first).to_be_visible()
+    line.admin.delete(f"/v1/admin/classes/{served(line, name)['id']}").raise_for_status()
+
+
+def test_review_shows_the_mask_once_an_outage_is_over(tab, line):
+    forget_collected(line)
+    page = tab(line.url)
+    network, mask = Network(page), page.locator("#review-stage canvas.mask")
+    review(page, "flaw", photo(43, STAIN), photo(44, STAIN))
+    expect(mask).to_be_visible()
+    network.cut()
+    button(page, "Skip").click()
+    note = page.get_by_text("The mask will appear when the server answers again")
+    expect(note).to_be_visible()
+    expect(mask).to_have_count(0)
+    network.mend()
+    expect(mask).to_be_visible()
+    expect(note).to_be_hidden()
 
 
 def test_a_photo_of_another_kind_is_unchecked_and_never_good(tab, line):
@@ -146,6 +181,8 @@ def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, li
     expect(page.locator("#review-stage canvas.mask")).to_be_visible()
     file = page.locator("#review-name").text_content()
     page.keyboard.press("d")
+    expect(page.get_by_role("dialog", name="What is this defect called?")).to_be_visible()
+    assert dialog.get_by_label("Name").input_value() == ""
     dialog.get_by_label("Name").fill("flaw")
     page.keyboard.press("Enter")
     expect(dialog.get_by_role("alert")).to_contain_text("a name of its own")
@@ -159,6 +196,7 @@ def test_what_it_finds_waits_in_review_for_a_good_part_or_a_named_defect(tab, li
 
     button(page, "Back").click()
     eventually(lambda: (counts(line, "rust"), counts(line, "flaw")) == ((0, 0), (0, 10)))
+    expect(page.get_by_text("is an example of rust")).to_have_count(0, timeout=5_000)
     page.locator("#review-stage img").wait_for()
     button(page, "Yes, and name the defect").click()
     expect(dialog.get_by_label("Name")).to_have_value("rust")

@@ -13,11 +13,13 @@ from tests.console.actions import (
     is_saved,
     mask_of,
     on_screen,
+    open_class,
     saved,
     select,
     start,
     stored,
 )
+from tests.console.network import Network
 from tests.support.processes import TOKEN, Server, free_port
 from tests.support.shapes import WIDTH, scene
 
@@ -26,6 +28,23 @@ LABELS = "**/v1/admin/examples/*?*if_version=*"
 
 def is_unsaved(page):
     expect(page.get_by_text("Not saved yet", exact=True)).to_be_visible()
+
+
+def test_an_open_tab_sends_the_edits_of_a_tab_that_was_closed(page, server):
+    start(page, "left behind", saved(scene(0)[0], "a.png"))
+    is_saved(page)
+    other = page.context.new_page()
+    other.add_init_script(f"sessionStorage.setItem('everseg-token', {TOKEN!r})")
+    other.goto(server.url)
+    open_class(other, "left behind")
+    is_saved(other)
+    Network(other).cut()
+    brush(other, 30)
+    is_unsaved(other)
+    assert counts(server, "left behind") == (0, 0)
+    other.close()
+    expect(page.get_by_text("1 with it, 0 without")).to_be_visible()
+    assert mask_of(server, "left behind", "a.png")[30, 100]
 
 
 def test_an_edit_outlasts_a_refused_token(page, server):

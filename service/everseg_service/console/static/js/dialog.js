@@ -21,9 +21,10 @@ export function askUntilDone(title, action, body, act) {
     if (await outcome) dialog.close();
     confirm.disabled = false;
   }
-  const dialog = h("dialog", { "aria-label": action },
+  const heading = h("h2", {}, title);
+  const dialog = h("dialog", { "aria-label": heading.textContent },
     h("form", { onsubmit, oninput: () => fill(fault) },
-      h("h2", {}, title),
+      heading,
       body,
       fault,
       h("div", { class: "row" }, h("button", { type: "button", class: "end", onclick: () => dialog.close() }, "Cancel"), confirm)));

@@ -6,7 +6,7 @@ import { isAnomaly } from "../heads.js";
 import { askForName } from "../naming.js";
 import { notify } from "../notices.js";
 import { Problem } from "../problem.js";
-import { openClass } from "../state/examples.js";
+import { confirmedExample, openClass } from "../state/examples.js";
 import { liveClassOf, setGoodParts } from "../teach/good-parts.js";
 
 const HELP = "The photo and its mask become an example of that class, which may be new. Mend them and learn it under Teach.";
@@ -31,6 +31,12 @@ export function keepDefect(name, file, segments) {
     await openClass(name, receipt.edit.photo);
     location.hash = "#teach";
   };
-  receipt.saved.then((isKept) => isKept && notify([named(file.name), " is an example of ", named(name), "."], { label: "Open under Teach", run }));
+  const kind = () => confirmedExample(receipt.edit)?.kind;
+  receipt.saved.then((isKept) => {
+    if (!isKept) return;
+    const [savedKind, until] = [kind(), Date.now() + 12_000];
+    const message = [named(file.name), " is an example of ", named(name), segments.length ? "." : ", but has no mask yet."];
+    notify(message, { label: "Open under Teach", run }, () => kind() === savedKind && Date.now() < until);
+  });
   return receipt;
 }

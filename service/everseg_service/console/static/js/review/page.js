@@ -8,7 +8,7 @@ import { isAnomaly } from "../heads.js";
 import { onPick } from "../intake.js";
 import { complainOf } from "../notices.js";
 import { eachFile, openPhoto, prepared } from "../photos.js";
-import { insist } from "../problem.js";
+import { insist, isPassing } from "../problem.js";
 import * as api from "../server/api.js";
 import { hasAccepted, listingOf, refreshListing } from "../state/examples.js";
 import { takeBack } from "../state/sending.js";
@@ -112,13 +112,14 @@ export function render() {
   say(byId("review-facts"), factsOf(round?.current?.file ?? {}));
   if (!round) return;
   const { keeps, waiting, answered, appraising, current } = round;
+  if (current?.failedAt < store.polls && store.connection === "ok") showPhoto(current);
   const { given, unsaved } = tally(name, round);
   const cut = cutFor(given.filter(({ unlike }) => unlike > 0).map(({ confidence, answer }) => ({ confidence, yes: answer === "yes" })));
   redraw(byId("review-question"), [current, appraising > 0, name, findsFaults()], () => {
     if (!current) return appraising ? "Looking for the doubtful ones…" : "That was the last.";
     return findsFaults() ? "Is this part faulty?" : ["Is there a ", named(name), " in this photo?"];
   });
-  showOnly({ "review-defect": findsFaults(), "review-unchecked": current?.isUnchecked });
+  showOnly({ "review-defect": findsFaults(), "review-unchecked": current?.isUnchecked, "review-delayed": current?.isDelayed });
   say(byId("review-unchecked"), `Not checked: this photo is unlike the class's examples.${findsFaults() ? " Answer No only for a good part of the same kind." : ""}`);
   say(byId("review-tally"), [
     `${given.length} answered`, unsaved && `${unsaved} not saved yet`, `${waiting.length + Boolean(current)} to go`,
@@ -140,19 +141,26 @@ async function next() {
   const current = (mine.current = mine.waiting.sort((a, b) => b.priority - a.priority).shift() ?? null);
   fill(byId("review-stage"));
   render();
-  if (!current) return;
-  const show = (content) => round === mine && mine.current === current && fill(byId("review-stage"), content);
+  if (current) await showPhoto(current);
+}
+
+/** Show an entry's photo, then its mask. After an outage, `render` calls this again. */
+async function showPhoto(current) {
+  const show = (content) => round?.current === current && fill(byId("review-stage"), content);
+  current.failedAt = undefined;
   try {
     const photo = (current.photo ??= await openPhoto(current.file));
     const frame = h("div", { class: "frame", "--ratio": photo.width / photo.height }, h("img", { src: photo.url, alt: photo.name }));
     show(frame);
     const { segments, unchecked } = await segmentationOf(current);
-    current.isUnchecked = unchecked.length > 0;
+    Object.assign(current, { isUnchecked: unchecked.length > 0, isDelayed: false });
     for (const segment of segments) frame.append(...segmentOverlay({ ...segment, label: null }, photo));
-    render();
   } catch (error) {
-    complainOf(current.file, error);
+    current.isDelayed = isPassing(error) && error.code !== "unauthorized";
+    if (current.isDelayed) current.failedAt = store.polls;
+    else complainOf(current.file, error);
   }
+  render();
 }
 
 function segmentationOf(entry) {
@@ -219,10 +227,13 @@ function bringBackSkipped() {
 
 for (const given of Object.values(KEYS)) byId(`review-${given}`).addEventListener("click", () => answer(given));
 byId("review-skipped").addEventListener("click", bringBackSkipped);
-addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey, repeat }) => {
+addEventListener("keydown", (event) => {
+  const { key, target, ctrlKey, metaKey, altKey, repeat } = event;
   const isElsewhere = byId("review-page").hidden || target.closest("dialog, input, select");
   const given = KEYS[key?.toLowerCase()];
-  if (round && given && !isElsewhere && !(ctrlKey || metaKey || altKey || repeat)) answer(given);
+  if (!round || !given || isElsewhere || ctrlKey || metaKey || altKey || repeat) return;
+  event.preventDefault(); // Otherwise D is typed into the dialog that it opens.
+  answer(given);
 });
 choice.addEventListener("change", () => {
   choice.blur();

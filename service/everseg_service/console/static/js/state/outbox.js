@@ -18,6 +18,11 @@ const TAB = Math.random().toString(36).slice(2);
 const durable = new Set();
 /** By id, for the edits that were made on this page. */
 const receipts = new Map();
+/** The tabs whose Web Lock this page holds: its own, and closed tabs whose edits it sends. */
+const locked = new Set();
+
+const tabOf = ({ id }) => id.split(" ").at(-1);
+const allRows = () => rows((all) => all.getAll()).catch(() => []);
 
 let made = 0;
 
@@ -83,9 +88,32 @@ function persist(changed, gone) {
 }
 
 async function adopt() {
-  const left = (await rows((all) => all.getAll()).catch(() => [])).filter(({ id }) => !id.endsWith(TAB));
+  lock(TAB);
+  const left = (await allRows()).filter((edit) => tabOf(edit) !== TAB);
+  for (const tab of new Set(left.map(tabOf))) lock(tab);
   for (const { id } of left) durable.add(id);
   if (left.length) update({ edits: [...left, ...store.edits] });
+}
+
+/** Take over the edits of tabs that have closed since this page loaded. */
+export async function adoptFromClosedTabs() {
+  const isNew = (edit) => tabOf(edit) !== TAB && !durable.has(edit.id);
+  const tabs = new Set((await allRows()).filter(isNew).map(tabOf));
+  if (!tabs.size) return;
+  await Promise.all([...tabs].map((tab) => lock(tab, { ifAvailable: true })));
+  const left = (await allRows()).filter((edit) => isNew(edit) && locked.has(tabOf(edit)));
+  for (const { id } of left) durable.add(id);
+  if (left.length) update({ edits: [...store.edits, ...left] });
+}
+
+/** Hold a tab's Web Lock until this page closes. Web Locks need HTTPS or localhost; elsewhere, edits wait for the next page load. */
+function lock(tab, options = {}) {
+  return navigator.locks && new Promise((resolve) => {
+    navigator.locks.request(`everseg-outbox ${tab}`, options, (granted) => {
+      resolve();
+      return granted && new Promise(() => locked.add(tab));
+    }).catch(resolve);
+  });
 }
 
 addEventListener("beforeunload", (event) => store.edits.length > 0 && event.preventDefault());

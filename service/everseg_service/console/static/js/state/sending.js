@@ -8,7 +8,7 @@ import * as api from "../server/api.js";
 import { missing } from "../server/credentials.js";
 import { editsOf, landedEdits, loadPhoto, photoKey, refreshListing, shownLabels } from "./examples.js";
 import { applied, clashes, fingerprint, replacing, toServer } from "./labels.js";
-import { adopted, confirm, discard, dropThoseSentElsewhere, enqueue, fileOf, isInOutbox, receiptOf, revise } from "./outbox.js";
+import { adoptFromClosedTabs, adopted, confirm, discard, dropThoseSentElsewhere, enqueue, fileOf, isInOutbox, receiptOf, revise } from "./outbox.js";
 import { store, update, withEntry } from "./store.js";
 import { advance, takeTurn } from "./turns.js";
 
@@ -62,6 +62,7 @@ export function flush({ quiet = false, again = false } = {}) {
 }
 
 async function sendAll({ quiet, again }) {
+  if (again) await adoptFromClosedTabs();
   const failed = new Set([...store.troubles].filter(([, trouble]) => again && !isPassing(trouble)).map(([key]) => key));
   for (let edit; (edit = nextEdit(failed)); ) {
     const trouble = await (edit.upload ? upload(edit, quiet) : send(edit, quiet)).then(() => undefined, (error) => error);

@@ -17,7 +17,7 @@ import { discard } from "../state/outbox.js";
 import { takeBack } from "../state/sending.js";
 import { findClass, newest, onSignOut, releaseInfo, store, update, withEntry } from "../state/store.js";
 import { tellWhatStays } from "./deletion.js";
-import { takesGoodParts } from "./good-parts.js";
+import { setGoodParts, takesGoodParts } from "./good-parts.js";
 import { allSaved } from "./learning.js";
 import * as painter from "./painter.js";
 import { WHOLE_SIDE, clearPhoto, frame, showLabels, showPhoto } from "./viewport.js";
@@ -174,6 +174,7 @@ function chooseChannels() {
 const NO_MASKS = { objects: [], rejected: EMPTY };
 const onClick = (id, handle) => byId(id).addEventListener("click", (event) => {
   painter.dropOutline();
+  setGoodParts(store.className, takesGoodParts(store.className)); // The user's own edit must not switch the mode.
   return handle(event.target);
 });
 onClick("clear", () => relabel(open, { ...NO_MASKS, kind: "unlabelled" }));

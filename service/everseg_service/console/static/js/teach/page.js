@@ -51,6 +51,7 @@ export async function take(files) {
   if (!name) return;
   check(name);
   settle((code) => code === "file");
+  if (store.job?.state === "failed") dismissJob();
   const { true: videos = [], false: photos = [] } = Object.groupBy(files, isVideo);
   setGoodParts(name, isGood);
   const opening = openClass(name).catch(unlessPassing);
@@ -62,7 +63,7 @@ export async function take(files) {
 /** A class that is only being named is taught in the way that is chosen now. */
 function openNamed(name) {
   const isKept = store.sets.some((set) => nameKey(set.name) === nameKey(name));
-  if (!isKept) setGoodParts(name, takesGoodParts(store.className));
+  if (!isKept) setGoodParts(name, takesGoodParts(store.className) || null);
   return openClass(name);
 }
 

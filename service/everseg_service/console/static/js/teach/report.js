@@ -69,11 +69,13 @@ function sideBySide(name, { photo, name: file, live, next }) {
   return h("div", { class: "preview" }, h("strong", {}, "Live"), h("strong", {}, "Next"), frames);
 }
 
-/** The open class's photos that a line names can be opened from it. */
+/** A line of advice, with a button for each photo that it names. The trainer prefixes a repeated file name with part of the digest. */
 function remark(name, line) {
-  const isNamed = (one) => [",", ".", " and "].some((next) => line.includes(` ${one.name}${next}`));
+  const prefixed = (one) => `${one.photo.slice(0, 12)}-${one.name}`;
+  const isNamed = (one) => [one.name, prefixed(one)].some((file) => [",", ".", " and "].some((next) => line.includes(` ${file}${next}`)));
   const photos = nameKey(name) === nameKey(store.className) ? photosOf(listingOf(name)).filter(isNamed) : [];
-  return h("p", { class: "note row" }, h("span", {}, sentence(line)),
+  const plain = photos.reduce((text, one) => text.replace(prefixed(one), () => one.name), line);
+  return h("p", { class: "note row" }, h("span", {}, sentence(plain)),
     photos.map((one) => h("button", { class: "quiet", onclick: () => select(one.photo) }, "Open ", named(one.name))));
 }
 
