@@ -271,4 +271,4 @@ def test_a_report_and_a_card_name_the_head_and_give_the_count_error(page, server
         go(page, name)
         for text in ("· adapter", "Count error12%", "The count error is from 7 photos."):
             expect(panel).to_contain_text(text)
-    expect(job).to_contain_text("It adds about 41 ms to a photo that it is routed on")
+    expect(job).to_contain_text("It adds about 41 ms to each photo that it runs on")

@@ -35,7 +35,7 @@ def test_a_no_takes_a_mask_only_when_confirmed_and_can_be_undone(page, server, t
     button(page, "No" if place == "Review" else f"False alarm: {taught}").click()
     expect(page.get_by_text("0.png already has 1 mask. Your answer was not kept")).to_be_visible()
     assert stored(server, taught)["0.png"][0] == "mask"
-    button(page, "Replace them").click()
+    button(page, "Replace with mine").click()
     eventually(lambda: stored(server, taught)["0.png"][0] == "negative")
     button(page, "Back" if place == "Review" else "Undo").click()
     eventually(lambda: stored(server, taught)["0.png"][0] == "mask")
@@ -44,7 +44,7 @@ def test_a_no_takes_a_mask_only_when_confirmed_and_can_be_undone(page, server, t
 
 def test_fixing_a_starters_mask_keeps_the_photo_as_the_page_says(page, server):
     review(page, "dog", saved(Image.open(CAT), "fixed.png"))
-    expect(page.get_by_text("Fix does keep the photo")).to_be_visible()
+    expect(page.get_by_text("Fix keeps a photo")).to_be_visible()
     page.keyboard.press("F")
     is_saved(page)
     go(page, "Review")
@@ -55,7 +55,7 @@ def test_fixing_a_starters_mask_keeps_the_photo_as_the_page_says(page, server):
 def test_answers_for_a_starter_tune_its_confidence_and_keep_no_photo(page, server):
     crops = [Image.open(CAT).crop((10 * n, 0, 300 + 10 * n, 280)) for n in range(6)]
     review(page, "cat", *(saved(crop, f"{n}.jpg") for n, crop in enumerate(crops)))
-    expect(page.get_by_text("tune only its confidence setting")).to_be_visible()
+    expect(page.get_by_text("only tune its confidence setting")).to_be_visible()
     for done in range(6):
         expect(page.get_by_text(f"{done} answered")).to_be_visible()
         page.locator("#review-stage img").wait_for()

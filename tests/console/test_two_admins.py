@@ -121,7 +121,7 @@ def test_the_later_of_two_answers_to_a_dropped_photo_is_told(tab, server, grown)
     expect(later.get_by_text("has been answered elsewhere, with Yes")).to_be_visible()
     expect(later.get_by_text("0 answered · 0 to go")).to_be_visible()
     assert kind_of(server, "answer 26.png") == "positive"
-    button(later, "Replace them").click()
+    button(later, "Replace with mine").click()
     expect(later.get_by_text("1 answered")).to_be_visible()
     assert kind_of(server, "answer 26.png") == "negative"
 
@@ -143,7 +143,7 @@ def test_going_back_on_a_collected_photo_replaces_no_other_admins_answer(tab, se
     expect(first.get_by_text("has been answered elsewhere, with Yes")).to_be_visible()
     assert kind_of(server, "seen.png") == "positive"
 
-    button(first, "Replace them").click()
+    button(first, "Replace with mine").click()
     expect(first.get_by_text("1 answered")).to_be_visible()
     button(other, "Back").click()
     expect(other.get_by_text("Someone else changed seen.png meanwhile")).to_be_visible()

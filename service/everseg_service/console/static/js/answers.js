@@ -1,4 +1,4 @@
-// Turning a photo from Try or Review into an example. Each of these gives the answer's receipt.
+// Turning a photo from Try or Review into an example. Each function returns the answer's receipt.
 // `photo` is the digest of a file that the server has already.
 
 import { fromRle } from "./masks/rle.js";
@@ -15,10 +15,10 @@ export const sayNo = (name, file, photo) => answer(name, file, { kind: "negative
 
 export const addGoodPart = (name, file) => keep(name, file, { type: "answer", labels: { kind: "negative" }, isAddition: true });
 
-/** `regions` become its labels, unless it has been painted already. */
+/** `regions` become the photo's labels, unless it already has masks. */
 export const outline = (name, file, regions, separate, photo) => answer(name, file, { objects: regions.map(({ mask }) => fromRle(mask)), separate }, photo);
 
-/** Open it under Teach. It starts from `regions`, the model's masks, unless it has been painted already. */
+/** As `outline`, and then open the photo under Teach. */
 export async function mend(name, file, regions, separate, photo) {
   const receipt = outline(name, file, regions, separate, photo);
   await receipt.saved;

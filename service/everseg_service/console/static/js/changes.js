@@ -34,12 +34,12 @@ async function askUntilCurrent(question, act) {
       if (identity(newest()) !== identity(seen)) return;
       made = await act(seen.release).catch((error) => (error.code?.startsWith("stale_") ? null : Promise.reject(error)));
     });
-    if (made) await refreshRegistry(true).catch(() => {}); // The change was made, whatever becomes of this.
+    if (made) await refreshRegistry(true).catch(() => {}); // The change succeeded, even if this refresh fails.
     if (made || !isConfirmed) return made;
   }
 }
 
-/** Gives a function for the class as the newest release has it, through any rename. */
+/** Returns a getter for the class in the newest release, which follows renames. */
 export function tracked(name) {
   const [first, seen] = [findClass(name), newest()];
   return () => {
@@ -50,7 +50,7 @@ export function tracked(name) {
   };
 }
 
-/** Say what came of a change. */
+/** Tell the user the result of a change. */
 export function told(change, text = change && `Release ${change.release}: ${change.change}.`) {
   if (!change) return;
   const { changed, release } = change;

@@ -11,7 +11,7 @@ const PREVIEW_SIDE = 640;
 
 export const channelName = ({ number, name }) => name ?? String(number);
 
-/** What is not plain about a file, such as "page 1 of 5 · channels DAPI, GFP". */
+/** A file's pages and channels, if they are unusual, such as "page 1 of 5 · channels DAPI, GFP". */
 export function factsOf({ info, channels: choice }) {
   if (!info) return "";
   const { pages, channels, shown } = info;
@@ -48,9 +48,9 @@ export async function askForChannels(name, info, pictureOf, note, act = async ()
   return (await askUntilDone(["Channels of ", named(name)], "Use these", body, () => act(choice()))) ? choice() : null;
 }
 
-/** The same, for a file that the server does not keep. */
+/** As `askForChannels`, for a file that the server does not keep. */
 export function askAboutFile(file, info) {
-  const note = !info.is_plain && "The choice holds for your other files with these channels too.";
+  const note = !info.is_plain && "This also applies to your other files with the same channels.";
   return askForChannels(file.name, info, (side, choice) => api.picture(file, side, choice), note);
 }
 

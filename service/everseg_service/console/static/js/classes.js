@@ -51,10 +51,10 @@ async function register(file) {
   told(change);
 }
 
-/** The layer that the question shows is the one that is asked for. */
+/** The request uses exactly the layer that the dialog shows. */
 async function replace(file, refusal) {
   const [own] = await Promise.all([cardOf(file), refreshRegistry()]);
-  // The server names the class as it is called now, which the file may not.
+  // Use the server's name for the class: the file may hold an old one.
   const isMeant = ({ name }) => [`'${name}'`, `"${name}"`].some((quoted) => refusal.message.startsWith(`The class ${quoted} `));
   const current = tracked((store.classes.find(isMeant) ?? own).name);
   const stay = h("input", { type: "checkbox" });
@@ -73,7 +73,7 @@ async function replace(file, refusal) {
   return confirmChange(question, (seen) => api.register(file, { replace: true, layer: moves() && !stay.checked ? own.layer : current().layer }, seen));
 }
 
-/** Of a file that the server has checked. It is in the header, as safetensors lays that out. */
+/** Read from the safetensors header of a file that the server has already checked. */
 async function cardOf(file) {
   const length = new DataView(await file.slice(0, 8).arrayBuffer()).getUint32(0, true);
   return { layer: "default", ...JSON.parse(JSON.parse(await file.slice(8, 8 + length).text()).__metadata__.everseg) };

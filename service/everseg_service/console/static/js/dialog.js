@@ -1,4 +1,4 @@
-// A question that must be answered before anything else is done.
+// Modal dialogs.
 
 import { fill, h } from "./dom.js";
 import { complain } from "./notices.js";
@@ -7,7 +7,7 @@ import { plainWords } from "./problem.js";
 /** Resolves to whether the user chose `action`. */
 export const ask = (title, action, ...body) => askUntilDone(title, action, body, async () => {});
 
-/** The same, but it stays open until `act()` succeeds, and shows why that did not. */
+/** As `ask`, but the dialog stays open until `act()` succeeds, and shows its errors. */
 export function askUntilDone(title, action, body, act) {
   const fault = h("div", { class: "fault" });
   const confirm = h("button", { class: "primary" }, action);

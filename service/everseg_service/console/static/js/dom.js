@@ -21,7 +21,7 @@ export function fill(parent, ...children) {
   refocus();
 }
 
-/** Gives a function that hands the focus, if it is lost, to the element that has taken the place of the one that has it now. */
+/** Returns a function that restores lost focus to the replacement of the element that is focused now. */
 export function focusKeeper(parent) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   const isLost = () => key && document.activeElement === document.body;
@@ -51,7 +51,7 @@ export function showOnly(visible) {
   for (const [id, isShown] of Object.entries(visible)) byId(id).hidden = !isShown;
 }
 
-/** Only if it differs, or a screen reader would say it again. */
+/** Set the text only if it differs, so that a screen reader does not repeat it. */
 export function say(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }

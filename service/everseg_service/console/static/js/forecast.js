@@ -9,7 +9,7 @@ const SETTINGS = {
   min_area: ["least area", (pixels) => count(pixels, "pixel")],
 };
 
-/** Notes on the server's forecast, which is a promise. Damage must not stop a change that may be the way to mend it. */
+/** Turn the server's forecast, a `Promise`, into notes. A damaged registry must not block a change that may repair it. */
 export const sideEffects = (forecast) => forecast.then(({ classes }) => classes.map(note), (error) => {
   if (error.code !== "registry_damaged") throw error;
   return h("p", { class: "note" }, "The registry is damaged, so it cannot say which answers and settings this would undo.");

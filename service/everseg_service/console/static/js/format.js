@@ -6,12 +6,12 @@ export const percent = (share) => `${share > 0 && share < 0.005 ? "<1" : Math.ro
 
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
-/** A user's name for something, kept from reordering the text around it. */
+/** A user-given name, isolated so that right-to-left text cannot reorder its surroundings. */
 export const named = (name) => h("bdi", {}, name);
 
 export const listed = (names) => names.map((name, index) => [index > 0 && ", ", named(name)]);
 
-/** Near enough to the server's rule, which has the last word. */
+/** Approximates the server's rule for equal names. The server decides. */
 export const nameKey = (name) => name.normalize("NFKC").toUpperCase().toLowerCase().trim();
 
 /** The red, green and blue of a class id: the same as in the server's overlays and label maps. */

@@ -6,7 +6,7 @@ const NAMES = { ridge: "patch head", conv: "trained head", aspp: "CogCaS head", 
 
 export const headName = ({ head_kind: kind }) => (kind === null ? "tags only" : NAMES[kind] ?? kind);
 
-/** It finds whatever is unlike its good parts, which are its photos without the class. */
+/** An anomaly class finds whatever is unlike its good parts, which are stored as its negatives. */
 export const isAnomaly = (card) => card?.head_kind === "anomaly";
 
 /** Whether a class tells objects apart without the refiner. */
@@ -16,5 +16,5 @@ export const goodAndFaulty = ({ images, negatives }) => `${count(negatives, "goo
 
 export const learnedFrom = (card) => (isAnomaly(card) ? goodAndFaulty(card) : `${count(card.images, "photo")} with it, ${card.negatives} without`);
 
-/** How many photos a version would miss, if it were replaced. */
+/** How many photos a version was learned from: its positives, plus any good parts. */
 export const photosIn = (card) => card.images + (isAnomaly(card) ? card.negatives : 0);

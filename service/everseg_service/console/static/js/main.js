@@ -36,7 +36,7 @@ function render() {
   PAGES[current].render();
 }
 
-/** What waited for a secret goes on as soon as there is one. */
+/** Resume waiting work as soon as the user signs in. */
 let had = { ...store };
 function catchUp() {
   const isNew = ["hasToken", "hasKey"].some((name) => store[name] && !had[name]);

@@ -15,7 +15,7 @@ export const measuresOf = (card) => [
   ["iou", "Mask overlap", "Intersection over union, on examples held out from training", true],
   ["recall", "Found", "Held-out examples in which the class was noticed", true],
   isAnomaly(card)
-    ? ["false_alarms", "Good parts rejected", "Of its own good parts, each held out"]
+    ? ["false_alarms", "Good parts rejected", "The share of its own good parts that it rejected, each held out in turn"]
     : ["false_alarms", "False alarms", "Photos without the class in which it was noticed"],
   ["count_error", "Count error", "The mean error of a held-out photo's count, as a share of that count"],
 ];

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { isPassing } from "./problem.js";
 import { refreshListing } from "./state/examples.js";
 
-/** Work can go on while the server is away. It waits in the outbox. */
+/** Ignore a temporary error: during an outage, work waits in the outbox. */
 export const unlessPassing = (error) => isPassing(error) || Promise.reject(error);
 
 /** Resolves to a name that both the server and `check(name)` accept, or to false. */

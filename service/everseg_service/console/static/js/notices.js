@@ -7,7 +7,7 @@ import { subscribe } from "./state/store.js";
 /** By element: `{code, holds}`. */
 const shown = new Map();
 
-/** `action` is `{label, run}`. With `holds`, it stays for as long as that gives true. */
+/** `action` is `{label, run}`. With `holds`, the notice stays while `holds()` is true. */
 export function notify(message, action, holds) {
   const notice = show("status", message, action, { holds });
   if (!holds) setTimeout(() => close(notice), action ? 12_000 : 6_000);
@@ -20,13 +20,13 @@ export function complain(error, action) {
   show("alert", message, action, { code: error.code ?? "error", holds: error.holds });
 }
 
-/** These outlast a change of page, being the only record of what was left out. */
+/** A file's error survives a change of page, because nothing else records that the file was left out. */
 export function complainOf(file, error, retry) {
   const action = retry && isPassing(error) && { label: "Try again", run: retry };
   complain(new Problem(`${file.name}: ${plainWords(error)}`, "file"), action);
 }
 
-/** Close the errors for whose code `isOver` gives true. */
+/** Close each error for which `isOver(code)` is true. */
 export function settle(isOver) {
   for (const [notice, { code }] of shown) if (code && isOver(code)) close(notice);
 }

@@ -16,7 +16,7 @@ const declined = new Set();
 
 export const layoutOf = ({ info }) => info && JSON.stringify(info.channels);
 
-/** `learned` are the channels of the class that it is for. The user is asked about a file with too many to show. */
+/** Choose a file's channels. `learned` are the target class's. If the file has too many to show, the user is asked. */
 export async function prepared(file, learned = []) {
   await checkReadable(file);
   if (!learned.length && !file.info && (await readsAsServerDoes(file))) return file;
@@ -42,7 +42,7 @@ const reading = (file, info, channels) => Object.assign(new File([file], file.na
 
 /**
  * Calls `use(file)` for a few at a time, so that one that hangs holds up no other.
- * Failures are told by name, and `retry(files)` is offered for those that may pass.
+ * Each error names its file, and a temporary one offers `retry(files)`.
  */
 export async function eachFile(files, use, retry) {
   const [left, failed] = [[...files], []];
@@ -59,7 +59,7 @@ export async function eachFile(files, use, retry) {
   }
 }
 
-/** Of a prepared file. */
+/** Decode a prepared file for display. */
 export async function openPhoto(file) {
   await checkReadable(file);
   const own = !file.info && (await createImageBitmap(file).catch(() => null));
@@ -76,7 +76,7 @@ export async function openPhoto(file) {
   return { name: file.name, url: URL.createObjectURL(blob), width, height };
 }
 
-/** Browsers turn a JPEG by its EXIF. On any other record of rotation, and on 16 bits, they differ. */
+/** Browsers agree with the server on a JPEG's EXIF rotation, but not on other rotation tags or on 16-bit images. */
 async function readsAsServerDoes(file) {
   const head = new Uint8Array(await file.slice(0, 32).arrayBuffer());
   const isJpeg = head[0] === 0xff && head[1] === 0xd8;

@@ -8,7 +8,7 @@ export class Problem extends Error {
   }
 }
 
-/** Throws unless `isMet()`. The notice goes by itself once it is. */
+/** Throws unless `isMet()`. The notice closes once the condition is met. */
 export function insist(isMet, message) {
   if (!isMet()) throw new Problem(message, "incomplete", () => !isMet());
 }

@@ -16,7 +16,7 @@ export async function storeCut(name, cut, forObjects = false) {
   told(await confirmChange(question, (seen) => api.set(current().id, { [field]: cut }, seen)));
 }
 
-/** Only what was typed over is sent, and the other field shows what someone else has made of it. */
+/** Send only the fields that the user edited. The other field follows other admins' changes. */
 export async function edit(name) {
   const current = tracked(name);
   const fields = {

@@ -32,7 +32,7 @@ export const plus = (one, other) => combine(one, other, (a, b) => a | b);
 export const union = (masks) =>
   fromRuns(masks.flatMap((mask) => Array.from({ length: mask.length / 2 }, (_, run) => [mask[2 * run], mask[2 * run + 1]])));
 
-/** `one` itself where nothing is taken from it. */
+/** Returns `one` itself if nothing is subtracted. */
 export function minus(one, other) {
   if (!overlaps(one, other)) return one;
   const near = other.subarray(rank(other, one[0]) & ~1, (rank(other, one.at(-1)) + 1) & ~1);

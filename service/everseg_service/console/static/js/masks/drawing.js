@@ -29,7 +29,7 @@ export function drawMasks(canvas, layers, size, view, outline = 2) {
   canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
-/** Down the columns of a grid over `view`: the last mask, from 1, that touches each cell. So the thinnest shows. */
+/** A column-major grid over `view`. Each cell holds the last mask, counted from 1, that touches it, so even thin masks show. */
 export function ownersOf(masks, size, view, { width, height }) {
   const owners = new Uint32Array(width * height);
   const [across, down] = [width / (view.right - view.left), height / (view.bottom - view.top)];
@@ -46,7 +46,7 @@ export function ownersOf(masks, size, view, { width, height }) {
   return owners;
 }
 
-/** For each object, the one of a few shades whose nearest earlier wearer is farthest. A new object changes no other's. */
+/** Give each object the shade whose nearest earlier use is farthest away. Adding an object recolours no other. */
 export function shadesApart(masks, size) {
   const [boxes, shades] = [masks.map((mask) => boxOf(mask, size)), []];
   for (const box of boxes) {

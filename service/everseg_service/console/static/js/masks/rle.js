@@ -1,5 +1,5 @@
 // A mask is a `Uint32Array` of where its runs start and stop, counting pixels down the columns, as COCO does.
-// So it costs what its outline does, however large the photo is. A mask is never changed in place.
+// Its memory depends on its outline, not on the photo's size. A mask is never changed in place.
 
 export const EMPTY = new Uint32Array();
 

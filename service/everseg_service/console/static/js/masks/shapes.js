@@ -21,7 +21,7 @@ export function stroke(points, diameter, size) {
   }));
 }
 
-/** By the non-zero rule, so that an outline which crosses itself leaves no hole. */
+/** Fill by the non-zero rule, so that an outline which crosses itself leaves no hole. */
 function runsInside(corners, { width, height }) {
   const pixel = (value, limit) => Math.max(0, Math.min(Math.ceil(value - 0.5), limit));
   const crossings = [];

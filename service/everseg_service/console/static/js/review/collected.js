@@ -5,7 +5,7 @@ import { photosOf, refreshListing } from "../state/examples.js";
 import { isSetAside } from "../state/labels.js";
 import { answerOf } from "./tally.js";
 
-/** Each that is not in `taken` yet, as `{file, digest, isAnswered}`. Those that have an answer come last, if `answered` are wanted. */
+/** Yield `{file, digest, isAnswered}` for each photo not yet in `taken`. With `answered`, answered photos follow the others. */
 export async function* collectedFor(name, taken, answered) {
   const photos = photosOf(await refreshListing(name)).filter((one) => one.collected && !isSetAside(one) && (answered || !answerOf(one)));
   for (const one of photos.sort((a, b) => Boolean(answerOf(a)) - Boolean(answerOf(b)))) {

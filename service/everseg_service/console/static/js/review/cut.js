@@ -1,8 +1,8 @@
-// The confidence setting that yes and no answers point to, as `learn` finds it.
+// Fit a confidence threshold to yes and no answers, as `learn` does.
 
 const FEWEST_ANSWERS = 6;
 
-/** Each answer is `{confidence, yes}`. Null where there are too few. */
+/** Each answer is `{confidence, yes}`. Returns null if there are too few. */
 export function cutFor(answers) {
   if (answers.length < FEWEST_ANSWERS) return null;
   const logit = (share) => Math.log(share / (1 - share));

@@ -1,4 +1,4 @@
-// From a fault that an anomaly class found to a class of that defect.
+// Turn a fault that an anomaly class found into an example of a named defect.
 
 import { outline } from "../answers.js";
 import { named } from "../format.js";
@@ -9,7 +9,7 @@ import { Problem } from "../problem.js";
 import { confirmedExample, openClass } from "../state/examples.js";
 import { liveClassOf, setGoodParts } from "../teach/good-parts.js";
 
-const HELP = "The photo and its mask become an example of that class, which may be new. Mend them and learn it under Teach.";
+const HELP = "The photo and its mask become an example of that class, which may be new. Correct the mask and learn the class under Teach.";
 
 /** One defect often comes several times in a row. */
 let lastName = "";
@@ -23,7 +23,7 @@ export async function askForDefect() {
   return name;
 }
 
-/** Gives the receipt. */
+/** Returns the edit's receipt. */
 export function keepDefect(name, file, segments) {
   setGoodParts(name, false);
   const receipt = outline(name, file, segments, false);

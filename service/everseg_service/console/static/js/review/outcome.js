@@ -14,13 +14,13 @@ export function nextVersion(name, answers, findsFaults) {
     location.hash = "#teach";
     await preview();
   };
-  return [h("p", { class: "faint" }, findsFaults && "A No adds a good part, and a Yes helps to place the cut. ", "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
+  return [h("p", { class: "faint" }, findsFaults && "A No adds a good part, and a Yes helps to set the threshold. ", "Each answered photo is kept on the server with the class's examples. Back withdraws an answer."),
     primary("Preview the next version", onclick, !answers)];
 }
 
 export const tuning = (name, cut, kept) => [
-  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No tune only its confidence setting, and keep no photo that the server did not collect. ",
-    "Fix does keep the photo, to label under Teach: with twenty or so, the class can be learned afresh."),
+  h("p", { class: "note" }, named(name), " was not learned from kept examples, so Yes and No only tune its confidence setting, and your own photos are not kept. ",
+    "Fix keeps a photo, to label under Teach. With about twenty, you can learn the class again."),
   kept > 0 && h("p", { class: "faint" }, `The server keeps ${count(kept, "photo")} of it.`),
   primary(cut === null ? `Answer ${count(6, "doubtful photo")} or more` : `Store ${percent(cut)} as its setting`, () => storeCut(name, cut), cut === null),
 ];

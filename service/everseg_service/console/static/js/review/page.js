@@ -24,22 +24,22 @@ const KEYS = { y: "yes", d: "defect", n: "no", f: "fix", s: "skip", u: "back" };
 
 const choice = byId("review-class");
 /**
- * Of the class that is open: what `newRound` gives. Its entries are `{file, ...appraisal}`, with the `digest` of a
- * collected photo, and then the `answer`, and its `receipt` if it went to the outbox. `defect` is the receipt of a named defect.
+ * The open class's round, from `newRound`. Each entry is `{file, ...appraisal}`, plus a `digest` if the photo was collected.
+ * Answering adds `answer`, and a `receipt` if the answer went to the outbox. `defect` is the receipt of a named defect.
  */
 let round = null;
 let isFixing = false;
 
-/** `keeps` is what the user is told: that answers join the class's examples, or that they only tune a setting. */
+/** `keeps` is true if answers join the class's examples, and false if they only tune a setting. */
 const newRound = () => ({ keeps: canKeep(), waiting: [], answered: [], earlier: [], appraising: 0, current: null, taken: new Set() });
 
-/** As the class is called now. */
+/** The class's current name, after any rename. */
 const className = () => listingOf(store.reviewName).name || store.reviewName;
 const canKeep = () => hasAccepted(listingOf(store.reviewName));
 const findsFaults = () => isAnomaly(findClass(className())?.card);
 const entries = () => (round ? [...round.answered, round.current, ...round.waiting].filter(Boolean) : []);
 
-/** Why an answer would no longer do what the user was told, if so. */
+/** Why answers are no longer accepted, or null. */
 function obstacle() {
   const [{ release, change }, name] = [newest(), className()];
   const cause = `Someone changed things meanwhile. Release ${release}: ${change}.`;
@@ -48,7 +48,7 @@ function obstacle() {
   return `${cause} “${name}” is ${round.keeps ? "no longer" : "now"} learned from kept examples, so no answer is taken until you start again.`;
 }
 
-/** Where answers only tune a setting, those that collected photos got earlier count too. */
+/** Queue the collected photos. If answers only tune a setting, earlier answers count too. */
 async function takeCollected() {
   const { reviewName } = store;
   const { examples } = await refreshListing(reviewName);
@@ -170,7 +170,7 @@ function segmentationOf(entry) {
   return entry.segmentation;
 }
 
-/** A second key press waits for no photo: it is dropped, since the user has not seen the next one. */
+/** A key press is dropped until the next photo is shown, so nobody answers a photo unseen. */
 async function answer(given) {
   const isUnseen = !byId("review-stage").firstChild && !["back", "skip"].includes(given);
   const { disabled, hidden } = byId(`review-${given}`);
@@ -195,7 +195,7 @@ async function answer(given) {
 
 const insistOnClass = () => insist(() => !round || !obstacle(), obstacle());
 
-/** Gives no receipt for an answer that only tunes a setting. */
+/** Returns no receipt for an answer that only tunes a setting. */
 function send(given, { file, digest, receipt }) {
   insistOnClass();
   if (round.keeps || digest || receipt) return (given === "yes" ? sayYes : sayNo)(className(), file, digest);

@@ -1,16 +1,16 @@
-// Which of a round's photos count as answered. An answer that is to be kept counts only as the server has it.
+// Which of a round's photos count as answered. A kept answer counts only once the server confirms it.
 
 import { confirmedExample } from "../state/examples.js";
 import { isSetAside } from "../state/labels.js";
 import { isInOutbox } from "../state/outbox.js";
 
-/** "yes", "no" or null. A negative with labels speaks only of its labelled area. */
+/** "yes", "no" or null. A negative with a labelled area is no answer about the whole photo. */
 export function answerOf(example) {
   if (!example || isSetAside(example) || example.kind === "unlabelled") return null;
   return example.kind !== "negative" ? "yes" : example.labels ? null : "no";
 }
 
-/** Gives `given`, the entries that count, each with its `answer`; and how many answers are `unsaved`. */
+/** Returns `given`, the answered entries, and `unsaved`, the number of answers still in the outbox. */
 export function tally(name, { earlier, answered, waiting, current }) {
   const [confirmed, entries] = [(photo) => answerOf(confirmedExample({ name, photo })), [...answered, ...waiting, current].filter(Boolean)];
   const given = [

@@ -8,13 +8,13 @@ const RETRIES = 3;
 const EXAMPLES = "v1/admin/examples";
 const JOBS = "v1/admin/jobs";
 
-/** A `quiet` request, which the user did not ask for, never raises the question for a secret. */
+/** A `quiet` request, which the user did not ask for, never prompts for a token or key. */
 async function send(method, path, { quiet = false, kind = path.startsWith("v1/admin/") ? "token" : "key", ...options } = {}) {
   for (let retries = 0; ; ) {
     const secret = secretFor(kind);
     try {
       const response = await request(method, path, secret, options);
-      // What was refused before has been put right, or given up.
+      // A success closes the error notices that it outdates.
       settle((code) => ["unreachable", "unavailable"].includes(code) || (method !== "GET" && !quiet && code !== "file"));
       return response;
     } catch (error) {
@@ -103,7 +103,7 @@ export async function classFile(id, release) {
 
 /** Empty `fields` are left to their defaults, and a list repeats its field. */
 export async function submit({ dataset, inspect, preview, ...fields }) {
-  await send("GET", JOBS, { query: { last: 1 } }); // Or a wrong token would have a large upload sent twice.
+  await send("GET", JOBS, { query: { last: 1 } }); // Check the token first, so that a large upload is not sent twice.
   const body = new FormData();
   for (const [name, values] of Object.entries(fields)) for (const value of [values].flat()) if (value) body.append(name, value);
   if (dataset) body.append("dataset", dataset); // Under another name, it would no longer be tied to its file.

@@ -27,7 +27,7 @@ export function signOut() {
   for (const kind of Object.keys(KINDS)) keep(kind, null);
 }
 
-/** The server no longer takes it. */
+/** Forget a secret that the server has rejected. */
 export function drop(secret) {
   for (const kind of Object.keys(KINDS)) if (stored(kind) === secret) keep(kind, null);
 }
@@ -57,7 +57,7 @@ function askForSecret(label, help, kinds) {
 async function isAccepted(kind, secret) {
   const passes = (given) => request("GET", KINDS[kind].probe, given, { query: { last: 1 } })
     .then(() => true, (error) => (error.code === "unauthorized" ? false : Promise.reject(error)));
-  // A server without keys lets any text pass for one.
+  // A server without keys accepts any text as a key.
   return (await passes(secret)) && (kind === "token" || !(await passes(null)));
 }
 

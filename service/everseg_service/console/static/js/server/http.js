@@ -26,7 +26,7 @@ export async function request(method, path, secret, { query = {}, body, json, se
   throw new Problem(sentence(error ?? `the server answered with status ${response.status}`), code);
 }
 
-/** A read gets so many seconds. Any other request may be long work, and waits while the server is alive. */
+/** A read times out after these seconds. Any other request may be slow, so it waits as long as the server is alive. */
 function patience(method, seconds, isWaiting) {
   if (method === "GET") return AbortSignal.timeout(1000 * seconds);
   const hangUp = new AbortController();

@@ -26,7 +26,7 @@ const REWORDED = [
   [/\b(?:blobs|examples|previews)\/\S*[0-9a-f]{64}/g, "a file in the registry"],
 ];
 
-/** A message starts in lower case, unless with a file's name, which must stay as it is. */
+/** Capitalise a message, unless it starts with a file name. */
 export const sentence = (text) =>
   REWORDED.reduce((words, rule) => words.replace(...rule), text).replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
 

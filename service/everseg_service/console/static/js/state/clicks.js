@@ -10,7 +10,7 @@ import * as api from "../server/api.js";
 const MOST_CLICKS = 32;
 // One photo's labels must fit the server's limit on a JSON body.
 const MOST_TAKEN = 5000;
-// Of an object's longer side: how far beyond its box a click still adds to it.
+// How far outside an object's box a click still adds to it, as a share of the box's longer side.
 const REACH = 0.25;
 // A new mask that overlaps an object by more than this is that object again.
 const SAME_OBJECT_IOU = 0.5;
@@ -29,7 +29,7 @@ export function clickedChange({ tool, point }, labels, size) {
 }
 
 /**
- * For such a "pick", for `{type: "prompt", run, box}` or `{type: "prompt", run, point, on}`, and for `{type: "take", query, separate}`.
+ * Ask the server for the change. Handles such a "pick", `{type: "prompt", run, box}` or `{type: "prompt", run, point, on}`, and `{type: "take", query, separate}`.
  * `on` says that the point is part of the object. Null where nothing was found.
  */
 export async function promptedChange(edit, { labels, size }, quiet) {
@@ -46,7 +46,7 @@ export async function promptedChange(edit, { labels, size }, quiet) {
   return { type: "put", mask, earlier: meant?.object ?? labels.objects.findLast((one) => iou(one, mask) > SAME_OBJECT_IOU) };
 }
 
-/** The object that a click refines, with the `box` and `clicks` that stand for it. `rest` is what the click leaves alone of it. */
+/** The object that a click refines, with the `box` and `clicks` that stand for it. `rest` is the part of it that stays unchanged. */
 function objectMeant({ run, point, on }, labels, size) {
   const [clicked, last] = [objectAt(labels, point, size), labels.objects.at(-1)];
   const isUnderWay = last && promptOf(last)?.run === run && isNear(point, last, size);
@@ -59,7 +59,7 @@ function objectMeant({ run, point, on }, labels, size) {
   return { object, rest: minus(object, part), box: [left, top, right - left, bottom - top], clicks: [] };
 }
 
-/** What the class finds in the labelled area, but for what is labelled already. */
+/** Add the objects that the live class finds in the labelled area, except those already labelled. */
 async function liveObjects({ name, photo, change: { query, separate } }, labels, quiet) {
   const file = await api.exampleFile(name, photo, quiet);
   const answer = await (separate ? api.instances(file, { ...query, max_objects: MOST_TAKEN }, quiet) : api.segment(file, query, quiet));
@@ -67,7 +67,7 @@ async function liveObjects({ name, photo, change: { query, separate } }, labels,
   const isNew = (mask) => 2 * areaOf(minus(mask, taken)) > areaOf(mask) && minus(mask, labels.void).length > 0;
   const masks = (answer.instances ?? answer.segments).map(({ mask }) => fromRle(mask)).filter(isNew);
   if (!masks.length) return void notify("The live version finds nothing more here.");
-  notify(`Added ${count(masks.length, "object")}. Mend what is wrong.${answer.truncated.length ? " A limit was met, so some are missing." : ""}`);
+  notify(`Added ${count(masks.length, "object")}. Correct any that are wrong.${answer.truncated.length ? " A limit was reached, so some are missing." : ""}`);
   return { type: "add", masks, separate };
 }
 

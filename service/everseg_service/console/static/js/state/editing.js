@@ -1,4 +1,4 @@
-// What the user can do to an example, and going back. Undoing is one more edit, so nothing is ever lost by it.
+// Edits to an example, with undo and redo. Undoing is one more edit, so nothing is ever lost by it.
 
 import { editsOf, photoKey, shownLabels } from "./examples.js";
 import { discard, isInOutbox } from "./outbox.js";
@@ -7,17 +7,17 @@ import { store } from "./store.js";
 
 const fieldsFor = ({ name, photo }) => ({ name, photo, file: store.photos.get(photoKey({ name, photo })).example.name });
 
-/** Of a photo that is loaded. `change` is one of `labels.js`, or an action of `turns.js`. Gives its receipt. */
+/** Edit a loaded photo. `change` is a change from `labels.js` or an action from `turns.js`. Returns the receipt. */
 export function edit(target, change) {
   const receipt = submit({ ...fieldsFor(target), change });
   if (isInOutbox(receipt.edit)) store.photos.get(photoKey(target)).trail.future = [];
   return receipt;
 }
 
-/** `fields` take the place of what the user sees now. */
+/** Overwrite these `fields` of the labels that the user sees. */
 export const relabel = (target, fields) => edit(target, { type: "relabel", fields });
 
-/** Keep a file as an example, and then make `change`. With `photo`, its digest, the server has it already. */
+/** Keep a file as an example, and then make `change`. Pass `photo`, the digest, if the server already has the file. */
 export function keep(name, file, change = { type: "keep" }, photo = null) {
   const place = photo ? { photo } : { photo: `${file.size} ${file.name}`, upload: file, channels: file.channels };
   return submit({ name, ...place, file: file.name, change });

@@ -1,4 +1,4 @@
-// Keeping the store's examples as the server has them, and what pages make of them.
+// Sync the store's examples with the server, and derive the labels that pages show.
 
 import { nameKey } from "../format.js";
 import * as api from "../server/api.js";
@@ -16,7 +16,7 @@ export const photoKey = ({ name, photo }) => `${photo}/${nameKey(name)}`;
 
 export const listingOf = (name) => store.listings.get(nameKey(name)) ?? NONE;
 
-/** Whether a version was learned from them, so that the next can add to it. */
+/** Whether a version was learned from these examples, so that the next can add to it. */
 export const hasAccepted = (listing) => listing.examples.some(({ state }) => state === "accepted");
 
 /** Each photo once, with its newest labels, in the order of their names. */
@@ -35,7 +35,7 @@ export const select = (photo) => setClass(store.className, photo);
 
 export const editsOf = (key) => store.edits.filter((edit) => photoKey(edit) === key);
 
-/** The first few edits, if a save of them has landed though its answer never came. */
+/** The leading edits that the server saved although its reply was lost. */
 export const landedEdits = ({ example, labels }, edits) =>
   edits.slice(0, 1 + edits.findLastIndex(({ sent }) => sent?.over < example.version && sent.labels === fingerprint(labels)));
 
@@ -43,17 +43,17 @@ const unsaved = (stored, edits) => edits.slice(landedEdits(stored, edits).length
 
 export const labelsAfter = (stored, edits) => unsaved(stored, edits).reduce((labels, { change }) => applied(change, labels, stored.size), stored.labels);
 
-/** As the user sees them: the server's, with the edits that are still in the outbox. */
+/** The labels that the user sees: the server's, plus the edits still in the outbox. */
 export const shownLabels = (key) => store.photos.has(key) ? labelsAfter(store.photos.get(key), editsOf(key)) : undefined;
 
-/** The server's latest word on a photo, from a listing or from the answer to a save. */
+/** The newest confirmed example of a photo, from a listing or from the reply to a save. */
 export function confirmedExample(target) {
   const listed = photosOf(listingOf(target.name)).find(({ photo }) => photo === target.photo);
   const saved = store.photos.get(photoKey(target))?.example;
   return saved?.version > listingOf(target.name).version ? saved : listed;
 }
 
-/** Another name opens another class's examples. It never relabels these. */
+/** Open a class's examples. Typing another name switches class, and never renames one. */
 export async function openClass(name, photo = null) {
   const isSame = nameKey(name) === nameKey(store.className);
   setClass(name, photo ?? (isSame ? store.selected : null));
@@ -79,7 +79,7 @@ export async function refreshListing(name, quiet = false) {
   if (key === nameKey(store.className)) {
     const photos = photosOf(listing);
     const shown = selectedExample() ?? photos.find((one) => !isSetAside(one)) ?? photos[0];
-    // The server knows the class by its old names too. Edits that wait go by the name that they were made under.
+    // The server knows the class by its old names too. Waiting edits keep the name that they were made under.
     const hasEdits = store.edits.some((edit) => nameKey(edit.name) === key);
     setClass(hasEdits ? store.className : listing.name, shown?.photo ?? null);
   }
@@ -90,7 +90,7 @@ export async function refreshSets() {
   update({ sets: fresh(store.sets, (await api.exampleSets()).sets) });
 }
 
-/** Take up a photo's labels as they are now. Its trail, for undoing, starts as the server's history. */
+/** Load a photo's current labels. Its undo history, `trail`, starts as the server's list of versions. */
 export async function loadPhoto(target, quiet = false) {
   const key = photoKey(target);
   const before = store.photos.get(key);
@@ -118,10 +118,10 @@ const differs = (one, other) => one.version !== other.version || isSetAside(one)
 
 export const isNewer = (one, other) => one.version >= other.version && differs(one, other);
 
-/** After signing out. */
+/** Clear the examples from the page, after signing out. */
 export const forgetShown = () => update({ sets: [], listings: new Map(), photos: new Map(), signOuts: store.signOuts + 1 });
 
-/** After the class's examples have moved to another name. */
+/** Drop the cached photos of a class that has been renamed. */
 export function forgetPhotosOf(name) {
   const others = [...store.photos].filter(([key, { example }]) => key !== photoKey({ name, photo: example.photo }));
   update({ listings: withEntry(store.listings, nameKey(name), undefined), photos: new Map(others) });

@@ -1,6 +1,6 @@
 // Following a job, from the upload to its end. Only the server says that a job failed, and a reload picks it up again.
 // `store.job` is the server's record, or has one of this tab's own states: "preparing", "uploading",
-// "publishing" and "interrupted". `waiting` is why the record may be behind.
+// "publishing" and "interrupted". `waiting` is the error code of the last poll, if it failed.
 
 import { plainWords } from "../problem.js";
 import * as api from "../server/api.js";
@@ -18,7 +18,7 @@ export const isBusy = () => UNDER_WAY.includes(store.job?.state);
 
 const show = (job) => update({ job: fresh(store.job, job) });
 
-/** `prepare()` gives the job's fields, or nothing. While one is under way, no other starts. */
+/** `prepare()` returns the job's fields, or nothing to cancel. Only one job runs at a time. */
 export async function startJob(prepare) {
   if (isBusy()) return;
   const before = store.job;
@@ -56,7 +56,7 @@ export function resumeJob() {
   else if (id) follow(id);
 }
 
-/** Its report no longer applies. */
+/** Hide a finished job's report. */
 export function dismissJob() {
   if (isBusy()) return;
   sessionStorage.removeItem(STORED);
@@ -74,7 +74,7 @@ async function follow(id) {
   }
 }
 
-/** What the job changed is in the store before its end is. */
+/** Load what the job changed before showing that it has ended. */
 async function finish(record) {
   await Promise.allSettled([refreshRegistry(true), store.className && refreshListing(store.className, true)]);
   show({ ...record, error: record.error && sentence(record.error) });

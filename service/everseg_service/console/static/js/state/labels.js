@@ -16,17 +16,17 @@ const CHANGES = {
     objects: [...labels.objects.filter((one) => !isSame(one, earlier) && !isSame(one, mask)), mask],
     rejected: minus(labels.rejected, mask),
   }),
-  /** A stroke joins the last object that it touches. Until objects are told apart, a lone one may be part of any. */
+  /** A stroke joins the last object that it touches. A stroke that touches none may be part of any, so it clears `separate` unless there were several. */
   paint(labels, { mask }) {
     const earlier = labels.objects.findLast((one) => overlaps(one, mask));
     if (earlier) return CHANGES.put(labels, { mask: plus(earlier, mask), earlier });
     return { ...CHANGES.put(labels, { mask }), separate: labels.separate && labels.objects.length > 1 };
   },
   erase: (labels, { mask }) => ({ ...labels, objects: labels.objects.map((one) => minus(one, mask)), rejected: minus(labels.rejected, mask) }),
-  /** These two take whole objects. */
+  /** `add` and `drop` work on whole objects. */
   add: (labels, { masks, separate }) => ({ ...labels, objects: [...labels.objects, ...masks], separate: labels.separate && separate }),
   drop: (labels, { masks }) => ({ ...labels, objects: labels.objects.filter((one) => !masks.some((mask) => isSame(one, mask))) }),
-  /** With nothing else left of a photo that is all labelled, it is a false alarm. */
+  /** Rejecting the last object of a fully labelled photo makes the photo a negative. */
   reject(labels, { mask }) {
     const rest = { ...CHANGES.erase(labels, { mask }), rejected: plus(labels.rejected, mask) };
     return labels.kind === "mask" && !labels.void.length ? { ...rest, kind: "negative", correction: true } : rest;
@@ -38,9 +38,9 @@ const CHANGES = {
     void: minus(labels.void.length ? labels.void : Uint32Array.of(0, width * height), mask),
   }),
   set: (labels, { fields }) => ({ ...labels, ...fields }),
-  /** How it is shown while it waits for its turn, when it becomes a "replace". */
+  /** Shown as a "set" while it waits. At its turn, it becomes a "replace". */
   relabel: (labels, change) => CHANGES.set(labels, change),
-  /** All of them, but only in place of those that the user had `seen`. */
+  /** Replace all the labels. `clashes` first checks that they are still the ones that the user had `seen`. */
   replace: (_, change) => change.labels,
 };
 
@@ -57,10 +57,10 @@ export function applied(change, labels, size) {
 
 export const replacing = (seen, labels) => ({ type: "replace", labels, seen: fingerprint(seen) });
 
-/** Whether it would wipe out work that its maker never saw. */
+/** Whether the change would overwrite labels that the user never saw. */
 export const clashes = ({ type, seen, labels: wanted }, labels) => type === "replace" && ![seen, fingerprint(wanted)].includes(fingerprint(labels));
 
-/** As the server will keep them, so that what is shown is what is saved. */
+/** Normalise labels as the server does, so that the page shows what is saved. */
 function tidy(labels) {
   const objects = labels.objects.every((one) => one.length) ? labels.objects : labels.objects.filter((one) => one.length);
   if (objects.length) return { ...labels, kind: "mask", objects, correction: labels.correction || labels.rejected.length > 0 };

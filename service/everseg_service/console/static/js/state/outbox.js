@@ -1,11 +1,11 @@
-// Every upload, click, edit and answer waits here, in this browser too, until the server has it.
+// Every upload, click, edit and answer waits here, and in IndexedDB, until the server has it.
 //
 // An edit is `{id, name, photo, file, change}`, and a photo's edits are made in their order. It may also have:
 //   upload   the photo's file, until the server keeps it. `photo` is a stand-in for its digest until then.
-//   channels those of that file that the user saw, if they were chosen.
+//   channels the channels that the user chose for that file.
 //   waits    true while `change` is still an action, which `turns.js` works out when its turn comes.
 //   seen     the version of the photo that the user saw.
-//   sent     `{over, labels}`: it was the last edit of a save, whose answer may never have come.
+//   sent     `{over, labels}`: marks the last edit of a save, in case the reply is lost.
 
 import { table } from "./database.js";
 import { photoKey } from "./examples.js";
@@ -16,7 +16,7 @@ const rows = table(`everseg-outbox ${location.pathname}`);
 const TAB = Math.random().toString(36).slice(2);
 /** The ids of the edits that would outlive this page. */
 const durable = new Set();
-/** By id, for the edits that were made on this page. */
+/** The receipts of the edits made on this page, by id. */
 const receipts = new Map();
 /** The tabs whose Web Lock this page holds: its own, and closed tabs whose edits it sends. */
 const locked = new Set();
@@ -30,7 +30,7 @@ let made = 0;
 export const adopted = adopt();
 
 /**
- * Gives the edit's receipt, which follows what becomes of it: `edit`, as it is now; `step`, the labels
+ * Returns a receipt that tracks the edit: `edit`, its current state; `step`, the labels
  * `{before, after}` it; `left`, a promise that it has left the outbox; and `isKept`, once the server has confirmed it.
  */
 export function enqueue(fields, receipt = {}) {
@@ -46,7 +46,7 @@ export const receiptOf = ({ id }) => receipts.get(id);
 
 export const isInOutbox = ({ id }) => store.edits.some((edit) => edit.id === id);
 
-/** In one step, `changed` edits take the place of those with their ids, and `gone` ones leave. */
+/** In one step, replace the `changed` edits by id, and remove the `gone` ones. */
 export function revise(changed, gone = []) {
   const revised = new Map([...changed.map((edit) => [edit.id, edit]), ...gone.map(({ id }) => [id, null])]);
   const edits = store.edits.map((edit) => (revised.has(edit.id) ? revised.get(edit.id) : edit)).filter(Boolean);
@@ -63,7 +63,7 @@ export function revise(changed, gone = []) {
 
 export const discard = (edits) => revise([], edits);
 
-/** The server holds what these edits asked for. */
+/** Mark these edits as saved on the server. */
 export function confirm(edits) {
   for (const { id } of edits) if (receipts.has(id)) receipts.get(id).isKept = true;
 }
@@ -78,7 +78,7 @@ export async function dropThoseSentElsewhere() {
   if (gone.length) await discard(gone);
 }
 
-/** Where the browser keeps nothing, an edit lives in this page alone. */
+/** If IndexedDB is unavailable, edits are kept only in memory. */
 function persist(changed, gone) {
   const write = (all) => {
     for (const edit of changed) all.put(edit);

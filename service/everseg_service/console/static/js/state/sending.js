@@ -12,11 +12,11 @@ import { adoptFromClosedTabs, adopted, confirm, discard, dropThoseSentElsewhere,
 import { store, update, withEntry } from "./store.js";
 import { advance, takeTurn } from "./turns.js";
 
-/** No later try could succeed, and the user still has the file. */
+/** Errors that discard an upload: no retry could succeed, and the user still has the file. */
 const BAD_FILE = ["unreadable_image", "unsupported_image", "unreadable_file", "too_large"];
-/** The same for a click or an answer, which must not hold up what follows it. */
+/** Errors that discard a click or an answer, so that later edits are not blocked. */
 const BAD_ACTION = ["unknown_example", "unknown_class", "unknown_release", "no_refiner", "bad_parameter", "too_many_tiles"];
-/** Only the user can mend these, and is asked once. */
+/** Errors that need the user, who is asked only once. */
 const needsUser = (trouble) => ["unauthorized", "too_many_channels"].includes(trouble?.code);
 
 let passes = 0;
@@ -24,12 +24,12 @@ let sending = adopted;
 /** The pass that has not begun. It will take whatever is submitted until then. */
 let nextPass = null;
 
-/** Gives the edit's receipt, with `saved`: a promise of whether the first try worked. If not, the outbox goes on trying. */
+/** Returns the edit's receipt, with `saved`: a promise of whether the first try worked. If not, the outbox goes on trying. */
 export function submit(fields, receipt = {}) {
   const stored = store.photos.get(photoKey(fields));
   enqueue({ ...fields, seen: stored?.example.version, waits: true }, receipt);
   if (stored) advance(photoKey(fields));
-  // Whoever has declined is not asked again at each stroke.
+  // Once the user has cancelled a dialog, do not ask again at each stroke.
   const hasDeclined = [...store.troubles.values()].some(needsUser);
   receipt.saved = Promise.race([flush({ quiet: hasDeclined }), receipt.left]).then(() => receipt.isKept);
   return receipt;
@@ -44,7 +44,7 @@ export function takeBack({ edit, step }) {
   else notify(`${file} has been changed since, so that was not taken back. Undo, under Teach, goes back step by step.`);
 }
 
-/** Try every edit once. With `again`, not those that the server has refused for what they are. */
+/** Try every edit once. `again` marks a periodic retry, which skips edits that failed with a permanent error. */
 export function flush({ quiet = false, again = false } = {}) {
   if (again && passes) return sending;
   if (nextPass) {
@@ -78,7 +78,7 @@ async function sendAll({ quiet, again }) {
   }
 }
 
-/** Labels and answers pass the photos that are only being added, so that labelling can start at the first. */
+/** Labels and answers go before plain uploads, so that labelling can start on the first photo. */
 function nextEdit(failed) {
   const open = store.edits.filter((edit) => !failed.has(photoKey(edit)));
   return open.find(({ change }) => change.type !== "keep") ?? open[0];
@@ -87,7 +87,7 @@ function nextEdit(failed) {
 async function upload(edit, quiet) {
   await dropThoseSentElsewhere();
   if (!isInOutbox(edit)) return;
-  if (quiet && !store.hasToken) throw missing("token"); // Or each poll would send the file in vain.
+  if (quiet && !store.hasToken) throw missing("token"); // Otherwise each poll would send the file in vain.
   try {
     const { photo } = await api.keep(edit.name, await fileOf(edit), edit.channels, quiet);
     const kept = { ...edit, photo, upload: null };
@@ -101,7 +101,7 @@ async function upload(edit, quiet) {
   }
 }
 
-/** The server reads the class's later files as it reads this one. */
+/** Ask for this file's channels. The server then uses them for the class's later files too. */
 async function askFor(edit, quiet) {
   const file = await fileOf(edit);
   const info = await api.inspect(file);
@@ -164,7 +164,7 @@ async function save(stored, edits, quiet) {
   return heldBack.length === 0;
 }
 
-/** Whoever saw the version `over` has also seen `version`, which their own edits made of it. */
+/** Remove saved edits. They turned version `over` into `version`, so later edits count as having seen `version`. */
 function finish(edits, over, version) {
   const later = editsOf(photoKey(edits[0])).filter(({ waits, seen }) => waits && seen === over);
   return revise(later.map((edit) => ({ ...edit, seen: version })), edits);
@@ -181,5 +181,5 @@ function offerAgain(edit, { kind, objects }) {
   const message = change.isAnswer && kind !== "unlabelled"
     ? `${file} ${theirs}. Your answer was not kept.`
     : `Someone else changed ${file} meanwhile, so its labels were not replaced.`;
-  notify(message, { label: "Replace them", run }, () => true);
+  notify(message, { label: "Replace with mine", run }, () => true);
 }

@@ -19,7 +19,7 @@ export const store = {
   /** Newest first. */
   releases: [],
   aliases: [],
-  /** Of the newest release, which is what every change applies to. */
+  /** The classes and taggers of the newest release, which every change applies to. */
   classes: [],
   taggers: [],
 
@@ -54,7 +54,7 @@ export function onSignOut(listener) {
   subscribe(() => signOuts < store.signOuts && ((signOuts = store.signOuts), listener()));
 }
 
-/** Listeners hear once of all the changes that are made together. */
+/** Listeners are called once for all the changes made in one tick. */
 export function update(changes) {
   if (Object.entries(changes).every(([name, value]) => store[name] === value)) return;
   Object.assign(store, changes);
@@ -66,7 +66,7 @@ export function update(changes) {
   });
 }
 
-/** `old` itself where nothing differs, so that a poll redraws nothing. */
+/** Returns `old` itself if nothing differs, so that a poll redraws nothing. */
 export const fresh = (old, next) => (JSON.stringify(old) === JSON.stringify(next) ? old : next);
 
 /** A copy of `map` with this entry or, for `undefined`, without the key. */

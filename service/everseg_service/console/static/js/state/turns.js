@@ -20,7 +20,7 @@ const AT_ONCE = {
   answer: () => null,
 };
 
-/** The same, for the actions that ask the server. Null stands for no change. */
+/** By type, the change made by an action that needs the server. Null means no change. */
 const WITH_SERVER = {
   async goto(edit, stored, quiet) {
     const answer = await api.example(edit.name, edit.photo, edit.change.step, quiet);
@@ -76,10 +76,10 @@ function settle(edit, change, before, { size, trail }) {
 /** A change that the server will never get, unless the user insists. */
 const heldBack = (labels) => ({ type: "replace", labels, seen: null });
 
-/** `wanted` take the place of `labels`, unless someone else has had a hand in those since the user looked. */
+/** Replace `labels` with `wanted`, unless someone else has edited the photo since the user saw it. */
 const overSeen = ({ seen }, { example }, labels, wanted) => (seen === example.version ? replacing(labels, wanted) : heldBack(wanted));
 
-/** An answer replaces no mask, and no answer that was given elsewhere. */
+/** An answer never overwrites a mask, or a different answer from another tab. */
 function answered(given, { labels, isOwn }) {
   const saysYes = (one) => ["mask", "positive"].includes(one.kind);
   const isFix = !given.kind;

@@ -1,4 +1,4 @@
-// What the server says that a deletion left.
+// Tell the user where copies may remain after a deletion.
 
 import { notify } from "../notices.js";
 

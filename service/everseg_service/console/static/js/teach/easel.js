@@ -25,10 +25,10 @@ import { WHOLE_SIDE, clearPhoto, frame, showLabels, showPhoto } from "./viewport
 const WHY_ASIDE = {
   removed: "You or another admin removed this photo.",
   refused: "These labels were set aside, because the class came out worse with them.",
-  replaced: "These labels were set aside, by a rollback or a fresh start.",
+  replaced: "These labels were set aside, by a rollback or because the class was replaced.",
 };
 
-/** `{name, photo, reading, key}`, and then `url` and `size` once it can be painted, or `error` and the poll at which that came. */
+/** The open photo: `{name, photo, reading, key}`. Loading adds `url` and `size`, or else `error` and `failedAt`, a poll count. */
 let open = null;
 let isFollowing = false;
 
@@ -43,7 +43,7 @@ export function renderEasel() {
   drawControls(labels, example);
 }
 
-/** While it is tried again, `error` stays on show. */
+/** Load a photo. During a retry, the last `error` stays visible. */
 async function start(target, error) {
   painter.use(null);
   URL.revokeObjectURL(open?.url);
@@ -62,7 +62,7 @@ async function start(target, error) {
   renderEasel();
 }
 
-/** Take up what another tab or admin has saved. The outbox does that for a photo with edits. */
+/** Load what another tab or admin has saved. The outbox does this itself for a photo with unsaved edits. */
 function follow(example) {
   if (isFollowing || editsOf(open.key).length || !isNewer(example, store.photos.get(open.key).example)) return;
   isFollowing = true;
@@ -129,7 +129,7 @@ function notes(labels, example) {
   const outside = labels.void.length ? labels.objects.filter((mask) => !minus(mask, labels.void).length) : [];
   return [
     labels.removed && h("p", { class: "note row" },
-      h("span", {}, WHY_ASIDE[example.state] ?? WHY_ASIDE.removed, " Mending it takes it back too."),
+      h("span", {}, WHY_ASIDE[example.state] ?? WHY_ASIDE.removed, " Editing the photo also restores it."),
       action("Restore", () => edit(open, { type: "set", fields: {} }), "end"),
       action("Delete photo", deletePhoto, "bad")),
     outside.length > 0 && h("p", { class: "note row" },
@@ -164,7 +164,7 @@ function takeObjects() {
 function chooseChannels() {
   const [{ name, photo }, { example, info }] = [open, store.photos.get(open.key)];
   const pictureOf = (side, channels) => api.examplePicture(name, photo, side, { channels });
-  return askForChannels(example.name, info, pictureOf, "The class's other photos with these channels follow, and so do later ones. Labels stay.", async (channels) => {
+  return askForChannels(example.name, info, pictureOf, "This applies to all the class's photos with the same channels, and to later ones. Their labels are kept.", async (channels) => {
     await allSaved(name);
     await api.setChannels(name, (await refreshListing(name)).version, photo, channels);
     await refreshListing(name);
@@ -180,7 +180,7 @@ const onClick = (id, handle) => byId(id).addEventListener("click", (event) => {
 onClick("clear", () => relabel(open, { ...NO_MASKS, kind: "unlabelled" }));
 onClick("absent", ({ checked }) => relabel(open, { ...NO_MASKS, kind: checked ? "negative" : "unlabelled", ...(checked && { correction: true }) }));
 onClick("separate", ({ checked }) => edit(open, { type: "set", fields: { separate: checked } }));
-// A tick that was about the area is not one about the whole photo.
+// Clear "not in this photo" along with the area, since the tick applied only to that area.
 onClick("whole-photo", () => edit(open, { type: "set", fields: { void: EMPTY, ...(byId("absent").checked && { kind: "unlabelled" }) } }));
 onClick("take-objects", takeObjects);
 onClick("paint-channels", chooseChannels);

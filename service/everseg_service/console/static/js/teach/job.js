@@ -34,7 +34,7 @@ export function renderJob() {
 
 onSignOut(renderJob);
 
-/** A report goes once what it published is no longer live. */
+/** Hide a report once the version that it published is no longer live. */
 function applies(job) {
   if (job?.inspection) return zipName();
   const isLive = ({ digest }) => store.classes.some((entry) => entry.digest === digest);

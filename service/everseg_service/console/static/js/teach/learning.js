@@ -11,16 +11,16 @@ import { takesGoodParts } from "./good-parts.js";
 import { typedLayer } from "./layers.js";
 import * as painter from "./painter.js";
 
-/** Whatever has become of the class meanwhile, this publishes nothing. */
+/** A preview never publishes, even if the class has been removed meanwhile. */
 export const preview = () => start(true);
 
-/** For the class of that job, whichever is open by now. */
+/** Preview that job's class again, even if another class is open now. */
 export async function previewAgain({ options }) {
   await openClass(options.classes[0]);
   await start(true, options.layer);
 }
 
-/** A class that turns out to be live gets a preview all the same. */
+/** If the class has gone live meanwhile, this makes a preview instead. */
 export const learn = () => start(false);
 
 function start(isPreview, earlierLayer) {

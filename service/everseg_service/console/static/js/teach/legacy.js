@@ -32,7 +32,7 @@ export async function offer() {
   }));
 }
 
-/** Labels that the server has for the same photo stay, and a mask from here joins them. */
+/** The browser's mask is added to any labels that the server has for the same photo. */
 async function save(name, own) {
   for (const { photo, runs, absent } of own) {
     const kept = await api.keep(name, new File([photo.blob], photo.name.replace(/(\.\w+)?$/, ".jpg")));

@@ -30,9 +30,9 @@ const [nameField, layerField] = [byId("class-name"), byId("class-layer")];
 let formFor = store.className;
 
 const sourceInput = (value) => byId("teach-source").querySelector(`[value="${value}"]`);
-/** From the class's kept examples, whether they are labelled or good parts. */
+/** Whether the source is the kept examples (labelled photos or good parts), and not a zip. */
 const isPainting = () => !sourceInput("export").checked;
-/** No class's name holds a control character. */
+/** The key of the typed layer. The zip's key has a control character, which no class name can have. */
 const layerOwner = () => (isPainting() ? store.className : "\0zip");
 const liveClass = () => isPainting() && liveClassOf(store.className);
 
@@ -47,7 +47,7 @@ export async function take(files) {
   const check = (given) => {
     if (liveClassOf(given) && takesGoodParts(given) !== isGood) throw new Problem(`“${given}” is learned from ${isGood ? "labelled photos" : "good parts"}. Give another name.`);
   };
-  const name = nameField.value.trim() || (await askForName(isGood ? "What shall a fault in these parts be called?" : "What do these photos show?", check));
+  const name = nameField.value.trim() || (await askForName(isGood ? "What do you call a fault in these parts?" : "What do these photos show?", check));
   if (!name) return;
   check(name);
   settle((code) => code === "file");
@@ -60,14 +60,14 @@ export async function take(files) {
   await opening;
 }
 
-/** A class that is only being named is taught in the way that is chosen now. */
+/** A new class keeps the selected mode: labelled photos or good parts. */
 function openNamed(name) {
   const isKept = store.sets.some((set) => nameKey(set.name) === nameKey(name));
   if (!isKept) setGoodParts(name, takesGoodParts(store.className) || null);
   return openClass(name);
 }
 
-/** A live class keeps its kind, so the other kind starts a new class. */
+/** A live class cannot change mode, so choosing the other mode starts a new class. */
 function chooseSource({ target: { value } }) {
   if (value !== "export") {
     const isOtherKind = liveClassOf(store.className) && takesGoodParts(store.className) !== (value === "good");
@@ -139,12 +139,12 @@ function followClass() {
   nameField.value = formFor = store.className;
 }
 
-/** Typing the class's own layer again must still outdate a preview that would move it. */
+/** Whether the preview would move the class to another layer. Retyping the current layer must outdate such a preview. */
 const isPreviewedElsewhere = ({ layer }) => store.job?.preview && !store.job.release && (store.job.options.layer ?? layer) !== layer;
 
 function renderForm(listing, isGood) {
   const [known, { images, negatives, unlabelled }] = [liveClass(), listing];
-  // Once it is the class's own, it is no longer a wish that could undo someone's later move.
+  // Forget a typed layer once the class is in it. Otherwise it could undo another admin's later move.
   if (known && typedLayer(layerOwner()) === known.layer && !isPreviewedElsewhere(known)) typeLayer(layerOwner(), undefined);
   if (document.activeElement !== layerField) layerField.value = typedLayer(layerOwner()) ?? (known ? known.layer : "");
   layerField.placeholder = known ? known.layer : isGood ? "One of its own" : "default";
@@ -165,7 +165,7 @@ async function saveExamples() {
 }
 
 nameField.addEventListener("change", () => openNamed(nameField.value.trim()));
-// Enter there ends the typing. It must not also learn the class that it has just opened.
+// Enter only confirms the name. It must not submit the form, which would start learning.
 nameField.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), nameField.blur()));
 layerField.addEventListener("input", () => {
   typeLayer(layerOwner(), layerField.value.trim());

@@ -16,7 +16,7 @@ const THINNEST = 1.5;
 /** `{name, photo, key, size}`, or null while there is nothing to paint on. */
 let target = null;
 let cursor = null;
-/** Of the polygon that is not closed yet. */
+/** The corners of the open polygon. */
 let corners = [];
 /** Where the pointer has been since it went down, or null while it is up. */
 let track = null;
@@ -206,7 +206,7 @@ listen(stage, "pointerdown", (event) => {
   press();
 });
 listen(stage, "mousedown", (event) => {
-  event.preventDefault(); // Or a press in the margin would take the focus away.
+  event.preventDefault(); // Otherwise a press in the margin would take the focus away.
   frame.focus({ preventScroll: true, focusVisible: false });
 });
 listen(stage, "pointermove", (event) => {

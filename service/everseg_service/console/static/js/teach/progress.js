@@ -1,11 +1,11 @@
-// How far the open class's photos are with their upload.
+// The upload progress of the open class's photos.
 
 import { byId, say } from "../dom.js";
 import { count, nameKey } from "../format.js";
 import { photoKey } from "../state/examples.js";
 import { store } from "../state/store.js";
 
-/** The ids of all that have waited since none did, for the class with this name key. */
+/** The ids of the class's uploads since its queue was last empty. `key` is the class's name key. */
 let round = { key: null, ids: new Set() };
 
 export function renderUploads() {

@@ -17,7 +17,7 @@ import { allSaved, previewAgain } from "./learning.js";
 
 const PREVIEW_SIDE = 320;
 
-/** Of a job that is done. `inWords` rewords a message about its upload. */
+/** The report of a finished job. `inWords` rewords a message about its upload. */
 export function report(job, inWords) {
   const { preview, options, result: { release, classes, warnings, refused } } = job;
   const title = release ? "Learned" : refused && !preview ? "Not published: it would be worse" : "Not live yet";
@@ -36,7 +36,7 @@ export function report(job, inWords) {
         action("Not now", dismissJob)),
       isOutdated
         ? h("p", { class: "note" }, "This preview is not for the layer ", h("strong", {}, named(layer)), ", which you have asked for since.")
-        : h("p", { class: "faint" }, "Publishing makes this very version live, at once."),
+        : h("p", { class: "faint" }, "Publishing makes exactly this version live, at once."),
     ],
     classes.map(learned),
     warnings.map((warning) => h("p", { class: "note" }, inWords(sentence(warning)))),
@@ -89,7 +89,7 @@ function learned(own) {
     growth?.after && h("h4", { class: "caption" }, "On its held-out photos"),
     qualityMeters(own, shade),
     growth && comparison(own),
-    added != null && h("p", { class: "faint" }, `It adds ${added < 1 ? "under 1" : `about ${Math.round(added)}`} ms to a photo that it is routed on, on the machine that learned it.`),
+    added != null && h("p", { class: "faint" }, `It adds ${added < 1 ? "under 1" : `about ${Math.round(added)}`} ms to each photo that it runs on, as measured on the training machine.`),
     takes.length
       ? h("p", { class: "note" }, "Expected to take pixels from other classes: ", taken, ".")
       : h("p", { class: "faint" }, "It is not expected to take pixels from any other class."),

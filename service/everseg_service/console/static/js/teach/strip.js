@@ -14,7 +14,7 @@ const SIDE = 168;
 const KINDS = { mask: "labelled", positive: "yes", negative: "absent", unlabelled: "to label" };
 const KINDS_OF_PARTS = { ...KINDS, mask: "faulty", positive: "faulty", negative: "good" };
 
-/** By digest and reading. */
+/** The thumbnails, by digest and reading. */
 const pictures = new Map();
 /** The pictures that could not be fetched, until the next poll. */
 const missing = new Set();
@@ -50,7 +50,7 @@ function batchRow({ name, version }, batch, photos) {
     h("button", { class: "quiet bad", onclick: () => forget(batch) }, "Delete the batch"));
 }
 
-/** One batch, or every example. */
+/** Delete one batch or, without `batch`, every example. */
 export async function forget(batch) {
   const { name, version, examples } = listingOf(store.className);
   const photos = new Set(examples.filter((one) => !batch || one.batch === Number(batch)).map(({ photo }) => photo)).size;

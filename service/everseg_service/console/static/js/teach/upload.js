@@ -11,10 +11,10 @@ import { refreshRegistry } from "../state/registry.js";
 import { findClass, store } from "../state/store.js";
 
 let dataset = null;
-/** What the server found in it, and by name whether each class is ticked. */
+/** What the server found in the zip, and whether each class is ticked, by name. */
 let inspection = null;
 let ticks = new Map();
-/** The job that had ended when it was last sent to be read. */
+/** The id of the job before the zip's latest inspection, whose result must be ignored. */
 let earlierJob = null;
 
 const reading = () => ({
@@ -61,7 +61,7 @@ export function renderUpload() {
   }));
 }
 
-/** What it would replace or set aside is said first, as things stand at that moment. */
+/** Ask first if learning would replace a class or set examples aside. */
 export function learnZip(layer) {
   return startJob(async () => {
     const ticked = () => [...ticks].filter(([, isTicked]) => isTicked).map(([name]) => name);

@@ -5,11 +5,11 @@ import { channels } from "../format.js";
 import { drawMasks, shadesApart } from "../masks/drawing.js";
 import * as api from "../server/api.js";
 
-/** Of the picture of the whole photo. Beyond it, the part in view is fetched. */
+/** The longest side of the overview picture. Zooming past it fetches the part in view. */
 export const WHOLE_SIDE = 1600;
 const DETAIL_SIDE = 4096;
 const DETAIL_MILLISECONDS = 150;
-// The zoom ends where one of the photo's pixels is this many of the screen's, and no sooner than at this factor.
+// The maximum zoom, in screen pixels per photo pixel. A photo can always be enlarged by at least this factor.
 const MOST = 8;
 const VOID = { ink: [12, 13, 16], edge: [255, 255, 255], tint: 0.6 };
 const REJECTED = { ink: [255, 45, 45], tint: 0.6 };

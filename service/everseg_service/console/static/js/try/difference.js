@@ -1,4 +1,4 @@
-// What sets two answers for one photo apart.
+// The differences between two answers for one photo.
 
 import { h } from "../dom.js";
 import { listed, named } from "../format.js";

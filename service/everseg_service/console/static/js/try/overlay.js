@@ -9,7 +9,7 @@ import { fromRle } from "../masks/rle.js";
 const LONGEST_SIDE = 1400;
 const OUTLINE = 4;
 const TINT = 0.36;
-// Of the photo. A name would hide a smaller object.
+// A share of the photo. A smaller object gets no name, which would hide it.
 const NAMED_FROM = 0.03;
 
 const sizeOf = ({ size: [height, width] }) => ({ width, height });
@@ -64,11 +64,11 @@ function silhouette(rle, target) {
   return canvas;
 }
 
-/** A name, at these shares of the photo's sides. */
+/** A name tag, placed in fractions of the photo's width and height. */
 const caption = (label, shade, x, y) =>
   h("span", { class: "mask-label", "--colour": colour(shade), "--x": `${100 * x}%`, "--y": `${100 * y}%` }, named(label));
 
-/** Of its longest stretch of a column, in shares of the photo's sides. */
+/** The middle of a mask's longest vertical run, in fractions of the photo's width and height. */
 function middleOf(mask, size) {
   let [longest, middle] = [0, null];
   eachSpan(mask, size, (x, top, bottom) => {
@@ -77,7 +77,7 @@ function middleOf(mask, size) {
   return middle;
 }
 
-/** For each pixel of the mask, the steps to the nearest one outside it. The name goes deepest. */
+/** A distance transform of the mask. The name goes where the distance is greatest. */
 function depths({ data, width, height }) {
   const depth = new Uint16Array(width * height);
   for (let index = 0; index < depth.length; index++) {

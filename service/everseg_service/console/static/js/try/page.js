@@ -25,7 +25,7 @@ let shots = [];
 let current = null;
 /** How many files have been chosen. Shots keep that order, whichever opens first. */
 let chosenFiles = 0;
-/** The results on the page: `{shot, key, asked}`, and `failedAt`, the poll at which a passing failure came. */
+/** The results on the page: `{shot, key, asked}`, and `failedAt`, the poll count at a temporary failure. */
 let shown = {};
 // Null stands for the live release, and for no comparison.
 const chosen = { release: null, other: null };
@@ -45,7 +45,7 @@ export async function take(files) {
   }, take);
 }
 
-/** Shots with the same channels follow, unless those are an ordinary photo's. */
+/** The choice also applies to other shots with the same channels, except ordinary photos. */
 async function rechannel(shot, learned) {
   const file = await withOtherChannels(shot.file, learned);
   if (!file) return;
@@ -128,7 +128,7 @@ async function showResults(asked) {
     render();
   };
   const answering = Promise.all(queries.map((query) => shot.masks(query))).catch(() => null); // Each panel reports its own failure.
-  // Someone else's release must not take the panels from under the user's hands: they stay until the next ones are ready.
+  // When someone else publishes, keep the old panels until the new ones are ready, so the user is not interrupted.
   if (before.shot === shot && before.asked === mine.asked) await answering;
   if (shown !== mine) return;
   const results = byId("try-results");

@@ -21,7 +21,7 @@ import { objectsOverlay, segmentOverlay } from "./overlay.js";
 const FEWEST_TAGS = 4;
 const SCALE_HELP = "The assumed size of objects, relative to those in the class's examples";
 
-/** A side of a comparison, by all that sets it apart. */
+/** The name of one side of a comparison: its release, and any threshold being tried. */
 export const sideName = ({ release, min_confidence: cut }) => `Release ${release}${cut === null ? "" : ` at ${percent(cut)}`}`;
 
 /**
@@ -88,13 +88,13 @@ const section = (title, content) => h("section", {}, h("h3", { class: "caption" 
 const areaOf = (regions) => regions.reduce((sum, { area }) => sum + area, 0);
 
 const limitNotice = ({ truncated, counts }) =>
-  h("div", {}, h("p", { class: "note" }, "This photo met a limit for ", listed(truncated),
+  h("div", {}, h("p", { class: "note" }, "This photo reached a limit for ", listed(truncated),
     counts ? ". The count may be low, and some edges rough." : ". Some edges are rough."));
 
 const uncheckedNotice = ({ unchecked }) =>
-  h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". Such a class looks only at photos like its examples, so it says nothing about this one."));
+  h("div", {}, h("p", { class: "note" }, "This photo was not checked for ", listed(unchecked), ". The photo is too unlike the examples, so there is no verdict."));
 
-/** Only a class that looked at the photo, and is absent, calls it good. No mask alone may be the work of a filter. */
+/** A photo is good only if the class checked it and its tag is absent. A missing mask is not enough: a filter may have dropped it. */
 function passes({ regions, unchecked = [] }, tagged, classes) {
   const others = new Set([...regions.map(({ label }) => label), ...unchecked, ...tagged.unchecked]);
   const names = tagged.tags.filter(({ label, present }) => !present && !others.has(label)).map(({ label }) => label);
@@ -157,7 +157,7 @@ function routing({ routed, segments }) {
   ];
 }
 
-/** It offers the class that the cut made a difference to, and else one in the photo. It never guesses another. */
+/** Offer to store the threshold. Preselect the class that it changed, or else a class in the photo, or none. */
 function storing(tried, stored, { min_confidence: cut, objects }, view) {
   const inPhoto = [...changedBy(cut, tried, stored), ...tried.regions.map(({ label }) => label)];
   const names = new Set([...inPhoto, ...(tried.routed ?? []), ...store.classes.map(({ name }) => name)]);

@@ -9,7 +9,7 @@ const TAGS_ASKED = 50;
 
 export class Shot {
   #answers = new Map();
-  /** For each side of a comparison, what the user has made of its panel. That outlasts the panel. */
+  /** The panel's state for each side of a comparison. It survives a redraw. */
   views = [0, 1].map((side) => ({ side, hidden: new Set() }));
 
   /** The server gets `file`, just as a program would send it. `photo` is for showing. */
@@ -18,14 +18,14 @@ export class Shot {
     this.photo = photo;
   }
 
-  /** It holds a copy, so that the file on disk is free to move. */
+  /** A shot holds a copy of the file, so the original may be moved. */
   static open = async (chosen) => Shot.of(await prepared(new File([await chosen.arrayBuffer()], chosen.name)));
 
   static async of(file) {
     return new Shot(file, await openPhoto(file));
   }
 
-  /** Its masks or its objects, as `regions`. */
+  /** The photo's masks or objects, as `regions`. */
   async masks({ objects, refine, ...query }) {
     const answer = await (objects ? this.#once("instances", query) : this.#once("segment", { ...query, refine }));
     return { ...answer, regions: answer.segments ?? answer.instances };
