@@ -10,6 +10,6 @@ export function cutFor(answers) {
     const odds = logit(Math.min(Math.max(confidence, 1e-6), 1 - 1e-6)) + shift;
     return sum + Math.log1p(Math.exp(yes ? -odds : odds));
   }, shift ** 2 / 2);
-  const best = Array.from({ length: 121 }, (_, step) => step / 20 - 3).reduce((one, other) => (loss(other) < loss(one) ? other : one));
-  return Math.round(100 / (1 + Math.exp(best))) / 100;
+  const best = Array.from({ length: 201 }, (_, step) => step / 20 - 5).reduce((one, other) => (loss(other) < loss(one) ? other : one));
+  return Math.round(1000 / (1 + Math.exp(best))) / 1000;
 }
