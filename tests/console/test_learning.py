@@ -69,7 +69,7 @@ def test_from_clicks_to_a_class_and_through_review_to_its_next_version(page, ser
     page.reload()  # which signs in again
     expect(job).to_contain_text("3 photos with it, 1 without · layer toys")
     assert len(jobs(server)) == earlier + 1
-    expect(job).to_contain_text(re.compile(r"It adds (about \d+|under 1) ms to a photo"))
+    expect(job).to_contain_text(re.compile(r"It adds (about \d+|under 1) ms to each photo"))
 
     go(page, "Try")
     image, labels = scene(9)
