@@ -29,7 +29,7 @@ class Connection:
         self, url: str, token: str | None, api_key: str | None, timeout: float | None, retries: int
     ) -> None:
         if not url.lower().startswith(("http://", "https://")):
-            raise ParameterError(f"a server's URL starts with http:// or https://, not {url!r}")
+            raise ParameterError(f"a server's URL must start with http:// or https://, not {url!r}")
         self._timeout = _DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
         self._work_timeout = httpx.Timeout(self._timeout, read=timeout)
         try:

@@ -41,7 +41,7 @@ def as_photo(image: ImageLike) -> Photo:
         return Photo.from_bytes(_array_as_file(image))
     if not isinstance(image, Image.Image):
         raise ParameterError(
-            f"an image is a path, bytes, a PIL image or an array, not {type(image)}"
+            f"an image must be a path, bytes, a PIL image or an array, not {type(image)}"
         )
     return Photo.from_bytes(_image_as_file(ImageOps.exif_transpose(image)))
 
@@ -51,7 +51,7 @@ def _array_as_file(values: NDArray[Any]) -> bytes:
     is_image = values.ndim in {2, 3} and values.dtype.kind in "buif" and values.size
     if is_channels_first or not is_image:
         raise ParameterError(
-            "an image array holds numbers, as (height, width) or (height, width, channels); "
+            "an image array must hold numbers, as (height, width) or (height, width, channels); "
             f"this one is {values.dtype} {values.shape}"
         )
     count = np.atleast_3d(values).shape[2]

@@ -25,7 +25,9 @@ def zipped(dataset: Path) -> Iterator[IO[bytes]]:
     if not dataset.is_dir() and not is_video(dataset):
         with opened(dataset) as file:
             if not zipfile.is_zipfile(file):
-                raise ParameterError(f"{dataset}: a server learns from a folder or an intact zip")
+                raise ParameterError(
+                    f"{dataset}: an upload must be a folder, a video or an intact zip"
+                )
             yield file
         return
     with _naming_failures(dataset), tempfile.TemporaryFile() as packed:

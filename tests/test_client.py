@@ -135,7 +135,7 @@ def test_teaching_from_a_folder(client, shapes):
     with pytest.raises(everseg.Error, match="'ball' exists") as caught:
         client.wait(client.submit(shapes, classes="ball"))
     assert caught.value.code == "class_exists"
-    with pytest.raises(errors.ParameterError, match="folder or an intact zip"):
+    with pytest.raises(errors.ParameterError, match="a folder, a video or an intact zip"):
         client.submit(CAT)
 
 

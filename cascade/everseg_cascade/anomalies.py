@@ -22,7 +22,10 @@ def reads_merged_graph(member: LoadedClass, head: AnomalyHead, engine: Engine) -
 def run_anomaly_head(
     member: LoadedClass, inference: Inference, shared: PatchPass, asked: int, runner: Runner
 ) -> PixelMaps:
-    """`shared` is the request's own backbone pass, and `asked` is its number of patches."""
+    """Score the photo's patches against the class's anomaly bank, once an inference.
+
+    `shared` is the request's own backbone pass, and `asked` is its number of patches.
+    """
     if (key := (member.digest, None)) not in inference.maps:
         engine, patches = runner.engine, member.own_patches
         head = cast(AnomalyHead, runner.stage.patch_head(member))

@@ -93,7 +93,7 @@ class Cascade:
     def segment(
         self, photo: Photo | Inference, options: SegmentOptions, scores: Array | None = None
     ) -> Segmentation:
-        """`scores`, (members,), replace the routers' scores if given."""
+        """Segment a photo. If given, `scores`, (members,), replace the routers' scores."""
         inference, wanted = Inference.of(photo), self.check(options)
         routing = self.route(inference, options, wanted, options.fusion, options.max_heads, scores)
         outputs = self.run_patch_heads(routing, prune(routing)) + self.run_kind_heads(routing)
@@ -253,7 +253,7 @@ class Cascade:
         return run_adapters(outputs, routing.inference, self.runner)
 
     def run_kind_heads(self, routing: Routing) -> list[HeadOutput]:
-        """Run the pixel and anomaly heads, which are routed by the kind of photo."""
+        """Run the pixel and anomaly heads, routed when the photo resembles their examples."""
         inference, shared, options = routing.inference, routing.patch_pass, routing.options
         members = [member for member in routing.passes if member.has_pixel_head]
         found = run_pixel_heads(members, inference, shared, options, self.runner)
@@ -313,7 +313,7 @@ class Cascade:
             return tagger.tags(features, named, options)
 
     def _unchecked(self, routing: Routing, outputs: Sequence[HeadOutput]) -> list[LoadedClass]:
-        """The pixel and anomaly classes that were not routed, so never checked this photo."""
+        """The pixel and anomaly classes whose heads did not run, because they were not routed."""
         considered = {*(output.member for output in outputs), *routing.left_out}
         return [member for member in self._of_one_kind if member not in considered]
 

@@ -16,7 +16,7 @@ class Runner:
         self.engine, self.stage = engine, stage
 
     def run(self, inference: Inference, patches: int) -> PatchPass:
-        """The pass that classes are routed on: from the `given` features, if there are any."""
+        """The backbone pass for routing. It reuses `inference.given` features, if there are any."""
         return self._cached_pass(inference, None if inference.given else patches)
 
     def run_at(self, inference: Inference, patches: int) -> PatchPass:

@@ -65,7 +65,7 @@ class ScaleProbe:
 
 
 def sharper_by(size: Size, examples: Sequence[Size]) -> float:
-    """The photo's scale if it were a sharper view of the examples. 1 if it is not far larger."""
+    """The ratio of the photo's resolution to the examples', or 1 unless it is far higher."""
 
     def ratio(example: Size) -> float:
         return math.sqrt(math.prod(size) / math.prod(example))

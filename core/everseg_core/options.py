@@ -92,7 +92,7 @@ class Reading(Arguments):
     @classmethod
     def _rises(cls, given: tuple[float, ...]) -> tuple[float, ...]:
         if given and (len(given) != 2 or given[0] >= given[1]):
-            raise ParameterError("value_range is LOW,HIGH: two numbers, the lower first")
+            raise ParameterError("value_range must be LOW,HIGH: two numbers, the lower first")
         return given
 
 

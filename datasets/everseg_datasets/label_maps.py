@@ -283,7 +283,7 @@ def _row(cells: dict[str, str], number: int) -> Row:
         if digits:
             channels = [str(channel) for channel in bytes.fromhex(digits[1])]
     if len(channels) not in {0, 3}:
-        raise UnreadableError(f"line {number}: a colour is red, green and blue, or #rrggbb")
+        raise UnreadableError(f"line {number}: a colour must be three numbers (RGB) or #rrggbb")
     return Row(
         cells["name"],
         whole_number(cells["index"], 2**24 - 1, number) if "index" in cells else None,

@@ -209,7 +209,7 @@ class MaskFile:
             with naming(self.objects):
                 numbers = MaskImage.from_path(self.objects).values
                 if numbers.shape != mask.values.shape:
-                    raise UnreadableError("its size is not that of the mask of classes")
+                    raise UnreadableError("this instance mask differs in size from its class mask")
         # Runs down the columns, in which neither the class nor the object changes.
         classes, objects = mask.values.T.ravel(), numbers.T.ravel()
         starts = np.union1d(_run_starts(classes), _run_starts(objects))
@@ -305,7 +305,8 @@ class MaskFiles:
                 if self.has_instances and pixels[name] < _MIN_UNION * summed:
                     shown = listing(mask.file.name for mask in owners[name])
                     raise UnreadableError(
-                        f"its image has several masks of the same object: {shown}"
+                        "its image has masks that mostly overlap, so they look like copies of "
+                        f"one object: {shown}; keep one mask for each object"
                     )
         return Drawn({n: planes[n] for n in pixels}, pixels, planes.get(Role.VOID), notes=notes)
 

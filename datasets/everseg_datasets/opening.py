@@ -65,7 +65,9 @@ def _locate(path: Path, scratch: Path, confined: bool) -> tuple[Tree, Path | Non
         unpack(path, folder)
         return Tree(_unwrapped(folder), confined=True), None
     if is_image(path):
-        raise ParameterError("a dataset is a folder, a zip or an annotation file, not one image")
+        raise ParameterError(
+            "a dataset must be a folder, a zip or an annotation file, not one image"
+        )
     root = path.parent
     if not confined and root.name.lower() in _LABEL_FOLDERS:
         root = root.parent

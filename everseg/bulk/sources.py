@@ -138,7 +138,7 @@ def images_of(file: Source, stride: int = 1) -> Iterator[Source]:
         elif not is_video(Path(file.path)):
             yield from _pages(file)
         elif file.path.startswith(buckets.S3):
-            raise UnsupportedError("a video is read from this machine's disk: download it first")
+            raise UnsupportedError("a video cannot be read from S3: download it first")
         else:
             for frame in read_frames(Path(file.path), stride):
                 cause = f"the frame at {frame.seconds:.3f} seconds is damaged, and was lost"

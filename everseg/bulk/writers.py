@@ -32,7 +32,7 @@ _POLYGON_TOLERANCE = 0.8
 
 
 def as_json(outcome: BulkResult) -> str:
-    """One line: the answer or the error, with `file` in front."""
+    """Format a result as one line of JSON: `file`, then the answer or the error."""
     place = {"file": outcome.task.source.file, **outcome.task.source.position}
     if outcome.error is not None:
         return json.dumps(place | {"error": str(outcome.error), "code": outcome.error.code})

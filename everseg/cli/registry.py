@@ -142,7 +142,7 @@ def remove(
     if_release: IfReleaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Publish a release without a class."""
+    """Remove a class, by publishing a release without it."""
     _report(_open(registry).remove(name, note, if_release), as_json)
 
 
@@ -275,14 +275,18 @@ def _area(text: str) -> int | None:
     try:
         return None if text == "default" else int(text)
     except ValueError:
-        raise ParameterError(f"--min-area is a whole number or `default`, not {text!r}") from None
+        raise ParameterError(
+            f"--min-area must be a whole number or `default`, not {text!r}"
+        ) from None
 
 
 def _parse_confidence(text: str) -> float | None:
     try:
         return None if text == "default" else float(text)
     except ValueError:
-        raise ParameterError(f"a confidence is from 0 to 1, or `default`; not {text!r}") from None
+        raise ParameterError(
+            f"a confidence must be from 0 to 1, or `default`; not {text!r}"
+        ) from None
 
 
 def _open(registry: str | None) -> Registry:

@@ -30,7 +30,9 @@ class Line(NamedTuple):
         except (TypeError, ValueError):
             line = None
         if line is None or not _MIN_LENGTH <= line.length < math.inf:
-            raise ParameterError(f"a line is X1,Y1,X2,Y2, between two points in pixels: {given!r}")
+            raise ParameterError(
+                f"a line must be X1,Y1,X2,Y2, two different points in pixels: {given!r}"
+            )
         return line
 
     def __str__(self) -> str:

@@ -45,7 +45,7 @@ class Draft:
     def __init__(
         self, base: Release, card_of: Callable[[ClassEntry], Card], earlier: Iterable[Release] = ()
     ) -> None:
-        """`earlier` are the releases before `base`, newest first. Few edits read any."""
+        """Start from `base`. `earlier` are the releases before it, newest first, read on demand."""
         self.base, self._card_of = base, card_of
         self.backbone, self.artifacts = base.backbone, base.artifacts
         self.examples = dict(base.examples)

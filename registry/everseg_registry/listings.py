@@ -114,7 +114,7 @@ def list_releases(registry: Registry, last: int | None = None) -> ReleaseList:
 
 @lru_cache(maxsize=20_000)
 def _described(registry: Registry, rewinds: int, number: int) -> ReleaseInfo:
-    """Cached, since releases never change and each read from S3 costs a request."""
+    """Describe a release. This is cached, since releases never change and S3 reads are costly."""
     return describe(registry.release(number))
 
 

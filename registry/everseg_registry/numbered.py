@@ -48,11 +48,11 @@ class NumberedLog:
         return self.store.version(self.key(number))
 
     def read(self, number: int) -> bytes:
-        """Raises `FileNotFoundError` if there is no such entry."""
+        """Read an entry. Raises `FileNotFoundError` if there is none."""
         return read(self.store, self.key(number))
 
     def parse(self, number: int, parser: Callable[[bytes], T]) -> T:
-        """Raises `DamagedError` unless the entry exists and can be parsed."""
+        """Read and parse an entry. Raises `DamagedError` if it is missing or corrupt."""
         try:
             return parser(self.read(number))
         except FileNotFoundError as error:

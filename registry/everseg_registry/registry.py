@@ -287,7 +287,9 @@ class Registry:
                 digest, key = digest_of(addition.data), name_key(card.name)
                 same_class = checked.setdefault(base.ids.get(key, key), (card, digest, addition))
                 if same_class[1] != digest:
-                    raise ParameterError(f"another of these files is also the class {card.name!r}")
+                    raise ParameterError(
+                        f"two of these files hold the class {card.name!r}; give only one"
+                    )
 
         def edit(draft: Draft) -> None:
             for card, digest, addition in checked.values():

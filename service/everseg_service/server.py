@@ -61,7 +61,7 @@ def serve(settings: Settings, host: str, port: int, beside: Beside) -> None:
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    both = host == "::" and socket.has_dualstack_ipv6()  # Or it would refuse IPv4.
+    both = host == "::" and socket.has_dualstack_ipv6()  # Otherwise IPv4 is refused.
     try:
         return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=both)
     except OSError as error:

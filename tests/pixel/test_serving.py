@@ -226,7 +226,7 @@ def test_tiles_are_not_run_for_a_class_that_nobody_asked_about(serve, variant):
         ({"sizes": np.ones((999, 2))}, "at most 256 rows"),
         ({"ballast": np.zeros(10**5)}, "no tensor 'head.ballast'"),
         ({"card": {"format": 2}}, "needs format 3"),
-        ({"card": {"router_kind": "template"}}, "a kind router goes with"),
+        ({"card": {"router_kind": "template"}}, "heads need the router 'kind'"),
     ],
 )
 def test_a_damaged_or_oversized_head_is_refused(variant, engine, changes, cause):

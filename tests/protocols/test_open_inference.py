@@ -105,7 +105,7 @@ def test_classes_may_be_a_string_as_the_protocol_has_it(client, classes, found):
 
 
 def test_the_client_shows_the_cause(client):
-    with pytest.raises(InferenceServerException, match="the one model here is 'everseg'"):
+    with pytest.raises(InferenceServerException, match="this server has only 'everseg'"):
         client.infer("resnet", image(b""), headers=keyed())
     with pytest.raises(InferenceServerException, match=r"\[height, width, 3\]"):
         client.infer("everseg", image(np.zeros((3, 8, 8), np.uint8), "UINT8"), headers=keyed())

@@ -25,7 +25,7 @@ def content_digest(path: Path) -> str:
 
 
 def shuffle_key(path: Path, seed: int) -> bytes:
-    """Sorting by it gives a seeded random order, in which new photos move no old one."""
+    """A sort key for a seeded shuffle. Adding photos keeps the others in the same order."""
     return hashlib.sha256(f"{seed}/{content_key(path)}".encode()).digest()
 
 

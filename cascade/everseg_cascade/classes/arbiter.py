@@ -89,7 +89,7 @@ def row_order(files: Mapping[int, ClassFile]) -> tuple[int, ...]:
 
 
 def fit_arbiter(files: Mapping[int, ClassFile], reference: Reference) -> Arbiter:
-    """`files` are the classes of one layer, by id."""
+    """Fit the arbiter of one layer. `files` are its classes, by id."""
     ids = row_order(files)
     return fit_sketches((files[class_id].sketch() for class_id in ids), ids, reference)
 

@@ -113,7 +113,10 @@ def _read_card(metadata: dict[str, str] | None, network: NetworkSpec, identity: 
     if card.format < (first := _FIRST_FORMATS.get(card.head_kind, 1)):
         raise ClassFileError(f"the card is wrong: its {card.head_kind} head needs format {first}")
     if (card.head_kind in {"pixel", "anomaly"}) != (card.router_kind == "kind"):
-        raise ClassFileError("the card is wrong: a kind router goes with a pixel or anomaly head")
+        raise ClassFileError(
+            "the card is wrong: pixel and anomaly heads need the router 'kind', "
+            "and no other head may have it"
+        )
     if card.backbone != identity:
         raise ConflictError(
             f"{card.name!r} was learned on the backbone {card.backbone_name!r} "

@@ -45,7 +45,7 @@ class LoadedClass:
 
     @property
     def looks_at_one_kind(self) -> bool:
-        """Whether it is routed by the kind of photo, so that its head alone decides presence."""
+        """Whether the router only recognises the image domain, and the head decides presence."""
         return self.file.card.router_kind == "kind"
 
     @property

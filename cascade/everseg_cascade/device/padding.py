@@ -24,7 +24,10 @@ _MASKED = -1e4
 
 
 def can_pad(network: Network) -> bool:
-    """Padding needs a class token. Otherwise the summary is a mean that would include it."""
+    """Whether images may be padded, which needs a plain ViT with a class token.
+
+    Without that token, the summary is a mean over patches, and would include the padding.
+    """
     return is_plain_vit(network.model) and network.model.cls_token is not None
 
 

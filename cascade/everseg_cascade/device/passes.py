@@ -104,7 +104,7 @@ class DevicePass(PatchPass):
         return {member: sure[slots[member]] for member in logits}
 
     def unlikeness(self) -> Array:
-        """If a sketch could not be read for the tables, let the host raise that error."""
+        """Use the device's result. If a sketch was unreadable, the host raises that error."""
         return self.slots.unlikeness if len(self.slots.unlikeness) else super().unlikeness()
 
     def _compute_support(self, rivals: Sequence[LoadedClass]) -> Floats:

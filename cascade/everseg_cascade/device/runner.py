@@ -157,7 +157,10 @@ class DeviceRunner(Runner):
 
 
 def run_padded(stage: DeviceStage, backbone: PaddedBackbone | None, packed: Tensor) -> Results:
-    """The captured function: packed bytes in; slots, and tokens that stay on the device, out."""
+    """Run a padded batch. This function is captured as a CUDA graph.
+
+    It takes packed bytes, and returns slots, and tokens that stay on the device.
+    """
     assert backbone is not None
     return run_slots(stage, *backbone(packed))
 

@@ -48,7 +48,7 @@ class AdapterHead:
         return head
 
     def tensors(self) -> Tensors:
-        """The adapter is stored in half precision."""
+        """The head's tensors for the class file, with the adapter's in half precision."""
         halves = {f"head.{n}": one.astype(np.float16) for n, one in self.adapter.arrays.items()}
         return {**self._arrays(), **halves}
 

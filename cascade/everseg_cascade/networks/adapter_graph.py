@@ -16,7 +16,10 @@ from everseg_core.errors import ConflictError
 
 
 def adapter_graph(source: Path) -> onnx.ModelProto:
-    """The graph's inputs are `pixels`, then the arrays of `adapter_shapes` in order."""
+    """Rewrite the backbone's graph to take an adapter's weights as inputs.
+
+    The graph's inputs are `pixels`, then the arrays of `adapter_shapes` in order.
+    """
     graph = GraphEditor(model := ir.load(source))
     stream = graph.residual_stream()
     attentions = graph.nodes("MultiHeadAttention")
@@ -45,7 +48,10 @@ def _adapt_block(
     second: ir.Value,
     activation: ir.Node,
 ) -> None:
-    """`first` and `second` are the tokens before the block's attention, and before its MLP."""
+    """Add the adapter's layers to one transformer block.
+
+    `first` and `second` are the tokens before the block's attention, and before its MLP.
+    """
     add = graph.add
 
     def product(tokens: ir.Value, weights: str, *columns: np.ndarray) -> ir.Value:

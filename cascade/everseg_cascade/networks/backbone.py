@@ -150,11 +150,11 @@ class Runtime(Protocol):
         ...
 
     def run(self, pixels: Bytes) -> list[BackboneOutput]:
-        """`pixels` is (batch, height, width, 3), RGB."""
+        """Compute each image's features. `pixels` is (batch, height, width, 3), RGB."""
         ...
 
     def run_adapted(self, pixels: Bytes, adapter: Adapter) -> BackboneOutput:
-        """`pixels` is (height, width, 3)."""
+        """Compute one image's features with `adapter` applied. `pixels` is (height, width, 3)."""
         ...
 
     def warm_up(self, sizes: Sequence[Size]) -> None:

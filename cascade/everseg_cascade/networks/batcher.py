@@ -42,7 +42,7 @@ class Batcher:
         max_batch: int,
         kind: Hashable = None,
     ) -> Future[R]:
-        """Items share a batch if they have the same `forward` and the same `kind`."""
+        """Queue `item`. Items share a batch if they have the same `forward` and `kind`."""
         entry = _Entry(forward, kind, max_batch, item, Future())
         with self._lock:
             if not self._is_busy:

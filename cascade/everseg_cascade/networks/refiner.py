@@ -90,7 +90,7 @@ class Refiner:
         return resized(photo.decode(INPUT_SIZE), INPUT_SIZE)
 
     def encode(self, pixels: Bytes) -> Encoding:
-        """`pixels` is (*INPUT_SIZE, 3), RGB."""
+        """Run the image encoder. `pixels` is (*INPUT_SIZE, 3), RGB."""
         outputs = self._graph(self.encoder).run(ENCODING_PARTS, {"pixels": pixels[None]})
         return dict(zip(ENCODING_PARTS, outputs, strict=True))
 
@@ -144,7 +144,10 @@ def ask(decoder: Decoder, prompt: Prompt) -> Candidates:
 
 
 def prompt_inputs(prompt: Prompt) -> dict[str, NDArray[Any]]:
-    """SAM's labels: 1 is on the object, 0 off it, and 2 and 3 are a box's corners."""
+    """The decoder's inputs for a prompt.
+
+    SAM's labels: 1 is on the object, 0 off it, and 2 and 3 are a box's corners.
+    """
     points = [*prompt.points, *prompt.not_points, *(prompt.box or ())]
     labels = [1] * len(prompt.points) + [0] * len(prompt.not_points) + [2, 3] * bool(prompt.box)
     return {

@@ -48,7 +48,10 @@ class _Load:
                 self._running -= 1
 
     def _is_crowded(self, threads: int) -> bool:
-        """Crowding lasts a moment, since a busy server's passes do not always overlap."""
+        """Whether many passes are running at once, or were a moment ago.
+
+        The delay is needed because a busy server's passes do not always overlap.
+        """
         now = time.monotonic()
         if self._running > max(threads // 4, 1):
             self._crowded_until = now + _CROWDED_SECONDS
@@ -115,7 +118,10 @@ def open_graph(graph: GraphSource, device: Device, threads: int | None) -> CpuGr
 
 
 def open_cuda(graph: GraphSource, *, tf32: bool = True) -> Any:
-    """Without `tf32`, convolutions stay off the tensor cores, in half precision too."""
+    """Open an ONNX Runtime session on CUDA, or raise.
+
+    Without `tf32`, convolutions stay off the tensor cores, in half precision too.
+    """
     if _CUDA not in onnxruntime.get_available_providers():
         raise ParameterError("this build of ONNX Runtime has no CUDA provider")
     with redirect_stdout(sys.stderr):  # It prints warnings, and stdout may carry JSON.

@@ -79,7 +79,7 @@ class _Candidate:
 def find_instances(
     prediction: Prediction, logits: Floats, decoders: Decoders, ranker: SharedRanker
 ) -> Found:
-    """`logits` are the class's, on `MASK_GRID`."""
+    """Split a class's mask into objects with the refiner. `logits` are on `MASK_GRID`."""
     member, min_score = prediction.output.member, float(ranker.min_confidence[0])
     own = member.ranker
 

@@ -23,7 +23,10 @@ _STEPS[[13, 23]] = (1 + math.sqrt(2)) / 2
 
 
 def measure(crop: Crop, samples: NDArray[Any], pixel_size: float | None = None) -> Measures:
-    """`crop` is not empty. `samples` are the whole photo's, as `Photo.samples` gives them."""
+    """Measure one object's shape and mean intensity.
+
+    `crop` is not empty. `samples` are the whole photo's, as `Photo.samples` gives them.
+    """
     side, canvas = pixel_size or 1, crop.padded()
     moments = cv2.moments(canvas, binaryImage=True)
     area = moments["m00"]

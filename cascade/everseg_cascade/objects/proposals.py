@@ -69,7 +69,10 @@ class _Object:
 def propose(
     logits: Floats, decoder: Callable[[], Decoder], aspect: float, points: int = MAX_POINTS
 ) -> Proposals | None:
-    """`logits` are the class's, on `MASK_GRID`. `aspect` is the photo's width over its height."""
+    """Propose objects by prompting the refiner with boxes and points from the class's mask.
+
+    `logits` are the class's, on `MASK_GRID`. `aspect` is the photo's width over its height.
+    """
     claimed = logits > 0
     parts = parts_of(claimed)
     places = points_in(claimed, points, _POINT_SPACING)

@@ -24,7 +24,7 @@ class Tagger(Protocol):
     def classes(self) -> Sequence[str]: ...
 
     def tags(self, features: Features, named: set[str], options: TagOptions) -> list[Tag]:
-        """`named` are the classes that `options` asks for, in this tagger's spelling."""
+        """Tag a photo. `named` are the requested classes, in this tagger's spelling."""
         ...
 
 

@@ -53,7 +53,7 @@ def read_visa(source: Source) -> Draft | None:
 def _only_product(roots: set[Path], source: Source) -> Path:
     if len(roots) > 1:
         shown = listing(sorted(map(source.report.show, roots)), 20)
-        raise ParameterError(f"these are several kinds of part; give one folder of {shown}")
+        raise ParameterError(f"the dataset has several products; give one of the folders {shown}")
     return next(iter(roots))
 
 

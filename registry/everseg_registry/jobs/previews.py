@@ -54,7 +54,7 @@ class Previews:
             lambda digest: self._read(job_id, digest),
             self._check,
         )
-        for name, entries in trained.set_aside.items():  # Those that the published version omits.
+        for name, entries in trained.set_aside.items():  # Omitted from the published version.
             examples = self._registry.examples(name)
             live = examples.read().live
             examples.set_aside([entry for entry in entries if entry not in live])
@@ -81,18 +81,18 @@ class Previews:
         try:
             data = read(self._store, key := _key(job_id, digest))
         except FileNotFoundError as error:
-            raise _stale("the examples have changed since, or it is over a day old") from error
+            raise _stale("its examples have changed, or it is over a day old") from error
         if digest_of(data) != digest:
             raise DamagedError(f"{key} is corrupt")
         return data
 
     def _check(self, file: ClassFile, then: Release, now: Release) -> bool:
-        """An `IsOvertaken` that never skips a preview, and raises if it is out of date."""
+        """Raise if the preview is out of date. As an `IsOvertaken`, it always returns False."""
         name = file.card.name
         if not has_same_version(self._registry, name, then, now):
-            raise _stale(f"{name!r} has had another version since")
+            raise _stale(f"{name!r} has changed version since it was made")
         if not self._registry.examples(name, now).read().still_gives(file.card):
-            raise _stale(f"the examples of {name!r} have changed since")
+            raise _stale(f"the examples of {name!r} have changed since it was made")
         return False
 
 

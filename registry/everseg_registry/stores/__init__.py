@@ -38,7 +38,7 @@ class Store(Protocol):
         ...
 
     def read_into(self, key: str, file: BinaryIO) -> None:
-        """Raises `FileNotFoundError` if there is no such key."""
+        """Copy a key's content into `file`. Raises `FileNotFoundError` if there is no such key."""
         ...
 
     def overwrite(self, key: str, content: bytes) -> None:
@@ -61,7 +61,7 @@ def open_store(location: str | Path) -> Store:
     if not separator:
         return FolderStore(Path(location).expanduser())
     if scheme != "s3":
-        raise ParameterError(f"a registry is a folder or s3://bucket/prefix, not {scheme}://")
+        raise ParameterError(f"a registry must be a folder or s3://bucket/prefix, not {scheme}://")
     from everseg_registry.stores.s3 import S3Store
 
     return S3Store(str(location))

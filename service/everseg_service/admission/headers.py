@@ -28,7 +28,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         if self.cycle is None or (self.cycle.response_complete and not self.cycle.more_body):
-            self._await_head()  # Or a client could hold the connection by sending blank lines.
+            self._await_head()  # Otherwise blank lines could keep the connection open.
         self._held += len(data)
         super().data_received(data)
         if self._held > MAX_HEAD_BYTES:

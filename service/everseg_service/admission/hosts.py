@@ -30,7 +30,9 @@ def allowed_hosts(given: Iterable[str]) -> tuple[Authority, ...]:
     names = [name for names in given for name in names.replace(",", " ").split()]
     for name in names:
         if Authority.parse(name) is None:
-            raise ParameterError(f"--allowed-host is a name such as seg.example.com, not {name!r}")
+            raise ParameterError(
+                f"--allowed-host must be a name such as seg.example.com, not {name!r}"
+            )
     return tuple(filter(None, map(Authority.parse, names)))
 
 
@@ -42,7 +44,10 @@ def is_loopback(name: str) -> bool:
 
 
 def _cannot_be_rebound(name: str) -> bool:
-    """No page can point an IP address elsewhere. Probes and scrapers call a pod by its address."""
+    """Whether the host is safe from DNS rebinding: an IP address, or a loopback name.
+
+    Addresses must pass, since probes and scrapers call a pod by its address.
+    """
     try:
         return not ip_address(name).is_unspecified
     except ValueError:

@@ -76,7 +76,7 @@ class Document(Generic[M]):
                     return _numbers_to_bytes(self._lifted[text])
             raise ValueError("not an array of whole numbers")
         except ValueError as error:
-            raise ParameterError("UINT8 data holds whole numbers from 0 to 255") from error
+            raise ParameterError("UINT8 data must be whole numbers from 0 to 255") from error
 
     def holds_numbers(self, text: str) -> bool:
         return self._lifted.get(text, b"")[:1] == b"["

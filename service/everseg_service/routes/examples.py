@@ -246,7 +246,9 @@ async def label(
     """Label a photo. The class's next version learns from it."""
     body = await read_json(request, Labelling)
     if (body.kind == "mask") != bool(body.labels and body.labels.objects):
-        raise ParameterError("the kind mask needs labels with an object, and no other kind has any")
+        raise ParameterError(
+            "`labels.objects` is required if `kind` is mask, and otherwise must be empty"
+        )
 
     def change() -> Example:
         kept, labels = replica.registry.examples(name), body.labels
@@ -266,7 +268,9 @@ async def label(
                 raise ParameterError("an object's mask is empty")
             is_all_void = labels.void and labels.void.area() == size.width * size.height
             if body.kind == "negative" and is_all_void:
-                raise ParameterError("a negative needs a labelled area, and this one is all void")
+                raise ParameterError(
+                    "a negative cannot be all void; leave some pixels outside `void`"
+                )
         is_correction = body.correction or bool(labels and labels.rejected)
         return kept.label(
             photo, if_version, body.kind, labels, correction=is_correction, removed=body.removed

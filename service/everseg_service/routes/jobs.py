@@ -164,7 +164,7 @@ def _submit(
 ) -> Job:
     roles = [role for role, _ in uploads]
     if inspect and roles != ["dataset"]:
-        raise ParameterError("a job inspects one dataset")
+        raise ParameterError("to inspect, send exactly one zip, in the field 'dataset'")
     if preview and (roles or options.force or not options.add):
         raise ParameterError(
             "a preview uses the stored examples: give add=true, and no zip or force"

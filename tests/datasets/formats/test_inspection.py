@@ -59,7 +59,7 @@ def test_a_misnamed_mask_and_its_photo_are_named(tmp_path, files):
 @BOTH
 def test_several_products_are_refused(tmp_path, files):
     files = {f"{part}/{name}": one for part in ("nut", "screw") for name, one in files.items()}
-    with pytest.raises(ParameterError, match=r"several kinds of part.*nut.*screw"):
+    with pytest.raises(ParameterError, match=r"several products.*nut.*screw"):
         load(tmp_path, files)
 
 

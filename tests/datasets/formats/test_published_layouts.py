@@ -49,7 +49,7 @@ def test_objects_in_a_folder_a_class(tmp_path):
 
 def test_two_drawings_of_one_thing_are_not_two_objects(tmp_path):
     files = {"images/a.jpg": PHOTO, "masks/a_1.png": SQUARES[0], "masks/a_2.png": SQUARES[0]}
-    with pytest.raises(Error, match="several masks of the same object"):
+    with pytest.raises(Error, match="masks that mostly overlap"):
         load(tmp_path, files, names=["cell"])
 
 

@@ -314,7 +314,7 @@ def score_releases(
 ) -> list[Scorecard]:
     """One scorecard a release. Empty `classes` means all that it shares with the dataset."""
     if instances and not any(sample.read_instances or sample.boxes for sample in dataset.samples):
-        raise ParameterError("--instances needs labels that tell objects apart, and these do not")
+        raise ParameterError("--instances needs instance masks or boxes, and the dataset has none")
     chosen = dataset.select(classes) if classes else dataset.classes
     # A class keeps its id, so a name that it had in either release finds it in both.
     ids = {name: class_id for release, _ in loaded for name, class_id in release.ids.items()}

@@ -51,7 +51,10 @@ class Graph:
         self.scope.outputs.append(name)
 
     def value(self, operand: Operand) -> "Value":
-        """Equal constants are stored once. A list that holds values is stacked."""
+        """Convert an operand to a graph value.
+
+        Equal constants are stored once. A list that holds values is stacked.
+        """
         if isinstance(operand, Value):
             return operand
         if isinstance(operand, Sequence) and any(isinstance(one, Value) for one in operand):

@@ -37,7 +37,11 @@ class Contested(NamedTuple):
 def measure_contested(
     live: Cascade, new: LoadedClass, photos: Iterable[Path], detail: Detail | None = None
 ) -> Contested:
-    """`new` replaces the live class of its id. Two patch heads are left to `disturbance`."""
+    """Measure the pixels that `new` takes from live classes, and loses to them.
+
+    `new` replaces the live class with the same id. Pairs of patch heads are skipped, since
+    `disturbance` covers them.
+    """
     kept = [m for m in live.members if m.layer == new.layer and m.has_head and m.id != new.id]
     rivals = {member.name for member in kept if member.looks_at_one_kind or new.looks_at_one_kind}
     if not (new.has_head and rivals):

@@ -33,9 +33,9 @@ _TIE_BREAK = 1e-3
 
 
 def estimate_disturbance(live: Cascade, new: Sequence[LoadedClass]) -> dict[str, list[Disturbance]]:
-    """For each new class, the live ones that lose pixels to it, worst first.
+    """For each new class, the live classes that would lose pixels to it, worst first.
 
-    A new class replaces the live one of its id.
+    A new class replaces the live class with the same id.
     """
     replaced = {member.id for member in new}
     taken: dict[str, list[Disturbance]] = {member.name: [] for member in new}

@@ -19,7 +19,7 @@ def fold_elementwise(model: ir.Model) -> None:
 
 
 def _fold_normalisation(graph: GraphEditor, convolution: ir.Node) -> None:
-    """The pixels' mean and scale go into the patch embedding, if that pads nothing."""
+    """Fold the input normalisation into the patch embedding, unless that layer has padding."""
     chain = [convolution]
     for kind in ("Transpose", "Mul", "Sub"):
         producer = inputs_of(chain[0])[0].producer()

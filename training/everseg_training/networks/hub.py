@@ -21,5 +21,5 @@ def download(repository: str) -> Path:
     revision = _REVISIONS.get(repository)
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=FILES))
-    except Exception as error:  # It passes on its HTTP library's errors, whichever that is.
+    except Exception as error:  # The hub client raises its HTTP library's own errors.
         raise UnavailableError(f"cannot download {repository}: {error}") from error

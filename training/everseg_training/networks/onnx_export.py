@@ -17,7 +17,7 @@ def write_graph(
     graph: Path,
     free_axes: Mapping[str, int],
 ) -> None:
-    """`free_axes` gives, by input, how many of its leading axes may have any size."""
+    """Export `module` to ONNX. `free_axes` is each input's number of dynamic leading axes."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     shapes = [dict.fromkeys(range(free_axes.get(name, 0)), Dim.DYNAMIC) for name in inputs]
     with warnings.catch_warnings(action="ignore"):

@@ -80,7 +80,7 @@ def upgraded_backbone(stored: BackboneFiles) -> BackboneFiles:
 
 
 def prepare_refiner(name: str = DEFAULT_REFINER) -> RefinerFiles:
-    """`name` is a SAM 2 model on the Hugging Face hub, or a folder with a download of one."""
+    """Export a SAM 2 model to ONNX, once. `name` is a Hugging Face repository or a folder."""
 
     def export(folder: Path) -> RefinerSpec:
         say(f"Fetching {name} and exporting it to ONNX. This happens once, and takes a minute.")
@@ -126,7 +126,7 @@ def _export_folder(key: str) -> Path:
 
 
 def _export(key: str, source: str | BackboneFiles) -> Path:
-    """`source` is a name to fetch, or a backbone that a registry holds."""
+    """Export a backbone to ONNX, once. `source` is a name to fetch, or a registry's backbone."""
 
     def export(folder: Path) -> NetworkSpec:
         what = f"Fetching {source} and exporting it" if isinstance(source, str) else "Exporting"

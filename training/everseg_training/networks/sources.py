@@ -70,7 +70,7 @@ def _from_timm(architecture: str, given: dict[str, Any], *, pretrained: bool) ->
 
 
 def _from_folder(folder: Path) -> Pretrained:
-    """A download of a timm model's or a DINOv2 model's hub repository."""
+    """Load a timm or DINOv2 model from a downloaded hub repository."""
     try:
         config = json.loads((folder / FILES[0]).read_bytes())
         weights = load_file(folder / FILES[1])

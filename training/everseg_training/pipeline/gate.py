@@ -59,7 +59,10 @@ def examples_to_score(kept: Kept, options: LearnOptions, snapshot: Snapshot, scr
 def gate(
     kept: Kept, standard: Kept, candidate: Candidate, networks: Networks, *, force: bool = False
 ) -> Decision:
-    """The candidate was learned from `kept`. `standard` comes from `examples_to_score`."""
+    """Decide whether to publish the candidate, by comparing it with the live version.
+
+    The candidate was learned from `kept`. `standard` comes from `examples_to_score`.
+    """
     new, verdict, blame = candidate.learned, None, []
     if (live := kept.plan.live) and standard.log and standard.log.accepted:
         # Score against the live version's labels. Otherwise bad relabelling would pass.

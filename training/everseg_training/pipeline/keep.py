@@ -92,7 +92,7 @@ def keep(plan: Plan, request: Request, snapshot: Snapshot, scratch: Path) -> Kep
             kept, earlier=frozenset(o.batch for o in log.pending if o.batch != kept.batch)
         )
     if plan.recipe.head != "anomaly" and all(one.kind == "negative" for one in kept.used):
-        raise ParameterError(f"{plan.name!r} has no example that shows it", code="empty_class")
+        raise ParameterError(f"{plan.name!r} has no positive example", code="empty_class")
     return kept
 
 

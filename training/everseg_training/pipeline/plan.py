@@ -116,7 +116,7 @@ def recipe_of(card: Card) -> Recipe:
 def published_names(
     datasets: Sequence[Dataset], options: LearnOptions, newest: Release | None
 ) -> list[str]:
-    """A class's next version keeps its spelling, whatever letter case the dataset has."""
+    """The names to publish under. An existing class keeps its letter case, not the dataset's."""
 
     def spelled(name: str) -> str:
         live = newest.holder_of(name) if newest and (options.add or options.replace) else None
@@ -130,7 +130,7 @@ def _has_good_parts(name: str, request: Request) -> bool:
 
 
 def _check_has_examples(kept: ExampleSet) -> None:
-    """Learning from the new photos alone would drop whatever the live version knows."""
+    """Refuse to add to a class without stored examples: it would forget its earlier photos."""
     if not kept.accepted:
         raise ConflictError(
             f"{kept.name!r} has a version but no kept examples, so there is nothing to add to. "

@@ -22,7 +22,7 @@ from everseg_training.pipeline.rivals import contested_pixels
 
 
 def learn(request: Request, snapshot: Snapshot, hardware: Hardware, folder: Path) -> Learning:
-    """Class files are written into `folder`."""
+    """Train the requested classes and publish them. Class files are written into `folder`."""
     registry, options = snapshot.registry, request.options
     trained = train(request, snapshot, hardware, folder)
     return publish(stored(trained, registry, options), registry, options)

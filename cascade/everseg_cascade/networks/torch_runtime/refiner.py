@@ -125,7 +125,10 @@ def run_encoder(encoder: OnnxGraph, pixels: Tensor) -> Results:
 
 
 def run_decoder(decoder: OnnxGraph, precision: Precision, *inputs: Tensor) -> Results:
-    """`inputs` are a batch of each of `_PROMPT_PARTS`, then the photo's `ENCODING_PARTS`."""
+    """Run the mask decoder on a batch of prompts for one photo.
+
+    `inputs` are a batch of each of `_PROMPT_PARTS`, then the photo's `ENCODING_PARTS`.
+    """
     prompts, encoding = inputs[: len(_PROMPT_PARTS)], inputs[len(_PROMPT_PARTS) :]
     image = dict(zip(ENCODING_PARTS, (part[0].float() for part in encoding), strict=True))
 

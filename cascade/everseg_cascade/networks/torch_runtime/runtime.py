@@ -77,6 +77,9 @@ class TorchRuntime:
 
 
 def adapted_pass(network: Network, pixels: Tensor, *arrays: Tensor) -> Results:
-    """The captured function. `arrays` are in the order of `adapter_shapes`."""
+    """Run the backbone with an adapter. This function is captured as a CUDA graph.
+
+    `arrays` are in the order of `adapter_shapes`.
+    """
     named = dict(zip(adapter_shapes(network.model.embed_dim), arrays, strict=True))
     return [output.half() for output in run_adapted(network, pixels, named)], []

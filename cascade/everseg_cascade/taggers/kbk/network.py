@@ -36,7 +36,10 @@ class KbkNetwork:
         return np.concatenate([self.predict(batch).probabilities for batch in batches])
 
     def predict(self, tokens: Floats) -> KbkOutput:
-        """`tokens` is (images, tokens, width + middle width), from `pool_regions`."""
+        """Predict each class's probability, and its attention to each token.
+
+        `tokens` is (images, tokens, width + middle width), from `pool_regions`.
+        """
         classifiers = self._weights["classifiers"]
         width = classifiers.shape[1]
         deep, middle = np.split(tokens * width**0.5, [width], axis=-1)
@@ -50,7 +53,7 @@ class KbkNetwork:
         return KbkOutput(sigmoid(logits), attention)
 
     def _purify(self, image: Floats) -> tuple[Floats, Floats]:
-        """Each class's feature, and its attention to the image's tokens."""
+        """Run the attention blocks. Return each class's feature and its attention to each token."""
         classes = self._weights["embeddings"][None]
         for block in range(self.card.blocks - 1):
             image, classes = [self._attend(block, r, image, classes)[0] for r in (image, classes)]

@@ -122,7 +122,7 @@ async def _read_tasks(request: Request, replica: Replica) -> Document[LabellingT
     read = partial(Document, LabellingTasks, numbers=b"rle", max_values=_MAX_VALUES)
     document = await run_in_threadpool(read, await read_body(request, replica))
     if _is_label_studio(request) and len(document.fields.tasks) > MAX_BATCH:
-        raise ParameterError(f"more than {MAX_BATCH} tasks are answered one at a time")
+        raise ParameterError(f"a call may have at most {MAX_BATCH} tasks; send them one at a time")
     return document
 
 
@@ -141,7 +141,8 @@ async def _predict_all(
             raise ParameterError(f"the task's data has no image under {key!r}")
         if time.monotonic() > deadline or rle_bytes > _MAX_RLE_BYTES:
             raise UnavailableError(
-                "this call reached its limit before the task; ask again", code="deadline"
+                "the call reached its time or size limit before this task; ask again",
+                code="deadline",
             )
         if reference.startswith("data:"):
             read_image = partial(run_in_threadpool, document.file, reference)

@@ -43,7 +43,7 @@ class RequestParameters(SegmentOptions):
     @field_validator("classes", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _one_or_many(cls, names: object) -> object:
-        """The protocol's parameters are strings, numbers or booleans; some clients send lists."""
+        """Accept one name, as the protocol specifies, or a list, as some clients send."""
         if isinstance(names, str):
             return (names,) if names else ()
         return tuple(names) if isinstance(names, list) else names

@@ -53,7 +53,9 @@ async def server_metadata() -> ServerMetadata:
 
 async def _check_model(model: Annotated[str, Path(examples=[served.NAME])]) -> None:
     if model != served.NAME:
-        raise NotFoundError(f"the one model here is {served.NAME!r}", code="unknown_model")
+        raise NotFoundError(
+            f"unknown model; this server has only {served.NAME!r}", code="unknown_model"
+        )
 
 
 async def _pin_version(request: Request, version: ReleaseRef) -> None:

@@ -57,7 +57,7 @@ def read_request(
 
 def _file(tensor: Input, binary: memoryview, document: Document[InferenceRequest]) -> bytes:
     if math.prod(tensor.shape) != 1:
-        raise ParameterError(f"a request holds one image, but its shape is {tensor.shape}")
+        raise ParameterError(f"a request must hold one image, but its shape is {tensor.shape}")
     if tensor.data is None:
         prefix, file = binary[: _ELEMENT_LENGTH.size], binary[_ELEMENT_LENGTH.size :]
         if prefix != _ELEMENT_LENGTH.pack(len(file)):
@@ -66,13 +66,13 @@ def _file(tensor: Input, binary: memoryview, document: Document[InferenceRequest
     match tensor.data:
         case [str(text)] | [[str(text)]] if not document.holds_numbers(text):
             return document.file(text)
-    raise ParameterError("the data of a BYTES input is one string: the image file in base64")
+    raise ParameterError("a BYTES input's data must be one string: the image file in base64")
 
 
 def _image_size(tensor: Input) -> Size:
     shape = tensor.shape[1:] if len(tensor.shape) == 4 and tensor.shape[0] == 1 else tensor.shape
     if len(shape) != 3 or shape[2] != 3 or 0 in shape:
-        raise ParameterError(f"pixels have the shape [height, width, 3], not {tensor.shape}")
+        raise ParameterError(f"pixels must have the shape [height, width, 3], not {tensor.shape}")
     return Size(shape[1], shape[0])
 
 
@@ -101,7 +101,7 @@ def write_tensor(name: str, datatype: str, tensor: Tensor, *, binary: bool) -> t
 
 
 def write_response(answer: InferenceResponse, raw: Sequence[bytes]) -> Response:
-    """`raw` holds the bytes of each output, in order."""
+    """Build the response: JSON, then any binary outputs. `raw` has their bytes, in order."""
     text = answer.model_dump_json(exclude_none=True).encode()
     if all(output.parameters is None for output in answer.outputs):
         return Response(text, media_type="application/json")

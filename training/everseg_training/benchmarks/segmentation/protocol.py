@@ -37,7 +37,7 @@ class SegmentationProtocol:
         return f"{self.first}-{self.later}"
 
     def steps(self, dataset: Dataset, order: Sequence[str]) -> list[SegmentationStep]:
-        """The last step takes the classes that are left, which may be fewer than N."""
+        """Split the classes into steps. The last step takes the rest, which may be fewer than N."""
         if self.first > len(order):
             raise ParameterError(
                 f"the protocol {self} starts with {self.first} classes, "

@@ -33,7 +33,10 @@ _CODE = (
 
 
 def frozen_answers(course: Course) -> list[StepPredictions]:
-    """No class's answer depends on another's, so one pass over the test split serves all steps."""
+    """Learn each class separately, and predict the test split's tags after each step.
+
+    No class's answer depends on another's, so one pass over the test split serves all steps.
+    """
     engine, checkpoints = course.engine, course.checkpoints.under(code_digest(*_CODE))
     recipe = Recipe(seed=course.seed, patches=course.patches)
     members: list[LoadedClass] = []

@@ -58,7 +58,7 @@ class TaggingBenchmark(TaggingVariantFigures):
 def step_figures(
     answers: Sequence[StepPredictions], steps: Sequence[TaggingStep], labels: TagMatrix
 ) -> list[TaggingStepFigures]:
-    """`labels` is (test images, classes), in the order of learning."""
+    """Score each step. `labels` is (test images, classes), in the order of learning."""
     figures: list[TaggingStepFigures] = []
     names: list[str] = []
     best: dict[int, float] = {}

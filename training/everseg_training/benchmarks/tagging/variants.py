@@ -30,7 +30,7 @@ class TaggingVariant:
 def variants_of(
     methods: Sequence[TaggingMethod], without: Sequence[KbkPart] = (), *, ablation: bool = False
 ) -> list[TaggingVariant]:
-    """The variants to run. `ablation` adds the paper's: KBK with ever fewer parts."""
+    """The variants to run. `ablation` adds the paper's ablation, removing KBK's parts in turn."""
     if (without or ablation) and TaggingMethod.KBK not in methods:
         raise ParameterError("--without and --ablation are for --method kbk")
     parts = tuple(KbkPart)

@@ -40,7 +40,7 @@ class View:
     def of(
         cls, path: Path, target: Target | None, geometry: Geometry, patches: int, is_corrected: bool
     ) -> "View":
-        """A photo without a `target` does not have the class."""
+        """Load a photo and its labels. Without a `target`, it is a negative."""
         with naming(path):
             pixels = geometry.decode(Photo.from_path(path), patches)
         grid = pixels.shape[0], pixels.shape[1]

@@ -31,7 +31,10 @@ _SKETCH_PATCHES = 512
 
 
 def learn(training_set: TrainingSet, engine: Engine) -> FitResult:
-    """Learn the class. Training is slow, so only one fold is held out, and is trained on demand."""
+    """Learn the class, holding out only one fold because training is slow.
+
+    The model without that fold is trained when it is first needed.
+    """
     folds = Folds(training_set.masked)
 
     def is_held_out(path: Path) -> bool:

@@ -78,7 +78,7 @@ class Aspp(nn.Module):
 
 
 def focal_and_dice(logits: Tensor, share: Tensor, labelled: Tensor) -> Tensor:
-    """Over all the patches of a batch, each weighted by the part of it that is not void."""
+    """Focal plus Dice loss over a batch's patches, each weighted by its labelled fraction."""
     inside = logits.sigmoid()
     missed = share * (1 - inside) ** _FOCAL_GAMMA * functional.softplus(-logits)
     invented = (1 - share) * inside**_FOCAL_GAMMA * functional.softplus(logits)

@@ -31,7 +31,7 @@ class CogcasSample:
     def of(
         cls, features: Features, target: Target | None = None, source: int | None = None
     ) -> Self:
-        """Without a target, the class is nowhere in the picture."""
+        """Pair an image's features with its patch labels. Without a `target`, it is a negative."""
         ones = np.ones(len(features.tokens), np.float32)
         share, labelled = (0 * ones, ones) if target is None else target.on_grid(features.grid)
         return cls(

@@ -215,7 +215,10 @@ def _centre(sample: TrainingSample, reference: Reference) -> Floats:
 def _hard_patches(
     negatives: Sequence[TrainingSample], template: Floats, reference: Reference
 ) -> _Patches:
-    """The negatives' patches most like the class. A close look-alike contributes up to 3 shares."""
+    """Mine hard negatives: the patches of negative images that are most like the class.
+
+    An image gives `_HARD_PATCHES` on average, and at most three times as many.
+    """
     tokens, folds = [np.zeros((0, len(template)), np.float32)], []
     likeness: list[float] = []
     for sample in negatives:
@@ -231,7 +234,10 @@ def _hard_patches(
 
 
 def _router(own: Moments, template: Floats, hard: _Patches, reference: Reference) -> TemplateRouter:
-    """The class's mean patch, which generalises, plus a discriminant, which rejects look-alikes."""
+    """Fit the router: the class's mean patch plus a linear discriminant.
+
+    The mean generalises, and the discriminant rejects look-alikes.
+    """
     world = Moments.of_background(reference.whitened_covariance).weighing(_REFERENCE_WEIGHT)
     rivals = Moments.of(reference.whiten(hard.tokens), hard.share, hard.weight)
     # A handful of negatives must not count for as much as a full set.

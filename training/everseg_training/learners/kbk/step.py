@@ -38,7 +38,10 @@ def learn_step(
     settings: KbkSettings,
     engine: Engine,
 ) -> KbkFile:
-    """`new` is labelled for `names` alone, and has a positive of each."""
+    """Train one incremental step, which adds the classes `names` to the `previous` tagger.
+
+    `new` is labelled for `names` alone, and has a positive of each.
+    """
     old = () if previous is None else previous.card.classes
     version = 1 if previous is None else previous.card.version + 1
     rng = np.random.default_rng([settings.seed % 2**64, version])
