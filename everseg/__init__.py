@@ -1,4 +1,4 @@
-"""Image segmentation and tagging that learns a new class in seconds, while it serves."""
+"""Image segmentation and tagging that learns a new class from a few photos, while it serves."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

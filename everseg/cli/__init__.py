@@ -65,7 +65,7 @@ def _everseg(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Image segmentation and tagging that learns a new class in seconds, while it serves."""
+    """Image segmentation and tagging that learns a new class from a few photos, while it serves."""
 
 
 def main() -> None:

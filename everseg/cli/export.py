@@ -39,7 +39,10 @@ def export(
     without_router: Annotated[
         bool, Option("--without-router", help="Always run the heads, as suits a fixed camera.")
     ] = False,
-    scale: Annotated[float | None, flag(Options, "scale")] = None,
+    scale: Annotated[
+        float | None,
+        flag(Options, "scale", help="For pixel heads: objects' size relative to the examples'."),
+    ] = None,
     precision: PrecisionOption = Precision.AUTO,
     release: ReleaseOption = None,
     as_json: JsonOption = False,

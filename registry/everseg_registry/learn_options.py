@@ -26,7 +26,7 @@ class KbkPart(StrEnum):
 
 class LearnOptions(Reading):
     classes: tuple[Name, ...] = ()
-    """Learn only these classes; by default, all. Also gives binary masks their class name."""
+    """Use only these classes; by default, all. Also gives binary masks their class name."""
     split: Name | None = None
     """The dataset split to read, such as train or val."""
     max_images: int | None = Field(default=None, ge=1)
@@ -36,7 +36,7 @@ class LearnOptions(Reading):
     layer: Name | None = None
     """The layer to put the classes in. Classes compete for pixels only within a layer."""
     replace: bool = False
-    """Publish the next version of a class that exists."""
+    """Publish the next version of a class that exists, from the given photos alone."""
     add: bool = False
     """Add the photos to the class's stored examples, and learn from all of them. The live version's
     method, head, detail and seed are reused unless given."""
@@ -44,7 +44,7 @@ class LearnOptions(Reading):
     """With add or replace: publish even a worse version. With add, also let a dataset turn a mask
     into a negative."""
     quick: bool = False
-    """Fit only the closed-form learner, with no gradient training."""
+    """Skip the slow steps: trying pixel heads and adapters, and tuning the refiner."""
     masks_from_boxes: bool = False
     """Let the refiner turn each box into a mask."""
     format: str | None = Field(default=None, max_length=40)
