@@ -2,7 +2,7 @@
 
     python benchmarks/adapters.py DATA [--row ROW]... [--seeds 0 1 2] [--work DIR]
 
-docs/benchmarks/adapters.md describes the rows. Figures are in percent.
+docs/benchmarks/large.md describes the rows. Figures are in percent.
 """
 
 from functools import partial

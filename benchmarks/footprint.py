@@ -45,8 +45,9 @@ def run_or_exit(*arguments: str, **environment: str) -> Run:
 
 
 def learn(dataset: Path, registry: Path, cache: Path, *options: str) -> dict[str, float]:
-    arguments = ["learn", str(dataset), "--registry", str(registry), "--replace", *options]
-    run = run_or_exit(*arguments, EVERSEG_CACHE=str(cache))
+    """With a patch head. The other heads have benchmarks of their own."""
+    arguments = ["learn", str(dataset), "--registry", str(registry), "--replace", "--head", "patch"]
+    run = run_or_exit(*arguments, *options, EVERSEG_CACHE=str(cache))
     return {"seconds": run.seconds, "peak_mb": run.peak_mb}
 
 

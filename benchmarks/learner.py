@@ -2,7 +2,7 @@
 
     python benchmarks/learner.py DATA [--row NAME]... [--backbone NAME] [--work DIR]
 
-docs/benchmarks/segmentation-default.md describes the rows. Figures are in percent.
+docs/benchmarks/large.md describes the rows. Figures are in percent.
 """
 
 import random

@@ -2,7 +2,7 @@
 
     python benchmarks/refiner.py DATA [--row NAME]... [--work DIR]
 
-docs/benchmarks/refiner.md describes the rows. Figures are in percent.
+docs/benchmarks/large.md describes the rows. Figures are in percent.
 """
 
 from collections.abc import Callable, Sequence
