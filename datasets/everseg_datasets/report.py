@@ -34,7 +34,9 @@ class Report:
         self._reported += 1
         if self._reported > MAX_FAULTS:
             first = next(iter(self._faults))
-            raise TooLargeError(f"the dataset has over {MAX_FAULTS:,} faults; the first is {first}")
+            raise TooLargeError(
+                f"the dataset is over the limit of {MAX_FAULTS:,} faults; the first is {first}"
+            )
 
     def warn(self, message: str, subject: Path | str | None = None) -> None:
         """Record a warning. All the subjects of one `message` are listed after it, on one line."""

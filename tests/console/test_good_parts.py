@@ -82,7 +82,7 @@ def test_good_parts_are_taught_with_no_painting(tab, line):
 
     button(page, "Learn").click()
     expect(job.get_by_role("alert")).to_contain_text(
-        "4 different photos of good parts, and needs 5"
+        "needs 5 different photos of good parts, and has 4"
     )
     choose(page, "Add photos", *map(photo, range(24, 31)), photo(31, STAIN, "odd.png"))
     expect(job).to_be_hidden()

@@ -107,8 +107,9 @@ def test_a_labelled_corner_teaches_as_that_corner_would(examples_of, engine):
         examples_of([(image, labelled)]),
         examples_of([(image.crop((0, 0, WIDTH, HEIGHT)), corner)]),
     )
-    assert replace(measure_shapes(part), in_patches=0) == replace(
-        measure_shapes(cropped), in_patches=0
+    # Two measures are in patches, which span the whole photo whatever part is labelled.
+    assert replace(measure_shapes(part), in_patches=0, touching=0) == replace(
+        measure_shapes(cropped), in_patches=0, touching=0
     )
     [ours], [theirs] = views_of(part, engine), views_of(cropped, engine)
     sums = [view.labels.sum((0, 1)) for view in (ours, theirs)]

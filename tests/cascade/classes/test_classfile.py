@@ -39,7 +39,7 @@ def test_writing_what_was_read_gives_the_same_bytes():
         (pickle.dumps(TENSORS), "not a class file"),
         (safetensors.numpy.save(TENSORS), "no readable card"),
         (CAT[:-1] + bytes([CAT[-1] ^ 1]), "checksum"),
-        (with_card(format=4), "has format 4"),
+        (with_card(format=5), "has format 5"),
         (with_card(head_kind="conv"), "needs format 2"),
         (with_card(router_kind="oracle"), "unknown router kind 'oracle'"),
         (with_card(head_kind="hydra"), "unknown head kind 'hydra'"),

@@ -101,7 +101,7 @@ def test_a_concurrent_change_is_never_lost(data, registry, monkeypatch, tagger_c
     monkeypatch.setattr(learning, "learn_step", learn_while_another_publishes)
     arguments = {"classes": ["crate"], "registry": registry, "method": "kbk", "replace": True}
     if tagger_changed:
-        with pytest.raises(everseg.Error, match="release 4 has another KBK tagger"):
+        with pytest.raises(everseg.Error, match="the KBK tagger in release 4 is not the one"):
             everseg.learn(data, **arguments)
         assert other.release().artifacts.taggers == other.release(2).artifacts.taggers
     else:
@@ -115,7 +115,7 @@ def test_a_concurrent_change_is_never_lost(data, registry, monkeypatch, tagger_c
         ({"out": "files"}, "no class files or layers"),
         ({"layer": "top"}, "no class files or layers"),
         ({"without": ["hpf"]}, "no part 'hpf'"),
-        ({"without": ["hfp"]}, "begun with HFP"),
+        ({"without": ["hfp"]}, "first learned with HFP"),
         ({"replay": -1}, "cannot be negative"),
         ({"replay": 2, "method": "default"}, "are for --method kbk"),
     ],

@@ -91,7 +91,7 @@ def test_without_hfp_nothing_is_frozen_and_the_choice_is_final(engine):
     plain = first_step(engine, hfp=False)
     later = second_step(plain, engine, hfp=False)
     assert not np.array_equal(later.tensors["classifiers"][:2], plain.tensors["classifiers"])
-    with pytest.raises(ParameterError, match="begun without HFP"):
+    with pytest.raises(ParameterError, match="first learned without HFP"):
         second_step(plain, engine)
 
 

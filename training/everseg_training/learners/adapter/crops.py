@@ -44,8 +44,9 @@ class View:
         with naming(path):
             pixels = geometry.decode(Photo.from_path(path), patches)
         grid = pixels.shape[0], pixels.shape[1]
-        covered, labelled = np.zeros(grid, np.float32), np.ones(grid, np.float32)
-        wrong = labelled * (is_corrected and not (target and target.mask.any()))
+        covered: Floats = np.zeros(grid, np.float32)
+        labelled: Floats = np.ones(grid, np.float32)
+        wrong: Floats = labelled * (is_corrected and not (target and target.mask.any()))
         if target is not None:
             covered, labelled = (
                 pooled(mask, grid).reshape(grid)
@@ -99,7 +100,7 @@ def _centre(views: Sequence[View], span: float, rng: np.random.Generator) -> tup
         view, places = aimed[rng.integers(len(aimed))]
         centre = rng.choice(places) + rng.uniform(-0.4, 0.4, 2) * span
     else:
-        view = views[rng.integers(len(views))]
+        view = views[int(rng.integers(len(views)))]
         centre = rng.random(2) * view.pixels.shape[:2]
     size = np.array(view.pixels.shape[:2])
     margin = np.minimum(0.35 * span, size / 2)

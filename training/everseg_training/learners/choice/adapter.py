@@ -32,8 +32,8 @@ def with_adapter_if_better(
 
     try:
         fit = AdapterFit(training_set, engine, patch)
-    except ParameterError as error:
-        return patch.saying(f"It has a patch head: {error}.")
+    except ParameterError as refusal:
+        return patch.saying(f"It has a patch head: {refusal}.")
     adapted = fit.held_out()
     ours, theirs = (score(one, training_set, engine) for one in on_the_same_photos(adapted, patch))
     gain, error = pooled_gain(theirs.overlaps(), ours.overlaps())
