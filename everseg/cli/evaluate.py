@@ -116,9 +116,10 @@ def evaluate(
         card, *earlier = score_releases(loaded, labelled, names, options, tagger, instances)
         result, images = card.summary(), [sample.image for sample in labelled.samples]
         cards = {m.name: m.file.card for m in loaded[0].cascade.members if m.name in result.classes}
-        for caveat in (
-            doubts := [*caveats(labelled, result), *warn_of_other_channels(cards, images)]
-        ):
+        doubts = [*caveats(labelled, result), *warn_of_other_channels(cards, images)]
+        if instances and result.object_recall is None:
+            doubts.append("the labels tell no objects apart, so there are no figures for objects")
+        for caveat in doubts:
             warn(f"Warning: {caveat}")
         change = compare(earlier[0].summary(), result) if earlier else None
         if report is not None:

@@ -36,13 +36,13 @@ class LearnOptions(Reading):
     layer: Name | None = None
     """The layer to put the classes in. Classes compete for pixels only within a layer."""
     replace: bool = False
-    """Publish the next version of a class that exists, from the given photos alone."""
+    """Publish the next version of a class that exists."""
     add: bool = False
     """Add the photos to the class's stored examples, and learn from all of them. The live version's
     method, head, detail and seed are reused unless given."""
     force: bool = False
-    """With add or replace: publish even a worse version. With add, also let a dataset turn a mask
-    into a negative."""
+    """With add or replace: publish even a worse version. With add, also let a dataset remove a mask
+    or replace the console's labels; with no dataset, take the last refused batch."""
     quick: bool = False
     """Skip the slow steps: trying pixel heads and adapters, and tuning the refiner."""
     masks_from_boxes: bool = False

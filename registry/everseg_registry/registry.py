@@ -86,7 +86,8 @@ class Registry:
 
     def check_present(self) -> None:
         if not self.exists():
-            message = f"there is no registry at {self.store.location}; `everseg init` creates one"
+            where = self.store.location
+            message = f"there is no registry at {where}; `everseg init --starter` creates one"
             raise NotFoundError(message, code="no_registry")
 
     def check_absent(self) -> None:

@@ -43,6 +43,12 @@ def test_the_url_can_pin_a_release(server):
     assert "bus" in [tag.label for tag in found]
 
 
+@pytest.mark.parametrize("task", ["image-segmentation", "image-classification"])
+def test_the_schema_lists_the_queries_for_reading_a_file(server, task):
+    route = server.http.get("/openapi.json").json()["paths"][f"/hf/{task}"]["post"]
+    assert {"channels", "value_range"} <= {one["name"] for one in route["parameters"]}
+
+
 def test_the_client_shows_the_cause(server):
     segment = client(server, "image-segmentation").image_segmentation
     with pytest.raises(HfHubHTTPError, match="not an image in a supported format"):

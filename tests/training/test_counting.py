@@ -1,5 +1,6 @@
 """Mask AP against pycocotools where objects are many, and the error of a count."""
 
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from everseg_datasets.model import Record
 from everseg_training.evaluation.counting import Counts
 from everseg_training.evaluation.mask_ap import MaskAp
 from tests.support import CAT
-from tests.support.processes import run_json
+from tests.support.processes import run, run_json
 
 SIZE = Size(200, 150)
 
@@ -108,6 +109,18 @@ def test_evaluate_gives_the_count_error_and_plots_each_photo(starter_template, t
     assert '<circle cx="100.0" cy="90.0"' in page and "1 counted of 10: &lt;b&gt;.jpg" in page
     assert "object precision 0.0, object recall 0.0" in page
     assert "<bdi>cat</bdi>: 1 counted of 10" in page.partition("Worst images")[2]
+
+
+def test_evaluate_says_why_crowds_give_no_figures_for_objects(starter_template, tmp_path):
+    size = Size(451, 300)
+    crowd = Instance("cat", Rle.from_crop(Crop(np.ones((9, 9), bool), 0, 0), size), crowd=True)
+    shutil.copy(CAT, tmp_path / "cat.jpg")
+    with writer(tmp_path / "cats.json", [Category(id=1, name="cat")]) as write:
+        write(Record("cat.jpg", size, [crowd]))
+    asked = ("--instances", "--registry", starter_template, "--json")
+    done = run("evaluate", tmp_path / "cats.json", *asked)
+    assert json.loads(done.stdout)["classes"]["cat"]["object_precision"] is None
+    assert "the labels tell no objects apart" in done.stderr
 
 
 def test_evaluate_scores_boxes_where_the_labels_are_boxes(starter_template, tmp_path):

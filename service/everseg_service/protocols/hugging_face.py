@@ -14,7 +14,7 @@ from everseg_cascade.inference import Inference
 from everseg_core.answers import MaskAnswer
 from everseg_core.arrays import Bools
 from everseg_core.drawing.pictures import png
-from everseg_core.options import Detail, InstanceOptions, Scale, SegmentOptions, TagOptions
+from everseg_core.options import Detail, InstanceOptions, Reading, Scale, SegmentOptions, TagOptions
 from everseg_registry.release import ReleaseRef
 from everseg_service.answer_headers import answer_headers
 from everseg_service.errors import failures
@@ -30,7 +30,7 @@ router = APIRouter(
 Parameters = TypeVar("Parameters", bound=BaseModel)
 
 
-class TaskQuery(BaseModel):
+class TaskQuery(Reading):
     """Options that Hugging Face's client has no parameter for, given in the URL."""
 
     detail: Detail | None = None

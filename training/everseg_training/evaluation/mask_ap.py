@@ -51,10 +51,10 @@ class MaskAp:
         return found
 
     def precision_recall(self, name: str) -> tuple[float | None, float | None]:
-        """Precision and recall at an IoU of 0.5, each None if its denominator is zero."""
+        """Precision and recall at an IoU of 0.5, or None without labelled or found objects."""
         outcomes = Counter(at[0] for at in self._outcomes.get(name, ()))
         hits, found, true = outcomes[_HIT], outcomes[_HIT] + outcomes[_MISS], self._true[name]
-        return hits / found if found else None, hits / true if true else None
+        return hits / found if found and true else None, hits / true if true else None
 
 
 class _Truth:
