@@ -78,15 +78,14 @@ class Draft:
             layer=layer,
             version=self.versions[class_id],
             digest=digest,
-            min_confidence=self.min_confidence_for(card),
+            min_confidence=self._min_confidence_for(card, known),
             min_instance_confidence=known and known.min_instance_confidence,
             min_area=known and known.min_area,
         )
         self.changes.append(f"{'add' if live is None else 'replace'} {entry.name}")
 
-    def min_confidence_for(self, card: Card) -> float | None:
+    def _min_confidence_for(self, card: Card, known: ClassEntry | None) -> float | None:
         """The `min_confidence` that a user set by hand, or else the one on the new card."""
-        known = self._known(card.name)
         if known and known.min_confidence is not None:
             with suppress(DamagedError):  # A damaged file must not block its own replacement.
                 if known.min_confidence == self._card_of(known).settings.get("min_confidence"):

@@ -48,6 +48,15 @@ def test_ids_and_versions_are_never_reused_even_after_a_rollback(registry):
     assert [row[:3] for row in table(registry)] == [("a", 1, 3), ("b", 2, 2), ("c", 3, 1)]
 
 
+def test_a_new_class_is_added_without_reading_earlier_releases(registry, monkeypatch):
+    for name in "abc":
+        add(registry, name)
+    base, read, numbers = registry.latest(), registry.history.read, []
+    monkeypatch.setattr(registry.history, "read", lambda n: numbers.append(n) or read(n))
+    add(registry, "d")
+    assert min(numbers) == base
+
+
 def test_the_release_decides_the_layer_and_the_card_only_suggests_one(registry):
     suggesting = renamed("cat", "a", layer="Kinds")
     registry.register([Addition(suggesting)])
