@@ -87,7 +87,8 @@ class _Fit:
                 "merged_graph": self._engine.network.export_version if self._merges else None,
             },
         )
-        odd = [path.name for path, is_odd in zip(good, models[-1].unusual, strict=True) if is_odd]
+        # By the exact graph, since the merged graph's scores vary enough to hide an odd photo.
+        odd = [path.name for path, is_odd in zip(good, models[0].unusual, strict=True) if is_odd]
         return FitResult(
             card,
             folds[None].tensors,
